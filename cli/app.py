@@ -1,0 +1,35 @@
+"""The `spheroid` command: the table of subcommands, and how failures reach the user."""
+
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from cyclopts import App, Parameter
+
+from spheroid.cli.console import report
+from spheroid.cli.window import open_window
+from spheroid.core.errors import InputError
+
+# Each is the function of that name in the module of that name, imported only when it runs.
+COMMANDS = {
+    "fit": "Fit shapes to a point cloud or mesh.",
+    "detect": "Find objects in 360° panoramas.",
+    "render": "Draw a cloud with its fit, or a panorama with its boxes, with no display.",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    app = App(
+        name="spheroid",
+        help="Robust shape fitting in point clouds, and spherical boxes in 360° panoramas.",
+        version=lambda: version("spheroid"),
+        default_command=open_window,
+        default_parameter=Parameter(negative_iterable=()),
+    )
+    for name, summary in COMMANDS.items():
+        app.command(f"spheroid.cli.{name}:{name}", help=summary)
+    try:
+        app(arguments)
+    except InputError as error:
+        report("error", str(error))
+        sys.exit(1)

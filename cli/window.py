@@ -1,0 +1,16 @@
+"""`spheroid [FILE...]`"""
+
+from pathlib import Path
+
+
+def open_window(*files: Path) -> int:
+    """Open the app.
+
+    Parameters
+    ----------
+    files
+        Point clouds, meshes or panoramas to open. With none, a built-in example opens.
+    """
+    from spheroid.gui.app import run
+
+    return run(files)

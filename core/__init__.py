@@ -1,0 +1,1 @@
+"""Computation and files. No widgets, no rendering, no printing."""

@@ -1,0 +1,47 @@
+"""Choosing where torch computes."""
+
+import torch
+
+from spheroid.core.errors import InputError
+
+
+def pick_device(name: str = "auto", *, worth_a_gpu: bool = True) -> torch.device:
+    """The device called `name`. "auto" is CUDA, then MPS, then the CPU, where small jobs always stay."""
+    best = _best_device()
+    name = name.strip().lower()
+    if name == "auto":
+        return best if worth_a_gpu else torch.device("cpu")
+    kind, _, index = name.partition(":")
+    if kind not in ("cpu", "cuda", "mps") or (":" in name and not index.isdecimal()):
+        raise InputError(f"There is no device called {name!r}. Use auto, cpu, cuda, cuda:N or mps.")
+    if kind == "cpu":
+        return torch.device("cpu")
+    count = torch.cuda.device_count() if kind == "cuda" else 1
+    if kind != best.type or int(index or 0) >= count:
+        raise InputError(f"The device {name} is not available. In use: {describe_device()}.")
+    return torch.device(name)
+
+
+def describe_device(name: str = "auto") -> str:
+    """The device in words, with the reason where "auto" falls back on the CPU."""
+    device = pick_device(name)
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    if device.type == "mps":
+        return "Apple GPU"
+    if _best_device().type != "cpu":
+        return "CPU (chosen)"
+    if torch.backends.cuda.is_built() or torch.backends.mps.is_built():
+        return "CPU (no usable GPU was found)"
+    return "CPU (this build of PyTorch has no GPU support)"
+
+
+def widest_float(device: torch.device) -> torch.dtype:
+    """float64, except on Apple's GPUs, which lack it."""
+    return torch.float32 if device.type == "mps" else torch.float64
+
+
+def _best_device() -> torch.device:
+    if torch.cuda.is_available():
+        return torch.device("cuda")
+    return torch.device("mps" if torch.backends.mps.is_available() else "cpu")

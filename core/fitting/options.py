@@ -1,0 +1,107 @@
+"""What users can tune in a fit. Free of torch, so that `--help` and the panels can be built from it."""
+
+from dataclasses import dataclass
+
+from spheroid.core.errors import InputError
+from spheroid.core.options import Control, check_options, option
+
+SHAPE_NAMES = ("ellipsoid", "sphere", "cylinder", "cone", "plane")
+
+
+@dataclass(frozen=True)
+class FitOptions:
+    """Every field is a keyword of `fit_many` and, but for `count`, of `fit`. None means automatic."""
+
+    shape: str = option(
+        "ellipsoid",
+        Control(
+            "Shape",
+            "The shape to fit; auto takes the simplest one that explains the points.",
+            "choice",
+            choices=(*SHAPE_NAMES, "auto"),
+        ),
+    )
+    count: int = option(
+        1,
+        Control(
+            "Count",
+            "The most shapes to find; the search stops early when only clutter is left.",
+            "integer",
+            limits=(1, 50),
+        ),
+    )
+    method: str = option(
+        "surface",
+        Control(
+            "Method",
+            "surface is fast and handles partial scans; template is the paper's own, for ellipsoids.",
+            "choice",
+            choices=("surface", "template"),
+        ),
+    )
+    noise: float | None = option(
+        None, Control("Noise", "Standard deviation of the points about the surface.", "length")
+    )
+    outlier_share: float | None = option(
+        None,
+        Control("Outlier share", "The share of points that are not on the shape.", "share", limits=(0, 0.99)),
+    )
+    min_radius: float | None = option(
+        None,
+        Control("Smallest radius", "Lower limit on the radius or the semi-axes.", "length", advanced=True),
+    )
+    max_radius: float | None = option(
+        None,
+        Control("Largest radius", "Upper limit on the radius or the semi-axes.", "length", advanced=True),
+    )
+    radius: float | None = option(
+        None,
+        Control("Known radius", "Fix the radius, as for a survey target.", "length", advanced=True),
+    )
+    effort: str = option(
+        "auto",
+        Control(
+            "Effort",
+            "How long to search; auto stops as soon as the answer is clear.",
+            "choice",
+            choices=("auto", "quick", "thorough"),
+            advanced=True,
+        ),
+    )
+    template_size: int | None = option(
+        None,
+        Control(
+            "Template size",
+            "Points on the sphere of the template method.",
+            "integer",
+            limits=(20, 5000),
+            advanced=True,
+        ),
+    )
+    accelerate: bool = option(
+        True,
+        Control("Accelerate", "Extrapolate the template method's steps.", "switch", advanced=True),
+    )
+    seed: int = option(
+        0,
+        Control(
+            "Seed", "The same seed gives the same result.", "integer", limits=(0, 2**31 - 1), advanced=True
+        ),
+    )
+    device: str = "auto"
+
+    def __post_init__(self) -> None:
+        check_options(self)
+        if self.method == "template" and self.shape != "ellipsoid":
+            raise InputError(
+                "The template method fits ellipsoids only. Use the surface method for other shapes."
+            )
+        low, high = self.min_radius or 0.0, self.max_radius or float("inf")
+        if low > high:
+            raise InputError(f"The smallest radius, {low:g}, is above the largest, {high:g}.")
+        if self.radius is not None and not low <= self.radius <= high:
+            raise InputError(f"The known radius, {self.radius:g}, lies outside the limits on the radius.")
+
+    @property
+    def radius_limits(self) -> tuple[float, float]:
+        return self.radius or self.min_radius or 0.0, self.radius or self.max_radius or float("inf")

@@ -1,0 +1,64 @@
+"""Describing a job's options once, so that checks, `--help` and the panels all follow from it."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields
+from numbers import Integral, Real
+from typing import Any, Literal, TypeVar, cast
+
+from spheroid.core.errors import InputError
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Control:
+    """What a user sees of one option. Where the option's default is None, None means automatic.
+
+    A "length" is positive and in the input's own units; a "share" runs from 0 to 1.
+    """
+
+    label: str
+    help: str
+    kind: Literal["choice", "switch", "integer", "length", "share"]
+    choices: tuple[str, ...] = ()
+    limits: tuple[float, float] = (0, math.inf)
+    advanced: bool = False
+
+    def check(self, value: object) -> None:
+        low, high = self.limits
+        match self.kind:
+            case "choice":
+                valid, wanted = value in self.choices, f"one of {', '.join(self.choices)}"
+            case "switch":
+                valid, wanted = isinstance(value, bool), "true or false"
+            case "integer":
+                valid = isinstance(value, Integral) and low <= int(value) <= high
+                wanted = f"a whole number from {low:.0f} to {high:.0f}"
+            case "length":
+                valid, wanted = isinstance(value, Real) and 0 < float(value) < math.inf, "a positive number"
+            case "share":
+                valid = isinstance(value, Real) and low <= float(value) <= high
+                wanted = f"a number from {low:g} to {high:g}"
+        if not valid:
+            raise InputError(f"{self.label} must be {wanted}, not {value!r}.")
+
+
+def option(default: T, control: Control) -> T:
+    """A dataclass field that carries its control."""
+    return cast(T, field(default=default, metadata={"control": control}))
+
+
+def controls(options: Any) -> Iterator[tuple[str, Control, Any]]:
+    """Name, control and default of each option of a dataclass, or of an instance of one."""
+    for item in fields(options):
+        if "control" in item.metadata:
+            yield item.name, item.metadata["control"], item.default
+
+
+def check_options(options: Any) -> None:
+    """Raise InputError for the first value that its control does not allow."""
+    for name, control, default in controls(options):
+        value = getattr(options, name)
+        if value is not None or default is not None:
+            control.check(value)

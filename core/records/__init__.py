@@ -1,0 +1,1 @@
+"""Plain immutable values that the rest of the product passes around. They need NumPy alone."""
