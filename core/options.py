@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
-from typing import Any, Literal, TypeVar, cast
+from typing import Any, Literal, TypeVar
 
 from spheroid.core.errors import InputError
 
@@ -46,7 +46,7 @@ class Control:
 
 def option(default: T, control: Control) -> T:
     """A dataclass field that carries its control."""
-    return cast(T, field(default=default, metadata={"control": control}))
+    return field(default=default, metadata={"control": control})
 
 
 def controls(options: Any) -> Iterator[tuple[str, Control, Any]]:

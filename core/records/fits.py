@@ -37,7 +37,7 @@ class Fit:
     warnings: tuple[str, ...]
     """In plain words; among them is every reason why the fit is not reliable."""
     std_errors: Mapping[str, float | list[float]]
-    """Keyed like the shape's JSON. Directions have theirs in degrees. Infinite where nothing fixes a value."""
+    """Keyed like the shape's JSON. Directions have theirs in degrees. Infinite where nothing fixes it."""
     dropped: int
     """How many rows were not finite. Their probability is 0 and their distance NaN."""
     inlier_probability: Floats = field(repr=False)
