@@ -1,0 +1,115 @@
+"""Reading equirectangular panoramas."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from spheroid.core.errors import InputError
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+    from PIL.Image import Image
+
+    from spheroid.core.records.arrays import Floats
+
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".hdr")
+MAX_WIDTH, MAX_HEIGHT = 16384, 8192
+
+_PILLOW_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP")
+_ASPECT_TOLERANCE = 0.05
+_TOO_LARGE = f"the limit is {MAX_WIDTH} x {MAX_HEIGHT} pixels. Scale it down first."
+_TONE_ROWS = 256
+
+
+def read_panorama(path: Path) -> NDArray[np.uint8]:
+    """The upright sRGB pixels `(H, W, 3)` of a 2:1 panorama. High dynamic range is tone-mapped."""
+    try:
+        with Path(path).open("rb") as file:
+            head = file.read(1 << 16)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror or error}.") from error
+    if not head:
+        raise InputError(f"{path}: the file is empty.")
+    return _read_radiance(path, head) if head.startswith(b"#?") else _read_with_pillow(path)
+
+
+def _check_size(path: Path, width: int, height: int) -> None:
+    if width * height > MAX_WIDTH * MAX_HEIGHT:
+        raise InputError(f"{path}: the image is {width} x {height}, and {_TOO_LARGE}")
+
+
+def _check_aspect(path: Path, width: int, height: int) -> None:
+    if not height or abs(width / (2 * height) - 1) > _ASPECT_TOLERANCE:
+        raise InputError(
+            f"{path}: the image is {width} x {height}, which is not a full 360° panorama: "
+            "an equirectangular image is twice as wide as it is high."
+        )
+
+
+def _read_with_pillow(path: Path) -> NDArray[np.uint8]:
+    from PIL import Image, ImageOps
+
+    try:
+        # Pillow warns of odd metadata, and of sizes that are within our own limit.
+        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=_PILLOW_FORMATS) as image:
+            _check_size(path, *image.size)
+            ImageOps.exif_transpose(image, in_place=True)
+            _check_aspect(path, *image.size)
+            return _rgb(image)
+    except InputError:
+        raise
+    except Image.DecompressionBombError as error:
+        raise InputError(f"{path}: the image is too large: {_TOO_LARGE}") from error
+    except Image.UnidentifiedImageError as error:
+        raise InputError(f"{path}: not a readable JPEG, PNG, TIFF, WebP or Radiance HDR image.") from error
+    except (OSError, ValueError, SyntaxError, EOFError) as error:
+        raise InputError(f"{path}: the image is damaged: {error}.") from error
+
+
+def _rgb(image: Image) -> NDArray[np.uint8]:
+    from PIL import Image
+
+    # Pillow narrows 16-bit colour by itself, but would clip deep grey at 255.
+    if image.mode == "F":
+        image = Image.fromarray(_tone_mapped(np.asarray(image)))
+    elif image.mode.startswith("I"):
+        grey = np.asarray(image)
+        image = Image.fromarray((grey.clip(0) >> max(8, int(grey.max()).bit_length() - 8)).astype(np.uint8))
+    elif image.has_transparency_data:
+        # Stitchers leave arbitrary colours under transparent pixels.
+        layer, image = image.convert("RGBA"), Image.new("RGB", image.size)
+        image.paste(layer, mask=layer)
+    return np.array(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def _read_radiance(path: Path, head: bytes) -> NDArray[np.uint8]:
+    import pyvista
+
+    size = re.search(rb"\n\n-Y (\d+) \+X (\d+)\n", head)
+    if size is None:
+        raise InputError(f"{path}: the Radiance header gives no size of the form '-Y height +X width'.")
+    height, width = int(size[1]), int(size[2])
+    _check_size(path, width, height)
+    _check_aspect(path, width, height)
+    with pyvista.vtk_verbosity("off"), pyvista.VtkErrorCatcher(send_to_logging=False) as caught:
+        image = pyvista.HDRReader(path).read()
+    if caught.events or image.n_points != width * height:
+        raise InputError(f"{path}: the Radiance image is damaged or cut short.")
+    return _tone_mapped(np.asarray(image.active_scalars).reshape(height, width, 3)[::-1])
+
+
+def _tone_mapped(radiance: Floats) -> NDArray[np.uint8]:
+    """Exposes the median for middle grey, rolls off the highlights, and applies the display's gamma."""
+    sample = radiance[:: max(1, len(radiance) // 256)]
+    lit = sample[np.isfinite(sample) & (sample > 0)]
+    exposure = 0.25 / float(np.median(lit)) if lit.size else 1.0
+    pixels = np.empty(radiance.shape, dtype=np.uint8)
+    for start in range(0, len(radiance), _TONE_ROWS):
+        light = np.nan_to_num(radiance[start : start + _TONE_ROWS]).clip(0, 1e3 / exposure) * exposure
+        pixels[start : start + _TONE_ROWS] = np.rint(255 * (light / (1 + light)) ** (1 / 2.2))
+    return pixels

@@ -1,0 +1,39 @@
+"""Sampling an equirectangular panorama: in any direction, and as undistorted tangent views."""
+
+import torch
+from torch import Tensor
+
+from spheroid.core.sphere.boxes import float_type, from_plane
+from spheroid.core.sphere.coordinates import lon_lat, pixel_centres
+
+
+def sample_panorama(image: Tensor, directions: Tensor) -> Tensor:
+    """The colours `(..., C)` of an `(H, W, C)` panorama in the directions `(..., 3)`.
+
+    Sampling is bilinear and wraps across the seam. The image may hold bytes and is never copied. The result
+    has the image's scale and the directions' type. Shrink the image first where samples lie pixels apart.
+    """
+    height, width = image.shape[:2]
+    lon, lat = lon_lat(directions)
+    x = (lon / 360 + 0.5) * width - 0.5
+    y = ((0.5 - lat / 180) * height - 0.5).clamp(0, height - 1)
+    across, down = (x - x.floor())[..., None], (y - y.floor())[..., None]
+    left, top = x.floor().long() % width, y.long()
+    right, bottom = (left + 1) % width, (top + 1).clamp_max(height - 1)
+
+    def along(row: Tensor) -> Tensor:
+        return torch.lerp(image[row, left].to(x.dtype), image[row, right].to(x.dtype), across)
+
+    return torch.lerp(along(top), along(bottom), down)
+
+
+def view_directions(boxes: Tensor, height: int, width: int) -> Tensor:
+    """Rays `(..., height, width, 3)`, not of unit length, through the pixels of a view that fills each box."""
+    x, y = (pixel_centres(count, boxes.device, float_type(boxes)) for count in (width, height))
+    grid = torch.stack(torch.meshgrid(x, -y, indexing="xy"), dim=-1)
+    return from_plane(boxes, grid.flatten(0, 1)).unflatten(-2, (height, width))
+
+
+def tangent_views(image: Tensor, boxes: Tensor, height: int, width: int) -> Tensor:
+    """What a pinhole camera sees through each box of an `(H, W, C)` panorama: `(..., height, width, C)`."""
+    return sample_panorama(image, view_directions(boxes, height, width))
