@@ -1,36 +1,65 @@
 """Point clouds from files, in every format that Spheroid reads."""
 
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 
 from spheroid.core.errors import InputError
+from spheroid.core.io.columns import choose_coordinates, describe, stack
+from spheroid.core.io.faults import FileError, check_count, reading
+from spheroid.core.io.tables import read_table
 from spheroid.core.records.clouds import Cloud
 
-CLOUD_SUFFIXES = (".ply", ".obj", ".stl", ".off", ".pcd", ".las", ".laz", ".xyz", ".csv", ".txt")
+# Each suffix's module and function. They are named, so that a library is imported only with its format.
+_READERS = {
+    ".ply": ("ply", "read_ply"),
+    ".obj": ("vtk_files", "read_obj"),
+    ".stl": ("meshes", "read_stl"),
+    ".off": ("meshes", "read_off"),
+    ".vtk": ("vtk_files", "read_vtk"),
+    ".vtp": ("vtk_files", "read_vtp"),
+    ".pcd": ("scans", "read_pcd"),
+    ".las": ("scans", "read_las"),
+    ".laz": ("scans", "read_las"),
+    ".e57": ("scans", "read_e57"),
+    ".npy": ("scans", "read_npy"),
+}
+_TEXT_SCANS = (".xyz", ".pts", ".asc")
+
+CLOUD_SUFFIXES = (*_READERS, *_TEXT_SCANS, ".csv", ".tsv", ".txt")
+"""In lower case. A file with any other suffix is read as a text table."""
 
 
 def read_cloud(path: Path | str, columns: Sequence[str] | None = None) -> Cloud:
+    """The points of a scan or a table, or points sampled from a mesh.
+
+    `columns` names a table's x, y and z: three headers, or three numbers from 1.
+    """
     path = Path(path)
     suffix = path.suffix.lower()
-    try:
-        if suffix in (".ply", ".obj", ".stl", ".off"):
-            import trimesh
-
-            mesh = trimesh.load(path, process=False)
-            has_faces = len(getattr(mesh, "faces", ()))
-            points = trimesh.sample.sample_surface(mesh, 50_000, seed=0)[0] if has_faces else mesh.vertices
-        elif suffix == ".pcd":
-            import pypcd4
-
-            points = pypcd4.PointCloud.from_path(path).numpy(("x", "y", "z"))
-        elif suffix in (".las", ".laz"):
-            import laspy
-
-            points = laspy.read(path).xyz
+    # Missing and damaged values are dealt with below, so arithmetic on them needs no warning.
+    with reading(path, suffix[1:].upper()), np.errstate(all="ignore"):
+        if suffix not in _READERS:
+            cloud = _read_text(path, columns)
+        elif columns is not None:
+            raise InputError(f"{path}: --columns applies only to text tables.")
         else:
-            points = np.loadtxt(path, delimiter="," if suffix == ".csv" else None, usecols=(0, 1, 2), ndmin=2)
-    except Exception as error:
-        raise InputError(f"{path}: cannot be read: {error}") from error
-    return Cloud(np.array(points, dtype=np.float64))
+            module, function = _READERS[suffix]
+            cloud = getattr(import_module(f"{__package__}.{module}"), function)(path)
+        missing = ~np.isfinite(cloud.points).all(axis=1)
+        if missing.all():
+            raise FileError("holds no points with finite coordinates" if len(missing) else "holds no points")
+    cloud.points[missing] = np.nan
+    return cloud
+
+
+def _read_text(path: Path, columns: Sequence[str] | None) -> Cloud:
+    table = read_table(path)
+    suffix = path.suffix.lower()
+    chosen = choose_coordinates(table, columns, scan=suffix in _TEXT_SCANS)
+    if suffix == ".pts":  # Each of its scans starts with a count of points.
+        counts = [int(line.text) for line in table.first_skipped if line.text.strip().isdecimal()]
+        check_count(sum(counts), len(table))
+    return Cloud(stack(chosen), describe(table, chosen))

@@ -1,0 +1,144 @@
+"""Fitted shapes and labelled points, as files for other programs."""
+
+import csv
+import json
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spheroid.core.errors import InputError
+from spheroid.core.io.atomic import replacing
+from spheroid.core.io.ply import write_ply
+from spheroid.core.records.arrays import Floats, Integers
+from spheroid.core.records.fits import Segmentation
+
+_Writer = TypeVar("_Writer")
+_BATCH = 50_000
+
+
+def write_shapes(path: Path | str, segmentation: Segmentation) -> None:
+    """The shapes' parameters as JSON or CSV, or their surfaces as one mesh, by the suffix of `path`."""
+    path = Path(path)
+    write = _writer(path, _SHAPE_WRITERS, "shapes")
+    if not segmentation and write not in (_shapes_json, _shapes_csv):
+        raise InputError(f"{path}: no shape was found, so there is no mesh to write.")
+    with replacing(path) as scratch:
+        write(scratch, segmentation)
+
+
+def write_points(path: Path | str, points: Floats, segmentation: Segmentation) -> None:
+    """Every row of `points` with its label, signed distance and inlier probability.
+
+    A labelled point has the values of its own shape, and a leftover those of the nearest shape.
+    """
+    path = Path(path)
+    write = _writer(path, _POINT_WRITERS, "points")
+    labels = np.asarray(segmentation.labels, dtype=np.int32)
+    if np.shape(points) != (len(labels), 3):
+        raise InputError(f"{path}: the shapes were fitted to {len(labels):,} points, not to these.")
+    distance, probability = np.full(len(labels), np.nan), np.zeros(len(labels))
+    for index, fit in enumerate(segmentation):
+        nearer = np.isnan(distance) | (abs(fit.distance) < abs(distance))
+        own = (labels == index) | ((labels < 0) & nearer)
+        distance[own], probability[own] = fit.distance[own], fit.inlier_probability[own]
+    with replacing(path) as scratch:
+        coordinates = np.asarray(points, dtype=np.float64)
+        write(scratch, coordinates, label=labels, distance=distance, inlier_probability=probability)
+
+
+def _writer(path: Path, writers: Mapping[str, _Writer], what: str) -> _Writer:
+    if path.suffix.lower() not in writers:
+        raise InputError(f"{path}: to hold {what}, the name must end in one of {', '.join(writers)}.")
+    return writers[path.suffix.lower()]
+
+
+def _shapes_json(path: Path, segmentation: Segmentation) -> None:
+    path.write_text(json.dumps(segmentation.to_dict(), indent=2, allow_nan=False) + "\n", encoding="utf-8")
+
+
+def _shapes_csv(path: Path, segmentation: Segmentation) -> None:
+    rows = []
+    for label, fit in enumerate(segmentation):
+        values = fit.to_dict() | {"warnings": " ".join(fit.warnings)}
+        count = np.count_nonzero(segmentation.labels == label)
+        rows.append({"label": label, "points": count, **dict(_flatten("", values))})
+    names = dict.fromkeys(["label", "shape", "points", *(name for row in rows for name in row)])
+    with path.open("w", encoding="utf-8", newline="") as stream:
+        writer = csv.DictWriter(stream, list(names))
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+def _flatten(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """One cell a number: `center_x`, `semi_axes_1`, `axes_1_x`, `std_errors_radius`."""
+    if isinstance(value, list):
+        is_vector = len(value) == 3 and not name.endswith(("axes", "degrees"))
+        value = dict(zip("xyz" if is_vector else map(str, range(1, len(value) + 1)), value, strict=True))
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _flatten(f"{name}_{key}" if name else key, item)
+    else:
+        yield name, value
+
+
+def _meshes(segmentation: Segmentation) -> list[tuple[Floats, Integers]]:
+    """Each shape's mesh, with its vertices numbered on from those of the shape before."""
+    meshes, start = [], 0
+    for fit in segmentation:
+        vertices, triangles = fit.shape.mesh()
+        meshes.append((vertices, triangles + start))
+        start += len(vertices)
+    return meshes
+
+
+def _joined(meshes: list[tuple[Floats, Integers]]) -> tuple[Floats, Integers]:
+    return np.concatenate([mesh[0] for mesh in meshes]), np.concatenate([mesh[1] for mesh in meshes])
+
+
+def _shapes_ply(path: Path, segmentation: Segmentation) -> None:
+    meshes = _meshes(segmentation)
+    labels = np.repeat(np.arange(len(meshes), dtype=np.int32), [len(vertices) for vertices, _ in meshes])
+    write_ply(path, *_joined(meshes), label=labels)
+
+
+def _shapes_obj(path: Path, segmentation: Segmentation) -> None:
+    with path.open("w", encoding="utf-8") as stream:
+        for label, (vertices, triangles) in enumerate(_meshes(segmentation)):
+            stream.write(f"o {segmentation[label].shape.name}_{label}\n")
+            np.savetxt(stream, vertices, "v %.17g %.17g %.17g")
+            np.savetxt(stream, triangles + 1, "f %d %d %d")
+
+
+def _shapes_stl(path: Path, segmentation: Segmentation) -> None:
+    import trimesh
+
+    # As text, because binary STL is float32, which moves survey coordinates by decimetres.
+    mesh = trimesh.Trimesh(*_joined(_meshes(segmentation)), process=False)
+    path.write_text(trimesh.exchange.stl.export_stl_ascii(mesh), encoding="utf-8")
+
+
+def _points_csv(path: Path, points: Floats, **values: NDArray[Any]) -> None:
+    columns = [*points.T, *values.values()]
+    with path.open("w", encoding="utf-8", newline="") as stream:
+        writer = csv.writer(stream)
+        writer.writerow(["x", "y", "z", *values])
+        for start in range(0, len(points), _BATCH):
+            writer.writerows(
+                zip(*(column[start : start + _BATCH].tolist() for column in columns), strict=True)
+            )
+
+
+_SHAPE_WRITERS: dict[str, Callable[[Path, Segmentation], None]] = {
+    ".json": _shapes_json,
+    ".csv": _shapes_csv,
+    ".ply": _shapes_ply,
+    ".obj": _shapes_obj,
+    ".stl": _shapes_stl,
+}
+_POINT_WRITERS: dict[str, Callable[..., None]] = {".csv": _points_csv, ".ply": write_ply}
+
+SHAPE_SUFFIXES = tuple(_SHAPE_WRITERS)
+POINT_SUFFIXES = tuple(_POINT_WRITERS)

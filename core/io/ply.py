@@ -1,0 +1,207 @@
+"""PLY, through NumPy's parsers.
+
+VTK and trimesh both round some PLY coordinates to float32, and neither notices every truncated file.
+"""
+
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from io import TextIOWrapper
+from itertools import islice
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spheroid.core.io.faults import FileError, check_count, check_limit
+from spheroid.core.io.meshes import sample_mesh
+from spheroid.core.records.arrays import Floats, Integers
+from spheroid.core.records.clouds import Cloud
+
+_CODES = {"char": "b", "uchar": "B", "short": "h", "ushort": "H", "int": "i", "uint": "I"}
+_CODES |= {"float": "f", "double": "d"}
+_TYPES = _CODES | {np.dtype(code).name: code for code in "bBhHiIfd"} | {"int64": "q", "uint64": "Q"}
+_BYTE_ORDERS = {"ascii": "", "binary_little_endian": "<", "binary_big_endian": ">"}
+
+_Values = dict[str, Any]
+"""For each property, an array with one row an item; or a list of lists, if their lengths differ."""
+
+
+@dataclass(frozen=True)
+class _Property:
+    name: str
+    code: str
+    length_code: str | None
+    """The type of the length that starts a list; None for a single number."""
+
+
+@dataclass(frozen=True)
+class _Element:
+    name: str
+    count: int
+    properties: list[_Property] = field(default_factory=list)
+
+    @property
+    def plural(self) -> str:
+        return "points" if self.name == "vertex" else f"{self.name}s"
+
+
+def read_ply(path: Path) -> Cloud:
+    with path.open("rb") as stream:
+        order, elements = _read_header(stream)
+        size = path.stat().st_size - stream.tell()
+        for element in elements:
+            check_count(element.count, size // max(len(element.properties), 1), element.plural)
+            if element.name == "vertex":
+                check_limit(element.count)
+        elements = [element for element in elements if element.count and element.properties]
+        found = dict(_read_binary(stream, elements, order) if order else _read_text(stream, elements))
+    if "vertex" not in found:
+        raise FileError("holds no points")
+    if not {"x", "y", "z"} <= found["vertex"].keys():
+        raise FileError("its vertices have no x, y and z")
+    vertices = np.stack([found["vertex"][axis] for axis in "xyz"], axis=1, dtype=np.float64)
+    faces = found.get("face", {})
+    return sample_mesh(vertices, _triangles(vertices, faces.get("vertex_indices", faces.get("vertex_index"))))
+
+
+def write_ply(
+    path: Path, vertices: Floats, triangles: Integers | None = None, **values: NDArray[Any]
+) -> None:
+    """Binary, with coordinates in double precision. `values` are further properties of the vertices."""
+    names = {np.dtype(code): name for name, code in _CODES.items()}
+    columns = dict(zip("xyz", np.asarray(vertices, dtype=np.float64).T, strict=True)) | values
+    header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(vertices)}"]
+    header += [f"property {names[column.dtype]} {name}" for name, column in columns.items()]
+    fields = np.dtype([(name, column.dtype.newbyteorder("<")) for name, column in columns.items()])
+    blocks = [np.rec.fromarrays(list(columns.values()), dtype=fields)]
+    if triangles is not None:
+        header += [f"element face {len(triangles)}", "property list uchar int vertex_indices"]
+        blocks.append(np.rec.fromarrays([np.full(len(triangles), 3), *triangles.T], dtype="u1,<i4,<i4,<i4"))
+    with path.open("wb") as stream:
+        stream.write("\n".join([*header, "end_header\n"]).encode())
+        stream.writelines(block.data for block in blocks)
+
+
+def _read_header(stream: BinaryIO) -> tuple[str, list[_Element]]:
+    """The byte order, which is empty for text, and the elements."""
+    if stream.readline(80).decode("utf-8-sig", "replace").lower().split()[:1] != ["ply"]:
+        raise FileError("has no PLY header; if it holds plain rows of x, y and z, rename it to end in .xyz")
+    order = None
+    elements: list[_Element] = []
+    for line in stream:
+        match line.decode("ascii", "replace").lower().split():
+            case ["format", name, _] if name in _BYTE_ORDERS:
+                order = _BYTE_ORDERS[name]
+            case ["element", name, count]:
+                elements.append(_Element(name, int(count)))
+            case ["property", "list", length, kind, name] if elements and {length, kind} <= _TYPES.keys():
+                elements[-1].properties.append(_Property(name, _TYPES[kind], _TYPES[length]))
+            case ["property", kind, name] if elements and kind in _TYPES:
+                elements[-1].properties.append(_Property(name, _TYPES[kind], None))
+            case ["end_header"] if order is not None:
+                return order, elements
+            case ["format" | "element" | "property" | "end_header", *_] as words:
+                raise FileError(f"its PLY header is damaged at {' '.join(words)[:60]!r}")
+    raise FileError("is truncated or damaged: its PLY header does not end")
+
+
+def _read_binary(stream: BinaryIO, elements: list[_Element], order: str) -> Iterator[tuple[str, _Values]]:
+    content, offset = stream.read(), 0
+    for element in elements:
+        smallest = struct.calcsize(order + "".join(p.length_code or p.code for p in element.properties))
+        check_count(element.count, (len(content) - offset) // smallest, element.plural)
+        try:
+            values, offset = _unpack_element(content, offset, element, order)
+        except struct.error:
+            raise FileError(f"is truncated or damaged: it ends within its {element.plural}") from None
+        yield element.name, values
+    if content[offset:].strip(b"\0 \r\n"):
+        raise FileError("is damaged: it holds more data than its header declares")
+
+
+def _unpack_element(content: bytes, offset: int, element: _Element, order: str) -> tuple[_Values, int]:
+    """All items at once if their lists are as long as the first item's, and otherwise one by one."""
+    first, end = _unpack_item(content, offset, element, order)
+    fields: list[Any] = []
+    lengths = {}
+    for item, value in zip(element.properties, first, strict=True):
+        if item.length_code:
+            lengths[f"{item.name} length"] = len(value)
+            fields.append((f"{item.name} length", order + item.length_code))
+        fields.append((item.name, order + item.code, np.shape(value)))
+    end = offset + (end - offset) * element.count
+    if end <= len(content):
+        block = np.frombuffer(content, fields, element.count, offset)
+        if all((block[name] == length).all() for name, length in lengths.items()):
+            return {item.name: block[item.name] for item in element.properties}, end
+    rows = []
+    for _ in range(element.count):
+        row, offset = _unpack_item(content, offset, element, order)
+        rows.append(row)
+    return _by_property(element, rows), offset
+
+
+def _unpack_item(content: bytes, offset: int, element: _Element, order: str) -> tuple[list[Any], int]:
+    row = []
+    for item in element.properties:
+        layout = order + item.code
+        if item.length_code:
+            (length,) = struct.unpack_from(order + item.length_code, content, offset)
+            offset += struct.calcsize(item.length_code)
+            layout = f"{order}{length}{item.code}"
+        numbers = struct.unpack_from(layout, content, offset)
+        row.append(numbers if item.length_code else numbers[0])
+        offset += struct.calcsize(layout)
+    return row, offset
+
+
+def _read_text(stream: BinaryIO, elements: list[_Element]) -> Iterator[tuple[str, _Values]]:
+    with TextIOWrapper(stream, "ascii", "replace") as text:
+        lines = filter(str.strip, text)
+        for element in elements:
+            rows = list(islice(lines, element.count))
+            check_count(element.count, len(rows), element.plural)
+            if element.name in ("vertex", "face"):
+                yield element.name, _parse_element(rows, element)
+        if next(lines, None):
+            raise FileError("is damaged: it holds more rows than its header declares")
+
+
+def _parse_element(lines: list[str], element: _Element) -> _Values:
+    """All rows at once if they are alike, and otherwise one by one."""
+    try:
+        block = np.loadtxt(lines, ndmin=2)
+    except ValueError:
+        return _by_property(element, [_split_row([*map(float, line.split())], element) for line in lines])
+    columns = _split_row(block.T, element)
+    return {item.name: column.T for item, column in zip(element.properties, columns, strict=True)}
+
+
+def _split_row(numbers: Any, element: _Element) -> list[Any]:
+    """One row's numbers, or the columns of many like rows, divided among the properties."""
+    row, start = [], 0
+    for item in element.properties:
+        if start >= len(numbers):
+            break
+        length = int(np.ravel(numbers[start])[0]) if item.length_code else 0
+        row.append(numbers[start + 1 : start + 1 + length] if item.length_code else numbers[start])
+        start += 1 + length
+    if start != len(numbers) or len(row) != len(element.properties):
+        raise FileError(f"is truncated or damaged: its {element.plural} do not match its header")
+    return row
+
+
+def _by_property(element: _Element, rows: list[list[Any]]) -> _Values:
+    return {item.name: [row[index] for row in rows] for index, item in enumerate(element.properties)}
+
+
+def _triangles(vertices: Floats, faces: Any) -> Integers:
+    if faces is None:
+        return np.empty((0, 3), dtype=np.int64)
+    if isinstance(faces, np.ndarray) and faces.shape[1] == 3:
+        return faces.astype(np.int64)
+    from spheroid.core.io.vtk_files import triangulate
+
+    return triangulate(vertices, faces)

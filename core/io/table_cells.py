@@ -1,0 +1,119 @@
+"""One line of a text table: its cells, and the numbers in them."""
+
+import csv
+import re
+from collections.abc import Iterable
+from math import nan
+from unicodedata import normalize
+
+from spheroid.core.io.faults import FileError
+
+SPACES = " "
+DELIMITERS = (";", "\t", "|", ",", SPACES)
+"""Where two find as many numbers, the earlier is right: a comma may be a decimal mark."""
+
+LONGEST_LINE = 10_000
+UNIT = r"[mcdkuμn]?m|in|ft|[muμn]?[Tt]|m?[Gg]|m?[Gg]auss|counts?|LSB|[muμn]?s|m/s\^?2|(?:deg|rad)(?:/s)?|°C?"
+
+_TIME = r"(?:\d[\d./-]{5,9}[ T])?\d\d?:\d\d:\d\d(?:[.:]\d+)?"
+_MARKED_TIME = rf"\[{_TIME}\]|{_TIME} ?-?>"
+_MARKED_PREFIX = re.compile(rf"^(?:{_MARKED_TIME})[ \t]*", re.MULTILINE)
+_ANY_PREFIX = re.compile(rf"^(?:{_MARKED_TIME}|{_TIME}[ \t](?= *(?:[-+.\d]|\w+:)))[ \t]*", re.MULTILINE)
+_DATE_AND_TIME = re.compile(r"(?<=\d\d[./-]\d\d) (?=\d\d:\d\d)|(?<=\d[./-]\d{4}) (?=\d\d:\d\d)")
+_BRACKETED = re.compile(r"^[(\[]([^()\[\]\n]*)[)\]],?$", re.MULTILINE)
+_COMMENT = re.compile(r"^\s*(?://|%|#(?!N/A|[A-Z/0]+[!?])).*|\s#\s.*")
+_LABEL = re.compile(r"(?<![\w.])([^\W\d][\w ./^()\[\]]{0,40})[:=][ \t]*(?=[-+.\d]|nan|inf)")
+_MISSING = re.compile(r"|-+|\?|n/?a|null|none|ovf|#n/a|#[a-z/0]+[!?]|-?1\.#\w+|-?nan\(\w*\)", re.IGNORECASE)
+_NEGATIVE = re.compile(r"\((.+)\)|(.+)-")
+_NUMBERS = {
+    mark: re.compile(
+        rf"([-+]?(?:(?:[1-9]\d{{0,2}}(?:[{other} ']\d{{3}})+|\d+)(?:[{mark}]\d+|\.)?|[{mark}]\d+)"
+        rf"(?:[eEdD][-+]?\d+)?|[-+]?(?i:nan|inf|infinity)) ?({UNIT})?"
+    )
+    for mark, other in (".,", ",.")
+}
+
+
+def undress(text: str, delimiter: str) -> str:
+    """Lines without a serial monitor's time prefix, or the brackets that Python prints around a row."""
+    if ":" in text:
+        text = (_ANY_PREFIX if delimiter in ",;" else _MARKED_PREFIX).sub("", text)
+        if delimiter == SPACES:
+            text = _DATE_AND_TIME.sub("T", text)
+    return _BRACKETED.sub(r"\1", text) if "(" in text or "[" in text else text
+
+
+def split_labels(line: str) -> tuple[tuple[str, ...], list[str]]:
+    """The labels of a line such as `Raw:1,2,3` or `X: 1 Y: 2 Z: 3`, and the text after each."""
+    before, *parts = _LABEL.split(line) if ":" in line or "=" in line else [line]
+    if before.strip() or not parts:
+        return (), [line]
+    return tuple(label.strip() for label in parts[::2]), [part.strip(" \t,;|") for part in parts[1::2]]
+
+
+def split_cells(line: str, delimiter: str) -> list[str]:
+    """The cells of a line, without quotes, a comment, or empty cells at its end."""
+    if len(line) > LONGEST_LINE:
+        return []
+    if "#" in line or "/" in line or "%" in line:
+        line = _COMMENT.sub("", line)
+    if '"' in line:
+        spaced = " ".join(line.split()) if delimiter == SPACES else line
+        cells = next(csv.reader([spaced], delimiter=delimiter, skipinitialspace=True))
+    else:
+        cells = line.split(None if delimiter == SPACES else delimiter)
+    while cells and not cells[-1].strip():
+        cells.pop()
+    return cells
+
+
+def parse_cell(cell: str, mark: str) -> tuple[float, str] | None:
+    """The number in a cell with the decimal `mark`, and the unit beside it. None if it is no number."""
+    text = cell.strip()
+    if not text.isascii():
+        text = normalize("NFKC", text).replace("\N{MINUS SIGN}", "-").lstrip("\ufeff")
+    negative = _NEGATIVE.fullmatch(text)
+    found = _NUMBERS[mark].fullmatch(negative[1] or negative[2] if negative else text)
+    if not found or (negative and found[1][0] in "+-"):
+        return None
+    digits = found[1].replace("," if mark == "." else ".", "").replace(" ", "").replace("'", "")
+    value = float(digits.replace(",", ".").lower().replace("d", "e"))
+    return -value if negative else value, found[2] or ""
+
+
+def cell_value(cell: str, mark: str, unit: str) -> float | None:
+    """The cell's number, NaN if it is marked as missing, or None if it is neither or has another unit."""
+    if mark == "." and "_" not in cell:
+        try:
+            return float(cell)
+        except ValueError:
+            pass
+    if found := parse_cell(cell, mark):
+        return found[0] if found[1] in ("", unit) else None
+    return nan if is_missing(cell) else None
+
+
+def is_missing(cell: str) -> bool:
+    return _MISSING.fullmatch(cell.strip()) is not None
+
+
+def is_number(cell: str) -> bool:
+    return bool(parse_cell(cell, ".") or parse_cell(cell, ","))
+
+
+def decimal_mark(cells: Iterable[str], delimiter: str) -> str:
+    """The mark that most of the cells need. `1,234` alone could be either, and is not guessed."""
+    votes, doubtful = 0, ""
+    for cell in cells:
+        with_point = parse_cell(cell, ".")
+        with_comma = parse_cell(cell, ",") if "," in cell or "." in cell else with_point
+        if with_point and with_comma:
+            doubtful = cell.strip() if "," in cell else doubtful
+        else:
+            votes += bool(with_comma) - bool(with_point)
+    if votes == 0 and doubtful and delimiter not in (";", SPACES):
+        raise FileError(
+            f"the comma in {doubtful!r} could mark decimals or thousands; "
+            "save the table with decimal points and no thousands separators"
+        )
+    return "," if votes > 0 or (votes == 0 and doubtful) else "."

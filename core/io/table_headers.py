@@ -1,0 +1,148 @@
+"""The names and units of a table's columns, from the lines above it or the labels in its rows."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import accumulate
+from unicodedata import normalize
+
+from spheroid.core.io import table_cells as cells
+from spheroid.core.io.table_layout import Layout
+
+_LINES_ABOVE = 30
+_MOTIONCAL = ("ax", "ay", "az", "gx", "gy", "gz", "mx (0.1 uT)", "my (0.1 uT)", "mz (0.1 uT)")
+_WITH_UNIT = re.compile(rf"(.*?)\s*[(\[](?![XYZxyz][)\]])(.*)[)\]]|(.+?)(?:_| ?/ ?| in | )({cells.UNIT})")
+_UNIT_CELL = re.compile(rf"[(\[].*[)\]]|{cells.UNIT}|-?")
+_X_AND_Y = [
+    re.compile(rf"(?i)\b\w?{axis}|{axis}(?![a-z])|{word}") for axis, word in (("x", "east"), ("y", "north"))
+]
+
+
+@dataclass(frozen=True)
+class Header:
+    titles: tuple[str, ...] = ()
+    """By position, as written, units included. Empty where a column has none."""
+    lines: tuple[int, ...] = ()
+    """The lines that it takes, from 1."""
+
+
+def find_header(lines: Iterable[str], layout: Layout) -> Header:
+    """Look through a file's undressed lines, as far as its first few rows."""
+    if layout.labels:
+        return Header(_label_titles(layout))
+    above: list[tuple[int, str]] = []
+    rows: list[tuple[int, str]] = []
+    for number, line in enumerate(lines, 1):
+        values = layout.parse(line)
+        if values and None not in values and any(value == value for value in values):
+            rows.append((number, line))
+            if len(rows) > 5:
+                break
+        elif line.strip(" \t,;|") and len(line) <= cells.LONGEST_LINE:
+            above = [*above[-_LINES_ABOVE:], (number, line)]
+    if not rows:
+        return Header()
+    if _is_numbered_header(rows, layout):
+        return Header(lines=(rows[0][0],))
+    first_row = layout.split(rows[-1][1])
+    found = [(number, titles) for number, line in above if (titles := _titles(line, layout, first_row))]
+    # Settings above a header can look like rows, so a header that names the axes may follow a few.
+    with_axes = [index for index, (_, titles) in enumerate(found) if _names_axes(titles)]
+    plain = [index for index, (number, titles) in enumerate(found) if number < rows[0][0]]
+    before_rows = [index for index in with_axes if index in plain]
+    plain = [index for index in plain if not _is_units(found[index][1])]
+    for index in before_rows[-1:] or with_axes[:1] or plain[-1:]:
+        return _with_neighbours(found[index][0], dict(found), layout, dict(above))
+    return Header()
+
+
+def split_title(title: str) -> tuple[str, str]:
+    """The name and the unit in a title such as `Mag X (uT)`, `x [mm]` or `x_mm`."""
+    found = _WITH_UNIT.fullmatch(title)
+    return (found[1] or found[3] or "", found[2] or found[4] or "") if found else (title, "")
+
+
+def reorders(line: str, header: Header, layout: Layout) -> bool:
+    """Whether a line is the header again with its columns in another order, as in logs that were joined."""
+    titles = [title.casefold() for title in header.titles]
+    again = [_clean(cell).casefold() for cell in layout.split(line)]
+    return again != titles and sorted(again) == sorted(titles) and bool(titles)
+
+
+def _label_titles(layout: Layout) -> tuple[str, ...]:
+    if layout.labels == ("Raw",) and layout.width == len(_MOTIONCAL):
+        return _MOTIONCAL
+    titles: list[str] = []
+    for label, span in zip(layout.labels, layout.spans, strict=True):
+        numbers = sum(position in layout.units for position in range(len(titles), len(titles) + span))
+        titles += [f"{label} {n + 1}" if numbers > 1 else label for n in range(span)]
+    return tuple(titles)
+
+
+def _is_numbered_header(rows: list[tuple[int, str]], layout: Layout) -> bool:
+    """pandas heads unnamed columns 0, 1, 2, after an empty cell if it writes its index."""
+    first = layout.split(rows[0][1])
+    indexed = not first[0]
+    counts = first[indexed:] == [str(number) for number in range(len(first) - indexed)]
+    all_fractions = all("." in cell for _, line in rows[1:] for cell in layout.split(line))
+    return counts and len(rows) > 1 and (indexed or all_fractions)
+
+
+def _titles(line: str, layout: Layout, row: list[str]) -> tuple[str, ...]:
+    """The line's cells lined up with the columns of `row`, or nothing if they cannot be its titles."""
+    line = normalize("NFKC", line).lstrip("#/% ")
+    words = re.split(r"\s+(?![\s(\[])", line.strip())
+    is_spaced = layout.delimiter == cells.SPACES
+    splits = [words if is_spaced and '"' not in line else cells.split_cells(line, layout.delimiter)]
+    if is_spaced or layout.delimiter not in line:  # A header may have been typed with another delimiter.
+        others = [cells.split_cells(line, delimiter) for delimiter in ",;\t"]
+        splits = [*others, *splits, re.split(r"\s{2,}", line.strip()), words]
+    options = [[*map(_clean, split)] for split in splits if len(split) > 1]
+    if any(cells.is_number(title) for titles in options[:1] for title in titles):
+        return ()
+    for titles in options:
+        if len(titles) in (len(row), layout.width):
+            return tuple(titles)
+    for titles in filter(_names_axes, options):
+        if len(titles) == len(row) - 1 and row[0].isdigit() and not all(map(str.isdigit, row[1:])):
+            return ("", *titles)  # R writes row numbers under no title.
+        if len(titles) == len(layout.units):
+            by_position = dict(zip(layout.units, titles, strict=True))
+            return tuple(by_position.get(position, "") for position in range(layout.width))
+        if not is_spaced and layout.delimiter in line:
+            return tuple(titles)
+    return ()
+
+
+def _with_neighbours(
+    number: int, found: dict[int, tuple[str, ...]], layout: Layout, above: dict[int, str]
+) -> Header:
+    """Add a row of units below the titles, and a row of group names above them where titles repeat."""
+    titles, lines = found[number], [number]
+    units = found.get(number + 1, ())
+    if len(units) == len(titles) and _is_units(units):
+        pairs = zip(titles, (unit.strip("()[]-") for unit in units), strict=True)
+        titles = tuple(
+            f"{title} ({unit})" if unit and not split_title(title)[1] else title for title, unit in pairs
+        )
+        lines.append(number + 1)
+    groups = [*map(_clean, layout.split(above.get(number - 1, "")))]
+    if len(set(found[number])) < len(titles) and 1 < len(groups) <= len(titles):
+        groups += [""] * (len(titles) - len(groups))
+        spread = accumulate(groups, lambda left, group: group or left)
+        titles = tuple(f"{group} {title}".strip() for group, title in zip(spread, titles, strict=True))
+        lines.insert(0, number - 1)
+    return Header(titles, tuple(lines))
+
+
+def _names_axes(titles: Iterable[str]) -> bool:
+    names = [split_title(title)[0] for title in titles]
+    return all(any(axis.search(name) for name in names) for axis in _X_AND_Y)
+
+
+def _is_units(titles: Iterable[str]) -> bool:
+    return all(_UNIT_CELL.fullmatch(title) for title in titles)
+
+
+def _clean(cell: str) -> str:
+    return " ".join("".join(filter(str.isprintable, cell.replace("\t", " "))).split()).strip("\"'")
