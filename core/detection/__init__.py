@@ -1,0 +1,25 @@
+"""Finding objects in panoramas.
+
+A `Detector` does the slow part and returns raw `Findings`. `select_boxes` merges and thresholds them, and is
+quick enough to run again whenever an option changes. `detect` does both.
+"""
+
+from typing import TYPE_CHECKING
+
+from spheroid.core.detection.options import DetectOptions
+from spheroid.core.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from spheroid.core.detection.api import detect, load_detector
+    from spheroid.core.detection.findings import Detector, Findings
+    from spheroid.core.detection.merging import select_boxes
+
+__all__ = ["DetectOptions", "Detector", "Findings", "detect", "load_detector", "select_boxes"]
+__getattr__ = lazy_exports(
+    __name__,
+    {
+        ".api": ["detect", "load_detector"],
+        ".findings": ["Detector", "Findings"],
+        ".merging": ["select_boxes"],
+    },
+)

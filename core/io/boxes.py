@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
+from itertools import takewhile
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -85,12 +86,16 @@ def write_boxes(path: Path, images: Mapping[Path, Sequence[Box]]) -> None:
         scratch.write_text(json.dumps(document, indent=2) + "\n", encoding="utf-8")
 
 
-def boxes_document(images: Mapping[Path, Sequence[Box]], folder: Path) -> dict[str, Any]:
-    """The content of a boxes file that lies in `folder`. A box that could not be read back is an error."""
+def boxes_document(images: Mapping[Path, Sequence[Box]], folder: Path | None = None) -> dict[str, Any]:
+    """The content of a boxes file that lies in `folder`; with none, the paths stay as they are.
+
+    A box that could not be read back is an error.
+    """
     entries = []
     for image, boxes in images.items():
         checked = (_checked(_Box, asdict(box), f"{image}, box {n}") for n, box in enumerate(boxes, 1))
-        entries.append({"file": _relative(image, folder), "boxes": [_box_entry(box) for box in checked]})
+        file = _relative(Path(image), folder) if folder else Path(image)
+        entries.append({"file": file.as_posix(), "boxes": [_box_entry(box) for box in checked]})
     return {"version": 1, "images": entries}
 
 
@@ -108,9 +113,9 @@ def matching_entry(entries: Iterable[Path], image: Path) -> Path | None:
 
     def likeness(entry: Path) -> tuple[int, int]:
         """Letter case only breaks ties: Windows and macOS ignore it."""
-        ours = _absolute(entry).parts[::-1]
-        folded = [[part.casefold() for part in parts] for parts in (ours, wanted)]
-        return len(os.path.commonprefix(folded)), len(os.path.commonprefix([ours, wanted]))
+        pairs = zip(_absolute(entry).parts[::-1], wanted, strict=False)
+        shared = list(takewhile(lambda pair: pair[0].casefold() == pair[1].casefold(), pairs))
+        return len(shared), sum(ours == theirs for ours, theirs in shared)
 
     named = {entry: likeness(entry) for entry in entries if entry.name.casefold() == wanted[0].casefold()}
     closest = max(named.values(), default=None)
@@ -145,10 +150,10 @@ def _absolute(path: Path) -> Path:
     return Path(os.path.normpath(path.absolute()))
 
 
-def _relative(image: Path, folder: Path) -> str:
-    image = Path(image).parent.resolve() / Path(image).name
+def _relative(image: Path, folder: Path) -> Path:
+    image = image.parent.resolve() / image.name
     # Windows has no relative path from one drive to another.
-    return (Path(os.path.relpath(image, folder)) if image.anchor == folder.anchor else image).as_posix()
+    return Path(os.path.relpath(image, folder)) if image.anchor == folder.anchor else image
 
 
 def _some(paths: Iterable[Path]) -> str:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import re
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,6 +23,7 @@ IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".hdr")
 MAX_WIDTH, MAX_HEIGHT = 16384, 8192
 
 _PILLOW_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP")
+_FORMATS = "JPEG, PNG, TIFF, WebP or Radiance HDR"
 _ASPECT_TOLERANCE = 0.05
 _TOO_LARGE = f"the limit is {MAX_WIDTH} x {MAX_HEIGHT} pixels. Scale it down first."
 _TONE_ROWS = 256
@@ -36,6 +39,30 @@ def read_panorama(path: Path) -> NDArray[np.uint8]:
     if not head:
         raise InputError(f"{path}: the file is empty.")
     return _read_radiance(path, head) if head.startswith(b"#?") else _read_with_pillow(path)
+
+
+def find_panoramas(paths: Iterable[Path]) -> tuple[list[Path], list[str]]:
+    """The given files and the images within the given folders, each once; and what was wrong with any folder."""
+    files: list[Path] = []
+    faults: list[str] = []
+    for path in paths:
+        if not os.path.isdir(path):  # noqa: PTH112  Path.is_dir raises where access is denied.
+            files.append(path)
+            continue
+        within = []
+        for folder, folders, names in os.walk(path, onerror=lambda error: faults.append(_unreadable(error))):
+            # Hidden files include the "._" companions that macOS leaves on memory cards.
+            folders[:] = [name for name in folders if not name.startswith(".")]
+            within += [Path(folder, name) for name in names if not name.startswith(".")]
+        images = sorted(file for file in within if file.suffix.lower() in IMAGE_SUFFIXES)
+        if not images:
+            faults.append(f"{path}: the folder holds no {_FORMATS} images.")
+        files += images
+    return list({file.parent.resolve() / file.name: file for file in files}.values()), faults
+
+
+def _unreadable(error: OSError) -> str:
+    return f"{error.filename}: cannot be read: {error.strerror}."
 
 
 def _check_size(path: Path, width: int, height: int) -> None:
@@ -66,7 +93,7 @@ def _read_with_pillow(path: Path) -> NDArray[np.uint8]:
     except Image.DecompressionBombError as error:
         raise InputError(f"{path}: the image is too large: {_TOO_LARGE}") from error
     except Image.UnidentifiedImageError as error:
-        raise InputError(f"{path}: not a readable JPEG, PNG, TIFF, WebP or Radiance HDR image.") from error
+        raise InputError(f"{path}: not a readable {_FORMATS} image.") from error
     except (OSError, ValueError, SyntaxError, EOFError) as error:
         raise InputError(f"{path}: the image is damaged: {error}.") from error
 

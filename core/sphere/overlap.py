@@ -28,7 +28,7 @@ def intersection(first: Tensor, second: Tensor) -> Tensor:
 def iou(first: Tensor, second: Tensor) -> Tensor:
     """The intersection over union of each pair of boxes, which broadcast.
 
-    First derivatives are exact; where two edges coincide they are one-sided. Second derivatives are not given.
+    First derivatives are exact, and one-sided where two edges coincide. Higher ones are not meaningful.
     """
     dtype = float_type(first, second)
     first, second = _widened(first), _widened(second)

@@ -28,7 +28,7 @@ def sample_panorama(image: Tensor, directions: Tensor) -> Tensor:
 
 
 def view_directions(boxes: Tensor, height: int, width: int) -> Tensor:
-    """Rays `(..., height, width, 3)`, not of unit length, through the pixels of a view that fills each box."""
+    """Rays `(..., height, width, 3)`, not of unit length, through the pixels of each box's view."""
     x, y = (pixel_centres(count, boxes.device, float_type(boxes)) for count in (width, height))
     grid = torch.stack(torch.meshgrid(x, -y, indexing="xy"), dim=-1)
     return from_plane(boxes, grid.flatten(0, 1)).unflatten(-2, (height, width))

@@ -1,0 +1,155 @@
+"""`spheroid detect IMAGE...`"""
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from spheroid.cli.console import print_json, progress_bar, report
+from spheroid.core import detection
+from spheroid.core.detection import DetectOptions
+from spheroid.core.errors import InputError
+from spheroid.core.io.boxes import boxes_document, read_boxes, write_boxes
+from spheroid.core.io.images import find_panoramas, read_panorama
+from spheroid.core.options import controls
+from spheroid.core.progress import Progress
+from spheroid.core.records.boxes import Box
+
+_DEFAULTS = DetectOptions()
+_HELP = {name: control.help for name, control, _ in controls(DetectOptions)}
+_INTERRUPTED = 130
+
+
+def detect(
+    images: Annotated[list[Path], Parameter(name="IMAGE")],
+    /,
+    *,
+    quality: Annotated[str, Parameter(help=_HELP["quality"])] = _DEFAULTS.quality,
+    min_score: Annotated[float, Parameter(help=_HELP["min_score"])] = _DEFAULTS.min_score,
+    merge_iou: Annotated[float, Parameter(help=_HELP["merge_iou"])] = _DEFAULTS.merge_iou,
+    model: str = _DEFAULTS.model,
+    output: Annotated[Path | None, Parameter(alias="-o")] = None,
+    json: Annotated[bool, Parameter(negative=())] = False,
+    device: str = _DEFAULTS.device,
+    seed: int = 0,
+) -> int:
+    """Find objects in 360° panoramas.
+
+    Parameters
+    ----------
+    images
+        Equirectangular images, or folders to search for them.
+    model
+        An object detector on the Hugging Face Hub, downloaded on first use, or a folder that holds one.
+    output
+        Save the boxes in this JSON file, as the images are finished.
+    json
+        Print the boxes as JSON instead of tables.
+    device
+        auto, cpu, cuda, cuda:N or mps.
+    seed
+        For models that draw random numbers; the default model draws none.
+    """
+    options = DetectOptions(quality.strip().lower(), min_score, merge_iou, model, device)
+    if output:
+        _check_output(output)
+    paths, faults = find_panoramas(images)
+    for fault in faults:
+        report("error", fault)
+
+    results = _Results(output)
+    try:
+        for path, boxes in _detect_each(paths, options, seed):
+            results.add(path, boxes)
+            if not json:
+                _print_table(path, boxes)
+        status = int(bool(faults) or len(results.boxes) < len(paths))
+    except KeyboardInterrupt:
+        report("warning", f"Interrupted after {len(results.boxes)} of {len(paths)} images.")
+        status = _INTERRUPTED
+    finally:
+        if json and results.boxes:
+            print_json(boxes_document(results.boxes, output.resolve().parent if output else None))
+        results.save()
+    return status
+
+
+def _detect_each(
+    paths: Sequence[Path], options: DetectOptions, seed: int
+) -> Iterator[tuple[Path, tuple[Box, ...]]]:
+    """Reports and skips what cannot be read. The model is not loaded until an image needs it."""
+    detector = None
+    for index, path in enumerate(paths):
+        try:
+            image = read_panorama(path)
+        except InputError as error:
+            report("error", str(error))
+            continue
+        import torch
+
+        with progress_bar() as progress:
+            detector = detector or detection.load_detector(options.model, options.device, progress)
+            torch.manual_seed(seed % 2**64)
+            boxes = detection.detect(image, detector, options, _within_run(progress, path, index, len(paths)))
+        yield path, boxes
+
+
+def _within_run(progress: Progress, path: Path, index: int, count: int) -> Progress:
+    place = f"{path.name} ({index + 1} of {count})" if count > 1 else path.name
+    return lambda fraction, message: progress((index + fraction) / count, f"{place}: {message}")
+
+
+class _Results:
+    """The finished images, saved along the way so that even a killed run leaves them."""
+
+    def __init__(self, output: Path | None) -> None:
+        self.boxes: dict[Path, tuple[Box, ...]] = {}
+        self._output = output
+        self._next_save = 0.0
+
+    def add(self, path: Path, boxes: tuple[Box, ...]) -> None:
+        self.boxes[path] = boxes
+        if (start := time.monotonic()) >= self._next_save:
+            self.save()
+            # Each save rewrites the whole file, so a long run saves less often.
+            self._next_save = start + 20 * (time.monotonic() - start)
+
+    def save(self) -> None:
+        if self._output and self.boxes:
+            write_boxes(self._output, self.boxes)
+
+
+def _check_output(output: Path) -> None:
+    """Fails before the work is done rather than after, and lets nothing but a boxes file be replaced."""
+    folder = output.resolve().parent
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise InputError(f"{output}: cannot be written: its folder is missing or read-only.")
+    if output.exists() and not output.is_file():
+        raise InputError(f"{output}: is not a file. Give --output a file name, such as boxes.json.")
+    if output.exists() and output.stat().st_size:
+        try:
+            read_boxes(output)
+        except InputError as error:
+            raise InputError(
+                f"{output}: exists and is not a valid boxes file, so it is not replaced."
+            ) from error
+
+
+def _print_table(path: Path, boxes: Sequence[Box]) -> None:
+    console = Console(highlight=False)
+    count = f"{len(boxes) or 'no'} object{'' if len(boxes) == 1 else 's'}"
+    console.print(
+        Text.assemble((os.fsencode(path).decode(errors="replace"), "bold"), f": {count}"), soft_wrap=True
+    )
+    if boxes:
+        numbers = (Column(name, justify="right") for name in ("score", "lon", "lat", "fov_x", "fov_y"))
+        table = Table("label", *numbers, box=None)
+        for box in boxes:
+            table.add_row(Text(box.label), f"{box.score:.3f}", *(f"{angle:.1f}°" for angle in box.angles[:4]))
+        console.print(table)

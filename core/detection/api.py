@@ -1,0 +1,35 @@
+"""Loading a detector, and running it on a panorama."""
+
+import numpy as np
+
+from spheroid.core.detection.findings import Detector, Pixels
+from spheroid.core.detection.merging import select_boxes
+from spheroid.core.detection.options import DEFAULT_MODEL, DetectOptions
+from spheroid.core.detection.views import ViewDetector
+from spheroid.core.device import pick_device
+from spheroid.core.errors import InputError
+from spheroid.core.progress import Progress, portion, silent
+from spheroid.core.records.boxes import Box
+
+
+def load_detector(model: str = DEFAULT_MODEL, device: str = "auto", progress: Progress = silent) -> Detector:
+    """The detector in a folder, or the one of that name on the Hugging Face Hub, downloaded on first use."""
+    from spheroid.core.detection.download import model_folder
+    from spheroid.core.detection.pretrained import PretrainedNetwork
+
+    chosen = pick_device(device)
+    folder = model_folder(model, portion(progress, 0, 0.9))
+    progress(0.9, "Loading the model")
+    detector = ViewDetector(PretrainedNetwork(folder, chosen, name=model))
+    progress(1, "Loading the model")
+    return detector
+
+
+def detect(
+    image: Pixels, detector: Detector, options: DetectOptions | None = None, progress: Progress = silent
+) -> tuple[Box, ...]:
+    """One box for each object in an equirectangular image `(H, W, 3)` of bytes, surest first."""
+    if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or not image.size:
+        raise InputError(f"A panorama must be (H, W, 3) uint8, not {image.shape} {image.dtype}.")
+    options = options or DetectOptions()
+    return select_boxes(detector.find(image, options.quality, progress), options)
