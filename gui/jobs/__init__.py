@@ -1,0 +1,1 @@
+"""Work that would stall the window, and the process that does it."""

@@ -1,0 +1,1 @@
+"""Widgets: each shows part of a document, and issues edits."""

@@ -1,0 +1,133 @@
+"""`spheroid render FILE OUT.png`"""
+
+import math
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from spheroid.cli.console import progress_bar, report
+from spheroid.core.errors import InputError
+from spheroid.core.fitting import FitOptions
+
+if TYPE_CHECKING:
+    from spheroid.gui.documents.base import Document
+
+_SIDES = range(16, 8193)
+
+
+def render(
+    file: Path,
+    out: Path,
+    /,
+    *,
+    size: str = "1600x1000",
+    boxes: Path | None = None,
+    camera: str | None = None,
+    transparent: bool = False,
+    up: str = "auto",
+    shape: str = FitOptions.shape,
+    count: int = FitOptions.count,
+    method: str = FitOptions.method,
+    device: str = FitOptions.device,
+    seed: int = FitOptions.seed,
+) -> None:
+    """Draw a cloud with its fit, or a panorama with its boxes, with no display.
+
+    Parameters
+    ----------
+    file
+        A point cloud, a mesh or a panorama.
+    out
+        The PNG file to write.
+    size
+        WIDTHxHEIGHT in pixels, each from 16 to 8192.
+    boxes
+        A boxes file that has an entry for the panorama. Nothing is detected.
+    camera
+        AZIMUTH,ELEVATION in degrees; for a panorama, the longitude and latitude to face.
+        By default the camera faces the fit or the boxes.
+    transparent
+        Leave the background clear.
+    up
+        The axis of a cloud that points up: auto, x, y, z, or one with a minus sign, as in --up=-y.
+    shape
+        ellipsoid, sphere, cylinder, cone, plane or auto.
+    count
+        The most shapes to find.
+    method
+        surface, or the paper's template.
+    device
+        auto, cpu, cuda, cuda:N or mps.
+    seed
+        The same seed gives the same fit.
+    """
+    from spheroid.gui.documents.files import check_not_an_input, kind_of
+    from spheroid.gui.scenes.picture import check_picture_name, draw_picture, write_picture
+
+    pixels, angles = _parse_size(size), None if camera is None else _parse_camera(camera)
+    options = FitOptions(shape=shape, count=count, method=method, device=device, seed=seed)
+    check_picture_name(out)
+    check_not_an_input(out, [file, boxes] if boxes else [file])
+    match kind_of(file):
+        case "panorama":
+            document = _panorama(file, boxes)
+        case "boxes":
+            raise InputError(f"{file}: is neither a cloud nor a panorama. Give a boxes file with --boxes.")
+        case "cloud" if boxes:
+            raise InputError(f"{file}: is not a panorama, so --boxes does not apply to it.")
+        case "cloud":
+            document = _fitted_cloud(file, options, up)
+    write_picture(out, draw_picture(document, pixels, angles=angles, transparent=transparent))
+
+
+def _fitted_cloud(file: Path, options: FitOptions, up: str) -> "Document[Any]":
+    from spheroid.gui.documents.base import Source
+    from spheroid.gui.documents.cloud import CloudDisplay, CloudState
+    from spheroid.gui.jobs import tasks
+    from spheroid.gui.jobs.store import Store
+
+    store, state = Store(), CloudState(options, CloudDisplay(up=up.lower()))
+    with progress_bar() as progress:
+        document = tasks.open_cloud(Source.of(file), store, progress)
+        document.state = state
+        result = tasks.fit(document.source, options, store, progress)
+    document.settle(result)
+    for note in document.sample.notes:
+        report("note", note)
+    warnings = [warning for fit in result for warning in fit.warnings] if result else ["No shape was found."]
+    for warning in warnings:
+        report("warning", warning)
+    return document
+
+
+def _panorama(file: Path, boxes: Path | None) -> "Document[Any]":
+    from spheroid.core.io.boxes import boxes_of, read_boxes
+    from spheroid.core.progress import silent
+    from spheroid.gui.documents.base import Source
+    from spheroid.gui.jobs import tasks
+    from spheroid.gui.jobs.store import Store
+
+    document = tasks.open_panorama(Source.of(file), Store(), silent)
+    if boxes:
+        document.state = replace(document.state, boxes=boxes_of(read_boxes(boxes), file))
+    return document
+
+
+def _parse_size(text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"\s*(\d{1,9})\s*[x×,]\s*(\d{1,9})\s*", text, re.IGNORECASE)
+    if not found or int(found[1]) not in _SIDES or int(found[2]) not in _SIDES:
+        raise InputError(f"--size must be WIDTHxHEIGHT, each from {_SIDES[0]} to {_SIDES[-1]}, not {text!r}.")
+    return int(found[1]), int(found[2])
+
+
+def _parse_camera(text: str) -> tuple[float, float]:
+    try:
+        azimuth, elevation = map(float, text.split(","))
+    except ValueError:
+        azimuth = elevation = math.nan
+    if not (math.isfinite(azimuth) and abs(elevation) <= 90):
+        raise InputError(
+            f"--camera must be AZIMUTH,ELEVATION with an elevation from -90 to 90, not {text!r}."
+        )
+    return azimuth, elevation

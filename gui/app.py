@@ -1,0 +1,77 @@
+"""Starting the desktop app."""
+
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Iterable
+from pathlib import Path
+from threading import Thread
+from types import TracebackType
+
+from PyQt6.QtCore import QMessageLogContext, QTimer, QtMsgType, qInstallMessageHandler
+from PyQt6.QtWidgets import QApplication
+
+from spheroid.core.errors import InputError
+
+_NO_DISPLAY = "The commands `spheroid fit`, `detect` and `render` need no display."
+
+
+def run(files: Iterable[Path] = ()) -> int:
+    """Open the window on `files`, or on a built-in example, and return the exit status when it closes."""
+    app = _connect_to_display()
+    from spheroid.gui.jobs.worker import Worker
+    from spheroid.gui.theme import apply_theme
+    from spheroid.gui.window import MainWindow
+
+    apply_theme(app)
+    window = MainWindow(Worker(app))
+
+    def show_exception(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+        if isinstance(error, InputError):
+            window.banner.show_error(str(error))
+        else:
+            traceback.print_exception(kind, error, trace)
+            window.banner.show_error(f"Unexpected {kind.__name__}: {error}")
+
+    sys.excepthook = show_exception  # Without one, PyQt aborts on an exception in a slot.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python cannot answer Ctrl+C while Qt waits for events.
+    window.show()
+    window.start(list(files))
+    QTimer.singleShot(200, Thread(target=_load_torch).start)
+    try:
+        return app.exec()
+    finally:
+        window.worker.shut_down()
+
+
+def _load_torch() -> None:
+    """For box geometry alone, which is too small to gain from more threads."""
+    import torch
+
+    torch.set_num_threads(1)
+
+
+def _connect_to_display() -> QApplication:
+    """Qt aborts where it has no display, and blames a missing library."""
+    if sys.platform == "linux" and not any(
+        map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"))
+    ):
+        raise InputError(
+            f"The window needs a display, and neither DISPLAY nor WAYLAND_DISPLAY is set. {_NO_DISPLAY}"
+        )
+    complaints: list[str] = []
+
+    def collect(kind: QtMsgType, context: QMessageLogContext, message: str | None) -> None:
+        if kind == QtMsgType.QtFatalMsg:
+            cause = complaints[0] if complaints else message
+            print(f"error: The window cannot open: {cause}. {_NO_DISPLAY}", file=sys.stderr, flush=True)
+            os._exit(1)
+        complaints.append((message or "").strip(" ."))
+
+    previous = qInstallMessageHandler(collect)
+    app = QApplication(["spheroid"])
+    qInstallMessageHandler(previous)
+    app.setOrganizationName("Spheroid")
+    app.setApplicationName("Spheroid")
+    return app

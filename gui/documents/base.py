@@ -1,0 +1,92 @@
+"""What every open file has: a source, a state that edits replace, and a camera."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Generic, Self, TypeVar
+from uuid import uuid4
+
+from spheroid.gui.documents.camera import Camera
+
+State = TypeVar("State")
+
+
+@dataclass(frozen=True)
+class Source:
+    """One opening of a file, or of a built-in example. The worker keeps its data under this key."""
+
+    path: Path
+    built_in: bool = False
+    stamp: tuple[int, int] | None = None
+    key: str = field(default_factory=lambda: uuid4().hex)
+
+    @classmethod
+    def of(cls, path: Path) -> Self:
+        return cls(path.absolute(), stamp=_stamp(path))
+
+    @property
+    def has_changed(self) -> bool:
+        return not self.built_in and _stamp(self.path) != self.stamp
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:  # The reader says what is wrong.
+        return None
+    return status.st_size, status.st_mtime_ns
+
+
+@dataclass(frozen=True)
+class Edit(Generic[State]):
+    """One step of undo. States are immutable and share what did not change, so both are kept whole."""
+
+    text: str
+    before: State
+    after: State
+
+
+class Document(Generic[State]):
+    """Views compare what they last showed with what is here, so one notification serves every change."""
+
+    def __init__(self, source: Source, state: State) -> None:
+        self.source = source
+        self.camera: Camera | None = None
+        """Where the user has put the camera. Until then it is None, and the scene frames itself."""
+        self._state = state
+        self._listeners: list[Callable[[], object]] = []
+
+    @property
+    def name(self) -> str:
+        return self.source.path.name
+
+    @property
+    def state(self) -> State:
+        return self._state
+
+    @state.setter
+    def state(self, state: State) -> None:
+        self._state = state
+        self._notify()
+
+    @property
+    def has_unsaved_work(self) -> bool:
+        return False
+
+    def look(self, camera: Camera | None) -> None:
+        self.camera = camera
+        self._notify()
+
+    def subscribe(self, listener: Callable[[], object]) -> None:
+        self._listeners.append(listener)
+
+    def snapshot(self) -> Self:
+        """A copy that later edits leave alone, and that can be sent to another process."""
+        twin = copy.copy(self)
+        twin._listeners = []
+        return twin
+
+    def _notify(self) -> None:
+        for listener in self._listeners:
+            listener()

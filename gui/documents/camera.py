@@ -1,0 +1,90 @@
+"""A turntable camera. Scenes are about one unit in radius, with z up."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from spheroid.core.records.arrays import Floats
+
+VIEW_ANGLE = 24.0
+"""Degrees across the picture's shorter side, so that a framed scene fits a picture of any proportions."""
+
+_SLOPE = math.tan(math.radians(VIEW_ANGLE / 2))
+
+Size = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Camera:
+    """It stands `distance` from `focus`, at `azimuth` degrees from +x towards +y and `elevation` above."""
+
+    azimuth: float = 0.0
+    elevation: float = 0.0
+    distance: float = 5.5
+    """By default the unit sphere nearly fills the picture."""
+    focus: tuple[float, float, float] = (0.0, 0.0, 0.0)
+
+    @classmethod
+    def facing(cls, direction: Floats) -> Self:
+        x, y, z = direction
+        return cls(math.degrees(math.atan2(y, x)), math.degrees(math.atan2(z, math.hypot(x, y))))
+
+    @property
+    def axes(self) -> Floats:
+        """Unit rows: the picture's right, its up, and from the focus towards the camera."""
+        turn, rise = math.radians(self.azimuth), math.radians(self.elevation)
+        right = np.array([-math.sin(turn), math.cos(turn), 0.0])
+        back = np.array([math.cos(rise) * math.cos(turn), math.cos(rise) * math.sin(turn), math.sin(rise)])
+        return np.array([right, np.cross(back, right), back])
+
+    @property
+    def position(self) -> Floats:
+        position: Floats = np.array(self.focus) + self.distance * self.axes[2]
+        return position
+
+    def orbited(self, right: float, up: float) -> Self:
+        azimuth = (self.azimuth + right + 180) % 360 - 180
+        return replace(self, azimuth=azimuth, elevation=min(max(self.elevation + up, -90), 90))
+
+    def zoomed(self, factor: float, nearest: float) -> Self:
+        return replace(self, distance=min(max(self.distance / factor, nearest), 1e4))
+
+    def panned(self, right: float, up: float, size: Size) -> Self:
+        """The camera under which the scene has moved by so many pixels."""
+        x, y, z = self.focus - np.array([right, up]) @ self.axes[:2] * self.distance / focal_length(size)
+        return replace(self, focus=(float(x), float(y), float(z)))
+
+    def framing(self, points: Floats, size: Size, fill: float) -> Self:
+        """The camera at these angles whose picture `points` fill, to the share `fill` of a side."""
+        seen = points @ self.axes.T
+        slopes = fill * np.array(size) / 2 / focal_length(size)
+        # Each point allows the camera to stand within a cone, and the cones' edges meet at the nearest place.
+        low = (seen[:, :2] - slopes * seen[:, 2:]).min(axis=0)
+        high = (seen[:, :2] + slopes * seen[:, 2:]).max(axis=0)
+        depth = (seen[:, 2].min() + seen[:, 2].max()) / 2
+        distance = float(((high - low) / 2 / slopes).max() - depth)
+        x, y, z = np.append((low + high) / 2, depth) @ self.axes
+        return replace(self, distance=distance if distance > 0 else 1.0, focus=(float(x), float(y), float(z)))
+
+    def project(self, points: Floats, size: Size) -> Floats:
+        """Pixels `(N, 2)` from the picture's lower left corner. Points behind the camera give NaN."""
+        seen = (points - self.position) @ self.axes.T
+        depth = np.where(seen[:, 2:] < 0, -seen[:, 2:], np.nan)
+        pixels: Floats = np.array(size) / 2 + focal_length(size) * seen[:, :2] / depth
+        return pixels
+
+    def ray(self, x: float, y: float, size: Size) -> Floats:
+        """The unit direction through a pixel, which is counted as in `project`."""
+        ray: Floats = np.array([x - size[0] / 2, y - size[1] / 2, -focal_length(size)]) @ self.axes
+        return ray / float(np.linalg.norm(ray))
+
+
+def vertical_view_angle(size: Size) -> float:
+    return 2 * math.degrees(math.atan(size[1] / 2 / focal_length(size)))
+
+
+def focal_length(size: Size) -> float:
+    """In pixels."""
+    return max(min(size), 1) / 2 / _SLOPE

@@ -1,0 +1,23 @@
+"""Which kind of document a file becomes, and which files must not be written over."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal
+
+from spheroid.core.errors import InputError
+from spheroid.core.io.images import IMAGE_SUFFIXES
+
+Kind = Literal["cloud", "panorama", "boxes"]
+
+
+def kind_of(path: Path) -> Kind:
+    """Tables of points come under any name, so whatever is not known to be something else is a cloud."""
+    suffix = path.suffix.lower()
+    if suffix in IMAGE_SUFFIXES:
+        return "panorama"
+    return "boxes" if suffix == ".json" else "cloud"
+
+
+def check_not_an_input(target: Path, inputs: Iterable[Path]) -> None:
+    if target.exists() and any(path.exists() and target.samefile(path) for path in inputs):
+        raise InputError(f"{target}: is an input, and would be overwritten. Choose another name.")

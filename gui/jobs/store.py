@@ -1,0 +1,83 @@
+"""What the worker keeps between tasks, so that a slider sends only options."""
+
+from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING
+
+from spheroid.core import detection, fitting
+from spheroid.core.errors import InputError
+from spheroid.core.fitting import FitOptions
+from spheroid.core.progress import Progress
+from spheroid.core.records.arrays import Floats
+from spheroid.core.records.fits import Segmentation
+from spheroid.gui.documents.base import Source
+from spheroid.gui.documents.panorama import Pixels
+from spheroid.gui.documents.sample import Sample
+
+if TYPE_CHECKING:
+    from spheroid.core.detection import Detector
+
+
+@dataclass(eq=False)
+class HeldCloud:
+    points: Floats
+    sample: Sample
+    last: tuple[FitOptions, Segmentation] | None = None
+
+    def fit(self, options: FitOptions, progress: Progress) -> Segmentation:
+        if self.last is None or self.last[0] != options:
+            start = self.last[1] if self.last and _is_small_change(self.last[0], options) else None
+            found = fitting.fit_many(self.points, start=start, progress=progress, **asdict(options))
+            self.last = options, found
+        return self.last[1]
+
+
+def _is_small_change(old: FitOptions, new: FitOptions) -> bool:
+    """With both values automatic the search starts afresh, so that a reset gives the first answer again."""
+    is_automatic = new.noise is None and new.outlier_share is None
+    return not is_automatic and replace(old, noise=new.noise, outlier_share=new.outlier_share) == new
+
+
+class Store:
+    """It reads what it lacks, so a new worker carries on where one that crashed left off."""
+
+    def __init__(self) -> None:
+        self._clouds: dict[Source, HeldCloud] = {}
+        self._images: dict[Source, Pixels] = {}
+        self._detector: tuple[tuple[str, str], Detector] | None = None
+
+    def cloud(self, source: Source) -> HeldCloud:
+        from spheroid.core.io.clouds import read_cloud
+        from spheroid.resources.example_cloud import example_cloud
+
+        if source not in self._clouds:
+            _check_unchanged(source)
+            cloud = example_cloud() if source.built_in else read_cloud(source.path)
+            sample = Sample.of(cloud)
+            if not sample.total:
+                raise InputError(f"{source.path}: holds no finite points.")
+            self._clouds[source] = HeldCloud(cloud.points, sample)
+        return self._clouds[source]
+
+    def image(self, source: Source) -> Pixels:
+        from spheroid.core.io.images import read_panorama
+        from spheroid.resources.example_panorama import example_panorama
+
+        if source not in self._images:
+            _check_unchanged(source)
+            self._images[source] = example_panorama() if source.built_in else read_panorama(source.path)
+        return self._images[source]
+
+    def detector(self, model: str, device: str, progress: Progress) -> "Detector":
+        if self._detector is None or self._detector[0] != (model, device):
+            self._detector = None  # Never two models in memory.
+            self._detector = (model, device), detection.load_detector(model, device, progress)
+        return self._detector[1]
+
+    def forget(self, source: Source) -> None:
+        self._clouds.pop(source, None)
+        self._images.pop(source, None)
+
+
+def _check_unchanged(source: Source) -> None:
+    if source.has_changed:
+        raise InputError(f"{source.path}: has changed or moved since it was opened. Open it again.")

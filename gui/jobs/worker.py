@@ -1,0 +1,166 @@
+"""The window's end of the worker: a queue of jobs, in which a newer request replaces an older one."""
+
+import multiprocessing
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from ctypes import c_bool
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from threading import Thread
+from typing import Any
+
+from PyQt6.QtCore import QObject, QTimer, pyqtSignal
+
+from spheroid.gui.jobs.process import Report, Task, serve
+
+_PATIENCE_MS = 3000
+"""How long a cancelled task may ignore its cancellation, as inside a file reader, before it is killed."""
+
+
+def _ignore(outcome: object = None) -> None:
+    pass
+
+
+@dataclass(eq=False)
+class Job:
+    """Exactly one of the three callbacks runs, unless the job is replaced or withdrawn: then none does."""
+
+    title: str
+    """What the status bar says. A job without one is housekeeping, and cannot be cancelled."""
+    task: Task
+    on_done: Callable[[Any], object] = _ignore
+    on_failed: Callable[[str], object] = _ignore
+    on_cancelled: Callable[[], object] = _ignore
+    channel: Hashable | None = None
+    """A job replaces the earlier one on its channel."""
+    writes: bool = False
+    """Whether it writes a file, which the window waits for before it quits."""
+
+
+class Worker(QObject):
+    progressed = pyqtSignal(object, str)
+    """The share done, or None where it is not known yet, and what is going on."""
+    idle = pyqtSignal()
+    _reported = pyqtSignal(object, object)
+
+    def __init__(self, parent: QObject | None = None) -> None:
+        super().__init__(parent)
+        self._waiting: list[Job] = []
+        self._running: Job | None = None
+        self._reported.connect(self._receive)
+        self._patience = QTimer(self)
+        self._patience.setSingleShot(True)
+        self._patience.timeout.connect(lambda: self._process.kill())
+        self._pipe: Connection | None = None
+
+    @property
+    def jobs(self) -> list[Job]:
+        """Those that are still wanted, the running one first."""
+        running = [self._running] if self._running and not self._unwanted.value else []
+        return running + self._waiting
+
+    @property
+    def is_idle(self) -> bool:
+        return self._running is None and not self._waiting
+
+    @property
+    def process_id(self) -> int | None:
+        return self._process.pid if self._pipe else None
+
+    def submit(self, job: Job) -> None:
+        if job.channel is not None:
+            self.withdraw(job.channel)
+        self._waiting.append(job)
+        self._advance()
+        self._announce()
+
+    def withdraw(self, channel: Hashable) -> None:
+        self._drop([job for job in self.jobs if job.channel == channel])
+
+    def cancel(self) -> None:
+        """Stop everything that the user is waiting for."""
+        cancelled = [job for job in self.jobs if job.title]
+        if self._running in cancelled:
+            self._patience.start(_PATIENCE_MS)
+        self._drop(cancelled)
+        for job in cancelled:
+            job.on_cancelled()
+
+    def shut_down(self) -> None:
+        self._waiting, self._running = [], None
+        self._patience.stop()
+        self._stop_process()
+
+    def _drop(self, jobs: list[Job]) -> None:
+        self._waiting = [job for job in self._waiting if job not in jobs]
+        if self._running in jobs:
+            self._unwanted.value = True
+        self._announce()
+
+    def _announce(self) -> None:
+        titles = [job.title for job in self.jobs if job.title]
+        if titles:
+            self.progressed.emit(None, titles[0])
+        else:
+            self.idle.emit()
+
+    def _advance(self) -> None:
+        if self._running is None and self._waiting:
+            pipe = self._pipe or self._start_process()
+            self._running = self._waiting.pop(0)
+            self._unwanted.value = False
+            with suppress(ConnectionError):  # The listener is about to report the exit.
+                pipe.send(self._running.task)
+
+    def _start_process(self) -> Connection:
+        context = multiprocessing.get_context("spawn")  # Neither Qt nor CUDA survives a fork.
+        pipe, theirs = context.Pipe()
+        self._unwanted = context.RawValue(c_bool, False)
+        self._process = context.Process(target=serve, args=(theirs, self._unwanted), daemon=True)
+        self._process.start()
+        theirs.close()
+        self._listener = Thread(target=self._listen, args=(pipe,), daemon=True)
+        self._listener.start()
+        self._pipe = pipe
+        return pipe
+
+    def _stop_process(self) -> None:
+        pipe, self._pipe = self._pipe, None
+        if pipe:
+            self._process.kill()
+            self._process.join()
+            self._listener.join()
+            pipe.close()
+
+    def _listen(self, pipe: Connection) -> None:
+        with suppress(EOFError, OSError):
+            while True:
+                self._reported.emit(pipe, pipe.recv())
+        self._reported.emit(pipe, ("exited", None))
+
+    def _receive(self, pipe: Connection, report: Report) -> None:
+        if pipe is not self._pipe:
+            return
+        kind, value = report
+        job = None if self._unwanted.value else self._running
+        if kind == "progress":
+            if job and job.title:
+                self.progressed.emit(*value)
+            return
+        self._running = None
+        self._patience.stop()
+        if kind == "exited":
+            self._stop_process()
+        try:
+            if job and kind == "done":
+                job.on_done(value)
+            elif job and kind == "failed":
+                job.on_failed(value)
+            elif job:
+                job.on_failed(
+                    f"{job.title or 'A job'} failed: the worker process stopped unexpectedly "
+                    f"(exit code {self._process.exitcode}). The next job starts a new one."
+                )
+        finally:
+            self._advance()
+            self._announce()

@@ -1,0 +1,104 @@
+"""Rows of labelled fields, and the form that is generated from a dataclass of options."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from PyQt6.QtCore import pyqtSignal
+from PyQt6.QtWidgets import QGridLayout, QToolButton, QWidget
+from superqt import QCollapsible
+
+from spheroid.core.options import Control, controls
+from spheroid.gui.panels.fields import ChoiceField, Field, NumberField, Scale, SwitchField
+from spheroid.gui.panels.layout import column, plain_label
+from spheroid.gui.theme import icon
+
+_MOST_SLIDER_STEPS = 5000
+
+
+class Form(QWidget):
+    edited = pyqtSignal(str, object)
+    dragging = pyqtSignal(bool)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.fields: dict[str, Field] = {}
+
+    def _new_grid(self) -> QGridLayout:
+        grid = QGridLayout(QWidget(self))
+        grid.setContentsMargins(0, 0, 0, 0)
+        grid.setSpacing(5)
+        grid.setColumnMinimumWidth(0, self.fontMetrics().horizontalAdvance("Smallest radius"))
+        grid.setColumnStretch(1, 1)
+        return grid
+
+    def _add(self, grid: QGridLayout, name: str, label: str, tip: str, field: Field) -> None:
+        self.fields[name] = field
+        field.setToolTip(tip)
+        field.setAccessibleName(label)
+        field.edited.connect(partial(self.edited.emit, name))
+        field.dragging.connect(self.dragging)
+        line = grid.rowCount()
+        if isinstance(field, SwitchField):
+            grid.addWidget(field, line, 0, 1, 2)
+            return
+        caption = plain_label(label)
+        caption.setToolTip(tip)
+        grid.addWidget(caption, line, 0)
+        grid.addWidget(field, line, 1)
+
+
+class OptionsForm(Form):
+    """A field and a reset for each control; the advanced ones fold away. `length` sizes their sliders."""
+
+    def __init__(self, options: type, length: float = 1.0) -> None:
+        super().__init__()
+        self.resets: dict[str, QToolButton] = {}
+        common, advanced = self._new_grid(), self._new_grid()
+        for name, control, default in controls(options):
+            grid = advanced if control.advanced else common
+            tip = control.help + (" In the file's own units." if control.kind == "length" else "")
+            self._add(grid, name, control.label, tip, _field_for(control, length))
+            if control.kind != "switch":
+                self.resets[name] = reset = QToolButton()
+                reset.setIcon(icon("restore", "muted"))
+                reset.setToolTip(f"Reset to {'auto' if default is None else default}")
+                reset.clicked.connect(lambda _, name=name, default=default: self.edited.emit(name, default))
+                policy = reset.sizePolicy()
+                policy.setRetainSizeWhenHidden(True)
+                reset.setSizePolicy(policy)
+                grid.addWidget(reset, grid.rowCount() - 1, 2)
+        self.more = QCollapsible(
+            "More options", self, icon("chevron-down", "muted"), icon("chevron-right", "muted")
+        )
+        self.more.layout().setContentsMargins(0, 0, 0, 0)
+        self.more.content().layout().setContentsMargins(0, 0, 0, 0)
+        self.more.toggleButton().setStyleSheet("")
+        self.more.addWidget(advanced.parentWidget())
+        self.more.setVisible(advanced.count() > 0)
+        self.setLayout(column(common.parentWidget(), self.more, spacing=4))
+
+    def show_options(self, options: Any, estimates: Mapping[str, float] | None = None) -> None:
+        for name, _, default in controls(options):
+            field, value = self.fields[name], getattr(options, name)
+            field.show_value(value)
+            if isinstance(field, NumberField):
+                field.show_estimate((estimates or {}).get(name))
+            if name in self.resets:
+                self.resets[name].setVisible(value != default)
+
+
+def _field_for(control: Control, length: float) -> Field:
+    low, high = control.limits
+    match control.kind:
+        case "choice":
+            return ChoiceField(control.choices)
+        case "switch":
+            return SwitchField(control.label)
+        case "integer":
+            slides = high - low <= _MOST_SLIDER_STEPS
+            return NumberField(Scale(low, high, int(high - low), whole=True) if slides else None)
+        case "length":
+            return NumberField(Scale(length / 5000, length * 4, logarithmic=True))
+        case "share":
+            return NumberField(Scale(low, high, round(100 * (high - low))))

@@ -1,0 +1,79 @@
+"""What every scene does: follow its document, and place the camera."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, TypeVar
+
+from pyvista.plotting import BasePlotter
+
+from spheroid.gui.documents.base import Document
+from spheroid.gui.documents.camera import Camera, Size, vertical_view_angle
+from spheroid.gui.scenes.colours import BACKGROUND
+from spheroid.gui.scenes.layers import Overlay
+from spheroid.gui.scenes.lettering import Sprite
+
+Shown = TypeVar("Shown", bound=Document[Any])
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The picture that is about to be drawn."""
+
+    size: Size
+    scale: float = 1.0
+    """Pixels to one pixel of an ordinary screen. Lines, points and letters grow with it."""
+    hurried: bool = False
+    """The user is dragging, so speed comes before detail."""
+    for_export: bool = False
+    """Leave out what serves editing alone, such as the mark of the selection."""
+
+
+class Scene(ABC, Generic[Shown]):
+    """It takes over an empty plotter."""
+
+    nearest: ClassVar[float] = 0.01
+    """How near the camera may come to its focus."""
+
+    def __init__(self, plotter: BasePlotter, document: Shown) -> None:
+        self.document = document
+        self._renderer = plotter.renderer
+        self._renderer.set_background(BACKGROUND)
+        # Layers blend in the order of their making, which looks the same with and without multisampling.
+        self._renderer.SetUseOIT(False)
+        self._overlay = Overlay(self._renderer)
+        self._drawn: dict[str, object] = {}
+
+    def camera(self, size: Size) -> Camera:
+        return self.document.camera or self.home(size)
+
+    @abstractmethod
+    def home(self, size: Size, angles: tuple[float, float] | None = None) -> Camera:
+        """The camera that frames what matters, from its best side or from an azimuth and elevation."""
+
+    def pointed_at(self, x: float, y: float, size: Size) -> object:
+        """What lies under a pixel, in terms that the scene's workspace knows, or None."""
+        return None
+
+    def prepare(self, frame: Frame) -> None:
+        """Bring the actors up to date. The caller renders."""
+        camera = self.camera(frame.size)
+        self._overlay.show(self._update(frame, camera))
+        lens = self._renderer.GetActiveCamera()
+        lens.SetPosition(*camera.position)
+        lens.SetFocalPoint(*camera.focus)
+        lens.SetViewUp(*camera.axes[1])
+        lens.SetViewAngle(vertical_view_angle(frame.size))
+        self._renderer.ResetCameraClippingRange()
+        # A few stray points far away must not push the near plane into the subject.
+        near, far = lens.GetClippingRange()
+        lens.SetClippingRange(min(near, camera.distance / 20), far)
+
+    @abstractmethod
+    def _update(self, frame: Frame, camera: Camera) -> list[Sprite]:
+        """Update the layers, and return the lettering."""
+
+    def _is_new(self, part: str, *inputs: object) -> bool:
+        """Whether what `part` is made from has changed since the last time of asking."""
+        is_new = self._drawn.get(part) != inputs
+        self._drawn[part] = inputs
+        return is_new

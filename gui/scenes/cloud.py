@@ -1,0 +1,164 @@
+"""A point cloud with its fitted shapes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyvista as pv
+from pyvista.plotting import BasePlotter
+
+from spheroid.core.records.arrays import Floats
+from spheroid.core.records.fits import Fit, Segmentation
+from spheroid.core.records.shapes import Ellipsoid, Plane, Shape
+from spheroid.gui.documents.camera import Camera, Size, focal_length
+from spheroid.gui.documents.cloud import CloudDocument
+from spheroid.gui.scenes import lettering
+from spheroid.gui.scenes.base import Frame, Scene
+from spheroid.gui.scenes.colours import CLUTTER, INK, probability_colours, rgb, shape_colour
+from spheroid.gui.scenes.layers import Layer, with_opacity
+from spheroid.gui.scenes.lettering import Sprite
+from spheroid.gui.scenes.stage import Stage
+
+POINTS_WHILE_MOVING = 50_000
+_UNFITTED = "#93a3b8"
+_LONGEST_LEGEND = 12
+_AXIS_OVERHANG = 1.16
+
+
+class CloudScene(Scene[CloudDocument]):
+    def __init__(self, plotter: BasePlotter, document: CloudDocument) -> None:
+        super().__init__(plotter, document)
+        # Round points take half as long again as square ones, and only large ones show the difference.
+        beads = {"lighting": True, "ambient": 0.8, "diffuse": 0.25, "render_points_as_spheres": True}
+        look = beads if len(document.sample.points) <= POINTS_WHILE_MOVING else {}
+        self._points = Layer(self._renderer, **look)
+        self._clutter = Layer(self._renderer, **look)
+        self._axes = Layer(self._renderer)
+        self._grids = Layer(self._renderer)
+        self._surfaces = Layer(self._renderer, lighting=True, ambient=0.65, diffuse=0.4, specular=0.15)
+        self._normals = self._surface_colours = np.zeros((0, 3))
+
+    def home(self, size: Size, angles: tuple[float, float] | None = None) -> Camera:
+        # The camera holds still while a slider tunes the same shapes.
+        kinds = [fit.shape.name for fit in self.document.result or ()]
+        if self._is_new("stage", self.document.state.display.up):
+            self._stage = Stage.of(self.document)
+        if self._is_new("home", self._stage, kinds):
+            self._side, self._subject = self._stage.best_side(self.document)
+        return (Camera(*angles) if angles else self._side).framing(self._subject, size, fill=0.88)
+
+    def _update(self, frame: Frame, camera: Camera) -> list[Sprite]:
+        sample, result, display = self.document.sample, self.document.result, self.document.state.display
+        side = self.home(frame.size)
+        count = min(len(sample.points), POINTS_WHILE_MOVING) if frame.hurried else len(sample.points)
+        if self._is_new("points", self._stage, result, display.outliers, count):
+            self._show_points(count, light=side.orbited(-35, 30).axes[2])
+        fits = result if result and display.shapes else ()
+        if self._is_new("shapes", self._stage, fits):
+            self._show_shapes(fits)
+
+        # Points just large enough to touch make a dense scan look like a surface, at any zoom.
+        spacing = sample.spacing / self._stage.radius * np.sqrt(len(sample.points) / count)
+        diameter = np.clip(1.3 * spacing * focal_length(frame.size) / camera.distance / frame.scale, 1.5, 4.6)
+        self._points.actor.prop.point_size = float(diameter * frame.scale)
+        self._clutter.actor.prop.point_size = float(min(diameter, 3.2) * frame.scale)
+        self._grids.actor.prop.line_width = 1.1 * frame.scale
+        self._axes.actor.prop.line_width = 1.8 * frame.scale
+        # Like glass, a shape is clear where it faces the eye and dense at its rim.
+        rim = (1 - np.abs(self._normals @ camera.axes[2])) ** 2
+        self._surfaces.recolour(with_opacity(self._surface_colours, 0.1 + 0.42 * rim))
+        return [*self._axis_names(fits, frame, camera), *_key(result, frame.scale)]
+
+    def _show_points(self, count: int, light: Floats) -> None:
+        sample, result = self.document.sample, self.document.result
+        points = self._stage.place(sample.points[:count]).astype(np.float32)
+        normals = sample.normals[:count] @ self._stage.rotation.T
+        flatness = np.linalg.norm(normals, axis=1)
+        shade = 1 - 0.62 * flatness + 0.78 * np.abs(normals @ light)
+        colours = (_point_colours(result, count) * shade[:, None]).clip(0, 255)
+        is_outlier = result.labels[:count] < 0 if result else np.zeros(count, dtype=bool)
+        is_shown = ~is_outlier | self.document.state.display.outliers
+        is_loose = is_outlier & (flatness < 0.5)
+        for layer, chosen in ((self._points, is_shown & ~is_loose), (self._clutter, is_shown & is_loose)):
+            layer.show_points(points[chosen], colours[chosen])
+
+    def _show_shapes(self, fits: Sequence[Fit]) -> None:
+        if not fits:
+            for layer in (self._surfaces, self._grids, self._axes):
+                layer.hide()
+            return
+        colours = np.array([rgb(shape_colour(index, len(fits))) for index in range(len(fits))])
+        meshes = [self._surface(fit.shape, 96 if len(fits) < 8 else 40) for fit in fits]
+        merged = meshes[0].append_polydata(*meshes[1:])
+        self._surfaces.show(merged)
+        self._normals = np.asarray(merged.point_data["Normals"])
+        self._surface_colours = np.repeat(colours, [mesh.n_points for mesh in meshes], axis=0)
+
+        grids = [self._stage.place(_grid(fit.shape)) for fit in fits]
+        grid_colours = np.repeat(0.82 * colours, [len(grid) for grid in grids], axis=0)
+        self._grids.show_lines(np.concatenate(grids), with_opacity(grid_colours, 0.7))
+        axes = self._stage.place(np.concatenate([_axes(fit.shape) for fit in fits]))
+        self._axes.show_lines(axes, np.tile(rgb(INK), (len(axes), 1)))
+
+    def _surface(self, shape: Shape, resolution: int) -> pv.PolyData:
+        vertices, triangles = shape.mesh(resolution)
+        mesh = pv.PolyData.from_regular_faces(self._stage.place(vertices), triangles)
+        smooth: pv.PolyData = mesh.compute_normals(cell_normals=False, consistent_normals=False)
+        return smooth
+
+    def _axis_names(self, fits: Sequence[Fit], frame: Frame, camera: Camera) -> list[Sprite]:
+        if len(fits) != 1:
+            return []
+        sprites = []
+        for letter, ends in zip("abc", self._stage.place(_axes(fits[0].shape)), strict=False):
+            far, near = camera.project(ends[np.argsort(ends @ camera.axes[2])], frame.size)
+            image = lettering.symbol(letter, frame.scale)
+            outwards = (near - far) / max(float(np.linalg.norm(near - far)), 1e-9)
+            corner = near + 12 * frame.scale * outwards - np.array(image.size) / 2
+            if np.isfinite(corner).all():
+                sprites.append(Sprite(image, *corner))
+        return sprites
+
+
+def shape_title(index: int, fit: Fit) -> str:
+    return f"{fit.shape.name.capitalize()} {index + 1}"
+
+
+def _point_colours(result: Segmentation | None, count: int) -> Floats:
+    if not result:
+        return np.tile(rgb(_UNFITTED), (count, 1))
+    if len(result) == 1:
+        return probability_colours(result[0].inlier_probability[:count])
+    palette = [*(shape_colour(index, len(result)) for index in range(len(result))), CLUTTER]
+    return np.array([rgb(colour) for colour in palette])[result.labels[:count]]
+
+
+def _key(result: Segmentation | None, scale: float) -> list[Sprite]:
+    if not result:
+        return []
+    if len(result) == 1:
+        image = lettering.colour_bar(scale)
+    else:
+        names = [
+            (shape_title(index, fit), shape_colour(index, len(result))) for index, fit in enumerate(result)
+        ]
+        if len(names) > _LONGEST_LEGEND:
+            names[_LONGEST_LEGEND - 1 :] = [(f"and {len(names) - _LONGEST_LEGEND + 1} more", "#ffffff00")]
+        image = lettering.legend((*names, ("Outliers", CLUTTER)), scale)
+    return [Sprite(image, 12 * scale, 12 * scale)]
+
+
+def _grid(shape: Shape) -> Floats:
+    """Lines `(N, M, 3)` on the surface, which show its form where no points lie."""
+    along = np.linspace(0, 1, 97)
+    meridians, parallels = (2, 2) if isinstance(shape, Plane) else (13, 7)
+    u, v = np.meshgrid(np.linspace(0, 1, meridians), along, indexing="ij")
+    level, around = np.meshgrid(np.linspace(0, 1, parallels), along, indexing="ij")
+    return shape.surface(np.concatenate([u, around])[..., None], np.concatenate([v, level])[..., None])
+
+
+def _axes(shape: Shape) -> Floats:
+    """The two ends `(N, 2, 3)` of each of an ellipsoid's axes, a little beyond its surface."""
+    if not isinstance(shape, Ellipsoid):
+        return np.zeros((0, 2, 3))
+    arms = shape.axes * (shape.semi_axes + (_AXIS_OVERHANG - 1) * shape.semi_axes.mean())[:, None]
+    return np.stack([shape.center - arms, shape.center + arms], axis=1)

@@ -1,0 +1,96 @@
+"""Actors that live as long as their scene, while what they draw is replaced."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyvista as pv
+from vtkmodules.vtkRenderingCore import vtkActor2D, vtkImageMapper, vtkPolyDataMapper, vtkRenderer
+
+from spheroid.core.records.arrays import Floats, Integers
+from spheroid.gui.scenes.lettering import Sprite
+
+
+class Layer:
+    """Any number of things merged into one mesh. Colours run from 0 to 255, and a fourth is the opacity."""
+
+    def __init__(self, renderer: vtkRenderer, **look: Any) -> None:
+        self._mesh = pv.PolyData()
+        self._mapper = vtkPolyDataMapper()
+        self._mapper.SetColorModeToDirectScalars()
+        self.actor = pv.Actor()
+        self.actor.SetMapper(self._mapper)
+        for name, value in {"lighting": False, **look}.items():
+            setattr(self.actor.prop, name, value)
+        self.show(self._mesh)
+        renderer.AddActor(self.actor)
+
+    def show(self, mesh: pv.PolyData, colours: Floats | None = None) -> None:
+        self._mesh = mesh
+        self._mapper.SetInputData(mesh)
+        self.actor.visibility = mesh.n_points > 0
+        if colours is not None:
+            self.recolour(colours)
+
+    def hide(self) -> None:
+        self.show(pv.PolyData())
+
+    def recolour(self, colours: Floats) -> None:
+        if self._mesh.n_points:
+            self._mesh.point_data["colours"] = colours.reshape(self._mesh.n_points, -1).astype(np.uint8)
+            self._mesh.set_active_scalars("colours", preference="point")
+
+    def show_points(self, points: Floats, colours: Floats) -> None:
+        self.show(pv.PolyData(points) if len(points) else pv.PolyData(), colours)
+
+    def show_lines(self, lines: Floats, colours: Floats) -> None:
+        """Polylines `(N, M, 3)`, with a colour for each line or for each point."""
+        count, length = lines.shape[:2]
+        if not count:
+            return self.hide()
+        cells = pv.CellArray.from_regular_cells(np.arange(count * length).reshape(count, length))
+        return self.show(pv.PolyData(lines.reshape(-1, 3), lines=cells), _for_each_point(colours, length))
+
+    def show_patches(self, patches: Floats, faces: Integers, colours: Floats) -> None:
+        """Surfaces `(N, M, 3)` that share one table of `faces`, with colours as in `show_lines`."""
+        count, length = patches.shape[:2]
+        if not count:
+            return self.hide()
+        every_face = (faces + length * np.arange(count)[:, None, None]).reshape(-1, faces.shape[1])
+        mesh = pv.PolyData.from_regular_faces(patches.reshape(-1, 3), every_face)
+        return self.show(mesh, _for_each_point(colours, length))
+
+
+def with_opacity(colours: Floats, opacity: Floats | float) -> Floats:
+    """RGBA from RGB `(..., 3)` and opacities from 0 to 1, which broadcast against each other."""
+    alpha = 255 * np.asarray(opacity)[..., None]
+    wide, alpha = np.broadcast_arrays(colours, alpha)
+    return np.concatenate([wide, alpha[..., :1]], axis=-1)
+
+
+def _for_each_point(colours: Floats, length: int) -> Floats:
+    return colours if colours.ndim == 3 else np.repeat(colours[:, None], length, axis=1)
+
+
+class Overlay:
+    """Sprites in front of everything else."""
+
+    def __init__(self, renderer: vtkRenderer) -> None:
+        self._renderer = renderer
+        self._slots: list[tuple[vtkActor2D, vtkImageMapper]] = []
+
+    def show(self, sprites: Sequence[Sprite]) -> None:
+        while len(self._slots) < len(sprites):
+            actor, mapper = vtkActor2D(), vtkImageMapper()
+            mapper.SetColorWindow(255)
+            mapper.SetColorLevel(127.5)
+            actor.SetMapper(mapper)
+            self._renderer.AddViewProp(actor)
+            self._slots.append((actor, mapper))
+        for index, (actor, _) in enumerate(self._slots):
+            actor.SetVisibility(index < len(sprites))
+        for (actor, mapper), sprite in zip(self._slots, sprites, strict=False):
+            pixels = pv.ImageData(dimensions=(*sprite.image.size, 1))
+            pixels.point_data["colours"] = np.asarray(sprite.image)[::-1].reshape(-1, 4)
+            mapper.SetInputData(pixels)
+            actor.SetPosition(round(sprite.x), round(sprite.y))

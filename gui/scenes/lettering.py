@@ -1,0 +1,105 @@
+"""Labels, the colour bar and the legend, as small images.
+
+VTK's own text would read the dollar signs and bars in a user's label as mathematics and table columns.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from spheroid.gui.scenes.colours import INK, probability_colours
+
+_LONGEST_LABEL = 40
+
+
+@dataclass(frozen=True)
+class Sprite:
+    """An RGBA image whose lower left corner is `x`, `y` pixels from the picture's."""
+
+    image: Image.Image
+    x: float
+    y: float
+
+    def overlaps(self, other: "Sprite") -> bool:
+        across = self.x < other.x + other.image.width and other.x < self.x + self.image.width
+        return across and self.y < other.y + other.image.height and other.y < self.y + self.image.height
+
+
+def uncrowded(sprites: Iterable[Sprite], most: int = 60) -> list[Sprite]:
+    """The sprites that no earlier one overlaps."""
+    kept: list[Sprite] = []
+    for sprite in sprites:
+        if not any(sprite.overlaps(other) for other in kept):
+            kept.append(sprite)
+        if len(kept) == most:
+            break
+    return kept
+
+
+@lru_cache(maxsize=32)
+def font(pixels: float, face: str = "DejaVuSans") -> ImageFont.FreeTypeFont:
+    """A font that comes with matplotlib, and so is the same on every system."""
+    return ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts", "ttf", f"{face}.ttf"), pixels)
+
+
+@lru_cache(maxsize=2048)
+def tag(text: str, colour: str, scale: float) -> Image.Image:
+    """Dark text on a coloured plate."""
+    text = " ".join(text.split())
+    if len(text) > _LONGEST_LABEL:
+        text = text[: _LONGEST_LABEL - 1] + "…"
+    letters = font(12 * scale)
+    image, draw = _canvas(letters.getlength(text) + 11 * scale, 19 * scale)
+    draw.rounded_rectangle((0, 0, image.width - 1, image.height - 1), 3 * scale, colour)
+    draw.text((image.width / 2, image.height / 2), text, "#14181f", letters, anchor="mm")
+    return image
+
+
+@lru_cache(maxsize=16)
+def symbol(letter: str, scale: float) -> Image.Image:
+    """An italic letter with a pale rim, which reads against any points."""
+    image, draw = _canvas(22 * scale, 26 * scale)
+    middle, letters = (image.width / 2, image.height / 2), font(21 * scale, "STIXGeneralItalic")
+    draw.text(middle, letter, INK, letters, anchor="mm", stroke_width=1.5 * scale, stroke_fill="white")
+    return image
+
+
+@lru_cache(maxsize=4)
+def colour_bar(scale: float) -> Image.Image:
+    image, draw = _plate(184, 62, scale)
+    left, width = round(12 * scale), round(160 * scale)
+    ramp = probability_colours(np.linspace(0, 1, width))[None].astype(np.uint8)
+    image.paste(Image.fromarray(ramp).resize((width, round(9 * scale))), (left, round(28 * scale)))
+    draw.text((left, 15 * scale), "Inlier probability", INK, font(13 * scale), anchor="lm")
+    for value, anchor in ((0, "lm"), (0.5, "mm"), (1, "rm")):
+        draw.text((left + value * width, 48 * scale), f"{value:g}", INK, font(11 * scale), anchor=anchor)
+    return image
+
+
+@lru_cache(maxsize=4)
+def legend(entries: Sequence[tuple[str, str]], scale: float) -> Image.Image:
+    """A dot and a name for each pair of name and colour."""
+    letters = font(13 * scale)
+    width = max(letters.getlength(name) for name, _ in entries) / scale + 42
+    image, draw = _plate(width, 20 * len(entries) + 12, scale)
+    for row, (name, colour) in enumerate(entries):
+        y = (16 + 20 * row) * scale
+        draw.circle((17 * scale, y), 5 * scale, colour)
+        draw.text((30 * scale, y), name, INK, letters, anchor="lm")
+    return image
+
+
+def _plate(width: float, height: float, scale: float) -> tuple[Image.Image, ImageDraw.ImageDraw]:
+    image, draw = _canvas(width * scale, height * scale)
+    draw.rounded_rectangle((0, 0, image.width - 1, image.height - 1), 6 * scale, (255, 255, 255, 225))
+    return image, draw
+
+
+def _canvas(width: float, height: float) -> tuple[Image.Image, ImageDraw.ImageDraw]:
+    image = Image.new("RGBA", (max(round(width), 1), max(round(height), 1)), (255, 255, 255, 0))
+    return image, ImageDraw.Draw(image)

@@ -1,0 +1,81 @@
+"""Drawing a document to an image, with no window."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyvista as pv
+from PIL import Image
+from pyvista.plotting import BasePlotter
+
+from spheroid.core.errors import InputError
+from spheroid.core.io.atomic import replacing
+from spheroid.gui.documents.base import Document
+from spheroid.gui.documents.camera import Size
+from spheroid.gui.documents.cloud import CloudDocument
+from spheroid.gui.documents.panorama import PanoramaDocument
+from spheroid.gui.scenes.base import Frame, Scene
+from spheroid.gui.scenes.cloud import CloudScene
+from spheroid.gui.scenes.panorama import PanoramaScene
+
+SCENES: dict[type[Document[Any]], type[Scene[Any]]] = {
+    CloudDocument: CloudScene,
+    PanoramaDocument: PanoramaScene,
+}
+
+_ORDINARY_SIDE = 640
+"""A picture of any size looks like a view whose shorter side has this many pixels."""
+_LARGEST_OVERSAMPLED = 5000
+
+
+def draw_picture(
+    document: Document[Any],
+    size: Size,
+    *,
+    angles: tuple[float, float] | None = None,
+    transparent: bool = False,
+) -> Image.Image:
+    """From the document's own camera, or framed from an azimuth and elevation."""
+    oversampling = min(max(_LARGEST_OVERSAMPLED // max(size), 1), 2)
+    frame = Frame((size[0] * oversampling, size[1] * oversampling), for_export=True)
+    frame = replace(frame, scale=max(min(frame.size) / _ORDINARY_SIDE, 0.25))
+    plotter = pv.Plotter(off_screen=True, window_size=list(frame.size))
+    try:
+        plotter.disable_anti_aliasing()
+        scene = SCENES[type(document)](plotter, document.snapshot())
+        if angles:
+            scene.document.look(scene.home(size, angles))
+        plotter.renderer.camera_set = True  # Or the first render would reset it.
+        scene.prepare(frame)
+        picture = _capture(plotter)
+        if transparent:
+            plotter.renderer.set_background("black")
+            picture = _cut_out(picture, _capture(plotter))
+    finally:
+        plotter.close()
+    return picture.resize(size, Image.Resampling.LANCZOS)
+
+
+def check_picture_name(path: Path) -> None:
+    if path.suffix.lower() != ".png":
+        raise InputError(f"{path}: pictures are saved as PNG, so the name must end in .png.")
+
+
+def write_picture(path: Path, picture: Image.Image) -> None:
+    check_picture_name(path)
+    with replacing(path) as scratch:
+        picture.save(scratch, "PNG", dpi=(300, 300))
+
+
+def _capture(plotter: BasePlotter) -> Image.Image:
+    plotter.render()  # A screenshot alone would return the frame before.
+    return Image.fromarray(np.asarray(plotter.screenshot()))
+
+
+def _cut_out(on_white: Image.Image, on_black: Image.Image) -> Image.Image:
+    """Opacity from how much of the background shows, which is right for translucent surfaces too."""
+    premultiplied = np.asarray(on_black)
+    showing = (np.asarray(on_white, dtype=np.int16) - premultiplied).max(axis=-1).clip(0, 255)
+    pixels = np.dstack([premultiplied, (255 - showing).astype(np.uint8)])
+    return Image.frombytes("RGBa", on_black.size, pixels.tobytes()).convert("RGBA")

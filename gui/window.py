@@ -1,0 +1,234 @@
+"""The main window: it lays out the current workspace's panels around the 3-D view."""
+
+from pathlib import Path
+from typing import Any
+
+from PyQt6.QtCore import QSettings, Qt
+from PyQt6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QUndoGroup
+from PyQt6.QtWidgets import (
+    QApplication,
+    QDockWidget,
+    QLineEdit,
+    QMainWindow,
+    QSplitter,
+    QStackedWidget,
+    QWidget,
+)
+
+from spheroid.core.errors import InputError
+from spheroid.core.io.clouds import CLOUD_SUFFIXES
+from spheroid.core.io.images import IMAGE_SUFFIXES
+from spheroid.gui import bars, dialogs
+from spheroid.gui.commands import COMMANDS
+from spheroid.gui.desk import Desk
+from spheroid.gui.jobs import tasks
+from spheroid.gui.jobs.worker import Job, Worker
+from spheroid.gui.panels.layout import Section, column, plain_label
+from spheroid.gui.panels.lists import Entry, EntryList
+from spheroid.gui.panels.status import Banner, StatusBar
+from spheroid.gui.panels.view import SceneView
+from spheroid.gui.panorama_workspace import BOX_FORMATS
+from spheroid.gui.workspace import Shell, Workspace
+
+_FORMATS = {
+    "Clouds, panoramas and boxes": [*CLOUD_SUFFIXES, *IMAGE_SUFFIXES, ".json"],
+    "Point clouds and meshes": CLOUD_SUFFIXES,
+    "Panoramas": IMAGE_SUFFIXES,
+}
+_FILES_IN_SIGHT = 6
+
+
+class MainWindow(QMainWindow):
+    def __init__(self, worker: Worker) -> None:
+        super().__init__()
+        self.setWindowTitle("Spheroid")
+        self.setAcceptDrops(True)
+        self.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
+        self.worker = worker
+        self.view, self.banner, self.status = SceneView(), Banner(), StatusBar(worker)
+        self._undo = QUndoGroup(self)
+        self.commands = bars.make_actions(self, self._undo, self._perform)
+        shell = Shell(
+            self, worker, self.view, self.banner, self.status, self.commands, lambda: self.desk.paths
+        )
+        self.desk: Desk = Desk(shell)
+        self.files = EntryList()
+        self._contents, self._settings, self._strips = QStackedWidget(), QStackedWidget(), QStackedWidget()
+        self._shown: Workspace[Any] | None = None
+        self._is_leaving = False
+        self._lay_out()
+
+        self.desk.opened.connect(self._adopt)
+        self.desk.changed.connect(self._refresh)
+        self.files.picked.connect(lambda index: self.desk.show(self.desk.workspaces[index]))
+        self.view.hovered.connect(lambda place: self._shown and self._shown.point_at(place))
+        self.view.clicked.connect(lambda place: self._shown and self._shown.click_on(place))
+        worker.idle.connect(self._leave_if_saved)
+        self._refresh()
+
+    def start(self, paths: list[Path]) -> None:
+        if paths:
+            self.desk.open(paths)
+        else:
+            self.desk.open_example("cloud")
+        device = self.status.device
+        self.worker.submit(
+            Job("", tasks.name_device, lambda name: device.setText(f"Device: {name}"), device.setText)
+        )
+
+    def open_files(self) -> None:
+        self.desk.open(dialogs.ask_to_open(self, "Open", _FORMATS))
+
+    def open_boxes(self) -> None:
+        self.desk.open(dialogs.ask_to_open(self, "Open Boxes", BOX_FORMATS))
+
+    def open_example_cloud(self) -> None:
+        self.desk.open_example("cloud")
+
+    def open_example_panorama(self) -> None:
+        self.desk.open_example("panorama")
+
+    def show_cloud(self) -> None:
+        self.desk.show_kind("cloud")
+
+    def show_panorama(self) -> None:
+        self.desk.show_kind("panorama")
+
+    def close_file(self) -> None:
+        self.desk.close_current()
+
+    def cancel(self) -> None:
+        self.worker.cancel()
+        self.banner.dismiss()
+
+    def dragEnterEvent(self, event: QDragEnterEvent | None) -> None:
+        if event and _dropped_paths(event):
+            event.acceptProposedAction()
+
+    def dropEvent(self, event: QDropEvent | None) -> None:
+        if event:
+            event.acceptProposedAction()
+            self.desk.open(_dropped_paths(event))
+
+    def closeEvent(self, event: QCloseEvent | None) -> None:
+        if not event:
+            return
+        _commit_typing()
+        if any(job.writes for job in self.worker.jobs):
+            self._is_leaving = True
+            self.banner.show_note("Spheroid will quit when it has finished saving.")
+            event.ignore()
+        elif self.desk.may_discard_all():
+            QSettings().setValue("geometry", self.saveGeometry())
+            self.worker.shut_down()
+            self.view.close()
+            event.accept()
+        else:
+            event.ignore()
+
+    def _leave_if_saved(self) -> None:
+        is_leaving, self._is_leaving = self._is_leaving, False
+        if is_leaving and not self.banner.has_error:
+            self.banner.dismiss()
+            self.close()
+
+    def _perform(self, name: str) -> None:
+        _commit_typing()
+        try:
+            getattr(self.desk.current if COMMANDS[name].of else self, name)()
+        except InputError as error:
+            self.banner.show_error(str(error))
+        self._refresh_commands()
+
+    def _lay_out(self) -> None:
+        self.setMenuBar(bars.make_menus(self.commands))
+        self.addToolBar(bars.make_toolbar(self.commands))
+        self.setStatusBar(self.status)
+        self._placeholder = plain_label(
+            "Open or drop a point cloud, a mesh or a 360° panorama", "placeholder"
+        )
+        self._placeholder.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self._stage = QStackedWidget()
+        self._stage.addWidget(self._placeholder)
+        self._stage.addWidget(self.view)
+        splitter = QSplitter(Qt.Orientation.Vertical)
+        for widget, stretch in ((self._stage, 2), (self._strips, 1)):
+            splitter.addWidget(widget)
+            splitter.setStretchFactor(splitter.indexOf(widget), stretch)
+        splitter.setSizes([480, 260])
+        splitter.setChildrenCollapsible(False)
+        middle, left = QWidget(), QWidget()
+        middle.setLayout(column(self.banner, splitter, stretched=splitter))
+        self.setCentralWidget(middle)
+        files = Section("Files", self.files, actions=(self.commands["close_file"],))
+        left.setLayout(column(files, self._contents, stretched=self._contents))
+        letter = self.fontMetrics().horizontalAdvance("0")
+        for name, widget, area, width in (
+            ("Contents", left, Qt.DockWidgetArea.LeftDockWidgetArea, 28 * letter),
+            ("Settings", self._settings, Qt.DockWidgetArea.RightDockWidgetArea, 42 * letter),
+        ):
+            dock = QDockWidget(name, self)
+            dock.setObjectName(name)
+            dock.setTitleBarWidget(QWidget())
+            dock.setWidget(widget)
+            self.addDockWidget(area, dock)
+            self.resizeDocks([dock], [width], Qt.Orientation.Horizontal)
+        self.resize(1280, 800)
+        if geometry := QSettings().value("geometry"):
+            self.restoreGeometry(geometry)
+
+    def _adopt(self, workspace: Workspace[Any]) -> None:
+        self._undo.addStack(workspace.history.stack)
+        for stack, panel in self._places(workspace):
+            stack.addWidget(panel)
+
+    def _places(self, workspace: Workspace[Any]) -> list[tuple[QStackedWidget, QWidget]]:
+        strip = [(self._strips, workspace.strip)] if workspace.strip else []
+        return [(self._contents, workspace.contents), (self._settings, workspace.settings), *strip]
+
+    def _refresh(self) -> None:
+        current, workspaces = self.desk.current, self.desk.workspaces
+        if current is not self._shown:
+            self._shown = current
+            self._undo.setActiveStack(current.history.stack if current else None)
+            self.view.show_document(current.document if current else None)
+            self.status.pointer.clear()
+            for stack, panel in self._places(current) if current else []:
+                stack.setCurrentWidget(panel)
+        self._stage.setCurrentWidget(self.view if current else self._placeholder)
+        self._strips.setVisible(bool(current and current.strip))
+        entries = [
+            Entry(
+                each.icon_name,
+                each.document.name,
+                "●" * each.document.has_unsaved_work,
+                str(each.document.source.path),
+            )
+            for each in workspaces
+        ]
+        self.files.show_entries(entries, workspaces.index(current) if current else None)
+        line = max(self.files.sizeHintForRow(0), 24)
+        self.files.setFixedHeight(line * min(max(len(entries), 2), _FILES_IN_SIGHT))
+        self._refresh_commands()
+        self.view.redraw()
+
+    def _refresh_commands(self) -> None:
+        current = self.desk.current
+        unavailable = current.unavailable() if current else {"close_file"}
+        for name, command in COMMANDS.items():
+            applies = command.of is None or isinstance(current, command.of)
+            self.commands[name].setVisible(applies or command.of is Workspace)
+            self.commands[name].setEnabled(applies and name not in unavailable)
+        for kind in ("cloud", "panorama"):
+            self.commands[f"show_{kind}"].setChecked(current is not None and current.kind == kind)
+
+
+def _dropped_paths(event: QDropEvent) -> list[Path]:
+    data = event.mimeData()
+    return [Path(url.toLocalFile()) for url in (data.urls() if data else []) if url.isLocalFile()]
+
+
+def _commit_typing() -> None:
+    """A shortcut or toolbar button takes no focus, so a half-typed value would be left out of a save."""
+    if isinstance(typing_in := QApplication.focusWidget(), QLineEdit):
+        typing_in.clearFocus()

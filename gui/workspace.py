@@ -1,0 +1,136 @@
+"""One open document with its panels, its undo history and its jobs."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar, Generic, TypeVar
+
+from PyQt6.QtGui import QAction
+from PyQt6.QtWidgets import QWidget
+
+from spheroid.core.errors import InputError
+from spheroid.core.options import controls
+from spheroid.gui import dialogs
+from spheroid.gui.documents.base import Document
+from spheroid.gui.documents.files import Kind, check_not_an_input
+from spheroid.gui.documents.options import revised
+from spheroid.gui.history import History
+from spheroid.gui.jobs import tasks
+from spheroid.gui.jobs.process import Task
+from spheroid.gui.jobs.worker import Job, Worker
+from spheroid.gui.panels.forms import OptionsForm
+from spheroid.gui.panels.status import Banner, StatusBar
+from spheroid.gui.panels.view import SceneView
+
+Shown = TypeVar("Shown", bound=Document[Any])
+
+_SCREENSHOT_SIDE = 2400
+
+
+@dataclass(frozen=True)
+class Shell:
+    """What the window lends to every workspace."""
+
+    window: QWidget
+    worker: Worker
+    view: SceneView
+    banner: Banner
+    status: StatusBar
+    actions: Mapping[str, QAction]
+    inputs: Callable[[], list[Path]]
+    """The files that are open, which nothing may overwrite."""
+
+
+class Workspace(Generic[Shown]):
+    kind: ClassVar[Kind]
+    icon_name: ClassVar[str]
+
+    contents: QWidget
+    """For the left of the window: the shapes or boxes."""
+    settings: QWidget
+    """For the right: parameters and results."""
+    strip: QWidget | None = None
+    """For below the 3-D view."""
+
+    def __init__(self, document: Shown, shell: Shell) -> None:
+        self.document, self.shell = document, shell
+        self.history = History(document)
+
+    def refresh(self) -> None:
+        """Make the panels show the document."""
+        raise NotImplementedError
+
+    def unavailable(self) -> set[str]:
+        """The names of the window's actions that would do nothing just now."""
+        return set()
+
+    def point_at(self, place: Any) -> None:
+        """The pointer is over what the scene's `pointed_at` returned."""
+
+    def click_on(self, place: Any) -> None:
+        """As `point_at`, for a click."""
+
+    def may_discard(self) -> bool:
+        """Ask about unsaved work, if there is any."""
+        return True
+
+    def close(self) -> None:
+        self.shell.worker.withdraw(self.document.source)
+        self.shell.worker.submit(Job("", partial(tasks.forget, self.document.source)))
+        for panel in (self.contents, self.settings, self.strip):
+            if panel:
+                panel.setParent(None)
+                panel.deleteLater()
+
+    def reset_view(self) -> None:
+        self.document.look(None)
+
+    def export_screenshot(self) -> None:
+        if path := self._ask_to_save("Export Screenshot", "-view.png", {"PNG image": [".png"]}):
+            width, height = self.shell.view.extent
+            zoom = _SCREENSHOT_SIDE / max(width, height)
+            size = round(zoom * width), round(zoom * height)
+            document = self.document.snapshot()
+            if scene := self.shell.view.scene:
+                document.look(scene.camera(size))
+            self._write(path, partial(tasks.export_picture, document, size, path))
+
+    def _ask_to_save(self, title: str, ending: str, formats: dialogs.Formats) -> Path | None:
+        source = self.document.source
+        name = source.path.stem + ending
+        suggestion = Path(name) if source.built_in else source.path.with_name(name)
+        path = dialogs.ask_to_save(self.shell.window, title, suggestion, formats)
+        if path:
+            check_not_an_input(path, self.shell.inputs())
+        return path
+
+    def _write(self, path: Path, task: Task) -> None:
+        status, banner = self.shell.status, self.shell.banner
+        done = partial(status.tell, f"Saved {path}")
+        self.shell.worker.submit(
+            Job(f"Saving {path.name}", task, lambda _: done(), banner.show_error, writes=True)
+        )
+
+    def _form_for(self, part: str, length: float = 1.0) -> OptionsForm:
+        """A form that edits the options in the field of the document's state that is called `part`."""
+        form = OptionsForm(type(getattr(self.document.state, part)), length)
+        form.edited.connect(partial(self._set_option, part))
+        form.dragging.connect(self.history.set_dragging)
+        return form
+
+    def _set_option(self, part: str, name: str, value: object) -> None:
+        state = self.document.state
+        label = next(control.label for key, control, _ in controls(getattr(state, part)) if key == name)
+        self.shell.banner.dismiss()
+        try:
+            options, reset = revised(getattr(state, part), name, value)
+        except InputError as error:
+            self.shell.banner.show_error(str(error))
+        else:
+            self.history.change(f"Change {label}", replace(state, **{part: options}))
+            if reset:
+                self.shell.banner.show_note(
+                    f"Reset {' and '.join(reset)}, which ruled out this {label.lower()}."
+                )
+        self.refresh()
