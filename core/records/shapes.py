@@ -19,6 +19,13 @@ class Shape(ABC):
     def surface(self, u: Floats, v: Floats) -> Floats:
         """Points `(..., 3)` at surface coordinates `u` and `v`, each `(..., 1)` and from 0 to 1."""
 
+    def area_element(self, u: Floats, v: Floats) -> Floats:
+        """Area `(...)` per unit of `u` and `v`."""
+        step, here = 1e-3, self.surface(u, v)
+        normal = np.cross(self.surface(u + step, v) - here, self.surface(u, v + step) - here)
+        area: Floats = np.linalg.norm(normal, axis=-1) / step**2
+        return area
+
     def mesh(self, resolution: int = 64) -> tuple[Floats, Integers]:
         """Vertices `(V, 3)` and triangles `(T, 3)` that face outwards, with no vertex repeated."""
         steps = np.linspace(0, 1, resolution + 1)

@@ -1,0 +1,170 @@
+"""The user's points, checked, centred and scaled, and the samples that are drawn from them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from spheroid.core.device import pick_device, widest_float
+from spheroid.core.errors import InputError
+from spheroid.core.records.arrays import Floats, Integers
+
+_WORTH_A_GPU = 200_000
+_SURVEY_SIZE = 2000
+
+
+class Batch(NamedTuple):
+    points: Tensor
+    """`(D, N)`, scaled."""
+    weights: Tensor
+    others: Tensor | None
+
+
+@dataclass(frozen=True, eq=False)
+class Cloud:
+    """The finite rows. The fit sees `(points - origin) / scale`, whose bulk has a radius of about 1."""
+
+    points: Floats
+    weights: Floats | None
+    """With mean 1, so that counts of points keep their meaning."""
+    finite: np.ndarray | None
+    """Which of the input's rows these are; None for all."""
+    origin: Floats
+    scale: float
+    device: torch.device
+    others: Floats | None = None
+    """The density at each point of other shapes, which compete for it."""
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    @property
+    def dropped(self) -> int:
+        return 0 if self.finite is None else len(self.finite) - len(self)
+
+    @property
+    def precise(self) -> torch.dtype:
+        return widest_float(self.device)
+
+    def batch(self, rows: Integers | slice, dtype: torch.dtype) -> Batch:
+        # Centring comes before any rounding, to keep survey coordinates' digits.
+        centred = np.subtract(self.points[rows].T, self.origin[:, None], order="C")
+        points = torch.from_numpy(centred).to(self.device, self.precise).div_(self.scale)
+        # A sentinel such as 1e30 stays far away, but its powers must not overflow.
+        reach = torch.finfo(dtype).max ** 0.125
+        points = points.clamp_(-reach, reach).to(dtype)
+        weights = torch.ones_like(points[0]) if self.weights is None else points.new_tensor(self.weights[rows])
+        return Batch(points, weights, None if self.others is None else points.new_tensor(self.others[rows]))
+
+    def batches(self, dtype: torch.dtype) -> Iterator[Batch]:
+        """All the points, in pieces that fit a CPU's cache or keep a GPU busy."""
+        size = 1 << 14 if self.device.type == "cpu" else 1 << 20
+        return (self.batch(slice(start, start + size), dtype) for start in range(0, len(self), size))
+
+    def draw(self, count: int, rng: np.random.Generator, dtype: torch.dtype) -> Batch:
+        """About `count` points that stand for the whole cloud, in random order, with weights of mean 1."""
+        rows, weights = _draw_rows(len(self), self.weights, count, rng)
+        batch = self.batch(rows, dtype)
+        return batch._replace(weights=batch.points.new_tensor(weights / weights.mean()))
+
+    def reweighted(self, factor: Floats) -> "Cloud":
+        """The points with a positive `factor`, by which their weights are multiplied."""
+        weights = factor if self.weights is None else factor * self.weights
+        kept = weights > 0
+        return replace(self, points=self.points[kept], weights=weights[kept] / weights[kept].mean(), finite=None)
+
+    def per_input_row(self, values: np.ndarray, missing: float) -> np.ndarray:
+        if self.finite is None:
+            return values
+        spread = np.full(len(self.finite), missing, dtype=values.dtype)
+        spread[self.finite] = values
+        return spread
+
+
+def prepare(points: ArrayLike | Tensor, weights: ArrayLike | Tensor | None, fewest: int, device: str) -> Cloud:
+    """Raises InputError for points that no shape can be fitted to."""
+    rows = _as_array(points, "Points")
+    if rows.ndim != 2 or rows.shape[1] != 3:
+        raise InputError(f"Points must have the shape (N, 3), not {rows.shape}.")
+    importance = None if weights is None else _checked_weights(weights, len(rows))
+    finite = None
+    if not np.isfinite(rows).all():
+        finite = np.isfinite(rows).all(axis=1)
+        rows, importance = rows[finite], None if importance is None else importance[finite]
+    usable = len(rows) if importance is None else np.count_nonzero(importance)
+    if usable < fewest:
+        raise InputError(f"Too few points: the fit needs at least {fewest} finite ones, and there are {usable}.")
+    if importance is not None:
+        importance = importance / importance.mean()
+    origin, scale = _middle_and_radius(_survey(rows, importance, fewest))
+    chosen = pick_device(device, worth_a_gpu=len(rows) >= _WORTH_A_GPU)
+    return Cloud(rows, importance, finite, origin, scale, chosen)
+
+
+def _as_array(values: ArrayLike | Tensor, name: str) -> Floats:
+    try:
+        array = np.asarray(values.detach().cpu() if isinstance(values, Tensor) else values)
+        return array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be an array of numbers: {error}") from error
+
+
+def _checked_weights(weights: ArrayLike | Tensor, count: int) -> Floats:
+    values = _as_array(weights, "Weights")
+    if values.shape != (count,) or not (np.isfinite(values) & (values >= 0)).all():
+        raise InputError(f"Weights must be {count} finite numbers, one for each point, and none negative.")
+    return values
+
+
+def _draw_rows(total: int, weights: Floats | None, count: int, rng: np.random.Generator) -> tuple[Integers, Floats]:
+    if weights is None:
+        rows = rng.choice(total, size=min(count, total), replace=False)
+        return rows, np.ones(len(rows))
+    chance = np.minimum(weights * (count / total), 1) if total > count else np.sign(weights)
+    rows = rng.permutation(np.flatnonzero(rng.random(total) < chance))
+    return rows, weights[rows] / chance[rows]
+
+
+def _survey(points: Floats, weights: Floats | None, fewest: int) -> Floats:
+    """Distinct points that show the cloud's place and size. Only a doubtful sample costs a look at all."""
+    rows, _ = _draw_rows(len(points), weights, _SURVEY_SIZE, np.random.default_rng(0))
+    sample = distinct(points[rows])
+    if _degeneracy(sample, fewest):
+        sample = distinct(points if weights is None else points[weights > 0])
+        if reason := _degeneracy(sample, fewest):
+            raise InputError(reason)
+    return sample.astype(np.float64)
+
+
+def distinct(points: Floats) -> Floats:
+    ordered = points[np.lexsort(points.T)]
+    return ordered[np.r_[True, (ordered[1:] != ordered[:-1]).any(axis=1)]]
+
+
+def _degeneracy(points: Floats, fewest: int) -> str | None:
+    if len(points) == 1:
+        return "All the points are identical, so they define no shape."
+    # Directions rather than offsets, so that one far spike cannot make all the rest look like a line.
+    centred = points - np.median(points, axis=0).astype(np.float64)
+    offsets = points.astype(np.float64) - points[np.abs(centred).max(axis=1).argmin()]
+    reach = np.abs(offsets).max(axis=1, keepdims=True)
+    spread = np.linalg.svd(offsets / np.maximum(reach, np.median(reach)), compute_uv=False)
+    rounding = np.finfo(points.dtype).eps * np.median(np.abs(points).max(axis=1)) / np.median(reach)
+    if spread[1] < spread[0] * max(1e-5, 2 * rounding):
+        return "The points are collinear: they lie on one line, which defines no shape."
+    if len(points) < fewest:
+        return f"Too few points: the fit needs at least {fewest} distinct ones, and there are {len(points)}."
+    return None
+
+
+def _middle_and_radius(points: Floats) -> tuple[Floats, float]:
+    """Trimmed, so that far outliers cannot push the shape out of float32's reach."""
+    middle = np.median(points, axis=0)
+    for _ in range(2):
+        distance = np.hypot.reduce(points - middle, axis=1)
+        middle = points[distance <= 8 * np.median(distance)].mean(axis=0)
+    return middle, float(np.median(np.hypot.reduce(points - middle, axis=1)))

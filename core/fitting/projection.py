@@ -1,0 +1,85 @@
+"""The closest point of an ellipsoid.
+
+In the ellipsoid's own frame, the foot of q is a_i u_i with u_i = a_i q_i / (t + a_i^2), where the Lagrange
+multiplier t makes |u| = 1. 1 / |u| is concave and nearly linear in t, so Newton's method on it rises to the
+root from the left, in very few steps, and never passes it.
+"""
+
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from spheroid.core.device import widest_float
+from spheroid.core.errors import InputError
+
+_CHUNK = 1 << 16
+_MOST_ROUNDS = 20
+
+
+def foot_direction(local: Tensor, semi_axes: Tensor, steps: int, start: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """u for points `(..., D, N)` and semi-axes `(..., D, 1)`, and the root found, to `start` again from.
+
+    The root is t plus the least squared semi-axis, which keeps its digits next to the pole.
+    """
+    squared = semi_axes.square()
+    least = squared.amin(-2, keepdim=True)
+    gap = squared - least
+    # On an axis plane, deep inside, the foot leaves the plane. A nudge below rounding error chooses a side.
+    nudge = least * torch.finfo(local.dtype).eps ** 2
+    scaled = local * semi_axes
+    magnitude = scaled.abs().clamp_min_(nudge)
+    scaled = magnitude.copysign(scaled)
+    floor = magnitude.sub_(gap).amax(-2, keepdim=True)
+    root = floor.maximum(least) if start is None else start
+    for _ in range(steps):
+        shifted = root + gap
+        terms = (scaled / shifted).square_()
+        total = terms.sum(-2, keepdim=True)
+        slope = terms.div_(shifted).sum(-2, keepdim=True)
+        root = root.addcdiv(total.sqrt().sub_(1).mul_(total), slope).clamp_min_(floor)
+    direction = scaled / (root + gap)
+    return direction.mul_(direction.square().sum(-2, keepdim=True).rsqrt_()), root
+
+
+def exact_foot(local: Tensor, semi_axes: Tensor) -> tuple[Tensor, Tensor]:
+    """Signed distance `(..., N)` and u, to rounding error, wherever the points lie."""
+    tolerance = 16 * torch.finfo(local.dtype).eps
+    direction, root = foot_direction(local, semi_axes, 4)
+    for _ in range(_MOST_ROUNDS):
+        earlier = root
+        direction, root = foot_direction(local, semi_axes, 3, root)
+        if not ((root - earlier).abs() > tolerance * root).any():
+            break
+    normal = direction / semi_axes
+    return ((local * normal).sum(-2) - 1) * normal.square().sum(-2).rsqrt(), direction
+
+
+def ellipsoid_distance(
+    points: ArrayLike | Tensor,
+    center: ArrayLike | Tensor,
+    semi_axes: ArrayLike | Tensor,
+    axes: ArrayLike | Tensor | None = None,
+) -> tuple[Tensor, Tensor]:
+    """Exact signed distance `(...)`, negative inside, and closest surface point `(..., 3)` of `points`.
+
+    `axes` has one unit row per semi-axis, and defaults to x, y and z. Where several surface points are equally
+    close, as at the centre, one of them is returned. Results are float64, on the device of `points`.
+    """
+    device = points.device if isinstance(points, Tensor) else torch.device("cpu")
+    rotation = torch.eye(3, device=device) if axes is None else axes
+    cloud, middle, radii, rows = (
+        torch.as_tensor(value, dtype=widest_float(device), device=device).detach()
+        for value in (points, center, semi_axes, rotation)
+    )
+    if cloud.shape[-1:] != (3,) or middle.shape != (3,) or radii.shape != (3,) or rows.shape != (3, 3):
+        raise InputError("Expected points (..., 3), a centre (3,), semi-axes (3,) and axes (3, 3).")
+    if not ((radii > 0) & radii.isfinite()).all():
+        raise InputError(f"Semi-axes must be positive, not {radii.tolist()}.")
+    scale = radii.max()
+    radii = radii[:, None] / scale
+    distances, feet = [], []
+    for chunk in cloud.reshape(-1, 3).split(_CHUNK):
+        distance, direction = exact_foot(rows @ (chunk - middle).T / scale, radii)
+        distances.append(distance * scale)
+        feet.append((direction * radii * scale).T @ rows + middle)
+    return torch.cat(distances).reshape(cloud.shape[:-1]), torch.cat(feet).reshape(cloud.shape)

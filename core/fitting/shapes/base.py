@@ -1,0 +1,118 @@
+"""All that the EM knows of a shape. Everything is batched over H candidates and N points."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from spheroid.core.records.arrays import Floats
+from spheroid.core.records.shapes import Shape
+
+
+class Pose(NamedTuple):
+    origin: Tensor
+    """`(H, D)`"""
+    axes: Tensor
+    """`(H, D, D)`, orthonormal rows: the shape's own frame."""
+    size: Tensor
+    """`(H, S)`: the radii first, then whatever else the shape needs."""
+
+    def local(self, position: Tensor) -> Tensor:
+        return (self.axes @ (position - self.origin)[:, :, None])[:, :, 0]
+
+    def offset(self, local: Tensor) -> Tensor:
+        """The position `(H, D)` with these coordinates in the shape's frame."""
+        return self.origin + (local[:, None] @ self.axes)[:, 0]
+
+
+class Spread(NamedTuple):
+    """Where the inliers are: their centroid `(H, D)` and covariance `(H, D, D)`."""
+
+    centroid: Tensor
+    covariance: Tensor
+
+
+class Measurement(NamedTuple):
+    distance: Tensor
+    """`(H, N)`, positive outside."""
+    jacobian: list[Tensor]
+    """Blocks `(H, *, N)` of the distance's derivatives by a step, P rows in all."""
+    density: Tensor
+    """`(H, N)`: the share of the inliers per unit area, at each point's foot."""
+    curvature: Tensor
+    """The mean curvature at each foot; anything that broadcasts to `(H, N)`."""
+
+
+class Primitive(Protocol):
+    name: str
+    parameters: int
+    """P, the length of a step."""
+    radii: int
+    """How many of the sizes are radii. A step's first entries change their logarithms."""
+
+    def start(self, spread: Spread, hint: Tensor) -> Pose:
+        """Rough poses for groups of points. `hint` `(H, D, D)` holds random frames, to vary them by."""
+        ...
+
+    def measure(self, pose: Pose, local: Tensor, spread: Spread, precision: int) -> Measurement:
+        """For points `(H, D, N)` in the shape's frame. `precision` runs from 0, for searching, to 2, exact."""
+        ...
+
+    def move(self, pose: Pose, step: Tensor, spread: Spread) -> Pose:
+        """The poses after `step` `(H, P)`, shortened if it would leave the family."""
+        ...
+
+    def extent(self, size: Floats, inliers: Floats) -> Floats:
+        """How far an open shape reaches, in any form that `record` reads, from `(N, D)` points in its frame."""
+        return np.empty(0)
+
+    def record(self, origin: Floats, axes: Floats, size: Floats, extent: Floats) -> Shape:
+        """One pose, with its lengths in the user's units, as a record."""
+        ...
+
+    def pose(self, shape: Shape) -> tuple[Floats, Floats, Floats]:
+        """The origin, axes and size of a record."""
+        ...
+
+
+def shortened(step: Tensor, length: Tensor, longest: float) -> Tensor:
+    return step * (longest / length.clamp_min(longest))[:, None]
+
+
+def tilted(axes: Tensor, tilt: Tensor) -> Tensor:
+    """Frames whose last axis leans by `tilt` `(H, 2)` towards the first two."""
+    x, y, z = axes.unbind(1)
+    z = z + tilt[:, :1] * x + tilt[:, 1:] * y
+    z = z / z.norm(dim=1, keepdim=True)
+    x = torch.linalg.cross(y, z)
+    x = x / x.norm(dim=1, keepdim=True)
+    return torch.stack([x, torch.linalg.cross(z, x), z], 1)
+
+
+def principal_axes(covariance: Tensor) -> tuple[Tensor, Tensor]:
+    """Ascending eigenvalues, and eigenvectors as rows. MPS has no eigh, so there they visit the CPU."""
+    host = covariance.cpu() if covariance.is_mps else covariance
+    values, vectors = torch.linalg.eigh(host.nan_to_num(0, 0, 0))
+    return values.to(covariance.device), vectors.mT.to(covariance.device)
+
+
+def pointing_up(direction: Floats) -> Floats:
+    """Of a direction and its opposite, the one whose largest component is positive."""
+    return direction if direction[np.abs(direction).argmax()] > 0 else -direction
+
+
+def frame_about(axis: Floats) -> Floats:
+    first = np.cross(axis, np.eye(3)[np.abs(axis).argmin()])
+    first /= np.linalg.norm(first)
+    return np.stack([first, np.cross(axis, first), axis])
+
+
+def covered_interval(values: Floats) -> Floats:
+    """The range of `values`, less the stragglers at each end that are far sparser than the rest."""
+    ordered = np.sort(values)
+    count = len(ordered)
+    spacing = (ordered[count * 9 // 10] - ordered[count // 10]) / (0.8 * count)
+    surplus = np.arange(count) * 8 * spacing - ordered
+    low, high = surplus[: count // 2 + 1].argmin(), count // 2 + surplus[count // 2 :].argmax()
+    return ordered[[low, high]]

@@ -1,0 +1,117 @@
+"""The cone, and the cylinder as a cone that does not taper.
+
+The size is the radius at the origin, which follows the inliers along the axis, and the half angle. With no
+apex among the parameters, a cone passes smoothly through the cylinder. A step is the change of log radius, a
+shift across the axis in radii, a tilt, and for the cone a change of angle.
+"""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from spheroid.core.fitting import coverage
+from spheroid.core.fitting.moments import trace
+from spheroid.core.fitting.shapes.base import (
+    Measurement,
+    Pose,
+    Primitive,
+    Spread,
+    covered_interval,
+    frame_about,
+    pointing_up,
+    principal_axes,
+    shortened,
+    tilted,
+)
+from spheroid.core.records.arrays import Floats
+from spheroid.core.records.shapes import Cone, Cylinder, Shape
+
+_WIDEST = math.radians(85)
+
+
+class CylinderModel(Primitive):
+    name = "cylinder"
+    parameters = 5
+    radii = 1
+
+    def start(self, spread: Spread, hint: Tensor) -> Pose:
+        # Long, short and squat cylinders have their axes along different principal directions, or none.
+        axes = principal_axes(spread.covariance)[1]
+        axes[1::4], axes[2::4] = axes[1::4].roll(1, 1), axes[2::4].roll(2, 1)
+        axes[3::4] = hint[3::4]
+        radius = trace(axes[:, :2] @ spread.covariance @ axes[:, :2].mT).clamp_min(1e-8).sqrt()
+        return Pose(spread.centroid, axes, torch.stack([radius, torch.zeros_like(radius)], 1))
+
+    def measure(self, pose: Pose, local: Tensor, spread: Spread, precision: int) -> Measurement:
+        radius, angle = pose.size.split(1, dim=1)
+        cos, sin = angle.cos(), angle.sin()
+        across, height = local[:, :2], local[:, 2]
+        length = across.square().sum(1).add_(1e-30).sqrt_()
+        direction = across / length[:, None]
+        excess = length - radius
+        distance = (excess * cos).addcmul_(height, -sin)
+        slant = (height * cos).addcmul_(excess, sin)
+        foot_radius = radius.addcmul(slant, sin)
+        if precision == 2:
+            behind_apex = (foot_radius.clamp_max(0) / sin).nan_to_num_(0)
+            distance = distance.hypot(behind_apex).copysign(distance)
+
+        middle = pose.local(spread.centroid)
+        variance = (pose.axes[:, 2:] @ spread.covariance @ pose.axes[:, 2:].mT)[:, 0] / cos.square()
+        # A ring through one scan line must not gain from being narrow.
+        variance = variance.clamp_min(0) + 1e-3 * trace(spread.covariance).clamp_min(1e-8)[:, None]
+        density = coverage.patch((slant - middle[:, 2:] / cos).square_().div_(variance), 1)
+        density.mul_(coverage.cap(direction, middle[:, :2] / radius)).div_(2 * math.pi * radius * variance.sqrt())
+
+        inward = (-radius * cos)[:, :, None]
+        lever = -slant.addcmul(radius, sin)
+        jacobian = [inward.expand(-1, -1, local.shape[2]), direction * inward, direction * lever[:, None]]
+        if self.parameters > 5:
+            jacobian.append(-slant[:, None])
+        return Measurement(distance, jacobian, density, (cos / 2) / foot_radius.clamp_min_(radius / 20))
+
+    def move(self, pose: Pose, step: Tensor, spread: Spread) -> Pose:
+        step = shortened(step, step.norm(dim=1), 0.5)
+        radius, angle = pose.size.split(1, dim=1)
+        origin = pose.origin + ((step[:, 1:3] * radius)[:, None] @ pose.axes[:, :2])[:, 0]
+        axes = tilted(pose.axes, step[:, 3:5])
+        angle = (angle + step[:, 5:].sum(1, keepdim=True)).clamp(-_WIDEST, _WIDEST)
+        slide = torch.linalg.vecdot(spread.centroid - origin, axes[:, 2])[:, None]
+        radius = (radius * (1 + step[:, :1]) + slide * angle.tan()).maximum(radius / 4)
+        return Pose(origin + slide * axes[:, 2], axes, torch.cat([radius, angle], 1))
+
+    def extent(self, size: Floats, inliers: Floats) -> Floats:
+        # Points that cover the surface evenly are even in the area up to their height.
+        radius, taper = size[0], math.tan(size[1])
+        heights = inliers[:, 2]
+        radii = (radius + taper * heights).clip(0)
+        area = covered_interval(heights * (radius + radii) / 2)
+        ends: Floats = 2 * area / (radius + np.sqrt((radius**2 + 2 * taper * area).clip(0)))
+        return ends
+
+    def record(self, origin: Floats, axes: Floats, size: Floats, extent: Floats) -> Shape:
+        low, high = extent
+        return Cylinder(origin + (low + high) / 2 * axes[2], pointing_up(axes[2]), float(size[0]), float(high - low))
+
+    def pose(self, shape: Shape) -> tuple[Floats, Floats, Floats]:
+        assert isinstance(shape, Cylinder)
+        return shape.center, frame_about(shape.axis), np.array([shape.radius, 0.0])
+
+
+class ConeModel(CylinderModel):
+    name = "cone"
+    parameters = 6
+
+    def record(self, origin: Floats, axes: Floats, size: Floats, extent: Floats) -> Shape:
+        side, angle = math.copysign(1, size[1]), max(abs(size[1]), 1e-9)
+        apex_distance = size[0] / math.tan(angle)
+        heights = np.sort(apex_distance + side * extent).clip(0)
+        axis = side * axes[2]
+        return Cone(origin - apex_distance * axis, axis, math.degrees(angle), heights)
+
+    def pose(self, shape: Shape) -> tuple[Floats, Floats, Floats]:
+        assert isinstance(shape, Cone)
+        height, angle = shape.height_range.mean(), math.radians(shape.half_angle_degrees)
+        return shape.apex + height * shape.axis, frame_about(shape.axis), np.array([height * math.tan(angle), angle])

@@ -1,0 +1,109 @@
+"""Generated clouds whose truth is known, for examples, tests and benchmarks."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from spheroid.core.records.arrays import Floats
+from spheroid.core.records.shapes import Cone, Cylinder, Ellipsoid, Plane, Shape, Sphere
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    points: Floats
+    truth: Shape
+    size: float
+    """The radius, mean semi-axis or mean half side: what noise and errors are measured against."""
+    is_inlier: np.ndarray
+
+
+def make_scene(
+    shape: str = "ellipsoid",
+    *,
+    count: int = 1000,
+    noise: float = 0.01,
+    outlier_share: float = 0.0,
+    half: bool = False,
+    axis_ratio: float = 3.0,
+    skewed: bool = False,
+    clumped: bool = False,
+    unit: float = 1.0,
+    offset: float = 1.0,
+    seed: int = 0,
+) -> Scene:
+    """A random shape in a random pose, `offset` sizes from the origin, among outliers.
+
+    The outliers fill the shape's bounding box, grown by half. If `skewed`, that box is turned, stretched
+    and moved off centre. If `clumped`, half of them gather in three to six dense Gaussian clumps.
+    """
+    rng = np.random.default_rng(seed)
+    center = unit * offset * _direction(rng)
+    truth = _random_shape(shape, center, unit, axis_ratio, rng)
+    outliers = round(count * outlier_share)
+    surface = sample_surface(truth, count - outliers, rng, half=half)
+    surface += rng.normal(scale=noise * unit, size=surface.shape)
+    points = np.concatenate([surface, _clutter(truth, outliers, unit, skewed, clumped, rng)])
+    order = rng.permutation(count)
+    return Scene(points[order], truth, unit, order < len(surface))
+
+
+def sample_surface(shape: Shape, count: int, rng: np.random.Generator, *, half: bool = False) -> Floats:
+    """Points spread evenly by area over the shape, or over the half of it that faces a random way."""
+    facing = _direction(rng)
+    steps = (np.arange(256) + 0.5) / 256
+    u, v = (grid.reshape(-1, 1) for grid in np.meshgrid(steps, steps))
+    area = shape.area_element(u, v)
+    if half and isinstance(shape, Ellipsoid | Sphere):
+        area *= (shape.surface(u, v) - shape.center) @ facing > 0
+    elif half:
+        area *= u[:, 0] < 0.5
+    cells = rng.choice(len(area), size=count, p=area / area.sum())
+    jitter = rng.uniform(-0.5, 0.5, size=(2, count, 1)) / len(steps)
+    return shape.surface(u[cells] + jitter[0], v[cells] + jitter[1])
+
+
+def _random_shape(name: str, center: Floats, size: float, ratio: float, rng: np.random.Generator) -> Shape:
+    axes = Rotation.random(random_state=rng).as_matrix()
+    match name:
+        case "ellipsoid":
+            semi_axes = np.array([ratio, ratio ** rng.uniform(), 1.0])
+            return Ellipsoid(center, size * semi_axes / semi_axes.mean(), axes)
+        case "sphere":
+            return Sphere(center, size)
+        case "cylinder":
+            return Cylinder(center, axes[2], size, size * rng.uniform(1.5, 8))
+        case "cone":
+            angle, cut = rng.uniform(10, 50), rng.uniform(0, 0.5)
+            height = 2 * size / (1 + cut) / np.tan(np.radians(angle))
+            apex = center - axes[2] * height * (1 + cut) / 2
+            return Cone(apex, axes[2], angle, height * np.array([cut, 1.0]))
+        case "plane":
+            sides = np.array([rng.uniform(1, ratio), 1.0])
+            return Plane(center, axes[2], axes[:2], 2 * size * sides / sides.mean())
+    raise ValueError(f"There is no shape called {name!r}.")
+
+
+def _clutter(
+    shape: Shape, count: int, size: float, skewed: bool, clumped: bool, rng: np.random.Generator
+) -> Floats:
+    axes = Rotation.random(random_state=rng).as_matrix() if skewed else np.eye(3)
+    corners = shape.mesh(24)[0] @ axes.T
+    middle = (corners.min(axis=0) + corners.max(axis=0)) / 2
+    sides = 1.5 * np.maximum(np.ptp(corners, axis=0), size / 2)
+    if skewed:
+        sides *= rng.uniform(0.9, 1.5, size=3)
+        middle += sides * rng.uniform(-0.2, 0.2, size=3)
+    points = middle + sides * rng.uniform(-0.5, 0.5, size=(count, 3))
+    if clumped and count >= 12:
+        clumps = rng.integers(3, 7)
+        member = rng.integers(clumps, size=count // 2)
+        widths = size * rng.uniform(0.05, 0.25, size=(clumps, 1))
+        points[: count // 2] = points[-clumps:][member] + widths[member] * rng.normal(size=(count // 2, 3))
+    turned: Floats = points @ axes
+    return turned
+
+
+def _direction(rng: np.random.Generator) -> Floats:
+    vector = rng.normal(size=3)
+    return vector / np.linalg.norm(vector)
