@@ -50,7 +50,7 @@ def read_cloud(path: Path | str, columns: Sequence[str] | None = None) -> Cloud:
             cloud = getattr(import_module(f"{__package__}.{module}"), function)(path)
         missing = ~np.isfinite(cloud.points).all(axis=1)
         if missing.all():
-            raise FileError("holds no points with finite coordinates" if len(missing) else "holds no points")
+            raise FileError("holds no points with finite coordinates" if missing.size else "holds no points")
     cloud.points[missing] = np.nan
     return cloud
 

@@ -18,7 +18,7 @@ _CLOCK_NAME = re.compile(
     r"time|stamp|elapsed|millis|micros|\b(t|secs?|seconds|i|id|idx|index|no|nr|sample)\b"
 )
 _EXTRA_NAME = re.compile(r"intensity|reflect|colou?r|label|class|temp|\b(r|g|b|rgb|red|green|blue|alpha)\b")
-_POSITION = r"^\W*[xyz]\W*$|^p[xyz]$|pos|point|coord|east"
+_POSITION = r"^p?[xyz]$|pos|point|coord"
 _NORMAL = re.compile(r"^n\W?[xyz]$|norm")
 
 
@@ -35,13 +35,14 @@ def choose_columns(
 ) -> Columns:
     """The x, y and z columns: those `requested` by name or by number from 1, or else the only candidates.
 
-    Of several candidates, one whose lower-case name matches the pattern `prefer` wins.
+    Of several candidates, the one whose lower-case names best match the pattern `prefer` wins.
     With `planar`, x and y alone will do.
     """
     if requested is not None:
         return _checked(table, _look_up(table, requested, planar))
     options = candidates(table, planar)
-    return _only(table, [o for o in options if re.search(prefer, _words(o[0]))] or options)
+    matches = [sum(re.search(prefer, _words(column)) is not None for column in option) for option in options]
+    return _only(table, [option for option, n in zip(options, matches, strict=True) if n == max(matches)])
 
 
 def choose_coordinates(table: Table, requested: Sequence[str] | None, *, scan: bool) -> Columns:
@@ -84,12 +85,13 @@ def stack(columns: Columns) -> Floats:
 
 def describe(table: Table, columns: Columns) -> tuple[str, ...]:
     """Notes for the user on the columns used and on what was left out."""
-    notes = [f"Used columns {', '.join(map(str, columns))} of {len(table):,} rows."]
+    notes = [f"Used columns {', '.join(map(str, columns))} of {len(table):,} rows.", *table.notes]
     if table.skipped:
         lines = "1 line that is" if table.skipped == 1 else f"{table.skipped:,} lines that are"
         notes.append(f"Skipped {lines} not part of the table, first {table.first_skipped[0]}.")
     notes += [
-        f"Cells of column {column} that are no number: {column.unreadable:,}, first in {column.first_unreadable}."
+        f"Cells of column {column} that are no number: {column.unreadable:,}, "
+        f"first in {column.first_unreadable}."
         for column in columns
         if column.unreadable
     ]
@@ -139,6 +141,8 @@ def _only(table: Table, options: list[Columns]) -> Columns:
             f"{table.path}: the columns have different units: {units}. "
             "Convert them, or name them with --columns to use them as they are."
         )
+    if {"lat", "latitude"} & {_words(column) for column in options[0]}:
+        raise InputError(f"{table.path}: latitude and longitude are not lengths; project the points first.")
     return _checked(table, options[0])
 
 
@@ -194,10 +198,19 @@ def _leading_coordinates(columns: Columns, scan: bool) -> list[Columns]:
             return [columns[:3], following]
         columns = columns[1:]
     elif _is_clock(columns[0]):
-        return [columns[:3], following] if scan and len(columns) % 3 != 1 else []
-    if scan or (not all(_is_whole(column.values) for column in columns[:3]) and _are_attributes(columns[3:])):
-        return [columns[:3]]
-    return []
+        # A time; or, if the fourth column is unlike the two before it, the x of a steady sweep.
+        if _value_range(columns[3]) not in (None, _value_range(columns[1]), _value_range(columns[2])):
+            return [columns[:3], following]
+        columns = columns[1:]
+    fractional = sum(not _is_whole(column.values) for column in columns[:3])
+    return [columns[:3]] if scan or (fractional > 1 and _are_attributes(columns[3:])) else []
+
+
+def _value_range(column: Column) -> str | None:
+    """What colours, intensities and normals have, and coordinates mostly lack."""
+    if _is_whole(column.values):
+        return "whole"
+    return None if (abs(column.values) > 1).any() else "unit"
 
 
 def _are_attributes(columns: Columns) -> bool:

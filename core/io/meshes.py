@@ -89,5 +89,5 @@ def read_off(path: Path) -> Cloud:
 
 
 def _plain_lines(content: bytes) -> bytes:
-    """ASCII with Unix line ends, which is all that trimesh's parser expects."""
-    return b"\n".join(content.splitlines()).decode("ascii", "ignore").encode()
+    """ASCII with Unix line ends, as trimesh expects. It is not shown the normals, which are often NaN."""
+    return b"\n".join(content.splitlines()).decode("ascii", "ignore").lower().replace("normal", "").encode()

@@ -4,7 +4,8 @@ VTK and trimesh both round some PLY coordinates to float32, and neither notices 
 """
 
 import struct
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from io import TextIOWrapper
 from itertools import islice
@@ -161,19 +162,32 @@ def _read_text(stream: BinaryIO, elements: list[_Element]) -> Iterator[tuple[str
     with TextIOWrapper(stream, "ascii", "replace") as text:
         lines = filter(str.strip, text)
         for element in elements:
-            rows = list(islice(lines, element.count))
-            check_count(element.count, len(rows), element.plural)
+            rows = _counted(lines, element)
             if element.name in ("vertex", "face"):
                 yield element.name, _parse_element(rows, element)
+            else:
+                deque(rows, maxlen=0)
         if next(lines, None):
             raise FileError("is damaged: it holds more rows than its header declares")
 
 
-def _parse_element(lines: list[str], element: _Element) -> _Values:
+def _counted(lines: Iterator[str], element: _Element) -> Iterator[str]:
+    count = 0
+    for line in islice(lines, element.count):
+        count += 1
+        yield line
+    check_count(element.count, count, element.plural)
+
+
+def _parse_element(lines: Iterable[str], element: _Element) -> _Values:
     """All rows at once if they are alike, and otherwise one by one."""
+    has_lists = any(item.length_code for item in element.properties)
+    lines = list(lines) if has_lists else lines
     try:
         block = np.loadtxt(lines, ndmin=2)
     except ValueError:
+        if not has_lists:
+            raise FileError(f"is truncated or damaged: some of its {element.plural} are not whole") from None
         return _by_property(element, [_split_row([*map(float, line.split())], element) for line in lines])
     columns = _split_row(block.T, element)
     return {item.name: column.T for item, column in zip(element.properties, columns, strict=True)}

@@ -17,7 +17,7 @@ _BEST_LZF_RATIO = 88
 
 
 def read_pcd(path: Path) -> Cloud:
-    from pypcd4 import Encoding, MetaData, PointCloud
+    from pypcd4.pypcd4 import Encoding, MetaData, PointCloud
 
     with path.open("rb") as stream:
         lines: list[str] = []
@@ -64,9 +64,13 @@ def read_las(path: Path) -> Cloud:
     first_point, records = struct.unpack_from("<II", start, 96)
     check_count(first_point, size, "bytes")
     check_count(records, first_point // 54, "header records")
-    with laspy.open(path, read_evlrs=False, laz_backend=laspy.LazBackend.Lazrs) as reader:
+    layers = laspy.DecompressionSelection.base().decompress_z()
+    backend = laspy.LazBackend.Lazrs
+    with laspy.open(path, read_evlrs=False, laz_backend=backend, decompression_selection=layers) as reader:
         header = reader.header
-        if not header.are_points_compressed:
+        if header.are_points_compressed:
+            _check_laz_sizes(path, header)
+        else:
             check_count(header.point_count, (size - first_point) // header.point_format.size)
         check_limit(header.point_count)
         batches = [np.column_stack([part.x, part.y, part.z]) for part in reader.chunk_iterator(_BATCH)]
@@ -78,6 +82,37 @@ def read_las(path: Path) -> Cloud:
     if may_stray and ((points < header.mins - margin).any() or (points > header.maxs + margin).any()):
         raise FileError("is damaged: its points lie far outside the bounds that its header declares")
     return Cloud(points)
+
+
+def _check_laz_sizes(path: Path, header: Any) -> None:
+    """lazrs allocates whatever the file claims, and ends the process if that fails."""
+    import lazrs  # type: ignore[import-untyped]
+
+    size, start = path.stat().st_size, header.offset_to_point_data
+    with path.open("rb") as stream:
+
+        def numbers(layout: str, place: int) -> tuple[int, ...]:
+            check_count(place + struct.calcsize(layout), size, "bytes")
+            stream.seek(place)
+            return struct.unpack(layout, stream.read(struct.calcsize(layout)))
+
+        (index,) = numbers("<q", start)
+        if index <= start:  # A writer that could not seek back puts the index's place at the end.
+            (index,) = numbers("<q", size - 8)
+        check_count(numbers("<II", index)[1], size // 20, "chunks")
+        if header.point_format.id < 6:
+            return
+        # These formats start each chunk with one raw point, a count, and the sizes of the xy and z layers.
+        stream.seek(start)
+        start += 8
+        for _, length in lazrs.read_chunk_table(
+            stream, lazrs.LazVlr(header.vlrs.get("LasZipVlr")[0].record_data)
+        ):
+            if length:
+                check_count(
+                    sum(numbers("<II", start + header.point_format.size + 4)), min(length, size), "bytes"
+                )
+            start += length
 
 
 def read_e57(path: Path) -> Cloud:

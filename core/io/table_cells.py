@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from math import nan
 from unicodedata import normalize
 
@@ -16,11 +16,14 @@ LONGEST_LINE = 10_000
 UNIT = r"[mcdkuμn]?m|in|ft|[muμn]?[Tt]|m?[Gg]|m?[Gg]auss|counts?|LSB|[muμn]?s|m/s\^?2|(?:deg|rad)(?:/s)?|°C?"
 
 _TIME = r"(?:\d[\d./-]{5,9}[ T])?\d\d?:\d\d:\d\d(?:[.:]\d+)?"
-_MARKED_TIME = rf"\[{_TIME}\]|{_TIME} ?-?>"
-_MARKED_PREFIX = re.compile(rf"^(?:{_MARKED_TIME})[ \t]*", re.MULTILINE)
-_ANY_PREFIX = re.compile(rf"^(?:{_MARKED_TIME}|{_TIME}[ \t](?= *(?:[-+.\d]|\w+:)))[ \t]*", re.MULTILINE)
-_DATE_AND_TIME = re.compile(r"(?<=\d\d[./-]\d\d) (?=\d\d:\d\d)|(?<=\d[./-]\d{4}) (?=\d\d:\d\d)")
-_BRACKETED = re.compile(r"^[(\[]([^()\[\]\n]*)[)\]],?$", re.MULTILINE)
+_MARKED_TIME = rf"\[(?:{_TIME}| *[\d.]+)\]:?(?![,;])|{_TIME} ?-?>|(?:{_TIME}|[\d.]+):(?= )"
+# These start with a literal character, which the search can skip to; `^` would be tried everywhere.
+_MARKED_PREFIX = re.compile(rf"\n(?:{_MARKED_TIME})[ \t]*")
+_ANY_PREFIX = re.compile(rf"\n(?:{_MARKED_TIME}|{_TIME}[ \t](?= *(?:[-+.\d]|\w+:)))[ \t]*")
+_DATE_AND_TIME = re.compile(r" (?=\d\d:\d\d)(?:(?<=\d\d[./-]\d\d )|(?<=\d[./-]\d{4} ))")
+_BRACKETED = re.compile(r"\n[(\[]([^()\[\]\n]*)[)\]],?(?![^\n])")
+_OPEN_QUOTE = re.compile(r'(?:^|[,;\t])"[^"]*$')
+_CLOSING_QUOTE = re.compile(r'[^"]*(?<![,;\t])"(?:[,;\t]|$)')
 _COMMENT = re.compile(r"^\s*(?://|%|#(?!N/A|[A-Z/0]+[!?])).*|\s#\s.*")
 _LABEL = re.compile(r"(?<![\w.])([^\W\d][\w ./^()\[\]]{0,40})[:=][ \t]*(?=[-+.\d]|nan|inf)")
 _MISSING = re.compile(r"|-+|\?|n/?a|null|none|ovf|#n/a|#[a-z/0]+[!?]|-?1\.#\w+|-?nan\(\w*\)", re.IGNORECASE)
@@ -36,11 +39,28 @@ _NUMBERS = {
 
 def undress(text: str, delimiter: str) -> str:
     """Lines without a serial monitor's time prefix, or the brackets that Python prints around a row."""
-    if ":" in text:
-        text = (_ANY_PREFIX if delimiter in ",;" else _MARKED_PREFIX).sub("", text)
-        if delimiter == SPACES:
-            text = _DATE_AND_TIME.sub("T", text)
-    return _BRACKETED.sub(r"\1", text) if "(" in text or "[" in text else text
+    if '"' in text:
+        text = _join_quoted(text)
+    text = f"\n{text}"
+    if ":" in text or "[" in text:
+        text = (_ANY_PREFIX if delimiter in ",;" else _MARKED_PREFIX).sub("\n", text)
+    if delimiter == SPACES and ":" in text:
+        text = _DATE_AND_TIME.sub("T", text)
+    return _BRACKETED.sub(r"\n\1", text)[1:]
+
+
+def _join_quoted(text: str) -> str:
+    """Put a row whose quoted cell has line breaks on one line. Empty lines keep the numbering."""
+    lines = text.split("\n")
+    for index, line in enumerate(lines):
+        if line.count('"') % 2 and _OPEN_QUOTE.search(line):
+            for end in range(index + 1, min(index + 6, len(lines))):
+                if _CLOSING_QUOTE.match(lines[end]):
+                    lines[index] += " " + " ".join(lines[index + 1 : end + 1])
+                    lines[index + 1 : end + 1] = [""] * (end - index)
+                    if lines[index].count('"') % 2 == 0:
+                        break
+    return "\n".join(lines)
 
 
 def split_labels(line: str) -> tuple[tuple[str, ...], list[str]]:
@@ -101,19 +121,23 @@ def is_number(cell: str) -> bool:
     return bool(parse_cell(cell, ".") or parse_cell(cell, ","))
 
 
-def decimal_mark(cells: Iterable[str], delimiter: str) -> str:
-    """The mark that most of the cells need. `1,234` alone could be either, and is not guessed."""
-    votes, doubtful = 0, ""
-    for cell in cells:
-        with_point = parse_cell(cell, ".")
-        with_comma = parse_cell(cell, ",") if "," in cell or "." in cell else with_point
-        if with_point and with_comma:
-            doubtful = cell.strip() if "," in cell else doubtful
-        else:
+def decimal_mark(columns: Iterable[Sequence[str]], delimiter: str) -> tuple[str, tuple[str, ...]]:
+    """The mark that most cells need, and a note if they all read both ways, as `1.234` does."""
+    votes, doubtful, beside_whole = 0, "", False
+    for column in columns:
+        marked = [cell.strip() for cell in column if "," in cell or "." in cell]
+        for cell in marked:
+            with_point, with_comma = parse_cell(cell, "."), parse_cell(cell, ",")
             votes += bool(with_comma) - bool(with_point)
-    if votes == 0 and doubtful and delimiter not in (";", SPACES):
+            doubtful = cell if with_point and with_comma else doubtful
+        beside_whole |= 0 < len(marked) < sum(any(map(str.isdigit, cell)) for cell in column)
+    mark = "," if votes > 0 or (votes == 0 and "," in doubtful) else "."
+    if votes or not doubtful or (mark == "." and delimiter != ";"):
+        return mark, ()
+    name = "comma" if mark == "," else "point"
+    if beside_whole or delimiter not in (";", SPACES):
         raise FileError(
-            f"the comma in {doubtful!r} could mark decimals or thousands; "
-            "save the table with decimal points and no thousands separators"
+            f"the {name} in {doubtful!r} could mark decimals or thousands; "
+            "save the table with commas between cells, decimal points and no thousands separators"
         )
-    return "," if votes > 0 or (votes == 0 and doubtful) else "."
+    return mark, (f"The {name} in numbers such as {doubtful} is read as the decimal mark.",)

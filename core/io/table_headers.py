@@ -129,7 +129,7 @@ def _with_neighbours(
     groups = [*map(_clean, layout.split(above.get(number - 1, "")))]
     if len(set(found[number])) < len(titles) and 1 < len(groups) <= len(titles):
         groups += [""] * (len(titles) - len(groups))
-        spread = accumulate(groups, lambda left, group: group or left)
+        spread: Iterable[str] = accumulate(groups, lambda left, group: group or left)
         titles = tuple(f"{group} {title}".strip() for group, title in zip(spread, titles, strict=True))
         lines.insert(0, number - 1)
     return Header(titles, tuple(lines))

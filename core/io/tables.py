@@ -56,6 +56,8 @@ class Table:
     """How many lines were neither a row, the header nor empty."""
     first_skipped: tuple[Line, ...]
     """Those lines, up to a thousand."""
+    notes: tuple[str, ...]
+    """What else the reader decided."""
 
     def __len__(self) -> int:
         return len(self.columns[0].values)
@@ -98,7 +100,7 @@ def _survey(path: Path) -> tuple[list[str], int]:
         if index == 0 and len(_CONTROL.findall(block)) > len(block) / 20:
             raise FileError("is not UTF-8 text; if it is a table, save it as CSV in UTF-8")
         if index % stride == 0:
-            lines = [line for line in block.split("\n") if line.strip(" \t,;")]
+            lines = [line for line in block.split("\n") if any(map(str.isdigit, line))]
             middle = max(len(lines) - run, 0) // 2
             sample += lines[middle : middle + run]
         count += block.count("\n") + 1
@@ -135,8 +137,8 @@ class _Rows:
         if len(layout.labels) > 1:
             return None
         others: list[Line] = []
-        if layout.labels:
-            start = f"{layout.labels[0]}:"
+        start = f"{layout.labels[0]}:" if layout.labels else ""
+        if start:
             numbered = enumerate(lines, self.lines_read + 1)
             others = [Line(n, line) for n, line in numbered if not line.startswith(start) and line.strip()]
             if any(layout.labels[0] in line.text for line in others):
@@ -150,12 +152,12 @@ class _Rows:
                 return None
             lines = text.replace(".", "?").replace(",", ".").split("\n")
         first = text.partition("\n")[0]
-        if layout.parse(f"{start}{first}" if layout.labels else first) is None or text.count('"') % 2:
+        separator = None if delimiter == cells.SPACES else delimiter
+        width = layout.full_width if '"' in first else len(first.split(separator))
+        if layout.parse(start + first) is None:
             return None
-        width = len(first.split(None if delimiter == cells.SPACES else delimiter))
         fields = [(str(i), "f8" if i in layout.units else "U1") for i in range(max(width, layout.width))]
         try:
-            separator = None if delimiter == cells.SPACES else delimiter
             block = np.loadtxt(lines, fields, comments=None, delimiter=separator, quotechar='"', ndmin=1)
         except ValueError:
             return None
@@ -218,4 +220,4 @@ class _Rows:
             columns.append(
                 Column(position + 1, name, cell_unit or unit, self.values[index, : self.count], *faults)
             )
-        return Table(path, tuple(columns), self.skipped, tuple(self.first_skipped))
+        return Table(path, tuple(columns), self.skipped, tuple(self.first_skipped), self.layout.notes)
