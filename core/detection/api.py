@@ -20,7 +20,7 @@ def load_detector(model: str = DEFAULT_MODEL, device: str = "auto", progress: Pr
     chosen = pick_device(device)
     folder = model_folder(model, portion(progress, 0, 0.9))
     progress(0.9, "Loading the model")
-    detector = ViewDetector(PretrainedNetwork(folder, chosen, name=model))
+    detector = ViewDetector(PretrainedNetwork(folder, chosen))
     progress(1, "Loading the model")
     return detector
 

@@ -12,7 +12,7 @@ from threading import Event, Thread
 from typing import Any
 
 from huggingface_hub import errors, hf_hub_download
-from tqdm import tqdm
+from tqdm import tqdm  # type: ignore[import-untyped]
 
 from spheroid.core.detection.options import DEFAULT_MODEL
 from spheroid.core.errors import CancelledError, InputError

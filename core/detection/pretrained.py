@@ -17,9 +17,9 @@ _UNUSED_LABEL = "N/A"  # fills the gaps in COCO's class numbers
 
 
 class PretrainedNetwork:
-    def __init__(self, folder: Path, device: torch.device, name: str) -> None:
+    def __init__(self, folder: Path, device: torch.device) -> None:
         with _quiet_transformers():
-            self._processor, model = _load(folder, name)
+            self._processor, model = _load(folder)
         self._model = model.to(device, memory_format=torch.channels_last).eval()
         self.device = device
         names = model.config.id2label
@@ -51,13 +51,13 @@ class PretrainedNetwork:
         return found
 
 
-def _load(folder: Path, name: str) -> tuple[Any, Any]:
+def _load(folder: Path) -> tuple[Any, Any]:
     from transformers import AutoConfig, AutoImageProcessor, AutoModelForObjectDetection
     from transformers.models.auto.modeling_auto import MODEL_FOR_OBJECT_DETECTION_MAPPING_NAMES
 
     for needed in ("config.json", "preprocessor_config.json", "*.safetensors"):
         if not any(folder.glob(needed)):
-            raise InputError(f"{name}: not a model that can be loaded: the folder has no {needed} file.")
+            raise InputError(f"{folder}: not a model that can be loaded: the folder has no {needed} file.")
     safely: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
     try:
         config = AutoConfig.from_pretrained(folder, **safely)
@@ -69,19 +69,20 @@ def _load(folder: Path, name: str) -> tuple[Any, Any]:
             use_safetensors=True,
             dtype=torch.float32,
             output_loading_info=True,
+            ignore_mismatched_sizes=True,  # reported below, in our own words
             # A model's settings can name an attention kernel on the Hub, which would be remote code.
             attn_implementation=None,
             use_kernels=False,
             **safely,
         )
-        if missing := sorted(report["missing_keys"]):
+        if missing := sorted({*report["missing_keys"], *(entry[0] for entry in report["mismatched_keys"])}):
             raise ValueError(
                 f"its weights lack {len(missing)} of the detector's tensors, such as {missing[0]}"
             )
         return AutoImageProcessor.from_pretrained(folder, **safely), model
     except Exception as error:  # A damaged model fails in whatever way its own class happens to.
         cause = str(error).strip().partition("\n")[0].rstrip(".")
-        raise InputError(f"{name}: the model cannot be loaded from {folder}: {cause}.") from error
+        raise InputError(f"{folder}: the model cannot be loaded: {cause}.") from error
 
 
 @contextmanager

@@ -5,34 +5,48 @@ from torch import Tensor
 
 from spheroid.core import sphere
 from spheroid.core.detection.findings import Findings
-from spheroid.core.detection.merging import covered_share, without_parts
+from spheroid.core.detection.merging import overlaps, without_parts
 
 MOST_LOOKS = 6
 
+_LOOKS_A_ROUND = 3
 _WORTH_A_LOOK = 0.5  # the lowest score
+_SCRAP = 15.0  # degrees: a smaller object was most likely whole in the next view, so it can wait
 _SAME_OBJECT = 0.3  # of the smaller piece, shared with the larger
-_ROOM = 1.5  # a view's field over its object's: the object may go on beyond what was seen of it
-_FOV_LIMITS = (70.0, 140.0)
+_ROOM = 1.6  # a view's width over its object's, which may go on beyond what was seen of it
+_FOV_LIMITS = (70.0, 150.0)
 _WELL_INSIDE = 0.85  # of a view's field
+_SAME_VIEW = 0.8  # IoU
 
 
-def aim_second_looks(found: Findings) -> Tensor:
-    """Square views `(K, 5)`, each centred on the pieces of one cut object, surest first."""
+def aim_second_looks(found: Findings, taken: Tensor) -> Tensor:
+    """The next few square views `(K, 5)`, each centred on the pieces of one cut object, most urgent first.
+
+    `taken` holds the second looks so far. An object that one of them cut as well gets a wider one.
+    """
     found = without_parts(found[found.scores >= _WORTH_A_LOOK])
     pieces = found[found.cut]
-    covered = covered_share(pieces.boxes, pieces.boxes)
-    together = (torch.maximum(covered, covered.T) >= _SAME_OBJECT) & (
-        pieces.classes[:, None] == pieces.classes
-    )
+    _, covered = overlaps(pieces, pieces)
+    touching = covered.maximum(covered.T) >= _SAME_OBJECT
+    urgency = pieces.scores * (pieces.boxes[:, 2:4].amax(-1) / _SCRAP).clamp_max(1)
     rims = sphere.outline(pieces.boxes, samples_per_edge=4)
 
-    views = pieces.boxes[:0]
-    waiting = torch.ones_like(pieces.cut)
-    while waiting.any() and len(views) < MOST_LOOKS:
-        group = together[(pieces.scores * waiting).argmax()] & waiting
-        view = sphere.enclosing_box(rims[group].flatten(0, 1))
-        view[2:4] = (_ROOM * view[2:4].max()).clamp(*_FOV_LIMITS)
-        views = torch.cat([views, view[None]])
-        middle = view * view.new_tensor([1, 1, _WELL_INSIDE, _WELL_INSIDE, 1])
-        waiting &= ~group & ~sphere.contains(middle, rims).all(-1)
-    return views
+    views = taken
+    for piece in urgency.argsort(descending=True, stable=True):
+        if len(views) >= min(len(taken) + _LOOKS_A_ROUND, MOST_LOOKS):
+            break
+        middles = views * views.new_tensor([1, 1, _WELL_INSIDE, _WELL_INSIDE, 1])
+        if sphere.contains(middles[:, None], rims[piece]).all(-1).any():
+            continue
+        # Pieces from opposite ends of an object are linked only through those between them.
+        view = _view_of(rims[touching[touching[piece]].any(0)].flatten(0, 1))
+        if not (sphere.iou(views, view) > _SAME_VIEW).any():
+            views = torch.cat([views, view[None]])
+    return views[len(taken) :]
+
+
+def _view_of(directions: Tensor) -> Tensor:
+    view = sphere.enclosing_box(directions)
+    half = torch.deg2rad(view[2:4].max() / 2)
+    view[2:4] = torch.rad2deg(2 * torch.atan2(_ROOM * half.sin(), half.cos())).clamp(*_FOV_LIMITS)
+    return view

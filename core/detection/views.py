@@ -1,6 +1,7 @@
 """Making a detector for flat pictures see a whole sphere."""
 
 import math
+from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
@@ -12,7 +13,8 @@ from spheroid.core import sphere
 from spheroid.core.detection.findings import Findings, Pixels
 from spheroid.core.detection.lifting import Rectangles, lift_from_flat, lift_from_view
 from spheroid.core.detection.second_looks import MOST_LOOKS, aim_second_looks
-from spheroid.core.progress import Progress, portion
+from spheroid.core.errors import InputError
+from spheroid.core.progress import Progress
 
 _VIEW_PIXELS = 640
 _VIEW_FOV = 100.0
@@ -38,9 +40,9 @@ class Network(Protocol):
 class ViewDetector:
     """Runs a network on overlapping tangent views, then again on the objects that their borders cut."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, batch_size: int | None = None) -> None:
         self._network = network
-        self._batch_size = 1 if network.device.type == "cpu" else _VIEWS_AT_ONCE_ON_GPU
+        self._batch_size = batch_size or (1 if network.device.type == "cpu" else _VIEWS_AT_ONCE_ON_GPU)
 
     def find(self, image: Pixels, quality: str, progress: Progress) -> Findings:
         panorama = _Scales(image, self._network.device)
@@ -48,13 +50,24 @@ class ViewDetector:
             progress(0, "Looking at the flat image")
             found = self._look_at_flat(panorama)
         else:
-            layout = [(*centre, _VIEW_FOV, _VIEW_FOV, 0) for centre in _VIEW_CENTRES]
-            views = torch.tensor(layout, dtype=torch.float64, device="cpu")
-            share = len(views) / (len(views) + MOST_LOOKS)
-            found = self._look(panorama, views, "Looking at view", portion(progress, 0, share))
-            if len(views := aim_second_looks(found)):
-                found += self._look(panorama, views, "Second look", portion(progress, share, 1))
+            found = self._look_all_round(panorama, progress)
         progress(1, "Merging boxes")
+        return found
+
+    def _look_all_round(self, panorama: "_Scales", progress: Progress) -> Findings:
+        layout = [(*centre, _VIEW_FOV, _VIEW_FOV, 0) for centre in _VIEW_CENTRES]
+        views = torch.tensor(layout, dtype=torch.float64, device="cpu")
+        taken = views[:0]
+
+        def report(done: int) -> None:
+            number = done + 1 - len(layout)
+            doing = f"Second look {number}" if number > 0 else f"View {done + 1} of {len(layout)}"
+            progress(done / (len(layout) + MOST_LOOKS), doing)
+
+        found = self._look(panorama, views, report)
+        while len(views := aim_second_looks(found, taken)):
+            found += self._look(panorama, views, report, earlier=len(layout) + len(taken))
+            taken = torch.cat([taken, views])
         return found
 
     def _look_at_flat(self, panorama: "_Scales") -> Findings:
@@ -63,16 +76,20 @@ class ViewDetector:
         [found] = self._network(wrapped[None])
         return lift_from_flat(found, 360 * wrapped.shape[1] / _FLAT_WIDTH, self._network.labels)
 
-    def _look(self, panorama: "_Scales", views: Tensor, doing: str, progress: Progress) -> Findings:
+    def _look(
+        self, panorama: "_Scales", views: Tensor, report: Callable[[int], None], earlier: int = 0
+    ) -> Findings:
         found: list[Findings] = []
         while len(found) < len(views):
-            progress(len(found) / len(views), f"{doing} {len(found) + 1} of {len(views)}")
+            report(earlier + len(found))
             batch = views[len(found) : len(found) + self._batch_size]
             try:
                 seen = self._network(torch.stack([panorama.through(view) for view in batch]))
-            except torch.OutOfMemoryError:
+            except torch.OutOfMemoryError as error:
                 if self._batch_size == 1:
-                    raise
+                    raise InputError(
+                        "The GPU has too little free memory for this model. Use the CPU."
+                    ) from error
                 self._batch_size //= 2
             else:
                 found += [

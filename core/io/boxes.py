@@ -9,20 +9,29 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+import pydantic
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from spheroid.core.errors import InputError
 from spheroid.core.io.atomic import replacing
 from spheroid.core.records.boxes import Box
 
-_Turn = Annotated[float, AfterValidator(lambda degrees: math.remainder(degrees, 360))]
-_FieldOfView = Annotated[float, Field(gt=0, lt=180)]
+
+def _not_boolean(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("it should be a number")
+    return value
+
+
+_Number = Annotated[float, BeforeValidator(_not_boolean)]
+_Turn = Annotated[_Number, AfterValidator(lambda degrees: math.remainder(degrees, 360))]
+_FieldOfView = Annotated[_Number, Field(gt=0, lt=180)]
 
 
 class _Entry(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
 
-    @model_validator(mode="before")
+    @pydantic.model_validator(mode="before")
     @classmethod
     def _tidy(cls, entry: Any) -> Any:
         """Other keys are ignored, so "Roll" must not count as one. Null stands for an absent value."""
@@ -33,12 +42,12 @@ class _Entry(BaseModel):
 
 class _Box(_Entry):
     lon: _Turn
-    lat: Annotated[float, Field(ge=-90, le=90)]
+    lat: Annotated[_Number, Field(ge=-90, le=90)]
     fov_x: _FieldOfView
     fov_y: _FieldOfView
     roll: _Turn = 0.0
     label: str = "object"
-    score: float | None = None
+    score: _Number | None = None
     crowd: bool = False
 
 
@@ -130,14 +139,13 @@ def _checked(model: type[_EntryT], entry: object, place: str) -> _EntryT:
         return model.model_validate(entry)
     except ValidationError as error:
         fault = error.errors()[0]
+        wanted = fault["msg"].removeprefix("Value error, ").replace("Input", "it", 1)
         if not fault["loc"]:
             cause = "a JSON object was expected"
         elif fault["type"] == "missing":
             cause = f'"{fault["loc"][0]}" is missing'
         else:
-            cause = (
-                f'"{fault["loc"][0]}" is {fault["input"]!r:.60}, but {fault["msg"].replace("Input", "it", 1)}'
-            )
+            cause = f'"{fault["loc"][0]}" is {fault["input"]!r:.60}, but {wanted}'
         raise InputError(f"{place}: {cause}.") from error
 
 

@@ -42,7 +42,7 @@ def read_panorama(path: Path) -> NDArray[np.uint8]:
 
 
 def find_panoramas(paths: Iterable[Path]) -> tuple[list[Path], list[str]]:
-    """The given files and the images within the given folders, each once; and what was wrong with any folder."""
+    """The given files and the images within the given folders, each once; and the folders' faults."""
     files: list[Path] = []
     faults: list[str] = []
     for path in paths:
@@ -79,7 +79,7 @@ def _check_aspect(path: Path, width: int, height: int) -> None:
 
 
 def _read_with_pillow(path: Path) -> NDArray[np.uint8]:
-    from PIL import Image, ImageOps
+    from PIL import Image, ImageOps, UnidentifiedImageError
 
     try:
         # Pillow warns of odd metadata, and of sizes that are within our own limit.
@@ -88,11 +88,11 @@ def _read_with_pillow(path: Path) -> NDArray[np.uint8]:
             ImageOps.exif_transpose(image, in_place=True)
             _check_aspect(path, *image.size)
             return _rgb(image)
-    except InputError:
+    except InputError:  # It is a ValueError, but already names its cause.
         raise
     except Image.DecompressionBombError as error:
         raise InputError(f"{path}: the image is too large: {_TOO_LARGE}") from error
-    except Image.UnidentifiedImageError as error:
+    except UnidentifiedImageError as error:
         raise InputError(f"{path}: not a readable {_FORMATS} image.") from error
     except (OSError, ValueError, SyntaxError, EOFError) as error:
         raise InputError(f"{path}: the image is damaged: {error}.") from error

@@ -65,8 +65,8 @@ def _planar_divergence(rows: Tensor, ours: Tensor, theirs: Tensor) -> Tensor:
     # trace - 2 - log det, as terms that are each zero at a match, so that nothing cancels there.
     a, b, c, d = whitened.flatten(-2).unbind(-1)
     growth = (ours / theirs).log().sum(-1)
-    offset = (arc * heading / theirs).square().sum(-1)
-    return (offset + (a - d).square() + (b + c).square()) / 2 + (growth.expm1() - growth).clamp_min(0)
+    offset = torch.square(arc * heading / theirs).sum(-1)
+    return (offset + torch.square(a - d) + torch.square(b + c)) / 2 + (growth.expm1() - growth).clamp_min(0)
 
 
 def _spatial_divergence(rows: Tensor, ours: Tensor, theirs: Tensor, radial_variance: float) -> Tensor:

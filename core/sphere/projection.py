@@ -31,7 +31,7 @@ def view_directions(boxes: Tensor, height: int, width: int) -> Tensor:
     """Rays `(..., height, width, 3)`, not of unit length, through the pixels of each box's view."""
     x, y = (pixel_centres(count, boxes.device, float_type(boxes)) for count in (width, height))
     grid = torch.stack(torch.meshgrid(x, -y, indexing="xy"), dim=-1)
-    return from_plane(boxes, grid.flatten(0, 1)).unflatten(-2, (height, width))
+    return torch.unflatten(from_plane(boxes, grid.flatten(0, 1)), -2, (height, width))
 
 
 def tangent_views(image: Tensor, boxes: Tensor, height: int, width: int) -> Tensor:

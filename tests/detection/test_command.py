@@ -1,0 +1,105 @@
+import json
+
+import pytest
+from PIL import Image
+
+from spheroid.core import detection
+from spheroid.core.io.boxes import read_boxes
+from spheroid.core.records.boxes import Box
+
+
+@pytest.fixture
+def rooms(tmp_path, paint, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "rooms").mkdir()
+    for name, lon in ("a.png", 20), ("c [red].PNG", -60):
+        Image.fromarray(paint(Box(lon, 10, 30, 20, label="red"))).save(tmp_path / "rooms" / name)
+    return tmp_path / "rooms"
+
+
+@pytest.fixture
+def run(spheroid, rooms, detector, monkeypatch):
+    monkeypatch.setitem(vars(detection), "load_detector", lambda *arguments: detector)
+    return lambda *arguments: spheroid("detect", *arguments, "--quality", "Preview")
+
+
+def test_json_is_all_that_is_printed(run):
+    status, out, err = run("rooms/a.png", "--json")
+    box = {"lon": 20, "lat": 10, "fov_x": 30, "fov_y": 20, "roll": 0, "label": "red", "score": 0.95}
+    assert (status, err) == (0, "")
+    assert json.loads(out) == {
+        "version": 1,
+        "images": [{"file": "rooms/a.png", "boxes": [pytest.approx(box, abs=1)]}],
+    }
+
+
+def test_tables_show_names_as_they_are(run):
+    status, out, _ = run("rooms")
+    assert status == 0
+    assert "c [red].PNG: 1 object\n" in out
+    assert "0.950" in out
+    assert "no objects" in run("rooms", "--min-score", 0.99)[1]
+
+
+def test_bad_images_are_reported_and_the_rest_are_saved(run, rooms):
+    (rooms / "b.jpg").touch()
+    status, out, err = run("rooms", "gone.jpg", "--output", "rooms/boxes.json", "--json")
+    assert status == 1
+    assert "b.jpg: the file is empty" in err
+    assert "gone.jpg: cannot be read" in err
+    assert list(read_boxes(rooms / "boxes.json")) == [rooms / "a.png", rooms / "c [red].PNG"]
+    assert json.loads(out) == json.loads((rooms / "boxes.json").read_text())
+
+
+def test_an_interrupted_run_keeps_what_it_finished(run, rooms, detector, monkeypatch):
+    find, on_disk = detector.find, []
+
+    def interrupt_the_second(*arguments):
+        if (rooms / "boxes.json").exists():
+            on_disk.extend(read_boxes(rooms / "boxes.json"))
+            raise KeyboardInterrupt
+        return find(*arguments)
+
+    monkeypatch.setattr(detector, "find", interrupt_the_second)
+    status, out, err = run("rooms", "--output", "rooms/boxes.json", "--json")
+    assert status == 130
+    assert "1 of 2" in err
+    assert on_disk == list(read_boxes(rooms / "boxes.json")) == [rooms / "a.png"]
+    assert len(json.loads(out)["images"]) == 1
+
+
+@pytest.mark.parametrize(
+    ("output", "cause"),
+    [("rooms/a.png", "not replaced"), ("rooms", "not a file"), ("no/b.json", "folder is missing")],
+)
+def test_a_bad_output_is_refused_before_any_work(output, cause, run, rooms, network):
+    before = (rooms / "a.png").read_bytes()
+    status, _, err = run("rooms/a.png", "--output", output)
+    assert status == 1
+    assert cause in err
+    assert network.batches == []
+    assert (rooms / "a.png").read_bytes() == before
+
+
+def test_a_run_that_finishes_nothing_leaves_the_earlier_output(run, rooms):
+    assert run("rooms", "--output", "rooms/boxes.json")[0] == 0
+    assert run("gone.jpg", "--output", "rooms/boxes.json")[0] == 1
+    assert len(read_boxes(rooms / "boxes.json")) == 2
+
+
+def test_a_model_in_a_folder_gives_the_same_boxes_each_time(spheroid, rooms, tiny_model):
+    arguments = (
+        "detect",
+        "rooms/a.png",
+        "--model",
+        tiny_model,
+        "--min-score",
+        0,
+        "--json",
+        "--quality",
+        "preview",
+    )
+    status, out, err = spheroid(*arguments, "--device", "cpu", "--seed", 3)
+    assert (status, err) == (0, "")
+    assert json.loads(out)["images"][0]["boxes"]
+    assert spheroid(*arguments, "--device", "cpu", "--seed", 3)[1] == out

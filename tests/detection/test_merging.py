@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+import torch
+
+from spheroid.core.detection import DetectOptions, Findings, select_boxes
+from spheroid.core.errors import InputError
+
+LABELS = ("chair", "couch")
+
+
+def findings(*rows):
+    """Rows of longitude, width, label, score and whether the box is cut."""
+    lon, width, label, score, cut = zip(*rows, strict=True)
+    boxes = torch.tensor([(x, 0, w, 20, 0) for x, w in zip(lon, width, strict=True)], dtype=torch.float64)
+    classes = torch.tensor([LABELS.index(name) for name in label])
+    return Findings(boxes, torch.tensor(score, dtype=torch.float64), classes, torch.tensor(cut), LABELS)
+
+
+def merged(*rows, **options):
+    boxes = select_boxes(findings(*rows), DetectOptions(**{"min_score": 0} | options))
+    return [(box.fov_x, box.label, round(box.score, 6)) for box in boxes]
+
+
+def test_the_surer_of_two_sightings_stays():
+    rows = (179, 20, "chair", 0.8, False), (-179, 21, "chair", 0.9, False)
+    assert merged(*rows) == [(21, "chair", 0.9)]
+    assert len(merged(*rows, merge_iou=0.95)) == 2
+
+
+def test_one_outline_gets_one_name():
+    assert merged((0, 30, "chair", 0.95, False), (0, 31, "couch", 0.97, False)) == [(31, "couch", 0.97)]
+    assert len(merged((0, 18, "chair", 0.95, False), (0, 31, "couch", 0.97, False))) == 2
+
+
+def test_a_part_gives_way_to_the_whole():
+    assert merged((15, 8, "couch", 0.99, True), (0, 40, "couch", 0.8, False)) == [(40, "couch", 0.8)]
+
+
+def test_a_large_part_vouches_for_the_whole():
+    assert merged((5, 30, "couch", 0.99, True), (0, 40, "couch", 0.8, False)) == [(40, "couch", 0.99)]
+
+
+def test_a_sure_part_outlasts_a_wild_guess_at_the_whole():
+    assert merged((5, 30, "couch", 1.0, True), (0, 40, "couch", 0.1, False)) == [(30, "couch", 0.6)]
+
+
+def test_a_box_that_fills_much_of_a_surer_one_is_doubted():
+    large = 0, 40, "chair", 1.0, False
+    assert merged(large, (5, 16, "chair", 0.9, False))[1] == (16, "chair", 0.54)
+    assert merged(large, (5, 4, "chair", 0.9, False))[1] == (4, "chair", 0.9)
+
+
+def test_raising_the_lowest_score_only_takes_boxes_away():
+    random = np.random.default_rng(0)
+    columns = random.uniform(-180, 180, 200), random.uniform(5, 40, 200), random.choice(LABELS, 200)
+    found = findings(*zip(*columns, random.random(200), (random.random(200) < 0.3).tolist(), strict=True))
+    everything = select_boxes(found, DetectOptions(min_score=0))
+    for lowest in (0.3, 0.6, 0.9):
+        expected = tuple(box for box in everything if box.score >= lowest)
+        assert expected
+        assert select_boxes(found, DetectOptions(min_score=lowest)) == expected
+
+
+@pytest.mark.parametrize("wrong", [{"quality": "great"}, {"min_score": 90}, {"min_score": float("nan")}])
+def test_options_are_checked(wrong):
+    with pytest.raises(InputError, match="must be"):
+        DetectOptions(**wrong)

@@ -1,0 +1,123 @@
+import numpy as np
+import pytest
+import torch
+
+from spheroid.core import sphere
+from spheroid.core.detection import DetectOptions, detect
+from spheroid.core.detection.views import ViewDetector
+from spheroid.core.errors import CancelledError, InputError
+from spheroid.core.records.boxes import Box
+
+
+def assert_one_box_each(found, truth, iou):
+    assert sorted(box.label for box in found) == sorted(box.label for box in truth)
+    matrix = sphere.pairwise_iou(*(torch.tensor([box.angles for box in boxes]) for boxes in (truth, found)))
+    assert matrix.amax(1).min() > iou
+    assert [found[index].label for index in matrix.argmax(1)] == [box.label for box in truth]
+
+
+@pytest.mark.parametrize(
+    "angles",
+    [
+        (20, 10, 30, 15),
+        (180, 0, 40, 60),
+        (-178, -55, 30, 30),
+        (30, 0, 90, 40),
+        (45, 35, 80, 80),
+        (-150, -20, 125, 70),
+        (10, 78, 16, 16),
+        (177, 27, 103, 28),
+    ],
+)
+def test_one_object_gives_one_box(angles, paint, detector):
+    truth = [Box(*angles, label="red")]
+    assert_one_box_each(detect(paint(*truth), detector, DetectOptions(min_score=0)), truth, iou=0.8)
+
+
+@pytest.mark.parametrize(("lat", "fov"), [(90, 12), (-90, 60), (-90, 130)])
+def test_an_object_on_a_pole(lat, fov, paint, detector):
+    [found] = detect(paint(Box(0, lat, fov, fov, label="blue")), detector)
+    assert (found.lat, found.fov_x, found.fov_y) == pytest.approx((lat, fov, fov), abs=2)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_scattered_objects(seed, paint, detector):
+    generator = np.random.default_rng(seed)
+    start = generator.uniform(0, 360)
+    truth = [
+        Box(start + 120 * index, generator.uniform(-55, 55), *[generator.uniform(12, 60)] * 2, label=label)
+        for index, label in enumerate(generator.choice(["red", "green"], 3).tolist())
+    ]
+    assert_one_box_each(detect(paint(*truth), detector), truth, iou=0.75)
+
+
+def test_neighbours_stay_apart(paint, detector):
+    truth = [
+        Box(172, 0, 14, 30, label="red"),
+        Box(-172, 0, 14, 30, label="red"),
+        Box(172, 0, 7, 9, label="blue"),
+    ]
+    assert_one_box_each(detect(paint(*truth), detector), truth, iou=0.7)
+
+
+def test_preview_is_one_pass_and_joins_the_seam(paint, detector, network):
+    truth = [
+        Box(178, -10, 40, 30, label="red"),
+        Box(-140, 20, 30, 20, label="red"),
+        Box(0, 50, 20, 20, label="blue"),
+    ]
+    found = detect(paint(*truth), detector, DetectOptions(quality="preview", min_score=0))
+    assert_one_box_each(found, truth, iou=0.85)
+    assert network.batches == [1]
+
+
+@pytest.mark.parametrize("quality", ["preview", "standard"])
+def test_an_empty_panorama_has_no_boxes(quality, paint, detector):
+    assert detect(paint(), detector, DetectOptions(quality=quality)) == ()
+
+
+def test_fine_detail_in_a_large_image_does_not_alias(detector):
+    image = np.zeros((1024, 2048, 3), dtype=np.uint8)
+    image[:, ::4] = 255
+    assert detect(image, detector, DetectOptions(min_score=0)) == ()
+
+
+def test_tensors_do_not_depend_on_the_default_device(paint, detector):
+    image = paint(Box(30, 0, 90, 40, label="red"))
+    expected = detect(image, detector)
+    assert expected
+    with torch.device("meta"):
+        assert detect(image, detector) == expected
+
+
+def test_progress_rises_to_one_and_can_cancel(paint, detector, network):
+    image, shares = paint(Box(30, 0, 90, 40, label="red")), []
+    detect(image, detector, progress=lambda share, _: shares.append(share))
+    assert shares == sorted(shares)
+    assert (shares[0], shares[-1]) == (0, 1)
+
+    def cancel(share, message):
+        if share > 0:
+            raise CancelledError
+
+    network.batches.clear()
+    with pytest.raises(CancelledError):
+        detect(image, detector, progress=cancel)
+    assert network.batches == [1]
+
+
+def test_batches_shrink_until_they_fit_in_memory(paint, network):
+    class Cramped(type(network)):
+        def __call__(self, pictures):
+            if len(pictures) > 3:
+                raise torch.OutOfMemoryError
+            return super().__call__(pictures)
+
+    image, cramped = paint(Box(30, 0, 90, 40, label="red")), Cramped()
+    assert detect(image, ViewDetector(cramped, batch_size=8)) == detect(image, ViewDetector(network)) != ()
+    assert max(cramped.batches) == 2
+
+
+def test_only_bytes_are_taken(detector):
+    with pytest.raises(InputError, match="uint8"):
+        detect(np.zeros((4, 8, 3)), detector)
