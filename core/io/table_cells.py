@@ -38,12 +38,14 @@ _NUMBERS = {
 
 
 def undress(text: str, delimiter: str) -> str:
-    """Lines without a serial monitor's time prefix, or the brackets that Python prints around a row."""
+    """Lines without a serial monitor's time prefix, a closing semicolon, or brackets around the row."""
     if '"' in text:
         text = _join_quoted(text)
     text = f"\n{text}"
     if ":" in text or "[" in text:
         text = (_ANY_PREFIX if delimiter in ",;" else _MARKED_PREFIX).sub("\n", text)
+    if delimiter != ";" and ";" in text:
+        text = f"{text}\n".replace(";\n", "\n")[:-1]
     if delimiter == SPACES and ":" in text:
         text = _DATE_AND_TIME.sub("T", text)
     return _BRACKETED.sub(r"\n\1", text)[1:]

@@ -12,6 +12,7 @@ from spheroid.core.io.table_layout import Layout
 _LINES_ABOVE = 30
 _MOTIONCAL = ("ax", "ay", "az", "gx", "gy", "gz", "mx (0.1 uT)", "my (0.1 uT)", "mz (0.1 uT)")
 _WITH_UNIT = re.compile(rf"(.*?)\s*[(\[](?![XYZxyz][)\]])(.*)[)\]]|(.+?)(?:_| ?/ ?| in | )({cells.UNIT})")
+_LEAD_IN = re.compile(r"^[#/% ]*(?:\w+: +)?")
 _UNIT_CELL = re.compile(rf"[(\[].*[)\]]|{cells.UNIT}|-?")
 _X_AND_Y = [
     re.compile(rf"(?i)\b\w?{axis}|{axis}(?![a-z])|{word}") for axis, word in (("x", "east"), ("y", "north"))
@@ -90,13 +91,15 @@ def _is_numbered_header(rows: list[tuple[int, str]], layout: Layout) -> bool:
 
 def _titles(line: str, layout: Layout, row: list[str]) -> tuple[str, ...]:
     """The line's cells lined up with the columns of `row`, or nothing if they cannot be its titles."""
-    line = normalize("NFKC", line).lstrip("#/% ")
+    line = _LEAD_IN.sub("", normalize("NFKC", line))
     words = re.split(r"\s+(?![\s(\[])", line.strip())
     is_spaced = layout.delimiter == cells.SPACES
     splits = [words if is_spaced and '"' not in line else cells.split_cells(line, layout.delimiter)]
     if is_spaced or layout.delimiter not in line:  # A header may have been typed with another delimiter.
         others = [cells.split_cells(line, delimiter) for delimiter in ",;\t"]
         splits = [*others, *splits, re.split(r"\s{2,}", line.strip()), words]
+        if len(words) == 2 * len(row) and len(set(words)) < len(words):  # As in "Mag X Mag Y Mag Z".
+            splits.append([*map(" ".join, zip(words[::2], words[1::2], strict=True))])
     options = [[*map(_clean, split)] for split in splits if len(split) > 1]
     if any(cells.is_number(title) for titles in options[:1] for title in titles):
         return ()

@@ -47,7 +47,7 @@ class Layout:
         if not readable and not any(map(cells.is_number, row)):
             return None
         if None in values:
-            starts_with_word = 0 in self.units and values[0] is None and not any(map(str.isdigit, row[0]))
+            starts_with_word = 0 in self.units and values[0] is None and row[0].strip()[:1].isalpha()
             if readable <= values.count(None) or starts_with_word:
                 return None
         return values

@@ -18,7 +18,7 @@ from spheroid.core.records.arrays import Floats
 _BLOCK = 1 << 15
 """Characters parsed at once. One odd line sends only its own block down the slow path."""
 _KEPT_LINES = 1000
-_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a]")
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a]+")
 
 
 @dataclass(frozen=True)

@@ -88,6 +88,11 @@ SAME_POINTS = {
     + rows("{x},{y},{z}", POINTS[9:]),
     "ParaView": "Points:0,Points:1,Points:2,Curvature\n" + rows("{x},{y},{z},{x}"),
     "long preface": "A line of prose.\n" * 900 + PLAIN,
+    "title with numbers": "Scan of May 3, 2024, 12\n" + PLAIN,
+    "titles of two words": "Mag Z Mag Y Mag X\n" + rows("{z} {y} {x}"),
+    "header after a lead-in": "# Columns: z, y, x\n" + rows("{z},{y},{x}"),
+    "closing semicolons": rows("{x},{y},{z};"),
+    "padded by a logger": PLAIN + "\0" * 4096,
     "colours": rows("{x},{y},{z},{n},255,0"),
     "intensity and normals": rows("{x},{y},{z},{n},0.6,0,-0.8"),
 }
