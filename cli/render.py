@@ -4,7 +4,9 @@ import math
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
 
 from spheroid.cli.console import progress_bar, report
 from spheroid.core.errors import InputError
@@ -23,9 +25,9 @@ def render(
     *,
     size: str = "1600x1000",
     boxes: Path | None = None,
-    camera: str | None = None,
+    camera: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     transparent: bool = False,
-    up: str = "auto",
+    up: Annotated[str, Parameter(allow_leading_hyphen=True)] = "auto",
     shape: str = FitOptions.shape,
     count: int = FitOptions.count,
     method: str = FitOptions.method,
@@ -50,7 +52,7 @@ def render(
     transparent
         Leave the background clear.
     up
-        The axis of a cloud that points up: auto, x, y, z, or one with a minus sign, as in --up=-y.
+        The axis of a cloud that points up: auto, x, y, z, -x, -y or -z.
     shape
         ellipsoid, sphere, cylinder, cone, plane or auto.
     count
@@ -62,7 +64,7 @@ def render(
     seed
         The same seed gives the same fit.
     """
-    from spheroid.gui.documents.files import check_not_an_input, kind_of
+    from spheroid.gui.files import check_not_an_input, kind_of
     from spheroid.gui.scenes.picture import check_picture_name, draw_picture, write_picture
 
     pixels, angles = _parse_size(size), None if camera is None else _parse_camera(camera)

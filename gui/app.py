@@ -13,6 +13,8 @@ from PyQt6.QtCore import QMessageLogContext, QTimer, QtMsgType, qInstallMessageH
 from PyQt6.QtWidgets import QApplication
 
 from spheroid.core.errors import InputError
+from spheroid.gui.jobs import tasks
+from spheroid.gui.jobs.worker import Job, Worker
 
 _NO_DISPLAY = "The commands `spheroid fit`, `detect` and `render` need no display."
 
@@ -20,12 +22,13 @@ _NO_DISPLAY = "The commands `spheroid fit`, `detect` and `render` need no displa
 def run(files: Iterable[Path] = ()) -> int:
     """Open the window on `files`, or on a built-in example, and return the exit status when it closes."""
     app = _connect_to_display()
-    from spheroid.gui.jobs.worker import Worker
+    worker = Worker(app)
+    worker.submit(Job("", tasks.name_device))  # It loads torch while this process loads VTK.
     from spheroid.gui.theme import apply_theme
     from spheroid.gui.window import MainWindow
 
     apply_theme(app)
-    window = MainWindow(Worker(app))
+    window = MainWindow(worker)
 
     def show_exception(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
         if isinstance(error, InputError):
@@ -37,12 +40,13 @@ def run(files: Iterable[Path] = ()) -> int:
     sys.excepthook = show_exception  # Without one, PyQt aborts on an exception in a slot.
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python cannot answer Ctrl+C while Qt waits for events.
     window.show()
+    window.activateWindow()
     window.start(list(files))
     QTimer.singleShot(200, Thread(target=_load_torch).start)
     try:
         return app.exec()
     finally:
-        window.worker.shut_down()
+        worker.shut_down()
 
 
 def _load_torch() -> None:

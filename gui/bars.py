@@ -23,8 +23,9 @@ def make_actions(parent: QWidget, undo: QUndoGroup, perform: Callable[[str], Non
         action.setCheckable(name in _SWITCHES)
         action.triggered.connect(partial(lambda name, _: perform(name), name))
         keys = action.shortcut().toString(QKeySequence.SequenceFormat.NativeText)
-        action.setIconText(action.iconText().rstrip("…"))
-        action.setToolTip(f"{action.iconText()} ({keys})" if keys else action.iconText())
+        title = action.iconText().rstrip("…")
+        action.setIconText(f" {title}")  # A style sheet cannot widen the gap after an icon.
+        action.setToolTip(f"{title} ({keys})" if keys else title)
         if command.icon:
             action.setIcon(icon(command.icon, "field" if name in _RUNS else "text"))
             action.setIconVisibleInMenu(name not in _RUNS + _SWITCHES)

@@ -12,7 +12,7 @@ from spheroid.core.io.boxes import matching_entry
 from spheroid.core.records.boxes import Box
 from spheroid.gui.cloud_workspace import CloudWorkspace
 from spheroid.gui.documents.base import Document, Source
-from spheroid.gui.documents.files import Kind, kind_of
+from spheroid.gui.files import Kind, kind_of
 from spheroid.gui.jobs import tasks
 from spheroid.gui.jobs.worker import Job
 from spheroid.gui.panorama_workspace import PanoramaWorkspace
@@ -87,11 +87,17 @@ class Desk(QObject):
             if (held.path, held.built_in, held.stamp) == (source.path, source.built_in, source.stamp):
                 self.show(workspace)
                 return
-        task, done = partial(_KINDS[kind][0], source), partial(self._add, kind)
-        job = Job(
-            f"Reading {source.path.name}", task, done, self._shell.banner.show_error, channel=source.path
-        )
-        self._shell.worker.submit(job)
+        worker = self._shell.worker
+        if all(job.channel != source.path for job in worker.jobs):
+            job = Job(
+                f"Reading {source.path.name}",
+                partial(_KINDS[kind][0], source),
+                on_done=partial(self._add, kind),
+                on_failed=self._shell.banner.show_error,
+                on_cancelled=partial(worker.submit, Job("", partial(tasks.forget, source))),
+                channel=source.path,
+            )
+            worker.submit(job)
 
     def _add(self, kind: Kind, document: Document[Any]) -> None:
         # An example that was only looked at makes way for the user's file.
@@ -102,7 +108,7 @@ class Desk(QObject):
         ]
         workspace = _KINDS[kind][1](document, self._shell)
         self.workspaces.append(workspace)
-        document.subscribe(self.changed.emit)
+        document.subscribe(self.changed.emit, to_camera_too=True)
         self.opened.emit(workspace)
         self.show(workspace)
         for example in idle:

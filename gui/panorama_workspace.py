@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -128,16 +127,20 @@ class PanoramaWorkspace(Workspace[PanoramaDocument]):
             return False
 
     def _save_to(self, path: Path, *, may_replace: bool = False) -> bool:
-        """The file's other images keep their boxes."""
+        """The file's other images keep their boxes. `may_replace` is for a file that holds no boxes."""
         image, boxes = self.document.source.path, self.document.state.boxes
         images = {}
         if path.exists():
-            with suppress(*[InputError] if may_replace else []):
+            try:
                 images = read_boxes(path)
+            except InputError:
+                if not may_replace:
+                    raise
         entry = matching_entry(images, image)
         # A namesake in another folder is this image's entry only if the boxes were read from it.
-        is_ours = entry is not None and path == self.document.boxes_path
-        images[entry if entry and is_ours else image.parent.resolve() / image.name] = boxes
+        if entry is None or (path != self.document.boxes_path and entry.resolve() != image.resolve()):
+            entry = image
+        images[entry] = boxes
         write_boxes(path, images)
         self.document.mark_saved(boxes, path)
         self.shell.status.tell(f"Saved {path}")

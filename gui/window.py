@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from PyQt6.QtCore import QSettings, Qt
+from PyQt6.QtCore import QSettings, QSize, Qt
 from PyQt6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QUndoGroup
 from PyQt6.QtWidgets import (
     QApplication,
@@ -36,6 +36,7 @@ _FORMATS = {
     "Panoramas": IMAGE_SUFFIXES,
 }
 _FILES_IN_SIGHT = 6
+_USUAL_SIZE = QSize(1280, 800)
 
 
 class MainWindow(QMainWindow):
@@ -61,8 +62,9 @@ class MainWindow(QMainWindow):
         self.desk.opened.connect(self._adopt)
         self.desk.changed.connect(self._refresh)
         self.files.picked.connect(lambda index: self.desk.show(self.desk.workspaces[index]))
-        self.view.hovered.connect(lambda place: self._shown and self._shown.point_at(place))
-        self.view.clicked.connect(lambda place: self._shown and self._shown.click_on(place))
+        self.view.hovered.connect(lambda place: self._shown.point_at(place) if self._shown else None)
+        self.view.clicked.connect(lambda place: self._shown.click_on(place) if self._shown else None)
+        worker.lost.connect(self.banner.show_error)
         worker.idle.connect(self._leave_if_saved)
         self._refresh()
 
@@ -152,9 +154,8 @@ class MainWindow(QMainWindow):
         self._stage.addWidget(self._placeholder)
         self._stage.addWidget(self.view)
         splitter = QSplitter(Qt.Orientation.Vertical)
-        for widget, stretch in ((self._stage, 2), (self._strips, 1)):
-            splitter.addWidget(widget)
-            splitter.setStretchFactor(splitter.indexOf(widget), stretch)
+        splitter.addWidget(self._stage)
+        splitter.addWidget(self._strips)
         splitter.setSizes([480, 260])
         splitter.setChildrenCollapsible(False)
         middle, left = QWidget(), QWidget()
@@ -173,7 +174,8 @@ class MainWindow(QMainWindow):
             dock.setWidget(widget)
             self.addDockWidget(area, dock)
             self.resizeDocks([dock], [width], Qt.Orientation.Horizontal)
-        self.resize(1280, 800)
+        screen = QApplication.primaryScreen()
+        self.resize(_USUAL_SIZE.boundedTo(screen.availableSize()) if screen else _USUAL_SIZE)
         if geometry := QSettings().value("geometry"):
             self.restoreGeometry(geometry)
 
@@ -193,6 +195,7 @@ class MainWindow(QMainWindow):
             self._undo.setActiveStack(current.history.stack if current else None)
             self.view.show_document(current.document if current else None)
             self.status.pointer.clear()
+            self.update()  # Or the toolbar keeps a sliver of the button that it has just hidden.
             for stack, panel in self._places(current) if current else []:
                 stack.setCurrentWidget(panel)
         self._stage.setCurrentWidget(self.view if current else self._placeholder)

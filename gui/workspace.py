@@ -13,8 +13,8 @@ from spheroid.core.errors import InputError
 from spheroid.core.options import controls
 from spheroid.gui import dialogs
 from spheroid.gui.documents.base import Document
-from spheroid.gui.documents.files import Kind, check_not_an_input
 from spheroid.gui.documents.options import revised
+from spheroid.gui.files import Kind, check_not_an_input
 from spheroid.gui.history import History
 from spheroid.gui.jobs import tasks
 from spheroid.gui.jobs.process import Task

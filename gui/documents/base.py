@@ -56,6 +56,7 @@ class Document(Generic[State]):
         """Where the user has put the camera. Until then it is None, and the scene frames itself."""
         self._state = state
         self._listeners: list[Callable[[], object]] = []
+        self._camera_listeners: list[Callable[[], object]] = []
 
     @property
     def name(self) -> str:
@@ -76,15 +77,18 @@ class Document(Generic[State]):
 
     def look(self, camera: Camera | None) -> None:
         self.camera = camera
-        self._notify()
+        for listener in self._camera_listeners:
+            listener()
 
-    def subscribe(self, listener: Callable[[], object]) -> None:
+    def subscribe(self, listener: Callable[[], object], *, to_camera_too: bool = False) -> None:
         self._listeners.append(listener)
+        if to_camera_too:
+            self._camera_listeners.append(listener)
 
     def snapshot(self) -> Self:
         """A copy that later edits leave alone, and that can be sent to another process."""
         twin = copy.copy(self)
-        twin._listeners = []
+        twin._listeners, twin._camera_listeners = [], []
         return twin
 
     def _notify(self) -> None:

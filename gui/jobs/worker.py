@@ -41,6 +41,8 @@ class Worker(QObject):
     progressed = pyqtSignal(object, str)
     """The share done, or None where it is not known yet, and what is going on."""
     idle = pyqtSignal()
+    lost = pyqtSignal(str)
+    """The process ended between jobs."""
     _reported = pyqtSignal(object, object)
 
     def __init__(self, parent: QObject | None = None) -> None:
@@ -147,20 +149,21 @@ class Worker(QObject):
             if job and job.title:
                 self.progressed.emit(*value)
             return
-        self._running = None
+        was_idle, self._running = self._running is None, None
         self._patience.stop()
         if kind == "exited":
             self._stop_process()
+            value = (
+                f"The worker process stopped unexpectedly (exit code {self._process.exitcode}). "
+                "Your files are still open, and the next job starts a new one."
+            )
         try:
             if job and kind == "done":
                 job.on_done(value)
-            elif job and kind == "failed":
-                job.on_failed(value)
             elif job:
-                job.on_failed(
-                    f"{job.title or 'A job'} failed: the worker process stopped unexpectedly "
-                    f"(exit code {self._process.exitcode}). The next job starts a new one."
-                )
+                job.on_failed(value)
+            elif was_idle:
+                self.lost.emit(value)
         finally:
             self._advance()
             self._announce()

@@ -5,7 +5,7 @@ import math
 from spheroid.core.errors import InputError
 from spheroid.core.records.boxes import Box
 from spheroid.gui.panels.fields import NumberField, Scale, TextField
-from spheroid.gui.panels.forms import Form
+from spheroid.gui.panels.forms import Form, Rows
 from spheroid.gui.panels.layout import column
 
 ANGLES = {
@@ -20,11 +20,11 @@ ANGLES = {
 class BoxForm(Form):
     def __init__(self) -> None:
         super().__init__()
-        grid = self._new_grid()
-        self._add(grid, "label", "Label", "What the box holds.", TextField())
+        rows = Rows()
+        self._add(rows.grid, "label", "Label", "What the box holds.", TextField())
         for name, (label, tip, scale) in ANGLES.items():
-            self._add(grid, name, label, f"{tip} In degrees.", NumberField(scale, "°"))
-        self.setLayout(column(grid.parentWidget()))
+            self._add(rows.grid, name, label, f"{tip} In degrees.", NumberField(scale, "°"))
+        self.setLayout(column(rows))
 
     def show_box(self, box: Box | None) -> None:
         self.setEnabled(box is not None)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from PyQt6.QtCore import QSignalBlocker, Qt, pyqtSignal
-from PyQt6.QtGui import QWheelEvent
+from PyQt6.QtGui import QMouseEvent, QWheelEvent
 from PyQt6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QSlider, QWidget
 
 from spheroid.gui.panels.layout import row
@@ -105,8 +105,7 @@ class NumberField(TextField):
             self.slider.setRange(0, scale.steps)
             self.slider.setPageStep(max(scale.steps // 20, 1))
             self.slider.valueChanged.connect(lambda position: self.edited.emit(scale.value_at(position)))
-            self.slider.sliderPressed.connect(lambda: self.dragging.emit(True))
-            self.slider.sliderReleased.connect(lambda: self.dragging.emit(False))
+            self.slider.held.connect(self.dragging)
             layout.addWidget(self.slider)
             layout.addWidget(self.text)
 
@@ -143,6 +142,17 @@ class NumberField(TextField):
 
 
 class _Slider(QSlider):
+    held = pyqtSignal(bool)
+    """Unlike `sliderPressed`, it comes before the jump that a press on the groove makes."""
+
+    def mousePressEvent(self, event: QMouseEvent | None) -> None:
+        self.held.emit(True)
+        super().mousePressEvent(event)
+
+    def mouseReleaseEvent(self, event: QMouseEvent | None) -> None:
+        super().mouseReleaseEvent(event)
+        self.held.emit(False)
+
     def wheelEvent(self, event: QWheelEvent | None) -> None:
         if event:  # The wheel scrolls the panel; it must not change whatever passes under the pointer.
             event.ignore()

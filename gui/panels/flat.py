@@ -141,7 +141,7 @@ class FlatView(QWidget):
         state, area, ratio = self._document.state, self.image_rect, self.devicePixelRatioF()
 
         def sprite(index: int) -> lettering.Sprite:
-            image = lettering.tag(box_title(state.boxes[index]), colours[index], 0.82 * ratio)
+            image = lettering.tag(box_title(state.boxes[index]), colours[index], 0.9 * ratio)
             top = self._to_pixels().map(QPointF(state.boxes[index].lon, self._tops[index])) * ratio
             x, y = top.x() - image.width / 2, top.y() - image.height - 2 * ratio
             x = min(max(x, area.left() * ratio), area.right() * ratio - image.width)

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from PyQt6.QtCore import pyqtSignal
-from PyQt6.QtWidgets import QGridLayout, QToolButton, QWidget
+from PyQt6.QtWidgets import QGridLayout, QLayout, QToolButton, QWidget
 from superqt import QCollapsible
 
 from spheroid.core.options import Control, controls
@@ -16,6 +16,18 @@ from spheroid.gui.theme import icon
 _MOST_SLIDER_STEPS = 5000
 
 
+class Rows(QWidget):
+    """Captions of one width in every form, so that the fields line up down the panel."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.grid = QGridLayout(self)
+        self.grid.setContentsMargins(0, 0, 0, 0)
+        self.grid.setSpacing(5)
+        self.grid.setColumnMinimumWidth(0, 13 * self.fontMetrics().horizontalAdvance("0"))
+        self.grid.setColumnStretch(1, 1)
+
+
 class Form(QWidget):
     edited = pyqtSignal(str, object)
     dragging = pyqtSignal(bool)
@@ -23,14 +35,6 @@ class Form(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.fields: dict[str, Field] = {}
-
-    def _new_grid(self) -> QGridLayout:
-        grid = QGridLayout(QWidget(self))
-        grid.setContentsMargins(0, 0, 0, 0)
-        grid.setSpacing(5)
-        grid.setColumnMinimumWidth(0, self.fontMetrics().horizontalAdvance("Smallest radius"))
-        grid.setColumnStretch(1, 1)
-        return grid
 
     def _add(self, grid: QGridLayout, name: str, label: str, tip: str, field: Field) -> None:
         self.fields[name] = field
@@ -54,9 +58,9 @@ class OptionsForm(Form):
     def __init__(self, options: type, length: float = 1.0) -> None:
         super().__init__()
         self.resets: dict[str, QToolButton] = {}
-        common, advanced = self._new_grid(), self._new_grid()
+        common, advanced = Rows(), Rows()
         for name, control, default in controls(options):
-            grid = advanced if control.advanced else common
+            grid = (advanced if control.advanced else common).grid
             tip = control.help + (" In the file's own units." if control.kind == "length" else "")
             self._add(grid, name, control.label, tip, _field_for(control, length))
             if control.kind != "switch":
@@ -71,12 +75,12 @@ class OptionsForm(Form):
         self.more = QCollapsible(
             "More options", self, icon("chevron-down", "muted"), icon("chevron-right", "muted")
         )
-        self.more.layout().setContentsMargins(0, 0, 0, 0)
-        self.more.content().layout().setContentsMargins(0, 0, 0, 0)
+        for layout in self.more.findChildren(QLayout):
+            layout.setContentsMargins(0, 0, 0, 0)
         self.more.toggleButton().setStyleSheet("")
-        self.more.addWidget(advanced.parentWidget())
-        self.more.setVisible(advanced.count() > 0)
-        self.setLayout(column(common.parentWidget(), self.more, spacing=4))
+        self.more.addWidget(advanced)
+        self.more.setVisible(advanced.grid.count() > 0)
+        self.setLayout(column(common, self.more, spacing=4))
 
     def show_options(self, options: Any, estimates: Mapping[str, float] | None = None) -> None:
         for name, _, default in controls(options):

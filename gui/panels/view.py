@@ -47,7 +47,7 @@ class SceneView(QtInteractor):
         self.makeCurrent()  # The old scene's buffers are freed in this context.
         self.renderer.RemoveAllViewProps()
         self.scene = SCENES[type(document)](self, document) if document else None
-        self.update()
+        self._repaint()
 
     def hurry(self) -> None:
         self._settling.start(_SETTLING_MS)
@@ -57,7 +57,7 @@ class SceneView(QtInteractor):
         if QApplication.mouseButtons() and self._was_pressed:
             self.hurry()
         self._was_pressed = bool(QApplication.mouseButtons())
-        self.update()
+        self._repaint()
 
     def paintGL(self) -> None:
         if self.scene and self.render_window:
@@ -67,13 +67,15 @@ class SceneView(QtInteractor):
             ratio = self.devicePixelRatioF()
             size = round(self.width() * ratio), round(self.height() * ratio)
             self.scene.prepare(Frame(size, ratio, self._is_hurried))
-        super().paintGL()
+        super().paintGL()  # type: ignore[no-untyped-call]
 
-    def mousePressEvent(self, event: QMouseEvent) -> None:
-        self._last, self._has_dragged = event.position(), False
+    def mousePressEvent(self, event: QMouseEvent | None) -> None:
+        self._last, self._has_dragged = event.position() if event else None, False
 
-    def mouseMoveEvent(self, event: QMouseEvent) -> None:
-        if self._last is None or not event.buttons() or not self.scene:
+    def mouseMoveEvent(self, event: QMouseEvent | None) -> None:
+        if not event or not self.scene:
+            return
+        if self._last is None or not event.buttons():
             self.hovered.emit(self._under(event))
             return
         step = event.position() - self._last
@@ -81,34 +83,38 @@ class SceneView(QtInteractor):
             return
         self._last, self._has_dragged = event.position(), True
         if event.buttons() == Qt.MouseButton.LeftButton and not event.modifiers():
-            rate = _DEGREES_ACROSS / min(self.extent)
+            rate = self.scene.orbit_rate(self.scene.camera(self.extent)) * _DEGREES_ACROSS / min(self.extent)
             self._orbit(-rate * step.x(), rate * step.y())
         else:
             self.scene.document.look(self.scene.camera(self.extent).panned(step.x(), -step.y(), self.extent))
 
-    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
-        if not self._has_dragged and event.button() == Qt.MouseButton.LeftButton:
+    def mouseReleaseEvent(self, event: QMouseEvent | None) -> None:
+        if event and not self._has_dragged and event.button() == Qt.MouseButton.LeftButton:
             self.clicked.emit(self._under(event))
         self._last = None
 
     def leaveEvent(self, event: object) -> None:
         self.hovered.emit(None)
 
-    def wheelEvent(self, event: QWheelEvent) -> None:
-        self._zoom(1.15 ** (event.angleDelta().y() / 120))
+    def wheelEvent(self, event: QWheelEvent | None) -> None:
+        if event:
+            self._zoom(1.15 ** (event.angleDelta().y() / 120))
 
     def gesture_event(self, event: QGestureEvent) -> bool:
         if isinstance(pinch := event.gesture(Qt.GestureType.PinchGesture), QPinchGesture):
             self._zoom(pinch.scaleFactor())
         return True
 
-    def keyPressEvent(self, event: QKeyEvent) -> None:
+    def keyPressEvent(self, event: QKeyEvent | None) -> None:
         for key, (right, up) in _ARROWS.items():
-            if event.key() == key:
+            if event and event.key() == key:
                 self._orbit(10 * right, 10 * up)
 
-    def keyReleaseEvent(self, event: QKeyEvent) -> None:
+    def keyReleaseEvent(self, event: QKeyEvent | None) -> None:
         pass
+
+    def _repaint(self) -> None:
+        self.update()  # type: ignore[no-untyped-call]
 
     def _orbit(self, right: float, up: float) -> None:
         if self.scene:
@@ -125,4 +131,4 @@ class SceneView(QtInteractor):
 
     def _settle(self) -> None:
         if self._is_hurried:
-            self.update()
+            self._repaint()

@@ -50,6 +50,10 @@ class Scene(ABC, Generic[Shown]):
     def home(self, size: Size, angles: tuple[float, float] | None = None) -> Camera:
         """The camera that frames what matters, from its best side or from an azimuth and elevation."""
 
+    def orbit_rate(self, camera: Camera) -> float:
+        """How fast a drag turns the scene, as a share of the usual."""
+        return 1.0
+
     def pointed_at(self, x: float, y: float, size: Size) -> object:
         """What lies under a pixel, in terms that the scene's workspace knows, or None."""
         return None

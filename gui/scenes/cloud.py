@@ -13,8 +13,8 @@ from spheroid.gui.documents.camera import Camera, Size, focal_length
 from spheroid.gui.documents.cloud import CloudDocument
 from spheroid.gui.scenes import lettering
 from spheroid.gui.scenes.base import Frame, Scene
-from spheroid.gui.scenes.colours import CLUTTER, INK, probability_colours, rgb, shape_colour
-from spheroid.gui.scenes.layers import Layer, with_opacity
+from spheroid.gui.scenes.colours import BACKGROUND, CLUTTER, INK, probability_colours, rgb, shape_colour
+from spheroid.gui.scenes.layers import Layer, surface, with_opacity
 from spheroid.gui.scenes.lettering import Sprite
 from spheroid.gui.scenes.stage import Stage
 
@@ -33,9 +33,11 @@ class CloudScene(Scene[CloudDocument]):
         self._points = Layer(self._renderer, **look)
         self._clutter = Layer(self._renderer, **look)
         self._axes = Layer(self._renderer)
+        self._surfaces = Layer(self._renderer, lighting=True, ambient=0.8, diffuse=0.25)
         self._grids = Layer(self._renderer)
-        self._surfaces = Layer(self._renderer, lighting=True, ambient=0.65, diffuse=0.4, specular=0.15)
-        self._normals = self._surface_colours = np.zeros((0, 3))
+        # A dense scan hides the very shape that was fitted to it, so its lines show through faintly.
+        self._hidden_grids = Layer(self._renderer)
+        self._hidden_axes = Layer(self._renderer)
 
     def home(self, size: Size, angles: tuple[float, float] | None = None) -> Camera:
         # The camera holds still while a slider tunes the same shapes.
@@ -44,7 +46,7 @@ class CloudScene(Scene[CloudDocument]):
             self._stage = Stage.of(self.document)
         if self._is_new("home", self._stage, kinds):
             self._side, self._subject = self._stage.best_side(self.document)
-        return (Camera(*angles) if angles else self._side).framing(self._subject, size, fill=0.88)
+        return (Camera(*angles) if angles else self._side).framing(self._subject, size, fill=0.85)
 
     def _update(self, frame: Frame, camera: Camera) -> list[Sprite]:
         sample, result, display = self.document.sample, self.document.result, self.document.state.display
@@ -52,20 +54,24 @@ class CloudScene(Scene[CloudDocument]):
         count = min(len(sample.points), POINTS_WHILE_MOVING) if frame.hurried else len(sample.points)
         if self._is_new("points", self._stage, result, display.outliers, count):
             self._show_points(count, light=side.orbited(-35, 30).axes[2])
+        if self._is_new("haze", self._drawn["points"], camera.azimuth, camera.elevation):
+            self._fade_far_points(camera.axes[2])
         fits = result if result and display.shapes else ()
         if self._is_new("shapes", self._stage, fits):
             self._show_shapes(fits)
+        if fits:
+            self._glaze_shapes(camera)
 
         # Points just large enough to touch make a dense scan look like a surface, at any zoom.
         spacing = sample.spacing / self._stage.radius * np.sqrt(len(sample.points) / count)
-        diameter = np.clip(1.3 * spacing * focal_length(frame.size) / camera.distance / frame.scale, 1.5, 4.6)
-        self._points.actor.prop.point_size = float(diameter * frame.scale)
-        self._clutter.actor.prop.point_size = float(min(diameter, 3.2) * frame.scale)
-        self._grids.actor.prop.line_width = 1.1 * frame.scale
-        self._axes.actor.prop.line_width = 1.8 * frame.scale
-        # Like glass, a shape is clear where it faces the eye and dense at its rim.
-        rim = (1 - np.abs(self._normals @ camera.axes[2])) ** 2
-        self._surfaces.recolour(with_opacity(self._surface_colours, 0.1 + 0.42 * rim))
+        touching = 1.4 * spacing * focal_length(frame.size) / camera.distance / frame.scale
+        diameter = float(np.clip(touching, 1.5, 4.8))
+        self._points.actor.prop.point_size = diameter * frame.scale
+        self._clutter.actor.prop.point_size = min(diameter, 3.6) * frame.scale
+        for layer in (self._grids, self._hidden_grids):
+            layer.actor.prop.line_width = 1.1 * frame.scale
+        for layer in (self._axes, self._hidden_axes):
+            layer.actor.prop.line_width = 1.6 * frame.scale
         return [*self._axis_names(fits, frame, camera), *_key(result, frame.scale)]
 
     def _show_points(self, count: int, light: Floats) -> None:
@@ -73,18 +79,29 @@ class CloudScene(Scene[CloudDocument]):
         points = self._stage.place(sample.points[:count]).astype(np.float32)
         normals = sample.normals[:count] @ self._stage.rotation.T
         flatness = np.linalg.norm(normals, axis=1)
-        shade = 1 - 0.62 * flatness + 0.78 * np.abs(normals @ light)
-        colours = (_point_colours(result, count) * shade[:, None]).clip(0, 255)
+        shade = 1 - 0.42 * flatness + 0.58 * np.abs(normals @ light)
+        colours = (_point_colours(result, count) * shade[:, None]).clip(0, 255).astype(np.float32)
         is_outlier = result.labels[:count] < 0 if result else np.zeros(count, dtype=bool)
         is_shown = ~is_outlier | self.document.state.display.outliers
         is_loose = is_outlier & (flatness < 0.5)
-        for layer, chosen in ((self._points, is_shown & ~is_loose), (self._clutter, is_shown & is_loose)):
-            layer.show_points(points[chosen], colours[chosen])
+        self._coloured = {
+            layer: (points[chosen], colours[chosen])
+            for layer, chosen in ((self._points, is_shown & ~is_loose), (self._clutter, is_shown & is_loose))
+        }
+        for layer, parts in self._coloured.items():
+            layer.show_points(*parts)
+
+    def _fade_far_points(self, towards_eye: Floats) -> None:
+        """Haze tells the far side of a cloud from the near one."""
+        far, near = np.quantile(self._subject @ towards_eye, [0.02, 0.75])
+        for layer, (points, colours) in self._coloured.items():
+            haze = 0.5 * ((near - points @ towards_eye) / max(near - far, 0.5)).clip(0, 1)
+            layer.recolour(colours + haze[:, None].astype(np.float32) * (rgb(BACKGROUND) - colours))
 
     def _show_shapes(self, fits: Sequence[Fit]) -> None:
+        for layer in (self._surfaces, self._grids, self._axes, self._hidden_grids, self._hidden_axes):
+            layer.hide()
         if not fits:
-            for layer in (self._surfaces, self._grids, self._axes):
-                layer.hide()
             return
         colours = np.array([rgb(shape_colour(index, len(fits))) for index in range(len(fits))])
         meshes = [self._surface(fit.shape, 96 if len(fits) < 8 else 40) for fit in fits]
@@ -94,14 +111,33 @@ class CloudScene(Scene[CloudDocument]):
         self._surface_colours = np.repeat(colours, [mesh.n_points for mesh in meshes], axis=0)
 
         grids = [self._stage.place(_grid(fit.shape)) for fit in fits]
-        grid_colours = np.repeat(0.82 * colours, [len(grid) for grid in grids], axis=0)
-        self._grids.show_lines(np.concatenate(grids), with_opacity(grid_colours, 0.7))
+        counts = [len(grid) for grid in grids]
+        self._outwards = np.concatenate([grid - grid.mean(axis=(0, 1)) for grid in grids])
+        self._outwards /= np.linalg.norm(self._outwards, axis=-1, keepdims=True) + 1e-12
+        self._grid_colours = np.repeat(colours * (0.95 if len(fits) == 1 else 0.7), counts, axis=0)
         axes = self._stage.place(np.concatenate([_axes(fit.shape) for fit in fits]))
-        self._axes.show_lines(axes, np.tile(rgb(INK), (len(axes), 1)))
+        ink = np.tile(rgb(INK), (len(axes), 1))
+        self._grids.show_lines(np.concatenate(grids), self._grid_colours)
+        self._axes.show_lines(axes, ink)
+        if len(fits) == 1:
+            self._hidden_grids.show_lines(grids[0], self._grid_colours)
+            self._hidden_axes.show_lines(axes, with_opacity(ink, 0.55))
+
+    def _glaze_shapes(self, camera: Camera) -> None:
+        """Like glass, a shape is dense at its rim, and clearest where it lies over the points."""
+        facing = self._normals @ camera.axes[2]
+        rim = (1 - np.abs(facing)) ** 2
+        opacity = np.where(facing > 0, 0.06 + 0.2 * rim, 0.14 + 0.4 * rim)
+        self._surfaces.recolour(with_opacity(self._surface_colours, opacity))
+        nearness = (0.5 + 2 * self._outwards @ camera.axes[2]).clip(0, 1)
+        self._grids.recolour(with_opacity(self._grid_colours[:, None], 0.3 + 0.5 * nearness))
+        self._hidden_grids.recolour(with_opacity(self._grid_colours[:, None], 0.6 * nearness))
+        for layer in (self._hidden_grids, self._hidden_axes):
+            layer.bring_to_front(camera.position)
 
     def _surface(self, shape: Shape, resolution: int) -> pv.PolyData:
         vertices, triangles = shape.mesh(resolution)
-        mesh = pv.PolyData.from_regular_faces(self._stage.place(vertices), triangles)
+        mesh = surface(self._stage.place(vertices), triangles)
         smooth: pv.PolyData = mesh.compute_normals(cell_normals=False, consistent_normals=False)
         return smooth
 

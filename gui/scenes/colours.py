@@ -16,7 +16,7 @@ ONLY_SHAPE = "#f09a1a"
 
 _SHAPES = ("#1f78c1", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#7b5fc9", "#b8ad1f")
 # Boxes lie on photographs, under dark lettering, so theirs are lighter.
-_BOXES = ("#ffc233", "#4fd1ff", "#ff8fc7", "#3fe0a8", "#ff8a50", "#c0a6ff", "#f4f15a", "#9db8ff")
+_BOXES = ("#ffc233", "#4fd1ff", "#ff8fc7", "#3fe0a8", "#ff8a50", "#b79bff", "#c8ec4a")
 _PROBABILITY = (CLUTTER, "#86c5c0", "#3fa3cc", "#1b6cc0")
 
 

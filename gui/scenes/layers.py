@@ -40,6 +40,10 @@ class Layer:
             self._mesh.point_data["colours"] = colours.reshape(self._mesh.n_points, -1).astype(np.uint8)
             self._mesh.set_active_scalars("colours", preference="point")
 
+    def bring_to_front(self, eye: Floats) -> None:
+        """Shrunk towards the eye, it looks the same but nothing hides it."""
+        self.actor.origin, self.actor.scale = tuple(eye), 0.2
+
     def show_points(self, points: Floats, colours: Floats) -> None:
         self.show(pv.PolyData(points) if len(points) else pv.PolyData(), colours)
 
@@ -57,8 +61,14 @@ class Layer:
         if not count:
             return self.hide()
         every_face = (faces + length * np.arange(count)[:, None, None]).reshape(-1, faces.shape[1])
-        mesh = pv.PolyData.from_regular_faces(patches.reshape(-1, 3), every_face)
+        mesh = surface(patches.reshape(-1, 3), every_face)
         return self.show(mesh, _for_each_point(colours, length))
+
+
+def surface(points: Floats, faces: Integers) -> pv.PolyData:
+    return pv.PolyData(
+        np.asarray(points, np.float32), faces=pv.CellArray.from_regular_cells(faces.astype(int))
+    )
 
 
 def with_opacity(colours: Floats, opacity: Floats | float) -> Floats:

@@ -53,8 +53,8 @@ def tag(text: str, colour: str, scale: float) -> Image.Image:
     text = " ".join(text.split())
     if len(text) > _LONGEST_LABEL:
         text = text[: _LONGEST_LABEL - 1] + "…"
-    letters = font(12 * scale)
-    image, draw = _canvas(letters.getlength(text) + 11 * scale, 19 * scale)
+    letters = font(11 * scale)
+    image, draw = _canvas(letters.getlength(text) + 10 * scale, 17 * scale)
     draw.rounded_rectangle((0, 0, image.width - 1, image.height - 1), 3 * scale, colour)
     draw.text((image.width / 2, image.height / 2), text, "#14181f", letters, anchor="mm")
     return image

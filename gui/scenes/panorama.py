@@ -1,6 +1,7 @@
 """A panorama on a globe, and each box as its outline, its tangent rectangle and its Gaussian."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 import numpy as np
 import pyvista as pv
@@ -14,7 +15,7 @@ from spheroid.gui.documents.panorama import PanoramaDocument
 from spheroid.gui.scenes import lettering
 from spheroid.gui.scenes.base import Frame, Scene
 from spheroid.gui.scenes.colours import box_colours, rgb
-from spheroid.gui.scenes.layers import Layer, with_opacity
+from spheroid.gui.scenes.layers import Layer, surface, with_opacity
 from spheroid.gui.scenes.lettering import Sprite
 
 _LIFT = 1.002
@@ -28,11 +29,13 @@ class PanoramaScene(Scene[PanoramaDocument]):
 
     def __init__(self, plotter: BasePlotter, document: PanoramaDocument) -> None:
         super().__init__(plotter, document)
-        globe = Layer(self._renderer, lighting=True, ambient=0.8, diffuse=0.24, color="white")
+        globe = Layer(self._renderer, lighting=True, ambient=0.86, diffuse=0.2, color="white")
         globe.show(_globe())
         globe.actor.prop.culling = "back"
-        globe.actor.texture = pv.Texture(document.image, mipmap=True, interpolate=True)
-        globe.actor.texture.SetMaximumAnisotropicFiltering(4)
+        globe.actor.texture = texture = pv.Texture(document.image)
+        texture.mipmap = texture.interpolate = True
+        texture.SetMaximumAnisotropicFiltering(4)
+        texture.wrap = pv.Texture.WrapType.CLAMP_TO_EDGE
         self._outlines = Layer(self._renderer)
         self._selection = Layer(self._renderer)
         self._panes = Layer(self._renderer)
@@ -42,6 +45,9 @@ class PanoramaScene(Scene[PanoramaDocument]):
 
     def home(self, size: Size, angles: tuple[float, float] | None = None) -> Camera:
         return Camera(*angles) if angles else globe_camera(self.document.state.boxes)
+
+    def orbit_rate(self, camera: Camera) -> float:
+        return min((camera.distance - 1) / 6, 1)  # Close up, the surface keeps pace with the pointer.
 
     def pointed_at(self, x: float, y: float, size: Size) -> tuple[float, float] | None:
         """The longitude and latitude under a pixel, if the globe is there."""
@@ -61,7 +67,7 @@ class PanoramaScene(Scene[PanoramaDocument]):
         if self._is_new("selection", selected):
             rim = geometry.outlines(selected, 24) * (_LIFT + 0.002)
             self._selection.show_lines(rim, np.full((len(selected), 3), 255.0))
-        widths = {self._outlines: 2.4, self._selection: 3.2, self._rectangles: 1.2, self._ellipses: 1.5}
+        widths = {self._outlines: 2.2, self._selection: 2.8, self._rectangles: 0.9, self._ellipses: 1.2}
         for layer, width in widths.items():
             layer.actor.prop.line_width = width * frame.scale
         return lettering.uncrowded(self._labels(frame, camera)) if state.display.labels else []
@@ -73,7 +79,7 @@ class PanoramaScene(Scene[PanoramaDocument]):
         few = len(boxes) <= 100
         self._outlines.show_lines(geometry.outlines(boxes, 24 if few else 12) * _LIFT, colours)
         self._rectangles.show_lines(geometry.closed(self._corners) * _LIFT, with_opacity(colours, 0.95))
-        self._panes.show_patches(self._corners * _LIFT, np.array([[0, 1, 2, 3]]), with_opacity(colours, 0.1))
+        self._panes.show_patches(self._corners * _LIFT, np.array([[0, 1, 2, 3]]), with_opacity(colours, 0.05))
 
         self._ellipses.show_lines(geometry.ellipses(boxes, 64) * _LIFT, with_opacity(colours, 0.95))
         radii, spokes = (_RINGS, 49) if few else (_RINGS[::4], 13)
@@ -81,7 +87,7 @@ class PanoramaScene(Scene[PanoramaDocument]):
             boxes, (radii[:, None, None] * geometry.circle(spokes)).reshape(-1, 2)
         )
         density = np.exp(-(radii**2) / 2)
-        opacity = np.repeat(0.42 * (density - density[-1]), spokes)
+        opacity = np.repeat(0.32 * (density - density[-1]), spokes)
         faces = _quads(len(radii), spokes)
         self._densities.show_patches(disc * _LIFT, faces, with_opacity(colours[:, None], opacity))
 
@@ -122,7 +128,8 @@ def by_importance(boxes: Sequence[Box], selected: int | None) -> list[int]:
     return sorted(range(len(boxes)), key=lambda index: (index != selected, -scores[index]))
 
 
-def globe_camera(boxes: Sequence[Box]) -> Camera:
+@lru_cache(maxsize=1)
+def globe_camera(boxes: tuple[Box, ...]) -> Camera:
     """It faces the side of the globe that shows the most boxes well."""
     if not boxes:
         return Camera()
@@ -140,9 +147,9 @@ def _globe() -> pv.PolyData:
     """Longitude grows to the right both in the image and seen from outside, so writing is not mirrored."""
     across, up = np.meshgrid(np.linspace(0, 1, 193), np.linspace(0, 1, 97))
     points = geometry.direction(360 * across - 180, 180 * up - 90).reshape(-1, 3)
-    globe = pv.PolyData.from_regular_faces(points, _quads(*across.shape))
+    globe = surface(points, _quads(*across.shape))
     globe.active_texture_coordinates = np.stack([across.ravel(), up.ravel()], axis=-1)
-    globe.point_data.active_normals = points
+    globe.point_data.active_normals = points.astype(float)
     return globe
 
 

@@ -40,7 +40,8 @@ def draw_picture(
     oversampling = min(max(_LARGEST_OVERSAMPLED // max(size), 1), 2)
     frame = Frame((size[0] * oversampling, size[1] * oversampling), for_export=True)
     frame = replace(frame, scale=max(min(frame.size) / _ORDINARY_SIDE, 0.25))
-    plotter = pv.Plotter(off_screen=True, window_size=list(frame.size))
+    with pv.vtk_verbosity("error"):  # It would warn that there is no display, before doing without.
+        plotter = pv.Plotter(off_screen=True, window_size=list(frame.size))
     try:
         plotter.disable_anti_aliasing()
         scene = SCENES[type(document)](plotter, document.snapshot())

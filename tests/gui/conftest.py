@@ -1,0 +1,171 @@
+import importlib
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from PyQt6.QtCore import QEvent, QPoint, QSettings, Qt, QTimer
+from PyQt6.QtGui import QKeySequence
+from PyQt6.QtTest import QTest
+from PyQt6.QtWidgets import QApplication, QFileDialog, QLineEdit, QMessageBox
+
+LEFT = Qt.MouseButton.LeftButton
+PATIENCE_MS = 120_000
+
+
+@pytest.fixture(scope="session")
+def display():
+    if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
+        pytest.skip("there is no display; scripts/test supplies one")
+
+
+@pytest.fixture(scope="session")
+def stand_ins():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(Path(__file__).parent)
+        yield importlib.import_module("stand_ins")
+
+
+@pytest.fixture(scope="session")
+def app(display, qapp, stand_ins):
+    from spheroid.gui.theme import apply_theme
+
+    qapp.setAttribute(Qt.ApplicationAttribute.AA_DontUseNativeDialogs)
+    qapp.setOrganizationName("Spheroid tests")
+    QSettings.setDefaultFormat(QSettings.Format.IniFormat)
+    apply_theme(qapp)
+    return qapp
+
+
+@pytest.fixture(scope="session")
+def shared_worker(app):
+    """One process serves every test, since each new one has to load torch."""
+    from spheroid.gui.jobs.worker import Worker
+
+    worker = Worker()
+    yield worker
+    worker.shut_down()
+
+
+@pytest.fixture
+def user(app, shared_worker, qtbot, tmp_path):
+    from spheroid.gui.window import MainWindow
+
+    QSettings.setPath(QSettings.Format.IniFormat, QSettings.Scope.UserScope, str(tmp_path / "settings"))
+    window = MainWindow(shared_worker)
+    with qtbot.waitActive(window):
+        window.show()
+        window.activateWindow()
+    user = User(window, qtbot)
+    yield user
+    shared_worker.cancel()
+    user.wait()
+    window.view.close()
+    window.deleteLater()
+    app.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+
+
+@pytest.fixture
+def cloud_file(tmp_path):
+    """A sphere of radius 2 about (5, 6, 7), among outliers."""
+    random = np.random.default_rng(0)
+    shell = random.normal(size=(600, 3))
+    shell *= random.normal(2, 0.01, (600, 1)) / np.linalg.norm(shell, axis=1, keepdims=True)
+    path = tmp_path / "ball.xyz"
+    np.savetxt(path, np.concatenate([shell, random.uniform(-4, 4, (200, 3))]) + np.array([5, 6, 7]))
+    return path
+
+
+@pytest.fixture
+def panorama_file(tmp_path):
+    path = tmp_path / "room.png"
+    Image.new("RGB", (256, 128), (60, 60, 60)).save(path)
+    return path
+
+
+class User:
+    """Works the window with mouse and key events."""
+
+    def __init__(self, window, qtbot):
+        self.window, self._qtbot = window, qtbot
+
+    @property
+    def workspace(self):
+        return self.window.desk.current
+
+    @property
+    def document(self):
+        return self.workspace.document
+
+    @property
+    def message(self):
+        return self.window.banner.message.text() if self.window.banner.isVisible() else ""
+
+    def wait(self, until=None):
+        self._qtbot.waitUntil(until or (lambda: self.window.worker.is_idle), timeout=PATIENCE_MS)
+
+    def open(self, *paths):
+        self.window.desk.open(paths)
+        self.wait()
+
+    def press(self, keys, *answers):
+        """Each answer meets the next dialog: a path for a file dialog, or the name of a message's button."""
+        self.window.activateWindow()
+        self.wait(self.window.isActiveWindow)
+        self.answering(lambda: QTest.keySequence(self.window, QKeySequence(keys)), *answers)
+
+    def answering(self, act, *answers):
+        waiting, unexpected = list(answers), []
+
+        def answer():
+            dialog = QApplication.activeModalWidget()
+            if isinstance(dialog, QFileDialog) and waiting and isinstance(waiting[0], Path):
+                name = dialog.findChild(QLineEdit, "fileNameEdit")
+                name.setText(str(waiting.pop(0)))
+                QTimer.singleShot(0, lambda: QTest.keyClick(name, Qt.Key.Key_Return))
+            elif isinstance(dialog, QMessageBox) and waiting and isinstance(waiting[0], str):
+                button = dialog.button(QMessageBox.StandardButton[waiting.pop(0)])
+                QTimer.singleShot(0, lambda: QTest.mouseClick(button, LEFT))
+            elif dialog:
+                unexpected.append(dialog.windowTitle())
+                dialog.reject()
+
+        timer = QTimer(interval=50, timeout=answer)
+        timer.start()
+        act()
+        timer.stop()
+        assert not waiting, "a question was not asked"
+        assert not unexpected
+
+    def type_into(self, field, text):
+        QTest.mouseClick(field.text, LEFT)
+        field.text.selectAll()
+        QTest.keyClick(field.text, Qt.Key.Key_Backspace)
+        QTest.keyClicks(field.text, text)
+        QTest.keyClick(field.text, Qt.Key.Key_Return)
+
+    def choose(self, field, choice):
+        QTest.keyClicks(field.box, choice)
+        assert field.box.currentText() == choice
+
+    def click(self, widget, at=None):
+        QTest.mouseClick(widget, LEFT, pos=at or widget.rect().center())
+
+    def drag(self, widget, start, by, after_each=lambda: None):
+        QTest.mousePress(widget, LEFT, pos=start)
+        for step in range(1, 5):
+            QTest.mouseMove(widget, start + by * step / 4)
+            after_each()
+        QTest.mouseRelease(widget, LEFT, pos=start + by)
+
+    def slide(self, field, pixels, after_each=lambda: None):
+        slider = field.slider
+        handle = 7 + round((slider.width() - 14) * slider.value() / slider.maximum())
+        self.drag(slider, QPoint(handle, slider.height() // 2), QPoint(pixels, 0), after_each)
+
+    def sees(self, widget=None):
+        """The pixels of the 3-D view, or of another widget."""
+        image = widget.grab() if widget else self.window.view.grabFramebuffer()
+        return np.asarray(Image.fromqimage(image).convert("RGB")).astype(int)

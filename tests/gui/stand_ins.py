@@ -1,0 +1,42 @@
+"""Tasks for the worker whose timing and outcome a test controls. The worker imports this by name."""
+
+import os
+import time
+
+
+def answer(value, store, progress):
+    return value
+
+
+def process_id(store, progress):
+    return os.getpid()
+
+
+def until_cancelled(store, progress):
+    while True:
+        progress(0.25, "Going round")
+        time.sleep(0.01)
+
+
+def deaf(store, progress):
+    progress(0.5, "Not listening")
+    time.sleep(600)
+
+
+def answer_when(path, value, store, progress):
+    """It never reports, so it finishes even when it is no longer wanted."""
+    while not path.exists():
+        time.sleep(0.01)
+    return value
+
+
+def crash(store, progress):
+    os._exit(3)
+
+
+def fault(store, progress):
+    raise ZeroDivisionError("a bug")
+
+
+def detect(found, source, options, store, progress):
+    return found

@@ -1,0 +1,81 @@
+import os
+from functools import partial
+
+import pytest
+
+from spheroid.gui.jobs import worker as worker_module
+from spheroid.gui.jobs.worker import Job, Worker
+
+
+@pytest.fixture
+def worker(app):
+    worker = Worker()
+    yield worker
+    worker.shut_down()
+
+
+@pytest.fixture
+def finish(worker, qtbot):
+    return lambda: qtbot.waitUntil(lambda: worker.is_idle, timeout=60_000)
+
+
+def test_jobs_run_in_order_in_one_other_process(worker, finish, stand_ins):
+    results = []
+    for task in (stand_ins.process_id, partial(stand_ins.answer, "between"), stand_ins.process_id):
+        worker.submit(Job("Job", task, results.append))
+    finish()
+    assert results == [worker.process_id, "between", worker.process_id]
+    assert worker.process_id != os.getpid()
+
+
+def test_a_replaced_job_is_never_heard_of_even_if_it_finishes(worker, finish, stand_ins, tmp_path):
+    heard, gate = [], tmp_path / "gate"
+
+    def submit(task, channel):
+        worker.submit(
+            Job("Job", task, heard.append, heard.append, partial(heard.append, "cancelled"), channel)
+        )
+
+    submit(partial(stand_ins.answer_when, gate, "running"), "fit")
+    submit(partial(stand_ins.answer, "waiting"), "fit")
+    submit(partial(stand_ins.answer, "unrelated"), "other")
+    submit(partial(stand_ins.answer, "newest"), "fit")
+    gate.touch()
+    finish()
+    assert heard == ["unrelated", "newest"]
+
+
+@pytest.mark.parametrize(("task", "survives"), [("until_cancelled", True), ("deaf", False)])
+def test_cancel_stops_a_job_whether_or_not_it_listens(
+    worker, finish, qtbot, stand_ins, monkeypatch, task, survives
+):
+    monkeypatch.setattr(worker_module, "_PATIENCE_MS", 60_000 if survives else 50)
+    heard = []
+    with qtbot.waitSignal(
+        worker.progressed, timeout=60_000, check_params_cb=lambda share, _: share is not None
+    ):
+        worker.submit(
+            Job(
+                "Job",
+                getattr(stand_ins, task),
+                heard.append,
+                heard.append,
+                partial(heard.append, "cancelled"),
+            )
+        )
+    first = worker.process_id
+    worker.cancel()
+    worker.submit(Job("Job", partial(stand_ins.answer, "next"), heard.append))
+    finish()
+    assert heard == ["cancelled", "next"]
+    assert (worker.process_id == first) == survives
+
+
+def test_a_bug_or_a_crash_fails_one_job_and_the_next_runs(worker, finish, stand_ins):
+    results, errors = [], []
+    for task in (stand_ins.fault, stand_ins.crash, partial(stand_ins.answer, "next")):
+        worker.submit(Job("Job", task, results.append, errors.append))
+    finish()
+    assert results == ["next"]
+    assert errors[0] == "Unexpected ZeroDivisionError: a bug"
+    assert "stopped unexpectedly (exit code 3)" in errors[1]
