@@ -13,7 +13,7 @@ from spheroid.core.records.boxes import Box
 _DOUBT = 0.6  # scales the score of a box that may be only a part of its object, or a repeat of it
 _PART_OF = 0.7  # of a box's area, within another box
 _MOST_OF = 0.5  # the IoU at which a cut box shows most of a whole one
-_NESTED = 0.5  # of the merge overlap: the IoU at which a box within another is likely the same object
+_NESTED = 0.3  # of the merge overlap: the IoU at which a box within another is likely the same object
 _SAME_OUTLINE = 0.75  # the IoU above which boxes of different classes are two names for one object
 
 
@@ -30,17 +30,19 @@ def select_boxes(found: Findings, options: DetectOptions) -> tuple[Box, ...]:
 
 
 def without_parts(found: Findings) -> Findings:
-    """Drops each cut box within a whole one of its class. If it was most of that one, it lends its score."""
+    """Drops each cut box within a whole one of its class. Being most of the surest, it lends its score."""
     cut, whole = found[found.cut], found[~found.cut]
-    if not len(cut):
-        return whole
+    if not len(cut) or not len(whole):
+        return found
     iou, covered = overlaps(cut, whole)
     # A piece that a view cut at a slant has a swollen box, which sticks out of its object's.
     shorter = cut.boxes[:, 2:4].amax(-1, keepdim=True) < whole.boxes[:, 2:4].amax(-1)
     centred = sphere.contains(whole.boxes, sphere.frame(cut.boxes)[:, None, 2])
     within = (covered >= _PART_OF) | ((covered > 0) & shorter & centred)
     explained = within & (_DOUBT * cut.scores[:, None] <= whole.scores)
-    support = (cut.scores[:, None] * (explained & (iou >= _MOST_OF))).amax(0)
+    claims = explained * whole.scores
+    owner = explained & (claims == claims.amax(-1, keepdim=True))
+    support = (cut.scores[:, None] * (owner & (iou >= _MOST_OF))).amax(0)
     return replace(whole, scores=whole.scores.maximum(support)) + cut[~explained.any(-1)]
 
 

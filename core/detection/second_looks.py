@@ -1,5 +1,7 @@
 """Aiming further views at the objects that no view has shown whole."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
@@ -15,14 +17,21 @@ _SCRAP = 15.0  # degrees: a smaller object was most likely whole in the next vie
 _SAME_OBJECT = 0.3  # of the smaller piece, shared with the larger
 _ROOM = 1.6  # a view's width over its object's, which may go on beyond what was seen of it
 _FOV_LIMITS = (70.0, 150.0)
+_WIDE = 100.0
 _WELL_INSIDE = 0.85  # of a view's field
 _SAME_VIEW = 0.8  # IoU
 
 
-def aim_second_looks(found: Findings, taken: Tensor) -> Tensor:
-    """The next few square views `(K, 5)`, each centred on the pieces of one cut object, most urgent first.
+class Look(NamedTuple):
+    view: Tensor
+    only_class: int | None
+    """A wide view is coarse and stretched, so it counts only for the class at which it was aimed."""
 
-    `taken` holds the second looks so far. An object that one of them cut as well gets a wider one.
+
+def aim_second_looks(found: Findings, taken: list[Look]) -> list[Look]:
+    """The next few square views, each centred on the pieces of one cut object, most urgent first.
+
+    An object that one of the looks already `taken` cut as well gets a wider one.
     """
     found = without_parts(found[found.scores >= _WORTH_A_LOOK])
     pieces = found[found.cut]
@@ -31,18 +40,24 @@ def aim_second_looks(found: Findings, taken: Tensor) -> Tensor:
     urgency = pieces.scores * (pieces.boxes[:, 2:4].amax(-1) / _SCRAP).clamp_max(1)
     rims = sphere.outline(pieces.boxes, samples_per_edge=4)
 
-    views = taken
+    looks: list[Look] = []
     for piece in urgency.argsort(descending=True, stable=True):
-        if len(views) >= min(len(taken) + _LOOKS_A_ROUND, MOST_LOOKS):
+        if len(looks) >= min(_LOOKS_A_ROUND, MOST_LOOKS - len(taken)):
             break
-        middles = views * views.new_tensor([1, 1, _WELL_INSIDE, _WELL_INSIDE, 1])
-        if sphere.contains(middles[:, None], rims[piece]).all(-1).any():
+        sought = int(pieces.classes[piece])
+        earlier = [look.view for look in taken + looks if look.only_class in (None, sought)]
+        if any(_shows_well(view, rims[piece]) for view in earlier):
             continue
         # Pieces from opposite ends of an object are linked only through those between them.
         view = _view_of(rims[touching[touching[piece]].any(0)].flatten(0, 1))
-        if not (sphere.iou(views, view) > _SAME_VIEW).any():
-            views = torch.cat([views, view[None]])
-    return views[len(taken) :]
+        if not any(sphere.iou(view, other) > _SAME_VIEW for other in earlier):
+            looks.append(Look(view, sought if view[2] > _WIDE else None))
+    return looks
+
+
+def _shows_well(view: Tensor, directions: Tensor) -> bool:
+    middle = view * view.new_tensor([1, 1, _WELL_INSIDE, _WELL_INSIDE, 1])
+    return bool(sphere.contains(middle, directions).all())
 
 
 def _view_of(directions: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from torch import Tensor
 from spheroid.core import sphere
 from spheroid.core.detection.findings import Findings, Pixels
 from spheroid.core.detection.lifting import Rectangles, lift_from_flat, lift_from_view
-from spheroid.core.detection.second_looks import MOST_LOOKS, aim_second_looks
+from spheroid.core.detection.second_looks import MOST_LOOKS, Look, aim_second_looks
 from spheroid.core.errors import InputError
 from spheroid.core.progress import Progress
 
@@ -23,8 +23,8 @@ _VIEW_CENTRES = (
     *((lon, lat) for lat in (-50, 50) for lon in range(-180, 180, 90)),
 )
 _VIEWS_AT_ONCE_ON_GPU = 7
-_FLAT_WIDTH = 1024
-_FLAT_MARGIN = 128  # repeated from across the seam, on each side
+_FLAT_WIDTH = 1280
+_FLAT_MARGIN = 160  # repeated from across the seam, on each side
 
 
 class Network(Protocol):
@@ -57,17 +57,21 @@ class ViewDetector:
     def _look_all_round(self, panorama: "_Scales", progress: Progress) -> Findings:
         layout = [(*centre, _VIEW_FOV, _VIEW_FOV, 0) for centre in _VIEW_CENTRES]
         views = torch.tensor(layout, dtype=torch.float64, device="cpu")
-        taken = views[:0]
+        taken: list[Look] = []
 
         def report(done: int) -> None:
             number = done + 1 - len(layout)
             doing = f"Second look {number}" if number > 0 else f"View {done + 1} of {len(layout)}"
             progress(done / (len(layout) + MOST_LOOKS), doing)
 
-        found = self._look(panorama, views, report)
-        while len(views := aim_second_looks(found, taken)):
-            found += self._look(panorama, views, report, earlier=len(layout) + len(taken))
-            taken = torch.cat([taken, views])
+        first, *others = self._look(panorama, views, report)
+        found = sum(others, first)
+        while looks := aim_second_looks(found, taken):
+            views = torch.stack([look.view for look in looks])
+            sights = self._look(panorama, views, report, earlier=len(layout) + len(taken))
+            for look, seen in zip(looks, sights, strict=True):
+                found += seen if look.only_class is None else seen[seen.classes == look.only_class]
+            taken += looks
         return found
 
     def _look_at_flat(self, panorama: "_Scales") -> Findings:
@@ -78,7 +82,7 @@ class ViewDetector:
 
     def _look(
         self, panorama: "_Scales", views: Tensor, report: Callable[[int], None], earlier: int = 0
-    ) -> Findings:
+    ) -> list[Findings]:
         found: list[Findings] = []
         while len(found) < len(views):
             report(earlier + len(found))
@@ -95,7 +99,7 @@ class ViewDetector:
                 found += [
                     lift_from_view(*pair, self._network.labels) for pair in zip(seen, batch, strict=True)
                 ]
-        return sum(found[1:], found[0])
+        return found
 
 
 class _Scales:

@@ -46,7 +46,7 @@ class _Box(_Entry):
     fov_x: _FieldOfView
     fov_y: _FieldOfView
     roll: _Turn = 0.0
-    label: str = "object"
+    label: Annotated[str, AfterValidator(str.strip)] = "object"
     score: _Number | None = None
     crowd: bool = False
 
@@ -57,7 +57,7 @@ class _Image(_Entry):
 
 
 class _Document(_Entry):
-    version: Literal[1] = 1
+    version: Literal[1, "1"] = 1
     images: list[Any]
 
 

@@ -40,6 +40,11 @@ def test_a_large_part_vouches_for_the_whole():
     assert merged((5, 30, "couch", 0.99, True), (0, 40, "couch", 0.8, False)) == [(40, "couch", 0.99)]
 
 
+def test_a_part_vouches_only_for_the_surest_whole():
+    rows = (0, 5, "chair", 0.99, True), (0, 5, "chair", 0.7, False), (0, 60, "chair", 0.95, False)
+    assert merged(*rows) == [(60, "chair", 0.95), (5, "chair", 0.7)]
+
+
 def test_a_sure_part_outlasts_a_wild_guess_at_the_whole():
     assert merged((5, 30, "couch", 1.0, True), (0, 40, "couch", 0.1, False)) == [(30, "couch", 0.6)]
 

@@ -220,6 +220,6 @@ def test_rt_detr_with_its_fixed_input_size(tmp_path):
 def test_the_default_model_finds_the_chairs(data):
     image = read_panorama(data / "panoramas" / "christmas_photo_studio_07.jpg")
     chairs = torch.tensor([box.angles for box in detect(image, load_detector()) if box.label == "chair"])
-    # A stool at the kitchen table and two armchairs, each read off the image.
-    seats = sphere.directions(*torch.tensor([[-116.0, -22], [60, -17], [74, -19]]).T)
-    assert sphere.contains(chairs[:, None], seats).sum(0).tolist() == [1, 1, 1]
+    # Two at the dining table and three armchairs.
+    seats = sphere.directions(*torch.tensor([[-116.0, -22], [-87, -22], [-22, -31], [60, -17], [75, -19]]).T)
+    assert sphere.contains(chairs[:, None], seats).sum(0).tolist() == [1] * 5

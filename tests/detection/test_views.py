@@ -60,6 +60,11 @@ def test_neighbours_stay_apart(paint, detector):
     assert_one_box_each(detect(paint(*truth), detector), truth, iou=0.7)
 
 
+def test_large_objects_of_two_classes_each_get_their_look(paint, detector):
+    truth = [Box(30, 0, 110, 70, label="red"), Box(30, 0, 60, 30, label="green")]
+    assert_one_box_each(detect(paint(*truth), detector), truth, iou=0.85)
+
+
 def test_preview_is_one_pass_and_joins_the_seam(paint, detector, network):
     truth = [
         Box(178, -10, 40, 30, label="red"),

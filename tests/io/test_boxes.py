@@ -32,7 +32,15 @@ def test_writes_the_documented_layout(tmp_path):
 
 turns, fovs = st.floats(-180, 180), st.floats(0, 180, exclude_min=True, exclude_max=True)
 any_box = st.builds(
-    Box, turns, st.floats(-90, 90), fovs, fovs, turns, st.text(), st.none() | st.floats(0, 1), st.booleans()
+    Box,
+    turns,
+    st.floats(-90, 90),
+    fovs,
+    fovs,
+    turns,
+    st.text().map(str.strip),
+    st.none() | st.floats(0, 1),
+    st.booleans(),
 )
 
 
@@ -56,6 +64,7 @@ def test_windows_encodings_and_paths(encoding, saved, tmp_path):
         {key.title(): value for key, value in ENTRY.items()},
         {key: str(value) for key, value in ENTRY.items()},
         ENTRY | {"lon": 347.5, "roll": -355},
+        ENTRY | {"label": " chair "},
         ENTRY | {"crowd": None, "note": "by the window"},
     ],
 )

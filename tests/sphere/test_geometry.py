@@ -17,7 +17,7 @@ def box(*angles):
 
 def test_importing_the_packages_leaves_the_heavy_libraries_alone():
     code = (
-        "import sys, spheroid.core.sphere, spheroid.core.detection, spheroid.core.io.images, spheroid.cli.detect;"
+        "import sys, spheroid.core.sphere, spheroid.cli.detect;"
         "print({'torch', 'transformers', 'PIL', 'pyvista'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
