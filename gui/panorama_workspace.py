@@ -104,10 +104,15 @@ class PanoramaWorkspace(Workspace[PanoramaDocument]):
 
     def take_boxes(self, boxes: Sequence[Box], path: Path) -> None:
         """Replace the boxes with those read from `path`."""
-        if self.may_discard():
-            self.document.look(None)
-            self.history.change("Open Boxes", self.document.state.with_boxes(boxes))
-            self.document.mark_saved(self.document.state.boxes, path)
+        document = self.document
+        was_edited = document.has_unsaved_work
+        if not self.may_discard():
+            return
+        if was_edited and not document.has_unsaved_work and document.boxes_path == path:
+            return  # The edits have just been saved into that very file, so `boxes` are out of date.
+        document.look(None)
+        self.history.change("Open Boxes", document.state.with_boxes(boxes))
+        document.mark_saved(document.state.boxes, path)
 
     def save(self) -> bool:
         return self._save_to(self.document.boxes_path) if self.document.boxes_path else self.save_as()

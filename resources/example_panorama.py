@@ -40,7 +40,7 @@ class _Pen:
         self.image.paste(colour, (x0, y0, x1, y1), mask.crop(mask.getbbox()).resize((x1 - x0, y1 - y0)))
 
 
-def _balloon(pen: _Pen, first: str = "#e4483b", second: str = "#fff3dc") -> None:
+def _balloon(pen: _Pen, first: str = "#0f6f7a", second: str = "#fff3dc") -> None:
     turn = np.linspace(0, 0.76 * np.pi, 40)
     pen.polygon("#4a3528", 39, 81, 41, 81, 45, 92, 55, 92, 59, 81, 61, 81, 56, 100, 44, 100)
     along, half_width = np.append(36 - 36 * np.cos(turn), 82), np.append(50 * np.sin(turn), 11)
@@ -89,7 +89,7 @@ _THINGS: dict[Box, Callable[[_Pen], None]] = {
     Box(38, 5, 12, 18, -32, "kite"): _kite,
     Box(5, -21, 22, 25, 0, "sailboat"): _sailboat,
     Box(112, -3, 14, 34, 0, "lighthouse"): _lighthouse,
-    Box(-104, 52, 19, 26, 0, "balloon"): lambda pen: _balloon(pen, "#ffc233", "#16877f"),
+    Box(-104, 52, 19, 26, 0, "balloon"): lambda pen: _balloon(pen, "#ffc233", "#e4483b"),
     Box(177, 22, 16, 22, 0, "balloon"): lambda pen: _balloon(pen, "#6d4bb8", "#ffe3ee"),
 }
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -22,7 +23,7 @@ class Camera:
 
     azimuth: float = 0.0
     elevation: float = 0.0
-    distance: float = 5.5
+    distance: float = 5.3
     """By default the unit sphere nearly fills the picture."""
     focus: tuple[float, float, float] = (0.0, 0.0, 0.0)
 
@@ -31,7 +32,7 @@ class Camera:
         x, y, z = direction
         return cls(math.degrees(math.atan2(y, x)), math.degrees(math.atan2(z, math.hypot(x, y))))
 
-    @property
+    @cached_property
     def axes(self) -> Floats:
         """Unit rows: the picture's right, its up, and from the focus towards the camera."""
         turn, rise = math.radians(self.azimuth), math.radians(self.elevation)

@@ -4,9 +4,10 @@ from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING
 
 from spheroid.core import detection, fitting
+from spheroid.core.detection import DetectOptions
 from spheroid.core.errors import InputError
 from spheroid.core.fitting import FitOptions
-from spheroid.core.progress import Progress
+from spheroid.core.progress import Progress, portion
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.fits import Segmentation
 from spheroid.gui.documents.base import Source
@@ -14,7 +15,7 @@ from spheroid.gui.documents.panorama import Pixels
 from spheroid.gui.documents.sample import Sample
 
 if TYPE_CHECKING:
-    from spheroid.core.detection import Detector
+    from spheroid.core.detection import Detector, Findings
 
 
 @dataclass(eq=False)
@@ -43,6 +44,7 @@ class Store:
     def __init__(self) -> None:
         self._clouds: dict[Source, HeldCloud] = {}
         self._images: dict[Source, Pixels] = {}
+        self._findings: dict[Source, dict[tuple[str, str], Findings]] = {}
         self._detector: tuple[tuple[str, str], Detector] | None = None
 
     def cloud(self, source: Source) -> HeldCloud:
@@ -67,7 +69,15 @@ class Store:
             self._images[source] = example_panorama() if source.built_in else read_panorama(source.path)
         return self._images[source]
 
-    def detector(self, model: str, device: str, progress: Progress) -> "Detector":
+    def findings(self, source: Source, options: DetectOptions, progress: Progress) -> "Findings":
+        """They are kept, so that detecting again with another threshold does not run the network."""
+        known, key = self._findings.setdefault(source, {}), (options.model, options.quality)
+        if key not in known:
+            detector = self._loaded_detector(options.model, options.device, portion(progress, 0, 0.2))
+            known[key] = detector.find(self.image(source), options.quality, portion(progress, 0.2, 1))
+        return known[key]
+
+    def _loaded_detector(self, model: str, device: str, progress: Progress) -> "Detector":
         if self._detector is None or self._detector[0] != (model, device):
             self._detector = None  # Never two models in memory.
             self._detector = (model, device), detection.load_detector(model, device, progress)
@@ -76,6 +86,7 @@ class Store:
     def forget(self, source: Source) -> None:
         self._clouds.pop(source, None)
         self._images.pop(source, None)
+        self._findings.pop(source, None)
 
 
 def _check_unchanged(source: Source) -> None:

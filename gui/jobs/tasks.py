@@ -11,7 +11,7 @@ from spheroid.core.detection import DetectOptions
 from spheroid.core.errors import InputError
 from spheroid.core.fitting import FitOptions
 from spheroid.core.io import exports
-from spheroid.core.progress import Progress, portion
+from spheroid.core.progress import Progress
 from spheroid.core.records.boxes import Box
 from spheroid.core.records.fits import Segmentation
 from spheroid.gui.documents.base import Document, Source
@@ -61,8 +61,7 @@ def fit(source: Source, options: FitOptions, store: Store, progress: Progress) -
 
 
 def detect(source: Source, options: DetectOptions, store: Store, progress: Progress) -> tuple[Box, ...]:
-    detector = store.detector(options.model, options.device, portion(progress, 0, 0.2))
-    return detection.detect(store.image(source), detector, options, portion(progress, 0.2, 1))
+    return detection.select_boxes(store.findings(source, options, progress), options)
 
 
 def export_shapes(source: Source, options: FitOptions, path: Path, store: Store, progress: Progress) -> None:

@@ -25,6 +25,8 @@ from spheroid.gui.scenes.colours import box_colours
 from spheroid.gui.scenes.panorama import box_title, by_importance
 
 _MARGIN = 8
+_PIXELS_A_LABEL = 40
+"""With less width than this for each box, labels would bury the image, so only the selected box has one."""
 _WHOLE_SPHERE = QRectF(-180, -90, 360, 180)
 Place = tuple[float, float]
 
@@ -42,7 +44,8 @@ class FlatView(QWidget):
         super().__init__()
         self._document = document
         self._backdrop = QPixmap()
-        self._traced: tuple[Box, ...] | None = None
+        self._outlines: dict[Box, QPolygonF] = {}
+        self._ellipses: dict[Box, QPolygonF] = {}
         self._pressed_at: QPointF | None = None
         self.setMouseTracking(True)
         self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
@@ -58,25 +61,19 @@ class FlatView(QWidget):
 
     def paintEvent(self, event: QPaintEvent | None) -> None:
         state, area = self._document.state, self.image_rect
-        if self._traced != state.boxes:
-            self._traced = state.boxes
-            samples = 48 if len(state.boxes) <= 100 else 8
-            loops = geometry.flat_loops(geometry.outlines(state.boxes, samples))
-            self._tops = loops[..., 1].max(axis=1)
-            self._outlines = _polygons(loops)
-            self._ellipses = _polygons(geometry.flat_loops(geometry.ellipses(state.boxes, 4 * samples)))
+        self._trace_new_boxes(state.boxes)
         colours = box_colours(state.boxes)
         with QPainter(self) as painter:
             painter.drawPixmap(area.topLeft(), self._scaled_image(area))
             painter.setClipRect(area)
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-            for index, colour in enumerate(colours):
+            for box, colour in zip(state.boxes, colours, strict=True):
                 if state.display.gaussians:
-                    self._trace(painter, self._ellipses[index], QPen(QColor(colour), 0.8))
+                    self._stroke(painter, self._ellipses[box], QPen(QColor(colour), 0.8))
                 if state.display.outlines:
-                    self._trace(painter, self._outlines[index], QPen(QColor(colour), 1.6))
-            if state.selected is not None:
-                self._trace(painter, self._outlines[state.selected], QPen(QColor("white"), 2.2))
+                    self._stroke(painter, self._outlines[box], QPen(QColor(colour), 1.6))
+            if state.box:
+                self._stroke(painter, self._outlines[state.box], QPen(QColor("white"), 2.2))
             if state.display.labels:
                 self._label(painter, colours)
 
@@ -131,7 +128,16 @@ class FlatView(QWidget):
             self._backdrop.setDevicePixelRatio(ratio)
         return self._backdrop
 
-    def _trace(self, painter: QPainter, loop: QPolygonF, pen: QPen) -> None:
+    def _trace_new_boxes(self, boxes: tuple[Box, ...]) -> None:
+        """A drag changes one box, so the others keep their lines, which are in degrees."""
+        if new := [box for box in boxes if box not in self._outlines]:
+            samples = 48 if len(new) <= 100 else 8
+            self._outlines |= zip(new, _polygons(geometry.outlines(new, samples)), strict=True)
+            self._ellipses |= zip(new, _polygons(geometry.ellipses(new, 4 * samples)), strict=True)
+            for gone in self._outlines.keys() - set(boxes):
+                del self._outlines[gone], self._ellipses[gone]
+
+    def _stroke(self, painter: QPainter, loop: QPolygonF, pen: QPen) -> None:
         painter.setPen(pen)
         for turn in (-360, 0, 360):
             if (line := loop.translated(turn, 0)).boundingRect().intersects(_WHOLE_SPHERE):
@@ -142,15 +148,19 @@ class FlatView(QWidget):
 
         def sprite(index: int) -> lettering.Sprite:
             image = lettering.tag(box_title(state.boxes[index]), colours[index], 0.9 * ratio)
-            top = self._to_pixels().map(QPointF(state.boxes[index].lon, self._tops[index])) * ratio
+            box = state.boxes[index]
+            top = self._to_pixels().map(QPointF(box.lon, self._outlines[box].boundingRect().bottom())) * ratio
             x, y = top.x() - image.width / 2, top.y() - image.height - 2 * ratio
             x = min(max(x, area.left() * ratio), area.right() * ratio - image.width)
             return lettering.Sprite(image, round(x), round(max(y, area.top() * ratio)))
 
         painter.scale(1 / ratio, 1 / ratio)
-        for each in lettering.uncrowded(map(sprite, by_importance(state.boxes, state.selected))):
+        labelled = by_importance(state.boxes, state.selected)
+        if len(labelled) > area.width() / _PIXELS_A_LABEL:
+            labelled = [] if state.selected is None else [state.selected]
+        for each in lettering.uncrowded(map(sprite, labelled)):
             painter.drawImage(QPointF(each.x, each.y), ImageQt(each.image))
 
 
 def _polygons(loops: Floats) -> list[QPolygonF]:
-    return [QPolygonF([QPointF(*place) for place in loop]) for loop in loops.tolist()]
+    return [QPolygonF([QPointF(*place) for place in loop]) for loop in geometry.flat_loops(loops).tolist()]

@@ -20,6 +20,7 @@ from spheroid.gui.scenes.stage import Stage
 
 POINTS_WHILE_MOVING = 50_000
 _UNFITTED = "#93a3b8"
+_DENSE = 10_000
 _LONGEST_LEGEND = 12
 _AXIS_OVERHANG = 1.16
 
@@ -64,8 +65,8 @@ class CloudScene(Scene[CloudDocument]):
 
         # Points just large enough to touch make a dense scan look like a surface, at any zoom.
         spacing = sample.spacing / self._stage.radius * np.sqrt(len(sample.points) / count)
-        touching = 1.4 * spacing * focal_length(frame.size) / camera.distance / frame.scale
-        diameter = float(np.clip(touching, 1.5, 4.8))
+        touching = 1.6 * spacing * focal_length(frame.size) / camera.distance / frame.scale
+        diameter = float(np.clip(touching, 1.5, 4.6 if count < _DENSE else 5.6))
         self._points.actor.prop.point_size = diameter * frame.scale
         self._clutter.actor.prop.point_size = min(diameter, 3.6) * frame.scale
         for layer in (self._grids, self._hidden_grids):

@@ -20,6 +20,8 @@ from spheroid.gui.scenes.lettering import Sprite
 
 _LIFT = 1.002
 """What lies on the globe is drawn a little above it, or the two would flicker through each other."""
+_WIDE = 0.6
+"""From a box's centre to its corner, on the tangent plane."""
 _RINGS = np.linspace(0, 2.4, 13)
 """Where the density is sampled, in sigmas."""
 
@@ -34,7 +36,8 @@ class PanoramaScene(Scene[PanoramaDocument]):
         globe.actor.prop.culling = "back"
         globe.actor.texture = texture = pv.Texture(document.image)
         texture.mipmap = texture.interpolate = True
-        texture.SetMaximumAnisotropicFiltering(4)
+        # VTK filters anisotropically by default, which can stall software OpenGL for minutes at the rim.
+        texture.SetMaximumAnisotropicFiltering(1)
         texture.wrap = pv.Texture.WrapType.CLAMP_TO_EDGE
         self._outlines = Layer(self._renderer)
         self._selection = Layer(self._renderer)
@@ -77,9 +80,14 @@ class PanoramaScene(Scene[PanoramaDocument]):
         colours = np.array([rgb(colour) for colour in box_colours(boxes)]).reshape(-1, 3)
         self._centres, self._corners = geometry.centres(boxes), geometry.corners(boxes)
         few = len(boxes) <= 100
+        # A wide Gaussian is thin; at full strength it would tint the whole picture.
+        reach = np.linalg.norm(self._corners[:, 0] - self._centres, axis=1)
+        thinning = (_WIDE / np.maximum(reach, _WIDE)) ** 2
         self._outlines.show_lines(geometry.outlines(boxes, 24 if few else 12) * _LIFT, colours)
         self._rectangles.show_lines(geometry.closed(self._corners) * _LIFT, with_opacity(colours, 0.95))
-        self._panes.show_patches(self._corners * _LIFT, np.array([[0, 1, 2, 3]]), with_opacity(colours, 0.05))
+        self._panes.show_patches(
+            self._corners * _LIFT, np.array([[0, 1, 2, 3]]), with_opacity(colours, 0.05 * thinning)
+        )
 
         self._ellipses.show_lines(geometry.ellipses(boxes, 64) * _LIFT, with_opacity(colours, 0.95))
         radii, spokes = (_RINGS, 49) if few else (_RINGS[::4], 13)
@@ -87,7 +95,7 @@ class PanoramaScene(Scene[PanoramaDocument]):
             boxes, (radii[:, None, None] * geometry.circle(spokes)).reshape(-1, 2)
         )
         density = np.exp(-(radii**2) / 2)
-        opacity = np.repeat(0.32 * (density - density[-1]), spokes)
+        opacity = 0.32 * thinning[:, None] * np.repeat(density - density[-1], spokes)
         faces = _quads(len(radii), spokes)
         self._densities.show_patches(disc * _LIFT, faces, with_opacity(colours[:, None], opacity))
 
@@ -103,12 +111,14 @@ class PanoramaScene(Scene[PanoramaDocument]):
         """Above each box on the near side, the most important first."""
         state = self.document.state
         colours = box_colours(state.boxes)
-        is_near = self._centres @ camera.position > 1 + 0.1 * (camera.distance - 1)
+        is_near = self._centres @ camera.position > 1 + 0.25 * (camera.distance - 1)
         for index in by_importance(state.boxes, None if frame.for_export else state.selected):
             if not is_near[index]:
                 continue
             corners = self._corners[index]
-            if not state.display.rectangles or np.abs(corners).max() > 1.5:
+            if np.linalg.norm(corners[0] - self._centres[index]) > 2 * _WIDE:
+                corners = np.tile(self._centres[index], (4, 1))  # Its corners are out of the picture.
+            elif not state.display.rectangles:
                 corners = corners / np.linalg.norm(corners, axis=1, keepdims=True)
             pixels = camera.project(corners, frame.size)
             x, y = pixels[np.argsort(pixels[:, 1])[2:]].mean(axis=0)[0], pixels[:, 1].max()

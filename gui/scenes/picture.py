@@ -1,5 +1,6 @@
 """Drawing a document to an image, with no window."""
 
+from ctypes.util import find_library
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,7 @@ def draw_picture(
     with pv.vtk_verbosity("error"):  # It would warn that there is no display, before doing without.
         plotter = pv.Plotter(off_screen=True, window_size=list(frame.size))
     try:
+        _check_opengl(plotter)
         plotter.disable_anti_aliasing()
         scene = SCENES[type(document)](plotter, document.snapshot())
         if angles:
@@ -67,6 +69,15 @@ def write_picture(path: Path, picture: Image.Image) -> None:
     check_picture_name(path)
     with replacing(path) as scratch:
         picture.save(scratch, "PNG", dpi=(300, 300))
+
+
+def _check_opengl(plotter: BasePlotter) -> None:
+    """VTK's last resort is OSMesa, and it crashes on the first frame if that is missing too."""
+    is_last_resort = plotter.render_window and plotter.render_window.IsA("vtkOSOpenGLRenderWindow")
+    if is_last_resort and not find_library("OSMesa"):
+        raise InputError(
+            "Drawing needs OpenGL, and none was found. On Debian, install libegl1 and libgl1-mesa-dri."
+        )
 
 
 def _capture(plotter: BasePlotter) -> Image.Image:

@@ -1,14 +1,21 @@
+from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from PyQt6.QtCore import QPoint, QPointF, Qt
 from PyQt6.QtTest import QTest
 
+from spheroid.core import detection
+from spheroid.core.detection import DetectOptions
 from spheroid.core.io.boxes import read_boxes, write_boxes
+from spheroid.core.progress import silent
 from spheroid.core.records.boxes import Box
 from spheroid.gui.documents import geometry
+from spheroid.gui.documents.base import Source
 from spheroid.gui.jobs import tasks
+from spheroid.gui.jobs.store import Store
 
 CHAIR, LAMP = Box(20, 10, 30, 20, label="chair"), Box(-25, -15, 16, 16, label="lamp", score=0.8)
 
@@ -98,6 +105,26 @@ def test_detect_keeps_the_users_boxes_and_undoes(user, fields, stand_ins, monkey
     assert user.document.state.boxes == (CHAIR, LAMP)
 
 
+def test_a_model_that_cannot_be_loaded_is_named_and_the_boxes_stay(user, fields, tmp_path):
+    (tmp_path / "hollow").mkdir()
+    user.document.state = replace(user.document.state, options=DetectOptions(model=str(tmp_path / "hollow")))
+    user.press("Ctrl+R")
+    user.wait()
+    assert "hollow" in user.message
+    assert "Unexpected" not in user.message
+    assert user.document.state.boxes == (CHAIR, LAMP)
+
+
+def test_the_network_runs_again_for_another_quality_but_not_for_another_threshold(panorama_file, monkeypatch):
+    runs = []
+    detector = SimpleNamespace(find=lambda image, quality, progress: runs.append(quality))
+    monkeypatch.setattr(detection, "load_detector", lambda *_: detector)
+    store, source = Store(), Source.of(panorama_file)
+    for options in (DetectOptions(), DetectOptions(min_score=0.3), DetectOptions(quality="preview")):
+        store.findings(source, options, silent)
+    assert runs == ["standard", "preview"]
+
+
 def test_saving_keeps_the_other_images_of_the_file(user, fields, boxes_file, panorama_file, tmp_path):
     user.press("Ctrl+B")
     user.press("Ctrl+S")
@@ -118,6 +145,12 @@ def test_unsaved_boxes_are_not_lost_without_a_question(user, fields, boxes_file)
     assert user.document.state.boxes == (LAMP,)
     user.answering(lambda: user.open(boxes_file), "Discard")
     assert user.document.state.boxes == (CHAIR, LAMP)
+
+
+def test_reopening_the_boxes_file_after_saving_into_it_shows_what_was_saved(user, fields, boxes_file):
+    user.press("Del")
+    user.answering(lambda: user.open(boxes_file), "Save")
+    assert user.document.state.boxes == read_boxes(boxes_file)[user.document.source.path] == (LAMP,)
 
 
 def test_closing_can_save_first_and_the_boxes_file_reopens_its_panorama(user, panorama_file, tmp_path):
