@@ -1,5 +1,7 @@
 """`fit` and `fit_many`."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,32 +9,115 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from spheroid.core.errors import InputError
 from spheroid.core.fitting.cloud import Cloud, prepare
 from spheroid.core.fitting.em import SurfaceEM
 from spheroid.core.fitting.options import FitOptions
-from spheroid.core.fitting.refine import refine
+from spheroid.core.fitting.refine import hold
 from spheroid.core.fitting.report import report
 from spheroid.core.fitting.search import search
+from spheroid.core.fitting.segmentation import find_shapes
 from spheroid.core.fitting.shapes import PRIMITIVES
+from spheroid.core.fitting.starts import start_at
+from spheroid.core.fitting.template import fit_template
 from spheroid.core.progress import Progress, portion, silent
 from spheroid.core.records.fits import Fit, Segmentation
 
 
-@torch.inference_mode()
-def fit(points: ArrayLike | Tensor, shape: str = "ellipsoid", method: str = "surface", *, weights: ArrayLike | Tensor | None = None, start: Fit | None = None, progress: Progress = silent, **options: Any) -> Fit:
+def fit(
+    points: ArrayLike | Tensor,
+    shape: str = "ellipsoid",
+    method: str = "surface",
+    *,
+    weights: ArrayLike | Tensor | None = None,
+    start: Fit | None = None,
+    progress: Progress = silent,
+    **options: Any,
+) -> Fit:
+    """Fit one shape to points `(N, 3)` among any number of outliers. See `reliable` before trusting it.
+
+    `options` are the fields of `FitOptions`. `weights` `(N,)` say how much each point counts. `start`, an
+    earlier fit to much the same points, spares the surface method its search. Rows that are not finite are
+    dropped. Raises ValueError for too few points, and for identical or collinear ones.
+    """
     settings = FitOptions(shape=shape, method=method, **options)
-    primitives = list(PRIMITIVES.values()) if shape == "auto" else [PRIMITIVES[shape]]
+    if settings.count != 1:
+        raise InputError("fit returns one shape. Use fit_many for more.")
+    return _fit(points, weights, settings, [] if start is None else [start], progress)[0]
+
+
+def fit_many(
+    points: ArrayLike | Tensor,
+    count: int = 5,
+    shape: str = "ellipsoid",
+    method: str = "surface",
+    *,
+    weights: ArrayLike | Tensor | None = None,
+    start: Segmentation | None = None,
+    progress: Progress = silent,
+    **options: Any,
+) -> Segmentation:
+    """Find up to `count` shapes and label each point; the arguments are otherwise those of `fit`.
+
+    The search stops when only clutter is left, so there may be none. A `count` of 1 is the same as `fit`.
+    """
+    settings = FitOptions(shape=shape, count=count, method=method, **options)
+    return _fit(points, weights, settings, start or [], progress)
+
+
+@torch.inference_mode()
+def _fit(
+    points: ArrayLike | Tensor,
+    weights: ArrayLike | Tensor | None,
+    settings: FitOptions,
+    starts: Sequence[Fit],
+    progress: Progress,
+) -> Segmentation:
+    primitives = list(PRIMITIVES.values()) if settings.shape == "auto" else [PRIMITIVES[settings.shape]]
     cloud = prepare(points, weights, primitives[0].parameters, settings.device)
     low, high = settings.radius_limits
     noise = None if settings.noise is None else settings.noise / cloud.scale
     share = None if settings.outlier_share is None else 1 - settings.outlier_share
-    ems = [SurfaceEM(primitive, noise, share, (low / cloud.scale, high / cloud.scale)) for primitive in primitives]
+    ems = [SurfaceEM(each, noise, share, (low / cloud.scale, high / cloud.scale)) for each in primitives]
     rng = np.random.default_rng(settings.seed)
-    finding = search(ems, cloud, settings.effort, rng, portion(progress, 0, 0.6))
-    refined = refine(finding.best.em, finding.best.mixture, cloud, finding.survey.background, rng, portion(progress, 0.6, 1))
-    return report(refined, finding, cloud)
+    if settings.method == "template":
+        fits = _fit_templates(ems[0], cloud, settings, rng, progress)
+    else:
+        found = find_shapes(ems, cloud, settings.count, settings.effort, starts, rng, progress)
+        fits = [report(refined, finding, cloud) for refined, finding in found]
+    progress(1, "Done")
+    return Segmentation(tuple(fits), _labels(fits, len(cloud) + cloud.dropped), cloud.dropped)
 
 
-def fit_many(points: ArrayLike | Tensor, count: int = 1, *, start: Segmentation | None = None, **options: Any) -> Segmentation:
-    one = fit(points, **options)
-    return Segmentation((one,), np.where(one.inlier_probability > 0.5, 0, -1), one.dropped)
+def _fit_templates(em: SurfaceEM, cloud: Cloud, settings: FitOptions, rng: np.random.Generator, progress: Progress) -> list[Fit]:
+    """As in the paper, each further ellipsoid is fitted to what the earlier ones leave."""
+    fits: list[Fit] = []
+    left = np.ones(len(cloud), dtype=bool)
+    for index in range(settings.count):
+        report_step = portion(progress, index / settings.count, (index + 1) / settings.count)
+        rest = cloud.subset(left)
+        pose, history = fit_template(em, rest, settings.template_size, settings.accelerate, rng, portion(report_step, 0, 0.8))
+        # The surface model measures the answer, and its own search checks it.
+        finding = search([em], rest, "quick", rng, portion(report_step, 0.8, 1))
+        if fits and not finding.best.is_surface:
+            break
+        last = history[-1]
+        mixture = start_at(finding.survey, pose, last.shape, last.sigma, last.inlier_fraction, cloud)
+        refined = hold(em, mixture, cloud, finding.survey.background, rng)
+        checked = replace(finding, rivals=(finding.best,))
+        fits.append(replace(report(refined, checked, cloud), method="template", history=history))
+        left &= refined.probability < 0.5
+        if left.sum() < 3 * em.primitive.parameters:
+            break
+    return fits
+
+
+def _labels(fits: Sequence[Fit], rows: int) -> np.ndarray:
+    labels = np.full(rows, -1, dtype=np.int32)
+    best, total = np.zeros((2, rows), dtype=np.float32)
+    for index, one in enumerate(fits):
+        np.putmask(labels, one.inlier_probability > best, index)
+        np.maximum(best, one.inlier_probability, out=best)
+        total += one.inlier_probability
+    np.putmask(labels, total < 0.5, -1)
+    return labels

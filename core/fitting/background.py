@@ -77,4 +77,4 @@ def _volume(points: Floats) -> float:
     spread = np.sqrt(np.linalg.eigvalsh(np.cov(bulk.T)).clip(1e-12))
     least = 10 * spread[1] * spread[1:].prod()
     flat = spread[0] < 0.02 * spread[1] or spread[1] < 1e-4 * spread[-1] or len(bulk) <= points.shape[1]
-    return float(least if flat else max(least, ConvexHull(bulk, qhull_options="QJ").volume))
+    return float(least if flat else max(least, ConvexHull(bulk, qhull_options="QJ").volume * 1.1))

@@ -14,7 +14,8 @@ from spheroid.core.errors import InputError
 from spheroid.core.records.arrays import Floats, Integers
 
 _WORTH_A_GPU = 200_000
-_SURVEY_SIZE = 2000
+_SURVEY_SIZE = 1000
+_FEWEST_UNIQUE = 12
 
 
 class Batch(NamedTuple):
@@ -65,17 +66,27 @@ class Cloud:
         size = 1 << 14 if self.device.type == "cpu" else 1 << 20
         return (self.batch(slice(start, start + size), dtype) for start in range(0, len(self), size))
 
-    def draw(self, count: int, rng: np.random.Generator, dtype: torch.dtype) -> Batch:
+    def draw(self, count: int, rng: np.random.Generator, dtype: torch.dtype, *, unique: bool = False) -> Batch:
         """About `count` points that stand for the whole cloud, in random order, with weights of mean 1."""
         rows, weights = _draw_rows(len(self), self.weights, count, rng)
+        if unique:
+            # Repeats, such as a scanner's zeros for "no return", would pass for a perfectly sharp shape.
+            first = np.sort(_first_of_each(self.points[rows]))
+            if len(first) > _FEWEST_UNIQUE:
+                rows, weights = rows[first], weights[first]
         batch = self.batch(rows, dtype)
         return batch._replace(weights=batch.points.new_tensor(weights / weights.mean()))
 
-    def reweighted(self, factor: Floats) -> "Cloud":
-        """The points with a positive `factor`, by which their weights are multiplied."""
-        weights = factor if self.weights is None else factor * self.weights
-        kept = weights > 0
-        return replace(self, points=self.points[kept], weights=weights[kept] / weights[kept].mean(), finite=None)
+    def subset(self, rows: np.ndarray) -> "Cloud":
+        """Those of `rows` that have weight, on the same scale."""
+        if self.weights is None:
+            return replace(self, points=self.points[rows], finite=None)
+        weights = self.weights[rows]
+        points, weights = self.points[rows][weights > 0], weights[weights > 0]
+        return replace(self, points=points, weights=weights * (len(weights) / (weights.sum() or 1)), finite=None)
+
+    def thinned(self, count: int, rng: np.random.Generator) -> "Cloud":
+        return self.subset(rng.choice(len(self), min(count, len(self)), replace=False))
 
     def per_input_row(self, values: np.ndarray, missing: float) -> np.ndarray:
         if self.finite is None:
@@ -132,17 +143,22 @@ def _draw_rows(total: int, weights: Floats | None, count: int, rng: np.random.Ge
 def _survey(points: Floats, weights: Floats | None, fewest: int) -> Floats:
     """Distinct points that show the cloud's place and size. Only a doubtful sample costs a look at all."""
     rows, _ = _draw_rows(len(points), weights, _SURVEY_SIZE, np.random.default_rng(0))
-    sample = distinct(points[rows])
+    sample = _distinct(points[rows])
     if _degeneracy(sample, fewest):
-        sample = distinct(points if weights is None else points[weights > 0])
+        sample = _distinct(points if weights is None else points[weights > 0])
         if reason := _degeneracy(sample, fewest):
             raise InputError(reason)
     return sample.astype(np.float64)
 
 
-def distinct(points: Floats) -> Floats:
-    ordered = points[np.lexsort(points.T)]
-    return ordered[np.r_[True, (ordered[1:] != ordered[:-1]).any(axis=1)]]
+def _first_of_each(points: Floats) -> Integers:
+    order = np.lexsort(points.T)
+    ordered = points[order]
+    return order[np.r_[True, (ordered[1:] != ordered[:-1]).any(axis=1)]]
+
+
+def _distinct(points: Floats) -> Floats:
+    return points[_first_of_each(points)]
 
 
 def _degeneracy(points: Floats, fewest: int) -> str | None:

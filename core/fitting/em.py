@@ -14,7 +14,8 @@ from spheroid.core.fitting.cloud import Batch
 from spheroid.core.fitting.moments import dimensions, mean_and_covariance, monomials, trace
 from spheroid.core.fitting.shapes.base import Measurement, Pose, Primitive, Spread
 
-T = dict(prior=3.0, relax=2.5, damp=1.0, shift=0.5)
+from spheroid.core.fitting.coverage import T
+T.update(prior=3.0, relax=2.5, damp=1.0, shift=0.5, toll=6.0, x=4.0, y=1e-5, z=1.0, stray=0.02)
 
 
 class Sample(NamedTuple):
@@ -24,13 +25,19 @@ class Sample(NamedTuple):
     weights: Tensor
     background: Tensor
     """`(K, N)`: the density of each part of the background."""
+    toll: Tensor
+    """`(K, 1)`: the share of the points that each part must explain before it gets any weight."""
 
     @classmethod
     def of(cls, batch: Batch, background: Background) -> "Sample":
         """Other shapes' density, where the batch has any, becomes the background's last part."""
         rows = monomials(batch.points)
         parts = background.densities(rows)
-        return cls(rows, batch.weights, parts if batch.others is None else torch.cat([parts, batch.others[None]]))
+        if batch.others is not None:
+            parts = torch.cat([parts, batch.others[None]])
+        toll = parts.new_zeros(len(parts), 1)
+        toll[1 : len(background.shares)] = T["toll"] / 1000
+        return cls(rows, batch.weights, parts, toll)
 
     @property
     def points(self) -> Tensor:
@@ -52,6 +59,8 @@ class Mixture(NamedTuple):
     """`(H, 1)`"""
     share: Tensor
     """`(H, 1)`: the shape's weight."""
+    stray: Tensor
+    """`(H, 1)`: the share of the inliers that are not held to the covered part."""
     clutter: Tensor
     """`(H, K)`: the weights of the background's parts. With `share`, they sum to 1."""
 
@@ -79,8 +88,11 @@ class Sums(NamedTuple):
 
     normal: Tensor
     """`(H, P + 1, P + 1)`: the inliers' products of the Jacobian and, last, the residual."""
+    information: Tensor
+    sure: Tensor
     moments: Tensor
     """`(H, 1 + D + D^2)`: the inliers' sums of monomials."""
+    strays: Tensor
     clutter: Tensor
     doubt: Tensor
     """`(H,)`: the information lost, in points, by not knowing which are inliers."""
@@ -131,24 +143,30 @@ class SurfaceEM:
 
     def expect(self, mixture: Mixture, sample: Sample, precision: int) -> Expectation:
         sigma = mixture.sigma
-        distance, jacobian, density, curvature = self.measure(mixture, sample.points, precision)
+        distance, jacobian, window, elsewhere, curvature = self.measure(mixture, sample.points, precision)
         # Noise crowds points on a curved surface's inner side, yet puts more of them on its outer one.
         bias = (curvature * sigma).clamp_max_(T["shift"])
         deviation = distance / sigma
         squared = (deviation + bias).square_().clamp_max_(72)
-        density.clamp_max_(1 / (25 * sigma.square()))
-        shell = (squared * -0.5).exp_().mul_(density).mul_(mixture.share / (sigma * math.sqrt(2 * math.pi)))
+        straying = elsewhere * mixture.stray
+        density = window.mul_(1 - mixture.stray).add_(straying)
+        shell = (squared * -0.5).exp_().mul_(density.minimum(1 / (25 * sigma.square())))
+        shell.mul_(mixture.share / (sigma * math.sqrt(2 * math.pi)))
         total = torch.addmm(shell, mixture.clutter, sample.background)
         probability = (shell / total).sub_(1e-9).clamp_min_(0)
         weight = probability * sample.weights
         rows = torch.cat([*jacobian, deviation.sub_(bias).mul_(sigma)[:, None]], 1)
+        count = sample.weights.sum()
         sums = Sums(
             normal=(rows * weight[:, None]) @ rows.mT,
+            information=(rows * (weight * probability)[:, None]) @ rows.mT if precision == 2 else weight.new_zeros(()),
+            sure=(weight * probability).sum(1),
             moments=weight @ sample.monomials.T,
-            clutter=(sample.weights / total) @ sample.background.T * mixture.clutter,
+            strays=(weight * straying).div_(density).sum(1, keepdim=True),
+            clutter=(sample.weights / total) @ sample.background.T * mixture.clutter - sample.toll.T * count,
             doubt=weight.addcmul(weight, probability, value=-1).mul_(squared).sum(1),
             log_likelihood=total.log_() @ sample.weights,
-            total=sample.weights.sum(),
+            total=count,
         )
         return Expectation(sums, probability, distance, shell)
 
@@ -177,10 +195,12 @@ class SurfaceEM:
             sigma = torch.full_like(mixture.sigma, self.noise)
         pose = self.limited(primitive.move(mixture.pose, step, spread), sigma)
         share = (inliers / sums.total).clamp(1e-6, 1) if self.share is None else torch.full_like(sigma, self.share)
-        clutter = sums.clutter + 1e-3
+        clutter = sums.clutter.clamp_min(1e-3)
         clutter = clutter * ((1 - share).clamp_min(1e-6) / clutter.sum(1, keepdim=True))
         change = change / variance + 2 * inliers * (sigma / mixture.sigma).log().square()
-        return Mixture(*pose, *spread, sigma, share, clutter), change[:, 0]
+        stray = ((sums.strays - T["x"]) / inliers.clamp_min(1)).clamp(T["y"], 0.9)
+        change += (share - mixture.share).square() * sums.total / (share * (1 - share) + 1e-3) * T["z"]
+        return Mixture(*pose, *spread, sigma, share, stray, clutter), change[:, 0]
 
     def limited(self, pose: Pose, sigma: Tensor) -> Pose:
         """Within the user's limits, and hollow: a shell thicker than its radius is no surface."""

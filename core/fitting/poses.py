@@ -31,11 +31,10 @@ def scaled(primitive: Primitive, shape: Shape, cloud: Cloud, dtype: torch.dtype)
     return Pose(*(torch.tensor(np.array([field]), dtype=dtype, device=cloud.device) for field in fields))
 
 
-def probes(shape: Shape, cloud: Cloud, count: int) -> Floats:
-    """Scaled points `(count, 3)` on a Fibonacci lattice, spread nearly evenly by area over the shape."""
-    levels = np.linspace(0, 1, 17)[:, None, None]
-    ring_area = shape.area_element(np.linspace(0, 1, 8, endpoint=False)[:, None] + 0 * levels, levels + np.zeros((8, 1))).sum(axis=1)
+def probes(shape: Shape, count: int) -> Floats:
+    """Points `(count, 3)` on a Fibonacci lattice, spread nearly evenly by area over the shape."""
+    u, levels = np.meshgrid(np.arange(8) / 8, np.linspace(0, 1, 33))
+    ring_area = shape.area_element(u[..., None], levels[..., None]).sum(axis=1)
     below = np.r_[0, np.cumsum(ring_area[1:] + ring_area[:-1])]
     index = np.arange(count)[:, None] + 0.5
-    v = np.interp(index / count * below[-1], below, levels.ravel())
-    return (shape.surface(index * _GOLDEN % 1, v) - cloud.origin) / cloud.scale
+    return shape.surface(index * _GOLDEN % 1, np.interp(index / count * below[-1], below, levels[:, 0]))

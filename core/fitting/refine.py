@@ -41,10 +41,23 @@ def refine(
     samples = _samples(cloud, background)
     most = min(max(_POINT_STEPS // len(cloud) // 2, 2), _MOST_STEPS)
     mixture = _converge(em, mixture, samples, most, history, progress)
-    return evaluate(em, mixture, cloud, samples(), tuple(history))
+    return _evaluate(em, mixture, cloud, samples(), tuple(history))
 
 
-def evaluate(em: SurfaceEM, mixture: Mixture, cloud: Cloud, samples: Iterable[Sample], history: tuple[Step, ...]) -> Refined:
+def hold(em: SurfaceEM, mixture: Mixture, cloud: Cloud, background: Background, rng: np.random.Generator) -> Refined:
+    """Learn all but the shape, which stays where it is."""
+    sample = Sample.of(cloud.draw(_MIDDLE_SIZE, rng, cloud.precise), background)
+    for _ in range(10):
+        learned, _ = em.maximise(mixture, em.expect(mixture, sample, precision=1).sums, least_sigma=1e-6)
+        mixture = learned._replace(**mixture.pose._asdict())
+    return evaluate(em, mixture, cloud, background)
+
+
+def evaluate(em: SurfaceEM, mixture: Mixture, cloud: Cloud, background: Background) -> Refined:
+    return _evaluate(em, mixture, cloud, _samples(cloud, background)(), ())
+
+
+def _evaluate(em: SurfaceEM, mixture: Mixture, cloud: Cloud, samples: Iterable[Sample], history: tuple[Step, ...]) -> Refined:
     """One exact E step that keeps its values for each point."""
     values = np.empty((3, len(cloud)), dtype=np.float32)
     sums, done = [], 0

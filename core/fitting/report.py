@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 from spheroid.core.fitting.cloud import Cloud
 from spheroid.core.fitting.em import T, Mixture, Step
 from spheroid.core.fitting.poses import probes, records, unscaled
-from spheroid.core.fitting.race import SIGNIFICANT
+from spheroid.core.fitting.race import NOISIEST, SIGNIFICANT, relative_noise
 from spheroid.core.fitting.refine import Refined
 from spheroid.core.fitting.search import Finding
 from spheroid.core.fitting.shapes.base import Pose, principal_axes
@@ -46,7 +46,7 @@ def report(refined: Refined, finding: Finding, cloud: Cloud) -> Fit:
     shape = em.primitive.record(origin, axes, size, extent)
     varied = variations(refined)
 
-    surface = probes(shape, cloud, _PROBES)
+    surface = (probes(shape, _PROBES) - cloud.origin) / cloud.scale
     rivals = [rival.mixture.to(cloud.precise) for rival in finding.rivals if rival.evidence > finding.best.evidence - 3]
     moved = Mixture.join([each._replace(clutter=each.share) for each in (varied.mixture, *rivals)])
     gaps = em.measure(moved, mixture.sigma.new_tensor(surface.T), precision=1).distance.abs().cpu().numpy()
@@ -58,7 +58,7 @@ def report(refined: Refined, finding: Finding, cloud: Cloud) -> Fit:
         evidence=finding.best.evidence,
         clear=finding.clear,
         inliers=float(sums.inliers),
-        noise=float(mixture.sigma) / min(reach, float(widths.norm()) + 1e-30),
+        noise=relative_noise(em, mixture),
         thickness=float(widths[0] / (mixture.sigma + 1e-5 * widths[-1])),
         looseness=math.sqrt((varied.stretch**2 @ gaps[: len(varied.stretch)] ** 2).max()) / reach,
         rival_gap=float(gaps[len(varied.stretch) :].max(initial=0)) / reach,
@@ -72,7 +72,7 @@ def report(refined: Refined, finding: Finding, cloud: Cloud) -> Fit:
         method="surface",
         sigma=float(mixture.sigma) * cloud.scale,
         inlier_fraction=float(sums.inliers / sums.total),
-        coverage=_coverage(shape, inliers, cloud),
+        coverage=_coverage(shape, inliers),
         reliable=not doubts,
         warnings=(*doubts, *notes),
         std_errors=standard_errors(refined, varied, shape, cloud, extent),
@@ -96,7 +96,7 @@ def _doubts(facts: Diagnosis, name: str, parameters: int, *, curved: bool) -> li
         doubts.append(f"Part of the {name} is uncertain by {amount}. Add points, above all from other sides.")
     elif facts.rival_gap > 0.2:
         doubts.append(f"A quite different {name} fits about as well.")
-    if facts.noise > 0.25:
+    if facts.noise > NOISIEST:
         doubts.append(f"The points scatter by {facts.noise:.0%} of the {name}'s size: they form no clear surface.")
     if facts.at_limit:
         doubts.append("A limit on the radius holds the fit back; the points ask for another size.")
@@ -110,11 +110,11 @@ def _some_inliers(refined: Refined, cloud: Cloud) -> Floats:
     return cloud.points[rows].astype(np.float64)
 
 
-def _coverage(shape: Shape, inliers: Floats, cloud: Cloud) -> float:
+def _coverage(shape: Shape, inliers: Floats) -> float:
     """The share of equal cells that are occupied. There are few enough for chance to leave none empty."""
     inliers = inliers[:: -(-len(inliers) // 3000)]
     cells = min(max(len(inliers) // 8, 12), 300)
-    _, nearest = KDTree(probes(shape, cloud, cells)).query((inliers - cloud.origin) / cloud.scale)
+    _, nearest = KDTree(probes(shape, cells)).query(inliers)
     counts = np.bincount(nearest, minlength=cells)
     # Cells on the rim of the covered part count in part.
     return float(np.minimum(counts / (0.4 * np.median(counts[counts > 0])), 1).mean())

@@ -5,12 +5,15 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from spheroid.core.fitting.cloud import Cloud
-from spheroid.core.fitting.em import SurfaceEM
+from spheroid.core.fitting.em import Mixture, SurfaceEM
+from spheroid.core.fitting.poses import scaled
 from spheroid.core.fitting.race import SIGNIFICANT, Candidate, race
-from spheroid.core.fitting.starts import Survey, random_starts, restarts
+from spheroid.core.fitting.starts import Survey, random_starts, restarts, start_at
 from spheroid.core.progress import Progress
+from spheroid.core.records.fits import Fit
 
 SURVEY_SIZE = 1200
 
@@ -54,22 +57,32 @@ def search(
             found = []
         for em in ems:
             progress(index / len(rounds), f"Searching for the {em.primitive.name}")
-            mixture = random_starts(em, survey, starts, rng)
-            again = [restarts(em, survey, leader, rng) for leader in leaders[:1]]
-            again += [restarts(em, survey, leader, rng) for leader in leaders[1:] if leader.em is em]
-            found += race(em, survey, mixture, again, heat_points)
+            own = [leader for leader in leaders if leader is leaders[0] or leader.em is em]
+            again = [restarts(em, survey, leader.mixture, leader.em is em, rng) for leader in own]
+            found += race(em, survey, Mixture.join([*again, random_starts(em, survey, starts, rng)]), heat_points)
         if len(ems) > 1:
             # Whichever kind found the points, each other kind gets its chance on them.
             leader = _leaders(found)[0]
             for em in ems:
                 if em is not leader.em:
-                    found += race(em, survey, None, [restarts(em, survey, leader, rng)], heat_points)
+                    found += race(em, survey, restarts(em, survey, leader.mixture, False, rng), heat_points)
         best = _simplest(_leaders(found), ems)
         clear = _is_clear(best, found, index)
         if clear and effort == "auto":
             break
     rivals = tuple(other for other in found if other.em is best.em and not other.agrees_with(best))
     return Finding(best, rivals, survey, clear)
+
+
+def resume(ems: Sequence[SurfaceEM], cloud: Cloud, start: Fit, rng: np.random.Generator) -> Finding | None:
+    """Go on from an earlier fit; None if it is of another kind, was in doubt, or no longer fits."""
+    em = next((em for em in ems if em.primitive.name == start.shape.name), None)
+    if em is None or not start.reliable:
+        return None
+    survey = Survey.of(cloud, SURVEY_SIZE, rng)
+    pose = scaled(em.primitive, start.shape, cloud, torch.float32)
+    (best,) = race(em, survey, start_at(survey, pose, start.shape, start.sigma, start.inlier_fraction, cloud), 0)
+    return Finding(best, (), survey, clear=True) if best.is_surface else None
 
 
 def _leaders(found: Sequence[Candidate]) -> list[Candidate]:

@@ -9,10 +9,14 @@ from torch import Tensor
 from spheroid.core.fitting.background import Background, learn_background, neighbourhoods
 from spheroid.core.fitting.cloud import Cloud
 from spheroid.core.fitting.em import T, Mixture, Sample, SurfaceEM
-from spheroid.core.fitting.moments import mean_and_covariance, squared_distance_terms, trace
-from spheroid.core.fitting.shapes.base import Spread
+from spheroid.core.fitting.moments import mean_and_covariance, monomials, squared_distance_terms, trace
+from spheroid.core.fitting.poses import probes
+from spheroid.core.fitting.shapes.base import Pose, Spread
+from spheroid.core.records.shapes import Shape
 
 T.update(s0=0.15, small=0.04, shifts=2, power=1.0, sh=0.5)
+LEAST_SIGMA = 2e-4
+"""In the search, which works in float32."""
 _PROBES = 128
 
 
@@ -27,7 +31,7 @@ class Survey:
 
     @classmethod
     def of(cls, cloud: Cloud, count: int, rng: np.random.Generator) -> "Survey":
-        points, weights, _ = batch = cloud.draw(count, rng, torch.float32)
+        points, weights, _ = batch = cloud.draw(count, rng, torch.float32, unique=True)
         reach, neighbours = neighbourhoods(points)
         background = learn_background(points, weights, reach, neighbours)
         sample = Sample.of(batch, background)
@@ -77,19 +81,27 @@ def starts_from(em: SurfaceEM, survey: Survey, spread: Spread, share: Tensor, rn
     sigma = trace(spread.covariance).clamp_min(1e-6).sqrt()[:, None] * T["s0"]
     pose = em.limited(em.primitive.start(spread, hint), sigma)
     share = share.clamp(1e-3, 0.9)
-    return Mixture(*pose, *spread, sigma, share, clutter_weights(survey.background, share))
+    return Mixture(*pose, *spread, sigma, share, torch.full_like(share, T["stray"]), clutter_weights(survey.background, share))
+
+
+def start_at(survey: Survey, pose: Pose, shape: Shape, sigma: float, share: float, cloud: Cloud) -> Mixture:
+    """A start at a known shape, taken to be covered all over. `sigma` is in the user's units."""
+    surface = pose.origin.new_tensor((probes(shape, 64) - cloud.origin) / cloud.scale)
+    spread = mean_and_covariance(monomials(surface.T).sum(1)[None])
+    values = pose.origin.new_tensor([[max(sigma / cloud.scale, LEAST_SIGMA), min(max(share, 0.01), 0.99), T["stray"]]])
+    thickness, weight, stray = values.split(1, dim=1)
+    return Mixture(*pose, *spread, thickness, weight, stray, clutter_weights(survey.background, weight))
 
 
 def clutter_weights(background: Background, share: Tensor) -> Tensor:
     return (1 - share) * background.shares
 
 
-def restarts(em: SurfaceEM, survey: Survey, leader: "Candidate", rng: np.random.Generator) -> Mixture:
+def restarts(em: SurfaceEM, survey: Survey, old: Mixture, same_kind: bool, rng: np.random.Generator) -> Mixture:
     """Starts on an earlier answer's inliers: afresh from their moments, and from its own pose, warmed up."""
-    old = leader.mixture
     four = old.select(torch.zeros(4, dtype=torch.int64, device=old.share.device))
     fresh = starts_from(em, survey, four.spread, four.share, rng)
-    if leader.em is not em:
+    if not same_kind:
         return fresh
     warmth = four.sigma.new_tensor([[1.0], [2.0], [4.0]])
     warm = four.select(slice(3))

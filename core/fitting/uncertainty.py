@@ -29,7 +29,7 @@ def variations(refined: Refined) -> Variations:
     em, mixture, sums = refined.em, refined.mixture, refined.sums
     # The scatter that is there, which a noise level set by the user need not match.
     variance = float(sums.normal[0, -1, -1] / (sums.inliers[0] - em.primitive.parameters).clamp_min(0.01))
-    information = sums.normal[0, :-1, :-1].cpu().numpy().astype(np.float64) * max(float(sums.certainty), 0.05)
+    information = sums.information[0, :-1, :-1].cpu().numpy().astype(np.float64) * max(float(sums.certainty), 0.05) * float(sums.inliers / sums.sure)
     low, high = em.radius_limits
     first = em.primitive.radii if low == high else 0
     strengths, directions = np.linalg.eigh(np.nan_to_num(information[first:, first:]))

@@ -38,8 +38,10 @@ class Measurement(NamedTuple):
     """`(H, N)`, positive outside."""
     jacobian: list[Tensor]
     """Blocks `(H, *, N)` of the distance's derivatives by a step, P rows in all."""
-    density: Tensor
-    """`(H, N)`: the share of the inliers per unit area, at each point's foot."""
+    window: Tensor
+    """`(H, N)`: at each point's foot, the density per unit area of inliers that keep to the covered part."""
+    elsewhere: Tensor
+    """The same for inliers that stray; anything that broadcasts to `(H, N)`."""
     curvature: Tensor
     """The mean curvature at each foot; anything that broadcasts to `(H, N)`."""
 

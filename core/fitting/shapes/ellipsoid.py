@@ -46,9 +46,10 @@ class EllipsoidModel(Primitive):
         bending = inverse.square()
         across = ((bending.sum(1, keepdim=True) - bending).mT / 2 @ squares)[:, 0]
         slope = direction * -support[:, None]
-        density = coverage.cap(direction, pose.local(spread.centroid) / pose.size).div_(_area(pose.size))
+        even = _area(pose.size).reciprocal()
+        window = coverage.cap(direction, pose.local(spread.centroid) / pose.size).mul_(even)
         jacobian = [slope * direction, slope * direction.roll(1, 1), slope]
-        return Measurement(distance, jacobian, density, across.mul_(support.pow(3)))
+        return Measurement(distance, jacobian, window, even, across.mul_(support.pow(3)))
 
     def move(self, pose: Pose, step: Tensor, spread: Spread) -> Pose:
         # The new surface is u' F u - 2 shift' u = 1. A short step keeps F positive definite.

@@ -42,9 +42,9 @@ class PlaneModel(Primitive):
         rest = (yy - xy * xy / xx).maximum(padding)
         x, y = (flat - pose.local(spread.centroid)[:, :2, None]).unbind(1)
         squared = x.square().div_(xx) + y.addcmul(x, -xy / xx).square_().div_(rest)
-        density = coverage.patch(squared, 2).mul_((xx * rest).rsqrt())
+        window, elsewhere = (density.mul_((xx * rest).rsqrt()) for density in coverage.patch(squared, 2))
         jacobian = [local.new_full((1, 1, 1), -1).expand(len(local), 1, local.shape[2]), flat]
-        return Measurement(distance, jacobian, density, local.new_zeros(1, 1))
+        return Measurement(distance, jacobian, window, elsewhere, local.new_zeros(1, 1))
 
     def move(self, pose: Pose, step: Tensor, spread: Spread) -> Pose:
         step = shortened(step, step[:, 1:].norm(dim=1), 0.5)

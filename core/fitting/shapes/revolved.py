@@ -62,15 +62,17 @@ class CylinderModel(Primitive):
         variance = (pose.axes[:, 2:] @ spread.covariance @ pose.axes[:, 2:].mT)[:, 0] / cos.square()
         # A ring through one scan line must not gain from being narrow.
         variance = variance.clamp_min(0) + 1e-3 * trace(spread.covariance).clamp_min(1e-8)[:, None]
-        density = coverage.patch((slant - middle[:, 2:] / cos).square_().div_(variance), 1)
-        density.mul_(coverage.cap(direction, middle[:, :2] / radius)).div_(2 * math.pi * radius * variance.sqrt())
+        even = variance.rsqrt() / (2 * math.pi * radius)
+        window, elsewhere = coverage.patch((slant - middle[:, 2:] / cos).square_().div_(variance), 1)
+        window.mul_(coverage.cap(direction, middle[:, :2] / radius)).mul_(even)
 
         inward = (-radius * cos)[:, :, None]
         lever = -slant.addcmul(radius, sin)
         jacobian = [inward.expand(-1, -1, local.shape[2]), direction * inward, direction * lever[:, None]]
         if self.parameters > 5:
             jacobian.append(-slant[:, None])
-        return Measurement(distance, jacobian, density, (cos / 2) / foot_radius.clamp_min_(radius / 20))
+        curvature = (cos / 2) / foot_radius.clamp_min_(radius / 20)
+        return Measurement(distance, jacobian, window, elsewhere.mul_(even), curvature)
 
     def move(self, pose: Pose, step: Tensor, spread: Spread) -> Pose:
         step = shortened(step, step.norm(dim=1), 0.5)

@@ -24,10 +24,11 @@ class SphereModel(Primitive):
         radius = pose.size
         length = local.square().sum(1).add_(1e-30).sqrt_()
         direction = local / length[:, None]
-        density = coverage.cap(direction, pose.local(spread.centroid) / radius).div_(4 * math.pi * radius**2)
+        even = 1 / (4 * math.pi * radius**2)
+        window = coverage.cap(direction, pose.local(spread.centroid) / radius).mul_(even)
         inward = -radius[:, :, None]
         jacobian = [inward.expand(-1, -1, local.shape[2]), direction * inward]
-        return Measurement(length - radius, jacobian, density, radius.reciprocal())
+        return Measurement(length - radius, jacobian, window, even, radius.reciprocal())
 
     def move(self, pose: Pose, step: Tensor, spread: Spread) -> Pose:
         step = shortened(step, step.norm(dim=1), 0.5)

@@ -1,0 +1,148 @@
+"""The EM of Zhao et al. (BMVC 2021): Gaussians on an affine image A y + t of points y on the unit sphere."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from spheroid.core.fitting.cloud import Cloud
+from spheroid.core.fitting.em import SurfaceEM, T
+from spheroid.core.fitting.moments import mean_and_covariance, monomials, squared_distance_terms, trace
+from spheroid.core.fitting.poses import probes, records
+from spheroid.core.fitting.rdos import outlier_scores
+from spheroid.core.fitting.shapes.base import Pose, principal_axes
+from spheroid.core.progress import Progress
+from spheroid.core.records.fits import Iteration
+from spheroid.core.records.shapes import Sphere
+
+T.update(M=300, tol=1e-4, w0=1e-4)
+_MOST_POINTS = 10_000
+_SCORED_POINTS = 1000
+_MOST_STEPS = 1000
+_CHUNK = 1 << 18
+
+
+class _Model(NamedTuple):
+    affine: Tensor
+    """`(4, 3)`: t, then the rows of A's transpose."""
+    variance: Tensor
+    outlier_share: Tensor
+
+    def as_vector(self) -> Tensor:
+        return torch.cat([self.affine.flatten(), self.variance.sqrt()[None], self.outlier_share[None]])
+
+    @classmethod
+    def from_vector(cls, vector: Tensor) -> "_Model":
+        return cls(vector[:12].view(4, 3), vector[12].square().clamp_min(1e-6), vector[13].clamp(1e-4, 0.999))
+
+
+@dataclass(frozen=True, eq=False)
+class _TemplateEM:
+    rows: Tensor
+    """The points' monomials."""
+    weights: Tensor
+    template: Tensor
+    """`(M, 4)`: a one, then y."""
+    volume: float
+    settings: SurfaceEM
+
+    def step(self, model: _Model) -> tuple[_Model, float]:
+        """The next model, and the mean log likelihood of this one."""
+        variance, share = model.variance, model.outlier_share
+        terms = squared_distance_terms(self.template @ model.affine) / (-2 * variance)
+        scale = (2 * math.pi * variance) ** 1.5 * len(self.template) / (1 - share)
+        uniform = scale * share / self.volume
+        sums, likelihood = torch.zeros_like(terms), self.rows.new_zeros(())
+        size = _CHUNK // len(self.template)
+        for rows, weights in zip(self.rows.split(size, dim=1), self.weights.split(size), strict=True):
+            kernel = (terms @ rows).clamp_min_(-40).exp_()
+            total = kernel.sum(0).add_(uniform)
+            sums.addmm_(kernel, (rows * (weights / total)).T)
+            likelihood += total.log_() @ weights
+
+        # Weighted least squares of x on (1, y): the paper's A and t at once.
+        normal = self.template.T @ (self.template * sums[:, :1])
+        cross = self.template.T @ sums[:, 1:4]
+        ridge = torch.diag(normal.diagonal() * 1e-6 + 1e-20)
+        affine = self._limited(torch.linalg.solve_ex(normal + ridge, cross).result)
+        inliers = normal[0, 0]
+        variance = (squared_distance_terms(self.template @ affine) * sums).sum() / (3 * inliers)
+        share = 1 - inliers / self.weights.sum()
+        if self.settings.noise is not None:
+            variance = torch.full_like(variance, self.settings.noise**2)
+        if self.settings.share is not None:
+            share = torch.full_like(share, 1 - self.settings.share)
+        following = _Model(affine, variance.clamp_min(1e-6), share.clamp(1e-4, 0.999))
+        return following, float(likelihood / self.weights.sum() - scale.log())
+
+    def _limited(self, affine: Tensor) -> Tensor:
+        if self.settings.radius_limits == (0.0, math.inf):
+            return affine
+        left, radii, right = torch.linalg.svd(affine[1:].cpu())
+        return torch.cat([affine[:1], (left * radii.clamp(*self.settings.radius_limits) @ right).to(affine)])
+
+
+def fit_template(
+    settings: SurfaceEM, cloud: Cloud, size: int | None, accelerate: bool, rng: np.random.Generator, progress: Progress
+) -> tuple[Pose, tuple[Iteration, ...]]:
+    """The ellipsoid, and the steps that led to it."""
+    points, weights, _ = cloud.draw(_MOST_POINTS, rng, torch.float32)
+    rows = monomials(points)
+    mean, covariance = mean_and_covariance((rows @ weights)[None])
+    radius = trace(covariance)[0].sqrt()
+    # RDOS and the start are defined for points of zero mean and unit RMS radius.
+    scores = outlier_scores((points.T[:_SCORED_POINTS] - mean) / radius)
+    share = (scores > 2).float().mean().clamp(T["w0"], 0.999)
+    size = size or min(max(round(float(1 - share) * len(weights)), 20), T["M"])
+    sphere = points.new_tensor(probes(Sphere(np.zeros(3), 1.0), size))
+    volume = float((points.amax(1) - points.amin(1)).clamp_min(radius / 100).prod())
+    em = _TemplateEM(rows, weights, torch.cat([torch.ones_like(sphere[:, :1]), sphere], 1), volume, settings)
+    model = _Model(torch.cat([mean, torch.diag(radius.expand(3))]), 2 * radius.square() / 3, share)
+
+    # A small fixed noise would blind the rough start, so the user's values bind only once it has settled.
+    free = replace(em, settings=replace(settings, noise=None, share=None))
+    history: list[tuple[_Model, float]] = []
+    for stage in [free] if free.settings == settings else [free, em]:
+        model = _converge(stage, model, accelerate, history, progress)
+    affines = torch.stack([each.affine for each, _ in history])
+    squares, axes = principal_axes((affines[:, 1:].mT @ affines[:, 1:]).to(cloud.precise))
+    poses = Pose(affines[:, 0].to(cloud.precise), axes, squares.clamp_min(1e-12).sqrt())
+    templates = (em.template @ affines).cpu().numpy().astype(np.float64) * cloud.scale + cloud.origin
+    shapes = records(settings.primitive, poses, cloud, np.empty(0))
+    steps = tuple(
+        Iteration(shape, math.sqrt(each.variance) * cloud.scale, 1 - float(each.outlier_share), likelihood - 3 * math.log(cloud.scale), template)
+        for shape, (each, likelihood), template in zip(shapes, history, templates, strict=True)
+    )
+    return Pose(*(field[-1:] for field in poses)), steps
+
+
+def _converge(em: _TemplateEM, model: _Model, accelerate: bool, history: list[tuple[_Model, float]], progress: Progress) -> _Model:
+    recent: list[Tensor] = []
+    fallback = None
+    for index in range(_MOST_STEPS):
+        progress(index / _MOST_STEPS, "Moving the template")
+        following, likelihood = em.step(model)
+        if fallback is not None and not likelihood >= history[-1][1]:
+            model, fallback = fallback, None
+            continue
+        history.append((model, likelihood))
+        recent.append(following.as_vector())
+        if (recent[-1] - model.as_vector()).norm() < T["tol"]:
+            break
+        model, fallback = following, None
+        if accelerate and len(recent) == 3:
+            # Go on from the extrapolated model, unless it turns out less likely than the last.
+            model, fallback, recent = _Model.from_vector(epsilon_extrapolation(*recent)), following, []
+    return history[-1][0]
+
+
+def epsilon_extrapolation(first: Tensor, second: Tensor, third: Tensor) -> Tensor:
+    """Wynn's vector epsilon algorithm: the limit of a geometric sequence that begins with these three."""
+
+    def inverse(vector: Tensor) -> Tensor:
+        return vector / (vector @ vector)
+
+    return second + inverse(inverse(first - second) + inverse(third - second))
