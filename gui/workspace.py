@@ -17,7 +17,7 @@ from spheroid.gui.documents.options import revised
 from spheroid.gui.files import Kind, check_not_an_input
 from spheroid.gui.history import History
 from spheroid.gui.jobs import tasks
-from spheroid.gui.jobs.process import Task
+from spheroid.gui.jobs.process import Task, apart
 from spheroid.gui.jobs.worker import Job, Worker
 from spheroid.gui.panels.forms import OptionsForm
 from spheroid.gui.panels.status import Banner, StatusBar
@@ -94,7 +94,8 @@ class Workspace(Generic[Shown]):
             document = self.document.snapshot()
             if scene := self.shell.view.scene:
                 document.look(scene.camera(size))
-            self._write(path, partial(tasks.export_picture, document, size, path))
+            # Once Mesa has loaded its LLVM, the detector's Triton crashes on loading its own.
+            self._write(path, partial(apart, partial(tasks.export_picture, document, size, path)))
 
     def _ask_to_save(self, title: str, ending: str, formats: dialogs.Formats) -> Path | None:
         source = self.document.source

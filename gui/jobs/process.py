@@ -1,5 +1,6 @@
 """The worker process: it runs one task at a time, and reports on it down a pipe."""
 
+import multiprocessing
 import signal
 import time
 import traceback
@@ -7,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from ctypes import c_bool
 from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from typing import Any, Literal
 
 from spheroid.core.errors import CancelledError, InputError
@@ -21,9 +23,41 @@ Report = tuple[Literal["progress", "done", "failed", "cancelled", "exited"], Any
 _REPORT_EVERY_SECONDS = 0.05
 
 
-def serve(pipe: Connection, unwanted: c_bool) -> None:
+def start() -> tuple[BaseProcess, Connection, c_bool]:
+    """A new process, the pipe to it, and the flag that stops its running task."""
+    context = multiprocessing.get_context("spawn")  # Neither Qt nor CUDA survives a fork.
+    pipe, theirs = context.Pipe()
+    unwanted = context.RawValue(c_bool, False)
+    process = context.Process(target=_serve, args=(theirs, unwanted), daemon=True)
+    process.start()
+    theirs.close()
+    return process, pipe, unwanted
+
+
+def apart(task: Task, store: Store, progress: Progress) -> Any:
+    """A task that runs `task` in a process of its own, with an empty store."""
+    process, pipe, _ = start()
+    try:
+        pipe.send(task)
+        while True:
+            kind, value = pipe.recv()
+            if kind == "done":
+                return value
+            if kind == "failed":
+                raise InputError(value)
+            progress(*value)
+    except (EOFError, ConnectionError) as error:
+        raise ChildProcessError("the job's process stopped before it had finished.") from error
+    finally:
+        pipe.close()
+        process.kill()
+        process.join()
+
+
+def _serve(pipe: Connection, unwanted: c_bool) -> None:
     """Run tasks until the window closes its end. The window sets `unwanted` to stop the running one."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C in the terminal is for the window to answer.
+    multiprocessing.current_process().daemon = False  # A daemon may start no process of its own.
     store = Store()
     reported = 0.0
 

@@ -74,6 +74,7 @@ def export_points(source: Source, options: FitOptions, path: Path, store: Store,
 
 
 def export_picture(document: Document[Any], size: Size, path: Path, store: Store, progress: Progress) -> None:
-    from spheroid.gui.scenes.picture import draw_picture, write_picture
+    from spheroid.gui.scenes.picture import check_picture_name, draw_picture, write_picture
 
+    check_picture_name(path)
     write_picture(path, draw_picture(document, size))

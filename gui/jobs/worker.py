@@ -1,9 +1,7 @@
 """The window's end of the worker: a queue of jobs, in which a newer request replaces an older one."""
 
-import multiprocessing
 from collections.abc import Callable, Hashable
 from contextlib import suppress
-from ctypes import c_bool
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from threading import Thread
@@ -11,7 +9,7 @@ from typing import Any
 
 from PyQt6.QtCore import QObject, QTimer, pyqtSignal
 
-from spheroid.gui.jobs.process import Report, Task, serve
+from spheroid.gui.jobs.process import Report, Task, start
 
 _PATIENCE_MS = 3000
 """How long a cancelled task may ignore its cancellation, as inside a file reader, before it is killed."""
@@ -115,12 +113,7 @@ class Worker(QObject):
                 pipe.send(self._running.task)
 
     def _start_process(self) -> Connection:
-        context = multiprocessing.get_context("spawn")  # Neither Qt nor CUDA survives a fork.
-        pipe, theirs = context.Pipe()
-        self._unwanted = context.RawValue(c_bool, False)
-        self._process = context.Process(target=serve, args=(theirs, self._unwanted), daemon=True)
-        self._process.start()
-        theirs.close()
+        self._process, pipe, self._unwanted = start()
         self._listener = Thread(target=self._listen, args=(pipe,), daemon=True)
         self._listener.start()
         self._pipe = pipe

@@ -8,7 +8,7 @@ from pyvista.plotting import BasePlotter
 
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.fits import Fit, Segmentation
-from spheroid.core.records.shapes import Ellipsoid, Plane, Shape
+from spheroid.core.records.shapes import Ellipsoid, Plane, Shape, Sphere
 from spheroid.gui.documents.camera import Camera, Size, focal_length
 from spheroid.gui.documents.cloud import CloudDocument
 from spheroid.gui.scenes import lettering
@@ -120,7 +120,7 @@ class CloudScene(Scene[CloudDocument]):
         ink = np.tile(rgb(INK), (len(axes), 1))
         self._grids.show_lines(np.concatenate(grids), self._grid_colours)
         self._axes.show_lines(axes, ink)
-        if len(fits) == 1:
+        if len(fits) == 1 and isinstance(fits[0].shape, Ellipsoid | Sphere):
             self._hidden_grids.show_lines(grids[0], self._grid_colours)
             self._hidden_axes.show_lines(axes, with_opacity(ink, 0.55))
 

@@ -89,7 +89,7 @@ def legend(entries: Sequence[tuple[str, str]], scale: float) -> Image.Image:
     image, draw = _plate(width, 20 * len(entries) + 12, scale)
     for row, (name, colour) in enumerate(entries):
         y = (16 + 20 * row) * scale
-        draw.circle((17 * scale, y), 5 * scale, colour)
+        draw.text((17 * scale, y), "●", colour, font(14 * scale), anchor="mm")  # Smoother than a circle.
         draw.text((30 * scale, y), name, INK, letters, anchor="lm")
     return image
 

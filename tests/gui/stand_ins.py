@@ -1,6 +1,7 @@
 """Tasks for the worker whose timing and outcome a test controls. The worker imports this by name."""
 
 import os
+import sys
 import time
 
 
@@ -10,6 +11,10 @@ def answer(value, store, progress):
 
 def process_id(store, progress):
     return os.getpid()
+
+
+def has_opengl(store, progress):
+    return "vtkmodules.vtkRenderingOpenGL2" in sys.modules
 
 
 def until_cancelled(store, progress):

@@ -57,6 +57,19 @@ def test_a_screenshot_is_the_view_at_a_higher_resolution(user, cloud_file, tmp_p
     assert np.corrcoef(thumbnails)[0, 1] > 0.9
 
 
+def test_a_screenshot_leaves_the_worker_free_of_opengl_and_its_errors_are_shown(
+    user, panorama_file, stand_ins, tmp_path
+):
+    """A detector that is loaded after software OpenGL crashes its process."""
+    user.open(panorama_file)
+    user.press("Ctrl+E", tmp_path / "figure.bmp")
+    loaded = []
+    user.window.worker.submit(Job("", stand_ins.has_opengl, loaded.append))
+    user.wait()
+    assert loaded == [False]
+    assert "must end in .png" in user.message
+
+
 def test_quitting_waits_for_a_file_that_is_being_written(user, stand_ins, tmp_path, monkeypatch):
     monkeypatch.setattr(user.window.worker, "shut_down", lambda: None)  # Other tests share it.
     written = []
