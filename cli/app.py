@@ -14,6 +14,8 @@ from spheroid.core.errors import InputError
 COMMANDS = {
     "fit": "Fit shapes to a point cloud or mesh.",
     "detect": "Find objects in 360° panoramas.",
+    "evaluate": "Score predicted boxes against true ones, by spherical AP.",
+    "convert": "Convert boxes between dataset formats.",
     "render": "Draw a cloud with its fit, or a panorama with its boxes, with no display.",
 }
 

@@ -1,5 +1,8 @@
 """Choosing where torch computes."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 
 from spheroid.core.errors import InputError
@@ -39,6 +42,17 @@ def describe_device(name: str = "auto") -> str:
 def widest_float(device: torch.device) -> torch.dtype:
     """float64, except on Apple's GPUs, which lack it."""
     return torch.float32 if device.type == "mps" else torch.float64
+
+
+@contextmanager
+def single_threaded(wanted: bool = True) -> Iterator[None]:
+    """Thousands of tiny operations lose more in waking torch's threads than they gain, above all on a busy CPU."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1 if wanted else threads)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def _best_device() -> torch.device:

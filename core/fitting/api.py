@@ -9,6 +9,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from spheroid.core.device import single_threaded
 from spheroid.core.errors import InputError
 from spheroid.core.fitting.cloud import Cloud, prepare
 from spheroid.core.fitting.em import SurfaceEM
@@ -22,6 +23,8 @@ from spheroid.core.fitting.starts import start_at
 from spheroid.core.fitting.template import fit_template
 from spheroid.core.progress import Progress, portion, silent
 from spheroid.core.records.fits import Fit, Segmentation
+
+_WORTH_THREADS = 500_000
 
 
 def fit(
@@ -80,23 +83,28 @@ def _fit(
     share = None if settings.outlier_share is None else 1 - settings.outlier_share
     ems = [SurfaceEM(each, noise, share, (low / cloud.scale, high / cloud.scale)) for each in primitives]
     rng = np.random.default_rng(settings.seed)
-    if settings.method == "template":
-        fits = _fit_templates(ems[0], cloud, settings, rng, progress)
-    else:
-        found = find_shapes(ems, cloud, settings.count, settings.effort, starts, rng, progress)
-        fits = [report(refined, finding, cloud) for refined, finding in found]
+    with single_threaded(len(cloud) < _WORTH_THREADS):
+        if settings.method == "template":
+            fits = _fit_templates(ems[0], cloud, settings, rng, progress)
+        else:
+            found = find_shapes(ems, cloud, settings.count, settings.effort, starts, rng, progress)
+            fits = [report(refined, finding, cloud) for refined, finding in found]
     progress(1, "Done")
     return Segmentation(tuple(fits), _labels(fits, len(cloud) + cloud.dropped), cloud.dropped)
 
 
-def _fit_templates(em: SurfaceEM, cloud: Cloud, settings: FitOptions, rng: np.random.Generator, progress: Progress) -> list[Fit]:
+def _fit_templates(
+    em: SurfaceEM, cloud: Cloud, settings: FitOptions, rng: np.random.Generator, progress: Progress
+) -> list[Fit]:
     """As in the paper, each further ellipsoid is fitted to what the earlier ones leave."""
     fits: list[Fit] = []
     left = np.ones(len(cloud), dtype=bool)
     for index in range(settings.count):
         report_step = portion(progress, index / settings.count, (index + 1) / settings.count)
         rest = cloud.subset(left)
-        pose, history = fit_template(em, rest, settings.template_size, settings.accelerate, rng, portion(report_step, 0, 0.8))
+        pose, history = fit_template(
+            em, rest, settings.template_size, settings.accelerate, rng, portion(report_step, 0, 0.8)
+        )
         # The surface model measures the answer, and its own search checks it.
         finding = search([em], rest, "quick", rng, portion(report_step, 0.8, 1))
         if fits and not finding.best.is_surface:

@@ -17,7 +17,7 @@ from spheroid.core.records.arrays import Floats
 
 _NEIGHBOURS = 10
 _MOST_CLUMPS = 20
-_STEPS = 8
+_STEPS = 6
 _LEAST_GAIN = 12.0
 """In nats. Chance alone makes no clump this good among evenly spread points."""
 
@@ -37,7 +37,9 @@ class Background:
 def neighbourhoods(points: Tensor) -> tuple[Tensor, Tensor]:
     """Each point's distance `(N,)` to its tenth neighbour, and the indices `(N, 11)` of itself and the ten."""
     rows = points.T.cpu().numpy()
-    distance, index = KDTree(rows).query(rows, k=min(_NEIGHBOURS + 1, len(rows)))
+    distance, index = KDTree(rows, leafsize=24, balanced_tree=False).query(
+        rows, k=min(_NEIGHBOURS + 1, len(rows))
+    )
     reach = torch.as_tensor(distance[:, -1], dtype=points.dtype, device=points.device)
     return reach.clamp_min(1e-3), torch.as_tensor(index, device=points.device)
 

@@ -58,15 +58,19 @@ class Cloud:
         # A sentinel such as 1e30 stays far away, but its powers must not overflow.
         reach = torch.finfo(dtype).max ** 0.125
         points = points.clamp_(-reach, reach).to(dtype)
-        weights = torch.ones_like(points[0]) if self.weights is None else points.new_tensor(self.weights[rows])
+        weights = (
+            torch.ones_like(points[0]) if self.weights is None else points.new_tensor(self.weights[rows])
+        )
         return Batch(points, weights, None if self.others is None else points.new_tensor(self.others[rows]))
 
     def batches(self, dtype: torch.dtype) -> Iterator[Batch]:
         """All the points, in pieces that fit a CPU's cache or keep a GPU busy."""
-        size = 1 << 14 if self.device.type == "cpu" else 1 << 20
+        size = min(torch.get_num_threads() ** 2, 16) << 14 if self.device.type == "cpu" else 1 << 20
         return (self.batch(slice(start, start + size), dtype) for start in range(0, len(self), size))
 
-    def draw(self, count: int, rng: np.random.Generator, dtype: torch.dtype, *, unique: bool = False) -> Batch:
+    def draw(
+        self, count: int, rng: np.random.Generator, dtype: torch.dtype, *, unique: bool = False
+    ) -> Batch:
         """About `count` points that stand for the whole cloud, in random order, with weights of mean 1."""
         rows, weights = _draw_rows(len(self), self.weights, count, rng)
         if unique:
@@ -83,7 +87,9 @@ class Cloud:
             return replace(self, points=self.points[rows], finite=None)
         weights = self.weights[rows]
         points, weights = self.points[rows][weights > 0], weights[weights > 0]
-        return replace(self, points=points, weights=weights * (len(weights) / (weights.sum() or 1)), finite=None)
+        return replace(
+            self, points=points, weights=weights * (len(weights) / (weights.sum() or 1)), finite=None
+        )
 
     def thinned(self, count: int, rng: np.random.Generator) -> "Cloud":
         return self.subset(rng.choice(len(self), min(count, len(self)), replace=False))
@@ -96,7 +102,9 @@ class Cloud:
         return spread
 
 
-def prepare(points: ArrayLike | Tensor, weights: ArrayLike | Tensor | None, fewest: int, device: str) -> Cloud:
+def prepare(
+    points: ArrayLike | Tensor, weights: ArrayLike | Tensor | None, fewest: int, device: str
+) -> Cloud:
     """Raises InputError for points that no shape can be fitted to."""
     rows = _as_array(points, "Points")
     if rows.ndim != 2 or rows.shape[1] != 3:
@@ -108,7 +116,9 @@ def prepare(points: ArrayLike | Tensor, weights: ArrayLike | Tensor | None, fewe
         rows, importance = rows[finite], None if importance is None else importance[finite]
     usable = len(rows) if importance is None else np.count_nonzero(importance)
     if usable < fewest:
-        raise InputError(f"Too few points: the fit needs at least {fewest} finite ones, and there are {usable}.")
+        raise InputError(
+            f"Too few points: the fit needs at least {fewest} finite ones, and there are {usable}."
+        )
     if importance is not None:
         importance = importance / importance.mean()
     origin, scale = _middle_and_radius(_survey(rows, importance, fewest))
@@ -131,7 +141,9 @@ def _checked_weights(weights: ArrayLike | Tensor, count: int) -> Floats:
     return values
 
 
-def _draw_rows(total: int, weights: Floats | None, count: int, rng: np.random.Generator) -> tuple[Integers, Floats]:
+def _draw_rows(
+    total: int, weights: Floats | None, count: int, rng: np.random.Generator
+) -> tuple[Integers, Floats]:
     if weights is None:
         rows = rng.choice(total, size=min(count, total), replace=False)
         return rows, np.ones(len(rows))

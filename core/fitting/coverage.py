@@ -6,6 +6,7 @@ learns how much of it there is.
 
 import math
 
+import torch
 from torch import Tensor
 
 T = dict(m=1.1, sharp=16.0)
@@ -16,17 +17,17 @@ def cap(directions: Tensor, mean: Tensor) -> Tensor:
 
     The density is relative to an even spread over all directions.
     """
-    length = mean.norm(dim=1, keepdim=True).clamp_(1e-6, 0.9995)
+    length = torch.linalg.vector_norm(mean, dim=1, keepdim=True).clamp_(1e-6, 0.9995)
+    rest = length.neg().add_(1)
     if mean.shape[1] == 3:
-        share = (1 - length) * T["m"]
-        height = 2 * share
+        share = rest.mul_(T["m"])
+        slope = share.reciprocal().mul_(T["sharp"] / 2)
     else:
-        # The half angle h solves sin h / h = length; this inverts it to within 3%.
-        share = (1 - length).sqrt() * (0.86 + 0.24 * (1 - length))
-        height = 1 - (math.pi * share.clamp_max(1)).cos() + (share - 1).clamp_min(0) * 3
-    slope = T["sharp"] / height
-    cosines = ((mean * (slope / length))[:, None] @ directions)[:, 0]
-    return cosines.add_(T["sharp"] - slope).clamp_min_(-20).sigmoid_().div_(share.clamp_max(1))
+        # The half angle h solves sin h / h = length; this inverts it to within 3%, with the same margin.
+        share = rest.sqrt() * (0.86 + 0.24 * rest)
+        slope = T["sharp"] / (1 - (math.pi * share.clamp_max(1)).cos() + (share - 1).clamp_min(0) * 3)
+    cosines = (mean * (slope / length)).unsqueeze(1).bmm(directions).squeeze(1)
+    return cosines.sub_(slope.sub_(T["sharp"])).clamp_min_(-20).sigmoid_().div_(share.clamp_max_(1))
 
 
 def patch(squared: Tensor, dimensions: int) -> tuple[Tensor, Tensor]:

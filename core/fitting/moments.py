@@ -22,7 +22,8 @@ def mean_and_covariance(sums: Tensor) -> tuple[Tensor, Tensor]:
     size = dimensions(sums.shape[1])
     moments = sums / sums[:, :1].clamp_min(1e-20)
     mean = moments[:, 1 : 1 + size]
-    return mean, moments[:, 1 + size :].unflatten(1, (size, size)) - mean[:, :, None] * mean[:, None]
+    products = moments[:, 1 + size :].view(-1, size, size)
+    return mean, products.addcmul(mean.unsqueeze(2), mean.unsqueeze(1), value=-1)
 
 
 def trace(matrices: Tensor) -> Tensor:
@@ -32,4 +33,6 @@ def trace(matrices: Tensor) -> Tensor:
 def squared_distance_terms(centers: Tensor) -> Tensor:
     """Coefficients `(H, 1 + D + D^2)` that turn monomials into squared distances from `centers`."""
     identity = torch.eye(centers.shape[1], dtype=centers.dtype, device=centers.device).flatten()
-    return torch.cat([centers.square().sum(1, keepdim=True), -2 * centers, identity.expand(len(centers), -1)], 1)
+    return torch.cat(
+        [centers.square().sum(1, keepdim=True), -2 * centers, identity.expand(len(centers), -1)], 1
+    )

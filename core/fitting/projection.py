@@ -13,45 +13,42 @@ from spheroid.core.device import widest_float
 from spheroid.core.errors import InputError
 
 _CHUNK = 1 << 16
-_MOST_ROUNDS = 20
+_MOST_STEPS = 100
 
 
-def foot_direction(local: Tensor, semi_axes: Tensor, steps: int, start: Tensor | None = None) -> tuple[Tensor, Tensor]:
-    """u for points `(..., D, N)` and semi-axes `(..., D, 1)`, and the root found, to `start` again from.
-
-    The root is t plus the least squared semi-axis, which keeps its digits next to the pole.
-    """
+def foot_direction(local: Tensor, semi_axes: Tensor, steps: int | None = None) -> Tensor:
+    """u for points `(..., D, N)` and semi-axes `(..., D, 1)`, after `steps` steps or else to rounding error."""
+    epsilon = torch.finfo(local.dtype).eps
     squared = semi_axes.square()
     least = squared.amin(-2, keepdim=True)
     gap = squared - least
-    # On an axis plane, deep inside, the foot leaves the plane. A nudge below rounding error chooses a side.
-    nudge = least * torch.finfo(local.dtype).eps ** 2
     scaled = local * semi_axes
-    magnitude = scaled.abs().clamp_min_(nudge)
+    # On an axis plane, deep inside, the foot leaves the plane. A nudge below rounding error chooses a side.
+    magnitude = scaled.abs().clamp_min_(least * epsilon**2)
     scaled = magnitude.copysign(scaled)
+    # The root is t plus the least squared semi-axis, which keeps its digits next to the pole.
     floor = magnitude.sub_(gap).amax(-2, keepdim=True)
-    root = floor.maximum(least) if start is None else start
-    for _ in range(steps):
+    root = floor.maximum(least)
+    for index in range(steps or _MOST_STEPS):
         shifted = root + gap
         terms = (scaled / shifted).square_()
         total = terms.sum(-2, keepdim=True)
-        slope = terms.div_(shifted).sum(-2, keepdim=True)
-        root = root.addcdiv(total.sqrt().sub_(1).mul_(total), slope).clamp_min_(floor)
-    direction = scaled / (root + gap)
-    return direction.mul_(direction.square().sum(-2, keepdim=True).rsqrt_()), root
-
-
-def exact_foot(local: Tensor, semi_axes: Tensor) -> tuple[Tensor, Tensor]:
-    """Signed distance `(..., N)` and u, to rounding error, wherever the points lie."""
-    tolerance = 16 * torch.finfo(local.dtype).eps
-    direction, root = foot_direction(local, semi_axes, 4)
-    for _ in range(_MOST_ROUNDS):
-        earlier = root
-        direction, root = foot_direction(local, semi_axes, 3, root)
-        if not ((root - earlier).abs() > tolerance * root).any():
+        step = total.sqrt().sub_(1).mul_(total).div_(terms.div_(shifted).sum(-2, keepdim=True))
+        root = root.add_(step).clamp_min_(floor)
+        # Each step doubles the digits, so half of them are enough to stop at.
+        if steps is None and index >= 3 and not step.div_(root).abs_().nan_to_num_(0).amax() > epsilon**0.5:
             break
-    normal = direction / semi_axes
-    return ((local * normal).sum(-2) - 1) * normal.square().sum(-2).rsqrt(), direction
+    direction = scaled.div_(root + gap)
+    return direction.mul_(direction.square().sum(-2, keepdim=True).rsqrt_())
+
+
+def tangent_distance(local: Tensor, gradient: Tensor) -> tuple[Tensor, Tensor]:
+    """Signed distance from the tangent plane at the foot whose u / a is `gradient`, and the centre's from it.
+
+    An error in the foot enters it only squared.
+    """
+    support = gradient.square().sum(-2).add_(1e-24).rsqrt_()
+    return (gradient * local).sum(-2).sub_(1).mul_(support), support
 
 
 def ellipsoid_distance(
@@ -79,7 +76,8 @@ def ellipsoid_distance(
     radii = radii[:, None] / scale
     distances, feet = [], []
     for chunk in cloud.reshape(-1, 3).split(_CHUNK):
-        distance, direction = exact_foot(rows @ (chunk - middle).T / scale, radii)
-        distances.append(distance * scale)
+        local = rows @ (chunk - middle).T / scale
+        direction = foot_direction(local, radii) if len(chunk) else local
+        distances.append(tangent_distance(local, direction / radii)[0] * scale)
         feet.append((direction * radii * scale).T @ rows + middle)
     return torch.cat(distances).reshape(cloud.shape[:-1]), torch.cat(feet).reshape(cloud.shape)

@@ -6,90 +6,147 @@ from functools import reduce
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from spheroid.core.fitting.background import Background
 from spheroid.core.fitting.cloud import Cloud
-from spheroid.core.fitting.em import Mixture, Sample, Step, Sums, SurfaceEM
-from spheroid.core.progress import Progress, silent
+from spheroid.core.fitting.em import SurfaceEM
+from spheroid.core.fitting.misfit import misfit
+from spheroid.core.fitting.mixture import Expectation, Mixture, Sample, Step, Sums
+from spheroid.core.progress import Progress, portion, silent
 from spheroid.core.records.arrays import Floats
 
 _MIDDLE_SIZE = 16_000
-_CACHED_SIZE = 300_000
-_MOST_STEPS = 60
-_POINT_STEPS = 2_000_000
+_MOST_STEPS = 50
+_POINT_STEPS = 1_000_000
 """Bounds the work on a large cloud, where a fit that creeps on changes by nothing that matters."""
 
 
 @dataclass(frozen=True, eq=False)
 class Refined:
+    """One converged candidate, with an exact E step over all the points."""
+
     em: SurfaceEM
     mixture: Mixture
     sums: Sums
     probability: Floats
     distance: Floats
     shell: Floats
+    curvature: Tensor
+    """`(P, P)`: of the log likelihood, times the variance."""
+    scatter: Tensor
+    """`(P, P)`: the covariance of its gradient, up to a factor."""
     history: tuple[Step, ...]
 
 
 def refine(
-    em: SurfaceEM, mixture: Mixture, cloud: Cloud, background: Background, rng: np.random.Generator, progress: Progress
+    em: SurfaceEM,
+    mixture: Mixture,
+    cloud: Cloud,
+    background: Background,
+    rng: np.random.Generator,
+    progress: Progress,
 ) -> Refined:
-    mixture, history = mixture.to(cloud.precise), []
-    if len(cloud) > 2 * _MIDDLE_SIZE:
-        middle = [Sample.of(cloud.draw(_MIDDLE_SIZE, rng, cloud.precise), background)]
-        mixture = _converge(em, mixture, lambda: middle, 15, history, silent)
-    samples = _samples(cloud, background)
-    most = min(max(_POINT_STEPS // len(cloud) // 2, 2), _MOST_STEPS)
-    mixture = _converge(em, mixture, samples, most, history, progress)
-    return _evaluate(em, mixture, cloud, samples(), tuple(history))
+    """Most steps run on a sample of middling size, which leaves only a step or two for all the points."""
+    middle = Sample.of(cloud.draw(_MIDDLE_SIZE, rng, cloud.precise), background)
+    history: list[Step] = []
+
+    def on_middle(current: Mixture, _: Progress) -> tuple[Mixture, Sums]:
+        expectation = em.expect(current, middle, precision=1)
+        # Misfit is measured at the start, and again only if the fit has far to go.
+        return _with_misfit(current, expectation) if len(history) % 8 == 0 else current, expectation.sums
+
+    def on_all(current: Mixture, report: Progress) -> tuple[Mixture, Sums]:
+        parts = (part.sums for part in _expectations(em, current, cloud, background, 1, report))
+        return current, reduce(Sums.plus, parts)
+
+    mixture = _converge(
+        em, mixture.to(cloud.precise), on_middle, _MOST_STEPS, history, portion(progress, 0, 0.1)
+    )
+    if len(cloud) > _MIDDLE_SIZE:
+        most = min(max(_POINT_STEPS // len(cloud), 3), _MOST_STEPS)
+        mixture = _converge(em, mixture, on_all, most, history, portion(progress, 0.1, 0.7))
+    return evaluate(em, mixture, cloud, background, portion(progress, 0.7, 1), tuple(history))
 
 
-def hold(em: SurfaceEM, mixture: Mixture, cloud: Cloud, background: Background, rng: np.random.Generator) -> Refined:
+def hold(
+    em: SurfaceEM, mixture: Mixture, cloud: Cloud, background: Background, rng: np.random.Generator
+) -> Refined:
     """Learn all but the shape, which stays where it is."""
     sample = Sample.of(cloud.draw(_MIDDLE_SIZE, rng, cloud.precise), background)
     for _ in range(10):
-        learned, _ = em.maximise(mixture, em.expect(mixture, sample, precision=1).sums, least_sigma=1e-6)
-        mixture = learned._replace(**mixture.pose._asdict())
-    return evaluate(em, mixture, cloud, background)
+        expectation = em.expect(mixture, sample, precision=1)
+        mixture = em.maximise(mixture, expectation.sums, least_sigma=1e-6)[0].at(mixture.pose)
+    return evaluate(em, _with_misfit(mixture, expectation), cloud, background)
 
 
-def evaluate(em: SurfaceEM, mixture: Mixture, cloud: Cloud, background: Background) -> Refined:
-    return _evaluate(em, mixture, cloud, _samples(cloud, background)(), ())
-
-
-def _evaluate(em: SurfaceEM, mixture: Mixture, cloud: Cloud, samples: Iterable[Sample], history: tuple[Step, ...]) -> Refined:
-    """One exact E step that keeps its values for each point."""
+def evaluate(
+    em: SurfaceEM,
+    mixture: Mixture,
+    cloud: Cloud,
+    background: Background,
+    progress: Progress = silent,
+    history: tuple[Step, ...] = (),
+) -> Refined:
     values = np.empty((3, len(cloud)), dtype=np.float32)
     sums, done = [], 0
-    for sample in samples:
-        part, *per_point = em.expect(mixture, sample, precision=2)
-        sums.append(part)
-        values[:, done : done + len(sample.weights)] = torch.cat(per_point).float().cpu().numpy()
-        done += len(sample.weights)
+    information = mixture.sigma.new_zeros(2, em.primitive.parameters, em.primitive.parameters)
+    for part in _expectations(em, mixture, cloud, background, 2, progress):
+        sums.append(part.sums)
+        jacobian, count = part.rows[0, :-1], part.rows.shape[2]
+        for matrix, weight in zip(information, (part.curving, part.weight * part.probability), strict=True):
+            matrix.addmm_(jacobian * weight, jacobian.T)
+        values[:, done : done + count] = (
+            torch.cat([part.probability, part.distance, part.shell]).float().cpu().numpy()
+        )
+        done += count
     total = reduce(Sums.plus, sums)
-    return Refined(em, mixture, total, values[0], values[1], values[2], (*history, Step(mixture, total)))
+    probability, distance, shell = values
+    curvature, scatter = information
+    return Refined(
+        em, mixture, total, probability, distance, shell, curvature, scatter, (*history, Step(mixture, total))
+    )
 
 
-def _samples(cloud: Cloud, background: Background) -> Callable[[], Iterable[Sample]]:
-    def make() -> Iterable[Sample]:
-        return (Sample.of(batch, background) for batch in cloud.batches(cloud.precise))
+def _expectations(
+    em: SurfaceEM, mixture: Mixture, cloud: Cloud, background: Background, precision: int, progress: Progress
+) -> Iterable[Expectation]:
+    done = 0
+    for batch in cloud.batches(cloud.precise):
+        progress(done / len(cloud), f"Refining the {em.primitive.name}")
+        yield em.expect(mixture, Sample.of(batch, background), precision)
+        done += len(batch.weights)
 
-    if len(cloud) > _CACHED_SIZE:
-        return make
-    kept = list(make())
-    return lambda: kept
+
+def _with_misfit(mixture: Mixture, expectation: Expectation) -> Mixture:
+    return mixture._replace(misfit=misfit(expectation.rows, expectation.weight))
 
 
 def _converge(
-    em: SurfaceEM, mixture: Mixture, samples: Callable[[], Iterable[Sample]], most: int, history: list[Step], progress: Progress
+    em: SurfaceEM,
+    mixture: Mixture,
+    expect: Callable[[Mixture, Progress], tuple[Mixture, Sums]],
+    most: int,
+    history: list[Step],
+    progress: Progress,
 ) -> Mixture:
     least_sigma = 1000 * torch.finfo(mixture.sigma.dtype).eps
+    first = len(history)
     for index in range(most):
         progress(index / most, f"Refining the {em.primitive.name}")
-        sums = em.gather(mixture, samples(), precision=1)
+        mixture, sums = expect(mixture, portion(progress, index / most, (index + 1) / most))
         history.append(Step(mixture, sums))
+        # The steps do not always climb. Where the points barely hold the shape, it can slip off them for good.
+        start = history[first].sums
+        if not start.log_likelihood - sums.log_likelihood < 10 + 0.1 * start.inliers:
+            best = max(
+                range(first, len(history)),
+                key=lambda at: float(history[at].sums.log_likelihood.nan_to_num(-1e30)),
+            )
+            del history[best + 1 :]
+            return history[best].mixture
         mixture, change = em.maximise(mixture, sums, least_sigma)
-        # A step of many standard errors is still nothing when there are a million points.
-        if change < 0.05 + 2e-5 * sums.inliers:
+        # With a million points, or a rough object, a step of many standard errors is still nothing.
+        if change < 0.1 + (2e-5 + 0.02 * mixture.misfit) * sums.inliers:
             break
     return mixture

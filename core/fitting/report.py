@@ -9,7 +9,8 @@ import torch
 from scipy.spatial import KDTree
 
 from spheroid.core.fitting.cloud import Cloud
-from spheroid.core.fitting.em import T, Mixture, Step
+from spheroid.core.fitting.em import T
+from spheroid.core.fitting.mixture import Mixture, Step
 from spheroid.core.fitting.poses import probes, records, unscaled
 from spheroid.core.fitting.race import NOISIEST, SIGNIFICANT, relative_noise
 from spheroid.core.fitting.refine import Refined
@@ -47,7 +48,11 @@ def report(refined: Refined, finding: Finding, cloud: Cloud) -> Fit:
     varied = variations(refined)
 
     surface = (probes(shape, _PROBES) - cloud.origin) / cloud.scale
-    rivals = [rival.mixture.to(cloud.precise) for rival in finding.rivals if rival.evidence > finding.best.evidence - 3]
+    rivals = [
+        rival.mixture.to(cloud.precise)
+        for rival in finding.rivals
+        if rival.evidence > finding.best.evidence - 3
+    ]
     moved = Mixture.join([each._replace(clutter=each.share) for each in (varied.mixture, *rivals)])
     gaps = em.measure(moved, mixture.sigma.new_tensor(surface.T), precision=1).distance.abs().cpu().numpy()
     widths = principal_axes(mixture.covariance)[0][0].clamp_min(0).sqrt()
@@ -97,7 +102,9 @@ def _doubts(facts: Diagnosis, name: str, parameters: int, *, curved: bool) -> li
     elif facts.rival_gap > 0.2:
         doubts.append(f"A quite different {name} fits about as well.")
     if facts.noise > NOISIEST:
-        doubts.append(f"The points scatter by {facts.noise:.0%} of the {name}'s size: they form no clear surface.")
+        doubts.append(
+            f"The points scatter by {facts.noise:.0%} of the {name}'s size: they form no clear surface."
+        )
     if facts.at_limit:
         doubts.append("A limit on the radius holds the fit back; the points ask for another size.")
     return doubts
@@ -122,11 +129,15 @@ def _coverage(shape: Shape, inliers: Floats) -> float:
 
 def _playback(steps: Sequence[Step], refined: Refined, cloud: Cloud, extent: Floats) -> tuple[Iteration, ...]:
     def column(values: Sequence[torch.Tensor]) -> torch.Tensor:
-        return torch.stack([value[step.row].to(cloud.precise) for value, step in zip(values, steps, strict=True)])
+        return torch.stack(
+            [value[step.row].to(cloud.precise) for value, step in zip(values, steps, strict=True)]
+        )
 
     pose = Pose(*(column(values) for values in zip(*(step.mixture.pose for step in steps), strict=True)))
     sigmas = column([step.mixture.sigma for step in steps])[:, 0] * cloud.scale
     shares = column([step.mixture.share for step in steps])[:, 0]
-    likelihoods = column([step.sums.log_likelihood / step.sums.total for step in steps]) - 3 * math.log(cloud.scale)
+    likelihoods = column([step.sums.log_likelihood / step.sums.total for step in steps]) - 3 * math.log(
+        cloud.scale
+    )
     shapes = records(refined.em.primitive, pose, cloud, extent)
     return tuple(map(Iteration, shapes, sigmas.tolist(), shares.tolist(), likelihoods.tolist()))

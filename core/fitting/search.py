@@ -8,7 +8,8 @@ import numpy as np
 import torch
 
 from spheroid.core.fitting.cloud import Cloud
-from spheroid.core.fitting.em import Mixture, SurfaceEM
+from spheroid.core.fitting.em import SurfaceEM
+from spheroid.core.fitting.mixture import Mixture
 from spheroid.core.fitting.poses import scaled
 from spheroid.core.fitting.race import SIGNIFICANT, Candidate, race
 from spheroid.core.fitting.starts import Survey, random_starts, restarts, start_at
@@ -27,7 +28,13 @@ class Round(NamedTuple):
 
 _ROUNDS = {
     "quick": (Round(10, 400),),
-    "auto": (Round(10, 400), Round(32, 1200), Round(96, 1200, 3000), Round(96, 1200, 3000), Round(96, 3000, 3000)),
+    "auto": (
+        Round(10, 400),
+        Round(32, 1200),
+        Round(96, 1200, 3000),
+        Round(96, 1200, 3000),
+        Round(96, 3000, 3000),
+    ),
     "thorough": (Round(128, 1200, 3000),) * 4 + (Round(128, 3000, 3000),) * 4,
 }
 _SIMPLER_BY = 0.1
@@ -59,7 +66,9 @@ def search(
             progress(index / len(rounds), f"Searching for the {em.primitive.name}")
             own = [leader for leader in leaders if leader is leaders[0] or leader.em is em]
             again = [restarts(em, survey, leader.mixture, leader.em is em, rng) for leader in own]
-            found += race(em, survey, Mixture.join([*again, random_starts(em, survey, starts, rng)]), heat_points)
+            found += race(
+                em, survey, Mixture.join([*again, random_starts(em, survey, starts, rng)]), heat_points
+            )
         if len(ems) > 1:
             # Whichever kind found the points, each other kind gets its chance on them.
             leader = _leaders(found)[0]
@@ -79,9 +88,11 @@ def resume(ems: Sequence[SurfaceEM], cloud: Cloud, start: Fit, rng: np.random.Ge
     em = next((em for em in ems if em.primitive.name == start.shape.name), None)
     if em is None or not start.reliable:
         return None
-    survey = Survey.of(cloud, SURVEY_SIZE, rng)
+    survey = Survey.of(cloud, SURVEY_SIZE // 2, rng)
     pose = scaled(em.primitive, start.shape, cloud, torch.float32)
-    (best,) = race(em, survey, start_at(survey, pose, start.shape, start.sigma, start.inlier_fraction, cloud), 0)
+    (best,) = race(
+        em, survey, start_at(survey, pose, start.shape, start.sigma, start.inlier_fraction, cloud), 0
+    )
     return Finding(best, (), survey, clear=True) if best.is_surface else None
 
 
@@ -96,7 +107,9 @@ def _leaders(found: Sequence[Candidate]) -> list[Candidate]:
 def _simplest(leaders: Sequence[Candidate], ems: Sequence[SurfaceEM]) -> Candidate:
     best = leaders[0]
     least = best.evidence - min(_SIMPLER_BY * best.inliers, best.evidence / 4)
-    good = [c for c in leaders if c is best or c.evidence >= least or (best.is_flat and not c.em.primitive.radii)]
+    good = [
+        c for c in leaders if c is best or c.evidence >= least or (best.is_flat and not c.em.primitive.radii)
+    ]
     return min(good, key=lambda candidate: ems.index(candidate.em))
 
 
@@ -106,4 +119,6 @@ def _is_clear(best: Candidate, found: Sequence[Candidate], earlier_rounds: int) 
     if best.evidence < 2 * SIGNIFICANT or votes < 2:
         return False
     unexplained = float(best.mixture.clutter[0, 1:].sum())
-    return unexplained < float(best.mixture.share) / 3 or (earlier_rounds >= 1 and votes >= 4)
+    return (unexplained < float(best.mixture.share) / 3 and (earlier_rounds or not best.mixture.misfit)) or (
+        earlier_rounds >= 1 and votes >= 4
+    )

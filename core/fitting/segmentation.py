@@ -7,7 +7,8 @@ import numpy as np
 import torch
 
 from spheroid.core.fitting.cloud import Cloud
-from spheroid.core.fitting.em import Mixture, SurfaceEM
+from spheroid.core.fitting.em import SurfaceEM
+from spheroid.core.fitting.mixture import Mixture
 from spheroid.core.fitting.refine import Refined, evaluate, refine
 from spheroid.core.fitting.search import Finding, resume, search
 from spheroid.core.fitting.shapes import PRIMITIVES
@@ -62,10 +63,24 @@ def find_shapes(
         if found and len(parts) > 1:
             parts, _ = _refine_together(parts, working, rng, portion(progress, 0.6, 0.75))
             parts, results = _refine_together(parts, cloud, rng, portion(progress, 0.75, 1))
-            return [(result, part.finding) for result, part in zip(results, parts, strict=True) if part.wanted]
+            return [
+                (result, part.finding) for result, part in zip(results, parts, strict=True) if part.wanted
+            ]
     if count > 1 and not first.best.is_surface:
         return []
-    return [(refine(first.best.em, first.best.mixture, cloud, first.survey.background, rng, portion(progress, 0.6, 1)), first)]
+    return [
+        (
+            refine(
+                first.best.em,
+                first.best.mixture,
+                cloud,
+                first.survey.background,
+                rng,
+                portion(progress, 0.6, 1),
+            ),
+            first,
+        )
+    ]
 
 
 def _is_backdrop(finding: Finding) -> bool:
@@ -73,15 +88,21 @@ def _is_backdrop(finding: Finding) -> bool:
     return finding.best.em.primitive.radii > 0 and finding.best.is_flat
 
 
-def _take(finding: Finding, wanted: bool, rest: Cloud, total: int, rng: np.random.Generator) -> tuple[_Part, Cloud]:
+def _take(
+    finding: Finding, wanted: bool, rest: Cloud, total: int, rng: np.random.Generator
+) -> tuple[_Part, Cloud]:
     em, background = finding.best.em, finding.survey.background
     mixture = refine(em, finding.best.mixture, rest, background, rng, silent).mixture
     # Real noise has longer tails than a Gaussian. Left behind, they would be found as a second skin.
     wider = evaluate(em, mixture._replace(sigma=2 * mixture.sigma), rest, background)
-    return _Part(finding, mixture, float(mixture.share) * len(rest) / total, wanted), rest.subset(wider.probability < 0.5)
+    return _Part(finding, mixture, float(mixture.share) * len(rest) / total, wanted), rest.subset(
+        wider.probability < 0.5
+    )
 
 
-def _refine_together(parts: Sequence[_Part], cloud: Cloud, rng: np.random.Generator, progress: Progress) -> tuple[list[_Part], list[Refined]]:
+def _refine_together(
+    parts: Sequence[_Part], cloud: Cloud, rng: np.random.Generator, progress: Progress
+) -> tuple[list[_Part], list[Refined]]:
     """Refine each shape in turn, with all the others as one more part of its background."""
     shells = []
     for part in parts:
@@ -104,6 +125,8 @@ def _refine_together(parts: Sequence[_Part], cloud: Cloud, rng: np.random.Genera
         )
         everything += result.shell
         new = result.mixture
-        updated[index] = replace(part, mixture=new._replace(clutter=new.clutter[:, :-1]), share=float(new.share))
+        updated[index] = replace(
+            part, mixture=new._replace(clutter=new.clutter[:, :-1]), share=float(new.share)
+        )
         results.append(result)
     return updated, results

@@ -86,7 +86,12 @@ class _TemplateEM:
 
 
 def fit_template(
-    settings: SurfaceEM, cloud: Cloud, size: int | None, accelerate: bool, rng: np.random.Generator, progress: Progress
+    settings: SurfaceEM,
+    cloud: Cloud,
+    size: int | None,
+    accelerate: bool,
+    rng: np.random.Generator,
+    progress: Progress,
 ) -> tuple[Pose, tuple[Iteration, ...]]:
     """The ellipsoid, and the steps that led to it."""
     points, weights, _ = cloud.draw(_MOST_POINTS, rng, torch.float32)
@@ -113,13 +118,21 @@ def fit_template(
     templates = (em.template @ affines).cpu().numpy().astype(np.float64) * cloud.scale + cloud.origin
     shapes = records(settings.primitive, poses, cloud, np.empty(0))
     steps = tuple(
-        Iteration(shape, math.sqrt(each.variance) * cloud.scale, 1 - float(each.outlier_share), likelihood - 3 * math.log(cloud.scale), template)
+        Iteration(
+            shape,
+            math.sqrt(each.variance) * cloud.scale,
+            1 - float(each.outlier_share),
+            likelihood - 3 * math.log(cloud.scale),
+            template,
+        )
         for shape, (each, likelihood), template in zip(shapes, history, templates, strict=True)
     )
     return Pose(*(field[-1:] for field in poses)), steps
 
 
-def _converge(em: _TemplateEM, model: _Model, accelerate: bool, history: list[tuple[_Model, float]], progress: Progress) -> _Model:
+def _converge(
+    em: _TemplateEM, model: _Model, accelerate: bool, history: list[tuple[_Model, float]], progress: Progress
+) -> _Model:
     recent: list[Tensor] = []
     fallback = None
     for index in range(_MOST_STEPS):

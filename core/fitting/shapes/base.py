@@ -19,11 +19,11 @@ class Pose(NamedTuple):
     """`(H, S)`: the radii first, then whatever else the shape needs."""
 
     def local(self, position: Tensor) -> Tensor:
-        return (self.axes @ (position - self.origin)[:, :, None])[:, :, 0]
+        return torch.linalg.vecdot(self.axes, (position - self.origin).unsqueeze(1))
 
     def offset(self, local: Tensor) -> Tensor:
         """The position `(H, D)` with these coordinates in the shape's frame."""
-        return self.origin + (local[:, None] @ self.axes)[:, 0]
+        return self.origin + local.unsqueeze(1).bmm(self.axes).squeeze(1)
 
 
 class Spread(NamedTuple):
@@ -78,8 +78,8 @@ class Primitive(Protocol):
         ...
 
 
-def shortened(step: Tensor, length: Tensor, longest: float) -> Tensor:
-    return step * (longest / length.clamp_min(longest))[:, None]
+def shortened(step: Tensor, longest: float) -> Tensor:
+    return step.renorm(2, 0, longest)
 
 
 def tilted(axes: Tensor, tilt: Tensor) -> Tensor:

@@ -47,7 +47,7 @@ class PlaneModel(Primitive):
         return Measurement(distance, jacobian, window, elsewhere, local.new_zeros(1, 1))
 
     def move(self, pose: Pose, step: Tensor, spread: Spread) -> Pose:
-        step = shortened(step, step[:, 1:].norm(dim=1), 0.5)
+        step = shortened(step, 0.5)
         axes = tilted(pose.axes, step[:, 1:])
         through = pose.origin + step[:, :1] * pose.axes[:, 2]
         height = torch.linalg.vecdot(spread.centroid - through, axes[:, 2])
@@ -60,9 +60,11 @@ class PlaneModel(Primitive):
     def record(self, origin: Floats, axes: Floats, size: Floats, extent: Floats) -> Shape:
         turn, intervals = extent
         sides, directions = np.ptp(intervals, axis=1), turn @ axes[:2]
-        normal, long = pointing_up(axes[2]), pointing_up(directions[sides.argmax()])
+        normal, rows = pointing_up(axes[2]), directions[np.argsort(-sides)]
+        rows[0] = pointing_up(rows[0])
+        rows[1] *= np.sign(np.linalg.det([*rows, normal]))
         center = origin + intervals.mean(axis=1) @ directions
-        return Plane(center, normal, np.stack([long, np.cross(normal, long)]), np.sort(sides)[::-1].copy())
+        return Plane(center, normal, rows, np.sort(sides)[::-1].copy())
 
     def pose(self, shape: Shape) -> tuple[Floats, Floats, Floats]:
         assert isinstance(shape, Plane)

@@ -75,7 +75,7 @@ class CylinderModel(Primitive):
         return Measurement(distance, jacobian, window, elsewhere.mul_(even), curvature)
 
     def move(self, pose: Pose, step: Tensor, spread: Spread) -> Pose:
-        step = shortened(step, step.norm(dim=1), 0.5)
+        step = shortened(step, 0.5)
         radius, angle = pose.size.split(1, dim=1)
         origin = pose.origin + ((step[:, 1:3] * radius)[:, None] @ pose.axes[:, :2])[:, 0]
         axes = tilted(pose.axes, step[:, 3:5])
@@ -95,7 +95,9 @@ class CylinderModel(Primitive):
 
     def record(self, origin: Floats, axes: Floats, size: Floats, extent: Floats) -> Shape:
         low, high = extent
-        return Cylinder(origin + (low + high) / 2 * axes[2], pointing_up(axes[2]), float(size[0]), float(high - low))
+        return Cylinder(
+            origin + (low + high) / 2 * axes[2], pointing_up(axes[2]), float(size[0]), float(high - low)
+        )
 
     def pose(self, shape: Shape) -> tuple[Floats, Floats, Floats]:
         assert isinstance(shape, Cylinder)
@@ -116,4 +118,8 @@ class ConeModel(CylinderModel):
     def pose(self, shape: Shape) -> tuple[Floats, Floats, Floats]:
         assert isinstance(shape, Cone)
         height, angle = shape.height_range.mean(), math.radians(shape.half_angle_degrees)
-        return shape.apex + height * shape.axis, frame_about(shape.axis), np.array([height * math.tan(angle), angle])
+        return (
+            shape.apex + height * shape.axis,
+            frame_about(shape.axis),
+            np.array([height * math.tan(angle), angle]),
+        )

@@ -31,7 +31,7 @@ class SphereModel(Primitive):
         return Measurement(length - radius, jacobian, window, even, radius.reciprocal())
 
     def move(self, pose: Pose, step: Tensor, spread: Spread) -> Pose:
-        step = shortened(step, step.norm(dim=1), 0.5)
+        step = shortened(step, 0.5)
         return Pose(pose.offset(step[:, 1:] * pose.size), pose.axes, pose.size * (1 + step[:, :1]))
 
     def record(self, origin: Floats, axes: Floats, size: Floats, extent: Floats) -> Shape:
