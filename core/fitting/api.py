@@ -102,15 +102,14 @@ def _fit_templates(
     for index in range(settings.count):
         report_step = portion(progress, index / settings.count, (index + 1) / settings.count)
         rest = cloud.subset(left)
-        pose, history = fit_template(
+        history = fit_template(
             em, rest, settings.template_size, settings.accelerate, rng, portion(report_step, 0, 0.8)
         )
         # The surface model measures the answer, and its own search checks it.
         finding = search([em], rest, "quick", rng, portion(report_step, 0.8, 1))
         if fits and not finding.best.is_surface:
             break
-        last = history[-1]
-        mixture = start_at(finding.survey, pose, last.shape, last.sigma, last.inlier_fraction, cloud)
+        mixture = start_at(em, finding.survey, history[-1], cloud, cloud.precise)
         refined = hold(em, mixture, cloud, finding.survey.background, rng)
         checked = replace(finding, rivals=(finding.best,))
         fits.append(replace(report(refined, checked, cloud), method="template", history=history))

@@ -103,12 +103,16 @@ class Cloud:
 
 
 def prepare(
-    points: ArrayLike | Tensor, weights: ArrayLike | Tensor | None, fewest: int, device: str
+    points: ArrayLike | Tensor,
+    weights: ArrayLike | Tensor | None,
+    fewest: int,
+    device: str,
+    dimensions: int = 3,
 ) -> Cloud:
     """Raises InputError for points that no shape can be fitted to."""
     rows = _as_array(points, "Points")
-    if rows.ndim != 2 or rows.shape[1] != 3:
-        raise InputError(f"Points must have the shape (N, 3), not {rows.shape}.")
+    if rows.ndim != 2 or rows.shape[1] != dimensions:
+        raise InputError(f"Points must have the shape (N, {dimensions}), not {rows.shape}.")
     importance = None if weights is None else _checked_weights(weights, len(rows))
     finite = None
     if not np.isfinite(rows).all():

@@ -9,7 +9,9 @@ import math
 import torch
 from torch import Tensor
 
-T = dict(m=1.1, sharp=16.0)
+_SHARPNESS = 16.0
+_MARGIN = 1.1
+"""A window with no margin would lose its rim, match itself to what is left, and so shrink without end."""
 
 
 def cap(directions: Tensor, mean: Tensor) -> Tensor:
@@ -20,20 +22,20 @@ def cap(directions: Tensor, mean: Tensor) -> Tensor:
     length = torch.linalg.vector_norm(mean, dim=1, keepdim=True).clamp_(1e-6, 0.9995)
     rest = length.neg().add_(1)
     if mean.shape[1] == 3:
-        share = rest.mul_(T["m"])
-        slope = share.reciprocal().mul_(T["sharp"] / 2)
+        share = rest.mul_(_MARGIN)
+        slope = share.reciprocal().mul_(_SHARPNESS / 2)
     else:
         # The half angle h solves sin h / h = length; this inverts it to within 3%, with the same margin.
         share = rest.sqrt() * (0.86 + 0.24 * rest)
-        slope = T["sharp"] / (1 - (math.pi * share.clamp_max(1)).cos() + (share - 1).clamp_min(0) * 3)
+        slope = _SHARPNESS / (1 - (math.pi * share.clamp_max(1)).cos() + (share - 1).clamp_min(0) * 3)
     cosines = (mean * (slope / length)).unsqueeze(1).bmm(directions).squeeze(1)
-    return cosines.sub_(slope.sub_(T["sharp"])).clamp_min_(-20).sigmoid_().div_(share.clamp_max_(1))
+    return cosines.sub_(slope.sub_(_SHARPNESS)).clamp_min_(-20).sigmoid_().div_(share.clamp_max_(1))
 
 
 def patch(squared: Tensor, dimensions: int) -> tuple[Tensor, Tensor]:
     """A segment or a disc of unit variance, and a heavy-tailed density, at `squared` distances from the middle."""
-    edge = math.sqrt(dimensions + 2) * 1.08
-    inside = squared.sqrt().sub_(edge).mul_(-T["sharp"] / edge).clamp_min_(-20).sigmoid_()
+    edge = math.sqrt(dimensions + 2) * _MARGIN
+    inside = squared.sqrt().sub_(edge).mul_(-_SHARPNESS / edge).clamp_min_(-20).sigmoid_()
     tail = (squared / (2 * edge) ** 2).add_(1).clamp_max_(1e4).reciprocal_().square_()
     if dimensions == 1:
         return inside.div_(2 * edge), tail.div_(math.pi * edge)

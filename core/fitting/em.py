@@ -7,12 +7,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from spheroid.core.fitting.coverage import T
 from spheroid.core.fitting.mixture import Expectation, Mixture, Sample, Sums
 from spheroid.core.fitting.moments import mean_and_covariance, trace
 from spheroid.core.fitting.shapes.base import Measurement, Pose, Primitive, Spread
 
-T.update(prior=3.0, relax=1.8)
 _STRAY_TOLL = 4.0
 """Points. A few outliers on the unseen side of a shape have the leverage to drag it far, so they do not count."""
 _UNLIMITED = (0.0, math.inf)
@@ -44,7 +42,9 @@ class SurfaceEM:
         squared = bias.addcmul(distance, sharpness).square_().clamp_max_(72)
         density = window.lerp_(elsewhere.expand_as(window), stray).clamp_min_(1e-12)
         # No patch is smaller than the noise that blurs it.
-        shell = density.minimum(sharpness.square().mul_(0.04)).mul_(squared.mul(-0.5).exp_())
+        shell = density.minimum(sharpness.mul(0.2).pow_(len(sample.points) - 1)).mul_(
+            squared.mul(-0.5).exp_()
+        )
         shell.mul_((mixture.share * sharpness).mul_((2 * math.pi) ** -0.5))
         total = shell.addmm(mixture.clutter, sample.background)
         # Exact zeros keep the products below clear of denormal numbers, which are slow.
@@ -72,7 +72,7 @@ class SurfaceEM:
         gradient[:, : primitive.radii].addcmul_(_pull(mixture, inliers), variance, value=-1)
         damping = variance.add(hessian.diagonal(dim1=1, dim2=2), alpha=100 * torch.finfo(hessian.dtype).eps)
         # Plain EM steps fall short by the share of information that is missing. From 2 on, longer ones diverge.
-        stride = (inliers / sums.informative.clamp_min(1e-12)).clamp_(1, T["relax"])
+        stride = (inliers / sums.informative.clamp_min(1e-12)).clamp_(1, 1.8)
         step = self._step(hessian, damping, gradient.mul_(stride), mixture.size)
 
         if self.noise is None:
@@ -89,7 +89,9 @@ class SurfaceEM:
             if self.share is None
             else torch.full_like(sigma, self.share)
         )
-        stray = (sums.strays - _STRAY_TOLL).div_(inliers.clamp_min(1)).clamp_(1e-5, 0.9)
+        # A handful of points says little about where the next one may lie.
+        count = inliers.clamp_min(1)
+        stray = (sums.strays - _STRAY_TOLL).div_(count).clamp_min_(count.pow(-3).mul_(500)).clamp_(1e-5, 0.9)
         clutter = sums.clutter.clamp_min(1e-3)
         clutter.div_(clutter.sum(1, keepdim=True)).mul_(share.neg().add_(1).clamp_min_(1e-6))
 
@@ -133,7 +135,7 @@ def _pull(mixture: Mixture, inliers: Tensor) -> Tensor:
 
     The rougher the object, the less its points count against it.
     """
-    return mixture.misfit.clamp_max(0.015).mul_(inliers).mul_(10).add_(T["prior"])
+    return mixture.misfit.clamp_max(0.015).mul_(inliers).mul_(10).add_(2)
 
 
 def _solve(hessian: Tensor, damping: Tensor, gradient: Tensor) -> Tensor:

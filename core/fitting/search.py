@@ -1,4 +1,4 @@
-"""Finding the best shape on a sample: races between many starts, and more of them while the answer is unclear."""
+"""Finding the best shape on a sample: one race after another, for as long as the answer is unclear."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,34 +9,29 @@ import torch
 
 from spheroid.core.fitting.cloud import Cloud
 from spheroid.core.fitting.em import SurfaceEM
+from spheroid.core.fitting.evidence import SIGNIFICANT, Candidate
 from spheroid.core.fitting.mixture import Mixture
-from spheroid.core.fitting.poses import scaled
-from spheroid.core.fitting.race import SIGNIFICANT, Candidate, race
-from spheroid.core.fitting.starts import Survey, random_starts, restarts, start_at
+from spheroid.core.fitting.race import final, race
+from spheroid.core.fitting.starts import random_starts, reheated, start_at, starts_on
+from spheroid.core.fitting.survey import Survey
 from spheroid.core.progress import Progress
 from spheroid.core.records.fits import Fit
 
-SURVEY_SIZE = 1200
 
-
-class Round(NamedTuple):
+class _Round(NamedTuple):
     starts: int
+    heat_steps: int
     heat_points: int
-    """How many points the early steps see."""
-    survey_size: int = SURVEY_SIZE
+    survey_size: int
 
 
+_GLANCE, _LOOK = _Round(10, 5, 400, 1200), _Round(32, 6, 1200, 1200)
 _ROUNDS = {
-    "quick": (Round(10, 400),),
-    "auto": (
-        Round(10, 400),
-        Round(32, 1200),
-        Round(96, 1200, 3000),
-        Round(96, 1200, 3000),
-        Round(96, 3000, 3000),
-    ),
-    "thorough": (Round(128, 1200, 3000),) * 4 + (Round(128, 3000, 3000),) * 4,
+    "quick": (_GLANCE,),
+    "auto": (_GLANCE, _LOOK, *[_Round(96, 6, 1200, 3000)] * 2, _Round(96, 6, 3000, 3000)),
+    "thorough": (_LOOK, *[_Round(128, 8, 1200, 3000)] * 4, *[_Round(64, 8, 8000, 8000)] * 3),
 }
+_WARM_SURVEY_SIZE = 600
 _SIMPLER_BY = 0.1
 """Nats an inlier, or a tenth of sigma, that a more complex shape must gain. No real object is exact."""
 
@@ -45,9 +40,8 @@ _SIMPLER_BY = 0.1
 class Finding:
     best: Candidate
     rivals: tuple[Candidate, ...]
-    """Other answers of the same kind that the search reached."""
+    """Other answers of the same kind that are about as good."""
     survey: Survey
-    clear: bool
 
 
 def search(
@@ -55,32 +49,30 @@ def search(
 ) -> Finding:
     """The best answer among the kinds of shape in `ems`, which come simplest first."""
     rounds = _ROUNDS[effort]
-    survey, surveyed = Survey.of(cloud, rounds[0].survey_size, rng), rounds[0].survey_size
     found: list[Candidate] = []
-    for index, (starts, heat_points, survey_size) in enumerate(rounds):
+    surveyed = 0
+    for index, (count, heat_steps, heat_points, survey_size) in enumerate(rounds):
         leaders = _leaders(found)
         if surveyed < min(survey_size, len(cloud)):
-            survey, surveyed = Survey.of(cloud, survey_size, rng), survey_size
-            found = []
+            # Evidence from another sample does not compare; the leaders run again on this one.
+            survey, surveyed, found = Survey.of(cloud, survey_size, rng), survey_size, []
         for em in ems:
             progress(index / len(rounds), f"Searching for the {em.primitive.name}")
-            own = [leader for leader in leaders if leader is leaders[0] or leader.em is em]
-            again = [restarts(em, survey, leader.mixture, leader.em is em, rng) for leader in own]
-            found += race(
-                em, survey, Mixture.join([*again, random_starts(em, survey, starts, rng)]), heat_points
-            )
-        if len(ems) > 1:
-            # Whichever kind found the points, each other kind gets its chance on them.
-            leader = _leaders(found)[0]
-            for em in ems:
-                if em is not leader.em:
-                    found += race(em, survey, restarts(em, survey, leader.mixture, False, rng), heat_points)
+            starts = [random_starts(em, survey, count, rng)]
+            starts += [reheated(em, survey, leader.mixture) for leader in leaders if leader.em is em]
+            starts += [starts_on(em, survey, leader.mixture, 1, rng) for leader in leaders[:1]]
+            found += race(em, survey, Mixture.join(starts), heat_steps, heat_points)
+        # Whichever kind found the points, each other kind gets its chance on them.
+        leader, *others = _leaders(found)
+        for other in others:
+            if not other.agrees_with(leader):
+                again = starts_on(other.em, survey, leader.mixture, 4, rng)
+                found += race(other.em, survey, again, heat_steps, heat_points)
         best = _simplest(_leaders(found), ems)
-        clear = _is_clear(best, found, index)
-        if clear and effort == "auto":
+        if effort == "auto" and _is_clear(best, found, first_round=index == 0):
             break
-    rivals = tuple(other for other in found if other.em is best.em and not other.agrees_with(best))
-    return Finding(best, rivals, survey, clear)
+    close = (other for other in found if other.em is best.em and other.evidence > best.evidence - 3)
+    return Finding(best, tuple(other for other in close if not other.agrees_with(best)), survey)
 
 
 def resume(ems: Sequence[SurfaceEM], cloud: Cloud, start: Fit, rng: np.random.Generator) -> Finding | None:
@@ -88,12 +80,11 @@ def resume(ems: Sequence[SurfaceEM], cloud: Cloud, start: Fit, rng: np.random.Ge
     em = next((em for em in ems if em.primitive.name == start.shape.name), None)
     if em is None or not start.reliable:
         return None
-    survey = Survey.of(cloud, SURVEY_SIZE // 2, rng)
-    pose = scaled(em.primitive, start.shape, cloud, torch.float32)
-    (best,) = race(
-        em, survey, start_at(survey, pose, start.shape, start.sigma, start.inlier_fraction, cloud), 0
-    )
-    return Finding(best, (), survey, clear=True) if best.is_surface else None
+    survey = Survey.of(cloud, _WARM_SURVEY_SIZE, rng)
+    (best,) = final(em, survey, start_at(em, survey, start, cloud, torch.float32))
+    # Where it keeps only some of its points, the object has moved and a patch of it is all that matches.
+    kept = float(best.mixture.share) > 0.75 * start.inlier_fraction or em.noise or em.share
+    return Finding(best, (), survey) if best.is_surface and kept else None
 
 
 def _leaders(found: Sequence[Candidate]) -> list[Candidate]:
@@ -105,20 +96,20 @@ def _leaders(found: Sequence[Candidate]) -> list[Candidate]:
 
 
 def _simplest(leaders: Sequence[Candidate], ems: Sequence[SurfaceEM]) -> Candidate:
-    best = leaders[0]
+    best, *others = leaders
     least = best.evidence - min(_SIMPLER_BY * best.inliers, best.evidence / 4)
     good = [
-        c for c in leaders if c is best or c.evidence >= least or (best.is_flat and not c.em.primitive.radii)
+        other
+        for other in others
+        if other.evidence >= least or (best.is_flat and not other.em.primitive.radii)
     ]
-    return min(good, key=lambda candidate: ems.index(candidate.em))
+    return min([best, *good], key=lambda candidate: ems.index(candidate.em))
 
 
-def _is_clear(best: Candidate, found: Sequence[Candidate], earlier_rounds: int) -> bool:
+def _is_clear(best: Candidate, found: Sequence[Candidate], *, first_round: bool) -> bool:
     """Several starts agree on a strong shape, and either nothing better can be left or none turned up."""
     votes = sum(other.agrees_with(best) for other in found)
     if best.evidence < 2 * SIGNIFICANT or votes < 2:
         return False
-    unexplained = float(best.mixture.clutter[0, 1:].sum())
-    return (unexplained < float(best.mixture.share) / 3 and (earlier_rounds or not best.mixture.misfit)) or (
-        earlier_rounds >= 1 and votes >= 4
-    )
+    dominant = bool(best.mixture.clutter[0, 1:].sum() < best.mixture.share / 3)
+    return (dominant and not best.mixture.misfit) if first_round else (dominant or votes >= 4)

@@ -9,16 +9,18 @@ import torch
 from torch import Tensor
 
 from spheroid.core.fitting.cloud import Cloud
-from spheroid.core.fitting.em import SurfaceEM, T
+from spheroid.core.fitting.em import SurfaceEM
 from spheroid.core.fitting.moments import mean_and_covariance, monomials, squared_distance_terms, trace
 from spheroid.core.fitting.poses import probes, records
 from spheroid.core.fitting.rdos import outlier_scores
 from spheroid.core.fitting.shapes.base import Pose, principal_axes
-from spheroid.core.progress import Progress
+from spheroid.core.progress import Progress, portion
 from spheroid.core.records.fits import Iteration
 from spheroid.core.records.shapes import Sphere
 
-T.update(M=300, tol=1e-4, w0=1e-4)
+_LARGEST_TEMPLATE = 1000
+_ROUGH_TEMPLATE = 300
+_TOLERANCE = 5e-4
 _MOST_POINTS = 10_000
 _SCORED_POINTS = 1000
 _MOST_STEPS = 1000
@@ -92,32 +94,36 @@ def fit_template(
     accelerate: bool,
     rng: np.random.Generator,
     progress: Progress,
-) -> tuple[Pose, tuple[Iteration, ...]]:
-    """The ellipsoid, and the steps that led to it."""
+) -> tuple[Iteration, ...]:
+    """The steps of the fit; the last is its result."""
     points, weights, _ = cloud.draw(_MOST_POINTS, rng, torch.float32)
     rows = monomials(points)
     mean, covariance = mean_and_covariance((rows @ weights)[None])
     radius = trace(covariance)[0].sqrt()
     # RDOS and the start are defined for points of zero mean and unit RMS radius.
     scores = outlier_scores((points.T[:_SCORED_POINTS] - mean) / radius)
-    share = (scores > 2).float().mean().clamp(T["w0"], 0.999)
-    size = size or min(max(round(float(1 - share) * len(weights)), 20), T["M"])
-    sphere = points.new_tensor(probes(Sphere(np.zeros(3), 1.0), size))
+    share = (scores > 2).float().mean().clamp(1e-4, 0.999)
+    size = size or min(max(round(float(1 - share) * len(weights)), 20), _LARGEST_TEMPLATE)
     volume = float((points.amax(1) - points.amin(1)).clamp_min(radius / 100).prod())
-    em = _TemplateEM(rows, weights, torch.cat([torch.ones_like(sphere[:, :1]), sphere], 1), volume, settings)
+    em = _TemplateEM(rows, weights, _sphere(size, rows), volume, settings)
     model = _Model(torch.cat([mean, torch.diag(radius.expand(3))]), 2 * radius.square() / 3, share)
 
-    # A small fixed noise would blind the rough start, so the user's values bind only once it has settled.
-    free = replace(em, settings=replace(settings, noise=None, share=None))
+    # While the Gaussians are wide, a few of them are as good as many. A small fixed noise would blind the
+    # rough start, so the user's values bind only once it has settled.
+    rough = replace(
+        em,
+        template=_sphere(min(size, _ROUGH_TEMPLATE), rows),
+        settings=replace(settings, noise=None, share=None),
+    )
     history: list[tuple[_Model, float]] = []
-    for stage in [free] if free.settings == settings else [free, em]:
-        model = _converge(stage, model, accelerate, history, progress)
+    model = _converge(rough, model, accelerate, history, portion(progress, 0, 0.5))
+    _converge(em, model, accelerate, history, portion(progress, 0.5, 1))
     affines = torch.stack([each.affine for each, _ in history])
     squares, axes = principal_axes((affines[:, 1:].mT @ affines[:, 1:]).to(cloud.precise))
     poses = Pose(affines[:, 0].to(cloud.precise), axes, squares.clamp_min(1e-12).sqrt())
     templates = (em.template @ affines).cpu().numpy().astype(np.float64) * cloud.scale + cloud.origin
     shapes = records(settings.primitive, poses, cloud, np.empty(0))
-    steps = tuple(
+    return tuple(
         Iteration(
             shape,
             math.sqrt(each.variance) * cloud.scale,
@@ -127,7 +133,10 @@ def fit_template(
         )
         for shape, (each, likelihood), template in zip(shapes, history, templates, strict=True)
     )
-    return Pose(*(field[-1:] for field in poses)), steps
+
+
+def _sphere(size: int, like: Tensor) -> Tensor:
+    return like.new_tensor(np.insert(probes(Sphere(np.zeros(3), 1.0), size), 0, 1, axis=1))
 
 
 def _converge(
@@ -143,7 +152,7 @@ def _converge(
             continue
         history.append((model, likelihood))
         recent.append(following.as_vector())
-        if (recent[-1] - model.as_vector()).norm() < T["tol"]:
+        if (recent[-1] - model.as_vector()).norm() < _TOLERANCE:
             break
         model, fallback = following, None
         if accelerate and len(recent) == 3:

@@ -1,19 +1,16 @@
 """Standard errors, from the curvature of the likelihood, for any shape."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
 import torch
 
-from spheroid.core.fitting.cloud import Cloud
 from spheroid.core.fitting.mixture import Mixture
-from spheroid.core.fitting.em import T
-from spheroid.core.fitting.poses import records
 from spheroid.core.fitting.refine import Refined
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.shapes import Ellipsoid, Plane, Shape
 
-T.update(lo=0.4, hi=1.0)
 _LONGEST_STEP = 0.05
 _DIRECTIONS = ("axis", "axes", "normal")
 _EXTENTS = ("length", "height_range", "size")
@@ -28,60 +25,60 @@ class Variations:
 
 
 def variations(refined: Refined) -> Variations:
-    em, mixture, sums = refined.em, refined.mixture, refined.sums
+    em, mixture, inliers = refined.em, refined.mixture, float(refined.sums.inliers)
     low, high = em.radius_limits
-    first = em.primitive.radii if low == high else 0
+    fixed = em.primitive.radii if low == high else 0
     # The scatter that is there, which a noise level set by the user need not match.
-    inliers = float(sums.inliers)
-    variance = float(sums.normal[0, -1, -1]) / max(inliers - em.primitive.parameters, 0.01)
+    variance = float(refined.sums.normal[0, -1, -1]) / max(inliers - em.primitive.parameters, 0.01)
     variance *= 1 + float(mixture.misfit) * inliers
-    strengths, directions = np.linalg.eigh(_information(refined, first))
-    errors = np.sqrt(variance / strengths.clip(1e-14 * strengths[-1] + 1e-100))
-    # Too short a step would drown in rounding, and too long a one leave the linear range.
-    lengths = errors.clip(torch.finfo(mixture.sigma.dtype).eps ** 0.5, _LONGEST_STEP)
-    steps = mixture.sigma.new_tensor(np.pad(directions.T * lengths[:, None], ((0, 0), (first, 0))))
-    copies = mixture.repeat(len(steps))
-    pose = em.primitive.move(copies.pose, steps, copies.spread)
-    return Variations(copies.at(pose), errors / lengths)
-
-
-def _information(refined: Refined, first: int) -> Floats:
-    """The inverse of the sandwich covariance, in units of the variance, of the parameters from `first` on.
-
-    Outliers just past the rim of a partial scan shake the fit without informing it, which the plain inverse
-    curvature would miss. The curvature is itself noisy, so it is kept within bounds of the scatter.
-    """
     curvature, scatter = (
-        np.nan_to_num(matrix[first:, first:].cpu().numpy().astype(np.float64))
+        matrix[fixed:, fixed:].nan_to_num().cpu().numpy().astype(np.float64)
         for matrix in (refined.curvature, refined.scatter)
     )
-    strengths, directions = np.linalg.eigh(scatter)
-    roots = np.sqrt(strengths.clip(1e-14 * strengths[-1] + 1e-100))
-    ratios, turns = np.linalg.eigh((directions / roots).T @ curvature @ (directions / roots))
-    typical = np.clip(np.median(ratios), 0.2, 1)
-    factor = (directions * roots) @ turns * ratios.clip(T["lo"] * typical, T["hi"] * typical)
-    information: Floats = factor @ factor.T / typical
-    return information
+    roots, directions = _roots(_information(curvature, scatter))
+    errors = (np.sqrt(max(variance, 1e-32)) / roots).clip(max=1e12)
+    # Too short a step would drown in rounding, and too long a one leave the linear range.
+    lengths = errors.clip(torch.finfo(mixture.sigma.dtype).eps ** 0.5, _LONGEST_STEP)
+    steps = mixture.sigma.new_tensor(np.pad((directions * lengths).T, ((0, 0), (fixed, 0))))
+    copies = mixture.repeat(len(steps))
+    return Variations(copies.at(em.primitive.move(copies.pose, steps, copies.spread)), errors / lengths)
 
 
 def standard_errors(
-    refined: Refined, varied: Variations, shape: Shape, cloud: Cloud, extent: Floats
+    varied: Variations, shape: Shape, moved: Sequence[Shape]
 ) -> dict[str, float | list[float]]:
     """Of each parameter but the extent. A direction's is the root mean square angle, in degrees."""
-    shapes = records(refined.em.primitive, varied.mixture.pose, cloud, extent)
     changes: dict[str, Floats] = {}
     for name in (field.name for field in fields(shape)):
         if name in _EXTENTS or (name == "axes" and isinstance(shape, Plane)):
             continue
-        value, moved = getattr(shape, name), np.array([getattr(other, name) for other in shapes])
+        value, values = getattr(shape, name), np.array([getattr(other, name) for other in moved])
         if name in _DIRECTIONS:
-            moved *= np.where((moved * value).sum(axis=-1, keepdims=True) < 0, -1, 1)
-            changes[name] = np.degrees(np.linalg.norm(moved - value, axis=-1))
+            values *= np.where((values * value).sum(axis=-1, keepdims=True) < 0, -1, 1)
+            changes[name] = np.degrees(np.linalg.norm(values - value, axis=-1))
         else:
-            changes[name] = moved - value
-        if isinstance(shape, Ellipsoid) and name == "axes":
-            turns = (
-                np.array([replace(shape, axes=axes).euler_degrees for axes in moved]) - shape.euler_degrees
-            )
-            changes["euler_degrees"] = (turns + 180) % 360 - 180
+            changes[name] = values - value
+        if name == "axes" and isinstance(shape, Ellipsoid):
+            turns = np.array([replace(shape, axes=axes).euler_degrees for axes in values])
+            changes["euler_degrees"] = (turns - shape.euler_degrees + 180) % 360 - 180
     return {name: np.sqrt(varied.stretch**2 @ change**2).tolist() for name, change in changes.items()}
+
+
+def _information(curvature: Floats, scatter: Floats) -> Floats:
+    """The inverse of the sandwich covariance, times the variance.
+
+    Outliers just past the rim of a partial scan shake the fit without informing it, which the curvature
+    alone would miss. The curvature is itself noisy, so it is kept within bounds of the scatter.
+    """
+    roots, directions = _roots(scatter)
+    ratios, turns = np.linalg.eigh((directions / roots).T @ curvature @ (directions / roots))
+    typical = np.clip(np.median(ratios), 0.2, 1)
+    factor = (directions * roots) @ turns * ratios.clip(0.35 * typical, typical)
+    information: Floats = factor @ factor.T / typical
+    return information
+
+
+def _roots(matrix: Floats) -> tuple[Floats, Floats]:
+    """Square roots of the eigenvalues, kept positive, and the eigenvectors."""
+    values, vectors = np.linalg.eigh(matrix)
+    return np.sqrt(values.clip(1e-14 * abs(values[-1]) + 1e-100)), vectors

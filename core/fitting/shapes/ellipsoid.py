@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from spheroid.core.fitting import coverage
@@ -28,13 +29,19 @@ _FLATTEST = 300.0
 
 
 class EllipsoidModel(Primitive):
-    name = "ellipsoid"
-    parameters = 9
-    radii = 3
+    """Also the ellipse, in two `dimensions`, and the `aligned` kind whose axes are x, y and z."""
+
+    def __init__(self, dimensions: int = 3, *, aligned: bool = False) -> None:
+        self.name = "ellipsoid" if dimensions == 3 else "ellipse"
+        self.radii = dimensions
+        self._shears = 0 if aligned else math.comb(dimensions, 2)
+        self.parameters = 2 * dimensions + self._shears
 
     def start(self, spread: Spread, hint: Tensor) -> Pose:
-        variance, axes = principal_axes(spread.covariance)
-        return Pose(spread.centroid, axes, (3 * variance.maximum(variance[:, -1:] / 400)).sqrt())
+        covariance = spread.covariance if self._shears else spread.covariance.triu().tril()
+        variance, axes = principal_axes(covariance)
+        variance = variance.maximum(variance[:, -1:] / 400).clamp_min(0)
+        return Pose(spread.centroid, axes, (self.radii * variance).sqrt())
 
     def measure(self, pose: Pose, local: Tensor, spread: Spread, precision: int) -> Measurement:
         semi_axes = pose.size[:, :, None]
@@ -51,12 +58,13 @@ class EllipsoidModel(Primitive):
         slope = direction * support.neg().unsqueeze(1)
         even = _area(pose.size).reciprocal()
         window = coverage.cap(direction, pose.local(spread.centroid) / pose.size).mul_(even)
-        jacobian = [slope * direction, slope * direction.roll(1, 1), slope]
+        jacobian = [slope * direction, (slope * direction.roll(1, 1))[:, : self._shears], slope]
         return Measurement(distance, jacobian, window, even, across.mul_(support.pow(3)))
 
     def move(self, pose: Pose, step: Tensor, spread: Spread) -> Pose:
         # The new surface is u' F u - 2 shift' u = 1. A short step keeps F positive definite.
-        stretch, shear, shift = shortened(step, 0.35).split(3, dim=1)
+        stretch, shear, shift = shortened(step, 0.35).split([self.radii, self._shears, self.radii], dim=1)
+        shear = F.pad(shear, (0, self.radii - self._shears))
         half = torch.diag_embed(stretch - 0.5).add_(torch.diag_embed(shear).roll(-1, 2))
         inverse = torch.linalg.inv_ex((half + half.mT).neg_()).inverse
         middle = torch.linalg.vecdot(inverse, shift.unsqueeze(1))
@@ -69,7 +77,7 @@ class EllipsoidModel(Primitive):
     def record(self, origin: Floats, axes: Floats, size: Floats, extent: Floats) -> Shape:
         order = np.argsort(-size)
         rows = np.array([pointing_up(axes[index]) for index in order])
-        rows[2] *= np.sign(np.linalg.det(rows))
+        rows[-1] *= np.sign(np.linalg.det(rows))
         return Ellipsoid(origin, size[order], rows)
 
     def pose(self, shape: Shape) -> tuple[Floats, Floats, Floats]:
@@ -78,7 +86,9 @@ class EllipsoidModel(Primitive):
 
 
 def _area(semi_axes: Tensor) -> Tensor:
-    """Thomsen's formula, good to about 1%."""
+    """Thomsen's formula, good to about 1%; for an ellipse, its like for the perimeter."""
+    if semi_axes.shape[1] == 2:
+        return semi_axes.pow(1.5).mean(1, keepdim=True).pow_(1 / 1.5).mul_(2 * math.pi)
     return (
         (semi_axes * semi_axes.roll(1, 1))
         .pow_(1.6)

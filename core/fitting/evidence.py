@@ -1,0 +1,79 @@
+"""How well a candidate explains the sample, and what can be told of it from that alone."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+from torch import Tensor
+
+from spheroid.core.fitting.em import SurfaceEM
+from spheroid.core.fitting.mixture import Expectation, Mixture, Sample, Step
+from spheroid.core.fitting.moments import trace
+from spheroid.core.fitting.shapes.base import principal_axes
+from spheroid.core.fitting.survey import Survey
+
+SIGNIFICANT = 20.0
+"""Evidence, in nats, beyond what the search finds in clutter alone."""
+NOISIEST = 0.25
+"""Of `relative_noise`. A thicker shell describes a heap rather than a surface."""
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    em: SurfaceEM
+    mixture: Mixture
+    evidence: float
+    probability: Tensor
+    history: tuple[Step, ...]
+
+    @cached_property
+    def inliers(self) -> float:
+        return float(self.probability.sum())
+
+    @cached_property
+    def is_flat(self) -> bool:
+        """Whether the inliers lie on a plane, or on one that bends by less than 12 degrees each way."""
+        thickness, width = widths(self.mixture)[:2]
+        return thickness < max(0.06 * width, min(2 * float(self.mixture.sigma), 0.2 * width))
+
+    @property
+    def is_surface(self) -> bool:
+        return self.evidence >= SIGNIFICANT and relative_noise(self.em, self.mixture) <= NOISIEST
+
+    def agrees_with(self, other: "Candidate") -> bool:
+        return float((self.probability - other.probability).abs().sum()) <= 0.15 * self.inliers
+
+
+def widths(mixture: Mixture) -> list[float]:
+    """The inliers' standard deviations along their principal directions, ascending."""
+    return principal_axes(mixture.covariance)[0][0].clamp_min(0).sqrt().tolist()
+
+
+def relative_noise(em: SurfaceEM, mixture: Mixture) -> float:
+    """Sigma over the mean radius, or over the inliers' RMS radius where that is less."""
+    sizes = [trace(mixture.covariance)[0].clamp_min(1e-30).sqrt()]
+    if em.primitive.radii:
+        sizes.append(mixture.size[0, : em.primitive.radii].mean())
+    return float(mixture.sigma) / min(map(float, sizes))
+
+
+def weigh(em: SurfaceEM, survey: Survey, sample: Sample, mixture: Mixture, found: Expectation) -> Tensor:
+    """`(H,)` in nats: each candidate's gain in likelihood over the background alone, less its complexity."""
+    likelihood = found.sums.log_likelihood
+    if sample is survey.sample:
+        likelihood = likelihood.maximum(_likelihood_however_covered(survey, mixture, found))
+    alone = (survey.background.shares @ sample.background).log() @ sample.weights
+    return (likelihood - alone - em.complexity(mixture, found.sums)).nan_to_num(-1e9, -1e9, -1e9)
+
+
+def _likelihood_however_covered(survey: Survey, mixture: Mixture, found: Expectation) -> Tensor:
+    """With the density along the surface counted from each point's neighbours, instead of a window.
+
+    Real scans have shadows and thin out with range. Judged by a window, a tidy part would beat the whole.
+    """
+    sample, sigma = survey.sample, mixture.sigma
+    area = math.pi * survey.reach.square() if len(sample.points) == 3 else 2 * survey.reach
+    along = found.weight[:, survey.neighbours[:, 1:-1]].sum(2) / (area * sample.total)
+    across = (found.distance / sigma).square_().clamp_max_(72).mul_(-0.5).exp_()
+    shell = along * across / (sigma * math.sqrt(2 * math.pi))
+    return shell.addmm(mixture.clutter, sample.background).log() @ sample.weights

@@ -1,0 +1,51 @@
+"""Whether a fit can be trusted, and if not, why."""
+
+import math
+
+from spheroid.core.fitting.evidence import NOISIEST, SIGNIFICANT, relative_noise, widths
+from spheroid.core.fitting.mixture import Mixture
+from spheroid.core.fitting.refine import Refined
+from spheroid.core.fitting.search import Finding
+from spheroid.core.fitting.uncertainty import Variations
+from spheroid.core.records.arrays import Floats
+
+_LOOSEST = 0.085
+"""The standard error of the surface where it is least known, as a share of the shape's size."""
+_FARTHEST_RIVAL = 0.2
+
+
+def doubts(refined: Refined, finding: Finding, varied: Variations, surface: Floats) -> list[str]:
+    """Each reason not to trust the fit, in plain words. `surface` holds scaled points `(N, D)` all over it."""
+    em, mixture, name = refined.em, refined.mixture, refined.em.primitive.name
+    radii, spread = mixture.size[0, : em.primitive.radii], widths(mixture)
+    size = float(radii.mean()) if len(radii) else math.hypot(*spread) + 1e-30
+
+    def gaps(other: Mixture) -> Floats:
+        distance = em.measure(other.to(radii.dtype), radii.new_tensor(surface.T), precision=1).distance
+        return distance.abs().cpu().numpy() / size
+
+    reasons = []
+    inliers = float(refined.sums.inliers)
+    if inliers < 2 * em.primitive.parameters:
+        reasons.append(f"Only {inliers:.0f} points lie on the {name}: too few to check it against.")
+    elif finding.best.evidence < SIGNIFICANT:
+        reasons.append(f"The {name} hardly stands out from the clutter, and may be a chance pattern.")
+    elif not (noise := relative_noise(em, mixture)) <= NOISIEST:
+        reasons.append(f"The points scatter by {noise:.0%} of the {name}'s size: they form no clear surface.")
+
+    looseness = math.sqrt((varied.stretch**2 @ gaps(varied.mixture) ** 2).max())
+    # A circle fixes a cylinder's radius but not its tilt, nor any other curved shape.
+    if len(radii) and spread[0] < 1.5 * float(mixture.sigma) + 1e-5 * spread[-1]:
+        reasons.append(f"The points lie in a plane, which does not determine the {name}.")
+    elif not looseness <= _LOOSEST:
+        amount = f"{looseness:.0%} of its size" if looseness < 1 else "more than its size"
+        reasons.append(
+            f"Part of the {name} is uncertain by {amount}. Add points, above all from other sides."
+        )
+    elif any(gaps(rival.mixture).max() > _FARTHEST_RIVAL for rival in finding.rivals):
+        reasons.append(f"A quite different {name} fits at least about as well.")
+
+    low, high = em.radius_limits
+    if low < high and ((radii <= low * 1.001) | (radii >= high / 1.001)).any():
+        reasons.append("A limit on the radius holds the fit back; the points ask for another size.")
+    return reasons
