@@ -1,0 +1,137 @@
+"""A sensor's log, and what calibrating it returns."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from spheroid.core.records.arrays import Floats, Integers
+
+Status = Literal["ok", "partial", "planar"]
+Model = Literal["full", "diagonal", "offset", "planar"]
+
+
+@dataclass(frozen=True, eq=False)
+class Log:
+    """A sensor's samples as they come from a file."""
+
+    samples: Floats = field(repr=False)
+    """`(N, 3)`, or `(N, 2)` from a two-axis compass, as the file has them. Missing values are NaN."""
+    columns: tuple[int, ...]
+    """Where x, y and z are in the file, from 1."""
+    names: tuple[str, ...]
+    """Their headers; empty where there is none."""
+    unit: str = ""
+    """As the file spells it; empty if it does not say. `calibrate` takes it as it is."""
+    time: Floats | None = field(default=None, repr=False)
+    """`(N,)`: the file's clock, from 0, in seconds where its unit is known."""
+    time_unit: str = ""
+    """"s", or empty where the clock's unit is unknown."""
+    notes: tuple[str, ...] = ()
+    """What the reader decided, for the user: the columns used and the rows skipped."""
+    skipped: int = 0
+    """How many lines were neither a row, the header nor empty."""
+
+
+@dataclass(frozen=True, eq=False)
+class Coverage:
+    """The directions in which the field was seen, in the sensor's calibrated frame."""
+
+    directions: Floats = field(repr=False)
+    """`(K, D)`: unit vectors, the middles of cells of equal size. A direction belongs to the nearest."""
+    counts: Integers = field(repr=False)
+    """`(K,)`: the accepted samples in each cell. The cells with none are the gaps."""
+    gap: Floats | None = None
+    """`(D,)`: the middle of the widest gap; None if there is none worth filling."""
+
+    @property
+    def share(self) -> float:
+        return float(np.mean(self.counts > 0))
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """Calibrated = matrix (raw - offset). D is 3, or 2 for a two-column log."""
+
+    status: Status
+    """"ok" for the full model; "partial" or "planar" where the data fix only a simpler one."""
+    model: Model
+    offset: Floats
+    """`(D,)`: the hard iron, in the samples' unit."""
+    matrix: Floats
+    """`(D, D)`, symmetric: the soft iron. Its determinant is 1 unless a field strength was given."""
+    field: float
+    """The length of a calibrated sample; for a planar calibration, of its part in the plane."""
+    unit: str
+    """Of the raw samples; empty if unknown."""
+    spread: float
+    """The inliers' standard deviation of calibrated length, over its mean."""
+    spread_before: float
+    """The same for the raw samples."""
+    offset_error: Floats
+    """`(D,)`: standard errors. Infinite where the data say nothing."""
+    matrix_error: Floats
+    """`(D, D)`: standard errors. Infinite for the entries that the model leaves out."""
+    cells: Coverage
+    inlier_probability: Floats
+    """One for each input row. Below 0.5 a sample is rejected; rows that are not finite have 0."""
+    dropped: int
+    """How many rows were not finite."""
+    verdict: str
+    """How far to trust the result, in plain words."""
+    advice: str
+    """Which way to turn the sensor next; empty if there is no need."""
+    warnings: tuple[str, ...] = ()
+    normal: Floats | None = None
+    """`(3,)`: for a planar calibration of three columns, the axis about which the sensor turned."""
+    columns: tuple[int, ...] = ()
+    """Where the samples were in their file, from 1."""
+
+    @property
+    def coverage(self) -> float:
+        """The share of all directions that were seen, from 0 to 1."""
+        return self.cells.share
+
+    @property
+    def samples(self) -> int:
+        return len(self.inlier_probability) - self.dropped
+
+    @property
+    def rejected(self) -> int:
+        return int(np.count_nonzero(self.inlier_probability < 0.5)) - self.dropped
+
+    @property
+    def gain(self) -> float:
+        """The matrix's overall scale: 1 unless a field strength was given."""
+        return float(np.linalg.det(self.matrix) ** (1 / len(self.matrix)))
+
+    def apply(self, raw: ArrayLike) -> Floats:
+        """Calibrated samples `(..., D)`."""
+        with np.errstate(all="ignore"):  # Rows that are not finite stay so.
+            calibrated: Floats = (np.asarray(raw, dtype=np.float64) - self.offset) @ self.matrix
+        return calibrated
+
+    def to_dict(self) -> dict[str, Any]:
+        """The calibration as plain JSON values. An infinite standard error becomes None."""
+        errors = {"offset": self.offset_error, "matrix": self.matrix_error}
+        return {
+            "status": self.status,
+            "model": self.model,
+            "offset": self.offset.tolist(),
+            "matrix": self.matrix.tolist(),
+            "field": self.field,
+            "unit": self.unit or None,
+            "spread": self.spread,
+            "spread_before": self.spread_before,
+            "coverage": self.coverage,
+            "std_errors": {name: np.where(np.isfinite(e), e, None).tolist() for name, e in errors.items()},  # type: ignore[call-overload]
+            "normal": None if self.normal is None else self.normal.tolist(),
+            "samples": self.samples,
+            "rejected": self.rejected,
+            "dropped": self.dropped,
+            "columns": list(self.columns or range(1, len(self.offset) + 1)),
+            "verdict": self.verdict,
+            "advice": self.advice,
+            "warnings": list(self.warnings),
+        }
