@@ -94,7 +94,7 @@ def _fitted_cloud(file: Path, options: FitOptions, up: str) -> "Document[Any]":
         document = tasks.open_cloud(Source.of(file), store, progress)
         document.state = state
         result = tasks.fit(document.source, options, store, progress)
-    document.settle(result)
+    document.settle(options, result)
     for note in document.sample.notes:
         report("note", note)
     warnings = [warning for fit in result for warning in fit.warnings] if result else ["No shape was found."]

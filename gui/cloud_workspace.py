@@ -4,7 +4,7 @@ from functools import partial
 
 from spheroid.core.fitting import FitOptions
 from spheroid.core.io.exports import POINT_SUFFIXES, SHAPE_SUFFIXES
-from spheroid.gui.documents.cloud import CloudDocument
+from spheroid.gui.documents.cloud import CloudDocument, is_small_change
 from spheroid.gui.jobs import tasks
 from spheroid.gui.jobs.worker import Job
 from spheroid.gui.panels.layout import Section, plain_label, scrolling
@@ -73,14 +73,18 @@ class CloudWorkspace(Workspace[CloudDocument]):
 
     def fit(self) -> None:
         document = self.document
-        self._requested = document.state.options
+        earlier, options = self._requested, document.state.options
+        self._requested = options
         job = Job(
             f"Fitting {document.name}",
-            partial(tasks.fit, document.source, self._requested),
-            on_done=document.settle,
-            on_failed=self._fail,
-            on_cancelled=partial(document.settle, None, "The fit was cancelled. Press Fit to start again."),
+            partial(tasks.fit, document.source, options),
+            on_done=partial(document.settle, options),
+            on_failed=partial(self._fail, options),
+            on_cancelled=partial(
+                document.settle, options, None, "The fit was cancelled. Press Fit to start again."
+            ),
             channel=document.source,
+            follows=earlier is not None and is_small_change(earlier, options),
         )
         self.shell.worker.submit(job)
         document.expect_fit()
@@ -99,9 +103,10 @@ class CloudWorkspace(Workspace[CloudDocument]):
                 path, partial(tasks.export_points, self.document.source, self.document.state.options, path)
             )
 
-    def _fail(self, message: str) -> None:
-        self.document.settle(None, message)
-        self.shell.banner.show_error(message)
+    def _fail(self, options: FitOptions, message: str) -> None:
+        if options == self._requested:
+            self.document.settle(options, None, message)
+            self.shell.banner.show_error(message)
 
     def _summary(self) -> str:
         sample = self.document.sample

@@ -1,6 +1,6 @@
 """An open point cloud, with the options of its fit and the shapes found."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from spheroid.core.fitting import FitOptions
 from spheroid.core.options import Control, check_options, option
@@ -33,6 +33,12 @@ class CloudState:
     display: CloudDisplay = field(default_factory=CloudDisplay)
 
 
+def is_small_change(old: FitOptions, new: FitOptions) -> bool:
+    """With both values automatic the search starts afresh, so that a reset gives the first answer again."""
+    is_automatic = new.noise is None and new.outlier_share is None
+    return not is_automatic and replace(old, noise=new.noise, outlier_share=new.outlier_share) == new
+
+
 class CloudDocument(Document[CloudState]):
     def __init__(self, source: Source, sample: Sample, state: CloudState | None = None) -> None:
         super().__init__(source, state or CloudState())
@@ -52,9 +58,9 @@ class CloudDocument(Document[CloudState]):
         self._settled_for = None
         self._notify()
 
-    def settle(self, result: Segmentation | None, problem: str = "") -> None:
-        """Record how the fit for the present options ended."""
-        self.result, self.problem, self._settled_for = result, problem, self.state.options
+    def settle(self, options: FitOptions, result: Segmentation | None, problem: str = "") -> None:
+        """Record how a fit ended. In a drag, its `options` may be a step behind the present ones."""
+        self.result, self.problem, self._settled_for = result, problem, options
         self.select(self.selected if self.selected < len(result or ()) else 0)
 
     def select(self, index: int) -> None:

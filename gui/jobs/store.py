@@ -1,6 +1,6 @@
 """What the worker keeps between tasks, so that a slider sends only options."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING
 
 from spheroid.core import detection, fitting
@@ -11,6 +11,7 @@ from spheroid.core.progress import Progress, portion
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.fits import Segmentation
 from spheroid.gui.documents.base import Source
+from spheroid.gui.documents.cloud import is_small_change
 from spheroid.gui.documents.panorama import Pixels
 from spheroid.gui.documents.sample import Sample
 
@@ -26,16 +27,10 @@ class HeldCloud:
 
     def fit(self, options: FitOptions, progress: Progress) -> Segmentation:
         if self.last is None or self.last[0] != options:
-            start = self.last[1] if self.last and _is_small_change(self.last[0], options) else None
+            start = self.last[1] if self.last and is_small_change(self.last[0], options) else None
             found = fitting.fit_many(self.points, start=start, progress=progress, **asdict(options))
             self.last = options, found
         return self.last[1]
-
-
-def _is_small_change(old: FitOptions, new: FitOptions) -> bool:
-    """With both values automatic the search starts afresh, so that a reset gives the first answer again."""
-    is_automatic = new.noise is None and new.outlier_share is None
-    return not is_automatic and replace(old, noise=new.noise, outlier_share=new.outlier_share) == new
 
 
 class Store:

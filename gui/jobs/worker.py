@@ -31,6 +31,8 @@ class Job:
     on_cancelled: Callable[[], object] = _ignore
     channel: Hashable | None = None
     """A job replaces the earlier one on its channel."""
+    follows: bool = False
+    """It lets the one that is running on its channel finish, so that a stream of requests shows progress."""
     writes: bool = False
     """Whether it writes a file, which the window waits for before it quits."""
 
@@ -69,13 +71,15 @@ class Worker(QObject):
 
     def submit(self, job: Job) -> None:
         if job.channel is not None:
-            self.withdraw(job.channel)
+            older = self._waiting if job.follows else self.jobs
+            self._drop([each for each in older if each.channel == job.channel])
         self._waiting.append(job)
         self._advance()
         self._announce()
 
     def withdraw(self, channel: Hashable) -> None:
         self._drop([job for job in self.jobs if job.channel == channel])
+        self._announce()
 
     def cancel(self) -> None:
         """Stop everything that the user is waiting for."""
@@ -83,6 +87,7 @@ class Worker(QObject):
         if self._running in cancelled:
             self._patience.start(_PATIENCE_MS)
         self._drop(cancelled)
+        self._announce()
         for job in cancelled:
             job.on_cancelled()
 
@@ -95,7 +100,6 @@ class Worker(QObject):
         self._waiting = [job for job in self._waiting if job not in jobs]
         if self._running in jobs:
             self._unwanted.value = True
-        self._announce()
 
     def _announce(self) -> None:
         titles = [job.title for job in self.jobs if job.title]

@@ -1,6 +1,7 @@
 import importlib
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,13 @@ from PyQt6.QtWidgets import QApplication, QFileDialog, QLineEdit, QMessageBox
 
 LEFT = Qt.MouseButton.LeftButton
 PATIENCE_MS = 120_000
+
+
+@pytest.fixture(scope="session", autouse=True)
+def triton_before_opengl():
+    """Triton crashes if Mesa has loaded its own LLVM first, and a detector's test may run after these."""
+    with suppress(ImportError):
+        importlib.import_module("triton")
 
 
 @pytest.fixture(scope="session")

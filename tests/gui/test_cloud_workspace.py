@@ -61,6 +61,17 @@ def test_a_drag_is_one_step_and_only_its_last_value_is_shown(user, fields):
     assert document.result[0].sigma == automatic
 
 
+def test_the_surface_follows_a_drag_and_ends_on_its_last_value(user, fields):
+    document, asked, shown = user.document, [], {}
+    document.subscribe(lambda: shown.setdefault(document.result[0].sigma, document.needs_fit))
+    # No answer can arrive between these steps, as under a pointer that never pauses.
+    user.slide(fields["noise"], 24, lambda: asked.append(document.state.options.noise))
+    user.wait()
+    _, on_the_way, last = shown
+    assert (on_the_way, last) == pytest.approx((asked[0], asked[-1]))
+    assert (shown[on_the_way], shown[last]) == (True, False)
+
+
 def test_typed_values_take_commas_and_percent_and_bad_ones_change_nothing(user, fields):
     user.type_into(fields["noise"], "0,02")
     user.type_into(fields["outlier_share"], "25%")
