@@ -5,14 +5,14 @@ from functools import partial
 
 from PyQt6.QtCore import QSize, Qt
 from PyQt6.QtGui import QAction, QKeySequence, QUndoGroup
-from PyQt6.QtWidgets import QFrame, QMenu, QMenuBar, QSizePolicy, QToolBar, QWidget
+from PyQt6.QtWidgets import QMenu, QMenuBar, QSizePolicy, QToolBar, QWidget
 
 from spheroid.gui.commands import COMMANDS, MENUS
-from spheroid.gui.panels.layout import button_for, row
+from spheroid.gui.panels.layout import switch_for
 from spheroid.gui.theme import icon
 
-_RUNS = ("fit", "detect")
-_SWITCHES = ("show_panorama", "show_cloud")
+_RUNS = ("fit", "calibrate", "detect")
+_SWITCHES = ("show_panorama", "show_cloud", "use_as_cloud", "use_as_log")
 
 
 def make_actions(parent: QWidget, undo: QUndoGroup, perform: Callable[[str], None]) -> dict[str, QAction]:
@@ -65,18 +65,13 @@ def make_toolbar(actions: Mapping[str, QAction]) -> QToolBar:
                 button.setProperty("toolButtonStyle", Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
                 button.setObjectName("run" if name in _RUNS else name)
 
-    switch, layout = QFrame(), row(*(button_for(actions[name], with_text=True) for name in _SWITCHES))
-    layout.setContentsMargins(2, 2, 2, 2)
-    layout.setSpacing(2)
-    switch.setObjectName("switch")
-    switch.setLayout(layout)
     gap = QWidget()
     gap.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
 
-    bar.addWidget(switch)
+    bar.addWidget(switch_for(actions["show_panorama"], actions["show_cloud"]))
     bar.addSeparator()
     add("open_files", with_text=True)
-    add("save", "export_shapes", with_text=True)
+    add("save", "save_capture", "export_shapes", "export_calibration", with_text=True)
     bar.addSeparator()
     add("undo", "redo", "reset_view")
     bar.addWidget(gap)

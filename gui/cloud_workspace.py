@@ -18,6 +18,7 @@ from spheroid.gui.workspace import Shell, Workspace
 
 class CloudWorkspace(Workspace[CloudDocument]):
     kind = "cloud"
+    purpose = "cloud"
     icon_name = "scatter-plot-outline"
 
     def __init__(self, document: CloudDocument, shell: Shell) -> None:
@@ -29,9 +30,13 @@ class CloudWorkspace(Workspace[CloudDocument]):
         self.result = ResultPanel()
         exports = shell.actions["export_shapes"], shell.actions["export_points"]
         self._result_section = Section("Result", self.result, actions=exports)
-        self.contents = Section("Shapes", self.shapes, plain_label(self._summary(), "note", wraps=True))
+        summary = plain_label(self._summary(), "note", wraps=True)
+        self.contents = Section("Shapes", self.shapes, summary, *self._columns_button())
         self.settings = scrolling(
-            Section("Fit", self.options), self._result_section, Section("Show", self.display)
+            *shell.purpose_switch(document.source),
+            Section("Fit", self.options),
+            self._result_section,
+            Section("Show", self.display),
         )
         self._requested: FitOptions | None = None
         document.subscribe(self.refresh)
@@ -69,7 +74,7 @@ class CloudWorkspace(Workspace[CloudDocument]):
 
     def unavailable(self) -> set[str]:
         is_ready = bool(self.document.result) and not self.document.needs_fit
-        return set() if is_ready else {"export_shapes", "export_points"}
+        return super().unavailable() | (set() if is_ready else {"export_shapes", "export_points"})
 
     def fit(self) -> None:
         document = self.document

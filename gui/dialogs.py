@@ -34,13 +34,11 @@ def ask_to_save(parent: QWidget, title: str, suggestion: Path, formats: Formats)
     return next(iter(_chosen(dialog)), None)
 
 
-def ask_about_unsaved(parent: QWidget, name: str) -> Answer:
+def ask_about_unsaved(parent: QWidget, text: str, detail: str) -> Answer:
     buttons = Answer.Save | Answer.Discard | Answer.Cancel
-    question = QMessageBox(
-        QMessageBox.Icon.Warning, "Spheroid", f"Save the boxes of {name}?", buttons, parent
-    )
+    question = QMessageBox(QMessageBox.Icon.Warning, "Spheroid", text, buttons, parent)
     question.setTextFormat(Qt.TextFormat.PlainText)
-    question.setInformativeText("They have changed since they were last saved.")
+    question.setInformativeText(detail)
     question.setDefaultButton(Answer.Save)
     answer = Answer(question.exec())
     question.deleteLater()

@@ -5,9 +5,14 @@ from pathlib import Path
 from typing import Literal
 
 from spheroid.core.errors import InputError
+from spheroid.core.io.clouds import CLOUD_SUFFIXES
 from spheroid.core.io.images import IMAGE_SUFFIXES
 
 Kind = Literal["cloud", "panorama", "boxes"]
+Purpose = Literal["cloud", "log"]
+"""What a table is opened for: to fit shapes, or to calibrate a sensor."""
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".log", ".xyz", ".pts", ".asc")
 
 
 def kind_of(path: Path) -> Kind:
@@ -16,6 +21,11 @@ def kind_of(path: Path) -> Kind:
     if suffix in IMAGE_SUFFIXES:
         return "panorama"
     return "boxes" if suffix == ".json" else "cloud"
+
+
+def is_table(path: Path) -> bool:
+    suffix = path.suffix.lower()
+    return kind_of(path) == "cloud" and (suffix in TABLE_SUFFIXES or suffix not in CLOUD_SUFFIXES)
 
 
 def check_not_an_input(target: Path, inputs: Iterable[Path]) -> None:

@@ -8,7 +8,6 @@ from pathlib import Path
 from spheroid.core.errors import InputError
 from spheroid.core.io.boxes import matching_entry, read_boxes, write_boxes
 from spheroid.core.records.boxes import Box
-from spheroid.gui import dialogs
 from spheroid.gui.documents import geometry
 from spheroid.gui.documents.camera import Camera
 from spheroid.gui.documents.panorama import PanoramaDocument
@@ -73,7 +72,7 @@ class PanoramaWorkspace(Workspace[PanoramaDocument]):
         self.flat.update()
 
     def unavailable(self) -> set[str]:
-        return {"delete_box"} if self.document.state.box is None else set()
+        return super().unavailable() | ({"delete_box"} if self.document.state.box is None else set())
 
     def point_at(self, place: Place | None) -> None:
         self.shell.status.pointer.setText(f"lon {place[0]:z.1f}°   lat {place[1]:z.1f}°" if place else "")
@@ -122,14 +121,8 @@ class PanoramaWorkspace(Workspace[PanoramaDocument]):
         return path is not None and self._save_to(path, may_replace=True)
 
     def may_discard(self) -> bool:
-        if not self.document.has_unsaved_work:
-            return True
-        answer = dialogs.ask_about_unsaved(self.shell.window, self.document.name)
-        try:
-            return self.save() if answer == dialogs.Answer.Save else answer == dialogs.Answer.Discard
-        except InputError as error:
-            self.shell.banner.show_error(str(error))
-            return False
+        question = f"Save the boxes of {self.document.name}?"
+        return self._offer_to_save(question, "They have changed since they were last saved.", self.save)
 
     def _save_to(self, path: Path, *, may_replace: bool = False) -> bool:
         """The file's other images keep their boxes. `may_replace` is for a file that holds no boxes."""

@@ -15,7 +15,6 @@ from PyQt6.QtWidgets import (
     QWidget,
 )
 
-from spheroid.core.errors import InputError
 from spheroid.core.io.clouds import CLOUD_SUFFIXES
 from spheroid.core.io.images import IMAGE_SUFFIXES
 from spheroid.gui import bars, dialogs
@@ -31,7 +30,7 @@ from spheroid.gui.panorama_workspace import BOX_FORMATS
 from spheroid.gui.workspace import Shell, Workspace
 
 _FORMATS = {
-    "Clouds, panoramas and boxes": [*CLOUD_SUFFIXES, *IMAGE_SUFFIXES, ".json"],
+    "Clouds, logs, panoramas and boxes": [*CLOUD_SUFFIXES, ".log", *IMAGE_SUFFIXES, ".json"],
     "Point clouds and meshes": CLOUD_SUFFIXES,
     "Panoramas": IMAGE_SUFFIXES,
 }
@@ -49,10 +48,10 @@ class MainWindow(QMainWindow):
         self.view, self.banner, self.status = SceneView(), Banner(), StatusBar(worker)
         self._undo = QUndoGroup(self)
         self.commands = bars.make_actions(self, self._undo, self._perform)
-        shell = Shell(
+        self._shell = Shell(
             self, worker, self.view, self.banner, self.status, self.commands, lambda: self.desk.paths
         )
-        self.desk: Desk = Desk(shell)
+        self.desk: Desk = Desk(self._shell)
         self.files = EntryList()
         self._contents, self._settings, self._strips = QStackedWidget(), QStackedWidget(), QStackedWidget()
         self._shown: Workspace[Any] | None = None
@@ -83,6 +82,24 @@ class MainWindow(QMainWindow):
 
     def open_boxes(self) -> None:
         self.desk.open(dialogs.ask_to_open(self, "Open Boxes", BOX_FORMATS))
+
+    def open_logs(self) -> None:
+        self.desk.open(dialogs.ask_to_open(self, "Open Sensor Log", {}), "log")
+
+    def new_capture(self) -> None:
+        self.desk.new_capture()
+
+    def use_as_cloud(self) -> None:
+        self.desk.use_current_as("cloud")
+
+    def use_as_log(self) -> None:
+        self.desk.use_current_as("log")
+
+    def choose_columns(self) -> None:
+        self.desk.choose_columns()
+
+    def open_example_log(self) -> None:
+        self.desk.open_example("log")
 
     def open_example_cloud(self) -> None:
         self.desk.open_example("cloud")
@@ -122,6 +139,7 @@ class MainWindow(QMainWindow):
             event.ignore()
         elif self.desk.may_discard_all():
             QSettings().setValue("geometry", self.saveGeometry())
+            self.desk.close_all()
             self.worker.shut_down()
             self.view.close()
             event.accept()
@@ -136,10 +154,7 @@ class MainWindow(QMainWindow):
 
     def _perform(self, name: str) -> None:
         _commit_typing()
-        try:
-            getattr(self.desk.current if COMMANDS[name].of else self, name)()
-        except InputError as error:
-            self.banner.show_error(str(error))
+        self._shell.attempt(getattr(self.desk.current if COMMANDS[name].of else self, name))
         self._refresh_commands()
 
     def _lay_out(self) -> None:
@@ -147,7 +162,7 @@ class MainWindow(QMainWindow):
         self.addToolBar(bars.make_toolbar(self.commands))
         self.setStatusBar(self.status)
         self._placeholder = plain_label(
-            "Open or drop a point cloud, a mesh or a 360° panorama", "placeholder"
+            "Open or drop a point cloud, a mesh, a sensor log or a 360° panorama", "placeholder"
         )
         self._placeholder.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self._stage = QStackedWidget()
@@ -217,13 +232,19 @@ class MainWindow(QMainWindow):
 
     def _refresh_commands(self) -> None:
         current = self.desk.current
-        unavailable = current.unavailable() if current else {"close_file"}
+        unavailable = (
+            current.unavailable()
+            if current
+            else {"close_file", "use_as_cloud", "use_as_log", "choose_columns"}
+        )
         for name, command in COMMANDS.items():
             applies = command.of is None or isinstance(current, command.of)
             self.commands[name].setVisible(applies or command.of is Workspace)
             self.commands[name].setEnabled(applies and name not in unavailable)
         for kind in ("cloud", "panorama"):
             self.commands[f"show_{kind}"].setChecked(current is not None and current.kind == kind)
+        for purpose in ("cloud", "log"):
+            self.commands[f"use_as_{purpose}"].setChecked(current is not None and current.purpose == purpose)
 
 
 def _dropped_paths(event: QDropEvent) -> list[Path]:

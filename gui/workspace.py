@@ -7,19 +7,21 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
 from PyQt6.QtGui import QAction
-from PyQt6.QtWidgets import QWidget
+from PyQt6.QtWidgets import QSizePolicy, QToolButton, QWidget
 
 from spheroid.core.errors import InputError
 from spheroid.core.options import controls
 from spheroid.gui import dialogs
-from spheroid.gui.documents.base import Document
+from spheroid.gui.documents.base import Document, Source
 from spheroid.gui.documents.options import revised
-from spheroid.gui.files import Kind, check_not_an_input
+from spheroid.gui.documents.table import Columns
+from spheroid.gui.files import Kind, Purpose, check_not_an_input, is_table
 from spheroid.gui.history import History
 from spheroid.gui.jobs import tasks
 from spheroid.gui.jobs.process import Task, apart
 from spheroid.gui.jobs.worker import Job, Worker
 from spheroid.gui.panels.forms import OptionsForm
+from spheroid.gui.panels.layout import button_for, row, switch_for
 from spheroid.gui.panels.status import Banner, StatusBar
 from spheroid.gui.panels.view import SceneView
 
@@ -41,9 +43,28 @@ class Shell:
     inputs: Callable[[], list[Path]]
     """The files that are open, which nothing may overwrite."""
 
+    def attempt(self, act: Callable[[], object]) -> None:
+        try:
+            act()
+        except InputError as error:
+            self.banner.show_error(str(error))
+
+    def purpose_switch(self, source: Source) -> list[QWidget]:
+        """For a table, the buttons that switch between fitting shapes and calibrating."""
+        if not (source.is_users_file and is_table(source.path)):
+            return []
+        switch, holder = switch_for(self.actions["use_as_cloud"], self.actions["use_as_log"]), QWidget()
+        for button in switch.findChildren(QToolButton):
+            button.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
+        layout = row(switch)
+        layout.setContentsMargins(12, 10, 10, 0)
+        holder.setLayout(layout)
+        return [holder]
+
 
 class Workspace(Generic[Shown]):
     kind: ClassVar[Kind]
+    purpose: ClassVar[Purpose | None] = None
     icon_name: ClassVar[str]
 
     contents: QWidget
@@ -57,13 +78,21 @@ class Workspace(Generic[Shown]):
         self.document, self.shell = document, shell
         self.history = History(document)
 
+    @property
+    def columns(self) -> Columns | None:
+        """A table's x, y and z, where they are known."""
+        return self.document.source.columns
+
     def refresh(self) -> None:
         """Make the panels show the document."""
         raise NotImplementedError
 
     def unavailable(self) -> set[str]:
         """The names of the window's actions that would do nothing just now."""
-        return set()
+        source = self.document.source
+        if source.is_users_file and is_table(source.path):
+            return set()
+        return {"use_as_cloud", "use_as_log"} | (set() if source.live else {"choose_columns"})
 
     def point_at(self, place: Any) -> None:
         """The pointer is over what the scene's `pointed_at` returned."""
@@ -97,10 +126,29 @@ class Workspace(Generic[Shown]):
             # Once Mesa has loaded its LLVM, the detector's Triton crashes on loading its own.
             self._write(path, partial(apart, partial(tasks.export_picture, document, size, path)))
 
+    def _offer_to_save(self, question: str, detail: str, save: Callable[[], bool]) -> bool:
+        """Whether the unsaved work, if any, has now been saved or given up."""
+        if not self.document.has_unsaved_work:
+            return True
+        answer = dialogs.ask_about_unsaved(self.shell.window, question, detail)
+        try:
+            return save() if answer == dialogs.Answer.Save else answer == dialogs.Answer.Discard
+        except InputError as error:
+            self.shell.banner.show_error(str(error))
+            return False
+
+    def _columns_button(self) -> list[QWidget]:
+        source = self.document.source
+        if source.built_in or not is_table(source.path):
+            return []
+        button = button_for(self.shell.actions["choose_columns"], with_text=True)
+        button.setObjectName("framed")
+        return [button]
+
     def _ask_to_save(self, title: str, ending: str, formats: dialogs.Formats) -> Path | None:
         source = self.document.source
         name = source.path.stem + ending
-        suggestion = Path(name) if source.built_in else source.path.with_name(name)
+        suggestion = source.path.with_name(name) if source.is_users_file else Path(name)
         path = dialogs.ask_to_save(self.shell.window, title, suggestion, formats)
         if path:
             check_not_an_input(path, self.shell.inputs())
@@ -113,7 +161,7 @@ class Workspace(Generic[Shown]):
             Job(f"Saving {path.name}", task, lambda _: done(), banner.show_error, writes=True)
         )
 
-    def _form_for(self, part: str, length: float = 1.0) -> OptionsForm:
+    def _form_for(self, part: str, length: float | None = 1.0) -> OptionsForm:
         """A form that edits the options in the field of the document's state that is called `part`."""
         form = OptionsForm(type(getattr(self.document.state, part)), length)
         form.edited.connect(partial(self._set_option, part))

@@ -39,6 +39,8 @@ def main() -> None:
         window.show()
         window.start([])
         capture(window, "point-cloud.png")
+        window.open_example_log()
+        capture(window, "calibration.png")
         window.show_panorama()
         capture(window, "panorama.png")
         window.close()

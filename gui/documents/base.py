@@ -20,14 +20,22 @@ class Source:
     built_in: bool = False
     stamp: tuple[int, int] | None = None
     key: str = field(default_factory=lambda: uuid4().hex)
+    columns: tuple[str, ...] | None = field(default=None, compare=False)
+    """A table's x, y and z, where the user has chosen them."""
+    live: bool = False
+    """It is the scratch file into which a capture grows."""
 
     @classmethod
-    def of(cls, path: Path) -> Self:
-        return cls(path.absolute(), stamp=_stamp(path))
+    def of(cls, path: Path, columns: tuple[str, ...] | None = None) -> Self:
+        return cls(path.absolute(), stamp=_stamp(path), columns=columns)
+
+    @property
+    def is_users_file(self) -> bool:
+        return not self.built_in and not self.live
 
     @property
     def has_changed(self) -> bool:
-        return not self.built_in and _stamp(self.path) != self.stamp
+        return self.is_users_file and _stamp(self.path) != self.stamp
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:

@@ -9,6 +9,7 @@ from spheroid.core.errors import InputError
 from spheroid.core.fitting import FitOptions
 from spheroid.core.progress import Progress, portion
 from spheroid.core.records.arrays import Floats
+from spheroid.core.records.calibrations import Log
 from spheroid.core.records.fits import Segmentation
 from spheroid.gui.documents.base import Source
 from spheroid.gui.documents.cloud import is_small_change
@@ -38,6 +39,7 @@ class Store:
 
     def __init__(self) -> None:
         self._clouds: dict[Source, HeldCloud] = {}
+        self._logs: dict[Source, Log] = {}
         self._images: dict[Source, Pixels] = {}
         self._findings: dict[Source, dict[tuple[str, str], Findings]] = {}
         self._detector: tuple[tuple[str, str], Detector] | None = None
@@ -48,12 +50,21 @@ class Store:
 
         if source not in self._clouds:
             _check_unchanged(source)
-            cloud = example_cloud() if source.built_in else read_cloud(source.path)
+            cloud = example_cloud() if source.built_in else read_cloud(source.path, source.columns)
             sample = Sample.of(cloud)
             if not sample.total:
                 raise InputError(f"{source.path}: holds no finite points.")
             self._clouds[source] = HeldCloud(cloud.points, sample)
         return self._clouds[source]
+
+    def log(self, source: Source) -> Log:
+        from spheroid.core.io.logs import read_log
+        from spheroid.resources.example_log import example_log
+
+        if source not in self._logs or source.live:
+            _check_unchanged(source)
+            self._logs[source] = example_log() if source.built_in else read_log(source.path, source.columns)
+        return self._logs[source]
 
     def image(self, source: Source) -> Pixels:
         from spheroid.core.io.images import read_panorama
@@ -80,6 +91,7 @@ class Store:
 
     def forget(self, source: Source) -> None:
         self._clouds.pop(source, None)
+        self._logs.pop(source, None)
         self._images.pop(source, None)
         self._findings.pop(source, None)
 

@@ -45,15 +45,16 @@ class Field(QWidget):
 
 
 class ChoiceField(Field):
-    def __init__(self, choices: Sequence[str]) -> None:
+    def __init__(self, choices: Sequence[str], *, optional: bool = False) -> None:
         super().__init__()
         self.box = _ComboBox()
-        self.box.addItems(choices)
-        self.box.textActivated.connect(self.edited.emit)
+        self.box.addItems(["auto", *choices] if optional else choices)
+        self.box.textActivated.connect(lambda text: self.edited.emit(text if text in choices else None))
+        self.setFocusProxy(self.box)
         self.setLayout(row(self.box))
 
-    def show_value(self, value: str) -> None:
-        self.box.setCurrentText(value)
+    def show_value(self, value: str | None) -> None:
+        self.box.setCurrentText(value or "auto")
 
 
 class SwitchField(Field):

@@ -53,16 +53,16 @@ class Form(QWidget):
 
 
 class OptionsForm(Form):
-    """A field and a reset for each control; the advanced ones fold away. `length` sizes their sliders."""
+    """A field and a reset for each control; the advanced ones fold away. `length` sizes any sliders."""
 
-    def __init__(self, options: type, length: float = 1.0) -> None:
+    def __init__(self, options: type, length: float | None = 1.0) -> None:
         super().__init__()
         self.resets: dict[str, QToolButton] = {}
         common, advanced = Rows(), Rows()
         for name, control, default in controls(options):
             grid = (advanced if control.advanced else common).grid
             tip = control.help + (" In the file's own units." if control.kind == "length" else "")
-            self._add(grid, name, control.label, tip, _field_for(control, length))
+            self._add(grid, name, control.label, tip, _field_for(control, default, length))
             if control.kind != "switch":
                 self.resets[name] = reset = QToolButton()
                 reset.setIcon(icon("restore", "muted"))
@@ -92,17 +92,17 @@ class OptionsForm(Form):
                 self.resets[name].setVisible(value != default)
 
 
-def _field_for(control: Control, length: float) -> Field:
+def _field_for(control: Control, default: object, length: float | None) -> Field:
     low, high = control.limits
     match control.kind:
         case "choice":
-            return ChoiceField(control.choices)
+            return ChoiceField(control.choices, optional=default is None)
         case "switch":
             return SwitchField(control.label)
         case "integer":
             slides = high - low <= _MOST_SLIDER_STEPS
             return NumberField(Scale(low, high, int(high - low), whole=True) if slides else None)
         case "length":
-            return NumberField(Scale(length / 5000, length * 4, logarithmic=True))
+            return NumberField(Scale(length / 5000, length * 4, logarithmic=True) if length else None)
         case "share":
             return NumberField(Scale(low, high, round(100 * (high - low))))

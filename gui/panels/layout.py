@@ -25,6 +25,16 @@ def button_for(action: QAction, *, with_text: bool = False) -> QToolButton:
     return button
 
 
+def switch_for(*actions: QAction) -> QFrame:
+    """Joined buttons, of which one is checked."""
+    switch, layout = QFrame(), row(*(button_for(action, with_text=True) for action in actions))
+    layout.setContentsMargins(2, 2, 2, 2)
+    layout.setSpacing(2)
+    switch.setObjectName("switch")
+    switch.setLayout(layout)
+    return switch
+
+
 def row(*widgets: QWidget, stretched: QWidget | None = None) -> QHBoxLayout:
     layout = QHBoxLayout()
     layout.setContentsMargins(0, 0, 0, 0)

@@ -1,7 +1,7 @@
 """One fit in words and numbers: its parameters, their standard errors, and whether to trust them."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from html import escape
 
 import numpy as np
@@ -26,30 +26,32 @@ _NOT_LISTED = ("shape", "axes")
 _DIRECTIONS = ("axis", "normal")
 
 
-class ResultPanel(QLabel):
-    def __init__(self) -> None:
+class Report(QLabel):
+    def __init__(self, tip: str) -> None:
         super().__init__()
         self.setTextFormat(Qt.TextFormat.RichText)
         self.setWordWrap(True)
         self.setMinimumWidth(1)
         self.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-        self.setToolTip("Lengths are in the file's own units. After each ± comes one standard error.")
+        self.setToolTip(tip)
 
     def show_message(self, message: str) -> None:
-        self.setText(_coloured(message, "muted"))
+        self.setText(coloured(message, "muted"))
+
+
+class ResultPanel(Report):
+    def __init__(self) -> None:
+        super().__init__("Lengths are in the file's own units. After each ± comes one standard error.")
 
     def show_fit(self, fit: Fit) -> None:
-        verdict = _coloured("✓ Reliable", "good") if fit.reliable else _coloured("✗ Not reliable", "bad")
-        warnings = "".join(
-            f'<p style="margin: 4px 0">{_coloured(text, "warning")}</p>' for text in fit.warnings
-        )
+        verdict = coloured("✓ Reliable", "good") if fit.reliable else coloured("✗ Not reliable", "bad")
+        warnings = "".join(paragraph(text, "warning") for text in fit.warnings)
         summary = [
             ("Noise", "σ", f"{fit.sigma:.3g}", ""),
             ("Inliers", "", f"{fit.inlier_fraction:.1%}", ""),
             ("Coverage", "", f"{fit.coverage:.0%}", ""),
         ]
-        rows = "".join(_row(*cells) for cells in (*parameter_rows(fit), *summary))
-        self.setText(f'<b>{verdict}</b>{warnings}<table width="100%" cellspacing="0">{rows}</table>')
+        self.setText(f"<b>{verdict}</b>{warnings}{table([*parameter_rows(fit), *summary])}")
 
 
 def parameter_rows(fit: Fit) -> Iterator[tuple[str, str, str, str]]:
@@ -63,11 +65,15 @@ def parameter_rows(fit: Fit) -> Iterator[tuple[str, str, str, str]]:
         unit = "°" if key.endswith("degrees") else ""
         for index, (number, error) in enumerate(zip(values, errors, strict=True)):
             if key in _DIRECTIONS:  # One angle gives the error of the whole direction.
-                shown = _number(number, 4), _error(error, "°") if index == 0 else ""
+                shown = signed(number, 4), _error(error, "°") if index == 0 else ""
             else:
-                decimals = _decimals(error if 0 < error < math.inf else 1.0 if unit else fit.sigma)
-                shown = _number(number, decimals) + unit, _error(error, unit)
+                shown = measured(number, error, 1.0 if unit else fit.sigma, unit)
             yield "" if index else caption, parts[index] if parts else "", *shown
+
+
+def measured(value: float, error: float, noise: float, unit: str = "") -> tuple[str, str]:
+    """A value and its standard error, to the digits that the error warrants, or else the `noise`."""
+    return signed(value, _decimals(error if 0 < error < math.inf else noise)) + unit, _error(error, unit)
 
 
 def _decimals(error: float) -> int:
@@ -75,7 +81,7 @@ def _decimals(error: float) -> int:
     return min(max(1 - math.floor(math.log10(error)), 0), 9) if error > 0 else 9
 
 
-def _number(value: float, decimals: int) -> str:
+def signed(value: float, decimals: int) -> str:
     return f"{value:z.{decimals}f}".replace("-", "−")
 
 
@@ -84,16 +90,24 @@ def _error(error: float, unit: str) -> str:
         return ""
     if math.isinf(error):
         return "not fixed"
-    return f"± {_number(error, _decimals(error)) if 1e-5 <= error < 1e5 else f'{error:.2g}'}{unit}"
+    return f"± {signed(error, _decimals(error)) if 1e-5 <= error < 1e5 else f'{error:.2g}'}{unit}"
+
+
+def paragraph(text: str, colour: str) -> str:
+    return f'<p style="margin: 4px 0">{coloured(text, colour)}</p>' if text else ""
+
+
+def table(rows: Iterable[tuple[str, str, str, str]]) -> str:
+    return f'<table width="100%" cellspacing="0">{"".join(_row(*cells) for cells in rows)}</table>'
 
 
 def _row(caption: str, part: str, value: str, error: str) -> str:
     style = f'style="padding-top: {6 if caption else 1}px; white-space: nowrap"'
     return (
-        f"<tr><td {style}>{caption}</td><td {style}><i>{_coloured(part, 'muted')}</i></td>"
-        f'<td {style} align="right">{value}</td><td {style}>&nbsp; {_coloured(error, "muted")}</td></tr>'
+        f"<tr><td {style}>{caption}</td><td {style}><i>{coloured(part, 'muted')}</i></td>"
+        f'<td {style} align="right">{value}</td><td {style}>&nbsp; {coloured(error, "muted")}</td></tr>'
     )
 
 
-def _coloured(text: str, colour: str) -> str:
+def coloured(text: str, colour: str) -> str:
     return f'<span style="color: {COLOURS[colour]}">{escape(text)}</span>'

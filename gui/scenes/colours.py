@@ -13,6 +13,8 @@ BACKGROUND = "#ffffff"
 INK = "#242b36"
 CLUTTER = "#b9bec6"
 ONLY_SHAPE = "#f09a1a"
+RAW, RAW_SHELL, CALIBRATED, REJECTED = "#6f7b8f", "#eceef2", "#1b6cc0", "#d1401a"
+SEEN, GAP = "#dcebfa", "#ffc95c"
 
 _SHAPES = ("#1f78c1", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#7b5fc9", "#b8ad1f")
 # Boxes lie on photographs, under dark lettering, so theirs are lighter.

@@ -71,6 +71,12 @@ def surface(points: Floats, faces: Integers) -> pv.PolyData:
     )
 
 
+def quads(rows: int, columns: int) -> Integers:
+    """The faces of a grid of points."""
+    grid = np.arange(rows * columns).reshape(rows, columns)
+    return np.stack([grid[:-1, :-1], grid[:-1, 1:], grid[1:, 1:], grid[1:, :-1]], axis=-1).reshape(-1, 4)
+
+
 def with_opacity(colours: Floats, opacity: Floats | float) -> Floats:
     """RGBA from RGB `(..., 3)` and opacities from 0 to 1, which broadcast against each other."""
     alpha = 255 * np.asarray(opacity)[..., None]

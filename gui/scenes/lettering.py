@@ -94,6 +94,27 @@ def legend(entries: Sequence[tuple[str, str]], scale: float) -> Image.Image:
     return image
 
 
+@lru_cache(maxsize=4)
+def key(entries: Sequence[tuple[str, str, str]], scale: float) -> Image.Image:
+    """A legend in one row: for each entry a mark, a name and the mark's colour."""
+    letters = font(12 * scale)
+    starts = np.cumsum([12 * scale, *(letters.getlength(name) + 36 * scale for _, name, _ in entries)])
+    image, draw = _plate(starts[-1] / scale - 6, 24, scale)
+    for x, (mark, name, colour) in zip(starts, entries, strict=False):
+        draw.text((x + 6 * scale, 11.5 * scale), mark, colour, font(13 * scale), anchor="mm")
+        draw.text((x + 17 * scale, 12 * scale), name, INK, letters, anchor="lm")
+    return image
+
+
+@lru_cache(maxsize=8)
+def caption(title: str, note: str, scale: float) -> Image.Image:
+    bold, plain = font(14 * scale, "DejaVuSans-Bold"), font(12 * scale)
+    image, draw = _plate(max(bold.getlength(title), plain.getlength(note)) / scale + 12, 38, scale)
+    draw.text((image.width / 2, 10 * scale), title, INK, bold, anchor="mm")
+    draw.text((image.width / 2, 28 * scale), note, "#667080", plain, anchor="mm")
+    return image
+
+
 def _plate(width: float, height: float, scale: float) -> tuple[Image.Image, ImageDraw.ImageDraw]:
     image, draw = _canvas(width * scale, height * scale)
     draw.rounded_rectangle((0, 0, image.width - 1, image.height - 1), 6 * scale, (255, 255, 255, 225))

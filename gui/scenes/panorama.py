@@ -7,7 +7,6 @@ import numpy as np
 import pyvista as pv
 from pyvista.plotting import BasePlotter
 
-from spheroid.core.records.arrays import Integers
 from spheroid.core.records.boxes import Box
 from spheroid.gui.documents import geometry
 from spheroid.gui.documents.camera import Camera, Size
@@ -15,7 +14,7 @@ from spheroid.gui.documents.panorama import PanoramaDocument
 from spheroid.gui.scenes import lettering
 from spheroid.gui.scenes.base import Frame, Scene
 from spheroid.gui.scenes.colours import box_colours, rgb
-from spheroid.gui.scenes.layers import Layer, surface, with_opacity
+from spheroid.gui.scenes.layers import Layer, quads, surface, with_opacity
 from spheroid.gui.scenes.lettering import Sprite
 
 _LIFT = 1.002
@@ -96,7 +95,7 @@ class PanoramaScene(Scene[PanoramaDocument]):
         )
         density = np.exp(-(radii**2) / 2)
         opacity = 0.32 * thinning[:, None] * np.repeat(density - density[-1], spokes)
-        faces = _quads(len(radii), spokes)
+        faces = quads(len(radii), spokes)
         self._densities.show_patches(disc * _LIFT, faces, with_opacity(colours[:, None], opacity))
 
         for is_wanted, layers in (
@@ -157,12 +156,7 @@ def _globe() -> pv.PolyData:
     """Longitude grows to the right both in the image and seen from outside, so writing is not mirrored."""
     across, up = np.meshgrid(np.linspace(0, 1, 193), np.linspace(0, 1, 97))
     points = geometry.direction(360 * across - 180, 180 * up - 90).reshape(-1, 3)
-    globe = surface(points, _quads(*across.shape))
+    globe = surface(points, quads(*across.shape))
     globe.active_texture_coordinates = np.stack([across.ravel(), up.ravel()], axis=-1)
     globe.point_data.active_normals = points.astype(float)
     return globe
-
-
-def _quads(rows: int, columns: int) -> Integers:
-    grid = np.arange(rows * columns).reshape(rows, columns)
-    return np.stack([grid[:-1, :-1], grid[:-1, 1:], grid[1:, 1:], grid[1:, :-1]], axis=-1).reshape(-1, 4)

@@ -15,13 +15,16 @@ from spheroid.core.io.atomic import replacing
 from spheroid.gui.documents.base import Document
 from spheroid.gui.documents.camera import Size
 from spheroid.gui.documents.cloud import CloudDocument
+from spheroid.gui.documents.log import LogDocument
 from spheroid.gui.documents.panorama import PanoramaDocument
 from spheroid.gui.scenes.base import Frame, Scene
 from spheroid.gui.scenes.cloud import CloudScene
+from spheroid.gui.scenes.log import LogScene
 from spheroid.gui.scenes.panorama import PanoramaScene
 
 SCENES: dict[type[Document[Any]], type[Scene[Any]]] = {
     CloudDocument: CloudScene,
+    LogDocument: LogScene,
     PanoramaDocument: PanoramaScene,
 }
 

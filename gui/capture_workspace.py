@@ -1,0 +1,121 @@
+"""A log that grows from a serial port, and is calibrated again as it does."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from PyQt6.QtCore import QTimer
+
+from spheroid.core.io.atomic import replacing
+from spheroid.gui.documents.base import Source
+from spheroid.gui.documents.log import LogDocument, Outcome, Trace
+from spheroid.gui.documents.table import Columns
+from spheroid.gui.log_workspace import SensorWorkspace
+from spheroid.gui.panels.layout import Section
+from spheroid.gui.panels.port import PortPanel
+from spheroid.gui.recorder import Recorder
+from spheroid.gui.workspace import Shell
+
+_UPDATE_MS = 200
+
+
+class CaptureWorkspace(SensorWorkspace):
+    icon_name = "usb-port"
+
+    def __init__(self, name: str, shell: Shell) -> None:
+        self._folder = TemporaryDirectory(prefix="spheroid-", ignore_cleanup_errors=True)
+        source = Source(Path(self._folder.name, name), live=True)
+        self._recorder = Recorder(source.path)
+        self._recorder.lost.connect(self._lose)
+        self._submitted = 0
+        self.port = PortPanel()
+        self.port.toggled.connect(lambda: shell.attempt(self.toggle_capture))
+        super().__init__(LogDocument(source, Trace()), shell, [Section("Live capture", self.port)])
+        self._clock = QTimer(self.port)
+        self._clock.timeout.connect(self._catch_up)
+        self._clock.start(_UPDATE_MS)
+
+    def refresh(self) -> None:
+        super().refresh()
+        self.port.show_state(self.document.is_recording, self.document.received > 0)
+
+    def unavailable(self) -> set[str]:
+        return super().unavailable() | (
+            set() if self.document.received else {"save_capture", "choose_columns"}
+        )
+
+    def toggle_capture(self) -> None:
+        self.shell.banner.dismiss()
+        if self.document.is_recording:
+            self._stop()
+        else:
+            self._recorder.start(*self.port.choice())
+            self.document.set_recording(True)
+
+    def calibrate(self) -> None:
+        """With no title, since the status bar would flicker, and Cancel would only delay the next one."""
+        self.document.received = self._submitted = self._recorder.size
+        if self._submitted:
+            self._submit("")
+        else:
+            self._requested = self.document.state.options
+            self.document.settle(self._requested, Outcome(Trace()))
+
+    def use_columns(self, columns: Columns) -> None:
+        self.document.source = replace(self.document.source, columns=columns)
+        self.calibrate()
+        self.document.expect_calibration()
+
+    def save_capture(self) -> bool:
+        """The lines as they came, so the other sensors' columns are kept too."""
+        path = self._ask_to_save("Save Capture", ".txt", {"Text": [".txt"], "CSV": [".csv"]})
+        if path is None:
+            return False
+        with replacing(path) as scratch:
+            shutil.copyfile(self.document.source.path, scratch)
+        self.document.received = self._recorder.size
+        self.document.mark_saved()
+        self.shell.status.tell(f"Saved {path}")
+        return True
+
+    def may_discard(self) -> bool:
+        self.document.received = self._recorder.size
+        question = f"Save the samples of {self.document.name}?"
+        return self._offer_to_save(question, "They will be lost otherwise.", self.save_capture)
+
+    def close(self) -> None:
+        self._clock.stop()
+        self._recorder.stop()
+        super().close()
+        self._folder.cleanup()
+
+    def _catch_up(self) -> None:
+        """One calibration at a time, so a slow machine falls behind by no more than that."""
+        self.port.show_line(self._recorder.last_line)
+        is_busy = any(job.channel == self.document.source for job in self.shell.worker.jobs)
+        self.document.received = self._recorder.size
+        if self._recorder.size > self._submitted and not is_busy:
+            self.calibrate()
+
+    def _stop(self) -> None:
+        self._recorder.stop()
+        self.calibrate()
+        self.document.set_recording(False)
+
+    def _lose(self, reason: str) -> None:
+        self._stop()
+        self.shell.banner.show_error(f"{reason} The samples so far are kept: save them, or press Resume.")
+
+    def _explain(self, problem: str) -> None:
+        document = self.document
+        if not document.received:
+            self.result.show_message(
+                "Waiting for a line of numbers. If none comes, check the baud rate."
+                if document.is_recording
+                else "Choose the board's port, press Start, and turn the sensor slowly every way."
+            )
+        elif document.is_recording or not problem:
+            self.result.show_message(problem or "Calibrating…")
+        else:
+            super()._explain(problem)

@@ -1,0 +1,156 @@
+"""Calibrating a sensor, within the Point cloud workspace."""
+
+import json
+from functools import partial
+
+from PyQt6.QtWidgets import QApplication, QWidget
+
+from spheroid.core.calibration import EXPORTS, CalibrationOptions, export_text
+from spheroid.core.errors import InputError
+from spheroid.core.io.atomic import replacing
+from spheroid.core.records.calibrations import Calibration
+from spheroid.gui.documents.log import LogDocument, Outcome
+from spheroid.gui.documents.table import Columns
+from spheroid.gui.jobs import tasks
+from spheroid.gui.jobs.worker import Job
+from spheroid.gui.panels.calibration import CalibrationPanel, ExportList
+from spheroid.gui.panels.layout import Section, plain_label, scrolling
+from spheroid.gui.panels.strength import LogStrip
+from spheroid.gui.workspace import Shell, Workspace
+
+_WHOLE = "json"
+"""The export that holds the whole result, as `spheroid calibrate --json` prints it."""
+
+
+class SensorWorkspace(Workspace[LogDocument]):
+    """What a log from a file and a live capture share. `lead` goes above the settings."""
+
+    kind = "cloud"
+    purpose = "log"
+    icon_name = "compass-outline"
+
+    def __init__(self, document: LogDocument, shell: Shell, lead: list[QWidget]) -> None:
+        super().__init__(document, shell)
+        self.options, self.result = self._form_for("options", None), CalibrationPanel()
+        targets = {name: (export.title, export.formula) for name, export in EXPORTS.items()}
+        self.exports = ExportList({**targets, _WHOLE: ("JSON", "calibrated = matrix (raw - offset)")})
+        self.exports.copied.connect(lambda target: shell.attempt(partial(self._copy, target)))
+        self.exports.saved.connect(lambda target: shell.attempt(partial(self._save, target)))
+        self.summary = plain_label("", "note", wraps=True)
+        self.strip = self.plots = LogStrip(document)
+        self.contents = scrolling(
+            Section("Copy for", self.exports),
+            Section(
+                "Samples", self.summary, *self._columns_button(), actions=(shell.actions["export_samples"],)
+            ),
+        )
+        self.settings = scrolling(*lead, Section("Result", self.result), Section("Sensor", self.options))
+        self._requested: CalibrationOptions | None = None
+        self._copied: Calibration | None = None
+        document.subscribe(self.refresh)
+        self.refresh()
+
+    @property
+    def columns(self) -> Columns | None:
+        return self.document.outcome.trace.columns or None
+
+    def refresh(self) -> None:
+        document = self.document
+        if document.state.options != self._requested:
+            self.calibrate()
+        outcome = document.outcome
+        self.options.show_options(document.state.options)
+        self.exports.setEnabled(self._calibration is not None)
+        if self._copied and self._copied is not self._calibration:
+            self._copied = None
+            self.exports.mark_copied(None)
+        self.summary.setText("\n\n".join((self._count(), *outcome.trace.notes)))
+        self.plots.refresh()
+        if outcome.calibration:
+            self.result.show_calibration(outcome.calibration)
+        else:
+            self._explain(outcome.problem)
+
+    def unavailable(self) -> set[str]:
+        return super().unavailable() | (
+            set() if self._calibration else {"export_calibration", "export_samples"}
+        )
+
+    def calibrate(self) -> None:
+        self._submit(f"Calibrating {self.document.name}")
+        self.document.expect_calibration()
+
+    def export_samples(self) -> None:
+        calibration = self._calibration
+        if calibration and (
+            path := self._ask_to_save("Export Calibrated Samples", "-calibrated.csv", {"CSV": [".csv"]})
+        ):
+            self._write(path, partial(tasks.export_samples, self.document.source, calibration, path))
+
+    @property
+    def _calibration(self) -> Calibration | None:
+        """None too while it is for options that have since changed."""
+        return None if self.document.needs_calibration else self.document.outcome.calibration
+
+    def _submit(self, title: str) -> None:
+        document = self.document
+        self._requested = options = document.state.options
+
+        def give_up(reason: str) -> None:
+            document.settle(options, Outcome(document.outcome.trace, None, reason))
+
+        task, done = partial(tasks.calibrate, document.source, options), partial(document.settle, options)
+        cancelled = partial(give_up, "The calibration was cancelled. Press Calibrate to start again.")
+        self.shell.worker.submit(Job(title, task, done, give_up, cancelled, channel=document.source))
+
+    def _explain(self, problem: str) -> None:
+        if self.document.needs_calibration:
+            self.result.show_message("Calibrating…")
+        else:
+            self.result.show_refusal(problem)
+
+    def _count(self) -> str:
+        trace = self.document.outcome.trace
+        drawn = f", all used; {len(trace.rows):,} are drawn" if len(trace.rows) < trace.total else ""
+        return f"{trace.total:,} sample{'s' * (trace.total != 1)}{drawn}."
+
+    def _text(self, target: str) -> str:
+        if (calibration := self._calibration) is None:
+            raise InputError("There is no calibration to export.")
+        if target == _WHOLE:
+            return json.dumps(calibration.to_dict(), indent=2) + "\n"
+        if EXPORTS[target].needs_unit and not calibration.unit:
+            self.options.fields["unit"].setFocus()
+            raise InputError(
+                f"{EXPORTS[target].title} needs the samples' unit, and the log does not give it. "
+                "Choose it under Sensor, Unit."
+            )
+        return export_text(calibration, target)
+
+    def _copy(self, target: str) -> None:
+        self.shell.banner.dismiss()
+        text = self._text(target)
+        if clipboard := QApplication.clipboard():
+            clipboard.setText(text)
+        self._copied = self._calibration
+        self.exports.mark_copied(target)
+        export = EXPORTS.get(target)
+        self.shell.status.tell(f"Copied for {export.title}: {export.formula}" if export else "Copied as JSON")
+
+    def _save(self, target: str) -> None:
+        self.shell.banner.dismiss()
+        text, export = self._text(target), EXPORTS.get(target)
+        title, suffix = (export.title, export.suffix) if export else ("JSON", ".json")
+        ending = f"-{target if export else 'calibration'}{suffix}"
+        if path := self._ask_to_save("Export Calibration", ending, {title: [suffix]}):
+            with replacing(path) as scratch:
+                scratch.write_text(text, encoding="utf-8")
+            self.shell.status.tell(f"Saved {path}")
+
+
+class LogWorkspace(SensorWorkspace):
+    def __init__(self, document: LogDocument, shell: Shell) -> None:
+        super().__init__(document, shell, shell.purpose_switch(document.source))
+
+    def export_calibration(self) -> None:
+        self._save(_WHOLE)
