@@ -9,14 +9,42 @@ from typing import TYPE_CHECKING
 from spheroid.core.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from spheroid.core.sphere.boxes import area, contains, corners, enclosing_box, frame, from_plane, outline
+    from spheroid.core.sphere.anchors import (
+        BACKGROUND,
+        IGNORED,
+        anchor_grid,
+        assign_by_gldl_atss,
+        assign_by_iou,
+        assign_by_iou_atss,
+    )
+    from spheroid.core.sphere.boxes import (
+        area,
+        canonical,
+        contains,
+        corners,
+        frame,
+        from_plane,
+        outline,
+        rotate,
+    )
     from spheroid.core.sphere.coordinates import directions, lon_lat, pixel_directions
+    from spheroid.core.sphere.enclosing import enclosing_box
     from spheroid.core.sphere.gaussians import gaussian, gldl_loss, kl_divergence
-    from spheroid.core.sphere.overlap import intersection, iou, nms, pairwise_iou
+    from spheroid.core.sphere.overlap import intersection, iou, iou_loss, nms, pairwise_iou
+    from spheroid.core.sphere.precision import Evaluation, average_precision
     from spheroid.core.sphere.projection import sample_panorama, tangent_views, view_directions
 
 __all__ = [
+    "BACKGROUND",
+    "IGNORED",
+    "Evaluation",
+    "anchor_grid",
     "area",
+    "assign_by_gldl_atss",
+    "assign_by_iou",
+    "assign_by_iou_atss",
+    "average_precision",
+    "canonical",
     "contains",
     "corners",
     "directions",
@@ -27,12 +55,14 @@ __all__ = [
     "gldl_loss",
     "intersection",
     "iou",
+    "iou_loss",
     "kl_divergence",
     "lon_lat",
     "nms",
     "outline",
     "pairwise_iou",
     "pixel_directions",
+    "rotate",
     "sample_panorama",
     "tangent_views",
     "view_directions",
@@ -40,10 +70,20 @@ __all__ = [
 __getattr__ = lazy_exports(
     __name__,
     {
-        ".boxes": ["area", "contains", "corners", "enclosing_box", "frame", "from_plane", "outline"],
+        ".anchors": [
+            "BACKGROUND",
+            "IGNORED",
+            "anchor_grid",
+            "assign_by_gldl_atss",
+            "assign_by_iou",
+            "assign_by_iou_atss",
+        ],
+        ".boxes": ["area", "canonical", "contains", "corners", "frame", "from_plane", "outline", "rotate"],
         ".coordinates": ["directions", "lon_lat", "pixel_directions"],
+        ".enclosing": ["enclosing_box"],
         ".gaussians": ["gaussian", "gldl_loss", "kl_divergence"],
-        ".overlap": ["intersection", "iou", "nms", "pairwise_iou"],
+        ".overlap": ["intersection", "iou", "iou_loss", "nms", "pairwise_iou"],
+        ".precision": ["Evaluation", "average_precision"],
         ".projection": ["sample_panorama", "tangent_views", "view_directions"],
     },
 )

@@ -9,24 +9,47 @@ from torch import Tensor
 from spheroid.core.sphere.coordinates import lon_lat
 
 _CORNERS = ((-1.0, -1.0), (1.0, -1.0), (1.0, 1.0), (-1.0, 1.0))
-_CENTRING_STEPS = 12
 
 
 def frame(boxes: Tensor) -> Tensor:
     """Rotations `(..., 3, 3)` whose rows are the box's right u, its up v and its centre c."""
-    return torch.stack([axis.movedim(0, -1) for axis in axes(boxes)], dim=-2)
-
-
-def axes(boxes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The rows of `frame`, each `(3, ...)`: with the batch last, element-wise work is vectorised."""
     check_boxes(boxes)
-    lon, lat, roll = (torch.deg2rad(boxes[..., column]) for column in (0, 1, 4))
-    cos_lon, sin_lon, cos_lat, sin_lat = lon.cos(), lon.sin(), lat.cos(), lat.sin()
-    centre = torch.stack([cos_lat * cos_lon, cos_lat * sin_lon, sin_lat])
-    east = torch.stack([-sin_lon, cos_lon, torch.zeros_like(lon)])
-    north = torch.stack([-sin_lat * cos_lon, -sin_lat * sin_lon, cos_lat])
-    cos_roll, sin_roll = roll.cos(), roll.sin()
-    return east * cos_roll + north * sin_roll, north * cos_roll - east * sin_roll, centre
+    return _axes(boxes[..., 0], boxes[..., 1], boxes[..., 4]).movedim((0, 1), (-1, -2))
+
+
+def relative_axes(first: Tensor, second: Tensor) -> Tensor:
+    """`(3, 3, N)`: at i, j, the product of axis i of the first `(N, 5)` boxes and axis j of the second."""
+    x, y, z = _axes(second[:, 0] - first[:, 0], second[:, 1], second[:, 4])
+    centre, north = _turned(x, z, first[:, 1])
+    return torch.stack([*_turned(y, north, first[:, 4]), centre])
+
+
+def from_frame(rows: Tensor, fov: Tensor) -> Tensor:
+    """The boxes that have the frames `(..., 3, 3)` and the fields of view `(..., 2)`, which broadcast."""
+    lon, lat = lon_lat(rows[..., 2, :])
+    east = _axes(lon, lat, torch.zeros_like(lon))[:, 0].movedim(0, -1)
+    cos, minus_sin = (rows[..., :2, :] * east[..., None, :]).sum(-1).unbind(-1)
+    roll = torch.rad2deg(torch.atan2(-minus_sin, cos))
+    return torch.stack(torch.broadcast_tensors(lon, lat, *fov.unbind(-1), roll), dim=-1)
+
+
+def rotate(boxes: Tensor, rotation: Tensor) -> Tensor:
+    """The boxes after the sphere turns by matrices `(..., 3, 3)`, taking a direction d to `rotation @ d`."""
+    if rotation.shape[-2:] != (3, 3):
+        raise ValueError(f"A rotation needs the shape (..., 3, 3), not {tuple(rotation.shape)}.")
+    # Not a matmul, which autocast would round.
+    rows = (frame(boxes)[..., :, None, :] * rotation[..., None, :, :]).sum(-1)
+    return from_frame(rows, boxes[..., 2:4]).to(float_type(boxes))
+
+
+def canonical(boxes: Tensor) -> Tensor:
+    """The same boxes, written with lon in [-180, 180) and roll in [-45, 45)."""
+    check_boxes(boxes)
+    lon, lat, fov_x, fov_y, roll = boxes.to(float_type(boxes)).unbind(-1)
+    quarters = ((roll + 45) / 90).floor()
+    swapped = quarters % 2 == 1
+    fov_x, fov_y = torch.where(swapped, fov_y, fov_x), torch.where(swapped, fov_x, fov_y)
+    return torch.stack([lon - 360 * ((lon + 180) / 360).floor(), lat, fov_x, fov_y, roll - 90 * quarters], -1)
 
 
 def half_angles(boxes: Tensor) -> Tensor:
@@ -81,28 +104,6 @@ def contains(boxes: Tensor, directions: Tensor) -> Tensor:
     return (local[..., :2].abs() <= half_extents(boxes) * local[..., 2:]).all(-1)
 
 
-def enclosing_box(directions: Tensor) -> Tensor:
-    """The box `(..., 5)` with no roll that touches the directions `(..., N, 3)` on all four sides.
-
-    The directions must lie within 90 degrees of their mean. Close to a pole, where north turns quickly,
-    the box still holds them all but may touch fewer sides.
-    """
-    centre = F.normalize(directions, dim=-1).mean(-2)
-    tried = []
-    for _ in range(_CENTRING_STEPS):
-        lon, lat = lon_lat(centre)
-        zero = torch.zeros_like(lon)
-        rows = frame(torch.stack([lon, lat, zero, zero, zero], dim=-1))
-        local = directions @ rows.mT
-        low, high = torch.atan2(local[..., :2], local[..., 2:]).aminmax(dim=-2)
-        fov_x, fov_y = torch.rad2deg(2 * torch.maximum(-low, high)).unbind(-1)
-        tried.append(torch.stack([lon, lat, fov_x, fov_y, zero], dim=-1))
-        centre = rows[..., 2, :] + (((low + high) / 2).tan()[..., None] * rows[..., :2, :]).sum(-2)
-    boxes = torch.stack(tried)
-    smallest = boxes[..., 2:4].prod(-1, keepdim=True).argmin(0, keepdim=True)
-    return boxes.take_along_dim(smallest, dim=0)[0]
-
-
 def check_boxes(boxes: Tensor) -> None:
     if boxes.shape[-1:] != (5,):
         raise ValueError(
@@ -114,3 +115,20 @@ def float_type(*tensors: Tensor) -> torch.dtype:
     """The type in which to answer: that of the tensors, or torch's default if they hold whole numbers."""
     dtype = reduce(torch.promote_types, (tensor.dtype for tensor in tensors))
     return dtype if dtype.is_floating_point else torch.get_default_dtype()
+
+
+def _axes(lon: Tensor, lat: Tensor, roll: Tensor) -> Tensor:
+    """`(3, 3, ...)`: x, y and z, each of u, v and c. With the batch last, element-wise work is vectorised."""
+    lon, lat = torch.deg2rad(lon), torch.deg2rad(lat)
+    cos_lon, sin_lon, cos_lat, sin_lat = lon.cos(), lon.sin(), lat.cos(), lat.sin()
+    centre = torch.stack([cos_lat * cos_lon, cos_lat * sin_lon, sin_lat])
+    east = torch.stack([-sin_lon, cos_lon, torch.zeros_like(lon)])
+    north = torch.stack([-sin_lat * cos_lon, -sin_lat * sin_lon, cos_lat])
+    return torch.stack([*_turned(east, north, roll), centre], dim=1)
+
+
+def _turned(first: Tensor, second: Tensor, degrees: Tensor) -> tuple[Tensor, Tensor]:
+    """Two axes after the first turns towards the second."""
+    angle = torch.deg2rad(degrees)
+    cos, sin = angle.cos(), angle.sin()
+    return torch.addcmul(cos * first, sin, second), torch.addcmul(cos * second, sin, first, value=-1)

@@ -1,9 +1,11 @@
 """The exact area that two boxes share, with no sorting, branching or tolerance.
 
 The shared region is bounded by the part of each box's sides that lies inside the other box. Its area is the
-sum of the signed triangles between those eight arcs and any one point.
+sum of the signed triangles between those eight arcs and the first box's centre.
 
-Tensors here keep the batch last, so that each step is one vectorised pass.
+A side is the directions `middle + t * along`, anticlockwise round its box. On the box's tangent plane it lies
+at `offset` from the centre and runs to |t| = `reach`. All vectors are in the first box's frame, where its own
+sides need no vectors at all. Tensors keep the batch last, so that each step is one vectorised pass.
 """
 
 from typing import NamedTuple
@@ -11,84 +13,94 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from spheroid.core.sphere.boxes import axes, half_angles
+from spheroid.core.sphere.boxes import half_extents, relative_axes
 
 
-class _Sides(NamedTuple):
-    """A side is the directions `middle + t * along` with |t| <= `reach`, anticlockwise round its box.
+class _Arcs(NamedTuple):
+    """The part of each side, `(4, N)`, that lies inside the other box."""
 
-    The three vectors are orthonormal and `(3, 4, N)`; `reach` is `(4, N)`.
-    """
-
-    middle: Tensor
-    along: Tensor
-    inward: Tensor
-    reach: Tensor
+    start: Tensor
+    end: Tensor
+    middle_squared: Tensor
+    start_length: Tensor
+    end_length: Tensor
 
 
 def shared_area(first: Tensor, second: Tensor) -> Tensor:
     """Steradians `(N,)` shared by `(N, 5)` boxes, with exact first derivatives."""
-    pair = _sides(first), _sides(second)
+    (offset, reach), (other_offset, other_reach) = _sizes(first), _sizes(second)
+    u, v, centre = relative_axes(first, second).unbind(1)
+    ring, centre = _ring(u, v, dim=1), centre[:, None]
+    outward, along = ring[:, :4], ring[:, 1:]
+    inward = (other_offset * centre).sub_(outward)
+
     with torch.no_grad():
-        spans = _spans(*pair)
-        apex = pair[0].middle.sum(1, keepdim=True)
-        apex = apex / _dot(apex, apex).sqrt()
-        total = _fan(apex, pair[0], *spans[0]) + _fan(apex, pair[1], *spans[1])
-    for sides, span in zip(pair, spans, strict=True):
-        if sides.inward.requires_grad:
-            # An area changes by how far its boundary moves outwards. Differentiating the crossings instead
-            # would blow up where two sides are all but the same great circle.
-            total = total + _dot(_moment(sides, *span), sides.inward - sides.inward.detach()).sum(0)
+        # Side i of the first box is within side j of the second where level[i, j] + slope[i, j] * t >= 0.
+        level, slope = _seen_from_sides(inward, offset)
+        level += torch.finfo(level.dtype).tiny ** 0.5  # so that the two are never both zero
+        # Both sides are cut at one point, level * along - slope * middle. Where they coincide, rounding puts
+        # it anywhere on them, which is harmless: one takes over where the other stops: the edge counts once.
+        by_middle, by_along = _seen_from_sides(along, offset)
+        other_level = by_middle.mul_(slope).addcmul_(level, by_along, value=-1)
+        by_middle, by_along = _seen_from_sides(centre, offset)
+        other_slope = (level * by_along).addcmul_(slope, by_middle, value=-1)
+        ours = _clip(level, slope, offset, reach, dim=1)
+        theirs = _clip(other_level, other_slope, other_offset, other_reach, dim=0)
+
+        height = torch.addcmul(centre[2], other_offset, outward[2])
+        heights = (torch.addcmul(height, along[2], t) for t in (theirs.start, theirs.end))
+        one = height.new_ones(())
+        total = _fan(ours, offset, one, one) + _fan(theirs, inward[2], *heights)
+
+    # An area changes by how far its boundary moves outwards. Differentiating the crossings instead would
+    # blow up where two sides are all but the same great circle.
+    if offset.requires_grad:
+        total = total + (_moments(ours)[0] * (offset - offset.detach())).sum(0)
+    if inward.requires_grad:
+        on_middle, on_along = _moments(theirs)
+        moment = (on_middle * (centre + other_offset * outward) + on_along * along).detach()
+        total = total + (moment * (inward - inward.detach())).sum((0, 1))
     return total
 
 
-def _sides(boxes: Tensor) -> _Sides:
-    u, v, centre = axes(boxes)
-    outward, centre = torch.stack([u, v, -u, -v], dim=1), centre[:, None]
-    angle = half_angles(boxes).T.repeat(2, 1)
-    cos, sin = angle.cos(), angle.sin()
-    return _Sides(
-        middle=torch.addcmul(cos * centre, sin, outward),
-        along=outward.roll(-1, dims=1),
-        inward=torch.addcmul(sin * centre, cos, outward, value=-1),
-        reach=(sin / cos).roll(-1, dims=0) * cos,
-    )
+def _sizes(boxes: Tensor) -> tuple[Tensor, Tensor]:
+    """The offset and reach `(4, N)` of the right, top, left and bottom sides."""
+    x, y = half_extents(boxes).unbind(-1)
+    ring = torch.stack([x, y, x, y, x])
+    return ring[:4], ring[1:]
 
 
-def _spans(first: _Sides, second: _Sides) -> tuple[tuple[Tensor, Tensor], tuple[Tensor, Tensor]]:
-    """For each box, the range of t over which each of its sides lies inside the other box."""
-    middle, along = first.middle[:, :, None], first.along[:, :, None]
-    # Side i of the first box is within side j of the second where level[i, j] + slope[i, j] * t >= 0.
-    level, slope = _dot(middle, second.inward[:, None]), _dot(along, second.inward[:, None])
-    level.masked_fill_((level == 0) & (slope == 0), 1)
-    # Both sides are cut at this one point. Where they coincide, rounding puts it anywhere along them, and
-    # that is harmless: one side takes over exactly where the other stops, so the edge counts once.
-    crossing = (level * along).addcmul_(slope, middle, value=-1)
-    other_level, other_slope = -_dot(crossing, second.along[:, None]), _dot(crossing, second.middle[:, None])
-    return _span(level, slope, first.reach, dim=1), _span(other_level, other_slope, second.reach, dim=0)
+def _ring(right: Tensor, up: Tensor, dim: int) -> Tensor:
+    """Once round a box and one step more: each side runs along the next one's outward direction."""
+    return torch.stack([right, up, -right, -up, right], dim)
 
 
-def _span(level: Tensor, slope: Tensor, reach: Tensor, dim: int) -> tuple[Tensor, Tensor]:
-    room, leaving = level / slope.abs(), slope < 0
-    start = (-room.masked_fill(leaving, torch.inf).amin(dim)).clamp(-reach, reach)
-    return start, room.masked_fill_(~leaving, torch.inf).amin(dim).clamp(start, reach)
+def _seen_from_sides(vectors: Tensor, offset: Tensor) -> tuple[Tensor, Tensor]:
+    """Products `(4, M, N)` of vectors `(3, M, N)` with the `middle` and `along` of the first box's sides."""
+    ring = _ring(vectors[0], vectors[1], dim=0)
+    return torch.addcmul(vectors[2], offset[:, None], ring[:4]), ring[1:]
 
 
-def _fan(apex: Tensor, sides: _Sides, start: Tensor, end: Tensor) -> Tensor:
-    """The signed area between `apex` and the arcs, by Van Oosterom and Strackee's formula."""
-    x, y, z = _dot(apex, sides.middle), _dot(apex, sides.along), _dot(apex, sides.inward)
-    to_start, to_end = (1 + start * start).sqrt(), (1 + end * end).sqrt()
-    below = to_start * to_end + 1 + start * end + (x + y * start) * to_end + (x + y * end) * to_start
-    # Only an empty arc can lie opposite the apex, where this would be 0 / 0.
-    return 2 * (z * (end - start) / below.clamp_min(torch.finfo(below.dtype).tiny)).atan().sum(0)
+def _clip(level: Tensor, slope: Tensor, offset: Tensor, reach: Tensor, dim: int) -> _Arcs:
+    """Overwrites `level` and `slope`. Signs take the place of masks, which are several times slower."""
+    signed_reach = reach.unsqueeze(dim).copysign(slope)
+    room = level.div_(slope.abs_())
+    start = (torch.sub(signed_reach, room, out=slope).amax(dim).clamp_min_(0) - reach).minimum(reach)
+    end = (room.add_(signed_reach).amin(dim).clamp_max_(0) + reach).maximum(start)
+    squared = (offset * offset).add_(1)
+    return _Arcs(start, end, squared, *(torch.addcmul(squared, t, t).sqrt_() for t in (start, end)))
 
 
-@torch.no_grad()
-def _moment(sides: _Sides, start: Tensor, end: Tensor) -> Tensor:
-    """The integral of the unit direction along each arc."""
-    cos_start, cos_end = (1 + start * start).rsqrt(), (1 + end * end).rsqrt()
-    return sides.middle * (end * cos_end - start * cos_start) + sides.along * (cos_start - cos_end)
+def _fan(arcs: _Arcs, inward_height: Tensor, start_height: Tensor, end_height: Tensor) -> Tensor:
+    """The signed area between the arcs and the z axis, by Van Oosterom and Strackee's formula."""
+    below = torch.addcmul(arcs.middle_squared, arcs.start, arcs.end)
+    below.addcmul_(arcs.start_length + start_height, arcs.end_length).addcmul_(end_height, arcs.start_length)
+    # Only an empty arc can lie opposite the axis, where this would be 0 / 0.
+    below.clamp_min_(torch.finfo(below.dtype).tiny)
+    return 2 * (arcs.end - arcs.start).mul_(inward_height).div_(below).atan_().sum(0)
 
 
-def _dot(a: Tensor, b: Tensor) -> Tensor:
-    return (a[0] * b[0]).addcmul_(a[1], b[1]).addcmul_(a[2], b[2])
+def _moments(arcs: _Arcs) -> tuple[Tensor, Tensor]:
+    """The unit direction integrated along each arc, over |middle|, in multiples of `middle` and `along`."""
+    sines = arcs.end / arcs.end_length - arcs.start / arcs.start_length
+    return sines / arcs.middle_squared, 1 / arcs.start_length - 1 / arcs.end_length

@@ -10,9 +10,14 @@ from torch import Tensor
 
 def directions(lon: Tensor, lat: Tensor) -> Tensor:
     """Unit vectors `(..., 3)` at angles in degrees, which broadcast."""
+    return torch.stack(torch.broadcast_tensors(*direction_parts(lon, lat)), dim=-1)
+
+
+def direction_parts(lon: Tensor, lat: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The x, y and z of `directions`."""
     lon, lat = torch.deg2rad(lon), torch.deg2rad(lat)
     level = lat.cos()
-    return torch.stack(torch.broadcast_tensors(level * lon.cos(), level * lon.sin(), lat.sin()), dim=-1)
+    return level * lon.cos(), level * lon.sin(), lat.sin()
 
 
 def lon_lat(directions: Tensor) -> tuple[Tensor, Tensor]:

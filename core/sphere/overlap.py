@@ -3,7 +3,7 @@
 Whatever the input's type, the work is done in float64 where the device has it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
@@ -12,17 +12,20 @@ from torch import Tensor
 from spheroid.core.device import widest_float
 from spheroid.core.sphere.boxes import area, check_boxes, float_type, half_extents
 from spheroid.core.sphere.clipping import shared_area
-from spheroid.core.sphere.coordinates import directions
+from spheroid.core.sphere.coordinates import direction_parts
 
 _PAIRS_ON_CPU = 1 << 13  # few enough to stay in the cache
 _PAIRS_ON_GPU = 1 << 18
 _CAP_TESTS = 1 << 20
+_ALIGNED_BLOCK = 1 << 16
 _NMS_BLOCK = 256
+
+_Measure = Callable[[Tensor, Tensor], Tensor]
 
 
 def intersection(first: Tensor, second: Tensor) -> Tensor:
     """The steradians shared by each pair of boxes, which broadcast."""
-    return _intersection(_widened(first), _widened(second)).clamp_min(0).to(float_type(first, second))
+    return _aligned(shared_area, first, second).clamp_min(0)
 
 
 def iou(first: Tensor, second: Tensor) -> Tensor:
@@ -30,24 +33,30 @@ def iou(first: Tensor, second: Tensor) -> Tensor:
 
     First derivatives are exact, and one-sided where two edges coincide. Higher ones are not meaningful.
     """
-    dtype = float_type(first, second)
-    first, second = _widened(first), _widened(second)
-    shared = _intersection(first, second)
-    union = (area(first) + area(second) - shared).clamp_min(torch.finfo(shared.dtype).tiny)
-    return (shared / union).clamp(0, 1).to(dtype)
+    return _aligned(_iou, first, second)
+
+
+def iou_loss(predicted: Tensor, target: Tensor) -> Tensor:
+    """1 - IoU for each pair. It has no gradient while the boxes are apart."""
+    return 1 - iou(predicted, target)
 
 
 def pairwise_iou(first: Tensor, second: Tensor) -> Tensor:
     """The IoU `(..., N, M)` of every box of `(..., N, 5)` with every box of `(..., M, 5)`."""
     if first.ndim < 2 or second.ndim < 2:
         raise ValueError("pairwise_iou takes lists of boxes, of the shapes (..., N, 5) and (..., M, 5).")
+    dtype = float_type(first, second)
     batch = torch.broadcast_shapes(first.shape[:-2], second.shape[:-2])
-    first, second = (boxes.expand(*batch, *boxes.shape[-2:]) for boxes in (first, second))
-    shape = (*batch, first.shape[-2], second.shape[-2])
-    matrix = torch.zeros(shape, device=first.device, dtype=float_type(first, second))
-    for *item, rows, columns in _near_pairs(first, second):
-        matrix[*item, rows, columns] = iou(first[*item, rows], second[*item, columns])
-    return matrix
+    first, second = (_widened(boxes).expand(*batch, *boxes.shape[-2:]) for boxes in (first, second))
+    height, width = first.shape[-2], second.shape[-2]
+    matrix = torch.zeros(batch.numel() * height * width, device=first.device, dtype=dtype)
+    caps = (_caps(boxes).reshape(batch.numel(), *boxes.shape[-2:]) for boxes in (first, second))
+    first, second = first.reshape(-1, 5), second.reshape(-1, 5)
+    for items, rows, columns in _near_pairs(*caps):
+        rows = rows + items * height
+        values = _measure(_iou, first, second, rows, columns + items * width)
+        matrix.index_copy_(0, rows * width + columns, values.to(dtype))
+    return matrix.reshape(*batch, height, width)
 
 
 @torch.no_grad()
@@ -61,15 +70,17 @@ def nms(boxes: Tensor, scores: Tensor, iou_threshold: float = 0.5, labels: Tenso
     if boxes.ndim != 2 or not boxes.shape[:1] == scores.shape == labels.shape:
         raise ValueError("nms takes (N, 5) boxes, with one score, and one label if any, for each.")
     boxes = _widened(boxes)
-    areas = area(boxes)
+    areas, caps = area(boxes), _caps(boxes)
+    # Any great circle through a box's centre halves it, so a box that covers over half holds that centre.
+    reached = _caps(boxes * boxes.new_tensor([1, 1, 0, 0, 0])) if iou_threshold >= 0.5 else caps
 
     def clashes(better: Tensor, worse: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-        for rows, columns in _near_pairs(boxes[better], boxes[worse]):
+        for rows, columns in _near_pairs(caps[better], reached[worse]):
             i, j = better[rows], worse[columns]
             # IoU cannot exceed the ratio of the areas.
             alike = torch.minimum(areas[i], areas[j]) >= iou_threshold * torch.maximum(areas[i], areas[j])
             suspects = (alike & (labels[i] == labels[j]) & (scores[i] >= scores[j])).nonzero()[:, 0]
-            guilty = suspects[iou(boxes[i[suspects]], boxes[j[suspects]]) > iou_threshold]
+            guilty = suspects[_measure(_iou, boxes, boxes, i[suspects], j[suspects]) > iou_threshold]
             yield rows[guilty], columns[guilty]
 
     waiting = scores.argsort(descending=True, stable=True)
@@ -96,31 +107,73 @@ def _greedy_survivors(count: int, clashes: Iterator[tuple[Tensor, Tensor]]) -> T
     return torch.from_numpy(alive)
 
 
-def _near_pairs(first: Tensor, second: Tensor) -> Iterator[tuple[Tensor, ...]]:
-    """Indices (batch..., row, column) of the pairs whose bounding caps meet, a bounded number at a time."""
-    ours, theirs = _caps(first), _caps(second)
-    theirs[..., 3] *= -1
-    step = max(1, _CAP_TESTS // max(1, second.shape[:-1].numel()))
-    margin = 16 * torch.finfo(ours.dtype).eps
-    for start in range(0, max(1, first.shape[-2]), step):
-        # cos(distance) - cos(sum of the radii), in one product
-        apart = ours[..., start : start + step, :] @ theirs.mT < -margin
-        *item, rows, columns = (~apart).nonzero(as_tuple=True)
+def _iou(first: Tensor, second: Tensor) -> Tensor:
+    shared = shared_area(first, second)
+    union = (area(first) + area(second) - shared).clamp_min(torch.finfo(shared.dtype).tiny)
+    return (shared / union).clamp(0, 1)
+
+
+def _aligned(measure: _Measure, first: Tensor, second: Tensor) -> Tensor:
+    dtype = float_type(first, second)
+    first, second = torch.broadcast_tensors(_widened(first), _widened(second))
+    parts = []
+    for ours, theirs in zip(
+        *(boxes.reshape(-1, 5).split(_ALIGNED_BLOCK) for boxes in (first, second)), strict=True
+    ):
+        near = _near_rows(ours, theirs)
+        values = _measure(measure, ours, theirs, near, near)
+        parts.append(values.new_zeros(len(ours)).index_copy(0, near, values))
+    return torch.cat(parts).reshape(first.shape[:-1]).to(dtype)
+
+
+def _measure(measure: _Measure, first: Tensor, second: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+    """The measure of `first[rows]` and `second[columns]`, in even chunks."""
+    count = len(rows) // (_PAIRS_ON_CPU if first.device.type == "cpu" else _PAIRS_ON_GPU) + 1
+    chunks = zip(rows.tensor_split(count), columns.tensor_split(count), strict=True)
+    return torch.cat(
+        [
+            measure(_by_column(first.index_select(0, i)), _by_column(second.index_select(0, j)))
+            for i, j in chunks
+        ]
+    )
+
+
+def _by_column(boxes: Tensor) -> Tensor:
+    """The same values with each column in one piece, without which torch does not vectorise."""
+    return torch.stack(boxes.unbind(-1)).movedim(0, -1)
+
+
+@torch.no_grad()
+def _near_rows(first: Tensor, second: Tensor) -> Tensor:
+    """Indices of the aligned pairs that may overlap."""
+    if first.device.type != "cpu":  # Waiting for a GPU to count the pairs costs more than it saves.
+        return torch.arange(len(first), device=first.device)
+    products = _caps(first).mul_(_caps(second))
+    return _meeting(products[:, :4].sum(-1) - products[:, 4]).nonzero()[:, 0]
+
+
+def _near_pairs(ours: Tensor, theirs: Tensor) -> Iterator[tuple[Tensor, ...]]:
+    """Indices (batch..., row, column) of the pairs of caps that meet, a bounded number at a time."""
+    theirs = theirs * theirs.new_tensor([1, 1, 1, 1, -1])
+    step = max(1, _CAP_TESTS // max(1, theirs.shape[:-1].numel()))
+    for start in range(0, max(1, ours.shape[-2]), step):
+        *item, rows, columns = _meeting(ours[..., start : start + step, :] @ theirs.mT).nonzero(as_tuple=True)
         yield *item, rows + start, columns
 
 
+def _meeting(closeness: Tensor) -> Tensor:
+    """From cos(distance) - cos(sum of the radii). NaN counts as meeting, so that it shows in the result."""
+    return ~(closeness < -16 * torch.finfo(closeness.dtype).eps)
+
+
 def _caps(boxes: Tensor) -> Tensor:
-    """`(..., 5)`: the centre, then the cosine and sine of the angle from it to a corner."""
-    boxes = _widened(boxes.detach())
-    radius = half_extents(boxes).norm(dim=-1, keepdim=True).atan()
-    return torch.cat([directions(boxes[..., 0], boxes[..., 1]), radius.cos(), radius.sin()], dim=-1)
-
-
-def _intersection(first: Tensor, second: Tensor) -> Tensor:
-    first, second = torch.broadcast_tensors(first, second)
-    step = _PAIRS_ON_CPU if first.device.type == "cpu" else _PAIRS_ON_GPU
-    chunks = zip(first.reshape(-1, 5).split(step), second.reshape(-1, 5).split(step), strict=True)
-    return torch.cat([shared_area(*chunk) for chunk in chunks]).reshape(first.shape[:-1])
+    """The bounding caps `(..., 5)`: the centre, then the sine and cosine of the angle from it to a corner."""
+    boxes = _by_column(boxes.detach())
+    x, y = half_extents(boxes).unbind(-1)
+    squared = torch.addcmul(x * x, y, y)
+    cos = (squared + 1).rsqrt_()
+    centre = direction_parts(boxes[..., 0], boxes[..., 1])
+    return torch.stack([*centre, squared.sqrt_().mul_(cos), cos]).movedim(0, -1)
 
 
 def _widened(boxes: Tensor) -> Tensor:

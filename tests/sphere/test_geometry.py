@@ -90,8 +90,65 @@ def test_enclosing_box_holds_every_point_even_at_the_poles(random_boxes):
     assert (found[:, 2:4].amax(-1) < 1.5 * boxes[:, 2:4].norm(dim=-1)).all()
 
 
-SINGLE = [sphere.frame, sphere.corners, sphere.outline, sphere.area, lambda boxes: sphere.gaussian(boxes)[1]]
-PAIRED = [sphere.iou, sphere.intersection, sphere.kl_divergence, sphere.gldl_loss]
+@pytest.mark.parametrize("fov", [(0.01, 1), (1, 60), (60, 175)])
+def test_enclosing_box_with_roll_recovers_any_box(fov, random_boxes):
+    boxes = random_boxes(3, 20, fov=fov)
+    boxes[0, :, 1] = 90
+    lopsided = torch.cat(
+        [sphere.outline(boxes, 3), sphere.corners(boxes)[..., :1, :].expand(3, 20, 20, 3)], -2
+    )
+    with torch.device("meta"):
+        found = sphere.enclosing_box(lopsided, roll=True)
+    assert sphere.iou(found, boxes).min() > 0.998
+    assert found[..., 4].abs().max() <= 45
+    assert sphere.contains((found + box(0, 0, 1e-9, 1e-9, 0))[..., None, :], lopsided).all()
+
+
+def test_enclosing_box_recovers_upright_boxes_that_are_huge_or_at_a_pole(random_boxes):
+    boxes = random_boxes(60, fov=(5, 175)) * box(1, 1, 1, 1, 0)
+    boxes[:30, 1] = torch.linspace(80, 89.5, 30)
+    lopsided = sphere.corners(boxes)[:, [0] * 20 + [1, 2, 3]]
+    assert sphere.iou(sphere.enclosing_box(lopsided), boxes).min() > 0.99
+
+
+@pytest.mark.parametrize("roll", [False, True])
+def test_enclosing_box_of_one_direction_and_of_none(roll):
+    point = sphere.directions(box(20), box(30))
+    assert_close(sphere.enclosing_box(point, roll=roll)[:4], box(20, 30, 0, 0))
+    assert sphere.enclosing_box(torch.ones(0, 5, 3), roll=roll).shape == (0, 5)
+    with pytest.raises(ValueError, match="N > 0"):
+        sphere.enclosing_box(point[:0], roll=roll)
+
+
+def test_rotation_carries_the_corners_along(random_boxes, rotation_of):
+    boxes = random_boxes(100)
+    turns = rotation_of(random_boxes(100, seed=1)).as_matrix()
+    # The first ten land on a pole, where longitude means nothing.
+    turns[:10] = (rotation_of(box([0, 90, 1, 1, 0])) * rotation_of(boxes[:10]).inv()).as_matrix()
+    turns = torch.from_numpy(turns)
+    assert_close(sphere.corners(sphere.rotate(boxes, turns)), sphere.corners(boxes) @ turns.mT)
+    quarter = box([0, -1, 0], [1, 0, 0], [0, 0, 1])
+    assert_close(sphere.rotate(box(10, 20, 30, 40, 50), quarter), box(100, 20, 30, 40, 50))
+
+
+def test_canonical_form_is_the_same_box(random_boxes):
+    boxes = 3 * random_boxes(200) / box(1, 3, 3, 3, 1)
+    found = sphere.canonical(boxes)
+    assert sphere.iou(found, boxes).min() > 1 - 1e-9
+    assert (found.abs().amax(0)[[0, 4]] <= box(180, 45)).all()
+    assert sphere.canonical(box(180, 1, 20, 30, 45)).tolist() == [-180, 1, 30, 20, -45]
+
+
+SINGLE = [
+    sphere.canonical,
+    lambda boxes: sphere.rotate(boxes, torch.eye(3, device="cpu")),
+    sphere.frame,
+    sphere.corners,
+    sphere.outline,
+    sphere.area,
+    lambda boxes: sphere.gaussian(boxes)[1],
+]
+PAIRED = [sphere.iou, sphere.iou_loss, sphere.intersection, sphere.kl_divergence, sphere.gldl_loss]
 EVERY = SINGLE + [lambda boxes, function=function: function(boxes, boxes + 1) for function in PAIRED]
 
 

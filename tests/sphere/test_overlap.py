@@ -93,6 +93,40 @@ def test_float32_is_computed_in_float64():
     assert sphere.iou(first, second) == sphere.iou(first.double(), second.double()).float()
 
 
+def test_the_loss_pulls_a_box_onto_its_target_only_while_they_overlap():
+    predicted = box([10, 0, 30, 30, 0], [100, 0, 30, 30, 0]).requires_grad_()
+    loss = sphere.iou_loss(predicted, box(0, 0, 30, 30, 0))
+    loss.sum().backward()
+    assert loss.tolist() == pytest.approx([0.5, 1], abs=0.01)
+    assert predicted.grad[0, 0] > 0
+    assert not predicted.grad[1].any()
+    assert not torch.autograd.grad(sphere.iou_loss(predicted[1], box(0, 0, 30, 30, 0)), predicted)[0].any()
+
+
+@pytest.mark.parametrize("fov", [(1e-3, 1e-2), (179.9, 179.9999)])
+def test_extreme_sizes_stay_symmetric_and_equal_themselves(fov, random_boxes):
+    first = random_boxes(300, fov=fov)
+    second = first + random_boxes(300, seed=1) * box(1, 1, 0, 0, 1) * fov[0] / 400
+    assert_close(sphere.iou(first, second), sphere.iou(second, first), atol=1e-9, rtol=0)
+    assert sphere.iou(first, first).min() > 1 - 1e-9
+
+
+def test_devices_without_float64_stay_close(random_boxes, monkeypatch):
+    first = random_boxes(500, fov=(2, 170)).float()
+    second = torch.cat([first[:250], first[250:] + random_boxes(250, seed=1).float() / 200])
+    expected = sphere.iou(first, second)
+    monkeypatch.setattr("spheroid.core.sphere.overlap.widest_float", lambda device: torch.float32)
+    assert_close(sphere.iou(first, second), expected, atol=1e-4, rtol=0)
+
+
+def test_chunks_do_not_change_the_result(random_boxes, monkeypatch):
+    first, second = random_boxes(2, 500)
+    expected = sphere.iou(first, second)
+    monkeypatch.setattr("spheroid.core.sphere.overlap._ALIGNED_BLOCK", 170)
+    monkeypatch.setattr("spheroid.core.sphere.overlap._PAIRS_ON_CPU", 30)
+    assert_close(sphere.iou(first, second), expected)
+
+
 def test_nan_is_not_hidden():
     bad, good = box([math.nan, 0, 10, 10, 0]), box([0, 0, 10, 10, 0])
     assert sphere.iou(bad, good).isnan().all()
@@ -121,7 +155,7 @@ def test_nms_works_across_the_seam_and_by_class():
         sphere.nms(boxes, scores[:2])
 
 
-@pytest.mark.parametrize("threshold", [0.1, 0.5])
+@pytest.mark.parametrize("threshold", [0.1, 0.45, 0.5])
 def test_nms_equals_the_textbook_loop(threshold, random_boxes):
     boxes = random_boxes(700, fov=(20, 70))
     generator = np.random.default_rng(0)

@@ -1,0 +1,162 @@
+"""Anchors on the sphere, and the rules that give each one a target to learn.
+
+An assignment is `(N,)` whole numbers: for each anchor, the index of its target, `BACKGROUND` or `IGNORED`.
+"""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from spheroid.core.device import widest_float
+from spheroid.core.sphere.boxes import check_boxes, contains
+from spheroid.core.sphere.coordinates import directions, pixel_centres
+from spheroid.core.sphere.gaussians import kl_divergence
+from spheroid.core.sphere.overlap import iou, pairwise_iou
+
+BACKGROUND = -1
+IGNORED = -2
+
+_TARGETS_AT_ONCE = 32
+_TIE = 1e-9  # Anchors that mirror each other about a target differ by rounding alone.
+
+
+def anchor_grid(
+    height: int,
+    width: int,
+    sizes: Sequence[float],
+    aspects: Sequence[float] = (1.0,),
+    rolls: Sequence[float] = (0.0,),
+    *,
+    device: torch.device | str | None = None,
+    dtype: torch.dtype | None = None,
+) -> Tensor:
+    """Anchors `(height, width, A, 5)` on the cells of an equirectangular feature map.
+
+    Each cell has one for every size, aspect and roll, with roll changing fastest. A size is the square's field
+    of view in degrees. An aspect is width over height on the tangent plane, so no side reaches 180.
+    """
+    if not all(0 < size < 180 for size in sizes) or not all(0 < aspect < math.inf for aspect in aspects):
+        raise ValueError("Anchors need sizes between 0 and 180 degrees, and positive aspects.")
+
+    def stretched(size: float, factor: float) -> float:
+        return math.degrees(2 * math.atan(math.tan(math.radians(size) / 2) * factor))
+
+    lon, lat = 180 * pixel_centres(width, device, dtype), -90 * pixel_centres(height, device, dtype)
+    shapes = lon.new_tensor(
+        [
+            (stretched(size, aspect**0.5), stretched(size, aspect**-0.5), roll)
+            for size in sizes
+            for aspect in aspects
+            for roll in rolls
+        ]
+    ).reshape(-1, 3)
+    return torch.stack(torch.broadcast_tensors(lon[:, None], lat[:, None, None], *shapes.T), dim=-1)
+
+
+@torch.no_grad()
+def assign_by_iou(
+    anchors: Tensor | Sequence[Tensor],
+    targets: Tensor,
+    *,
+    positive: float = 0.5,
+    negative: float = 0.4,
+    keep_best: bool = True,
+) -> Tensor:
+    """RetinaNet's rule: an anchor whose highest IoU reaches `positive` takes that target.
+
+    Below `negative` it is background, and in between it is ignored. With `keep_best`, each target also takes
+    the anchors that overlap it most, however little, unless they are positive already.
+    """
+    if not 0 <= negative <= positive <= 1:
+        raise ValueError(
+            f"The thresholds need 0 <= negative <= positive <= 1, not {negative} and {positive}."
+        )
+    anchors = torch.cat(_levels(anchors, targets))
+    assigned = torch.full((len(anchors),), BACKGROUND, device=anchors.device)
+    if not len(anchors) or not len(targets):
+        return assigned
+    overlap = pairwise_iou(anchors, targets)
+    highest, target = overlap.max(1)
+    assigned[highest >= negative] = IGNORED
+    if keep_best:
+        overlap.masked_fill_(overlap < overlap.amax(0) * (1 - _TIE), 0)
+        claim, claimant = overlap.max(1)
+        assigned = torch.where(claim > 0, claimant, assigned)
+    return torch.where((highest >= positive) & (highest > 0), target, assigned)
+
+
+@torch.no_grad()
+def assign_by_iou_atss(anchors: Tensor | Sequence[Tensor], targets: Tensor, *, candidates: int = 9) -> Tensor:
+    """ATSS (Zhang et al., CVPR 2020) on exact IoU. `anchors` has one `(..., 5)` tensor for each level.
+
+    A target's candidates are the nearest anchors of each level. Those whose IoU is at least the candidates'
+    mean plus one standard deviation, and whose centre lies in the target, are positive.
+    """
+    anchors, targets, nearest = _candidates(anchors, targets, candidates)
+    near, targets = anchors[nearest], targets[:, None]
+    overlap = iou(near, targets)
+    inside = contains(targets, directions(near[..., 0], near[..., 1]))
+    return _settle(len(anchors), nearest, overlap, _outstanding(overlap) & inside)
+
+
+@torch.no_grad()
+def assign_by_gldl_atss(
+    anchors: Tensor | Sequence[Tensor],
+    targets: Tensor,
+    *,
+    candidates: int = 9,
+    c: float = 2.0,
+    radial_variance: float | None = None,
+) -> Tensor:
+    """As `assign_by_iou_atss`, on the similarity 1 / (c + KL(anchor || target)).
+
+    A positive's centre may lie outside its target, so targets smaller than a cell can have positives too.
+    """
+    anchors, targets, nearest = _candidates(anchors, targets, candidates)
+    similarity = 1 / (c + kl_divergence(anchors[nearest], targets[:, None], radial_variance=radial_variance))
+    return _settle(len(anchors), nearest, similarity, _outstanding(similarity))
+
+
+def _levels(anchors: Tensor | Sequence[Tensor], targets: Tensor) -> list[Tensor]:
+    levels = [anchors] if isinstance(anchors, Tensor) else anchors
+    for boxes in (*levels, targets):
+        check_boxes(boxes)
+    if targets.ndim != 2:
+        raise ValueError(f"The targets of one image need the shape (M, 5), not {tuple(targets.shape)}.")
+    return [level.reshape(-1, 5) for level in levels]
+
+
+def _candidates(
+    anchors: Tensor | Sequence[Tensor], targets: Tensor, count: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    """All anchors `(N, 5)`, the targets, and the indices `(M, K)` of each target's candidates."""
+    dtype = widest_float(targets.device)
+    levels, targets = [level.to(dtype) for level in _levels(anchors, targets)], targets.to(dtype)
+    parts = directions(targets[:, 0], targets[:, 1]).split(_TARGETS_AT_ONCE)
+    nearest, start = [], 0
+    for level in levels:
+        centres = directions(level[:, 0], level[:, 1]).T
+        nearest.append(
+            start + torch.cat([(part @ centres).topk(min(count, len(level)))[1] for part in parts])
+        )
+        start += len(level)
+    return torch.cat(levels), targets, torch.cat(nearest, dim=1)
+
+
+def _outstanding(similarity: Tensor) -> Tensor:
+    mean = similarity.mean(1, keepdim=True)
+    variance = (similarity - mean).square().sum(1, keepdim=True) / max(1, similarity.shape[1] - 1)
+    return similarity >= (mean + variance.sqrt()) * (1 - _TIE)
+
+
+def _settle(count: int, nearest: Tensor, similarity: Tensor, positive: Tensor) -> Tensor:
+    """An anchor that is claimed twice goes to the more similar target, and then to the earlier one."""
+    anchor, claim = nearest.flatten(), torch.where(positive, similarity, 0).flatten()
+    strongest = claim.new_zeros(count).scatter_reduce(0, anchor, claim, "amax")
+    nobody = len(nearest)
+    target = torch.arange(nobody, device=anchor.device).repeat_interleave(nearest.shape[1])
+    winner = torch.where((claim > 0) & (claim == strongest[anchor]), target, nobody)
+    assigned = anchor.new_full((count,), nobody).scatter_reduce(0, anchor, winner, "amin")
+    return assigned.masked_fill(assigned == nobody, BACKGROUND)
