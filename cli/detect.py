@@ -15,6 +15,7 @@ from spheroid.cli.console import print_json, progress_bar, report
 from spheroid.core import detection
 from spheroid.core.detection import DetectOptions
 from spheroid.core.errors import InputError
+from spheroid.core.io.box_formats import check_not_foreign, check_replaceable
 from spheroid.core.io.boxes import boxes_document, read_boxes, write_boxes
 from spheroid.core.io.images import find_panoramas, read_panorama
 from spheroid.core.options import controls
@@ -130,8 +131,8 @@ def _check_output(output: Path) -> None:
     folder = output.resolve().parent
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise InputError(f"{output}: cannot be written: its folder is missing or read-only.")
-    if output.exists() and not output.is_file():
-        raise InputError(f"{output}: is not a file. Give --output a file name, such as boxes.json.")
+    check_replaceable(output)
+    check_not_foreign(output)
     if output.exists() and output.stat().st_size:
         try:
             read_boxes(output)

@@ -1,128 +1,49 @@
-"""Spheroid's boxes file: JSON that lists images, each with its spherical boxes."""
+"""The boxes of images: reading any format, saving Spheroid's own, and finding each image's entry."""
 
-import json
-import math
-import os
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import takewhile
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
-
-import pydantic
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from typing import Any
 
 from spheroid.core.errors import InputError
-from spheroid.core.io.atomic import replacing
-from spheroid.core.records.boxes import Box
-
-
-def _not_boolean(value: object) -> object:
-    if isinstance(value, bool):
-        raise ValueError("it should be a number")
-    return value
-
-
-_Number = Annotated[float, BeforeValidator(_not_boolean)]
-_Turn = Annotated[_Number, AfterValidator(lambda degrees: math.remainder(degrees, 360))]
-_FieldOfView = Annotated[_Number, Field(gt=0, lt=180)]
-
-
-class _Entry(BaseModel):
-    model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
-
-    @pydantic.model_validator(mode="before")
-    @classmethod
-    def _tidy(cls, entry: Any) -> Any:
-        """Other keys are ignored, so "Roll" must not count as one. Null stands for an absent value."""
-        if not isinstance(entry, dict):
-            raise ValueError("should be a JSON object")
-        return {key.strip().lower(): value for key, value in entry.items() if value is not None}
-
-
-class _Box(_Entry):
-    lon: _Turn
-    lat: Annotated[_Number, Field(ge=-90, le=90)]
-    fov_x: _FieldOfView
-    fov_y: _FieldOfView
-    roll: _Turn = 0.0
-    label: Annotated[str, AfterValidator(str.strip)] = "object"
-    score: _Number | None = None
-    crowd: bool = False
-
-
-class _Image(_Entry):
-    file: Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
-    boxes: list[Any]
-
-
-class _Document(_Entry):
-    version: Literal[1, "1"] = 1
-    images: list[Any]
-
-
-_EntryT = TypeVar("_EntryT", bound=_Entry)
+from spheroid.core.io import box_spheroid
+from spheroid.core.io.box_entries import absolute, some
+from spheroid.core.io.box_formats import check_not_foreign, checked_dataset, read_dataset, write_dataset
+from spheroid.core.records.boxes import Box, Dataset
 
 
 def read_boxes(path: Path) -> dict[Path, tuple[Box, ...]]:
-    """The boxes of each image, by its absolute path. The images themselves need not exist."""
-    path = Path(path)
-    try:
-        content = path.read_bytes()
-        document = json.loads(content)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror or error}.") from error
-    except (ValueError, RecursionError) as error:
-        cause = f"not valid JSON: {error}" if content.strip() else "the file is empty"
-        raise InputError(f"{path}: {cause}.") from error
-
-    folder = path.resolve().parent
-    images: dict[Path, list[Box]] = {}
-    for number, entry in enumerate(_checked(_Document, document, f"{path}: not a boxes file").images, 1):
-        image = _checked(_Image, entry, f"{path}: image {number}")
-        # A file that was written on Windows has backslashes.
-        boxes = images.setdefault(_absolute(folder / image.file.replace("\\", "/")), [])
-        for index, box in enumerate(image.boxes, 1):
-            boxes.append(Box(**vars(_checked(_Box, box, f"{path}: {image.file}, box {index}"))))
-    return {image: tuple(boxes) for image, boxes in images.items()}
+    """The boxes of each image, by its absolute path, from a file of any format that can be recognised."""
+    return {image: tuple(boxes) for image, boxes in read_dataset(path).images.items()}
 
 
 def write_boxes(path: Path, images: Mapping[Path, Sequence[Box]]) -> None:
     """Saves atomically, with each image's path relative to the file, so that they can move together."""
-    path = Path(path)
-    document = boxes_document(images, path.resolve().parent)
-    with replacing(path) as scratch:
-        scratch.write_text(json.dumps(document, indent=2) + "\n", encoding="utf-8")
+    check_not_foreign(Path(path))
+    write_dataset(path, Dataset(images))
 
 
 def boxes_document(images: Mapping[Path, Sequence[Box]], folder: Path | None = None) -> dict[str, Any]:
-    """The content of a boxes file that lies in `folder`; with none, the paths stay as they are.
-
-    A box that could not be read back is an error.
-    """
-    entries = []
-    for image, boxes in images.items():
-        checked = (_checked(_Box, asdict(box), f"{image}, box {n}") for n, box in enumerate(boxes, 1))
-        file = _relative(Path(image), folder) if folder else Path(image)
-        entries.append({"file": file.as_posix(), "boxes": [_box_entry(box) for box in checked]})
-    return {"version": 1, "images": entries}
+    """The content of a boxes file that lies in `folder`; with none, the paths stay as they are."""
+    return box_spheroid.document(checked_dataset(Dataset(images)), folder)
 
 
 def boxes_of(images: Mapping[Path, Sequence[Box]], image: Path) -> tuple[Box, ...]:
     """The boxes of `image`, as `matching_entry` finds it. An image that is not listed is an error."""
     entry = matching_entry(images, image)
     if entry is None:
-        raise InputError(f"The boxes file has no entry for {Path(image).name}. It lists {_some(images)}.")
+        raise InputError(f"The boxes file has no entry for {Path(image).name}. It lists {some(images)}.")
     return tuple(images[entry])
 
 
 def matching_entry(entries: Iterable[Path], image: Path) -> Path | None:
     """The entry with the image's file name; among several, the one that shares the most of its path's end."""
-    wanted = _absolute(Path(image)).parts[::-1]
+    wanted = absolute(Path(image)).parts[::-1]
 
     def likeness(entry: Path) -> tuple[int, int]:
         """Letter case only breaks ties: Windows and macOS ignore it."""
-        pairs = zip(_absolute(entry).parts[::-1], wanted, strict=False)
+        pairs = zip(absolute(entry).parts[::-1], wanted, strict=False)
         shared = list(takewhile(lambda pair: pair[0].casefold() == pair[1].casefold(), pairs))
         return len(shared), sum(ours == theirs for ours, theirs in shared)
 
@@ -130,40 +51,57 @@ def matching_entry(entries: Iterable[Path], image: Path) -> Path | None:
     closest = max(named.values(), default=None)
     best = [entry for entry, value in named.items() if value == closest]
     if len(best) > 1:
-        raise InputError(f"{image}: several entries of the boxes file match it equally well: {_some(best)}.")
+        raise InputError(f"{image}: several entries of the boxes file match it equally well: {some(best)}.")
     return best[0] if best else None
 
 
-def _checked(model: type[_EntryT], entry: object, place: str) -> _EntryT:
-    try:
-        return model.model_validate(entry)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        wanted = fault["msg"].removeprefix("Value error, ").replace("Input", "it", 1)
-        if not fault["loc"]:
-            cause = "a JSON object was expected"
-        elif fault["type"] == "missing":
-            cause = f'"{fault["loc"][0]}" is missing'
-        else:
-            cause = f'"{fault["loc"][0]}" is {fault["input"]!r:.60}, but {wanted}'
-        raise InputError(f"{place}: {cause}.") from error
+def pair_images(first: Dataset, second: Dataset) -> dict[Path, Path]:
+    """For each image of `first` that is in `second` too, its path there.
+
+    Images pair by file name, and by more of the path where names repeat. Namesakes that are left over on both
+    sides are an error.
+    """
+    pairs = {image: image for image in first.images if image in second.images}
+    # The same layout of folders, beside each of the two files
+    places = {
+        place: image for image in second.images if (place := _place(image, second)) and image not in pairs
+    }
+    for image in first.images:
+        if image not in pairs and (place := _place(image, first)) in places:
+            pairs[image] = places[place]
+    taken = set(pairs.values())
+    for ours, theirs in _pairs_by_ending(first.images, second.images, depth=1):
+        if ours not in pairs and theirs not in taken:
+            pairs[ours] = theirs
+
+    unpaired = _by_part((image for image in first.images if image not in pairs), depth=1)
+    for image in sorted(second.images.keys() - pairs.values()):
+        if namesakes := unpaired.get(image.name.casefold()):
+            raise InputError(f"{image}: its folders do not tell which image it is among {some(namesakes)}.")
+    return pairs
 
 
-def _box_entry(box: _Box) -> dict[str, Any]:
-    return box.model_dump(exclude_none=True, exclude=None if box.crowd else {"crowd"})
+def _place(image: Path, dataset: Dataset) -> Path | None:
+    folder = dataset.sources[0].resolve().parent if dataset.sources else None
+    return image.relative_to(folder) if folder and image.is_relative_to(folder) else None
 
 
-def _absolute(path: Path) -> Path:
-    """Without following links, so that an image keeps the name by which its user knows it."""
-    return Path(os.path.normpath(path.absolute()))
+def _pairs_by_ending(
+    first: Collection[Path], second: Collection[Path], depth: int
+) -> Iterator[tuple[Path, Path]]:
+    others = _by_part(second, depth)
+    for part, ours in _by_part(first, depth).items():
+        theirs = others.get(part, [])
+        if len(ours) == len(theirs) == 1:
+            yield ours[0], theirs[0]
+        elif theirs:
+            yield from _pairs_by_ending(ours, theirs, depth + 1)
 
 
-def _relative(image: Path, folder: Path) -> Path:
-    image = image.parent.resolve() / image.name
-    # Windows has no relative path from one drive to another.
-    return Path(os.path.relpath(image, folder)) if image.anchor == folder.anchor else image
-
-
-def _some(paths: Iterable[Path]) -> str:
-    names = [str(path) for path in paths]
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "") or "no images"
+def _by_part(images: Iterable[Path], depth: int) -> dict[str, list[Path]]:
+    """Grouped by the part of the path that is `depth` from its end, in any letter case."""
+    groups = defaultdict(list)
+    for image in images:
+        if depth <= len(image.parts):
+            groups[image.parts[-depth].casefold()].append(image)
+    return groups

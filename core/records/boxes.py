@@ -1,6 +1,8 @@
 """Labelled spherical boxes."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 
 
 @dataclass(frozen=True)
@@ -20,3 +22,31 @@ class Box:
     def angles(self) -> tuple[float, float, float, float, float]:
         """The five numbers in the order that `core.sphere` takes them."""
         return self.lon, self.lat, self.fov_x, self.fov_y, self.roll
+
+
+@dataclass(frozen=True)
+class CocoImage:
+    """How a COCO file lists an image."""
+
+    id: int | str
+    file_name: str
+    width: int | None = None
+    height: int | None = None
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """The boxes of each image, by its absolute path, with the numbers by which other formats know them."""
+
+    images: Mapping[Path, Sequence[Box]]
+    coco_images: Mapping[Path, CocoImage] = field(default_factory=dict)
+    coco_classes: Mapping[str, int] = field(default_factory=dict)
+    indoor_classes: Mapping[str, int] = field(default_factory=dict)
+    format: str = "spheroid"
+    sources: tuple[Path, ...] = ()
+    """The files that it was read from."""
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def boxes(self) -> list[Box]:
+        return [box for boxes in self.images.values() for box in boxes]

@@ -94,7 +94,7 @@ def test_errors_name_the_image_the_box_and_the_key(key, value, saved):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (None, "No such file"),
+        (None, "no such file"),
         ("\n", "is empty"),
         ('{"images": [', "not valid JSON.*line 1"),
         ("[]", "JSON object"),

@@ -1,0 +1,166 @@
+"""Speed and memory of spherical IoU, NMS and AP, as Markdown tables. Run it on a quiet machine."""
+
+import argparse
+import json
+import multiprocessing
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import spherely
+import torch
+from torch import Tensor
+
+from spheroid.core import sphere
+from spheroid.core.io.boxes import write_boxes
+from spheroid.core.records.boxes import Box
+
+T = TypeVar("T")
+generator = np.random.default_rng(0)
+
+
+def scattered(count: int, fov: tuple[float, float] = (5, 90)) -> Tensor:
+    """Boxes spread evenly over the sphere, at any roll."""
+    boxes = generator.uniform([-180, -1, fov[0], fov[0], -90], [180, 1, fov[1], fov[1], 90], (count, 5))
+    boxes[:, 1] = np.degrees(np.arcsin(boxes[:, 1]))
+    return torch.from_numpy(boxes)
+
+
+def jittered(boxes: Tensor, amount: float = 0.15) -> Tensor:
+    """What a detector might predict for each box."""
+    noise = amount * torch.from_numpy(generator.normal(size=boxes.shape))
+    moved = boxes + noise * torch.cat([boxes[:, [2, 3, 2, 3]], torch.full_like(boxes[:, :1], 45)], dim=1)
+    moved[:, 1].clamp_(-90, 90)
+    moved[:, 2:4].clamp_(1, 179)
+    return moved
+
+
+def timed(job: Callable[[], T], runs: int = 3) -> tuple[float, T]:
+    """The shortest of a few runs in seconds, and the result."""
+    seconds = []
+    for _ in range(runs):
+        start = time.perf_counter()
+        result = job()
+        seconds.append(time.perf_counter() - start)
+    return min(seconds), result
+
+
+def polygons(boxes: Tensor) -> np.ndarray:
+    rings = torch.stack(sphere.lon_lat(sphere.corners(boxes)), dim=-1).tolist()
+    return np.array([spherely.create_polygon([tuple(point) for point in ring]) for ring in rings])
+
+
+def peer_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """A thousand pairs at a time, which spherely does faster than all at once."""
+    rows = (np.split(side.ravel(), side.size // 1000) for side in np.broadcast_arrays(first, second))
+    shared = np.concatenate([spherely.area(spherely.intersection(*pair)) for pair in zip(*rows, strict=True)])
+    shared = shared.reshape(np.broadcast_shapes(first.shape, second.shape))
+    return shared / (spherely.area(first) + spherely.area(second) - shared)
+
+
+def race(name: str, first: Tensor, second: Tensor, *, matrix: bool = False) -> None:
+    """Both sides do all the pairs. Building spherely's polygons is not timed."""
+    ours, found = timed(partial(sphere.pairwise_iou if matrix else sphere.iou, first, second), runs=5)
+    rows = polygons(first)[:, None] if matrix else polygons(first)
+    theirs, expected = timed(partial(peer_iou, rows, polygons(second)), runs=1 if matrix else 3)
+    overlapping, error = (expected > 0).mean(), np.abs(found.numpy() - expected).max()
+    rates = f"{expected.size / ours:,.0f} | {expected.size / theirs:,.0f} | {theirs / ours:.1f}"
+    print(f"| {name} | {overlapping:.0%} | {rates} | {error:.0e} |", flush=True)
+
+
+def peak_megabytes() -> float:
+    return (
+        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+    )
+
+
+def anchors_job(name: str, threads: int) -> str:
+    """Runs in a process of its own, so that the peak is this job's."""
+    torch.set_num_threads(threads)
+    anchors, targets, job = scattered(100_000).float(), scattered(200).float(), getattr(sphere, name)
+    before = peak_megabytes()
+    seconds, _ = timed(partial(job, anchors, targets), runs=1)
+    return f"{seconds:.2f} | {peak_megabytes():.0f} MB, of which {before:.0f} before the call"
+
+
+def time_anchors(threads: int) -> None:
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
+        for name in "pairwise_iou", "assign_by_iou", "assign_by_gldl_atss":
+            print(
+                f"| `{name}`, 100,000 anchors x 200 boxes |",
+                pool.submit(anchors_job, name, threads).result(),
+                "|",
+            )
+
+
+def time_nms() -> None:
+    scores = torch.from_numpy(generator.random(5000))
+    for name, boxes in (
+        ("scattered", scattered(5000)),
+        ("in 100 piles", jittered(scattered(100).repeat(50, 1))),
+    ):
+        for threshold in 0.3, 0.5, 0.7:
+            seconds, kept = timed(partial(sphere.nms, boxes, scores, threshold))
+            print(f"| NMS at {threshold}, 5,000 of one class, {name} | {seconds:.2f} | {len(kept):,} kept |")
+
+
+def records(boxes: Tensor, classes: np.ndarray, scores: list[float | None]) -> list[Box]:
+    rows = zip(boxes.tolist(), classes.tolist(), scores, strict=True)
+    return [Box(*angles, f"class {number}", score) for angles, number, score in rows]
+
+
+def time_ap(images: int = 3000) -> None:
+    truth, predicted = [], []
+    for _ in range(images):
+        boxes, classes = scattered(25), generator.integers(37, size=25)
+        truth.append(records(boxes, classes, [None] * 25))
+        predicted.append(
+            records(jittered(boxes.repeat(4, 1), 0.1), np.tile(classes, 4), generator.random(100).tolist())
+        )
+    name = f"{images:,} images x 100 detections, 25 true boxes, 37 classes"
+    seconds, result = timed(partial(sphere.average_precision, truth, predicted), runs=1)
+    print(f"| `average_precision`, {name} | {seconds:.2f} | AP {result.ap:.3f} |", flush=True)
+
+    with tempfile.TemporaryDirectory() as folder:
+        files = Path(folder, "truth.json"), Path(folder, "predictions.json")
+        for file, boxes in zip(files, (truth, predicted), strict=True):
+            write_boxes(file, {Path(folder, f"{number}.jpg"): listed for number, listed in enumerate(boxes)})
+        command = [sys.executable, "-m", "spheroid.main", "evaluate", *files, "--json", "--device", "cpu"]
+        seconds, printed = timed(partial(subprocess.check_output, command), runs=1)
+    print(f"| `spheroid evaluate`, from start to exit | {seconds:.2f} | AP {json.loads(printed)['ap']:.3f} |")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--threads", type=int, default=1, help="for torch; spherely always uses one")
+    threads = parser.parse_args().threads
+    torch.set_num_threads(threads)
+    print(
+        f"torch {torch.__version__} on {threads} thread(s), spherely {spherely.__version__}, FoV 5° to 90°\n"
+    )
+
+    # First, because on Linux a new process inherits its parent's peak memory.
+    print("| Job | Seconds | Result or peak memory |\n|---|--:|---|")
+    time_anchors(threads)
+    time_nms()
+    time_ap()
+
+    print("\n| Exact IoU, float64 | Overlapping | Pairs/s | spherely's | Ratio | Largest difference |")
+    print("|---|--:|--:|--:|--:|--:|")
+    boxes = scattered(20_000)
+    race("20,000 aligned, near each other", boxes, jittered(boxes))
+    race("20,000 aligned, at random", boxes, scattered(20_000))
+    race("1000 x 1000 matrix", scattered(1000), scattered(1000), matrix=True)
+
+
+if __name__ == "__main__":
+    main()

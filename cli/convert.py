@@ -1,0 +1,48 @@
+"""`spheroid convert IN OUT`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from spheroid.cli.console import print_json, report
+from spheroid.core.io.box_entries import counted
+from spheroid.core.io.box_formats import format_called, read_dataset, write_dataset
+
+
+def convert(
+    source: Annotated[Path, Parameter(name="IN")],
+    target: Annotated[Path, Parameter(name="OUT")],
+    /,
+    *,
+    source_format: Annotated[str | None, Parameter(name="--from")] = None,
+    target_format: Annotated[str, Parameter(name="--to")] = "spheroid",
+    json: Annotated[bool, Parameter(negative=())] = False,
+) -> None:
+    """Convert boxes between dataset formats.
+
+    Parameters
+    ----------
+    source
+        A file of boxes, or a folder of 360indoor files.
+    target
+        The file to write; for 360indoor, a folder.
+    source_format
+        The format of IN, where it cannot be recognised.
+    target_format
+        spheroid, 360indoor, pandora, sph2pob or 360vot.
+    json
+        Print the summary as JSON.
+    """
+    target_format = format_called(target_format)
+    dataset = read_dataset(source, source_format)
+    warnings = [*dataset.warnings, *write_dataset(target, dataset, target_format)]
+    for warning in warnings:
+        report("warning", warning)
+    images, boxes = len(dataset.images), len(dataset.boxes)
+    amount = f"{counted(boxes, 'box')} in {counted(images, 'image')}"
+    if json:
+        formats = {"from": dataset.format, "to": target_format}
+        print_json(formats | {"images": images, "boxes": boxes, "warnings": warnings})
+    else:
+        print(f"Read {amount} as {dataset.format}; wrote {target_format}.")

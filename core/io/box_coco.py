@@ -1,0 +1,176 @@
+"""COCO JSON whose `bbox` is a spherical box, in two dialects.
+
+PANDORA has [lon, lat] in radians, and Sph2Pob has [lon + 180, 90 - lat] in degrees. Both go on with the two
+fields of view and perhaps a roll, in degrees.
+"""
+
+import math
+import os
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from spheroid.core.errors import InputError
+from spheroid.core.io import box_entries as entries
+from spheroid.core.io.box_entries import Entry, Export, FileName, Label, Number, checked, tidy
+from spheroid.core.records.boxes import Box, CocoImage, Dataset
+
+DIALECTS = ("pandora", "sph2pob")
+
+_MARK = "bbox_format"
+_Id = Annotated[
+    int | str, BeforeValidator(lambda id: int(id) if isinstance(id, float) and id % 1 == 0 else id)
+]
+
+
+class ImageEntry(Entry):
+    id: _Id
+    file_name: FileName
+    width: int | None = None
+    height: int | None = None
+
+
+class _Category(Entry):
+    id: int
+    name: Label
+
+
+class _Link(Entry):
+    image_id: _Id
+
+
+class _Annotation(Entry):
+    bbox: Annotated[list[Number], Field(min_length=4, max_length=5)]
+    category_id: int
+    iscrowd: bool = False
+    score: Number | None = None
+
+
+class _Document(Entry):
+    images: list[Any]
+    annotations: list[Any]
+    categories: list[Any] = Field(default_factory=list)
+
+
+def dialect_of(content: Any) -> str | None:
+    """The dialect that most of the centres call for, or None if each would fit both."""
+    document, votes = tidy(content), []
+    for annotation in document["annotations"] if isinstance(document["annotations"], list) else ():
+        with suppress(LookupError, TypeError, ValueError, OverflowError):  # `read` names the fault.
+            x, y = map(float, tidy(annotation)["bbox"][:2])
+            # Radians from 0 to 2 pi are no evidence of degrees.
+            votes.append(1 if max(abs(x), abs(y)) > 6.3 else -1 if min(x, y) < 0 else 0)
+    if sum(votes) or not votes:
+        return "pandora" if sum(votes) < 0 else "sph2pob"
+    mark = tidy(document.get("info")).get(_MARK)
+    return mark if mark in DIALECTS else None
+
+
+def read(dialect: str, content: Any, path: Path) -> Dataset:
+    document = checked(_Document, content, f"{path}: not a {dialect} file")
+    listed = [checked(ImageEntry, entry, f"{path}: image {n}") for n, entry in enumerate(document.images, 1)]
+    classes = [
+        checked(_Category, entry, f"{path}: category {n}") for n, entry in enumerate(document.categories, 1)
+    ]
+    labels = _by_id(((category.id, category.name) for category in classes), f"{path}: two categories")
+    names = _by_id(((image.id, image.file_name) for image in listed), f"{path}: two images")
+    folder = entries.image_folder(path, names.values())
+    files = {name: entries.absolute(folder / name) for name in names.values()}
+    images: dict[Path, list[Box]] = {file: [] for file in files.values()}
+
+    for number, entry in enumerate(document.annotations, 1):
+        image_id = checked(_Link, entry, f"{path}: annotation {number}").image_id
+        if (name := names.get(str(image_id))) is None:
+            raise InputError(f"{path}: annotation {number}: no image has the id {image_id!r}.")
+        boxes = images[files[name]]
+        place = f"{path}: {name}, box {len(boxes) + 1} (annotation {number}, read as {dialect})"
+        annotation = checked(_Annotation, entry, place)
+        key = str(annotation.category_id)
+        if classes and key not in labels:
+            raise InputError(f"{place}: no category has the id {key}.")
+        box = {"label": labels.setdefault(key, key), "score": annotation.score, "crowd": annotation.iscrowd}
+        boxes.append(entries.checked_box(box | _angles(dialect, annotation.bbox, place), place))
+    coco_images = {files[image.file_name]: CocoImage(**vars(image)) for image in listed}
+    return Dataset(images, coco_images, {label: int(key) for key, label in labels.items()})
+
+
+def write(dialect: str, dataset: Dataset, path: Path) -> Export:
+    known = dataset.coco_classes or {label: number + 1 for label, number in dataset.indoor_classes.items()}
+    classes = entries.numbered(dataset, known, first=1)
+    images = list(_images(dataset))
+    length = 5 if dialect == "pandora" or any(box.roll for box in dataset.boxes) else 4
+    ids = count(1)
+    annotations = [
+        {
+            "id": next(ids),
+            "image_id": image.id,
+            "category_id": classes[box.label],
+            "bbox": [*_centre(dialect, box), box.fov_x, box.fov_y, box.roll][:length],
+            "area": box.fov_x * box.fov_y,
+            "iscrowd": int(box.crowd),
+        }
+        | ({} if box.score is None else {"score": box.score})
+        for image, boxes in zip(images, dataset.images.values(), strict=True)
+        for box in boxes
+    ]
+    document = {
+        "info": {_MARK: dialect},
+        "images": [vars(image) for image in images],
+        "annotations": annotations,
+        "categories": [{"id": number, "name": label} for label, number in classes.items()],
+    }
+    return Export({path: document}, [])
+
+
+def _by_id(items: Iterable[tuple[int | str, str]], place: str) -> dict[str, str]:
+    table: dict[str, str] = {}
+    for key, value in items:
+        if table.setdefault(str(key), value) != value:
+            raise InputError(f"{place} have the id {key!r}.")
+    return table
+
+
+def _angles(dialect: str, bbox: list[float], place: str) -> dict[str, float]:
+    x, y, *rest = bbox
+    size = dict(zip(("fov_x", "fov_y", "roll"), rest, strict=False))
+    if dialect == "pandora":
+        return entries.from_radians(x, y, place) | size
+    if not (0 <= x <= 360 and 0 <= y <= 180):
+        raise InputError(f"{place}: ({x:g}, {y:g}) is not longitude + 180 and 90 - latitude, in degrees.")
+    return {"lon": x - 180, "lat": 90 - y} | size
+
+
+def _centre(dialect: str, box: Box) -> tuple[float, float]:
+    if dialect == "pandora":
+        return math.radians(box.lon), math.radians(box.lat)
+    return box.lon + 180, 90 - box.lat
+
+
+def _images(dataset: Dataset) -> Iterator[CocoImage]:
+    """As the source listed them, if it did. Otherwise named from the folder that holds them all."""
+    known = dataset.coco_images
+    if len({str(known[file].id) for file in dataset.images if file in known}) < len(dataset.images):
+        known = {}
+    root = os.path.commonpath([file.parent for file in dataset.images] or [Path()])
+    for number, file in enumerate(dataset.images, 1):
+        image = known.get(file) or CocoImage(number, file.relative_to(root).as_posix())
+        # A renamed image must not go back to its old name.
+        name = (Path(image.file_name).parent / file.name).as_posix()
+        width, height = (image.width, image.height) if image.width and image.height else _size_of(file)
+        yield replace(image, file_name=name, width=width, height=height)
+
+
+def _size_of(file: Path) -> tuple[int, int]:
+    from PIL import Image
+
+    with suppress(OSError, ValueError, Image.DecompressionBombError):
+        if file.is_file():
+            with warnings.catch_warnings(action="ignore"), Image.open(file) as image:
+                return image.size
+    return entries.DATASET_SIZE

@@ -1,0 +1,176 @@
+"""The table of formats for boxes: recognising, reading and writing each of them."""
+
+import json
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from spheroid.core.errors import InputError
+from spheroid.core.io import box_coco, box_indoor, box_spheroid, box_vot
+from spheroid.core.io.atomic import replacing
+from spheroid.core.io.box_entries import Export, checked_box, counted, tidy
+from spheroid.core.io.faults import FileError, reading
+from spheroid.core.records.boxes import Box, Dataset
+
+MAX_BYTES = 1 << 30
+
+
+class _Format(NamedTuple):
+    read: Callable[[Any, Path], Dataset]
+    write: Callable[[Dataset, Path], Export]
+
+
+FORMATS = {
+    "spheroid": _Format(box_spheroid.read, box_spheroid.write),
+    "360indoor": _Format(box_indoor.read, box_indoor.write),
+    **{
+        name: _Format(partial(box_coco.read, name), partial(box_coco.write, name))
+        for name in box_coco.DIALECTS
+    },
+    "360vot": _Format(box_vot.read, box_vot.write),
+}
+
+
+def format_called(name: str) -> str:
+    """The format's own name, from any spelling of it such as 360-Indoor."""
+    plain = "".join(filter(str.isalnum, name)).lower()
+    if plain not in FORMATS:
+        raise InputError(f"There is no format called {name!r}. Use one of {', '.join(FORMATS)}.")
+    return plain
+
+
+def read_dataset(path: Path, format: str | None = None, *, if_unclear: str | None = None) -> Dataset:
+    """Reads a file of any format, or a folder of 360-Indoor files. The images themselves need not exist.
+
+    `if_unclear` is the format of a COCO file whose numbers could be either radians or degrees.
+    """
+    path = Path(path)
+    format, if_unclear = (name and format_called(name) for name in (format, if_unclear))
+    if format in (None, "360indoor") and (files := _json_files(path)):
+        return _read_folder(files)
+    content = _load(path)
+    format = format or _recognise(content, path) or if_unclear
+    if not format:
+        raise InputError(
+            f"{path}: cannot tell whether its centres are radians or degrees. "
+            "Give convert or evaluate --from pandora for radians, or --from sph2pob for degrees."
+        )
+    return replace(FORMATS[format].read(content, path), format=format, sources=(path,))
+
+
+def write_dataset(path: Path, dataset: Dataset, format: str = "spheroid") -> list[str]:
+    """Saves atomically, and returns warnings of what the format could not hold."""
+    path, format = Path(path), format_called(format)
+    files, warnings = FORMATS[format].write(checked_dataset(dataset), path)
+    sources = {_identity(source) for source in dataset.sources} - {None}
+    for file in files:
+        if _identity(file) in sources:
+            raise InputError(f"{file}: is an input, and would be overwritten. Choose another name.")
+        check_replaceable(file)
+    if path not in files:
+        if others := set(_json_files(path)) - files.keys():
+            warnings.append(f"{path}: also holds {counted(len(others), 'earlier JSON file')}.")
+        try:
+            path.mkdir(exist_ok=True)
+        except OSError as error:
+            raise InputError(f"{path}: cannot be made as a folder: {error.strerror or error}.") from error
+    # No file takes its place until all are written.
+    with ExitStack() as pending:
+        for file, document in files.items():
+            text = json.dumps(document, indent=2 if format == "spheroid" else None) + "\n"
+            pending.enter_context(replacing(file)).write_text(text, encoding="utf-8")
+    return warnings
+
+
+def checked_dataset(dataset: Dataset) -> Dataset:
+    """A box that could not be read back is an error."""
+    images = {
+        Path(image): [checked_box(vars(box), f"{image}, box {n}") for n, box in enumerate(boxes, 1)]
+        for image, boxes in dataset.images.items()
+    }
+    return replace(dataset, images=images)
+
+
+def check_not_foreign(path: Path) -> None:
+    """A dataset's own labels hold more than their boxes, so saving must not turn them into our format."""
+    try:
+        found = _recognise(_load(path), path)
+    except InputError:
+        return
+    if found != "spheroid":
+        raise InputError(f"{path}: is a {found or 'COCO'} file, so it is not replaced. Choose another name.")
+
+
+def check_replaceable(path: Path) -> None:
+    """Refuses to write over a folder, a picture or anything else that is not JSON."""
+    if not _identity(path):
+        return
+    if not path.is_file():
+        raise InputError(f"{path}: is not a file. Give a file name, such as boxes.json.")
+    if path.suffix.lower() != ".json" and path.stat().st_size:
+        try:
+            _load(path)
+        except InputError:
+            raise InputError(f"{path}: exists and is not a boxes file, so it is not replaced.") from None
+
+
+def _recognise(content: Any, path: Path) -> str | None:
+    """None for a COCO file of either dialect."""
+    keys = tidy(content)
+    if "annotations" in keys:
+        return box_coco.dialect_of(content)
+    if "images" in keys or "version" in keys:
+        return "spheroid"
+    rows = keys.get("boxes")
+    if isinstance(rows, list) and ("class" in keys or any(isinstance(row, list) for row in rows)):
+        return "360indoor"
+    if any(tidy(frame).keys() & {"bfov", "rbfov"} for frame in keys.values()):
+        return "360vot"
+    if isinstance(content, list) and content and "image_id" in tidy(content[0]):
+        cause = 'it lists COCO results alone. Put them as "annotations" beside "images" and "categories"'
+    elif isinstance(content, dict):
+        cause = f'"images" is missing, and it is in none of the formats {", ".join(FORMATS)}'
+    else:
+        cause = "a JSON object was expected"
+    raise InputError(f"{path}: not a boxes file: {cause}.")
+
+
+def _load(path: Path) -> Any:
+    with reading(path, "JSON"):
+        if path.stat().st_size > MAX_BYTES:
+            raise FileError(f"is larger than the limit of {MAX_BYTES >> 30} GiB; split it")
+        content = path.read_bytes()
+        if content.isspace():
+            raise FileError("is empty")
+        try:
+            return json.loads(content)
+        except (ValueError, RecursionError) as error:
+            raise FileError(f"not valid JSON: {error}") from error
+
+
+def _read_folder(files: list[Path]) -> Dataset:
+    images: dict[Path, list[Box]] = {}
+    classes: dict[str, int] = {}
+    for file in files:
+        part = box_indoor.read(_load(file), file)
+        for image, boxes in part.images.items():
+            images.setdefault(image, []).extend(boxes)
+        classes |= part.indoor_classes
+    return Dataset(images, indoor_classes=classes, format="360indoor", sources=tuple(files))
+
+
+def _json_files(folder: Path) -> list[Path]:
+    """Without hidden ones, such as those that macOS leaves in archives."""
+    return sorted(folder.glob("[!.]*.[jJ][sS][oO][nN]")) if _identity(folder) else []
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    """The same for every name of one file, and None if there is no file."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino

@@ -1,0 +1,93 @@
+"""360-Indoor: one JSON file for each image, with the image's name.
+
+A box is [pixel x, pixel y, lon, lat, fov_x, fov_y, name], with lon and lat in radians and FoVs in degrees.
+"""
+
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from spheroid.core.errors import InputError
+from spheroid.core.io import box_entries as entries
+from spheroid.core.io.box_entries import Entry, Export, Number, checked, checked_box
+from spheroid.core.records.boxes import Box, Dataset
+
+# In the order of the dataset's class numbers.
+_CLASSES = (
+    *("toilet", "board", "mirror", "bed", "potted plant", "book", "clock", "phone", "keyboard", "tv", "fan"),
+    *("backpack", "light", "refrigerator", "bathtub", "wine glass", "airconditioner", "cabinet", "sofa"),
+    *("bowl", "sink", "computer", "cup", "bottle", "washer", "chair", "picture", "window", "door", "heater"),
+    *("fireplace", "mouse", "oven", "microwave", "person", "vase", "table"),
+)
+_ROW = ("x", "y", "lon", "lat", "fov_x", "fov_y", "label")
+_IMAGE_SUFFIXES = (".jpg", ".JPG", ".jpeg", ".png")
+
+
+class _Document(Entry):
+    boxes: list[Any]
+    classes: list[int] = Field(default_factory=list, alias="class")
+
+
+class _Centre(Entry):
+    lon: Number
+    lat: Number
+
+
+def read(content: Any, path: Path) -> Dataset:
+    document = checked(_Document, content, f"{path}: not a 360indoor file")
+    names = [path.stem + suffix for suffix in _IMAGE_SUFFIXES]
+    files = [entries.image_folder(path, [name]) / name for name in names]
+    image = next(filter(os.path.isfile, files), files[0])
+    boxes = []
+    for number, row in enumerate(document.boxes, 1):
+        place = f"{path}: {image.name}, box {number}"
+        if not isinstance(row, list) or len(row) != len(_ROW):
+            raise InputError(f"{place}: a list of {len(_ROW)} values was expected: {', '.join(_ROW)}.")
+        box = dict(zip(_ROW, row, strict=True))
+        centre = checked(_Centre, box, place)
+        boxes.append(checked_box(box | entries.from_radians(centre.lon, centre.lat, place), place))
+    numbers = zip(boxes, document.classes, strict=True) if len(boxes) == len(document.classes) else ()
+    return Dataset({image: boxes}, indoor_classes={box.label: number for box, number in numbers})
+
+
+def write(dataset: Dataset, path: Path) -> Export:
+    """`path` is a folder, or for a single image a JSON file."""
+    warnings = entries.losses(
+        "360indoor", dataset.boxes, roll=sum(bool(entries.least_roll(box).roll) for box in dataset.boxes)
+    )
+    if path.suffix.lower() != ".json" or path.is_dir():
+        entries.check_distinct((image.stem for image in dataset.images), path, "360indoor")
+        files = [path / f"{image.stem}.json" for image in dataset.images]
+    elif len(dataset.images) == 1:
+        files, [image] = [path], dataset.images
+        if image.stem != path.stem:
+            warnings.append(
+                f"360indoor cannot hold an image's name: call the file {image.stem}.json to match it."
+            )
+    else:
+        raise InputError(
+            f"{path}: a 360indoor file holds one image, and there are {len(dataset.images):,}. Give a folder."
+        )
+    own = dataset.indoor_classes
+    taken = set(own.values())
+    usual = {label: number for number, label in enumerate(_CLASSES) if number not in taken}
+    classes = entries.numbered(dataset, {**usual, **own}, first=0)
+    documents = (
+        {
+            "boxes": [_row(entries.least_roll(box)) for box in boxes],
+            "class": [classes[box.label] for box in boxes],
+        }
+        for boxes in dataset.images.values()
+    )
+    return Export(dict(zip(files, documents, strict=True)), warnings)
+
+
+def _row(box: Box) -> list[Any]:
+    """Pixels count from 1."""
+    width, height = entries.DATASET_SIZE
+    x = min(width, math.floor((box.lon + 180) / 360 * width) + 1)
+    y = min(height, math.floor((90 - box.lat) / 180 * height) + 1)
+    return [x, y, math.radians(box.lon), math.radians(box.lat), box.fov_x, box.fov_y, box.label]

@@ -1,0 +1,63 @@
+"""Spheroid's boxes file: JSON that lists images, each with its spherical boxes."""
+
+import os
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from spheroid.core.io.box_coco import ImageEntry
+from spheroid.core.io.box_entries import Entry, Export, FileName, absolute, checked, checked_box
+from spheroid.core.records.boxes import Box, CocoImage, Dataset
+
+
+class _Image(Entry):
+    file: FileName
+    boxes: list[Any]
+    coco: Any = None
+
+
+class _Document(Entry):
+    version: Literal[1, "1"] = 1
+    images: list[Any]
+    coco_classes: dict[str, int] = Field(default_factory=dict)
+    indoor_classes: dict[str, int] = Field(default_factory=dict)
+
+
+def read(content: Any, path: Path) -> Dataset:
+    document, folder = checked(_Document, content, f"{path}: not a boxes file"), path.resolve().parent
+    images: dict[Path, list[Box]] = {}
+    coco_images = {}
+    for number, entry in enumerate(document.images, 1):
+        image = checked(_Image, entry, f"{path}: image {number}")
+        file, place = absolute(folder / image.file), f"{path}: {image.file}"
+        boxes = (checked_box(box, f"{place}, box {index}") for index, box in enumerate(image.boxes, 1))
+        images.setdefault(file, []).extend(boxes)
+        if image.coco:
+            coco_images[file] = CocoImage(**vars(checked(ImageEntry, image.coco, f"{place}, coco")))
+    return Dataset(images, coco_images, document.coco_classes, document.indoor_classes)
+
+
+def write(dataset: Dataset, path: Path) -> Export:
+    return Export({path: document(dataset, path.resolve().parent)}, [])
+
+
+def document(dataset: Dataset, folder: Path | None) -> dict[str, Any]:
+    """The content of a boxes file that lies in `folder`; with none, the paths stay as they are."""
+    entries = []
+    for image, boxes in dataset.images.items():
+        file = _relative(Path(image), folder) if folder else Path(image)
+        coco = {"coco": vars(dataset.coco_images[image])} if image in dataset.coco_images else {}
+        entries.append({"file": file.as_posix(), **coco, "boxes": [_box_entry(box) for box in boxes]})
+    classes = {"coco_classes": dataset.coco_classes, "indoor_classes": dataset.indoor_classes}
+    return {"version": 1, "images": entries} | {key: dict(ids) for key, ids in classes.items() if ids}
+
+
+def _box_entry(box: Box) -> dict[str, Any]:
+    return {key: value for key, value in vars(box).items() if value is not None and value is not False}
+
+
+def _relative(image: Path, folder: Path) -> Path:
+    image = image.parent.resolve() / image.name
+    # Windows has no relative path from one drive to another.
+    return Path(os.path.relpath(image, folder)) if image.anchor == folder.anchor else image

@@ -1,0 +1,97 @@
+"""360VOT's label.json: the one tracked object in each frame, in degrees. Its rotation is clockwise."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from spheroid.core.errors import InputError
+from spheroid.core.io import box_entries as entries
+from spheroid.core.io.box_entries import Entry, Export, FileName, Number, checked, counted
+from spheroid.core.records.boxes import Box, Dataset
+
+_PATCH = 90.0  # Above this field of view, 360VOT means a patch of longitude and latitude.
+_WIDEST = 179.9
+_ABSENT = {"clon": 0, "clat": 0, "fov_h": 0, "fov_v": 0, "rotation": 0}
+
+
+class _Name(Entry):
+    name: FileName
+
+
+class _Frame(Entry):
+    rbfov: Any = None
+    bfov: Any = None
+
+
+class _Field(Entry):
+    clon: Number
+    clat: Number
+    fov_h: Annotated[Number, Field(ge=0, le=360)]
+    fov_v: Annotated[Number, Field(ge=0, le=360)]
+    rotation: Number = 0.0
+
+
+def read(content: Any, path: Path) -> Dataset:
+    if not isinstance(content, dict):
+        raise InputError(f"{path}: not a 360vot file: a JSON object was expected.")
+    names = [checked(_Name, {"name": key}, f"{path}: frame {n}").name for n, key in enumerate(content, 1)]
+    folder = entries.image_folder(path, names)
+    images: dict[Path, list[Box]] = {}
+    for name, entry in zip(names, content.values(), strict=True):
+        frame, place = checked(_Frame, entry, f"{path}: {name}"), f"{path}: {name}, box 1"
+        if frame.rbfov is None and frame.bfov is None:
+            raise InputError(f'{path}: {name}: "rbfov" and "bfov" are both missing.')
+        field = checked(_Field, frame.rbfov or frame.bfov, place)
+        boxes = images.setdefault(entries.absolute(folder / name), [])
+        if field.fov_h and field.fov_v:
+            fov_x, fov_y = (fov if fov < 180 else _WIDEST for fov in (field.fov_h, field.fov_v))
+            box = Box(field.clon, field.clat, fov_x, fov_y, 0 - field.rotation)
+            boxes.append(entries.checked_box(vars(box), place))
+    dataset = Dataset(images)
+    outcome = f"Each is read as a box of the same angles, of at most {_WIDEST:g}°."
+    return replace(dataset, warnings=tuple(_patch_warnings(dataset.boxes, path, outcome)))
+
+
+def write(dataset: Dataset, path: Path) -> Export:
+    entries.check_distinct((image.name for image in dataset.images), path, "360vot")
+    surest = {
+        image.name: max(boxes, key=lambda box: math.inf if box.score is None else box.score, default=None)
+        for image, boxes in dataset.images.items()
+    }
+    kept = [box for box in surest.values() if box]
+    warnings = entries.losses("360vot", kept, label=sum(box.label != Box.label for box in kept))
+    if dropped := len(dataset.boxes) - len(kept):
+        warnings.insert(
+            0, f"360vot holds one box an image: the surest is kept, {counted(dropped, 'box')} left out."
+        )
+    warnings += _patch_warnings(kept, path, "The angles are written as they are.")
+    document = {
+        name: {"bfov": _field(_upright(box)), "rbfov": _field(box)}
+        if box
+        else {"bfov": _ABSENT, "rbfov": _ABSENT}
+        for name, box in surest.items()
+    }
+    return Export({path: document}, warnings)
+
+
+def _patch_warnings(boxes: list[Box], path: Path, outcome: str) -> list[str]:
+    wide = sum(max(box.fov_x, box.fov_y) > _PATCH for box in boxes)
+    cause = f"over {_PATCH:g}°, where 360VOT means a patch of longitude and latitude"
+    return [f"{path}: {counted(wide, 'box')} {cause}. {outcome}"] if wide else []
+
+
+def _field(box: Box) -> dict[str, float]:
+    return dict(zip(_ABSENT, (box.lon, box.lat, box.fov_x, box.fov_y, 0 - box.roll), strict=True))
+
+
+def _upright(box: Box) -> Box:
+    """The smallest box with no roll that has the same centre and holds this one."""
+    if not box.roll:
+        return box
+    x, y = (math.tan(math.radians(fov) / 2) for fov in (box.fov_x, box.fov_y))
+    cos, sin = abs(math.cos(math.radians(box.roll))), abs(math.sin(math.radians(box.roll)))
+    fov_x, fov_y = (math.degrees(2 * math.atan(half)) for half in (x * cos + y * sin, x * sin + y * cos))
+    return replace(box, fov_x=fov_x, fov_y=fov_y, roll=0.0)
