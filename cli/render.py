@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 from spheroid.cli.console import progress_bar, report
+from spheroid.core.calibration import CalibrationOptions
 from spheroid.core.errors import InputError
 from spheroid.core.fitting import FitOptions
 
 if TYPE_CHECKING:
-    from spheroid.gui.documents.base import Document
+    from spheroid.gui.documents.base import Document, Source
 
 _SIDES = range(16, 8193)
 
@@ -27,6 +28,8 @@ def render(
     boxes: Path | None = None,
     camera: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     transparent: bool = False,
+    calibrate: bool = False,
+    columns: str | None = None,
     up: Annotated[str, Parameter(allow_leading_hyphen=True)] = "auto",
     shape: str = FitOptions.shape,
     count: int = FitOptions.count,
@@ -34,12 +37,12 @@ def render(
     device: str = FitOptions.device,
     seed: int = FitOptions.seed,
 ) -> None:
-    """Draw a cloud with its fit, or a panorama with its boxes, with no display.
+    """Draw a cloud with its fit, a panorama with its boxes, or a calibration, with no display.
 
     Parameters
     ----------
     file
-        A point cloud, a mesh or a panorama.
+        A point cloud, a mesh, a panorama or a sensor log.
     out
         The PNG file to write.
     size
@@ -51,6 +54,10 @@ def render(
         By default the camera faces the fit or the boxes.
     transparent
         Leave the background clear.
+    calibrate
+        The file is a sensor log: draw its samples, raw and calibrated.
+    columns
+        A table's x, y and z: three headers or numbers from 1, with commas between them.
     up
         The axis of a cloud that points up: auto, x, y, z, -x, -y or -z.
     shape
@@ -64,6 +71,7 @@ def render(
     seed
         The same seed gives the same fit.
     """
+    from spheroid.gui.documents.base import Source
     from spheroid.gui.files import check_not_an_input, kind_of
     from spheroid.gui.scenes.picture import check_picture_name, draw_picture, write_picture
 
@@ -71,27 +79,31 @@ def render(
     options = FitOptions(shape=shape, count=count, method=method, device=device, seed=seed)
     check_picture_name(out)
     check_not_an_input(out, [file, boxes] if boxes else [file])
+    source = Source.of(file, None if columns is None else tuple(map(str.strip, columns.split(","))))
     match kind_of(file):
+        case "panorama" if calibrate or columns:
+            raise InputError(f"{file}: is a panorama, so --calibrate and --columns do not apply to it.")
         case "panorama":
             document = _panorama(file, boxes)
         case "boxes":
             raise InputError(f"{file}: is neither a cloud nor a panorama. Give a boxes file with --boxes.")
         case "cloud" if boxes:
             raise InputError(f"{file}: is not a panorama, so --boxes does not apply to it.")
+        case "cloud" if calibrate:
+            document = _calibrated_log(source, CalibrationOptions(seed=seed, device=device))
         case "cloud":
-            document = _fitted_cloud(file, options, up)
+            document = _fitted_cloud(source, options, up)
     write_picture(out, draw_picture(document, pixels, angles=angles, transparent=transparent))
 
 
-def _fitted_cloud(file: Path, options: FitOptions, up: str) -> "Document[Any]":
-    from spheroid.gui.documents.base import Source
+def _fitted_cloud(source: "Source", options: FitOptions, up: str) -> "Document[Any]":
     from spheroid.gui.documents.cloud import CloudDisplay, CloudState
     from spheroid.gui.jobs import tasks
     from spheroid.gui.jobs.store import Store
 
     store, state = Store(), CloudState(options, CloudDisplay(up=up.lower()))
     with progress_bar() as progress:
-        document = tasks.open_cloud(Source.of(file), store, progress)
+        document = tasks.open_cloud(source, store, progress)
         document.state = state
         result = tasks.fit(document.source, options, store, progress)
     document.settle(options, result)
@@ -99,6 +111,22 @@ def _fitted_cloud(file: Path, options: FitOptions, up: str) -> "Document[Any]":
         report("note", note)
     warnings = [warning for fit in result for warning in fit.warnings] if result else ["No shape was found."]
     for warning in warnings:
+        report("warning", warning)
+    return document
+
+
+def _calibrated_log(source: "Source", options: CalibrationOptions) -> "Document[Any]":
+    from spheroid.gui.jobs import tasks
+    from spheroid.gui.jobs.store import Store
+
+    store = Store()
+    with progress_bar() as progress:
+        document = tasks.open_log(source, store, progress)
+        outcome = tasks.calibrate(source, options, store, progress)
+    document.settle(options, outcome)
+    for note in outcome.trace.notes:
+        report("note", note)
+    for warning in outcome.calibration.warnings if outcome.calibration else [outcome.problem]:
         report("warning", warning)
     return document
 

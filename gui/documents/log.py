@@ -11,6 +11,8 @@ from spheroid.core.records.calibrations import Calibration, Log
 from spheroid.gui.documents.base import Document, Source
 
 MOST_SAMPLES = 30_000
+_LARGEST = 1e30
+"""Beyond it a value marks a missing one, and OpenGL could not hold it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +32,7 @@ class Trace:
 
     @classmethod
     def of(cls, log: Log) -> Self:
-        finite = np.flatnonzero(np.isfinite(log.samples).all(axis=1))
+        finite = np.flatnonzero((np.abs(log.samples) < _LARGEST).all(axis=1))
         rows = finite[np.linspace(0, len(finite) - 1, min(len(finite), MOST_SAMPLES)).round().astype(int)]
         if log.time is not None and np.isfinite(log.time[rows]).all():
             time, title = log.time[rows], f"Time ({log.time_unit})" if log.time_unit else "Time"
@@ -56,11 +58,7 @@ class Outcome:
 
     @property
     def calibrated(self) -> Floats:
-        """Of a planar calibration, only the part in the plane, since the rest is not calibrated."""
-        if self.calibration is None:
-            return self.trace.raw[:0]
-        samples, normal = self.calibration.apply(self.trace.raw), self.calibration.normal
-        return samples if normal is None else samples - np.outer(samples @ normal, normal)
+        return self.calibration.apply(self.trace.raw) if self.calibration else self.trace.raw[:0]
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from spheroid.gui.theme import icon
 _HEADLINES = {
     "ok": ("✓ Calibrated", "good"),
     "partial": ("⚠ Partly calibrated", "warning"),
-    "planar": ("⚠ Calibrated in one plane", "warning"),
+    "planar": ("⚠ Two axes only", "warning"),
 }
 _MODELS = {"offset": "offset only"}
 
@@ -27,8 +27,11 @@ class CalibrationPanel(Report):
         self.setText(f"<b>{coloured('✗ No calibration', 'bad')}</b>{paragraph(reason, 'text')}")
 
     def show_calibration(self, calibration: Calibration) -> None:
+        headline = _HEADLINES[calibration.status]
+        if calibration.status == "ok" and calibration.warnings:
+            headline = "⚠ Calibrated, with warnings", "warning"
         words = [
-            f"<b>{coloured(*_HEADLINES[calibration.status])}</b>",
+            f"<b>{coloured(*headline)}</b>",
             paragraph(calibration.verdict, "text"),
             paragraph(calibration.advice, "accent"),
             *(paragraph(warning, "warning") for warning in calibration.warnings),

@@ -75,7 +75,7 @@ class ColumnsDialog(QDialog):
         layout.setSpacing(10)
         layout.setContentsMargins(16, 14, 16, 14)
         self.setLayout(layout)
-        self.setMinimumWidth(640)
+        self.setMinimumWidth(720)
 
     def _card(self, columns: Columns) -> QToolButton:
         card = QToolButton()
@@ -110,14 +110,15 @@ class ColumnsDialog(QDialog):
         table.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         table.setShowGrid(False)
         for (line, place), value in np.ndenumerate(self._preview.head):
-            item = QTableWidgetItem(f"{value:.6g}" if np.isfinite(value) else "")
+            item = QTableWidgetItem(f"{value:.5g}" if np.isfinite(value) else "")
             item.setTextAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
             table.setItem(line, place, item)
         if (side := table.verticalHeader()) and (top := table.horizontalHeader()):
             side.hide()
+            top.setDefaultAlignment(Qt.AlignmentFlag.AlignRight)
             side.setDefaultSectionSize(22)
             top.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
-            top.setMinimumSectionSize(600 // table.columnCount())
+            top.setMinimumSectionSize(680 // table.columnCount())
             table.setFixedHeight(22 * table.rowCount() + top.sizeHint().height() + 18)
         return table
 

@@ -9,6 +9,7 @@ from PyQt6.QtWidgets import QFrame, QLabel, QWidget
 
 from spheroid.gui.documents.log import LogDocument, Outcome
 from spheroid.gui.panels.layout import column, plain_label, row
+from spheroid.gui.panels.result import coloured
 from spheroid.gui.scenes.colours import BACKGROUND, CALIBRATED, RAW, REJECTED
 from spheroid.gui.scenes.coverage import coverage_map
 from spheroid.gui.theme import COLOURS
@@ -27,9 +28,8 @@ class LogStrip(QFrame):
         self.plot, self.map = StrengthPlot(), CoverageMap(document)
         self._plot_title, self._map_title = plain_label("", "heading"), plain_label("", "heading")
         left, self._right = QWidget(), QWidget()
-        self._key = QLabel(
-            f'<span style="color: {RAW}">— before</span> &nbsp; <span style="color: {CALIBRATED}">— after</span>'
-        )
+        words = coloured("— before", "muted"), coloured("— after", "accent")
+        self._key = QLabel(" &nbsp; ".join(words))
         above = column(self.plot, stretched=self.plot, spacing=4)
         above.insertLayout(0, row(self._plot_title, self._key, stretched=self._plot_title))
         left.setLayout(above)
@@ -37,15 +37,16 @@ class LogStrip(QFrame):
         layout = row(left, self._right)
         layout.setStretch(0, 2)
         layout.setStretch(1, 1)
-        layout.setSpacing(16)
+        layout.setSpacing(24)
         layout.setContentsMargins(12, 10, 12, 4)
         self.setLayout(layout)
 
     def refresh(self) -> None:
-        outcome, self._shown, earlier = self._document.outcome, self._document.outcome, self._shown
+        outcome = self._document.outcome
         self.map.update()
-        if outcome is earlier:
+        if outcome is self._shown:
             return
+        self._shown = outcome
         calibration, unit = outcome.calibration, outcome.trace.unit
         if calibration:
             unit = calibration.unit if self._document.state.options.field is None else "as calibrated"

@@ -1,5 +1,7 @@
 """Which directions a sensor has seen: as colours for the globe, and as a flat map of all of it."""
 
+import math
+
 import numpy as np
 from PIL import Image, ImageDraw
 
@@ -8,24 +10,12 @@ from spheroid.core.records.calibrations import Calibration
 from spheroid.gui.scenes.colours import GAP, INK, SEEN, rgb
 from spheroid.gui.scenes.lettering import font
 
-_RING = (0.72, 0.96)
+_RING = (0.66, 0.98)
 
 
 def in_space(vectors: Floats) -> Floats:
     """A two-axis compass lies in the plane z = 0."""
     return np.concatenate([vectors, np.zeros((*vectors.shape[:-1], 3 - vectors.shape[-1]))], axis=-1)
-
-
-def plane_of(calibration: Calibration) -> Floats | None:
-    """For a planar calibration, unit rows: two in its plane, the first nearest to x, and then its normal."""
-    if calibration.model != "planar":
-        return None
-    normal = np.array([0.0, 0.0, 1.0]) if calibration.normal is None else calibration.normal
-    normal = normal * np.sign(normal[np.abs(normal).argmax()])
-    first = np.eye(3)[int(abs(normal[0]) > 0.9)]
-    first = first - (first @ normal) * normal
-    first /= np.linalg.norm(first)
-    return np.array([first, np.cross(normal, first), normal])
 
 
 def coverage_colours(calibration: Calibration, directions: Floats, blur: float) -> Floats:
@@ -44,32 +34,31 @@ def coverage_colours(calibration: Calibration, directions: Floats, blur: float) 
 
 
 def coverage_map(calibration: Calibration, width: int, scale: float, now: Floats | None) -> Image.Image:
-    """The whole globe in Hammer's equal-area projection, or the ring of a planar calibration."""
-    height, plane = width // 2, plane_of(calibration)
+    """The whole globe in Hammer's equal-area projection, or the ring of a two-axis compass."""
+    height, size = width // 2, len(calibration.offset)
     x, y = np.meshgrid(np.linspace(-2, 2, width), np.linspace(1, -1, height))
-    if plane is None:
+    if size == 3:
         directions, inside = _from_hammer(x, y), 1 - np.hypot(x / 2, y)
     else:
         turn, radius = np.arctan2(y, x), np.hypot(x, y)
-        directions = np.stack([np.cos(turn), np.sin(turn)], axis=-1) @ plane[:2]
+        directions = in_space(np.stack([np.cos(turn), np.sin(turn)], axis=-1))
         inside = np.minimum(radius - _RING[0], _RING[1] - radius)
     colours = coverage_colours(calibration, directions, blur=6 / width)
     opacity = 255 * (inside * height / 2).clip(0, 1)
     image = Image.fromarray(np.dstack([colours, opacity]).astype(np.uint8))
 
     def pixel(direction: Floats) -> tuple[float, float]:
-        if plane is None:
+        if size == 3:
             across, up = np.clip(_to_hammer(direction), (-1.8, -0.86), (1.8, 0.86))
         else:
-            flat = plane[:2] @ direction
+            flat = direction[:2]
             across, up = flat / (np.linalg.norm(flat) or 1) * np.mean(_RING)
         return width / 2 + across * height / 2, height / 2 * (1 - up)
 
     draw = ImageDraw.Draw(image)
-    for letter, axis in zip("xyz", np.eye(3), strict=True):
-        if plane is None or abs(axis @ plane[2]) < 0.5:
-            for sign, end in (("+", axis), ("−", -axis)):
-                draw.text(pixel(end), sign + letter, INK, font(11 * scale), anchor="mm")
+    for letter, axis in zip("xyz"[:size], np.eye(3), strict=False):
+        for sign, end in (("+", axis), ("−", -axis)):
+            draw.text(pixel(end), sign + letter, INK, font(11 * scale), anchor="mm")
     if now is not None:
         draw.text(pixel(in_space(now)), "●", INK, font(14 * scale), anchor="mm")
     return image
@@ -86,5 +75,5 @@ def _from_hammer(x: Floats, y: Floats) -> Floats:
 def _to_hammer(direction: Floats) -> Floats:
     x, y, z = direction
     lon, lat = np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))
-    place = np.array([2 * np.cos(lat) * np.sin(lon / 2), np.sin(lat)])
-    return place / float(np.sqrt(1 + np.cos(lat) * np.cos(lon / 2)))
+    place: Floats = np.array([2 * np.cos(lat) * np.sin(lon / 2), np.sin(lat)])
+    return place / math.sqrt(1 + np.cos(lat) * np.cos(lon / 2))

@@ -14,7 +14,7 @@ from spheroid.gui.documents.log import LogDocument, Outcome
 from spheroid.gui.scenes import colours, lettering
 from spheroid.gui.scenes.base import Frame, Scene
 from spheroid.gui.scenes.colours import rgb
-from spheroid.gui.scenes.coverage import coverage_colours, in_space, plane_of
+from spheroid.gui.scenes.coverage import coverage_colours, in_space
 from spheroid.gui.scenes.layers import Layer, quads, surface, with_opacity
 from spheroid.gui.scenes.lettering import Sprite
 
@@ -124,16 +124,17 @@ class _BodyView:
         self._rejected = near[:: len(near) // _MOST_CROSSES + 1]
         if calibration is None or body.stretch is None:
             return
-        plane = plane_of(calibration)
+        plane = None if is_globe and len(calibration.offset) == 3 else _plane_of(calibration)
         # The shell lies just under the noise, so that it veils the far samples and none of the near ones.
         stretch = body.stretch * max(1 - 2.5 * calibration.spread, 0.85)
         directions, points = _sphere(121, 241) if plane is None else _ring(plane)
         tint = coverage_colours(calibration, directions, 0.04) if is_globe else rgb(colours.RAW_SHELL)
         mesh = surface((points @ stretch).reshape(-1, 3), quads(*points.shape[:2]))
-        normals = directions @ np.linalg.inv(stretch) if plane is None else 0 * points + plane[2]
-        mesh.point_data.active_normals = (normals / np.linalg.norm(normals, axis=-1, keepdims=True)).reshape(
-            -1, 3
+        normals = (
+            directions @ np.linalg.inv(stretch) if plane is None else np.broadcast_to(plane[2], points.shape)
         )
+        normals = normals / np.linalg.norm(normals, axis=-1, keepdims=True)
+        mesh.point_data.active_normals = normals.reshape(-1, 3)
         self._shell.show(mesh, with_opacity(np.broadcast_to(tint, points.shape), 0.84))
         self._shell.actor.prop.culling = "back" if plane is None else "none"
         if plane is None:
@@ -168,11 +169,11 @@ def _bodies(outcome: Outcome) -> Iterator[_Body]:
     stretch = np.eye(3) * calibration.field / calibration.gain
     stretch[:count, :count] = np.linalg.inv(calibration.matrix) * calibration.field
     raw = raw - in_space(calibration.offset)
-    if calibration.normal is not None:  # The offset along it is unknown, so the ring may lie anywhere.
-        raw -= np.median(raw @ calibration.normal) * calibration.normal
     # Both have one scale, unless the raw body would then reach into the other.
     radius = max(calibration.field / calibration.gain, float(np.linalg.norm(stretch, 2)) / 1.25)
-    yield _Body("Raw", f"spread {calibration.spread_before:.1%}", colours.RAW, raw / radius, stretch / radius)
+    shift = np.linalg.norm(calibration.offset) * calibration.gain / calibration.field
+    note = f"spread {calibration.spread_before:.1%}, offset {shift:.0%} of the field"
+    yield _Body("Raw", note, colours.RAW, raw / radius, stretch / radius)
     note = f"spread {calibration.spread:.1%}, coverage {calibration.coverage:.0%}"
     points = in_space(outcome.calibrated) / calibration.field
     yield _Body("Calibrated", note, colours.CALIBRATED, points, np.eye(3))
@@ -181,13 +182,23 @@ def _bodies(outcome: Outcome) -> Iterator[_Body]:
 def _best_side(calibration: Calibration | None, *, faces_gap: bool) -> Camera:
     if calibration is None:
         return _USUAL_SIDE
-    if (plane := plane_of(calibration)) is not None:
-        return Camera.facing(plane[2] - 0.6 * plane[1] + 0.2 * plane[0])
+    if calibration.model == "planar":
+        if calibration.normal is None:
+            return Camera(-90, 90)
+        is_level = calibration.normal[2] > 0.7
+        return Camera(35, 35) if is_level else Camera.facing(calibration.normal).orbited(50, 15)
     if not faces_gap or calibration.cells.gap is None:
         return _USUAL_SIDE
     # Where most is missing, the samples are what must be found.
     subject = Camera.facing(calibration.cells.gap * (1 if calibration.coverage > 0.5 else -1))
     return Camera(subject.azimuth - 38, float(np.clip(subject.elevation + 18, -35, 40)))
+
+
+def _plane_of(calibration: Calibration) -> Floats | None:
+    """For a planar calibration, unit rows: two in its plane, and then its normal."""
+    if calibration.model != "planar":
+        return None
+    return np.eye(3) if calibration.normal is None else Camera.facing(calibration.normal).axes
 
 
 def _sphere(rows: int, columns: int) -> tuple[Floats, Floats]:

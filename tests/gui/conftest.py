@@ -10,10 +10,10 @@ from PIL import Image
 from PyQt6.QtCore import QEvent, QPoint, QSettings, Qt, QTimer
 from PyQt6.QtGui import QKeySequence
 from PyQt6.QtTest import QTest
-from PyQt6.QtWidgets import QApplication, QFileDialog, QLineEdit, QMessageBox
+from PyQt6.QtWidgets import QApplication, QFileDialog, QLineEdit, QMessageBox, QToolButton
 
 LEFT = Qt.MouseButton.LeftButton
-PATIENCE_MS = 120_000
+PATIENCE_MS = 60_000
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -70,6 +70,8 @@ def user(app, shared_worker, qtbot, tmp_path):
     yield user
     shared_worker.cancel()
     user.wait()
+    window.desk.close_all()
+    user.wait()
     window.view.close()
     window.deleteLater()
     app.sendPostedEvents(None, QEvent.Type.DeferredDelete)
@@ -84,6 +86,20 @@ def cloud_file(tmp_path):
     path = tmp_path / "ball.xyz"
     np.savetxt(path, np.concatenate([shell, random.uniform(-4, 4, (200, 3))]) + np.array([5, 6, 7]))
     return path
+
+
+@pytest.fixture
+def tumble():
+    """Samples of a field of 50 with offset (20, -10, 5), stretched along x; none within `gap` of +z."""
+
+    def samples(count=600, gap=0.0):
+        random = np.random.default_rng(0)
+        height, turn = random.uniform(-1, np.cos(gap), count), random.uniform(0, 2 * np.pi, count)
+        ring = np.sqrt(1 - height**2)
+        directions = np.column_stack([ring * np.cos(turn), ring * np.sin(turn), height])
+        return 50 * directions * (1.25, 0.8, 1) + (20, -10, 5) + random.normal(0, 0.2, (count, 3))
+
+    return samples
 
 
 @pytest.fixture
@@ -113,6 +129,17 @@ class User:
 
     def wait(self, until=None):
         self._qtbot.waitUntil(until or (lambda: self.window.worker.is_idle), timeout=PATIENCE_MS)
+
+    def dialog(self):
+        """The one that has opened without blocking."""
+        self.wait(lambda: QApplication.activeModalWidget() is not None)
+        return QApplication.activeModalWidget()
+
+    def button(self, command):
+        """The button of a command, among the current workspace's panels."""
+        panels = self.workspace.contents, self.workspace.settings
+        buttons = [button for panel in panels for button in panel.findChildren(QToolButton)]
+        return next(button for button in buttons if button.defaultAction() is self.window.commands[command])
 
     def open(self, *paths):
         self.window.desk.open(paths)

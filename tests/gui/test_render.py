@@ -88,6 +88,15 @@ def test_a_transparent_picture_on_white_is_the_plain_one(render, cloud):
     assert np.abs(clear[..., :3] * opacity + 255 * (1 - opacity) - plain).mean() < 1
 
 
+def test_a_calibration_is_drawn_as_an_ellipsoid_beside_a_sphere(render, points, tmp_path):
+    table = np.column_stack([points[:, ::-1], points * (1, 1, 1.5)])[:800]
+    np.savetxt(tmp_path / "log.txt", table)
+    picture = render(tmp_path / "log.txt", "--calibrate", "--columns", "4, 5, 6", "--camera", "-90,0")
+    left, right = (np.argwhere(half.min(axis=2) < 245).std(axis=0) for half in np.hsplit(picture[62:190], 2))
+    assert left[1] / left[0] > 1.6
+    assert right[1] / right[0] == pytest.approx(1, abs=0.15)
+
+
 def test_the_globe_is_not_mirrored(render, panorama):
     red, _, blue = render(panorama, "--camera", "-60,0").transpose(2, 0, 1)
     assert (middle_of(red - blue > 150) < (110, 150)).all()
@@ -110,6 +119,7 @@ def test_the_camera_faces_the_boxes(render, panorama, tmp_path):
         ("cloud.npy out.png --shape torus", "torus"),
         ("cloud.npy out.svg", "PNG"),
         ("cloud.npy out.png --boxes boxes.json", "not a panorama"),
+        ("room.png out.png --calibrate", "is a panorama"),
         ("missing.ply out.png", "missing.ply"),
         ("room.png out.png --boxes boxes.json", "room.png"),
         ("room.png room.png", "would be overwritten"),

@@ -45,6 +45,14 @@ def test_a_replaced_job_is_never_heard_of_even_if_it_finishes(worker, finish, st
     assert heard == ["unrelated", "newest"]
 
 
+def test_a_job_that_follows_spares_the_running_one_and_replaces_the_waiting(worker, finish, stand_ins):
+    heard = []
+    for name in ("running", "waiting", "newest"):
+        worker.submit(Job("Job", partial(stand_ins.answer, name), heard.append, channel="fit", follows=True))
+    finish()
+    assert heard == ["running", "newest"]
+
+
 @pytest.mark.parametrize(("task", "survives"), [("until_cancelled", True), ("deaf", False)])
 def test_cancel_stops_a_job_whether_or_not_it_listens(
     worker, finish, qtbot, stand_ins, monkeypatch, task, survives
