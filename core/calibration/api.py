@@ -1,36 +1,122 @@
 """`calibrate`."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike
+from torch import Tensor
 
+from spheroid.core.calibration import directions, wording
+from spheroid.core.calibration.choice import FEWEST, attempts, flaw
+from spheroid.core.calibration.estimates import Estimate
 from spheroid.core.calibration.options import CalibrationOptions
-from spheroid.core.fitting.api import fit
+from spheroid.core.calibration.surfaces import Job
+from spheroid.core.calibration.thinning import lengths
+from spheroid.core.calibration.units import known_unit
+from spheroid.core.device import pick_device, single_threaded
+from spheroid.core.errors import InputError
 from spheroid.core.progress import Progress, silent
-from spheroid.core.records.calibrations import Calibration, Coverage, Log
+from spheroid.core.records.arrays import Floats
+from spheroid.core.records.calibrations import Calibration, Log, Model, Status
+
+_STATUS: dict[Model, Status] = {"full": "ok", "diagonal": "partial", "offset": "partial", "planar": "planar"}
+_LARGEST = 1e100
+"""A value beyond this is a mark for a missing one, and its square would overflow."""
+_OFF_PLANE = 0.3
+"""An axis that has more than this of a plane's normal is not determined by turning in that plane."""
 
 
-def calibrate(samples: ArrayLike | Log, *, progress: Progress = silent, **options: Any) -> Calibration:
+def calibrate(
+    samples: ArrayLike | Tensor | Log, *, progress: Progress = silent, **options: Any
+) -> Calibration:
     """The richest calibration that samples `(N, 3)` or `(N, 2)` determine. A `Log` brings its unit along.
 
-    `options` are the fields of `CalibrationOptions`. Raises InputError, with the reason and which way to
-    turn the sensor, where the samples allow no calibration.
+    `options` are the fields of `CalibrationOptions`. Rows that are not finite are dropped. Raises InputError,
+    with the reason and which way to turn the sensor, where the samples allow no calibration.
     """
     settings = CalibrationOptions(**options)
-    raw = np.asarray(samples.samples if isinstance(samples, Log) else samples, dtype=float)
-    found = fit(raw, seed=settings.seed, device=settings.device, progress=progress)
-    shape: Any = found.shape
-    field = settings.field or float(np.prod(shape.semi_axes) ** (1 / 3))
-    matrix = shape.axes.T / shape.semi_axes @ shape.axes * field
-    kept = raw[found.inlier_probability > 0.5]
-    after = (kept - shape.center) @ matrix
-    z, turn = np.linspace(-0.99, 0.99, 100), np.arange(100) * 2.39996
-    cells = np.c_[np.sqrt(1 - z**2) * np.cos(turn), np.sqrt(1 - z**2) * np.sin(turn), z]
-    counts = np.bincount((after @ cells.T).argmax(1), minlength=100)
-    spreads = [float(n.std() / n.mean()) for n in (np.linalg.norm(p, axis=1) for p in (after, kept))]
-    errors = np.array(found.std_errors["center"]), np.full((3, 3), np.inf)
+    pick_device(settings.device, worth_a_gpu=False)
+    log = samples if isinstance(samples, Log) else Log(_as_samples(samples), (), ())
+    unit = settings.unit or known_unit(log.unit) or ""
+    finite = (abs(log.samples) < _LARGEST).all(axis=1)
+    raw = log.samples[finite].astype(np.float64, copy=False)
+    if len(raw) < FEWEST:
+        raise InputError(f"Too few samples: a calibration needs at least {FEWEST}, and there are {len(raw)}.")
+
+    job = Job(settings.device, np.random.default_rng(settings.seed), progress)
+    with torch.inference_mode(), single_threaded():
+        tried = attempts(raw, job)
+        found = next((one for one in reversed(tried) if not flaw(one)), None)
+        if found is None:
+            raise InputError(wording.refusal(tried, unit))
+        result = _record(found, raw, finite, settings.field, unit)
+    progress(1, "Done")
+    return replace(
+        result,
+        verdict=wording.verdict(found, result),
+        warnings=wording.warnings(found, result),
+        columns=log.columns,
+    )
+
+
+def _as_samples(samples: ArrayLike | Tensor) -> Floats:
+    try:
+        raw = np.asarray(samples.detach().cpu() if isinstance(samples, Tensor) else samples, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"Samples must be an array of numbers: {error}") from error
+    if raw.ndim != 2 or raw.shape[1] not in (2, 3):
+        raise InputError(f"Samples must have the shape (N, 3) or (N, 2), not {raw.shape}.")
+    return raw
+
+
+def _record(found: Estimate, raw: Floats, finite: np.ndarray, field: float | None, unit: str) -> Calibration:
+    size = raw.shape[1]
+    origin, frame, normal = np.zeros(size), np.eye(size), None
+    if found.plane is not None:
+        origin, axes, _ = found.plane.pose
+        frame, normal = axes[:2], axes[2] * np.sign(axes[2, abs(axes[2]).argmax()])
+    # Along a plane's normal the scale stays as it is, and the offset is the log's own mean.
+    offset = origin + found.center @ frame
+    matrix = frame.T @ found.matrix @ frame + (0 if normal is None else np.outer(normal, normal))
+    gain = 1 if field is None else field / found.radius
+    matrix = (matrix + matrix.T) * (gain / 2)
+
+    offset_error = np.linalg.norm(
+        np.vstack([found.center_moves, np.diag(found.leak * found.radius)]) @ frame, axis=0
+    )
+    matrix_error = np.linalg.norm(frame.T @ found.matrix_moves @ frame, axis=0) * gain
+    if found.model in ("diagonal", "offset"):
+        fitted = np.eye(size, dtype=bool) & (found.model == "diagonal")
+        matrix, matrix_error[~fitted] = np.diag(np.diag(matrix)), np.inf
+    if normal is not None:
+        unknown = abs(normal) > _OFF_PLANE
+        offset_error[unknown] = matrix_error[unknown] = matrix_error[:, unknown] = np.inf
+
+    probability = np.zeros(len(finite), dtype=np.float32)
+    probability[finite] = chances = found.probability(raw)
+    calibrated, kept = (raw - offset) @ matrix, chances >= 0.5
+    cells = directions.coverage(directions.cells_of(calibrated), chances, size)
     return Calibration(
-        "ok", "full", shape.center, matrix, field, settings.unit or "", spreads[0], spreads[1], *errors,
-        Coverage(cells, counts), found.inlier_probability, found.dropped, "Calibrated.", "", found.warnings,
-    )  # fmt: skip
+        status=_STATUS[found.model],
+        model=found.model,
+        offset=offset,
+        matrix=matrix,
+        field=float(found.radius if field is None else field),
+        unit=unit,
+        spread=_spread(lengths(calibrated)[kept]),
+        spread_before=_spread(lengths(raw)[kept]),
+        offset_error=offset_error,
+        matrix_error=matrix_error,
+        cells=cells,
+        inlier_probability=probability,
+        dropped=len(finite) - len(raw),
+        verdict="",
+        advice=wording.advice(found if found.plane else replace(found, cells=cells), unit),
+        normal=normal,
+    )
+
+
+def _spread(values: Floats) -> float:
+    return float(values.std() / values.mean())
