@@ -1,6 +1,7 @@
 """`calibrate`."""
 
 from dataclasses import replace
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -45,7 +46,7 @@ def calibrate(
     if len(raw) < FEWEST:
         raise InputError(f"Too few samples: a calibration needs at least {FEWEST}, and there are {len(raw)}.")
 
-    job = Job(settings.device, np.random.default_rng(settings.seed), progress)
+    job = Job(settings.device, np.random.default_rng(settings.seed), _creeping(progress))
     with torch.inference_mode(), single_threaded():
         tried = attempts(raw, job)
         found = next((one for one in reversed(tried) if not flaw(one)), None)
@@ -59,6 +60,12 @@ def calibrate(
         warnings=wording.warnings(found, result),
         columns=log.columns,
     )
+
+
+def _creeping(progress: Progress) -> Progress:
+    """How many fits a log needs is not known beforehand, so each report takes a share of what is left."""
+    reports = count()
+    return lambda _share, _step: progress(1 - 0.99 ** next(reports), "Calibrating")
 
 
 def _as_samples(samples: ArrayLike | Tensor) -> Floats:

@@ -124,6 +124,11 @@ def _worst_stretch(surface: Surface, total: int) -> range | None:
     return shares and range(*(edges[round(share * len(surface.rows))] for share in shares))
 
 
+def _in_runs(missed: Floats, weights: Floats) -> float:
+    """The weight of the outliers whose neighbours in the log are outliers too."""
+    return float((weights * missed) @ (np.roll(missed, 1) + np.roll(missed, -1)) / 2)
+
+
 def _runs(flags: np.ndarray) -> tuple[range, ...]:
     edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))
     return tuple(map(range, edges[::2], edges[1::2]))
@@ -141,7 +146,7 @@ def _in_plane(samples: Floats, view: View, job: Job) -> Estimate | None:
     assert ring is not None
     # A ring crowds into so few boxes that thinning leaves it less weight than it has by heading.
     held = max(_by_direction(ring.surface, flat[rows]).sum(), weights[rows].sum())
-    share = ring.share * held / (held + weights[~on_plane].sum())
+    share = ring.share * held / (held + _in_runs(1.0 - on_plane, weights))
     disturbed = tuple(range(rows[each.start], rows[each.stop - 1] + 1) for each in ring.disturbed)
     return replace(ring, plane=plane, share=share, disturbed=disturbed)
 
@@ -170,9 +175,6 @@ def _measured(model: Model, surface: Surface) -> Estimate:
     kept = weights * probability + 1e-300
     support, unit = kept * directions.purity(cells, probability) ** 2 + 1e-300, vectors / length[:, None]
 
-    missed = 1 - probability
-    in_runs = (weights * missed) @ (np.roll(missed, 1) + np.roll(missed, -1)) / 2
-
     varied = variations(refined)
     moved = [
         _correction(*pose) for pose in zip(*unscaled(primitive, varied.mixture.pose, cloud), strict=True)
@@ -188,7 +190,7 @@ def _measured(model: Model, surface: Surface) -> Estimate:
         center_moves=(np.array([one[0] for one in moved]) - center) * stretch[:, None],
         matrix_moves=(np.array([one[1] for one in moved]) - matrix) * stretch[:, None, None],
         leak=geometry.offset_leak(unit, support, primitive.parameters),
-        share=float(kept.sum() / (kept.sum() + in_runs)),
+        share=float(kept.sum() / (kept.sum() + _in_runs(1 - probability, weights))),
         distinct=len(np.unique(length[probability >= 0.5])),
         spread=float(np.sqrt(np.average((length / radius - 1) ** 2, weights=kept))),
         breadth=geometry.breadth(unit, support, primitive.parameters),

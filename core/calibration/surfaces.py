@@ -1,7 +1,7 @@
 """The robust EM, set up for sensor logs.
 
 A log is a path, not a scan. Its samples come in clumps that are no clutter, and its errors wander, so that a
-part of it is often tidier than the whole. The search's answer is therefore only one of two starts here, and
+part of it is often tidier than the whole. The search's answer is therefore only one of the starts here, and
 outliers are modelled as evenly spread.
 """
 
@@ -20,16 +20,19 @@ from spheroid.core.fitting.poses import unscaled
 from spheroid.core.fitting.refine import Refined, evaluate, refine
 from spheroid.core.fitting.search import search
 from spheroid.core.fitting.shapes.base import Primitive, Spread
-from spheroid.core.progress import Progress, silent
+from spheroid.core.progress import Progress
 from spheroid.core.records.arrays import Floats, Integers
 
 _SEARCH_SIZE = 2000
 _FIT_SIZE = 12_000
 _THINNER = math.log(4)
 """Outliers are taken to be this much sparser than if they filled the log's hull, which a rough log does too."""
-_THICK = 0.2
+_THICK, _THIN = (0.2, 0.9), (0.04, 0.5)
+"""Starts on the whole log: sigma over its radius, and the share of inliers."""
+_SUSPECT = 0.03
+"""Of the radius. A rougher fit may be a blend of the surface and its outliers, so more starts are tried."""
 _TIDIER = 0.85
-"""The share of the median residual that the search's answer must get below, to beat the whole log's."""
+"""The share of the median residual that another answer must get below, to beat the thick start's."""
 
 
 @dataclass(frozen=True)
@@ -79,31 +82,42 @@ def find_surface(primitive: Primitive, samples: Floats, view: View, job: Job) ->
     rows, weights = draw(view.weights * view.near, _SEARCH_SIZE, job.rng)
     cloud = prepare(samples[rows], weights, primitive.parameters, job.device, samples.shape[1])
     em = SurfaceEM(primitive)
+    found, background = _search(em, cloud, job)
+
+    def settled(start: Mixture) -> tuple[float, Surface]:
+        surface = _settle(em, start, cloud, rows, background, job)
+        return _roughness(surface, weights), surface
+
+    roughness, whole = settled(_around(em, found, cloud, *_THICK))
+    ends = [(_TIDIER * roughness, whole), settled(found)]
+    if min(end[0] for end in ends) > _SUSPECT * cloud.scale:
+        ends += [settled(_around(em, found, cloud, *_THIN)), settled(_search(em, cloud, job)[0])]
+    return min(ends, key=lambda end: end[0])[1]
+
+
+def _search(em: SurfaceEM, cloud: Cloud, job: Job) -> tuple[Mixture, Background]:
+    """The search's answer, free to spread in all directions, and a background with no clumps."""
     finding = search([em], cloud, "quick", job.rng, job.progress)
-    even = finding.survey.background.terms[:1].clone()
+    even, found = finding.survey.background.terms[:1].clone(), finding.best.mixture
     even[0, 0] -= _THINNER
-    background = Background(even, torch.ones_like(even[:, 0]))
-    found = finding.best.mixture
     found = found._replace(stray=torch.full_like(found.stray, 0.9), clutter=1 - found.share)
-    whole, tidy = (_settle(em, at, cloud, rows, background, job) for at in (_around(em, found, cloud), found))
-    return tidy if _roughness(tidy, weights) < _TIDIER * _roughness(whole, weights) else whole
+    return found, Background(even, torch.ones_like(even[:, 0]))
 
 
 def _settle(
     em: SurfaceEM, start: Mixture, cloud: Cloud, rows: Integers, background: Background, job: Job
 ) -> Surface:
-    job.progress(0.5, "Refining")
-    return Surface(refine(em, start, cloud, background, job.rng, silent), cloud, rows, background, job)
+    return Surface(refine(em, start, cloud, background, job.rng, job.progress), cloud, rows, background, job)
 
 
-def _around(em: SurfaceEM, like: Mixture, cloud: Cloud) -> Mixture:
-    """A thick start that takes in the whole cloud."""
+def _around(em: SurfaceEM, like: Mixture, cloud: Cloud, thickness: float, inliers: float) -> Mixture:
+    """A start on the moments of the whole cloud."""
     points = (cloud.points - cloud.origin) / cloud.scale
     centroid = np.average(points, axis=0, weights=cloud.weights)
     covariance = np.cov(points.T, aweights=cloud.weights, bias=True)
     spread = Spread(like.origin.new_tensor(centroid)[None], like.origin.new_tensor(covariance)[None])
-    sigma = torch.full_like(like.sigma, _THICK * math.sqrt(np.trace(covariance)) + 1e-6)
-    share = torch.full_like(sigma, 0.9)
+    sigma = torch.full_like(like.sigma, thickness * math.sqrt(np.trace(covariance)) + 1e-6)
+    share = torch.full_like(sigma, inliers)
     start = like.at(em.limited(em.primitive.start(spread, like.axes), sigma))._replace(**spread._asdict())
     return start._replace(sigma=sigma, share=share, clutter=1 - share, misfit=torch.zeros_like(share))
 

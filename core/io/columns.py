@@ -73,10 +73,28 @@ def candidates(table: Table, planar: bool = False) -> list[Columns]:
     ]
     for is_other in (_is_extra, _is_clock):
         rest = [column for column in columns if not is_other(column)]
-        columns = rest if len(rest) >= (2 if planar and is_other is _is_clock else 3) else columns
+        # A third axis can sweep steadily too, but a clock is never negative.
+        is_pair = (
+            planar
+            and is_other is _is_clock
+            and not any((c.values < 0).any() for c in columns if c not in rest)
+        )
+        columns = rest if len(rest) >= (2 if is_pair else 3) else columns
     if len(columns) == 2 and planar:
         return [tuple(columns)]
     return [tuple(columns[i : i + 3]) for i in range(0, len(columns) - 2, 1 if len(columns) % 3 else 3)]
+
+
+def clocks(table: Table) -> list[Column]:
+    """The columns that count time or rows, and so never fall."""
+    return [
+        column
+        for column in table.columns
+        if _never_falls(column.values)
+        and column.values[-1] > column.values[0]
+        and np.isfinite(column.values).all()
+        and (_is_named_clock(column) or _is_clock(column))
+    ]
 
 
 def stack(columns: Columns) -> Floats:

@@ -1,27 +1,45 @@
-"""Sensor logs: the samples in a table, and calibrated samples as CSV."""
+"""Sensor logs: the samples in a table, and samples as CSV."""
 
-import csv
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from spheroid.core.io.atomic import replacing
-from spheroid.core.io.columns import choose_columns, describe, stack
-from spheroid.core.io.tables import read_table
+from spheroid.core.io.columns import choose_columns, clocks, describe, stack
+from spheroid.core.io.tables import Column, Table, read_table
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.calibrations import Log
 
+_PATTERNS = {"mag": r"^m|mag|compass|^[bh] ?[xyz]$", "acc": "^a(?!ng)|acc"}
+"""For the headers of each sensor's columns."""
+_SECONDS = {"s|secs?|seconds": 1.0, "ms|millis(econds)?": 1e-3, "[uμ]s|micros(econds)?": 1e-6, "ns": 1e-9}
+_BATCH = 50_000
 
-def read_log(path: Path | str, columns: Sequence[str] | None = None) -> Log:
-    """The magnetometer's columns of a table, or those that `columns` names by header or by number from 1.
 
-    Raises `AmbiguousColumnsError`, with the candidates, where several triples could be the sensor.
+def read_log(path: Path | str, columns: Sequence[str] | None = None, sensor: str = "magnetometer") -> Log:
+    """One sensor's samples from a table: in the `columns` given by header or by number from 1, if any.
+
+    Where the file has several sensors, `sensor` is "magnetometer", "accelerometer", or a word from the right
+    headers or row labels. Raises `AmbiguousColumnsError`, with the candidates, where that leaves a choice.
     """
-    table = read_table(path, label="mag")
-    chosen = choose_columns(table, columns, prefer="^m|mag", planar=True)
-    numbers, names = tuple(c.number for c in chosen), tuple(c.name for c in chosen)
-    return Log(stack(chosen), numbers, names, chosen[0].unit, notes=describe(table, chosen))
+    word = sensor.strip().casefold()
+    if len(word) >= 3 and ("magnetometer".startswith(word) or "accelerometer".startswith(word)):
+        word = word[:3]
+    table = read_table(path, label=word)
+    pattern = _PATTERNS.get(word) or re.sub(r"[\W_]+", " ?", word)
+    chosen = choose_columns(table, columns, prefer=pattern, planar=True)
+    units = {column.unit.casefold(): column.unit for column in chosen if column.unit}
+    return Log(
+        stack(chosen),
+        tuple(column.number for column in chosen),
+        tuple(column.name for column in chosen),
+        next(iter(units.values())) if len(units) == 1 else "",
+        *_time(table, chosen),
+        notes=describe(table, chosen),
+        skipped=table.skipped,
+    )
 
 
 def write_samples(
@@ -30,10 +48,31 @@ def write_samples(
     *,
     unit: str = "",
     time: Floats | None = None,
+    time_unit: str = "",
     inlier_probability: Floats | None = None,
 ) -> None:
     """Samples `(N, D)`, raw or calibrated, as a CSV file that `read_log` reads back."""
-    with replacing(Path(path)) as scratch, scratch.open("w", encoding="utf-8", newline="") as stream:
-        writer = csv.writer(stream)
-        writer.writerow("xyz"[: samples.shape[1]])
-        writer.writerows(np.asarray(samples).tolist())
+    columns = {} if time is None else {_title("time", time_unit): time}
+    columns |= {_title(axis, unit): values for axis, values in zip("xyz", samples.T, strict=False)}
+    if inlier_probability is not None:
+        columns["inlier_probability"] = inlier_probability.astype(np.float64).round(4)
+    rows, line = np.column_stack(list(columns.values())), ",".join(["%r"] * len(columns)) + "\n"
+    with replacing(Path(path)) as scratch, scratch.open("w", encoding="utf-8") as stream:
+        stream.write(",".join(columns) + "\n")
+        for start in range(0, len(rows), _BATCH):
+            batch = rows[start : start + _BATCH]
+            stream.write(line * len(batch) % tuple(batch.ravel().tolist()))
+
+
+def _title(name: str, unit: str) -> str:
+    return f"{name} ({unit})" if re.fullmatch(r"[\w./^ °]+", unit) else name
+
+
+def _time(table: Table, sensor: Sequence[Column]) -> tuple[Floats | None, str]:
+    found = [column for column in clocks(table) if column not in sensor]
+    for column in found:
+        title = re.sub(r"[\W_]+", " ", f"{column.name} {column.unit}".casefold())
+        for names, seconds in _SECONDS.items():
+            if re.search(rf"\b(?:{names})\b", title):
+                return (column.values - column.values[0]) * seconds, "s"
+    return (found[0].values - found[0].values[0] if found else None), ""

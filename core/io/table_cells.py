@@ -124,7 +124,7 @@ def is_number(cell: str) -> bool:
 
 
 def decimal_mark(columns: Iterable[Sequence[str]], delimiter: str) -> tuple[str, tuple[str, ...]]:
-    """The mark that most cells need, and a note if they all read both ways, as `1.234` does."""
+    """The mark that most cells need, and a note if custom alone decides, as for `1,234;5,678`."""
     votes, doubtful, beside_whole = 0, "", False
     for column in columns:
         marked = [cell.strip() for cell in column if "," in cell or "." in cell]
@@ -137,7 +137,8 @@ def decimal_mark(columns: Iterable[Sequence[str]], delimiter: str) -> tuple[str,
     if votes or not doubtful or (mark == "." and delimiter != ";"):
         return mark, ()
     name = "comma" if mark == "," else "point"
-    if beside_whole or delimiter not in (";", SPACES):
+    # Semicolons go with decimal commas. Beside them a point is as likely a spreadsheet's thousands mark.
+    if beside_whole or (delimiter, mark) != (";", ","):
         raise FileError(
             f"the {name} in {doubtful!r} could mark decimals or thousands; "
             "save the table with commas between cells, decimal points and no thousands separators"

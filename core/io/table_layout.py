@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from spheroid.core.io import table_cells as cells
 from spheroid.core.io.faults import FileError
+from spheroid.core.io.table_tags import pick_sensor
 
 
 @dataclass(frozen=True)
@@ -112,13 +113,19 @@ def _choose_labels(kinds: list[_Kind], wanted: str) -> tuple[str, ...]:
     counts: Counter[tuple[str, ...]] = Counter()
     for kind in kinds:
         counts[kind.labels] += len(kind.rows)
-    common = [labels for labels, count in counts.items() if 4 * count > max(counts.values())]
-    for word in (wanted.casefold(), "raw"):
-        common = [labels for labels in common if word in " ".join(labels).casefold()] or common
-    if len(common) > 1 and () not in common:
-        listed = " and ".join(repr(labels[0]) for labels in common[:5])
-        raise FileError(f"mixes rows labelled {listed}; keep the rows of one kind")
-    return max(common, key=counts.__getitem__)
+    names = {" ".join(labels): labels for labels in counts}
+    # The wanted sensor may report far less often than the others, but more often than a line of settings.
+    common = [
+        name
+        for name, labels in names.items()
+        if 4 * counts[labels] > max(counts.values())
+        or (wanted.casefold() in name.casefold() and counts[labels] > 4)
+    ]
+    if "" in common and not any(
+        word in name.casefold() for name in common for word in (wanted.casefold(), "raw")
+    ):
+        return max(counts, key=counts.__getitem__)
+    return names[pick_sensor([name for name in common if name], wanted)]
 
 
 def _commonest_unit(column: list[str], mark: str) -> str:

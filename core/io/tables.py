@@ -13,11 +13,15 @@ from spheroid.core.io import table_cells as cells
 from spheroid.core.io.faults import FileError, check_limit, reading
 from spheroid.core.io.table_headers import Header, find_header, reorders, split_title
 from spheroid.core.io.table_layout import Layout, find_layout
+from spheroid.core.io.table_tags import Tags, find_tags
 from spheroid.core.records.arrays import Floats
 
 _BLOCK = 1 << 15
 """Characters parsed at once. One odd line sends only its own block down the slow path."""
 _KEPT_LINES = 1000
+_THREE_DECIMALS = re.compile(r"\d[.,]\d{3}[;\t ]")
+_NO_THOUSANDS = re.compile(r"0(?<![\d.,]0)[.,]\d{3}")
+"""One `0.123` anywhere shows that `11.177` has a decimal mark, so its line joins the sample."""
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a]+")
 
 
@@ -66,43 +70,50 @@ class Table:
 def read_table(path: Path | str, label: str = "raw") -> Table:
     """The numeric columns of a text file with any name.
 
-    If rows carry different labels, as `Accel: ...` and `Mag: ...`, those that mention `label` are read.
+    If rows carry different labels, as `Acc: ...` or `MAG,...`, those that mention `label` are read.
     """
     path = Path(path)
     with reading(path, "text"):
-        sample, line_count = _survey(path)
+        sample, line_count = _survey(_blocks(path), path.stat().st_size)
+        tags = find_tags(sample, chain.from_iterable(block.split("\n") for block in _blocks(path)), label)
+        if tags:
+            sample, _ = _survey(_blocks(path, tags), path.stat().st_size)
         layout = find_layout(sample, label)
-        lines = chain.from_iterable(_lines(block, layout) for block in _blocks(path))
+        lines = chain.from_iterable(_lines(block, layout) for block in _blocks(path, tags))
         header = find_header(lines, layout)
         rows = _Rows(layout, header, min(line_count, path.stat().st_size // layout.width + 1))
-        for block in _blocks(path):
+        for block in _blocks(path, tags):
             rows.add(_lines(block, layout))
-        return rows.table(path)
+        return rows.table(path, (*layout.notes, str(tags)) if tags else layout.notes)
 
 
-def _blocks(path: Path) -> Iterator[str]:
+def _blocks(path: Path, tags: Tags | None = None) -> Iterator[str]:
     with path.open(encoding="utf-8-sig", errors="replace") as stream:
         while block := stream.read(_BLOCK) + stream.readline():
-            yield block.removesuffix("\n")
+            block = block.removesuffix("\n")
+            yield tags.only_kept(block) if tags else block
 
 
 def _lines(block: str, layout: Layout) -> list[str]:
     return cells.undress(block, layout.delimiter).split("\n")
 
 
-def _survey(path: Path) -> tuple[list[str], int]:
+def _survey(text: Iterator[str], size: int) -> tuple[list[str], int]:
     """Runs of lines from all through the file, and the number of its lines."""
-    blocks = path.stat().st_size // _BLOCK + 1
+    blocks = size // _BLOCK + 1
     stride, run = blocks // 12 + 1, 300 // min(blocks, 12)
     sample: list[str] = []
-    count = 0
-    for index, block in enumerate(_blocks(path)):
+    count, telling = 0, None
+    for index, block in enumerate(text):
         if index == 0 and len(_CONTROL.findall(block)) > len(block) / 20:
             raise FileError("is not UTF-8 text; if it is a table, save it as CSV in UTF-8")
         if index % stride == 0:
             lines = [line for line in block.split("\n") if any(map(str.isdigit, line))]
             middle = max(len(lines) - run, 0) // 2
             sample += lines[middle : middle + run]
+        if not telling and _THREE_DECIMALS.search(block, 0, 500) and (telling := _NO_THOUSANDS.search(block)):
+            start = block.rfind("\n", 0, telling.start()) + 1
+            sample.append(block[start:].partition("\n")[0])
         count += block.count("\n") + 1
         check_limit(count, "lines")
     return sample, count
@@ -204,7 +215,7 @@ class _Rows:
         elif len(words) >= 2 and reorders(line.text, self.header, self.layout):
             raise FileError(f"its columns change their order at {line}")
 
-    def table(self, path: Path) -> Table:
+    def table(self, path: Path, notes: tuple[str, ...]) -> Table:
         if not self.count:
             raise FileError("holds no table of numbers")
         if self.misfits > max(3, self.count / 10):
@@ -220,4 +231,4 @@ class _Rows:
             columns.append(
                 Column(position + 1, name, cell_unit or unit, self.values[index, : self.count], *faults)
             )
-        return Table(path, tuple(columns), self.skipped, tuple(self.first_skipped), self.layout.notes)
+        return Table(path, tuple(columns), self.skipped, tuple(self.first_skipped), notes)

@@ -1,0 +1,63 @@
+"""Logs that hold several sensors, one to a row, with a cell to say which: `ACC,1,2,3` and `MAG,4,5,6`."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from spheroid.core.io.faults import FileError
+
+_SENSORS = "acc(?:el(?:erometer|eration)?)?|gyr(?:o|oscope)?|mag(?:n|netic|netometer)?|compass|imu|sensor"
+_NAME = rf"(?:[a-z]+_)?(?:{_SENSORS})(?:[_\d]\w*|raw|uncal\w*)?"
+# Only these names count, because any other text may be a class or a remark. The row must go on with numbers.
+_TAG = re.compile(rf'(?i)(?:(?<![^,;|\t "$]){_NAME}|(?<![^,;|\t"])[agm])(?="?[,;|\t ]+"?[-+.\d]|"?$)')
+_NUMBERS = re.compile(r'\d"?[,;|\t ]+"?[-+.\d]')
+_MOST_TAGS = 12
+
+
+@dataclass(frozen=True)
+class Tags:
+    kept: str
+    others: dict[str, int]
+    """How many rows each has."""
+
+    def only_kept(self, text: str) -> str:
+        """Other sensors' rows become empty lines, which keeps the numbering."""
+        return "\n".join("" if tag_of(line) in self.others else line for line in text.split("\n"))
+
+    def __str__(self) -> str:
+        marks = " or ".join(map(repr, self.others))
+        return (
+            f"Read the rows marked {self.kept!r}, and skipped {sum(self.others.values()):,} marked {marks}."
+        )
+
+
+def tag_of(line: str) -> str | None:
+    found = _TAG.search(line, 0, 200)
+    return found[0] if found and _NUMBERS.search(line) else None
+
+
+def find_tags(sample: Sequence[str], lines: Iterable[str], wanted: str) -> Tags | None:
+    """The sensors among all the `lines`, which are read only if most of the `sample` names one."""
+    if 2 * sum(tag_of(line) is not None for line in sample) <= len(sample):
+        return None
+    counts = {tag: count for tag, count in Counter(map(tag_of, lines)).items() if tag and count > 1}
+    if not 1 < len(counts) <= _MOST_TAGS:
+        return None
+    kept = pick_sensor(list(counts), wanted)
+    del counts[kept]
+    return Tags(kept, counts)
+
+
+def pick_sensor(names: list[str], wanted: str) -> str:
+    """The one of `names` that is or mentions `wanted`. Of several, the one with raw values."""
+    wanted = wanted.casefold()
+    names = [name for name in names if name.casefold() == wanted and wanted not in ("mag", "acc")] or names
+    meant = [name for name in names if wanted in name.casefold() or name.casefold() == wanted[:1]] or names
+    meant = [name for name in meant if re.search("raw|uncal", name, re.IGNORECASE)] or meant
+    if len(meant) > 1:
+        listed = " and ".join(map(repr, meant[:5]))
+        raise FileError(
+            f"mixes rows labelled {listed}; keep the rows of one kind or, to calibrate, name it with --sensor"
+        )
+    return meant[0]
