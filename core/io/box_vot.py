@@ -50,7 +50,7 @@ def read(content: Any, path: Path) -> Dataset:
             fov_x, fov_y = (fov if fov < 180 else _WIDEST for fov in (field.fov_h, field.fov_v))
             box = Box(field.clon, field.clat, fov_x, fov_y, 0 - field.rotation)
             boxes.append(entries.checked_box(vars(box), place))
-    dataset = Dataset(images)
+    dataset = Dataset(dict(sorted(images.items())))
     outcome = f"Each is read as a box of the same angles, of at most {_WIDEST:g}°."
     return replace(dataset, warnings=tuple(_patch_warnings(dataset.boxes, path, outcome)))
 

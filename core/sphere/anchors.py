@@ -34,8 +34,8 @@ def anchor_grid(
 ) -> Tensor:
     """Anchors `(height, width, A, 5)` on the cells of an equirectangular feature map.
 
-    Each cell has one for every size, aspect and roll, with roll changing fastest. A size is the square's field
-    of view in degrees. An aspect is width over height on the tangent plane, so no side reaches 180.
+    Each cell has one for every size, aspect and roll, with roll changing fastest. A size is a square's field
+    of view in degrees. An aspect is width over height on the tangent plane.
     """
     if not all(0 < size < 180 for size in sizes) or not all(0 < aspect < math.inf for aspect in aspects):
         raise ValueError("Anchors need sizes between 0 and 180 degrees, and positive aspects.")

@@ -147,7 +147,7 @@ def test_broken_files_name_their_fault(document, cause, saved):
 
 
 def test_360vot_has_absent_and_very_wide_objects(saved):
-    frames = {f"{fov}.jpg": vot(fov_h=fov)["room.jpg"] for fov in (0, 90, 120, 300)}
+    frames = {f"{fov:06}.jpg": vot(fov_h=fov)["room.jpg"] for fov in (120, 0, 90, 300)}
     dataset = read_dataset(saved(frames))
     assert [[box.fov_x for box in boxes] for boxes in dataset.images.values()] == [[], [90], [120], [179.9]]
     assert "2 boxes over 90°" in dataset.warnings[0]
