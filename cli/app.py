@@ -1,5 +1,6 @@
 """The `spheroid` command: the table of subcommands, and how failures reach the user."""
 
+import io
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -31,6 +32,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     )
     for name, summary in COMMANDS.items():
         app.command(f"spheroid.cli.{name}:{name}", help=summary)
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")  # A pipe's code page, on Windows, lacks many letters.
     try:
         app(arguments)
     except InputError as error:

@@ -46,7 +46,7 @@ def widest_float(device: torch.device) -> torch.dtype:
 
 @contextmanager
 def single_threaded(wanted: bool = True) -> Iterator[None]:
-    """Thousands of tiny operations lose more in waking torch's threads than they gain, above all on a busy CPU."""
+    """Tiny operations lose more in waking torch's threads than they gain, above all on a busy CPU."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1 if wanted else threads)
     try:

@@ -77,7 +77,7 @@ def _fit(
     progress: Progress,
 ) -> Segmentation:
     primitives = list(PRIMITIVES.values()) if settings.shape == "auto" else [PRIMITIVES[settings.shape]]
-    cloud = prepare(points, weights, primitives[0].parameters, settings.device)
+    cloud = prepare(points, weights, min(each.parameters for each in primitives), settings.device)
     low, high = settings.radius_limits
     noise = None if settings.noise is None else settings.noise / cloud.scale
     share = None if settings.outlier_share is None else 1 - settings.outlier_share

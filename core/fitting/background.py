@@ -25,7 +25,7 @@ _LEAST_GAIN = 12.0
 @dataclass(frozen=True, eq=False)
 class Background:
     terms: Tensor
-    """`(K, 1 + D + D^2)`: each part's log density as coefficients of the monomials. The even part is first."""
+    """`(K, 1 + D + D^2)`: the parts' log densities, as coefficients of monomials. The even part is first."""
     shares: Tensor
     """`(K,)`: the parts' weights where there is no shape."""
 
@@ -33,9 +33,18 @@ class Background:
         """`(K, N)` at monomials `rows`. The clamp keeps clear of denormal numbers, which are slow."""
         return (self.terms.to(rows.dtype) @ rows).clamp_(-50, 50).exp_()
 
+    def within(self, whole: "Background") -> "Background":
+        """For use on the whole cloud, having been learned on a part of it."""
+        return Background(torch.cat([whole.terms[:1], self.terms[1:]]), self.shares)
+
+    @property
+    def widths(self) -> Tensor:
+        """`(K,)`: the standard deviation of each clump, and infinity for the even part."""
+        return (2 * self.terms[:, -1].abs()).rsqrt()
+
 
 def neighbourhoods(points: Tensor) -> tuple[Tensor, Tensor]:
-    """Each point's distance `(N,)` to its tenth neighbour, and the indices `(N, 11)` of itself and the ten."""
+    """Each point's distance `(N,)` to its tenth neighbour, and indices `(N, 11)`: itself, then the ten."""
     rows = points.T.cpu().numpy()
     distance, index = KDTree(rows, leafsize=24, balanced_tree=False).query(
         rows, k=min(_NEIGHBOURS + 1, len(rows))
@@ -79,4 +88,6 @@ def _volume(points: Floats) -> float:
     spread = np.sqrt(np.linalg.eigvalsh(np.cov(bulk.T)).clip(1e-12))
     least = 10 * spread[1] * spread[1:].prod()
     flat = spread[0] < 0.02 * spread[1] or spread[1] < 1e-4 * spread[-1] or len(bulk) <= points.shape[1]
-    return float(least if flat else max(least, ConvexHull(bulk, qhull_options="QJ").volume * 1.1))
+    volume = least if flat else max(least, ConvexHull(bulk, qhull_options="QJ").volume)
+    # The hull of a sample is smaller than the region that it comes from, and of a small one much smaller.
+    return float(volume * (1.05 + 60 / len(bulk)))

@@ -31,7 +31,7 @@ class Cloud:
 
     points: Floats
     weights: Floats | None
-    """With mean 1, so that counts of points keep their meaning."""
+    """They sum to the number of equal points that would tell as much, so that counts keep their meaning."""
     finite: np.ndarray | None
     """Which of the input's rows these are; None for all."""
     origin: Floats
@@ -71,15 +71,15 @@ class Cloud:
     def draw(
         self, count: int, rng: np.random.Generator, dtype: torch.dtype, *, unique: bool = False
     ) -> Batch:
-        """About `count` points that stand for the whole cloud, in random order, with weights of mean 1."""
+        """About `count` points that stand for the whole cloud, in random order."""
         rows, weights = _draw_rows(len(self), self.weights, count, rng)
         if unique:
-            # Repeats, such as a scanner's zeros for "no return", would pass for a perfectly sharp shape.
+            # A few repeated points would pass for a perfectly sharp shape.
             first = np.sort(_first_of_each(self.points[rows]))
             if len(first) > _FEWEST_UNIQUE:
                 rows, weights = rows[first], weights[first]
         batch = self.batch(rows, dtype)
-        return batch._replace(weights=batch.points.new_tensor(weights / weights.mean()))
+        return batch._replace(weights=batch.points.new_tensor(_as_counts(weights)))
 
     def subset(self, rows: np.ndarray) -> "Cloud":
         """Those of `rows` that have weight, on the same scale."""
@@ -87,9 +87,7 @@ class Cloud:
             return replace(self, points=self.points[rows], finite=None)
         weights = self.weights[rows]
         points, weights = self.points[rows][weights > 0], weights[weights > 0]
-        return replace(
-            self, points=points, weights=weights * (len(weights) / (weights.sum() or 1)), finite=None
-        )
+        return replace(self, points=points, weights=_as_counts(weights), finite=None)
 
     def thinned(self, count: int, rng: np.random.Generator) -> "Cloud":
         return self.subset(rng.choice(len(self), min(count, len(self)), replace=False))
@@ -114,17 +112,18 @@ def prepare(
     if rows.ndim != 2 or rows.shape[1] != dimensions:
         raise InputError(f"Points must have the shape (N, {dimensions}), not {rows.shape}.")
     importance = None if weights is None else _checked_weights(weights, len(rows))
-    finite = None
+    finite: np.ndarray | None = None
     if not np.isfinite(rows).all():
-        finite = np.isfinite(rows).all(axis=1)
+        finite = np.asarray(np.isfinite(rows).all(axis=1))
         rows, importance = rows[finite], None if importance is None else importance[finite]
     usable = len(rows) if importance is None else np.count_nonzero(importance)
     if usable < fewest:
         raise InputError(
             f"Too few points: the fit needs at least {fewest} finite ones, and there are {usable}."
         )
+    importance = _discount_repeats(rows, importance)
     if importance is not None:
-        importance = importance / importance.mean()
+        importance = _as_counts(importance)
     origin, scale = _middle_and_radius(_survey(rows, importance, fewest))
     chosen = pick_device(device, worth_a_gpu=len(rows) >= _WORTH_A_GPU)
     return Cloud(rows, importance, finite, origin, scale, chosen)
@@ -145,13 +144,29 @@ def _checked_weights(weights: ArrayLike | Tensor, count: int) -> Floats:
     return values
 
 
+def _as_counts(weights: Floats) -> Floats:
+    """Scaled to sum to Kish's effective sample size."""
+    weights = weights.astype(np.float64) / weights.max(initial=1e-300)
+    return weights * float(weights.sum() / max(weights @ weights, 1))
+
+
+def _discount_repeats(points: Floats, weights: Floats | None) -> Floats | None:
+    """A point that fills a twentieth of the cloud, such as a scanner's zeros for "no return", counts once."""
+    rows, _ = _draw_rows(len(points), weights, 200, np.random.default_rng(0))
+    candidates, repeats = np.unique(points[rows], axis=0, return_counts=True)
+    for point in candidates[repeats > max(len(rows) / 20, 5)]:
+        same = (points == point).all(axis=1)
+        weights = np.where(same, 1 / same.sum(), 1.0) * (1 if weights is None else weights)
+    return weights
+
+
 def _draw_rows(
     total: int, weights: Floats | None, count: int, rng: np.random.Generator
 ) -> tuple[Integers, Floats]:
     if weights is None:
         rows = rng.choice(total, size=min(count, total), replace=False)
         return rows, np.ones(len(rows))
-    chance = np.minimum(weights * (count / total), 1) if total > count else np.sign(weights)
+    chance = np.minimum(weights * (count / weights.sum()), 1) if total > count else np.sign(weights)
     rows = rng.permutation(np.flatnonzero(rng.random(total) < chance))
     return rows, weights[rows] / chance[rows]
 

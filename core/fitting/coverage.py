@@ -19,7 +19,7 @@ def cap(directions: Tensor, mean: Tensor) -> Tensor:
 
     The density is relative to an even spread over all directions.
     """
-    length = torch.linalg.vector_norm(mean, dim=1, keepdim=True).clamp_(1e-6, 0.9995)
+    length: Tensor = torch.linalg.vector_norm(mean, dim=1, keepdim=True).clamp_(1e-6, 0.9995)
     rest = length.neg().add_(1)
     if mean.shape[1] == 3:
         share = rest.mul_(_MARGIN)
@@ -33,7 +33,7 @@ def cap(directions: Tensor, mean: Tensor) -> Tensor:
 
 
 def patch(squared: Tensor, dimensions: int) -> tuple[Tensor, Tensor]:
-    """A segment or a disc of unit variance, and a heavy-tailed density, at `squared` distances from the middle."""
+    """A segment or disc of unit variance, and a heavy tail, at `squared` distances from the middle."""
     edge = math.sqrt(dimensions + 2) * _MARGIN
     inside = squared.sqrt().sub_(edge).mul_(-_SHARPNESS / edge).clamp_min_(-20).sigmoid_()
     tail = (squared / (2 * edge) ** 2).add_(1).clamp_max_(1e4).reciprocal_().square_()

@@ -11,8 +11,10 @@ from spheroid.core.fitting.mixture import Expectation, Mixture, Sample, Sums
 from spheroid.core.fitting.moments import mean_and_covariance, trace
 from spheroid.core.fitting.shapes.base import Measurement, Pose, Primitive, Spread
 
+LEAST_SIGMA = 2e-4
+"""In the search, which works in float32."""
 _STRAY_TOLL = 4.0
-"""Points. A few outliers on the unseen side of a shape have the leverage to drag it far, so they do not count."""
+"""Points. A few outliers on a shape's unseen side could drag it far, so they do not count."""
 _UNLIMITED = (0.0, math.inf)
 
 
@@ -41,13 +43,12 @@ class SurfaceEM:
         bias = (curvature * sigma).clamp_max_(0.5)
         squared = bias.addcmul(distance, sharpness).square_().clamp_max_(72)
         density = window.lerp_(elsewhere.expand_as(window), stray).clamp_min_(1e-12)
+        # Exact zeros keep far points out however sharp the shell is, and products clear of slow denormals.
+        shell = F.threshold(squared.mul(-0.5).exp_(), 1e-15, 0, inplace=True)
         # No patch is smaller than the noise that blurs it.
-        shell = density.minimum(sharpness.mul(0.2).pow_(len(sample.points) - 1)).mul_(
-            squared.mul(-0.5).exp_()
-        )
+        shell.mul_(density.minimum(sharpness.mul(0.2).pow_(len(sample.points) - 1)))
         shell.mul_((mixture.share * sharpness).mul_((2 * math.pi) ** -0.5))
         total = shell.addmm(mixture.clutter, sample.background)
-        # Exact zeros keep the products below clear of denormal numbers, which are slow.
         probability = F.threshold(shell / total, 1e-9, 0, inplace=True)
         weight = probability * sample.weights
         rows = torch.cat([*jacobian, distance.addcmul(bias, sigma, value=-1).unsqueeze(1)], 1)
@@ -65,13 +66,16 @@ class SurfaceEM:
         )
         return Expectation(sums, probability, distance, shell, rows, weight, curving)
 
-    def maximise(self, mixture: Mixture, sums: Sums, least_sigma: float) -> tuple[Mixture, Tensor]:
+    def maximise(
+        self, mixture: Mixture, sums: Sums, least_sigma: float = LEAST_SIGMA
+    ) -> tuple[Mixture, Tensor]:
         """The next mixture, and the squared length `(H, 1)` of the step to it in standard errors."""
         primitive, variance, inliers = self.primitive, mixture.sigma.square(), sums.inliers
         hessian, gradient = sums.normal[:, :-1, :-1], sums.normal[:, :-1, -1].neg()
-        gradient[:, : primitive.radii].addcmul_(_pull(mixture, inliers), variance, value=-1)
+        pull = _pull(mixture, inliers, _overhang(mixture, primitive.radii))
+        gradient[:, : primitive.radii].addcmul_(pull, variance, value=-1)
         damping = variance.add(hessian.diagonal(dim1=1, dim2=2), alpha=100 * torch.finfo(hessian.dtype).eps)
-        # Plain EM steps fall short by the share of information that is missing. From 2 on, longer ones diverge.
+        # Plain EM steps fall short by the share of information that is missing. Twice as long diverges.
         stride = (inliers / sums.informative.clamp_min(1e-12)).clamp_(1, 1.8)
         step = self._step(hessian, damping, gradient.mul_(stride), mixture.size)
 
@@ -101,6 +105,16 @@ class SurfaceEM:
             drift, inliers, value=2
         )
 
+    def least_squares(self, mixture: Mixture, points: Tensor) -> Mixture:
+        """One Gauss-Newton step with every point taken as an inlier."""
+        measured = self.measure(mixture, points, precision=1)
+        jacobian, distance = torch.cat(measured.jacobian, 1), measured.distance
+        hessian, gradient = jacobian @ jacobian.mT, -(jacobian * distance[:, None]).sum(2)
+        step = self._step(hessian, 1e-6 * hessian.diagonal(dim1=1, dim2=2), gradient, mixture.size)
+        sigma = distance.square().mean(1, keepdim=True).sqrt().clamp_min(LEAST_SIGMA)
+        pose = self.limited(self.primitive.move(mixture.pose, step, mixture.spread), sigma)
+        return mixture.at(pose)._replace(sigma=sigma)
+
     def limited(self, pose: Pose, sigma: Tensor) -> Pose:
         """Within the user's limits, and hollow: a shell thicker than its radius is no surface."""
         low, high = self.radius_limits
@@ -110,11 +124,11 @@ class SurfaceEM:
 
     def complexity(self, mixture: Mixture, sums: Sums) -> Tensor:
         """`(H,)` in nats: Occam's factor, which stops flukes from winning, and the taste for small shapes."""
-        breadth = trace(mixture.covariance).clamp_min(1e-12)[:, None]
-        fineness = sums.inliers * breadth / mixture.sigma.square()
-        overhang = (mixture.size[:, : self.primitive.radii].square() / breadth).clamp_min(1).log()
+        fineness = sums.inliers * trace(mixture.covariance)[:, None] / mixture.sigma.square()
         occam = (fineness / 20).clamp_min(8).log() * self.primitive.parameters
-        return (occam[:, 0] + (overhang * _pull(mixture, sums.inliers)).sum(1)) / 2
+        overhang = _overhang(mixture, self.primitive.radii).clamp_min(1)
+        excess = overhang.log() * _pull(mixture, sums.inliers, overhang)
+        return (occam[:, 0] + excess.sum(1)) / 2
 
     def _step(self, hessian: Tensor, damping: Tensor, gradient: Tensor, size: Tensor) -> Tensor:
         step = _solve(hessian, damping, gradient)
@@ -130,12 +144,17 @@ class SurfaceEM:
         return _solve(hessian, damping + F.pad(stiffness, padding), gradient + pull)
 
 
-def _pull(mixture: Mixture, inliers: Tensor) -> Tensor:
+def _overhang(mixture: Mixture, radii: int) -> Tensor:
+    """`(H, radii)`: each squared radius over the inliers' mean squared distance from their centroid."""
+    return mixture.size[:, :radii].square().div_(trace(mixture.covariance).clamp_min(1e-12).unsqueeze(1))
+
+
+def _pull(mixture: Mixture, inliers: Tensor, overhang: Tensor) -> Tensor:
     """Nats per unit of log radius: a weak taste for small shapes, which decides where the points do not.
 
-    The rougher the object, the less its points count against it.
+    The rougher the object, the less its points count against it, above all for a radius that outgrows them.
     """
-    return mixture.misfit.clamp_max(0.015).mul_(inliers).mul_(10).add_(2)
+    return overhang.clamp_max(10).mul_(mixture.misfit.clamp_max(0.02).mul_(inliers).mul_(2)).add_(2)
 
 
 def _solve(hessian: Tensor, damping: Tensor, gradient: Tensor) -> Tensor:

@@ -36,7 +36,7 @@ class Candidate:
         thickness, width = widths(self.mixture)[:2]
         return thickness < max(0.06 * width, min(2 * float(self.mixture.sigma), 0.2 * width))
 
-    @property
+    @cached_property
     def is_surface(self) -> bool:
         return self.evidence >= SIGNIFICANT and relative_noise(self.em, self.mixture) <= NOISIEST
 
@@ -61,8 +61,13 @@ def weigh(em: SurfaceEM, survey: Survey, sample: Sample, mixture: Mixture, found
     """`(H,)` in nats: each candidate's gain in likelihood over the background alone, less its complexity."""
     likelihood = found.sums.log_likelihood
     if sample is survey.sample:
-        likelihood = likelihood.maximum(_likelihood_however_covered(survey, mixture, found))
+        # Not in full, or a huge shape that grazes many objects would be as good as one that follows one.
+        likelihood = (
+            likelihood + 0.7 * (_likelihood_however_covered(survey, mixture, found) - likelihood).relu()
+        )
     alone = (survey.background.shares @ sample.background).log() @ sample.weights
+    # Any thick shell would gain from the points that the background overlooks.
+    alone = alone + found.weight @ survey.overlooked[: len(sample.weights)]
     return (likelihood - alone - em.complexity(mixture, found.sums)).nan_to_num(-1e9, -1e9, -1e9)
 
 

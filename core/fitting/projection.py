@@ -17,7 +17,7 @@ _MOST_STEPS = 100
 
 
 def foot_direction(local: Tensor, semi_axes: Tensor, steps: int | None = None) -> Tensor:
-    """u for points `(..., D, N)` and semi-axes `(..., D, 1)`, after `steps` steps or else to rounding error."""
+    """u for points `(..., D, N)` and semi-axes `(..., D, 1)`, after `steps` steps, or else exact."""
     epsilon = torch.finfo(local.dtype).eps
     squared = semi_axes.square()
     least = squared.amin(-2, keepdim=True)
@@ -59,8 +59,8 @@ def ellipsoid_distance(
 ) -> tuple[Tensor, Tensor]:
     """Exact signed distance `(...)`, negative inside, and closest surface point `(..., 3)` of `points`.
 
-    `axes` has one unit row per semi-axis, and defaults to x, y and z. Where several surface points are equally
-    close, as at the centre, one of them is returned. Results are float64, on the device of `points`.
+    `axes` has one unit row per semi-axis, and defaults to x, y and z. Where several surface points are
+    equally close, as at the centre, one is returned. Results are float64, on the device of `points`.
     """
     device = points.device if isinstance(points, Tensor) else torch.device("cpu")
     rotation = torch.eye(3, device=device) if axes is None else axes

@@ -2,20 +2,22 @@
 
 from dataclasses import replace
 
+import torch
 from torch import Tensor
 
-from spheroid.core.fitting.em import SurfaceEM
+from spheroid.core.fitting.em import LEAST_SIGMA, SurfaceEM
 from spheroid.core.fitting.evidence import Candidate, weigh
 from spheroid.core.fitting.misfit import misfit
 from spheroid.core.fitting.mixture import Mixture, Step
 from spheroid.core.fitting.moments import trace
-from spheroid.core.fitting.starts import LEAST_SIGMA, OPEN_WINDOW
+from spheroid.core.fitting.starts import OPEN_WINDOW
 from spheroid.core.fitting.survey import Survey
 
 _FINALISTS = 3
 _MOST_FINAL_STEPS = 15
+_PLAIN_STEPS = 30
 _COOLING = (0.18, 0.38)
-"""In each heat sigma falls to between these shares: fast enough to sharpen, too slowly to seize on a patch."""
+"""A heat leaves between these shares of sigma: enough to sharpen, too slow to seize on a patch."""
 _COLD = 0.04
 """Of the inliers' RMS radius. No start is forced to be thinner."""
 
@@ -37,7 +39,7 @@ def race(
             found = free.expect(mixture, sample, precision=0)
             steps.append(Step(mixture, found.sums))
             floor = mixture.sigma * fastest
-            mixture, _ = free.maximise(mixture, found.sums, LEAST_SIGMA)
+            mixture, _ = free.maximise(mixture, found.sums)
             cold = trace(mixture.covariance).clamp_min((LEAST_SIGMA / _COLD) ** 2).sqrt_().mul_(_COLD)
             ceiling = (ceiling * slowest).maximum(cold.unsqueeze(1))
             mixture = mixture._replace(
@@ -58,7 +60,7 @@ def final(em: SurfaceEM, survey: Survey, mixture: Mixture, paths: _Paths | None 
         if index % 4 == 1:
             mixture = mixture._replace(misfit=misfit(found.rows, found.weight))
         steps.append(Step(mixture, found.sums))
-        mixture, change = em.maximise(mixture, found.sums, LEAST_SIGMA)
+        mixture, change = em.maximise(mixture, found.sums)
         if index >= 1 and _settled(found.sums.log_likelihood, change[:, 0]):
             break
     evidence = weigh(em, survey, survey.sample, steps[-1].mixture, found)
@@ -73,6 +75,14 @@ def final(em: SurfaceEM, survey: Survey, mixture: Mixture, paths: _Paths | None 
         )
         for row in evidence.argsort(descending=True).tolist()
     ]
+
+
+def least_squares(em: SurfaceEM, survey: Survey, starts: Mixture) -> list[Candidate]:
+    """Finals from plain fits: a handful of points cannot pull a thick shell out of the background."""
+    mixture = starts._replace(share=torch.full_like(starts.share, 0.99), clutter=starts.clutter / 50)
+    for _ in range(_PLAIN_STEPS):
+        mixture = em.least_squares(mixture, survey.sample.points)
+    return final(em, survey, mixture)
 
 
 def _settled(likelihood: Tensor, change: Tensor) -> bool:

@@ -1,5 +1,6 @@
 """Carrying a shape from the search's sample to convergence on all the points."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import reduce
@@ -17,6 +18,7 @@ from spheroid.core.progress import Progress, portion, silent
 from spheroid.core.records.arrays import Floats
 
 _MIDDLE_SIZE = 16_000
+_CLAIM_SIZE = 3000
 _MOST_STEPS = 50
 _POINT_STEPS = 1_000_000
 """Bounds the work on a large cloud, where a fit that creeps on changes by nothing that matters."""
@@ -49,6 +51,7 @@ def refine(
 ) -> Refined:
     """Most steps run on a sample of middling size, which leaves only a step or two for all the points."""
     middle = Sample.of(cloud.draw(_MIDDLE_SIZE, rng, cloud.precise), background)
+    mixture = _claim_clumps(em, _widened(mixture, cloud.precise), middle, background)
     history: list[Step] = []
 
     def on_middle(current: Mixture, _: Progress) -> tuple[Mixture, Sums]:
@@ -60,9 +63,7 @@ def refine(
         parts = (part.sums for part in _expectations(em, current, cloud, background, 1, report))
         return current, reduce(Sums.plus, parts)
 
-    mixture = _converge(
-        em, mixture.to(cloud.precise), on_middle, _MOST_STEPS, history, portion(progress, 0, 0.1)
-    )
+    mixture = _converge(em, mixture, on_middle, _MOST_STEPS, history, portion(progress, 0, 0.1))
     if len(cloud) > _MIDDLE_SIZE:
         most = min(max(_POINT_STEPS // len(cloud), 3), _MOST_STEPS)
         mixture = _converge(em, mixture, on_all, most, history, portion(progress, 0.1, 0.7))
@@ -118,6 +119,29 @@ def _expectations(
         done += len(batch.weights)
 
 
+def _widened(mixture: Mixture, dtype: torch.dtype) -> Mixture:
+    """In a wider type, with axes that are orthonormal to its precision."""
+    mixture = mixture.to(dtype)
+    axes = mixture.axes
+    return mixture._replace(axes=axes.baddbmm(axes @ axes.mT, axes, beta=1.5, alpha=-0.5))
+
+
+def _claim_clumps(em: SurfaceEM, mixture: Mixture, sample: Sample, background: Background) -> Mixture:
+    """Give the shape each clump whose points hug it: that is only a densely scanned part of it."""
+    count = len(background.shares)
+    points, parts = sample.points[:, :_CLAIM_SIZE], sample.background[:count, :_CLAIM_SIZE]
+    near = em.measure(mixture, points, precision=0).distance[0].abs() < 3 * mixture.sigma[0]
+    members = parts / (background.shares.to(parts.dtype) @ parts)
+    # Of a round clump, no more than this share can lie so near a surface.
+    round_share = (3 / math.sqrt(2) * mixture.sigma[0] / background.widths).erf()
+    flattened = members @ near.to(parts.dtype) / members.sum(1) > (round_share + 0.25).clamp_min(0.5)
+    flattened[0] = False
+    clutter = mixture.clutter.clone()
+    claimed = clutter[:, :count] * flattened
+    clutter[:, :count] -= claimed * (1 - 1e-6)
+    return mixture._replace(share=mixture.share + claimed.sum(), clutter=clutter)
+
+
 def _with_misfit(mixture: Mixture, expectation: Expectation) -> Mixture:
     return mixture._replace(misfit=misfit(expectation.rows, expectation.weight))
 
@@ -136,7 +160,7 @@ def _converge(
         progress(index / most, f"Refining the {em.primitive.name}")
         mixture, sums = expect(mixture, portion(progress, index / most, (index + 1) / most))
         history.append(Step(mixture, sums))
-        # The steps do not always climb. Where the points barely hold the shape, it can slip off them for good.
+        # The steps do not always climb. A shape that the points barely hold can slip off them for good.
         start = history[first].sums
         if not start.log_likelihood - sums.log_likelihood < 10 + 0.1 * start.inliers:
             best = max(

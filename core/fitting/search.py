@@ -11,7 +11,8 @@ from spheroid.core.fitting.cloud import Cloud
 from spheroid.core.fitting.em import SurfaceEM
 from spheroid.core.fitting.evidence import SIGNIFICANT, Candidate
 from spheroid.core.fitting.mixture import Mixture
-from spheroid.core.fitting.race import final, race
+from spheroid.core.fitting.race import final, least_squares, race
+from spheroid.core.fitting.selection import leaders_of, simplest
 from spheroid.core.fitting.starts import random_starts, reheated, start_at, starts_on
 from spheroid.core.fitting.survey import Survey
 from spheroid.core.progress import Progress
@@ -31,9 +32,8 @@ _ROUNDS = {
     "auto": (_GLANCE, _LOOK, *[_Round(96, 6, 1200, 3000)] * 2, _Round(96, 6, 3000, 3000)),
     "thorough": (_LOOK, *[_Round(128, 8, 1200, 3000)] * 4, *[_Round(64, 8, 8000, 8000)] * 3),
 }
+_HANDFUL = 200
 _WARM_SURVEY_SIZE = 600
-_SIMPLER_BY = 0.1
-"""Nats an inlier, or a tenth of sigma, that a more complex shape must gain. No real object is exact."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,12 +47,12 @@ class Finding:
 def search(
     ems: Sequence[SurfaceEM], cloud: Cloud, effort: str, rng: np.random.Generator, progress: Progress
 ) -> Finding:
-    """The best answer among the kinds of shape in `ems`, which come simplest first."""
+    """The best answer among the kinds of shape in `ems`."""
     rounds = _ROUNDS[effort]
     found: list[Candidate] = []
     surveyed = 0
     for index, (count, heat_steps, heat_points, survey_size) in enumerate(rounds):
-        leaders = _leaders(found)
+        leaders = leaders_of(found)
         if surveyed < min(survey_size, len(cloud)):
             # Evidence from another sample does not compare; the leaders run again on this one.
             survey, surveyed, found = Survey.of(cloud, survey_size, rng), survey_size, []
@@ -62,13 +62,15 @@ def search(
             starts += [reheated(em, survey, leader.mixture) for leader in leaders if leader.em is em]
             starts += [starts_on(em, survey, leader.mixture, 1, rng) for leader in leaders[:1]]
             found += race(em, survey, Mixture.join(starts), heat_steps, heat_points)
+            if index == 0 and len(survey) < _HANDFUL:
+                found += least_squares(em, survey, random_starts(em, survey, 4, rng))
         # Whichever kind found the points, each other kind gets its chance on them.
-        leader, *others = _leaders(found)
+        leader, *others = leaders_of(found)
         for other in others:
             if not other.agrees_with(leader):
                 again = starts_on(other.em, survey, leader.mixture, 4, rng)
                 found += race(other.em, survey, again, heat_steps, heat_points)
-        best = _simplest(_leaders(found), ems)
+        best = simplest(leaders_of(found), survey)
         if effort == "auto" and _is_clear(best, found, first_round=index == 0):
             break
     close = (other for other in found if other.em is best.em and other.evidence > best.evidence - 3)
@@ -85,25 +87,6 @@ def resume(ems: Sequence[SurfaceEM], cloud: Cloud, start: Fit, rng: np.random.Ge
     # Where it keeps only some of its points, the object has moved and a patch of it is all that matches.
     kept = float(best.mixture.share) > 0.75 * start.inlier_fraction or em.noise or em.share
     return Finding(best, (), survey) if best.is_surface and kept else None
-
-
-def _leaders(found: Sequence[Candidate]) -> list[Candidate]:
-    """The best candidate of each kind, best first."""
-    leaders: dict[str, Candidate] = {}
-    for candidate in sorted(found, key=lambda candidate: -candidate.evidence):
-        leaders.setdefault(candidate.em.primitive.name, candidate)
-    return list(leaders.values())
-
-
-def _simplest(leaders: Sequence[Candidate], ems: Sequence[SurfaceEM]) -> Candidate:
-    best, *others = leaders
-    least = best.evidence - min(_SIMPLER_BY * best.inliers, best.evidence / 4)
-    good = [
-        other
-        for other in others
-        if other.evidence >= least or (best.is_flat and not other.em.primitive.radii)
-    ]
-    return min([best, *good], key=lambda candidate: ems.index(candidate.em))
 
 
 def _is_clear(best: Candidate, found: Sequence[Candidate], *, first_round: bool) -> bool:

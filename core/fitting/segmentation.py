@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
+import torch.nn.functional as F
 
+from spheroid.core.fitting.background import Background
 from spheroid.core.fitting.cloud import Cloud
 from spheroid.core.fitting.em import SurfaceEM
 from spheroid.core.fitting.mixture import Mixture
@@ -24,8 +25,7 @@ _MOST_BACKDROPS = 4
 class _Part:
     finding: Finding
     mixture: Mixture
-    share: float
-    """Of the whole cloud."""
+    """Its share is of the whole cloud."""
     wanted: bool
 
 
@@ -40,46 +40,45 @@ def find_shapes(
 ) -> list[tuple[Refined, Finding]]:
     """Up to `count` shapes that stand out from the clutter; a `count` of 1 gets the best there is."""
 
-    def look(points: Cloud, index: int, report: Progress) -> Finding:
-        warm = resume(ems, points, starts[index], rng) if index < len(starts) else None
-        return warm or search(ems, points, effort, rng, report)
+    def step(index: int) -> Progress:
+        return portion(progress, 0.6 * index / count, 0.6 * (index + 1) / count)
 
-    first = look(cloud, 0, portion(progress, 0, 0.5 / count))
+    def look(points: Cloud, index: int) -> Finding:
+        warm = resume(ems, points, starts[index], rng) if index < len(starts) else None
+        return warm or search(ems, points, effort, rng, step(index))
+
+    first = finding = look(cloud, 0)
     if count > 1 or _is_backdrop(first):
         working = rest = cloud.thinned(_WORKING_SIZE, rng)
         parts: list[_Part] = []
-        finding, found = first, 0
+        found = 0
         while finding.best.is_surface:
-            report = portion(progress, 0.6 * found / count, 0.6 * (found + 1) / count)
             wanted = not _is_backdrop(finding) or len(parts) - found >= _MOST_BACKDROPS
             if not wanted:
-                finding = search([SurfaceEM(PRIMITIVES["plane"])], rest, effort, rng, report)
-            part, rest = _take(finding, wanted, rest, len(working), rng)
-            parts.append(part)
+                finding = search([SurfaceEM(PRIMITIVES["plane"])], rest, effort, rng, step(found))
+            mixture, rest = _take(finding, rest, len(working), rng)
+            parts.append(_Part(finding, mixture, wanted))
             found += wanted
             if found == count or len(rest) < _FEWEST_LEFT:
                 break
-            finding = look(rest, found, report)
+            finding = look(rest, found)
         if found and len(parts) > 1:
-            parts, _ = _refine_together(parts, working, rng, portion(progress, 0.6, 0.75))
-            parts, results = _refine_together(parts, cloud, rng, portion(progress, 0.75, 1))
-            return [
-                (result, part.finding) for result, part in zip(results, parts, strict=True) if part.wanted
+            whole = first.survey.background
+            _refine_together(parts, working, whole, rng, portion(progress, 0.6, 0.75))
+            results = _refine_together(parts, cloud, whole, rng, portion(progress, 0.75, 1))
+            # A shape can lose all its points to one that was found later.
+            kept = [
+                (result, part.finding)
+                for result, part in zip(results, parts, strict=True)
+                if part.wanted and result.sums.inliers >= result.em.primitive.parameters
             ]
-    if count > 1 and not first.best.is_surface:
+            if kept:
+                return kept
+    best = first.best
+    if count > 1 and not best.is_surface:
         return []
     return [
-        (
-            refine(
-                first.best.em,
-                first.best.mixture,
-                cloud,
-                first.survey.background,
-                rng,
-                portion(progress, 0.6, 1),
-            ),
-            first,
-        )
+        (refine(best.em, best.mixture, cloud, first.survey.background, rng, portion(progress, 0.6, 1)), first)
     ]
 
 
@@ -88,45 +87,40 @@ def _is_backdrop(finding: Finding) -> bool:
     return finding.best.em.primitive.radii > 0 and finding.best.is_flat
 
 
-def _take(
-    finding: Finding, wanted: bool, rest: Cloud, total: int, rng: np.random.Generator
-) -> tuple[_Part, Cloud]:
+def _take(finding: Finding, rest: Cloud, total: int, rng: np.random.Generator) -> tuple[Mixture, Cloud]:
+    """The refined shape with its share of `total` points, and the points that it leaves."""
     em, background = finding.best.em, finding.survey.background
     mixture = refine(em, finding.best.mixture, rest, background, rng, silent).mixture
     # Real noise has longer tails than a Gaussian. Left behind, they would be found as a second skin.
     wider = evaluate(em, mixture._replace(sigma=2 * mixture.sigma), rest, background)
-    return _Part(finding, mixture, float(mixture.share) * len(rest) / total, wanted), rest.subset(
-        wider.probability < 0.5
-    )
+    return mixture._replace(share=mixture.share * len(rest) / total), rest.subset(wider.probability < 0.5)
 
 
 def _refine_together(
-    parts: Sequence[_Part], cloud: Cloud, rng: np.random.Generator, progress: Progress
-) -> tuple[list[_Part], list[Refined]]:
-    """Refine each shape in turn, with all the others as one more part of its background."""
+    parts: list[_Part], cloud: Cloud, whole: Background, rng: np.random.Generator, progress: Progress
+) -> list[Refined]:
+    """Refine each of `parts` in place, with all the others as one more part of its background."""
+    backgrounds = [part.finding.survey.background.within(whole) for part in parts]
     shells = []
-    for part in parts:
-        own = part.mixture._replace(share=torch.full_like(part.mixture.share, part.share))
-        shells.append(evaluate(part.finding.best.em, own, cloud, part.finding.survey.background).shell)
+    for index, (part, background) in enumerate(zip(parts, backgrounds, strict=True)):
+        report = portion(progress, 0.2 * index / len(parts), 0.2 * (index + 1) / len(parts))
+        shells.append(evaluate(part.finding.best.em, part.mixture, cloud, background, report).shell)
     everything = sum(shells, np.zeros(len(cloud)))
-    updated, results = list(parts), []
-    for index, part in enumerate(parts):
+    results = []
+    for index, (part, background) in enumerate(zip(parts, backgrounds, strict=True)):
         everything -= shells[index]
-        others = max(sum(each.share for each in updated) - part.share, 1e-6)
-        old, free = part.mixture, max(1 - part.share - others, 1e-3)
-        clutter = torch.cat([old.clutter * (free / old.clutter.sum()), torch.full_like(old.share, others)], 1)
+        old, taken = part.mixture, sum(float(each.mixture.share) for each in parts)
+        others = max(taken - float(old.share), 1e-6)
+        clutter = F.pad(old.clutter * (max(1 - taken, 1e-3) / old.clutter.sum()), (0, 1), value=others)
         result = refine(
             part.finding.best.em,
-            old._replace(share=torch.full_like(old.share, part.share), clutter=clutter),
+            old._replace(clutter=clutter),
             replace(cloud, others=everything.clip(0) / others),
-            part.finding.survey.background,
+            background,
             rng,
-            portion(progress, index / len(parts), (index + 1) / len(parts)),
+            portion(progress, 0.2 + 0.8 * index / len(parts), 0.2 + 0.8 * (index + 1) / len(parts)),
         )
         everything += result.shell
-        new = result.mixture
-        updated[index] = replace(
-            part, mixture=new._replace(clutter=new.clutter[:, :-1]), share=float(new.share)
-        )
+        parts[index] = replace(part, mixture=result.mixture._replace(clutter=result.mixture.clutter[:, :-1]))
         results.append(result)
-    return updated, results
+    return results

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from spheroid.core.fitting.cloud import Cloud
-from spheroid.core.fitting.em import SurfaceEM
+from spheroid.core.fitting.em import LEAST_SIGMA, SurfaceEM
 from spheroid.core.fitting.mixture import Mixture
 from spheroid.core.fitting.moments import mean_and_covariance, monomials, squared_distance_terms, trace
 from spheroid.core.fitting.poses import probes, scaled
@@ -13,8 +13,6 @@ from spheroid.core.fitting.shapes.base import Pose, Spread
 from spheroid.core.fitting.survey import Survey
 from spheroid.core.records.fits import Fit, Iteration
 
-LEAST_SIGMA = 2e-4
-"""In the search, which works in float32."""
 OPEN_WINDOW = 0.02
 """The share of strays that lets a shape's covered part grow."""
 _THICKNESS = 0.15
@@ -43,7 +41,7 @@ def random_starts(em: SurfaceEM, survey: Survey, count: int, rng: np.random.Gene
         centroid, _ = mean_and_covariance(ball(squared).mul_(affinity) @ rows.T)
         squared = squared_distance_terms(centroid) @ rows
     members = ball(squared)
-    share = members @ survey.sample.weights / (2 * len(survey))
+    share = members @ survey.sample.weights / (2 * survey.sample.total)
     return _about(em, survey, Spread(*mean_and_covariance(members * affinity @ rows.T)), share[:, None], rng)
 
 

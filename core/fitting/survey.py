@@ -1,5 +1,6 @@
 """The sample that the search runs on, and what is known of it before any shape is."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,8 @@ from spheroid.core.fitting.background import Background, learn_background, neigh
 from spheroid.core.fitting.cloud import Batch, Cloud
 from spheroid.core.fitting.mixture import Sample
 
+_UNIT_BALL = {2: math.pi, 3: 4 * math.pi / 3}
+
 
 @dataclass(frozen=True, eq=False)
 class Survey:
@@ -18,6 +21,8 @@ class Survey:
     reach: Tensor
     """`(N,)`: each point's distance to the last of its neighbours."""
     neighbours: Tensor
+    overlooked: Tensor
+    """`(N,)` in nats: how much too thin the background is at each point, as on small fragments of a scan."""
     affinity: Tensor
     """`(3, N)`: guesses at which points are on a shape: the dense ones, those of them not in clumps, any."""
 
@@ -28,10 +33,15 @@ class Survey:
         background = learn_background(points, weights, reach, neighbours)
         sample = Sample.of(batch, background)
         density = (reach / reach.median()).pow(-len(points))
-        unclumped = sample.background[0] * background.shares[0] / (background.shares @ sample.background)
+        explained = background.shares @ sample.background
+        unclumped = sample.background[0] * background.shares[0] / explained
+        # A third of the density that the neighbours show, which their scatter alone does not reach.
+        local = (neighbours.shape[1] - 2) / (len(reach) * _UNIT_BALL[len(points)] * reach.pow(len(points)))
+        overlooked = (local / (3 * explained)).clamp_min(1).log()
         loose = density.clamp_max(3 * (density @ unclumped) / unclumped.sum()) * unclumped
         affinity = torch.stack([density.clamp_max(4), loose / loose.max(), torch.ones_like(loose)])
-        return cls(sample, background, reach, neighbours, (affinity.nan_to_num(1) + 1e-9) * weights)
+        affinity = (affinity.nan_to_num(1) + 1e-9) * weights
+        return cls(sample, background, reach, neighbours, overlooked, affinity)
 
     def __len__(self) -> int:
         return len(self.reach)

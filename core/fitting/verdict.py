@@ -15,14 +15,14 @@ _FARTHEST_RIVAL = 0.2
 
 
 def doubts(refined: Refined, finding: Finding, varied: Variations, surface: Floats) -> list[str]:
-    """Each reason not to trust the fit, in plain words. `surface` holds scaled points `(N, D)` all over it."""
+    """Each reason not to trust the fit, in plain words. `surface` is scaled points all over it."""
     em, mixture, name = refined.em, refined.mixture, refined.em.primitive.name
     radii, spread = mixture.size[0, : em.primitive.radii], widths(mixture)
     size = float(radii.mean()) if len(radii) else math.hypot(*spread) + 1e-30
 
     def gaps(other: Mixture) -> Floats:
         distance = em.measure(other.to(radii.dtype), radii.new_tensor(surface.T), precision=1).distance
-        return distance.abs().cpu().numpy() / size
+        return (distance.abs() / size).cpu().numpy()
 
     reasons = []
     inliers = float(refined.sums.inliers)

@@ -2,11 +2,21 @@
 
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from spheroid.core.errors import InputError
+
+
+def check_target(path: Path, inputs: Iterable[Path], suffixes: Sequence[str] = ()) -> None:
+    """Refuse, before any work is done, to write over an input, into no folder, or in an unknown format."""
+    if path.exists() and any(each.exists() and path.samefile(each) for each in inputs):
+        raise InputError(f"{path}: is an input, and would be overwritten. Choose another name.")
+    if suffixes and path.suffix.lower() not in suffixes:
+        raise InputError(f"{path}: the name must end in one of {', '.join(suffixes)}.")
+    if not path.resolve().parent.is_dir():
+        raise InputError(f"{path}: cannot be written: its folder does not exist.")
 
 
 @contextmanager

@@ -6,11 +6,11 @@ from spheroid.core.fitting.shapes.plane import PlaneModel
 from spheroid.core.fitting.shapes.revolved import ConeModel, CylinderModel
 from spheroid.core.fitting.shapes.sphere import SphereModel
 
-_SIMPLEST_FIRST: tuple[Primitive, ...] = (
+_ALL: tuple[Primitive, ...] = (
     PlaneModel(),
     SphereModel(),
     CylinderModel(),
     ConeModel(),
     EllipsoidModel(),
 )
-PRIMITIVES = {primitive.name: primitive for primitive in _SIMPLEST_FIRST}
+PRIMITIVES = {primitive.name: primitive for primitive in _ALL}

@@ -19,7 +19,7 @@ class Pose(NamedTuple):
     """`(H, S)`: the radii first, then whatever else the shape needs."""
 
     def local(self, position: Tensor) -> Tensor:
-        return torch.linalg.vecdot(self.axes, (position - self.origin).unsqueeze(1))
+        return (self.axes * (position - self.origin).unsqueeze(1)).sum(2)
 
     def offset(self, local: Tensor) -> Tensor:
         """The position `(H, D)` with these coordinates in the shape's frame."""
@@ -58,7 +58,7 @@ class Primitive(Protocol):
         ...
 
     def measure(self, pose: Pose, local: Tensor, spread: Spread, precision: int) -> Measurement:
-        """For points `(H, D, N)` in the shape's frame. `precision` runs from 0, for searching, to 2, exact."""
+        """For points `(H, D, N)` in the shape's frame. `precision` runs from 0, rough, to 2, exact."""
         ...
 
     def move(self, pose: Pose, step: Tensor, spread: Spread) -> Pose:
@@ -66,7 +66,7 @@ class Primitive(Protocol):
         ...
 
     def extent(self, size: Floats, inliers: Floats) -> Floats:
-        """How far an open shape reaches, in any form that `record` reads, from `(N, D)` points in its frame."""
+        """How far `inliers` `(N, D)`, in its frame, cover an open shape, in any form that `record` reads."""
         return np.empty(0)
 
     def record(self, origin: Floats, axes: Floats, size: Floats, extent: Floats) -> Shape:

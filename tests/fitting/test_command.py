@@ -1,0 +1,102 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from spheroid.core.fitting import fit
+from spheroid.core.fitting.synthetic import make_scene
+from spheroid.core.io.clouds import read_cloud
+
+
+@pytest.fixture
+def scene():
+    return make_scene(outlier_share=0.4)
+
+
+@pytest.fixture
+def scan(tmp_path, scene):
+    path = tmp_path / "a scan é.xyz"
+    np.savetxt(path, scene.points)
+    return path
+
+
+def test_json_is_all_that_is_printed_and_equals_the_python_result(spheroid, scan, scene):
+    status, out, _ = spheroid("fit", scan, "--json", "--seed", 3, "--device", "cpu")
+    assert status == 0
+    assert json.loads(out) == {"points": 1000, "dropped": 0, "shapes": [fit(scene.points, seed=3).to_dict()]}
+
+
+def test_the_table_has_the_parameters_and_the_verdict(spheroid, scan, scene):
+    status, out, _ = spheroid("fit", scan)
+    assert status == 0
+    assert "Ellipsoid: reliable" in out
+    assert float(out.split("Semi-axes")[1].split()[1]) == pytest.approx(scene.truth.semi_axes[0], abs=0.01)
+
+
+def test_every_option_is_a_flag(spheroid, scan):
+    flags = "--method template --template-size 60 --no-accelerate --noise 0.2 --max-radius 1 --json"
+    (shape,) = json.loads(spheroid("fit", scan, *flags.split())[1])["shapes"]
+    assert (shape["method"], shape["sigma"]) == ("template", pytest.approx(0.2))
+    assert shape["semi_axes"][0] == pytest.approx(1, rel=1e-4)
+
+
+def test_shapes_and_labelled_points_are_saved(spheroid, scan, scene, tmp_path):
+    assert spheroid("fit", scan, "-o", tmp_path / "shape.ply", "--points", tmp_path / "points.csv")[0] == 0
+    saved = np.genfromtxt(tmp_path / "points.csv", delimiter=",", names=True)
+    assert np.mean((saved["label"] == 0) == scene.is_inlier) > 0.95
+    again = fit(read_cloud(tmp_path / "shape.ply").points).shape
+    assert again.semi_axes == pytest.approx(scene.truth.semi_axes, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (None, "o such file"),
+        ("", "empty"),
+        ("1 2 3\n4 5 7\n0 0 1\n", "Too few"),
+        ("1 2 3\n" * 30, "identical"),
+    ],
+)
+def test_bad_files_get_a_message_with_the_name_and_the_cause(spheroid, tmp_path, content, cause):
+    path = tmp_path / "bad.xyz"
+    if content is not None:
+        path.write_text(content)
+    status, out, err = spheroid("fit", path, "--json")
+    assert (status, out) == (1, "")
+    assert "bad.xyz" in err
+    assert cause in err
+
+
+def test_the_input_is_never_overwritten(spheroid, tmp_path, scene):
+    path = tmp_path / "scan.csv"
+    np.savetxt(path, scene.points, delimiter=",")
+    before = path.read_bytes()
+    for flag in "--output", "--points":
+        status, _, err = spheroid("fit", path, flag, path)
+        assert (status, path.read_bytes()) == (1, before)
+        assert "is an input" in err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "unwanted"),
+    [
+        (["--help"], ["torch", "PyQt6", "vtkmodules"]),
+        (["fit", "--help"], ["torch"]),
+        (["fit", "{}"], ["PyQt6", "transformers", "vtkmodules"]),
+    ],
+)
+def test_heavy_libraries_load_only_where_they_are_needed(scan, arguments, unwanted):
+    command = [
+        sys.executable,
+        "-X",
+        "importtime",
+        "-m",
+        "spheroid.main",
+        *(a.format(scan) for a in arguments),
+    ]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    loaded = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+    assert "cyclopts" in loaded
+    assert not loaded & set(unwanted)

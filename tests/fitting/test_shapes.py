@@ -1,0 +1,169 @@
+import numpy as np
+import pytest
+import torch
+
+from spheroid.core.fitting import fit, fit_many
+from spheroid.core.fitting.options import SHAPE_NAMES
+from spheroid.core.fitting.shapes import PRIMITIVES
+from spheroid.core.fitting.shapes.base import Pose, Spread
+from spheroid.core.fitting.shapes.ellipsoid import EllipsoidModel
+from spheroid.core.fitting.synthetic import make_scene, sample_surface
+from spheroid.core.records.shapes import Cone, Cylinder, Ellipsoid, Plane, Sphere
+
+X, Y, Z = np.eye(3)
+
+
+def degrees_between(first, second):
+    return np.degrees(np.arccos(min(abs(first @ second), 1)))
+
+
+def test_every_shape_has_a_name_among_the_options():
+    assert set(PRIMITIVES) == set(SHAPE_NAMES)
+
+
+@pytest.mark.parametrize(
+    ("primitive", "size"),
+    [
+        (PRIMITIVES["plane"], []),
+        (PRIMITIVES["sphere"], [1.2]),
+        (PRIMITIVES["cylinder"], [1.2, 0]),
+        (PRIMITIVES["cone"], [1.2, 0.3]),
+        (PRIMITIVES["ellipsoid"], [0.9, 1.2, 1.7]),
+        (EllipsoidModel(aligned=True), [0.9, 1.2, 1.7]),
+        (EllipsoidModel(2), [0.9, 1.7]),
+    ],
+)
+def test_the_jacobian_is_the_derivative_of_the_distance(primitive, size):
+    dimensions = 2 if primitive.name == "ellipse" else 3
+    points = torch.randn(dimensions, 50, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+    points *= 1.3 / points.norm(dim=0)
+    identity = torch.eye(dimensions, dtype=torch.float64)[None]
+    pose = Pose(identity[:, 0] * 0.1, identity, torch.tensor([size], dtype=torch.float64))
+    spread = Spread(identity[:, -1] * 0.2, identity)
+
+    def measure(pose):
+        return primitive.measure(pose, pose.axes @ (points - pose.origin[:, :, None]), spread, 2)
+
+    jacobian = torch.cat(measure(pose).jacobian, 1)[0]
+    for row, step in zip(jacobian, torch.eye(primitive.parameters, dtype=torch.float64) * 1e-6, strict=True):
+        ahead, behind = (measure(primitive.move(pose, s[None], spread)).distance[0] for s in (step, -step))
+        assert torch.allclose((ahead - behind) / 2e-6, row, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("shape", "area"),
+    [
+        (Sphere(X, 2.0), 16 * np.pi),
+        (Ellipsoid(X, np.array([2.0, 1, 1]), np.eye(3)), 2 * np.pi * (1 + 4 * np.pi / 3**1.5)),
+        (Cylinder(X, Y, 2.0, 3.0), 12 * np.pi),
+        (Cone(X, Z, 30.0, np.array([0.0, 3])), 6 * np.pi),
+        (Plane(X, Z, np.array([X, Y]), np.array([3.0, 2])), 6),
+    ],
+)
+def test_meshes_have_the_right_area_and_face_outwards(shape, area):
+    vertices, triangles = shape.mesh()
+    a, b, c = vertices[triangles.T]
+    normals = np.cross(b - a, c - a)
+    assert np.linalg.norm(normals, axis=1).sum() / 2 == pytest.approx(area, rel=3e-3)
+    inside = X + {"cone": Z, "plane": -Z}.get(shape.name, 0)
+    assert (((a + b + c) / 3 - inside) * normals).sum(axis=1).min() >= 0
+
+
+@pytest.mark.parametrize("name", ["sphere", "cylinder", "cone", "plane"])
+@pytest.mark.parametrize(
+    ("half", "outlier_share", "named"), [(False, 0.8, True), (True, 0.6, True), (True, 0.4, False)]
+)
+def test_each_shape_is_found_with_its_extent(name, half, outlier_share, named):
+    scene = make_scene(
+        name, count=2000, outlier_share=outlier_share, half=half, unit=1e-3, offset=1e4, seed=5
+    )
+    result = fit(scene.points, name if named else "auto")
+    found, truth, near = result.shape, scene.truth, 0.03 * scene.size
+    assert (found.name, result.reliable) == (name, True)
+    match name:
+        case "sphere":
+            assert [*found.center, found.radius] == pytest.approx([*truth.center, truth.radius], abs=near)
+        case "cylinder":
+            assert degrees_between(found.axis, truth.axis) < 1
+            assert found.radius == pytest.approx(truth.radius, abs=near)
+            assert np.linalg.norm(found.center - truth.center) < 0.03 * truth.length
+            assert found.length == pytest.approx(truth.length, rel=0.06)
+        case "cone":
+            assert found.axis @ truth.axis > np.cos(np.radians(1))
+            assert found.half_angle_degrees == pytest.approx(truth.half_angle_degrees, abs=1)
+            assert np.linalg.norm(found.apex - truth.apex) < 0.03 * truth.height_range[1]
+            assert found.height_range == pytest.approx(truth.height_range, abs=0.08 * truth.height_range[1])
+        case "plane":
+            assert degrees_between(found.normal, truth.normal) < 1
+            assert abs((found.center - truth.center) @ truth.normal) < near
+            assert found.size.prod() == pytest.approx(truth.size.prod() / (2 if half else 1), rel=0.2)
+
+
+@pytest.mark.parametrize("axis_ratio", [1.15, 4])
+def test_auto_keeps_an_ellipsoid_that_no_simpler_shape_explains(axis_ratio):
+    assert fit(make_scene(axis_ratio=axis_ratio, outlier_share=0.3).points, "auto").shape.name == "ellipsoid"
+
+
+@pytest.mark.parametrize(("radius", "expected"), [(20, "plane"), (1.5, "cylinder")])
+def test_a_slightly_bent_plane_is_a_plane(radius, expected):
+    x, y = np.random.default_rng(0).uniform(-1, 1, (2, 2000))
+    z = np.sqrt(radius**2 - x**2) + np.random.default_rng(1).normal(scale=0.002, size=2000)
+    assert fit(np.c_[x, y, z], "auto").shape.name == expected
+
+
+def test_a_known_radius_pins_down_a_survey_target_seen_as_a_small_cap():
+    rng, center = np.random.default_rng(0), np.array([4_500_000.123, 612_345.678, 250.5])
+    points = sample_surface(Sphere(center, 0.0725), 4000, rng)
+    points = points[points[:, 0] - center[0] > 0.06]
+    points += rng.normal(scale=0.001, size=points.shape)
+    known, free = fit(points, "sphere", radius=0.0725), fit(points, "sphere")
+    assert known.shape.radius == pytest.approx(0.0725)
+    assert known.shape.center == pytest.approx(center, abs=1e-3, rel=0)
+    assert known.reliable
+    assert known.std_errors["center"][0] < free.std_errors["center"][0] / 5
+
+
+def test_distance_behind_a_cone_is_from_its_apex():
+    cone = sample_surface(Cone(np.zeros(3), Z, 30.0, np.array([0.2, 2])), 1000, np.random.default_rng(0))
+    assert fit(np.vstack([cone, [0.3, 0, -0.4]]), "cone").distance[-1] == pytest.approx(0.5, abs=1e-5)
+
+
+@pytest.fixture(scope="module")
+def tabletop():
+    rng = np.random.default_rng(0)
+    parts = [
+        sample_surface(Plane(np.zeros(3), Z, np.array([X, Y]), np.array([2.0, 1.2])), 40_000, rng),
+        sample_surface(Cylinder(np.array([0.5, 0, 0.1]), Z, 0.05, 0.2), 1500, rng, half=True),
+        sample_surface(Sphere(np.array([-0.4, 0.2, 0.03]), 0.03), 300, rng),
+        rng.uniform([-1, -0.6, 0], [1, 0.6, 0.5], (1000, 3)),
+    ]
+    points = np.concatenate(parts)
+    return points + rng.normal(scale=5e-4, size=points.shape), np.repeat([0, 1, 2, -1], list(map(len, parts)))
+
+
+def test_small_objects_beside_a_large_table_are_labelled_and_then_the_search_stops(tabletop):
+    points, labels = tabletop
+    found = fit_many(points, 6, "auto")
+    assert [one.shape.name for one in found] == ["plane", "cylinder", "sphere"]
+    assert [one.shape.radius for one in found[1:]] == pytest.approx([0.05, 0.03], abs=3e-4)
+    for label in -1, 0, 1, 2:
+        assert np.mean(found.labels[labels == label] == label) > 0.95
+    assert [one.inlier_fraction for one in found] == pytest.approx(
+        np.bincount(labels + 1)[1:] / len(labels), rel=0.05
+    )
+
+
+def test_a_named_shape_passes_over_the_table(tabletop):
+    assert fit(tabletop[0], "cylinder").shape.radius == pytest.approx(0.05, abs=3e-4)
+
+
+@pytest.mark.parametrize("method", ["surface", "template"])
+def test_two_ellipsoids(error, method):
+    scenes = (
+        make_scene(count=700, noise=0.02, seed=1),
+        make_scene(count=300, noise=0.02, seed=2, unit=0.6, offset=5),
+    )
+    found = fit_many(np.concatenate([scene.points for scene in scenes]), 2, method=method)
+    assert len(found) == 2
+    for one, scene in zip(found, scenes, strict=True):
+        assert error(one.shape, scene.truth) < 0.05
