@@ -116,6 +116,6 @@ class CaptureWorkspace(SensorWorkspace):
                 else "Choose the board's port, press Start, and turn the sensor slowly every way."
             )
         elif document.is_recording or not problem:
-            self.result.show_message(problem or "Calibrating…")
+            self.result.show_message(f"No calibration yet. {problem}")
         else:
             super()._explain(problem)

@@ -113,7 +113,7 @@ class Desk(QObject):
             self._remove(workspace)
 
     def close_all(self) -> None:
-        for workspace in list(self.workspaces):
+        for workspace in list(self._recent):  # The current one last, so that no other is drawn.
             self._remove(workspace)
 
     def may_discard_all(self) -> bool:

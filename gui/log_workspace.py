@@ -1,6 +1,7 @@
 """Calibrating a sensor, within the Point cloud workspace."""
 
 import json
+from dataclasses import replace
 from functools import partial
 
 from PyQt6.QtWidgets import QApplication, QWidget
@@ -85,7 +86,8 @@ class SensorWorkspace(Workspace[LogDocument]):
         if calibration and (
             path := self._ask_to_save("Export Calibrated Samples", "-calibrated.csv", {"CSV": [".csv"]})
         ):
-            self._write(path, partial(tasks.export_samples, self.document.source, calibration, path))
+            source = replace(self.document.source, columns=self.columns)
+            self._write(path, partial(tasks.export_samples, source, calibration, path))
 
     @property
     def _calibration(self) -> Calibration | None:

@@ -33,10 +33,13 @@ class CloudState:
     display: CloudDisplay = field(default_factory=CloudDisplay)
 
 
+def is_automatic(options: FitOptions) -> bool:
+    return options.noise is None and options.outlier_share is None
+
+
 def is_small_change(old: FitOptions, new: FitOptions) -> bool:
     """With both values automatic the search starts afresh, so that a reset gives the first answer again."""
-    is_automatic = new.noise is None and new.outlier_share is None
-    return not is_automatic and replace(old, noise=new.noise, outlier_share=new.outlier_share) == new
+    return not is_automatic(new) and replace(old, noise=new.noise, outlier_share=new.outlier_share) == new
 
 
 class CloudDocument(Document[CloudState]):

@@ -65,7 +65,7 @@ def _serve(pipe: Connection, unwanted: c_bool) -> None:
         nonlocal reported
         if unwanted.value:
             raise CancelledError
-        if time.monotonic() - reported > _REPORT_EVERY_SECONDS:
+        if fraction < 1 and time.monotonic() - reported > _REPORT_EVERY_SECONDS:
             reported = time.monotonic()
             pipe.send(("progress", (float(fraction), message)))
 

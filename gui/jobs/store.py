@@ -12,7 +12,7 @@ from spheroid.core.records.arrays import Floats
 from spheroid.core.records.calibrations import Log
 from spheroid.core.records.fits import Segmentation
 from spheroid.gui.documents.base import Source
-from spheroid.gui.documents.cloud import is_small_change
+from spheroid.gui.documents.cloud import is_automatic, is_small_change
 from spheroid.gui.documents.panorama import Pixels
 from spheroid.gui.documents.sample import Sample
 
@@ -25,12 +25,16 @@ class HeldCloud:
     points: Floats
     sample: Sample
     last: tuple[FitOptions, Segmentation] | None = None
+    searched: tuple[FitOptions, Segmentation] | None = None
+    """Where warm refits start. From `last`, a slider that went too far would never find its way back."""
 
     def fit(self, options: FitOptions, progress: Progress) -> Segmentation:
         if self.last is None or self.last[0] != options:
-            start = self.last[1] if self.last and is_small_change(self.last[0], options) else None
+            start = self.searched[1] if self.searched and is_small_change(self.searched[0], options) else None
             found = fitting.fit_many(self.points, start=start, progress=progress, **asdict(options))
             self.last = options, found
+            if start is None and found and (is_automatic(options) or all(fit.reliable for fit in found)):
+                self.searched = self.last
         return self.last[1]
 
 

@@ -70,6 +70,7 @@ class StrengthPlot(pg.PlotWidget):  # type: ignore[misc]
             axis.setTextPen(COLOURS["muted"])
             axis.setStyle(maxTickLevel=0, tickLength=4)
             axis.enableAutoSIPrefix(False)
+        self.getAxis("left").setStyle(hideOverlappingLabels=True)
         self.before, self.after = self.plot(), self.plot()
         self.rejected = self.plot(pen=None, symbol="x", symbolSize=7, symbolPen=None, symbolBrush=REJECTED)
 
@@ -83,6 +84,8 @@ class StrengthPlot(pg.PlotWidget):  # type: ignore[misc]
             pen = pg.mkPen(colour, width=1.3 if is_short and curve is self.after else 1)
             curve.setData(time[kept], values[kept], pen=pen, antialias=is_short)
         self.getAxis("bottom").setLabel(outcome.trace.time_title, color=COLOURS["muted"])
+        for side in ("left", "bottom"):
+            self.showAxis(side, len(time) > 0)
         if not len(time):
             self.rejected.setData([], [])
             return

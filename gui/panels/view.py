@@ -57,7 +57,8 @@ class SceneView(QtInteractor):
         if QApplication.mouseButtons() and self._was_pressed:
             self.hurry()
         self._was_pressed = bool(QApplication.mouseButtons())
-        self._repaint()
+        if self.scene and self.scene.is_outdated():
+            self._repaint()
 
     def paintGL(self) -> None:
         if self.scene and self.render_window:

@@ -58,6 +58,10 @@ class Scene(ABC, Generic[Shown]):
         """What lies under a pixel, in terms that the scene's workspace knows, or None."""
         return None
 
+    def is_outdated(self) -> bool:
+        """Whether the document's changes since the last time of asking can show in the picture."""
+        return True
+
     def prepare(self, frame: Frame) -> None:
         """Bring the actors up to date. The caller renders."""
         camera = self.camera(frame.size)

@@ -49,6 +49,12 @@ class CloudScene(Scene[CloudDocument]):
             self._side, self._subject = self._stage.best_side(self.document)
         return (Camera(*angles) if angles else self._side).framing(self._subject, size, fill=0.85)
 
+    def is_outdated(self) -> bool:
+        # A frame for each step of a slider would only hold up the fit that it waits for.
+        return self._is_new(
+            "picture", self.document.camera, self.document.result, self.document.state.display
+        )
+
     def _update(self, frame: Frame, camera: Camera) -> list[Sprite]:
         sample, result, display = self.document.sample, self.document.result, self.document.state.display
         side = self.home(frame.size)

@@ -73,11 +73,13 @@ class LogScene(Scene[LogDocument]):
             x, y = camera.project(middle[None] + 1.36 * camera.axes[1], frame.size)[0]
             sprites.append(Sprite(image, x - image.width / 2, y))
         self._now.hide()
-        if self.document.is_recording and self._bodies and not frame.for_export:
+        if self.document.is_recording and self._bodies:
             latest = np.array([body.points[-1] for body in self._bodies]) + middles
             self._now.show_points(latest, np.tile(rgb(colours.INK), (len(latest), 1)))
             self._now.actor.prop.point_size = 11 * frame.scale
-            self._now.bring_to_front(camera.position)
+        if not self._bodies:
+            image = lettering.caption("No samples yet", "They will appear here as they come.", frame.scale)
+            sprites.append(Sprite(image, *(np.array(frame.size) - image.size) / 2))
         if calibration:
             for letter, axis in zip("xyz"[: len(calibration.offset)], np.eye(3), strict=False):
                 end = middles[1] + (_AXIS + 0.08) * axis
@@ -91,6 +93,8 @@ class LogScene(Scene[LogDocument]):
 
     def _key(self, calibration: Calibration) -> tuple[tuple[str, str, str], ...]:
         entries = [("●", "Raw", colours.RAW), ("●", "Calibrated", colours.CALIBRATED)]
+        if self.document.is_recording:
+            entries.append(("●", "Latest", colours.INK))
         if calibration.rejected:
             is_far = any(view.has_far_samples for view in self._views)
             entries.append(("✕", "Rejected" + " (some out of view)" * is_far, colours.REJECTED))

@@ -72,6 +72,15 @@ def test_the_surface_follows_a_drag_and_ends_on_its_last_value(user, fields):
     assert (shown[on_the_way], shown[last]) == (True, False)
 
 
+def test_a_value_gives_the_same_fit_after_one_that_lost_the_shape(user, fields):
+    fits = []
+    for noise in ("0.02", "50", "0.02"):
+        user.type_into(fields["noise"], noise)
+        user.wait()
+        fits.append(user.document.result.to_dict())
+    assert fits[0] == fits[2] != fits[1]
+
+
 def test_typed_values_take_commas_and_percent_and_bad_ones_change_nothing(user, fields):
     user.type_into(fields["noise"], "0,02")
     user.type_into(fields["outlier_share"], "25%")

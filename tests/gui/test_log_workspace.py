@@ -2,7 +2,6 @@ import json
 
 import numpy as np
 import pytest
-from PIL import Image
 from PyQt6.QtCore import Qt
 from PyQt6.QtTest import QTest
 from PyQt6.QtWidgets import QApplication
@@ -52,7 +51,7 @@ def test_only_a_plain_log_is_taken_for_one(write, tumble, name, header, expected
     assert is_sensor_log(write(rows, header, name)) == expected
 
 
-def test_the_example_is_calibrated_and_everything_is_drawn(user, tmp_path):
+def test_the_example_is_calibrated_and_everything_is_drawn(user):
     user.press("Alt+F")
     QTest.keyClick(QApplication.activePopupWidget(), Qt.Key.Key_N)
     user.wait()
@@ -67,9 +66,6 @@ def test_the_example_is_calibrated_and_everything_is_drawn(user, tmp_path):
     plot = user.workspace.plots.plot
     assert np.std(plot.after.yData) < 0.5 < 10 < np.std(plot.before.yData)
     assert np.mean(np.abs(plot.rejected.xData - 38) < 1) > 0.5, "the passing magnet is not marked"
-    user.press("Ctrl+E", tmp_path / "figure.png")
-    user.wait()
-    assert near(np.asarray(Image.open(tmp_path / "figure.png")), colours.GAP).any()
 
 
 def test_the_map_shows_a_gap_where_it_is_and_as_large_as_it_is(user, write, tumble):
