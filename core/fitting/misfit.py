@@ -7,19 +7,26 @@ this, a bunny's flank would pin down a huge ellipsoid, with tiny error bars.
 import torch
 from torch import Tensor
 
+from spheroid.core.fitting.mixture import Expectation
+
 _CELLS = 32
 _CHANCE = 1.7
 """Independent residuals give a design effect near 0.8, and hardly ever this much."""
 
 
-def misfit(rows: Tensor, weight: Tensor) -> Tensor:
+def misfit(found: Expectation) -> Tensor:
     """m `(H, 1)` such that n inliers count as n / (1 + m n) independent ones.
 
-    `rows` `(H, P + 1, N)` are the Jacobian and the residual, of points in random order. The Jacobian depends
-    on the foot alone, so cells in it are patches of the surface, whatever the shape.
+    The points must come in random order. The Jacobian depends on the foot alone, so cells in it are patches
+    of the surface, whatever the shape.
     """
-    jacobian, residual = rows[:, :-1], rows[:, -1] * weight
-    place = jacobian * (jacobian.square() @ weight[:, :, None]).add_(1e-20).rsqrt_()
+    rows, weight = found.rows, found.weight
+    hessian, gradient = found.sums.normal[:, :-1, :-1], found.sums.normal[:, :-1, -1:]
+    scale = hessian.diagonal(dim1=1, dim2=2) + 1e-20
+    # What one more step would remove is no fault of the shape.
+    step = torch.linalg.solve_ex(hessian + torch.diag_embed(1e-5 * scale), gradient).result.nan_to_num()
+    residual = (rows[:, -1] - (step.mT @ rows[:, :-1])[:, 0]) * weight
+    place = rows[:, :-1] * scale.rsqrt()[:, :, None]
     count = rows.shape[2]
     earliest = weight.clamp_max(0.5) - torch.arange(count, device=rows.device) * (0.1 / count)
     anchors = earliest.topk(min(_CELLS, count)).indices

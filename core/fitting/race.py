@@ -58,7 +58,7 @@ def final(em: SurfaceEM, survey: Survey, mixture: Mixture, paths: _Paths | None 
     for index in range(_MOST_FINAL_STEPS):
         found = em.expect(mixture, survey.sample, precision=1)
         if index % 4 == 1:
-            mixture = mixture._replace(misfit=misfit(found.rows, found.weight))
+            mixture = mixture._replace(misfit=misfit(found))
         steps.append(Step(mixture, found.sums))
         mixture, change = em.maximise(mixture, found.sums)
         if index >= 1 and _settled(found.sums.log_likelihood, change[:, 0]):

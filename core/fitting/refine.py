@@ -143,7 +143,7 @@ def _claim_clumps(em: SurfaceEM, mixture: Mixture, sample: Sample, background: B
 
 
 def _with_misfit(mixture: Mixture, expectation: Expectation) -> Mixture:
-    return mixture._replace(misfit=misfit(expectation.rows, expectation.weight))
+    return mixture._replace(misfit=misfit(expectation))
 
 
 def _converge(

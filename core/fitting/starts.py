@@ -9,7 +9,7 @@ from spheroid.core.fitting.em import LEAST_SIGMA, SurfaceEM
 from spheroid.core.fitting.mixture import Mixture
 from spheroid.core.fitting.moments import mean_and_covariance, monomials, squared_distance_terms, trace
 from spheroid.core.fitting.poses import probes, scaled
-from spheroid.core.fitting.shapes.base import Pose, Spread
+from spheroid.core.fitting.shapes.base import Pose, Spread, principal_axes
 from spheroid.core.fitting.survey import Survey
 from spheroid.core.records.fits import Fit, Iteration
 
@@ -77,7 +77,15 @@ def _about(em: SurfaceEM, survey: Survey, spread: Spread, share: Tensor, rng: np
     ends = torch.as_tensor(rng.integers(len(points), size=(2, *spread.centroid.shape)), device=points.device)
     hint = torch.linalg.qr((points[ends[0]] - points[ends[1]]).mT.cpu()).Q.mT.to(points.device)
     sigma = _thick(spread)
-    return _mixture(survey, em.limited(em.primitive.start(spread, hint), sigma), spread, sigma, share)
+    natural = em.primitive.start(spread, hint)
+    pose = em.limited(natural, sigma)
+    if em.radius_limits[0] and em.primitive.radii:
+        # A shape forced to be larger than its points backs away, to one side or the other, to still touch them.
+        growth = (pose.size - natural.size)[:, : em.primitive.radii].amax(1, keepdim=True).clamp_min(0)
+        across = principal_axes(spread.covariance)[1][:, 0]
+        side = (across * hint[:, 0]).sum(1, keepdim=True).sign()
+        pose = pose._replace(origin=pose.origin + 1.2 * side * growth * across)
+    return _mixture(survey, pose, spread, sigma, share)
 
 
 def _thick(spread: Spread) -> Tensor:

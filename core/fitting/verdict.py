@@ -24,7 +24,7 @@ def doubts(refined: Refined, finding: Finding, varied: Variations, surface: Floa
         distance = em.measure(other.to(radii.dtype), radii.new_tensor(surface.T), precision=1).distance
         return (distance.abs() / size).cpu().numpy()
 
-    reasons = []
+    reasons, sigma = [], float(mixture.sigma)
     inliers = float(refined.sums.inliers)
     if inliers < 2 * em.primitive.parameters:
         reasons.append(f"Only {inliers:.0f} points lie on the {name}: too few to check it against.")
@@ -34,8 +34,8 @@ def doubts(refined: Refined, finding: Finding, varied: Variations, surface: Floa
         reasons.append(f"The points scatter by {noise:.0%} of the {name}'s size: they form no clear surface.")
 
     looseness = math.sqrt((varied.stretch**2 @ gaps(varied.mixture) ** 2).max())
-    # A circle fixes a cylinder's radius but not its tilt, nor any other curved shape.
-    if len(radii) and spread[0] < 1.5 * float(mixture.sigma) + 1e-5 * spread[-1]:
+    # A sheet of noisy points also passes for a pancake, with half of them on each face.
+    if len(radii) and spread[0] < min(2.5 * sigma, max(1.5 * sigma, 0.1 * spread[1])) + 1e-5 * spread[-1]:
         reasons.append(f"The points lie in a plane, which does not determine the {name}.")
     elif not looseness <= _LOOSEST:
         amount = f"{looseness:.0%} of its size" if looseness < 1 else "more than its size"

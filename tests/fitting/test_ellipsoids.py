@@ -86,10 +86,11 @@ def test_intervals_cover_the_truth_about_as_often_as_they_claim():
     assert 0.88 <= np.mean(inside) <= 0.99
 
 
-def test_a_sphere_has_the_textbook_standard_errors():
-    errors = fit(make_scene("sphere", count=4000, noise=0.02).points, "sphere").std_errors
-    assert errors["radius"] == pytest.approx(0.02 / np.sqrt(4000), rel=0.1)
-    assert errors["center"] == pytest.approx([0.02 * np.sqrt(3 / 4000)] * 3, rel=0.1)
+@pytest.mark.parametrize("count", [1000, 4000, 50_000])
+def test_a_sphere_has_the_textbook_standard_errors(count):
+    errors = fit(make_scene("sphere", count=count, noise=0.02).points, "sphere").std_errors
+    assert errors["radius"] == pytest.approx(0.02 / np.sqrt(count), rel=0.1)
+    assert errors["center"] == pytest.approx([0.02 * np.sqrt(3 / count)] * 3, rel=0.1)
 
 
 def test_a_large_cloud_is_finished_on_all_its_points(error):
