@@ -121,13 +121,10 @@ class SensorWorkspace(Workspace[LogDocument]):
             raise InputError("There is no calibration to export.")
         if target == _WHOLE:
             return json.dumps(calibration.to_dict(), indent=2) + "\n"
-        if EXPORTS[target].needs_unit and not calibration.unit:
-            self.options.fields["unit"].setFocus()
-            raise InputError(
-                f"{EXPORTS[target].title} needs the samples' unit, and the log does not give it. "
-                "Choose it under Sensor, Unit."
-            )
-        return export_text(calibration, target)
+        try:
+            return export_text(calibration, target)
+        except InputError as error:
+            raise InputError(str(error).replace("with --unit", "under Sensor, Unit")) from error
 
     def _copy(self, target: str) -> None:
         self.shell.banner.dismiss()

@@ -12,11 +12,11 @@ _SECONDS, _RATE = 60, 50
 
 
 def example_log() -> Log:
-    random = np.random.default_rng(3)
+    random = np.random.default_rng(5)
     time = np.arange(_SECONDS * _RATE) / _RATE
     # Steady turns about one axis, which tilts to and fro and never quite turns over.
     turn = 2.1 * time + 0.6 * np.sin(0.7 * time)
-    height = -0.09 + 0.9 * np.arcsin(np.sin(0.47 * time + 0.3 * np.sin(1.3 * time))) / (np.pi / 2)
+    height = -0.17 + 0.82 * np.arcsin(np.sin(0.47 * time + 0.3 * np.sin(1.3 * time))) / (np.pi / 2)
     ring = np.sqrt(1 - height**2)
     directions = np.column_stack([ring * np.cos(turn), height, ring * np.sin(turn)])
     samples = FIELD * directions @ DISTORTION + OFFSET + random.normal(0, _NOISE, directions.shape)

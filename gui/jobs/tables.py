@@ -9,6 +9,7 @@ import numpy as np
 from spheroid.core.calibration.units import known_unit
 from spheroid.core.errors import InputError
 from spheroid.core.io.columns import AmbiguousColumnsError, Columns, candidates, stack
+from spheroid.core.io.table_tags import tag_of
 from spheroid.core.io.tables import read_table
 from spheroid.gui.documents.base import Source
 from spheroid.gui.documents.table import Preview
@@ -20,15 +21,17 @@ _SENSOR_COLUMN = re.compile(rf"{_SENSOR_WORD}|^[ma][\W_]?[xyz]$|^[xyz](mag|acc)"
 
 
 def is_sensor_log(path: Path) -> bool:
-    """Whether a table plainly is one, by its headers or else by its name. Only its start is read."""
+    """Whether a table plainly is one, by its headers, its rows or its name. Only its start is read."""
     try:
         with path.open("rb") as stream, TemporaryDirectory() as folder:
             start = Path(folder, "start")
-            start.write_bytes(stream.read(_GLANCE_BYTES))
+            start.write_bytes(glance := stream.read(_GLANCE_BYTES))
             options = candidates(read_table(start, label="mag"), planar=True)
     except (OSError, InputError):  # Reading it in earnest will say what is wrong.
         return False
-    if options and all(len(option) == 2 for option in options):
+    tags = [tag_of(line) or "" for line in glance.decode(errors="replace").splitlines()[:200]]
+    is_tagged = 10 * sum(bool(_SENSOR_COLUMN.search(tag)) for tag in tags) > len(tags)
+    if is_tagged or (options and all(len(option) == 2 for option in options)):
         return True
     others = [option for option in options if not _is_sensor(option)]
     has_positions = any(option[0].name.casefold() == "x" for option in others)

@@ -135,6 +135,7 @@ def export_samples(source: Source, found: Calibration, path: Path, store: Store,
         found.apply(log.samples[rows]),
         unit=found.unit if math.isclose(found.gain, 1) else "",
         time=None if log.time is None else log.time[rows],
+        time_unit=log.time_unit,
         inlier_probability=probability,
     )
 

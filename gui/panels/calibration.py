@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from functools import partial
 
-from PyQt6.QtCore import pyqtSignal
+from PyQt6.QtCore import Qt, pyqtSignal
 from PyQt6.QtWidgets import QPushButton, QToolButton, QWidget
 
 from spheroid.core.records.calibrations import Calibration
+from spheroid.core.records.readout import measured, signed
 from spheroid.gui.panels.layout import column, row
-from spheroid.gui.panels.result import Report, coloured, measured, paragraph, signed, table
+from spheroid.gui.panels.result import Report, coloured, paragraph, table
 from spheroid.gui.theme import icon
 
 _HEADLINES = {
@@ -77,9 +78,12 @@ class ExportList(QWidget):
         super().__init__()
         self.copies: dict[str, QPushButton] = {}
         self.saves: dict[str, QToolButton] = {}
-        layout = column()
+        layout, letters = column(), self.fontMetrics()
         for name, (title, formula) in targets.items():
-            self.copies[name] = copy = QPushButton(icon("content-copy", "muted"), f" {title}")
+            short = letters.elidedText(
+                title, Qt.TextElideMode.ElideRight, 14 * letters.horizontalAdvance("0")
+            )
+            self.copies[name] = copy = QPushButton(icon("content-copy", "muted"), f" {short}")
             copy.setObjectName("listed")
             copy.setMinimumWidth(1)
             copy.setToolTip(f"Copy for {title}\n{formula}")

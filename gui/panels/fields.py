@@ -50,7 +50,6 @@ class ChoiceField(Field):
         self.box = _ComboBox()
         self.box.addItems(["auto", *choices] if optional else choices)
         self.box.textActivated.connect(lambda text: self.edited.emit(text if text in choices else None))
-        self.setFocusProxy(self.box)
         self.setLayout(row(self.box))
 
     def show_value(self, value: str | None) -> None:

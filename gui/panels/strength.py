@@ -70,7 +70,7 @@ class StrengthPlot(pg.PlotWidget):  # type: ignore[misc]
             axis.setTextPen(COLOURS["muted"])
             axis.setStyle(maxTickLevel=0, tickLength=4)
             axis.enableAutoSIPrefix(False)
-        self.getAxis("left").setStyle(hideOverlappingLabels=True)
+        self.getPlotItem().setContentsMargins(0, 8, 0, 0)  # Room for the top label.
         self.before, self.after = self.plot(), self.plot()
         self.rejected = self.plot(pen=None, symbol="x", symbolSize=7, symbolPen=None, symbolBrush=REJECTED)
 

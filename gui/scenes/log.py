@@ -22,6 +22,8 @@ _REACH = 1.4
 """From a body's middle to halfway to the other. Rejected samples beyond it would seem to be the other's."""
 _AXIS = 1.24
 _MOST_CROSSES = 1500
+_NARROW = 540
+"""In a picture of fewer pixels across, the captions and the key shrink to fit."""
 _USUAL_SIDE = Camera(35, 20)
 
 
@@ -66,10 +68,10 @@ class LogScene(Scene[LogDocument]):
         pixel = camera.distance / focal_length(frame.size) * frame.scale
         # Each body turns about its own middle, so the two stay side by side.
         middles = np.outer([-_REACH, _REACH] if calibration else [0], camera.axes[0])
-        sprites = []
+        sprites, lettered = [], min(frame.scale, frame.size[0] / _NARROW)
         for view, body, middle in zip(self._views, self._bodies, middles, strict=False):
             view.place(middle, camera, pixel, frame.scale)
-            image = lettering.caption(body.title, body.note, frame.scale)
+            image = lettering.caption(body.title, body.note, lettered)
             x, y = camera.project(middle[None] + 1.36 * camera.axes[1], frame.size)[0]
             sprites.append(Sprite(image, x - image.width / 2, y))
         self._now.hide()
@@ -87,7 +89,7 @@ class LogScene(Scene[LogDocument]):
                     image = lettering.symbol(letter, frame.scale)
                     x, y = camera.project(end[None], frame.size)[0] - np.array(image.size) / 2
                     sprites.append(Sprite(image, x, y))
-            key = lettering.key(self._key(calibration), frame.scale)
+            key = lettering.key(self._key(calibration), lettered)
             sprites.append(Sprite(key, (frame.size[0] - key.width) / 2, 6 * frame.scale))
         return [sprite for sprite in sprites if np.isfinite([sprite.x, sprite.y]).all()]
 

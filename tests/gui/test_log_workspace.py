@@ -51,6 +51,12 @@ def test_only_a_plain_log_is_taken_for_one(write, tumble, name, header, expected
     assert is_sensor_log(write(rows, header, name)) == expected
 
 
+@pytest.mark.parametrize("row", ["Acc: 0 0 9.8\nMag: {} {} {}\n", "ACC,0,0,9.8\nMAG,{},{},{}\n"])
+def test_rows_that_name_their_sensor_make_a_log(tumble, tmp_path, row):
+    (tmp_path / "a.txt").write_text("".join(row.format(*sample) for sample in tumble(50)))
+    assert is_sensor_log(tmp_path / "a.txt")
+
+
 def test_the_example_is_calibrated_and_everything_is_drawn(user):
     user.press("Alt+F")
     QTest.keyClick(QApplication.activePopupWidget(), Qt.Key.Key_N)
@@ -96,7 +102,7 @@ def test_an_export_that_needs_a_unit_asks_for_it(user, write, tumble):
     user.open(write(tumble(), "mx,my,mz"))
     QApplication.clipboard().setText("mine")
     user.click(user.workspace.exports.copies["px4"])
-    assert "Unit" in user.message
+    assert "under Sensor, Unit" in user.message
     assert QApplication.clipboard().text() == "mine"
     user.choose(user.workspace.options.fields["unit"], "uT")
     user.wait()
