@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from spheroid.core.calibration import directions, wording
-from spheroid.core.calibration.choice import FEWEST, attempts, flaw
+from spheroid.core.calibration.choice import FEWEST, choose
 from spheroid.core.calibration.estimates import Estimate
 from spheroid.core.calibration.options import CalibrationOptions
 from spheroid.core.calibration.surfaces import Job
@@ -48,8 +48,7 @@ def calibrate(
 
     job = Job(settings.device, np.random.default_rng(settings.seed), _creeping(progress))
     with torch.inference_mode(), single_threaded():
-        tried = attempts(raw, job)
-        found = next((one for one in reversed(tried) if not flaw(one)), None)
+        found, tried = choose(raw, job)
         if found is None:
             raise InputError(wording.refusal(tried, unit))
         result = _record(found, raw, finite, settings.field, unit)

@@ -1,12 +1,15 @@
 """Choosing the richest model that a log determines."""
 
+from contextlib import suppress
+from dataclasses import replace
 from enum import Enum, auto
 
 import numpy as np
 
 from spheroid.core.calibration.estimates import Estimate, estimate
+from spheroid.core.calibration.stillness import still_samples
 from spheroid.core.calibration.surfaces import Job
-from spheroid.core.calibration.thinning import views
+from spheroid.core.calibration.thinning import View, is_flat, views
 from spheroid.core.errors import InputError
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.calibrations import Model
@@ -19,6 +22,10 @@ _MOST_STRETCHED = 4.0
 """Longest semi-axis over shortest. Strong soft iron reaches about 2."""
 _LEAST_BREADTH: dict[Model, float] = {"full": 0.1, "diagonal": 0.13, "planar": 0.1, "offset": 0.13}
 """In the order of preference. These are about a cap of 65 degrees about its middle, and one of 40."""
+_SHAKEN = 0.015
+"""A spread above which the log may be an accelerometer's, shaken between its poses."""
+_ROUND = 1.25
+"""An accelerometer's axes agree better than this. Six stops on a walk lie on some ellipsoid, but on no such."""
 _LOOSEST = 0.04
 _MOST_LEAK = 0.16
 _LEAST_RING = 0.35
@@ -31,23 +38,50 @@ class Flaw(Enum):
     FEW_DIRECTIONS = auto()
 
 
-def attempts(samples: Floats, job: Job) -> list[Estimate]:
-    """Every estimate that was needed. Of those without a flaw, the last is the best."""
-    models: list[Model] = list(_LEAST_BREADTH) if samples.shape[1] == 3 else ["planar"]
-    tried = []
-    for view in views(samples):
-        for model in models:
-            try:
-                found = estimate(model, samples, view, job)
-            except InputError:  # Too few of this view's samples differ, or they lie on a line.
+def choose(samples: Floats, job: Job) -> tuple[Estimate | None, list[Estimate]]:
+    """The richest estimate without a flaw, if any, and all that were tried."""
+    if samples.shape[1] == 2:
+        return _richest(["planar"], samples, job)
+    best, tried = _richest(list(_LEAST_BREADTH), samples, job)
+    if (not best or best.spread > _SHAKEN) and (still := still_samples(samples)) is not None:
+        posed, _ = _richest(["full", "diagonal"], samples[still], job)
+        is_round = posed and np.linalg.cond(posed.matrix) < _ROUND
+        if posed and is_round and (not best or posed.spread < best.spread / 2):
+            return replace(posed, still=still, disturbed=()), tried
+    return best, tried
+
+
+def _richest(models: list[Model], samples: Floats, job: Job) -> tuple[Estimate | None, list[Estimate]]:
+    best, tried = None, []
+
+    def improve(view: View) -> None:
+        """Try the models that are richer than the best so far."""
+        nonlocal best
+        flat = is_flat(samples, view)
+        for model in models[: models.index(best.model)] if best else models:
+            if flat and model in ("full", "diagonal"):
                 continue
-            tried += [found] if found else []
-            if found and not flaw(found):
-                models = models[: models.index(model)]
-                break
-        if not models:
-            break
-    return tried
+            # An error means that too few of this view's samples differ, or that they lie on a line.
+            with suppress(InputError):
+                if found := estimate(model, samples, view, job):
+                    tried.append(found)
+                    if not flaw(found):
+                        best = found
+                        return
+
+    seen = []
+    for view in views(samples):
+        improve(view)
+        seen.append(view)
+        if best and best.model == models[0]:
+            return best, tried
+    # A few long poses are thinned until the handling between them outweighs them.
+    if not best and seen and seen[0].weights.mean() < 0.5:
+        improve(seen[0]._replace(weights=np.ones(len(samples))))
+    # A simple model is harder to mislead, and what it rejects may be what misled the richer ones.
+    if best and best.model in ("diagonal", "offset") and best.share < 0.95:
+        improve(seen[0]._replace(near=best.probability(samples) >= 0.5))
+    return best, tried
 
 
 def flaw(found: Estimate) -> Flaw | None:
@@ -67,7 +101,7 @@ def flaw(found: Estimate) -> Flaw | None:
 
 def _is_surface(found: Estimate) -> bool:
     """Some ellipsoid passes near a part of any path. The more is left out, the better the rest must be."""
-    is_clean, is_surrounded = found.spread <= _CLEAN, found.model == "full" and found.cells.share >= 0.65
+    is_clean, is_surrounded = found.spread <= _CLEAN, found.model != "planar" and found.cells.share >= 0.65
     least_share = 0.5 if is_surrounded else 0.6 if is_clean else 0.8
     return bool(
         found.spread <= (_ROUGHEST if found.cells.share >= 0.5 else _ROUGHEST_PART)

@@ -25,6 +25,8 @@ _PRIMITIVES: dict[Model, Primitive] = {
 }
 _MOST_STRETCHES = 3
 _LEAST_CALM = 0.5
+_THICKEST_SHELL = 0.3
+"""Sigma over the shortest semi-axis. A thicker shell is a heap, and not worth refining."""
 _THICKEST_RING = 0.17
 """Sigma across the plane over the ring's radius: a boat that rolls by about 15 degrees each way."""
 
@@ -55,6 +57,8 @@ class Estimate:
     cells: Coverage
     disturbed: tuple[range, ...] = ()
     """Runs of samples that were left out whole."""
+    still: np.ndarray | None = None
+    """Where only the samples of a sensor at rest were used, which they are."""
     plane: Surface | None = None
     """Where three columns were reduced to two. All the above are then in its first two axes."""
 
@@ -78,7 +82,7 @@ class Estimate:
             )
         for stretch in self.disturbed:
             chances[stretch.start : stretch.stop] = 0
-        return chances
+        return chances if self.still is None else chances * self.still
 
 
 def estimate(model: Model, samples: Floats, view: View, job: Job) -> Estimate | None:
@@ -86,6 +90,8 @@ def estimate(model: Model, samples: Floats, view: View, job: Job) -> Estimate | 
     if model == "planar" and samples.shape[1] == 3:
         return _in_plane(samples, view, job)
     surface = find_surface(_PRIMITIVES[model], samples, view, job)
+    if not surface.sigma < _THICKEST_SHELL * surface.pose[2].min():
+        return None
     weights = _by_direction(surface, samples)
     surface = surface.refitted(samples, weights)
     calm = np.ones(len(samples), dtype=bool)
@@ -143,7 +149,8 @@ def _in_plane(samples: Floats, view: View, job: Job) -> Estimate | None:
     ):
         return None
     ring = estimate("planar", flat[rows], view.of(rows), job)
-    assert ring is not None
+    if ring is None:
+        return None
     # A ring crowds into so few boxes that thinning leaves it less weight than it has by heading.
     held = max(_by_direction(ring.surface, flat[rows]).sum(), weights[rows].sum())
     share = ring.share * held / (held + _in_runs(1.0 - on_plane, weights))

@@ -61,7 +61,9 @@ def warnings(found: Estimate, result: Calibration) -> tuple[str, ...]:
         )
     for stretch in found.disturbed:
         said.append(f"The field was disturbed from about sample {stretch.start + 1:,} to {stretch.stop:,}.")
-    if result.rejected > result.samples / 10:
+    if found.still is not None:
+        said.append("Only the poses in which the sensor lay still were used; between them it was shaken.")
+    elif result.rejected > result.samples / 10:
         said.append(f"{result.rejected:,} of {result.samples:,} samples were rejected as disturbed.")
     if result.dropped:
         said.append(f"Rows left out for a missing or infinite value: {result.dropped:,}.")

@@ -1,0 +1,121 @@
+"""Generated sensor logs with known truth, and the yardsticks for real ones. The tests use these too."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+from scipy.spatial.transform import Rotation
+
+from spheroid.core.records.arrays import Floats
+
+FIELD = 48.0
+
+
+def unit(vectors: Floats) -> Floats:
+    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
+
+
+@dataclass
+class Sensor:
+    """A sensor with random hard and soft iron, and the ways of moving it."""
+
+    seed: int
+    noise: float = 0.01
+    tilted: bool = True
+
+    def __post_init__(self) -> None:
+        self.rng = np.random.default_rng(self.seed)
+        self.offset = self.rng.normal(0, FIELD, 3)
+        axes = Rotation.random(rng=self.rng).as_matrix() if self.tilted else np.eye(3)
+        logs = self.rng.uniform(-0.09, 0.09, 3)
+        self.matrix = axes * np.exp(logs - logs.mean()) @ axes.T
+
+    def read(self, directions: Floats) -> Floats:
+        noisy = directions + self.rng.normal(0, self.noise, directions.shape)
+        return FIELD * noisy @ np.linalg.inv(self.matrix) + self.offset
+
+    def tumble(self, count: int = 1500) -> Floats:
+        return self.read(unit(self._wander(count, count / 200)))
+
+    def rest(self, count: int) -> Floats:
+        return self.read(np.tile(unit(self.rng.normal(size=3)), (count, 1)))
+
+    def cap(self, degrees: float, count: int = 1500) -> Floats:
+        """Directions within `degrees` of +z."""
+        height = self.rng.uniform(np.cos(np.radians(degrees)), 1, count)
+        return self.read(_around_z(self.rng.uniform(0, 2 * np.pi, count), height))
+
+    def level(self, count: int = 1000) -> Floats:
+        """Two turns about z, where the field dips by 50 degrees."""
+        return self.read(_around_z(np.linspace(0, 4 * np.pi, count), np.full(count, np.sin(np.radians(50)))))
+
+    def poses(self, directions: Floats, count: int = 200, shake: float | None = None) -> Floats:
+        """At rest in each direction. With `shake`, also the way from each to the next."""
+        parts, way = [], np.linspace(0, 1, count // 4)[:, None]
+        for here, there in zip(directions, np.roll(directions, -1, axis=0), strict=True):
+            parts.append(np.tile(here, (count, 1)))
+            if shake is not None:
+                parts.append(unit(here * (1 - way) + there * way) + shake * self._wander(len(way), 2))
+        return self.read(np.concatenate(parts))
+
+    def walk(self, count: int = 1500) -> Floats:
+        """Carried past steel without turning."""
+        return self.read(np.array([0.4, 0, 0.9]) + 0.3 * self._wander(count, count / 25))
+
+    def _wander(self, count: int, smoothness: float) -> Floats:
+        knots = gaussian_filter1d(
+            self.rng.normal(size=(min(count, 4000), 3)), smoothness * min(1, 4000 / count), axis=0
+        )
+        places = np.linspace(0, len(knots) - 1, count)
+        return (
+            np.column_stack([np.interp(places, np.arange(len(knots)), knot) for knot in knots.T])
+            / knots.std()
+        )
+
+
+def with_spikes(samples: Floats, reach: float, rng: np.random.Generator) -> Floats:
+    """30% of the samples replaced by points in a box `reach` times the log's own."""
+    spoilt, rows = samples.copy(), rng.choice(len(samples), len(samples) * 3 // 10, replace=False)
+    low, high = samples.min(axis=0), samples.max(axis=0)
+    spoilt[rows] = (low + high) / 2 + reach * (high - low) * rng.uniform(-0.5, 0.5, spoilt[rows].shape)
+    return spoilt
+
+
+def with_magnet(samples: Floats, peak: float, rng: np.random.Generator) -> Floats:
+    """A dipole passes during 30% of the log. Its field reaches about `peak`, in the log's units."""
+    count = len(samples) * 3 // 10
+    start, path = rng.integers(len(samples) - count), np.linspace(-2, 2, count)[:, None]
+    along, aside, _ = Rotation.random(rng=rng).as_matrix()
+    place, moment = aside + path * along, unit(rng.normal(size=3))
+    field = (3 * unit(place) * (unit(place) @ moment)[:, None] - moment) / (1 + path**2) ** 1.5
+    spoilt = samples.copy()
+    spoilt[start : start + count] += peak * field / np.linalg.norm(field, axis=1).max()
+    return spoilt
+
+
+def least_squares(samples: Floats) -> tuple[Floats, Floats]:
+    """The offset and matrix of the plain algebraic fit, x' A x + 2 b' x = 1 about the mean."""
+    mean = samples.mean(axis=0)
+    x, y, z = (samples - mean).T
+    design = np.column_stack([x * x, y * y, z * z, 2 * x * y, 2 * x * z, 2 * y * z, 2 * x, 2 * y, 2 * z])
+    terms = np.linalg.lstsq(design, np.ones(len(x)))[0]
+    form = terms[[[0, 3, 4], [3, 1, 5], [4, 5, 2]]]
+    values, axes = np.linalg.eigh(form)
+    return mean - np.linalg.solve(form, terms[6:]), axes * np.sqrt(abs(values)) @ axes.T
+
+
+def robust_spread(samples: Floats, offset: Floats, matrix: Floats) -> float:
+    """Of all samples' calibrated length, as a scaled median deviation, with 72 equal cells weighted equally."""
+    calibrated = (samples - offset) @ matrix
+    length = np.linalg.norm(calibrated, axis=1)
+    band = np.floor((calibrated[:, 2] / length + 1) * 3).clip(0, 5)
+    sector = np.floor(np.arctan2(calibrated[:, 1], calibrated[:, 0]) / np.pi * 6) % 12
+    cells = (band * 12 + sector).astype(int)
+    weights = 1 / np.bincount(cells)[cells]
+    middle = np.quantile(length, 0.5, weights=weights, method="inverted_cdf")
+    return float(1.4826 * np.quantile(abs(length / middle - 1), 0.5, weights=weights, method="inverted_cdf"))
+
+
+def _around_z(angle: Floats, height: Floats) -> Floats:
+    ring = np.sqrt(1 - height**2)
+    return np.column_stack([ring * np.cos(angle), ring * np.sin(angle), height])

@@ -1,0 +1,134 @@
+"""`spheroid calibrate FILE`"""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+from cyclopts import Parameter
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from spheroid.cli.console import print_json, progress_bar, report
+from spheroid.cli.options import as_flags
+from spheroid.core import calibration
+from spheroid.core.calibration import EXPORTS, CalibrationOptions
+from spheroid.core.calibration.exports import export_text, find_export
+from spheroid.core.errors import InputError
+from spheroid.core.io.atomic import check_target, replacing
+from spheroid.core.io.logs import read_log, write_samples
+from spheroid.core.records.arrays import Floats
+from spheroid.core.records.calibrations import Calibration
+
+_Flags = as_flags(CalibrationOptions)
+_EXPORT_HELP = f"Print the calibration for another program: {', '.join(EXPORTS)}."
+
+
+def calibrate(
+    file: Path,
+    /,
+    *,
+    columns: str | None = None,
+    sensor: str = "magnetometer",
+    options: Annotated[_Flags, Parameter(name="*")] = _Flags(),  # type: ignore[valid-type]  # noqa: B008
+    export: Annotated[str | None, Parameter(help=_EXPORT_HELP)] = None,
+    output: Annotated[Path | None, Parameter(alias="-o")] = None,
+    samples: Path | None = None,
+    json: Annotated[bool, Parameter(negative=())] = False,
+) -> None:
+    """Calibrate a magnetometer or an accelerometer from a log.
+
+    Parameters
+    ----------
+    file
+        A table of samples, taken while the sensor turned every way.
+    columns
+        Its x, y and z, or x and y, as names or numbers from 1: 4,5,6.
+    sensor
+        Which of a log's sensors: magnetometer, accelerometer, or a word from its headers or row labels.
+    output
+        Save the export in this file instead of printing it.
+    samples
+        Save the calibrated samples as .csv.
+    json
+        Print the result as JSON instead of a table.
+    """
+    settings = CalibrationOptions(**asdict(options))
+    target = None if export is None else find_export(export)
+    _check_outputs(file, output, samples, has_export=target is not None)
+    log = read_log(file, None if columns is None else columns.split(","), sensor)
+    for note in log.notes:
+        report("note", note)
+    try:
+        with progress_bar() as progress:
+            result = calibration.calibrate(log, progress=progress, **asdict(settings))
+        text = "" if export is None else export_text(result, export)
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from error
+
+    if samples:
+        write_samples(
+            samples,
+            result.apply(log.samples),
+            unit="" if settings.field else result.unit,
+            time=log.time,
+            time_unit=log.time_unit,
+            inlier_probability=result.inlier_probability,
+        )
+    if output:
+        with replacing(output) as scratch:
+            scratch.write_text(text, encoding="utf-8")
+    if json:
+        extra = {"export": {"target": export, "formula": target.formula, "text": text}} if target else {}
+        print_json(result.to_dict() | {"column_names": list(log.names), "skipped": log.skipped} | extra)
+    elif target and not output:
+        print(text, end="")
+        report("note", f"{result.verdict} {result.advice}".strip())
+        report("note", f"{target.title} applies it as: {target.formula}.")
+    else:
+        _print_table(result)
+    for warning in result.warnings:
+        report("warning", warning)
+
+
+def _check_outputs(file: Path, output: Path | None, samples: Path | None, *, has_export: bool) -> None:
+    if output and not has_export:
+        raise InputError(f"{output}: --output saves an export. Name one with --export.")
+    if output:
+        check_target(output, [file])
+    if samples:
+        check_target(samples, [file], [".csv"])
+    if output and samples and output.resolve() == samples.resolve():
+        raise InputError(f"{output}: --output and --samples need different files.")
+
+
+def _print_table(result: Calibration) -> None:
+    size = len(result.offset)
+    numbers = Table("", *(Column(justify="right") for _ in range(size)), box=None, show_header=False)
+    numbers.add_row(
+        f"Offset ({result.unit})" if result.unit else "Offset", *_cells(result.offset, result.offset_error)
+    )
+    for index, (row, errors) in enumerate(zip(result.matrix, result.matrix_error, strict=True)):
+        numbers.add_row("" if index else "Matrix", *_cells(row, errors))
+    figures = Table(box=None, show_header=False)
+    figures.add_row("Formula", "calibrated = matrix (raw - offset)")
+    figures.add_row("Field", f"{result.field:.6g}")
+    figures.add_row("Spread", f"{result.spread_before:.2%} before, {result.spread:.2%} after")
+    figures.add_row("Coverage", f"{result.coverage:.0%} of directions")
+    figures.add_row("Samples", f"{result.samples:,}, of which {result.rejected:,} rejected")
+    console = Console(highlight=False)
+    colour = "green" if result.status == "ok" else "yellow"
+    console.print(Text.assemble((result.status, f"bold {colour}"), ": ", result.verdict), "", sep="\n")
+    console.print(numbers, "", figures, sep="\n")
+    if result.advice:
+        console.print(Text(f"\nNext: {result.advice}"))
+
+
+def _cells(values: Floats, errors: Floats) -> list[Text]:
+    return [
+        Text.assemble(
+            f"{value:.6g}", (f" ± {float(f'{error:.2g}'):g}" if np.isfinite(error) else " ± ?", "dim")
+        )
+        for value, error in zip(values, errors, strict=True)
+    ]
