@@ -16,6 +16,7 @@ SIGNIFICANT = 20.0
 """Evidence, in nats, beyond what the search finds in clutter alone."""
 NOISIEST = 0.25
 """Of `relative_noise`. A thicker shell describes a heap rather than a surface."""
+_CLUMP_COST = 15.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,12 +64,15 @@ def weigh(em: SurfaceEM, survey: Survey, sample: Sample, mixture: Mixture, found
     if sample is survey.sample:
         # Not in full, or a huge shape that grazes many objects would be as good as one that follows one.
         likelihood = (
-            likelihood + 0.7 * (_likelihood_however_covered(survey, mixture, found) - likelihood).relu()
+            likelihood + 0.8 * (_likelihood_however_covered(survey, mixture, found) - likelihood).relu()
         )
     alone = (survey.background.shares @ sample.background).log() @ sample.weights
     # Any thick shell would gain from the points that the background overlooks.
     alone = alone + found.weight @ survey.overlooked[: len(sample.weights)]
-    return (likelihood - alone - em.complexity(mixture, found.sums)).nan_to_num(-1e9, -1e9, -1e9)
+    gain = (likelihood - alone - em.complexity(mixture, found.sums)).nan_to_num(-1e9, -1e9, -1e9)
+    # The clumps have parameters too. A shape that stands out on its own is credited for those that it replaces.
+    replaced = (1 - mixture.clutter[:, 1:] / survey.background.shares[1:]).relu().sum(1)
+    return gain + (_CLUMP_COST * replaced).minimum(gain.relu())
 
 
 def _likelihood_however_covered(survey: Survey, mixture: Mixture, found: Expectation) -> Tensor:

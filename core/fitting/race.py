@@ -10,7 +10,6 @@ from spheroid.core.fitting.evidence import Candidate, weigh
 from spheroid.core.fitting.misfit import misfit
 from spheroid.core.fitting.mixture import Mixture, Step
 from spheroid.core.fitting.moments import trace
-from spheroid.core.fitting.starts import OPEN_WINDOW
 from spheroid.core.fitting.survey import Survey
 
 _FINALISTS = 3
@@ -31,7 +30,7 @@ def race(
     # A small fixed noise would blind a rough start, so the user's values bind only in the final.
     free, sample = replace(em, noise=None, share=None), survey.head(heat_points)
     fastest, slowest = (share ** (1 / heat_steps) for share in _COOLING)
-    mixture, ceiling = starts, starts.sigma
+    mixture, ceiling, openness = starts, starts.sigma, starts.stray
     paths: _Paths = [()] * len(ceiling)
     for thinning in (3, 4):
         steps = []
@@ -43,11 +42,11 @@ def race(
             cold = trace(mixture.covariance).clamp_min((LEAST_SIGMA / _COLD) ** 2).sqrt_().mul_(_COLD)
             ceiling = (ceiling * slowest).maximum(cold.unsqueeze(1))
             mixture = mixture._replace(
-                sigma=mixture.sigma.clamp(floor, ceiling), stray=mixture.stray.clamp_min(OPEN_WINDOW)
+                sigma=mixture.sigma.clamp(floor, ceiling), stray=mixture.stray.maximum(openness)
             )
         evidence = weigh(em, survey, sample, steps[-1].mixture, found)
         order = evidence.argsort(descending=True)[: max(_FINALISTS, len(evidence) // thinning)]
-        mixture, ceiling = mixture.select(order), ceiling[order]
+        mixture, ceiling, openness = mixture.select(order), ceiling[order], openness[order]
         paths = [_extended(paths, steps, row) for row in order.tolist()]
     return final(em, survey, mixture, paths)
 

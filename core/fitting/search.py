@@ -13,7 +13,7 @@ from spheroid.core.fitting.evidence import SIGNIFICANT, Candidate
 from spheroid.core.fitting.mixture import Mixture
 from spheroid.core.fitting.race import final, least_squares, race
 from spheroid.core.fitting.selection import leaders_of, simplest
-from spheroid.core.fitting.starts import random_starts, reheated, start_at, starts_on
+from spheroid.core.fitting.starts import random_starts, reheated, start_at, starts_around, starts_on
 from spheroid.core.fitting.survey import Survey
 from spheroid.core.progress import Progress
 from spheroid.core.records.fits import Fit
@@ -60,7 +60,7 @@ def search(
             progress(index / len(rounds), f"Searching for the {em.primitive.name}")
             starts = [random_starts(em, survey, count, rng)]
             starts += [reheated(em, survey, leader.mixture) for leader in leaders if leader.em is em]
-            starts += [starts_on(em, survey, leader.mixture, 1, rng) for leader in leaders[:1]]
+            starts += [starts_around(em, survey, leader.mixture, 12, rng) for leader in leaders[:1]]
             found += race(em, survey, Mixture.join(starts), heat_steps, heat_points)
             if index == 0 and len(survey) < _HANDFUL:
                 found += least_squares(em, survey, random_starts(em, survey, 4, rng))

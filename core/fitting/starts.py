@@ -13,7 +13,7 @@ from spheroid.core.fitting.shapes.base import Pose, Spread, principal_axes
 from spheroid.core.fitting.survey import Survey
 from spheroid.core.records.fits import Fit, Iteration
 
-OPEN_WINDOW = 0.02
+_OPEN_WINDOW = 0.02
 """The share of strays that lets a shape's covered part grow."""
 _THICKNESS = 0.15
 _SMALLEST_BALL = 0.04
@@ -33,16 +33,7 @@ def random_starts(em: SurfaceEM, survey: Survey, count: int, rng: np.random.Gene
     ruler = squared[:, :_RULER_POINTS].sort(1).values
     reach = ruler.gather(1, (rows.new_tensor(held) * (ruler.shape[1] - 1)).round().long()).clamp_min(1e-6)
 
-    def ball(squared: Tensor) -> Tensor:
-        return (squared / reach).sub_(1).mul_(-8).clamp_min_(-30).sigmoid_()
-
-    # Each ball rolls towards the points that it is likely to hold.
-    for _ in range(2):
-        centroid, _ = mean_and_covariance(ball(squared).mul_(affinity) @ rows.T)
-        squared = squared_distance_terms(centroid) @ rows
-    members = ball(squared)
-    share = members @ survey.sample.weights / (2 * survey.sample.total)
-    return _about(em, survey, Spread(*mean_and_covariance(members * affinity @ rows.T)), share[:, None], rng)
+    return _in_balls(em, survey, squared, reach, affinity, rng)
 
 
 def starts_on(em: SurfaceEM, survey: Survey, other: Mixture, count: int, rng: np.random.Generator) -> Mixture:
@@ -51,13 +42,22 @@ def starts_on(em: SurfaceEM, survey: Survey, other: Mixture, count: int, rng: np
     return _about(em, survey, copies.spread, copies.share, rng)
 
 
+def starts_around(
+    em: SurfaceEM, survey: Survey, other: Mixture, count: int, rng: np.random.Generator
+) -> Mixture:
+    """Fresh starts on all that lies about an answer, which may be only one side of an object."""
+    squared = squared_distance_terms(other.centroid.expand(count, -1)) @ survey.sample.monomials
+    reach = trace(other.covariance).clamp_min(1e-6) * squared.new_tensor(rng.uniform(3, 9, (count, 1)))
+    return _in_balls(em, survey, squared, reach, survey.sample.weights, rng)
+
+
 def reheated(em: SurfaceEM, survey: Survey, old: Mixture) -> Mixture:
     """An answer as it is and thickened, so that one which holds part of an object can take in the rest."""
-    copies = old.repeat(3)
-    sigma = old.sigma * old.sigma.new_tensor([[1], [3], [8]])
+    copies = old.repeat(4)
+    sigma = old.sigma * old.sigma.new_tensor([[1], [2], [5], [12]])
     sigma = sigma.minimum(_thick(old.spread)).maximum(old.sigma)
     mixture = _mixture(survey, em.limited(copies.pose, sigma), copies.spread, sigma, copies.share)
-    return mixture._replace(stray=copies.stray.clamp_min(0.3))
+    return mixture._replace(stray=sigma.new_tensor([[_OPEN_WINDOW], [0.6], [0.6], [0.6]]))
 
 
 def start_at(
@@ -69,6 +69,24 @@ def start_at(
     spread = Spread(*mean_and_covariance(monomials(surface.T).sum(1)[None]))
     sigma = surface.new_full((1, 1), max(known.sigma / cloud.scale, LEAST_SIGMA))
     return _mixture(survey, pose, spread, sigma, surface.new_full((1, 1), known.inlier_fraction))
+
+
+def _in_balls(
+    em: SurfaceEM, survey: Survey, squared: Tensor, reach: Tensor, affinity: Tensor, rng: np.random.Generator
+) -> Mixture:
+    """Starts on the points whose `squared` distances `(H, N)` from some centres are within `reach`."""
+    rows = survey.sample.monomials
+
+    def ball(squared: Tensor) -> Tensor:
+        return (squared / reach).sub_(1).mul_(-8).clamp_min_(-30).sigmoid_()
+
+    # Each ball rolls towards the points that it is likely to hold.
+    for _ in range(2):
+        centroid, _ = mean_and_covariance(ball(squared).mul_(affinity) @ rows.T)
+        squared = squared_distance_terms(centroid) @ rows
+    members = ball(squared)
+    share = members @ survey.sample.weights / (2 * survey.sample.total)
+    return _about(em, survey, Spread(*mean_and_covariance(members * affinity @ rows.T)), share[:, None], rng)
 
 
 def _about(em: SurfaceEM, survey: Survey, spread: Spread, share: Tensor, rng: np.random.Generator) -> Mixture:
@@ -94,5 +112,5 @@ def _thick(spread: Spread) -> Tensor:
 
 def _mixture(survey: Survey, pose: Pose, spread: Spread, sigma: Tensor, share: Tensor) -> Mixture:
     share = share.clamp(1e-3, 0.98)
-    stray, clutter = torch.full_like(share, OPEN_WINDOW), (1 - share) * survey.background.shares
+    stray, clutter = torch.full_like(share, _OPEN_WINDOW), (1 - share) * survey.background.shares
     return Mixture(*pose, *spread, sigma, share, stray, torch.zeros_like(share), clutter)

@@ -27,15 +27,19 @@ def doubts(refined: Refined, finding: Finding, varied: Variations, surface: Floa
     reasons, sigma = [], float(mixture.sigma)
     inliers = float(refined.sums.inliers)
     if inliers < 2 * em.primitive.parameters:
-        reasons.append(f"Only {inliers:.0f} points lie on the {name}: too few to check it against.")
-    elif finding.best.evidence < SIGNIFICANT:
+        return [f"Only {inliers:.0f} points lie on the {name}: too few to check it against."]
+    if finding.best.evidence < SIGNIFICANT:
         reasons.append(f"The {name} hardly stands out from the clutter, and may be a chance pattern.")
     elif not (noise := relative_noise(em, mixture)) <= NOISIEST:
         reasons.append(f"The points scatter by {noise:.0%} of the {name}'s size: they form no clear surface.")
 
     looseness = math.sqrt((varied.stretch**2 @ gaps(varied.mixture) ** 2).max())
     # A sheet of noisy points also passes for a pancake, with half of them on each face.
-    if len(radii) and spread[0] < min(2.5 * sigma, max(1.5 * sigma, 0.1 * spread[1])) + 1e-5 * spread[-1]:
+    if (
+        len(radii)
+        and spread[0]
+        < min(2.5 * sigma, max(1.5 * sigma, 0.1 * spread[1]), 0.25 * spread[1]) + 1e-5 * spread[-1]
+    ):
         reasons.append(f"The points lie in a plane, which does not determine the {name}.")
     elif not looseness <= _LOOSEST:
         amount = f"{looseness:.0%} of its size" if looseness < 1 else "more than its size"

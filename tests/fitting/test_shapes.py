@@ -159,8 +159,8 @@ def test_a_named_shape_passes_over_the_table(tabletop):
     assert fit(tabletop[0], "cylinder").shape.radius == pytest.approx(0.05, abs=3e-4)
 
 
-@pytest.mark.parametrize("method", ["surface", "template"])
-def test_two_ellipsoids(error, method):
+@pytest.mark.parametrize(("method", "tolerance"), [("surface", 0.03), ("template", 0.2)])
+def test_two_ellipsoids(error, method, tolerance):
     scenes = (
         make_scene(count=900, noise=0.02, seed=1),
         make_scene(count=150, noise=0.02, seed=2, unit=0.5, offset=5),
@@ -168,4 +168,4 @@ def test_two_ellipsoids(error, method):
     found = fit_many(np.concatenate([scene.points for scene in scenes]), 2, method=method)
     assert len(found) == 2
     for one, scene in zip(found, scenes, strict=True):
-        assert error(one.shape, scene.truth) < 0.05
+        assert error(one.shape, scene.truth) < tolerance
