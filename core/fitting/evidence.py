@@ -70,7 +70,7 @@ def weigh(em: SurfaceEM, survey: Survey, sample: Sample, mixture: Mixture, found
     # Any thick shell would gain from the points that the background overlooks.
     alone = alone + found.weight @ survey.overlooked[: len(sample.weights)]
     gain = (likelihood - alone - em.complexity(mixture, found.sums)).nan_to_num(-1e9, -1e9, -1e9)
-    # The clumps have parameters too. A shape that stands out on its own is credited for those that it replaces.
+    # The clumps have parameters too. A shape that stands out is credited for those that it replaces.
     replaced = (1 - mixture.clutter[:, 1:] / survey.background.shares[1:]).relu().sum(1)
     return gain + (_CLUMP_COST * replaced).minimum(gain.relu())
 

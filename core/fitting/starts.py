@@ -98,7 +98,7 @@ def _about(em: SurfaceEM, survey: Survey, spread: Spread, share: Tensor, rng: np
     natural = em.primitive.start(spread, hint)
     pose = em.limited(natural, sigma)
     if em.radius_limits[0] and em.primitive.radii:
-        # A shape forced to be larger than its points backs away, to one side or the other, to still touch them.
+        # A shape forced to be larger than its points backs away, to either side, to still touch them.
         growth = (pose.size - natural.size)[:, : em.primitive.radii].amax(1, keepdim=True).clamp_min(0)
         across = principal_axes(spread.covariance)[1][:, 0]
         side = (across * hint[:, 0]).sum(1, keepdim=True).sign()

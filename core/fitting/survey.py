@@ -28,7 +28,8 @@ class Survey:
 
     @classmethod
     def of(cls, cloud: Cloud, count: int, rng: np.random.Generator) -> "Survey":
-        points, weights, _ = batch = cloud.draw(count, rng, torch.float32, unique=True)
+        batch = cloud.draw(count, rng, torch.float32, unique=True)
+        points, weights, _ = batch = batch._replace(points=_dithered(batch.points, rng))
         reach, neighbours = neighbourhoods(points)
         background = learn_background(points, weights, reach, neighbours)
         sample = Sample.of(batch, background)
@@ -52,3 +53,13 @@ class Survey:
             return self.sample
         points, weights = self.sample.points[:, :count].contiguous(), self.sample.weights[:count]
         return Sample.of(Batch(points, weights, None), self.background)
+
+
+def _dithered(points: Tensor, rng: np.random.Generator) -> Tensor:
+    """Coordinates that come in steps, as a depth camera's do, spread out. Else each step is a plane."""
+    gaps = np.diff(np.sort(points.cpu().numpy(), axis=1), axis=1)
+    levels = [row[row > 0] for row in gaps]
+    steps = np.array([np.median(row) if 8 <= len(row) < gaps.shape[1] / 3 else 0 for row in levels])
+    if not steps.any():
+        return points
+    return points + points.new_tensor(steps[:, None] * rng.uniform(-0.5, 0.5, points.shape))

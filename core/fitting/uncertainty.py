@@ -30,12 +30,12 @@ def variations(refined: Refined) -> Variations:
     fixed = em.primitive.radii if low == high else 0
     # The scatter that is there, which a noise level set by the user need not match.
     variance = float(refined.sums.normal[0, -1, -1]) / max(inliers - em.primitive.parameters, 0.01)
-    variance *= 1 + float(mixture.misfit) * inliers
+    design_effect = 1 + float(mixture.misfit) * inliers
     curvature, scatter = (
         matrix[fixed:, fixed:].nan_to_num().cpu().numpy().astype(np.float64)
         for matrix in (refined.curvature, refined.scatter)
     )
-    roots, directions = _roots(_information(curvature, scatter))
+    roots, directions = _roots(_information(curvature, scatter, design_effect))
     errors = (np.sqrt(max(variance, 1e-32)) / roots).clip(max=1e12)
     # Too short a step would drown in rounding, and too long a one leave the linear range.
     lengths = errors.clip(torch.finfo(mixture.sigma.dtype).eps ** 0.5, _LONGEST_STEP)
@@ -64,17 +64,18 @@ def standard_errors(
     return {name: np.sqrt(varied.stretch**2 @ change**2).tolist() for name, change in changes.items()}
 
 
-def _information(curvature: Floats, scatter: Floats) -> Floats:
+def _information(curvature: Floats, scatter: Floats, design_effect: float) -> Floats:
     """The inverse of the sandwich covariance, times the variance.
 
     Outliers just past the rim of a partial scan shake the fit without informing it, which the curvature
-    alone would miss. The curvature is itself noisy, so it is kept within bounds of the scatter.
+    alone would miss. The curvature is itself noisy, so it is kept within bounds of the scatter; on a rough
+    object it mostly shows the misfit, which the design effect has already counted.
     """
     roots, directions = _roots(scatter)
     ratios, turns = np.linalg.eigh((directions / roots).T @ curvature @ (directions / roots))
     typical = np.clip(np.median(ratios), 0.2, 1)
-    factor = (directions * roots) @ turns * ratios.clip(0.35 * typical, typical)
-    information: Floats = factor @ factor.T / typical
+    factor = (directions * roots) @ turns * ratios.clip(min(0.33 * design_effect**0.5, 1) * typical, typical)
+    information: Floats = factor @ factor.T / (typical * design_effect)
     return information
 
 

@@ -169,3 +169,17 @@ def test_two_ellipsoids(error, method, tolerance):
     assert len(found) == 2
     for one, scene in zip(found, scenes, strict=True):
         assert error(one.shape, scene.truth) < tolerance
+
+
+def test_the_depth_steps_of_a_camera_are_not_planes():
+    scene = make_scene("sphere", count=6000, noise=0.003, outlier_share=0.5)
+    scene.points[:, 2] = np.round(scene.points[:, 2] / 0.05) * 0.05
+    assert [one.shape.name for one in fit_many(scene.points, 3, "auto", effort="quick")] == ["sphere"]
+
+
+def test_the_faces_of_an_exact_box_are_planes():
+    lattice = np.mgrid[:21, :21, :21].reshape(3, -1).T
+    found = fit_many(lattice[((lattice == 0) | (lattice == 20)).any(axis=1)], 8, "plane")
+    assert len(found) == 6
+    for one in found:
+        assert abs((one.shape.center - 10) @ one.shape.normal) == pytest.approx(10, abs=1e-6)
