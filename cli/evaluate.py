@@ -12,12 +12,11 @@ from rich.text import Text
 from spheroid.cli.console import print_json, report
 from spheroid.core import sphere
 from spheroid.core.errors import InputError
-from spheroid.core.io.atomic import replacing
+from spheroid.core.io.atomic import check_target, replacing
 from spheroid.core.io.box_entries import counted, some
 from spheroid.core.io.box_formats import read_dataset
 from spheroid.core.io.boxes import pair_images
 from spheroid.core.records.boxes import Box, Dataset
-from spheroid.gui.files import check_not_an_input
 
 if TYPE_CHECKING:
     from spheroid.core.sphere.precision import Curves, Evaluation
@@ -60,7 +59,7 @@ def evaluate(
         Has no effect: scoring draws no random numbers.
     """
     if plot:
-        check_not_an_input(plot, [truth, predictions])
+        check_target(plot, [truth, predictions])
         if plot.suffix.lower() not in _PLOT_SUFFIXES:
             raise InputError(f"{plot}: --plot needs a name that ends in one of {', '.join(_PLOT_SUFFIXES)}.")
     true, found = (read_dataset(path, if_unclear=if_unclear) for path in (truth, predictions))

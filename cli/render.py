@@ -12,6 +12,7 @@ from spheroid.cli.console import progress_bar, report
 from spheroid.core.calibration import CalibrationOptions
 from spheroid.core.errors import InputError
 from spheroid.core.fitting import FitOptions
+from spheroid.core.io.atomic import check_target
 
 if TYPE_CHECKING:
     from spheroid.gui.documents.base import Document, Source
@@ -72,13 +73,13 @@ def render(
         The same seed gives the same fit.
     """
     from spheroid.gui.documents.base import Source
-    from spheroid.gui.files import check_not_an_input, kind_of
+    from spheroid.gui.files import kind_of
     from spheroid.gui.scenes.picture import check_picture_name, draw_picture, write_picture
 
     pixels, angles = _parse_size(size), None if camera is None else _parse_camera(camera)
     options = FitOptions(shape=shape, count=count, method=method, device=device, seed=seed)
     check_picture_name(out)
-    check_not_an_input(out, [file, boxes] if boxes else [file])
+    check_target(out, [file, boxes] if boxes else [file])
     source = Source.of(file, None if columns is None else tuple(map(str.strip, columns.split(","))))
     match kind_of(file):
         case "panorama" if calibrate or columns:

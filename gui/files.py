@@ -1,10 +1,8 @@
 """Which kind of document a file becomes, and which files must not be written over."""
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
-from spheroid.core.errors import InputError
 from spheroid.core.io.clouds import CLOUD_SUFFIXES
 from spheroid.core.io.images import IMAGE_SUFFIXES
 
@@ -26,8 +24,3 @@ def kind_of(path: Path) -> Kind:
 def is_table(path: Path) -> bool:
     suffix = path.suffix.lower()
     return kind_of(path) == "cloud" and (suffix in TABLE_SUFFIXES or suffix not in CLOUD_SUFFIXES)
-
-
-def check_not_an_input(target: Path, inputs: Iterable[Path]) -> None:
-    if target.exists() and any(path.exists() and target.samefile(path) for path in inputs):
-        raise InputError(f"{target}: is an input, and would be overwritten. Choose another name.")

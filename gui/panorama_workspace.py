@@ -6,8 +6,9 @@ from functools import partial
 from pathlib import Path
 
 from spheroid.core.errors import InputError
-from spheroid.core.io.boxes import matching_entry, read_boxes, write_boxes
-from spheroid.core.records.boxes import Box
+from spheroid.core.io.box_formats import foreign_format, read_dataset
+from spheroid.core.io.boxes import matching_entry, write_boxes
+from spheroid.core.records.boxes import Box, Dataset
 from spheroid.gui.documents import geometry
 from spheroid.gui.documents.camera import Camera
 from spheroid.gui.documents.panorama import PanoramaDocument
@@ -114,7 +115,8 @@ class PanoramaWorkspace(Workspace[PanoramaDocument]):
         document.mark_saved(document.state.boxes, path)
 
     def save(self) -> bool:
-        return self._save_to(self.document.boxes_path) if self.document.boxes_path else self.save_as()
+        path = self.document.boxes_path
+        return self._save_to(path) if path and not foreign_format(path) else self.save_as()
 
     def save_as(self) -> bool:
         path = self._ask_to_save("Save Boxes", ".json", BOX_FORMATS)
@@ -127,19 +129,20 @@ class PanoramaWorkspace(Workspace[PanoramaDocument]):
     def _save_to(self, path: Path, *, may_replace: bool = False) -> bool:
         """The file's other images keep their boxes. `may_replace` is for a file that holds no boxes."""
         image, boxes = self.document.source.path, self.document.state.boxes
-        images = {}
+        stored = Dataset({})
         if path.exists():
             try:
-                images = read_boxes(path)
+                stored = read_dataset(path)
             except InputError:
                 if not may_replace:
                     raise
+        images = dict(stored.images)
         entry = matching_entry(images, image)
         # A namesake in another folder is this image's entry only if the boxes were read from it.
         if entry is None or (path != self.document.boxes_path and entry.resolve() != image.resolve()):
             entry = image
         images[entry] = boxes
-        write_boxes(path, images)
+        write_boxes(path, images, ids_from=stored)
         self.document.mark_saved(boxes, path)
         self.shell.status.tell(f"Saved {path}")
         return True

@@ -10,12 +10,13 @@ from PyQt6.QtGui import QAction
 from PyQt6.QtWidgets import QSizePolicy, QToolButton, QWidget
 
 from spheroid.core.errors import InputError
+from spheroid.core.io.atomic import check_target
 from spheroid.core.options import controls
 from spheroid.gui import dialogs
 from spheroid.gui.documents.base import Document, Source
 from spheroid.gui.documents.options import revised
 from spheroid.gui.documents.table import Columns
-from spheroid.gui.files import Kind, Purpose, check_not_an_input, is_table
+from spheroid.gui.files import Kind, Purpose, is_table
 from spheroid.gui.history import History
 from spheroid.gui.jobs import tasks
 from spheroid.gui.jobs.process import Task, apart
@@ -151,7 +152,7 @@ class Workspace(Generic[Shown]):
         suggestion = source.path.with_name(name) if source.is_users_file else Path(name)
         path = dialogs.ask_to_save(self.shell.window, title, suggestion, formats)
         if path:
-            check_not_an_input(path, self.shell.inputs())
+            check_target(path, self.shell.inputs())
         return path
 
     def _write(self, path: Path, task: Task) -> None:

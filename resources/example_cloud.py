@@ -3,7 +3,9 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from spheroid.core.fitting.synthetic import sample_surface
 from spheroid.core.records.clouds import Cloud
+from spheroid.core.records.shapes import Ellipsoid
 
 CENTER = (1.0, 2.0, 3.0)
 SEMI_AXES = (3.0, 2.0, 1.5)
@@ -13,12 +15,8 @@ _INLIERS, _OUTLIERS = 3000, 2000
 
 def example_cloud() -> Cloud:
     random = np.random.default_rng(7)
-    directions = random.normal(size=(3 * _INLIERS, 3))
-    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    # Stretching a sphere crowds the tips; keeping points in proportion to the stretch evens them out.
-    stretch = np.linalg.norm(directions / SEMI_AXES, axis=1) * min(SEMI_AXES)
-    surface = (directions * SEMI_AXES)[random.random(len(stretch)) < stretch][:_INLIERS]
-    turned = Rotation.from_euler("ZYX", [30, -25, 40], degrees=True).apply(surface)
+    axes = Rotation.from_euler("ZYX", [30, -25, 40], degrees=True).as_matrix().T
+    turned = sample_surface(Ellipsoid(np.zeros(3), np.array(SEMI_AXES), axes), _INLIERS, random)
     inliers = turned + random.normal(scale=NOISE, size=turned.shape)
     outliers = random.normal(scale=(2.6, 2.6, 1.7), size=(_OUTLIERS, 3))
     note = (

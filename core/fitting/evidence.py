@@ -72,7 +72,7 @@ def weigh(em: SurfaceEM, survey: Survey, sample: Sample, mixture: Mixture, found
     gain = (likelihood - alone - em.complexity(mixture, found.sums)).nan_to_num(-1e9, -1e9, -1e9)
     # The clumps have parameters too. A shape that stands out is credited for those that it replaces.
     replaced = (1 - mixture.clutter[:, 1:] / survey.background.shares[1:]).relu().sum(1)
-    return gain + (_CLUMP_COST * replaced).minimum(gain.relu())
+    return gain + (_CLUMP_COST * replaced).minimum((gain - SIGNIFICANT).relu())
 
 
 def _likelihood_however_covered(survey: Survey, mixture: Mixture, found: Expectation) -> Tensor:

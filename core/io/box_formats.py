@@ -94,14 +94,19 @@ def checked_dataset(dataset: Dataset) -> Dataset:
     return replace(dataset, images=images)
 
 
-def check_not_foreign(path: Path) -> None:
-    """A dataset's own labels hold more than their boxes, so saving must not turn them into our format."""
+def foreign_format(path: Path) -> str | None:
+    """The name of the dataset format that a file is in. None for our own, and for what holds no boxes."""
     try:
         found = _recognise(_load(path), path)
     except InputError:
-        return
-    if found != "spheroid":
-        raise InputError(f"{path}: is a {found or 'COCO'} file, so it is not replaced. Choose another name.")
+        return None
+    return None if found == "spheroid" else found or "COCO"
+
+
+def check_not_foreign(path: Path) -> None:
+    """A dataset's own labels hold more than their boxes, so saving must not turn them into our format."""
+    if found := foreign_format(path):
+        raise InputError(f"{path}: is a {found} file, so it is not replaced. Choose another name.")
 
 
 def check_replaceable(path: Path) -> None:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -18,10 +19,13 @@ def read_boxes(path: Path) -> dict[Path, tuple[Box, ...]]:
     return {image: tuple(boxes) for image, boxes in read_dataset(path).images.items()}
 
 
-def write_boxes(path: Path, images: Mapping[Path, Sequence[Box]]) -> None:
-    """Saves atomically, with each image's path relative to the file, so that they can move together."""
+def write_boxes(path: Path, images: Mapping[Path, Sequence[Box]], ids_from: Dataset | None = None) -> None:
+    """Saves atomically, with each image's path relative to the file, so that they can move together.
+
+    `ids_from` gives the numbers by which other formats know the images and classes.
+    """
     check_not_foreign(Path(path))
-    write_dataset(path, Dataset(images))
+    write_dataset(path, replace(ids_from or Dataset({}), images=images, sources=()))
 
 
 def boxes_document(images: Mapping[Path, Sequence[Box]], folder: Path | None = None) -> dict[str, Any]:

@@ -9,9 +9,10 @@ from PyQt6.QtTest import QTest
 
 from spheroid.core import detection
 from spheroid.core.detection import DetectOptions
+from spheroid.core.io.box_formats import read_dataset, write_dataset
 from spheroid.core.io.boxes import read_boxes, write_boxes
 from spheroid.core.progress import silent
-from spheroid.core.records.boxes import Box
+from spheroid.core.records.boxes import Box, Dataset
 from spheroid.gui.documents import geometry
 from spheroid.gui.documents.base import Source
 from spheroid.gui.jobs import tasks
@@ -134,6 +135,25 @@ def test_saving_keeps_the_other_images_of_the_file(user, fields, boxes_file, pan
     }
     assert len(user.document.state.boxes) == 3
     assert not user.document.has_unsaved_work
+
+
+def test_saving_keeps_the_class_numbers_of_a_converted_dataset(user, fields, boxes_file):
+    write_dataset(boxes_file, Dataset(read_boxes(boxes_file), coco_classes={"chair": 62}))
+    user.press("Ctrl+B")
+    user.press("Ctrl+S")
+    assert read_dataset(boxes_file).coco_classes == {"chair": 62}
+
+
+def test_boxes_from_a_datasets_own_file_are_saved_under_another_name(user, panorama_file, tmp_path):
+    labels = tmp_path / "labels.json"
+    write_dataset(labels, Dataset({panorama_file: (CHAIR, LAMP)}), "sph2pob")
+    before = labels.read_bytes()
+    user.open(panorama_file)
+    user.open(labels)
+    user.press("Ctrl+B")
+    user.press("Ctrl+S", tmp_path / "mine.json")
+    assert len(read_boxes(tmp_path / "mine.json")[panorama_file]) == 3
+    assert labels.read_bytes() == before
 
 
 def test_unsaved_boxes_are_not_lost_without_a_question(user, fields, boxes_file):
