@@ -19,7 +19,7 @@ from spheroid.core.records.arrays import Floats
 from spheroid.core.records.calibrations import Calibration
 
 Row = Sequence[object]
-REACHES, PEAKS = (1.5, 3, 10, 100), (0.3, 1, 3, 10)
+REACHES, PEAKS = (1.5, 5, 100), (0.3, 1, 5)
 
 
 def print_table(titles: Row, rows: Iterable[Row]) -> None:
@@ -75,12 +75,12 @@ def robustness(name: str, spread: float, moved: Floats) -> Row:
 
 
 def generated_robustness() -> Row:
-    logs = [Sensor(seed).tumble() for seed in range(5)]
+    logs = [Sensor(seed).tumble() for seed in range(3)]
     cleans = [calibrate(log) for log in logs]
     moved = np.hstack(
         [moves(log, clean, seed) for seed, (log, clean) in enumerate(zip(logs, cleans, strict=True))]
     )
-    return robustness("5 generated logs", float(np.median([clean.spread for clean in cleans])), moved)
+    return robustness("3 generated logs", float(np.median([clean.spread for clean in cleans])), moved)
 
 
 def speed(folder: Path) -> Iterator[Row]:

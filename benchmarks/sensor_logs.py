@@ -105,7 +105,7 @@ def least_squares(samples: Floats) -> tuple[Floats, Floats]:
 
 
 def robust_spread(samples: Floats, offset: Floats, matrix: Floats) -> float:
-    """Of all samples' calibrated length, as a scaled median deviation, with 72 equal cells weighted equally."""
+    """The scaled median deviation of all calibrated lengths, with 72 equal cells weighted equally."""
     calibrated = (samples - offset) @ matrix
     length = np.linalg.norm(calibrated, axis=1)
     band = np.floor((calibrated[:, 2] / length + 1) * 3).clip(0, 5)

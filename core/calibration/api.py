@@ -41,7 +41,7 @@ def calibrate(
     pick_device(settings.device, worth_a_gpu=False)
     log = samples if isinstance(samples, Log) else Log(_as_samples(samples), (), ())
     unit = settings.unit or known_unit(log.unit) or ""
-    finite = (abs(log.samples) < _LARGEST).all(axis=1)
+    finite: np.ndarray = np.all(abs(log.samples) < _LARGEST, axis=1)
     raw = log.samples[finite].astype(np.float64, copy=False)
     if len(raw) < FEWEST:
         raise InputError(f"Too few samples: a calibration needs at least {FEWEST}, and there are {len(raw)}.")
@@ -79,7 +79,9 @@ def _as_samples(samples: ArrayLike | Tensor) -> Floats:
 
 def _record(found: Estimate, raw: Floats, finite: np.ndarray, field: float | None, unit: str) -> Calibration:
     size = raw.shape[1]
-    origin, frame, normal = np.zeros(size), np.eye(size), None
+    origin: Floats = np.zeros(size)
+    frame: Floats = np.eye(size)
+    normal = None
     if found.plane is not None:
         origin, axes, _ = found.plane.pose
         frame, normal = axes[:2], axes[2] * np.sign(axes[2, abs(axes[2]).argmax()])

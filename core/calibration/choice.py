@@ -15,7 +15,8 @@ from spheroid.core.records.arrays import Floats
 from spheroid.core.records.calibrations import Model
 
 FEWEST = 12
-"""Distinct samples. A resting sensor's last bits flicker among fewer, which can lie on a sphere exactly."""
+_FEWEST_LEVELS = 6
+"""A resting sensor's last bits flicker among fewer values, and those can lie on a sphere exactly."""
 _CLEAN, _ROUGHEST_PART, _ROUGHEST = 0.03, 0.055, 0.13
 """Spreads. The last is allowed only where half of all directions were seen."""
 _MOST_STRETCHED = 4.0
@@ -25,7 +26,7 @@ _LEAST_BREADTH: dict[Model, float] = {"full": 0.1, "diagonal": 0.13, "planar": 0
 _SHAKEN = 0.015
 """A spread above which the log may be an accelerometer's, shaken between its poses."""
 _ROUND = 1.25
-"""An accelerometer's axes agree better than this. Six stops on a walk lie on some ellipsoid, but on no such."""
+"""An accelerometer's axes agree better than this. The ellipsoid through six stops on a walk does not."""
 _LOOSEST = 0.04
 _MOST_LEAK = 0.16
 _LEAST_RING = 0.35
@@ -43,6 +44,8 @@ def choose(samples: Floats, job: Job) -> tuple[Estimate | None, list[Estimate]]:
     if samples.shape[1] == 2:
         return _richest(["planar"], samples, job)
     best, tried = _richest(list(_LEAST_BREADTH), samples, job)
+    if best and best.plane and any(_is_tumble(other) and other.radius < best.radius / 2 for other in tried):
+        best = None  # The ring is the path of a strong magnet, beside which the tumble passed for a rest.
     if (not best or best.spread > _SHAKEN) and (still := still_samples(samples)) is not None:
         posed, _ = _richest(["full", "diagonal"], samples[still], job)
         is_round = posed and np.linalg.cond(posed.matrix) < _ROUND
@@ -88,7 +91,7 @@ def flaw(found: Estimate) -> Flaw | None:
     """Why the estimate cannot be trusted, if it cannot. A low spread alone shows nothing."""
     if not _is_surface(found):
         return Flaw.NO_SURFACE
-    if found.distinct < max(FEWEST, 2 * found.parameters):
+    if found.distinct < max(FEWEST, 2 * found.parameters) or found.levels < _FEWEST_LEVELS:
         return Flaw.FEW_SAMPLES
     determined = (
         found.breadth >= max(_LEAST_BREADTH[found.model], 2.5 * found.spread)
@@ -99,9 +102,13 @@ def flaw(found: Estimate) -> Flaw | None:
     return None if determined else Flaw.FEW_DIRECTIONS
 
 
+def _is_tumble(found: Estimate) -> bool:
+    return found.model != "planar" and found.cells.share >= 0.5 and found.spread <= _ROUGHEST
+
+
 def _is_surface(found: Estimate) -> bool:
     """Some ellipsoid passes near a part of any path. The more is left out, the better the rest must be."""
-    is_clean, is_surrounded = found.spread <= _CLEAN, found.model != "planar" and found.cells.share >= 0.65
+    is_clean, is_surrounded = found.spread <= _CLEAN, found.model != "planar" and found.cells.share >= 0.55
     least_share = 0.5 if is_surrounded else 0.6 if is_clean else 0.8
     return bool(
         found.spread <= (_ROUGHEST if found.cells.share >= 0.5 else _ROUGHEST_PART)

@@ -14,19 +14,19 @@ _BLOCKS = 40
 _LONGEST = 15
 """Blocks. What is left must be a clear majority."""
 _MOST_SAMPLES = 2000
-_CLIP = 5
+_CLIP = 3.5
 """Sigmas. A spike counts for no more than this."""
 _NEGLIGIBLE = 0.008
 """Of the field. However quiet the rest of a log is, errors of about this size are no disturbance."""
-_WORSE_INSIDE = 5.0
-_BETTER_WITHOUT = 1.6
+_WORSE_INSIDE = 4.0
+_BETTER_WITHOUT = 1.35
 """Ratios of mean squares. The second keeps a stretch that merely shows a side which the rest does not."""
 
 
 def disturbed_stretch(
     vectors: Floats, weights: Floats, probability: Floats, sigma: float, parameters: int
 ) -> tuple[float, float] | None:
-    """Where the worst stretch starts and ends, as shares of the samples, if it is clearly worse than the rest.
+    """Where the worst stretch starts and ends, as shares of the samples, if it clearly stands out.
 
     `vectors` `(N, D)` are calibrated samples in the log's order, scaled to a field of 1, as is `sigma`.
     Each stretch is judged by the calibration that the others would give, to first order.

@@ -25,6 +25,7 @@ _PRIMITIVES: dict[Model, Primitive] = {
 }
 _MOST_STRETCHES = 3
 _LEAST_CALM = 0.5
+_LEAST_ON_RING = 0.6
 _THICKEST_SHELL = 0.3
 """Sigma over the shortest semi-axis. A thicker shell is a heap, and not worth refining."""
 _THICKEST_RING = 0.17
@@ -72,6 +73,16 @@ class Estimate:
         of_center = np.linalg.norm(self.center_moves, 2) / self.radius
         return float(max(of_center, np.linalg.norm(self.matrix_moves, axis=0).max()))
 
+    @property
+    def levels(self) -> int:
+        """The most different values that the inliers take on any one of the log's axes."""
+        return max(len(np.unique(values)) for values in (self.plane or self.surface).inliers.T)
+
+    @property
+    def turns(self) -> float:
+        """How many times a planar log goes round."""
+        return float(np.ptp(np.unwrap(np.arctan2(*(self.surface.inliers - self.center).T))) / (2 * np.pi))
+
     def probability(self, samples: Floats) -> Floats:
         """That each of the log's samples is an inlier."""
         if self.plane is None:
@@ -94,6 +105,8 @@ def estimate(model: Model, samples: Floats, view: View, job: Job) -> Estimate | 
         return None
     weights = _by_direction(surface, samples)
     surface = surface.refitted(samples, weights)
+    # A stretch is weighed half by the directions that it holds, and half by the time that it takes.
+    weights += weights.mean()
     calm = np.ones(len(samples), dtype=bool)
     for _ in range(_MOST_STRETCHES):
         if not (stretch := _worst_stretch(surface, len(samples))):
@@ -149,7 +162,8 @@ def _in_plane(samples: Floats, view: View, job: Job) -> Estimate | None:
     ):
         return None
     ring = estimate("planar", flat[rows], view.of(rows), job)
-    if ring is None:
+    # Steel that passes a still sensor draws a loop as well, but the sensor's rest need not lie on it.
+    if ring is None or np.mean(ring.surface.probability(flat[rows]) >= 0.5) < _LEAST_ON_RING:
         return None
     # A ring crowds into so few boxes that thinning leaves it less weight than it has by heading.
     held = max(_by_direction(ring.surface, flat[rows]).sum(), weights[rows].sum())
@@ -198,7 +212,7 @@ def _measured(model: Model, surface: Surface) -> Estimate:
         matrix_moves=(np.array([one[1] for one in moved]) - matrix) * stretch[:, None, None],
         leak=geometry.offset_leak(unit, support, primitive.parameters),
         share=float(kept.sum() / (kept.sum() + _in_runs(1 - probability, weights))),
-        distinct=len(np.unique(length[probability >= 0.5])),
+        distinct=len(np.unique(surface.inliers, axis=0)),
         spread=float(np.sqrt(np.average((length / radius - 1) ** 2, weights=kept))),
         breadth=geometry.breadth(unit, support, primitive.parameters),
         cells=directions.coverage(cells, probability, len(center)),

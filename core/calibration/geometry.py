@@ -39,7 +39,7 @@ def offset_leak(directions: Floats, weights: Floats, parameters: int) -> Floats:
 
 
 def length_changes(directions: Floats) -> Floats:
-    """`(N, P)`: how each parameter of the full model changes the length. A simpler model has the first few."""
+    """`(N, P)`: how each parameter changes the length. A simpler model has only the first few."""
     lifted = np.column_stack([directions, np.ones(len(directions))])
     changes: Floats = (np.tensordot(lifted, _forms(directions.shape[1]), (1, 1)) @ lifted[:, :, None])[..., 0]
     return changes

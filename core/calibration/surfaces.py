@@ -26,7 +26,7 @@ from spheroid.core.records.arrays import Floats, Integers
 _SEARCH_SIZE = 2000
 _FIT_SIZE = 12_000
 _THINNER = math.log(4)
-"""Outliers are taken to be this much sparser than if they filled the log's hull, which a rough log does too."""
+"""Outliers are taken to be this much sparser than if they filled the hull, as a rough log does too."""
 _THICK, _THIN = (0.2, 0.9), (0.04, 0.5)
 """Starts on the whole log: sigma over its radius, and the share of inliers."""
 _SUSPECT = 0.03
@@ -64,6 +64,10 @@ class Surface:
     @property
     def sigma(self) -> float:
         return float(self.refined.mixture.sigma) * self.cloud.scale
+
+    @property
+    def inliers(self) -> Floats:
+        return self.cloud.points[self.refined.probability >= 0.5]
 
     def refitted(self, samples: Floats, weights: Floats) -> "Surface":
         rows, weights = draw(weights, _FIT_SIZE, self.job.rng)

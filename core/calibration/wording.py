@@ -54,6 +54,11 @@ def warnings(found: Estimate, result: Calibration) -> tuple[str, ...]:
         said.append(f"Too few directions were seen for the full model; this is the {found.model} model.")
     if result.status == "planar":
         said.append("The third axis is unknown: the field given is only its part in the plane of turning.")
+    if result.status == "planar" and found.turns < 1.25:
+        said.append(
+            "The sensor went round no more than once. Steel or a magnet that passes a still sensor draws a "
+            "like curve, so turn it twice to be sure."
+        )
     if found.spread > _ROUGH:
         said.append(
             f"The field still varies by {_percent(found.spread)} after calibration. The sensor is noisy, "
@@ -89,7 +94,8 @@ def refusal(tried: Sequence[Estimate], unit: str) -> str:
     if flaw(found) is Flaw.FEW_SAMPLES:
         return f"Only {found.distinct} different samples agree, too few to check a calibration. {_TUMBLE}"
     turn = "" if found.model == "planar" and found.plane else advice(found, unit)
-    return f"The sensor turned too little, or its field varied too much, to fix even the offset. {turn or _TUMBLE}"
+    cause = "The sensor turned too little, or its field varied too much, to fix even the offset."
+    return f"{cause} {turn or _TUMBLE}"
 
 
 def _offset_error(result: Calibration) -> float:

@@ -9,9 +9,12 @@ from spheroid.core.io.faults import FileError
 
 _SENSORS = "acc(?:el(?:erometer|eration)?)?|gyr(?:o|oscope)?|mag(?:n|netic|netometer)?|compass|imu|sensor"
 _NAME = rf"(?:[a-z]+_)?(?:{_SENSORS})(?:[_\d]\w*|raw|uncal\w*)?"
-# Only these names count, because any other text may be a class or a remark. The row must go on with numbers.
-_TAG = re.compile(rf'(?i)(?:(?<![^,;|\t "$]){_NAME}|(?<![^,;|\t"])[agm])(?="?[,;|\t ]+"?[-+.\d]|"?$)')
-_NUMBERS = re.compile(r'\d"?[,;|\t ]+"?[-+.\d]')
+# Only these names count, because any other text may be a class or a remark.
+_TAG = re.compile(rf'(?i)(?<![^,;|\t "$]){_NAME}(?![\w-])|(?<![^,;|\t"])[agm](?![^,;|\t "])')
+_TWO_NUMBERS = re.compile(r"(?<![\w.])\d.*?[,;|\t ]\W{0,3}\d")
+_LABELLED = re.compile(r"[a-zA-Z)] ?[:=] *[-+.\d]")
+"""Rows such as `Mag X: 1` are told apart by their labels instead."""
+_LOOK = 200
 _MOST_TAGS = 12
 
 
@@ -26,25 +29,31 @@ class Tags:
         return "\n".join("" if tag_of(line) in self.others else line for line in text.split("\n"))
 
     def __str__(self) -> str:
-        marks = " or ".join(map(repr, self.others))
-        return (
-            f"Read the rows marked {self.kept!r}, and skipped {sum(self.others.values()):,} marked {marks}."
-        )
+        return f"Read the rows marked {self.kept!r}, and skipped {sum(self.others.values()):,} others."
 
 
 def tag_of(line: str) -> str | None:
-    found = _TAG.search(line, 0, 200)
-    return found[0] if found and _NUMBERS.search(line) else None
+    """The sensor that a row names, in capitals; empty if it names no known one. None for other lines."""
+    if not _TWO_NUMBERS.search(line, 0, _LOOK) or _LABELLED.search(line, 0, _LOOK):
+        return None
+    found = _TAG.search(line, 0, _LOOK)
+    return found[0].upper() if found else ""
 
 
 def find_tags(sample: Sequence[str], lines: Iterable[str], wanted: str) -> Tags | None:
-    """The sensors among all the `lines`, which are read only if most of the `sample` names one."""
-    if 2 * sum(tag_of(line) is not None for line in sample) <= len(sample):
+    """The sensors among all the `lines`, which are read only if much of the `sample` names one."""
+    if 3 * sum(bool(tag_of(line)) for line in sample) <= len(sample):
         return None
-    counts = {tag: count for tag, count in Counter(map(tag_of, lines)).items() if tag and count > 1}
-    if not 1 < len(counts) <= _MOST_TAGS:
+    counts = {tag: count for tag, count in Counter(map(tag_of, lines)).items() if tag is not None}
+    names = [tag for tag, count in counts.items() if tag and count > 1]
+    if len(names) > _MOST_TAGS or len(counts) < 2:
         return None
-    kept = pick_sensor(list(counts), wanted)
+    if all(len(name) == 1 for name in names):  # Letters may as well be classes of points.
+        if "M" not in names or len(names) < 2 or counts.get("", 0) > counts["M"] / 10:
+            return None
+    elif len(names) < 2 and wanted.upper() not in names[0]:
+        return None
+    kept = pick_sensor(names, wanted)
     del counts[kept]
     return Tags(kept, counts)
 

@@ -12,6 +12,7 @@ from spheroid.core.errors import InputError
 from spheroid.core.io import faults
 from spheroid.core.io.clouds import read_cloud
 from spheroid.core.io.columns import AmbiguousColumnsError, choose_columns, stack
+from spheroid.core.io.logs import read_log
 from spheroid.core.io.table_layout import Layout
 from spheroid.core.io.tables import read_table
 
@@ -259,3 +260,67 @@ def test_real_logs_have_the_rows_and_columns_of_their_manifest(data):
             assert tuple(map(str, entry["columns"])) in error.candidates
             unnamed.append(entry["file"])
     assert unnamed == ["jrem_icm20948_serial_OUTPUT", "hobbeshunter_imu.csv"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Rate: 50\n" + rows("ACC,{z},{y},{x}\nMAG,{x},{y},{z}"),
+        "time;sensor;x;y;z\n"
+        + rows("{t};gyro;1;2;3\n{t};acc;{z};{y};{x}\n{t};mag;{x};{y};{z}").replace(".", ","),
+        rows("A {z} {y} {x} {n}\n" * 9 + "M {x} {y} {z}"),
+        rows('{z},{y},{x},"TYPE_ACCELEROMETER"\n{x},{y},{z},"TYPE_MAGNETIC_FIELD"'),
+        rows("$ACC,{z},{y},{x}") * 300 + rows("$MAG,{x},{y},{z}"),
+        rows("mag,{z},{y},{x}\nmag_uncalibrated,{x},{y},{z}"),
+        rows("BARO,{z},{y},{x}\nMAG,{x},{y},{z}").replace("MAG", "mag", 3).replace("-", "\N{MINUS SIGN}"),
+        rows("Acc: {z},{y},{x}\n" * 6 + "Mag: {x},{y},{z}"),
+    ],
+    ids=[
+        "first cell",
+        "after a time",
+        "letters",
+        "last cell",
+        "one after the other",
+        "raw wins",
+        "unknown sensor",
+        "rare label",
+    ],
+)
+def test_sensors_that_take_turns_by_row_are_not_mixed(save, text):
+    np.testing.assert_array_equal(read_log(save(text)).samples, POINTS)
+
+
+def test_another_sensor_is_read_on_request(save):
+    for text in (rows("ACC,{x},{y},{z}\nMAG,{z},{y},{x}"), "mx,my,mz,ax,ay,az\n" + rows("1,2,3,{x},{y},{z}")):
+        np.testing.assert_array_equal(read_log(save(text), sensor="accelerometer").samples, POINTS)
+    path = save(rows("MAG1,{z},{y},{x}\nMAG2,{x},{y},{z}"))
+    with pytest.raises(InputError, match=r"'MAG1' and 'MAG2'.*--sensor"):
+        read_log(path)
+    log = read_log(path, sensor="mag2")
+    np.testing.assert_array_equal(log.samples, POINTS)
+    assert log.notes[1] == "Read the rows marked 'MAG2', and skipped 40 others."
+
+
+def test_classes_of_points_are_not_sensors(save):
+    text = "".join(
+        f"{line},{'ABG'[i % 3]},{('magenta', 'access')[i % 2]}\n" for i, line in enumerate(PLAIN.split())
+    )
+    np.testing.assert_array_equal(read_cloud(save(text)).points, POINTS)
+
+
+def test_one_small_number_anywhere_settles_the_decimal_mark(save):
+    doubtful = "11.177;-3.204;45.000\n12.001;-4.100;44.250\n" * 2000
+    with pytest.raises(InputError, match="decimals or thousands"):
+        read_table(save(doubtful))
+    assert stack(read_table(save(doubtful + "0.125;1.000;2.000\n")).columns)[0].tolist() == [
+        11.177,
+        -3.204,
+        45,
+    ]
+
+
+def test_a_steady_third_axis_is_no_clock(save):
+    sweep = np.column_stack([POINTS[:, :2], np.linspace(-1, 1, 40)])
+    assert read_log(save(rows("{x},{y},{z}", sweep))).columns == (1, 2, 3)
+    log = read_log(save(rows("{t},{x},{y}")))
+    assert (log.columns, log.time[8], log.time_unit) == ((2, 3), 1, "")

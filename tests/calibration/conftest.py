@@ -1,0 +1,11 @@
+from pathlib import Path
+from runpy import run_path
+from types import SimpleNamespace
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def logs():
+    """The generated logs and the yardsticks that the benchmark uses."""
+    return SimpleNamespace(**run_path(str(Path(__file__).parents[2] / "benchmarks" / "sensor_logs.py")))
