@@ -46,12 +46,16 @@ def choose(samples: Floats, job: Job) -> tuple[Estimate | None, list[Estimate]]:
     best, tried = _richest(list(_LEAST_BREADTH), samples, job)
     if best and best.plane and any(_is_tumble(other) and other.radius < best.radius / 2 for other in tried):
         best = None  # The ring is the path of a strong magnet, beside which the tumble passed for a rest.
-    if (not best or best.spread > _SHAKEN) and (still := still_samples(samples)) is not None:
+    is_doubtful = not best or best.spread > _SHAKEN or (best.share < 0.95 and best.cells.share < 0.5)
+    if is_doubtful and (still := still_samples(samples)) is not None:
         posed, _ = _richest(["full", "diagonal"], samples[still], job)
-        is_round = posed and np.linalg.cond(posed.matrix) < _ROUND
-        if posed and is_round and (not best or posed.spread < best.spread / 2):
+        if posed and np.linalg.cond(posed.matrix) < _ROUND and _beats(posed, best, samples[still]):
             return replace(posed, still=still, disturbed=()), tried
     return best, tried
+
+
+def _beats(posed: Estimate, other: Estimate | None, poses: Floats) -> bool:
+    return not other or posed.spread < other.spread / 2 or posed.share_of(poses) > other.share_of(poses) + 0.1
 
 
 def _richest(models: list[Model], samples: Floats, job: Job) -> tuple[Estimate | None, list[Estimate]]:
@@ -72,12 +76,17 @@ def _richest(models: list[Model], samples: Floats, job: Job) -> tuple[Estimate |
                         best = found
                         return
 
-    seen = []
+    seen, minority = [], None
     for view in views(samples):
         improve(view)
         seen.append(view)
         if best and best.model == models[0]:
-            return best, tried
+            if best.share_of(samples) > 0.5:
+                return best, tried
+            # The rest may be a long pause, or the same sphere with no magnet beside the sensor.
+            minority, best = minority or best, None
+    if minority and not (best and best.share_of(samples) > 0.5):
+        return minority, tried
     # A few long poses are thinned until the handling between them outweighs them.
     if not best and seen and seen[0].weights.mean() < 0.5:
         improve(seen[0]._replace(weights=np.ones(len(samples))))

@@ -83,6 +83,11 @@ class Estimate:
         """How many times a planar log goes round."""
         return float(np.ptp(np.unwrap(np.arctan2(*(self.surface.inliers - self.center).T))) / (2 * np.pi))
 
+    def share_of(self, samples: Floats) -> float:
+        """The share of these that lie on the surface, with no weights. A few thousand stand for all."""
+        some = samples[:: len(samples) // 2000 + 1]
+        return float(self.surface.probability(_flattened(some, self.plane) if self.plane else some).mean())
+
     def probability(self, samples: Floats) -> Floats:
         """That each of the log's samples is an inlier."""
         if self.plane is None:
@@ -163,7 +168,7 @@ def _in_plane(samples: Floats, view: View, job: Job) -> Estimate | None:
         return None
     ring = estimate("planar", flat[rows], view.of(rows), job)
     # Steel that passes a still sensor draws a loop as well, but the sensor's rest need not lie on it.
-    if ring is None or np.mean(ring.surface.probability(flat[rows]) >= 0.5) < _LEAST_ON_RING:
+    if ring is None or ring.share_of(flat[rows]) < _LEAST_ON_RING:
         return None
     # A ring crowds into so few boxes that thinning leaves it less weight than it has by heading.
     held = max(_by_direction(ring.surface, flat[rows]).sum(), weights[rows].sum())

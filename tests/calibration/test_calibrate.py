@@ -243,3 +243,11 @@ def test_real_logs_end_as_their_manifest_expects(data, logs):
         if "plain_least_squares" in entry:
             plain = logs.robust_spread(log.samples, *logs.least_squares(log.samples))
             assert logs.robust_spread(log.samples, found.offset, found.matrix) < 1.05 * plain, entry["file"]
+
+
+@pytest.mark.parametrize("seed", range(300, 308))
+def test_a_magnet_that_rides_along_for_a_while_is_outvoted(logs, seed):
+    sensor = logs.Sensor(seed)
+    samples = sensor.cap(180, 600)
+    samples[200:380] += 10 * logs.FIELD * logs.unit(sensor.rng.normal(size=3))
+    assert apart(calibrate(samples), sensor) < 0.005
