@@ -201,6 +201,8 @@ def _degeneracy(points: Floats, fewest: int) -> str | None:
     reach = np.abs(offsets).max(axis=1, keepdims=True)
     spread = np.linalg.svd(offsets / np.maximum(reach, np.median(reach)), compute_uv=False)
     rounding = np.finfo(points.dtype).eps * np.median(np.abs(points).max(axis=1)) / np.median(reach)
+    if rounding > 0.05:
+        return f"The points differ only in the last digits of their {points.dtype} coordinates."
     if spread[1] < spread[0] * max(1e-5, 2 * rounding):
         return "The points are collinear: they lie on one line, which defines no shape."
     if len(points) < fewest:

@@ -105,13 +105,15 @@ class SurfaceEM:
             drift, inliers, value=2
         )
 
-    def least_squares(self, mixture: Mixture, points: Tensor) -> Mixture:
-        """One Gauss-Newton step with every point taken as an inlier."""
+    def least_squares(self, mixture: Mixture, points: Tensor, weights: Tensor) -> Mixture:
+        """One Gauss-Newton step with fixed `weights` `(H, N)` in place of inlier probabilities."""
         measured = self.measure(mixture, points, precision=1)
         jacobian, distance = torch.cat(measured.jacobian, 1), measured.distance
-        hessian, gradient = jacobian @ jacobian.mT, -(jacobian * distance[:, None]).sum(2)
+        weighted = jacobian * weights[:, None]
+        hessian, gradient = weighted @ jacobian.mT, -(weighted * distance[:, None]).sum(2)
         step = self._step(hessian, 1e-6 * hessian.diagonal(dim1=1, dim2=2), gradient, mixture.size)
-        sigma = distance.square().mean(1, keepdim=True).sqrt().clamp_min(LEAST_SIGMA)
+        variance = (distance.square() * weights).sum(1) / weights.sum(1).clamp_min(1e-9)
+        sigma = variance.sqrt().clamp_min(LEAST_SIGMA)[:, None]
         pose = self.limited(self.primitive.move(mixture.pose, step, mixture.spread), sigma)
         return mixture.at(pose)._replace(sigma=sigma)
 

@@ -51,10 +51,10 @@ def widths(mixture: Mixture) -> list[float]:
 
 
 def relative_noise(em: SurfaceEM, mixture: Mixture) -> float:
-    """Sigma over the mean radius, or over the inliers' RMS radius where that is less."""
+    """Sigma over the middle radius, or over the inliers' RMS radius where that is less."""
     sizes = [trace(mixture.covariance)[0].clamp_min(1e-30).sqrt()]
     if em.primitive.radii:
-        sizes.append(mixture.size[0, : em.primitive.radii].mean())
+        sizes.append(mixture.size[0, : em.primitive.radii].median())
     return float(mixture.sigma) / min(map(float, sizes))
 
 

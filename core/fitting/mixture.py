@@ -35,7 +35,7 @@ class Sample(NamedTuple):
         if batch.others is not None:
             parts = torch.cat([parts, batch.others[None]])
         toll = parts.new_zeros(len(parts))
-        toll[1 : len(background.shares)] = _CLUMP_TOLL * total
+        toll[1 : len(background.shares)] = (background.shares[1:] / 4).clamp_max(_CLUMP_TOLL) * total
         return cls(batch.points, batch.weights, total, rows, parts, toll)
 
 

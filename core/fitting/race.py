@@ -80,7 +80,7 @@ def least_squares(em: SurfaceEM, survey: Survey, starts: Mixture) -> list[Candid
     """Finals from plain fits: a handful of points cannot pull a thick shell out of the background."""
     mixture = starts._replace(share=torch.full_like(starts.share, 0.99), clutter=starts.clutter / 50)
     for _ in range(_PLAIN_STEPS):
-        mixture = em.least_squares(mixture, survey.sample.points)
+        mixture = em.least_squares(mixture, survey.sample.points, survey.sample.weights[None])
     return final(em, survey, mixture)
 
 

@@ -1,7 +1,7 @@
 """Finding the best shape on a sample: one race after another, for as long as the answer is unclear."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +10,11 @@ import torch
 from spheroid.core.fitting.cloud import Cloud
 from spheroid.core.fitting.em import SurfaceEM
 from spheroid.core.fitting.evidence import SIGNIFICANT, Candidate
+from spheroid.core.fitting.layers import peeled
 from spheroid.core.fitting.mixture import Mixture
 from spheroid.core.fitting.race import final, least_squares, race
 from spheroid.core.fitting.selection import leaders_of, simplest
+from spheroid.core.fitting.shapes import PRIMITIVES
 from spheroid.core.fitting.starts import random_starts, reheated, start_at, starts_around, starts_on
 from spheroid.core.fitting.survey import Survey
 from spheroid.core.progress import Progress
@@ -42,6 +44,8 @@ class Finding:
     rivals: tuple[Candidate, ...]
     """Other answers of the same kind that are about as good."""
     survey: Survey
+    better_kind: Candidate | None = None
+    """A shape of a kind not asked for, of which the best answer is only a tangent band or a rough copy."""
 
 
 def search(
@@ -73,8 +77,31 @@ def search(
         best = simplest(leaders_of(found), survey)
         if effort == "auto" and _is_clear(best, found, first_round=index == 0):
             break
-    close = (other for other in found if other.em is best.em and other.evidence > best.evidence - 3)
+    best = peeled(best, survey)
+    close = (other for other in found if other.em is best.em and abs(other.evidence - best.evidence) < 3)
     return Finding(best, tuple(other for other in close if not other.agrees_with(best)), survey)
+
+
+def challenged(finding: Finding, rng: np.random.Generator) -> Finding:
+    """With its `better_kind`, if it fits only roughly and some other kind of shape fits far better."""
+    best, survey = finding.best, finding.survey
+    if not (best.is_surface and best.mixture.misfit):
+        return finding
+    found = []
+    for em in (SurfaceEM(each) for each in PRIMITIVES.values() if each is not best.em.primitive):
+        starts = [
+            starts_on(em, survey, best.mixture, 4, rng),
+            starts_around(em, survey, best.mixture, 4, rng),
+        ]
+        found += race(em, survey, Mixture.join(starts), _GLANCE.heat_steps, _LOOK.heat_points)
+    better = [
+        other
+        for other in found
+        if other.evidence > 1.5 * best.evidence
+        and other.probability.minimum(best.probability).sum() > 0.85 * best.inliers
+        and other.mixture.sigma < 1.1 * best.mixture.sigma
+    ]
+    return replace(finding, better_kind=simplest(leaders_of(better), survey)) if better else finding
 
 
 def resume(ems: Sequence[SurfaceEM], cloud: Cloud, start: Fit, rng: np.random.Generator) -> Finding | None:

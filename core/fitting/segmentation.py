@@ -11,14 +11,14 @@ from spheroid.core.fitting.cloud import Cloud
 from spheroid.core.fitting.em import SurfaceEM
 from spheroid.core.fitting.mixture import Mixture
 from spheroid.core.fitting.refine import Refined, evaluate, refine
-from spheroid.core.fitting.search import Finding, resume, search
+from spheroid.core.fitting.search import Finding, challenged, resume, search
 from spheroid.core.fitting.shapes import PRIMITIVES
 from spheroid.core.progress import Progress, portion, silent
 from spheroid.core.records.fits import Fit
 
 _WORKING_SIZE = 100_000
 _FEWEST_LEFT = 15
-_MOST_BACKDROPS = 4
+_MOST_BACKDROPS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,8 @@ def find_shapes(
 
     def look(points: Cloud, index: int) -> Finding:
         warm = resume(ems, points, starts[index], rng) if index < len(starts) else None
-        return warm or search(ems, points, effort, rng, step(index))
+        finding = warm or search(ems, points, effort, rng, step(index))
+        return finding if warm or len(ems) > 1 or _is_backdrop(finding) else challenged(finding, rng)
 
     first = finding = look(cloud, 0)
     if count > 1 or _is_backdrop(first):
@@ -53,8 +54,12 @@ def find_shapes(
         parts: list[_Part] = []
         found = 0
         while finding.best.is_surface:
-            wanted = not _is_backdrop(finding) or len(parts) - found >= _MOST_BACKDROPS
-            if not wanted:
+            wanted = not (_is_backdrop(finding) or finding.better_kind)
+            if not wanted and len(parts) - found == _MOST_BACKDROPS:
+                break
+            if finding.better_kind:
+                finding = Finding(finding.better_kind, (), finding.survey)
+            elif not wanted:
                 finding = search([SurfaceEM(PRIMITIVES["plane"])], rest, effort, rng, step(found))
             mixture, rest = _take(finding, rest, len(working), rng)
             parts.append(_Part(finding, mixture, wanted))
@@ -75,7 +80,7 @@ def find_shapes(
             if kept:
                 return kept
     best = first.best
-    if count > 1 and not best.is_surface:
+    if count > 1 and (not best.is_surface or _is_backdrop(first) or first.better_kind):
         return []
     return [
         (refine(best.em, best.mixture, cloud, first.survey.background, rng, portion(progress, 0.6, 1)), first)

@@ -107,7 +107,11 @@ def _about(em: SurfaceEM, survey: Survey, spread: Spread, share: Tensor, rng: np
 
 
 def _thick(spread: Spread) -> Tensor:
-    return trace(spread.covariance).clamp_min(1e-5).sqrt()[:, None] * _THICKNESS
+    """A share of the RMS radius; for a long thin group, such as a pipe, of a few times its width."""
+    variances = principal_axes(spread.covariance)[0]
+    return (
+        variances.sum(1, keepdim=True).minimum(16 * variances[:, -2:-1]).clamp_min(1e-5).sqrt() * _THICKNESS
+    )
 
 
 def _mixture(survey: Survey, pose: Pose, spread: Spread, sigma: Tensor, share: Tensor) -> Mixture:

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from spheroid.core.fitting.evidence import NOISIEST, SIGNIFICANT, relative_noise, widths
 from spheroid.core.fitting.mixture import Mixture
 from spheroid.core.fitting.refine import Refined
@@ -11,7 +13,7 @@ from spheroid.core.records.arrays import Floats
 
 _LOOSEST = 0.085
 """The standard error of the surface where it is least known, as a share of the shape's size."""
-_FARTHEST_RIVAL = 0.2
+_FARTHEST_RIVAL = 0.15
 
 
 def doubts(refined: Refined, finding: Finding, varied: Variations, surface: Floats) -> list[str]:
@@ -52,4 +54,22 @@ def doubts(refined: Refined, finding: Finding, varied: Variations, surface: Floa
     low, high = em.radius_limits
     if low < high and ((radii <= low * 1.001) | (radii >= high / 1.001)).any():
         reasons.append("A limit on the radius holds the fit back; the points ask for another size.")
+    elif low == high and len(radii) and (change := _wanted_change(refined)):
+        reasons.append(f"The points do not have the known radius: they ask for one {change}.")
+    if finding.better_kind:
+        reasons.append(
+            f"Another shape fits these points much better: {finding.better_kind.em.primitive.name}."
+        )
     return reasons
+
+
+def _wanted_change(refined: Refined) -> str:
+    """How a fixed radius would change if it were free, where that is both sure and large."""
+    normal = refined.sums.normal[0].cpu().numpy().astype(np.float64)
+    step = -np.linalg.lstsq(normal[:-1, :-1], normal[:-1, -1])[0]
+    gain = -(step @ normal[:-1, -1]) / (normal[-1, -1] + 1e-300) * float(refined.sums.inliers)
+    radii = step[: refined.em.primitive.radii]
+    change = radii[np.abs(radii).argmax()]
+    if gain < 25 * (1 + float(refined.mixture.misfit * refined.sums.inliers)) or abs(change) < 0.02:
+        return ""
+    return f"about {abs(change):.0%} {'larger' if change > 0 else 'smaller'}"

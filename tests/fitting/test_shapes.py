@@ -183,3 +183,60 @@ def test_the_faces_of_an_exact_box_are_planes():
     assert len(found) == 6
     for one in found:
         assert abs((one.shape.center - 10) @ one.shape.normal) == pytest.approx(10, abs=1e-6)
+
+
+def noisy(*shapes, count=1500, noise=0.01):
+    rng = np.random.default_rng(0)
+    points = np.concatenate([sample_surface(shape, count, rng) for shape in shapes])
+    return points + rng.normal(scale=noise, size=points.shape)
+
+
+def square(center, axes=(X, Y), side=2.0):
+    return Plane(np.asarray(center, dtype=float), np.cross(*axes), np.array(axes), np.array([side, side]))
+
+
+@pytest.mark.parametrize(
+    "layers",
+    [
+        (square([0, 0, 0]), square([0, 0, 0.07])),
+        (square([-1, 0, 0]), square([1, 0, 0.1])),
+        (Sphere(X, 1.0), Sphere(X, 0.92)),
+        (Cylinder(X, Z, 1.0, 3.0), Cylinder(X, Z, 0.92, 3.0)),
+    ],
+    ids=["wall", "step", "ball", "pipe"],
+)
+def test_two_close_layers_are_not_one_thick_shape_in_the_gap(layers):
+    points = noisy(*layers)
+    assert [one.sigma for one in fit_many(points, 2, layers[0].name)] == pytest.approx([0.01, 0.01], rel=0.1)
+    assert fit(points, layers[0].name).sigma == pytest.approx(0.01, rel=0.15)
+
+
+def test_a_band_of_a_pipe_is_not_a_sphere():
+    pipe = Cylinder(np.zeros(3), Z, 1.0, 8.0)
+    alone = fit(noisy(pipe), "sphere")
+    assert not alone.reliable
+    assert any("cylinder" in warning for warning in alone.warnings)
+    found = fit_many(noisy(pipe, Sphere(4 * X, 0.5)), 4, "sphere")
+    assert [one.shape.radius for one in found] == pytest.approx([0.5], abs=0.01)
+
+
+def test_a_ball_is_found_in_a_room():
+    walls = [
+        square(side * 2 * np.cross(*axes), axes, 4.0) for axes in ((X, Y), (Y, Z), (Z, X)) for side in (-1, 1)
+    ]
+    result = fit(np.concatenate([noisy(*walls, count=2000), noisy(Sphere(X, 0.3), count=600)]), "sphere")
+    assert result.shape.radius == pytest.approx(0.3, abs=0.005)
+    assert result.reliable
+
+
+@pytest.mark.parametrize("shape", ["cylinder", "auto"])
+def test_a_very_long_pipe(shape):
+    found = fit(noisy(Cylinder(X, Y, 1.0, 300.0), count=2000), shape).shape
+    assert (found.radius, found.length) == pytest.approx((1, 300), rel=0.01)
+
+
+@pytest.mark.parametrize("radius", [0.9, 1.1])
+def test_a_wrong_known_radius_is_not_reliable(radius):
+    result = fit(noisy(Sphere(X, 1.0)), "sphere", radius=radius)
+    assert not result.reliable
+    assert any("known radius" in warning for warning in result.warnings)

@@ -1,0 +1,51 @@
+"""Telling two close layers, such as the faces of a wall, from one thick one in the gap between them."""
+
+from itertools import combinations
+
+import torch
+
+from spheroid.core.fitting.evidence import Candidate
+from spheroid.core.fitting.race import final
+from spheroid.core.fitting.shapes.base import principal_axes
+from spheroid.core.fitting.survey import Survey
+
+_THINNER = 0.45
+
+
+def peeled(whole: Candidate, survey: Survey) -> Candidate:
+    """The better of two much thinner shapes that share out its points, if there are such; else `whole`.
+
+    By evidence alone one thick shell would win, since it explains twice as many points as either layer.
+    """
+    em, mixture, points = whole.em, whole.mixture, survey.sample.points
+    if em.noise is not None or not whole.is_surface:
+        return whole
+    residual = em.measure(mixture, points, precision=1).distance[0] / mixture.sigma[0]
+    second, third, fourth = (
+        float(whole.probability @ residual.clamp(-9, 9) ** k) / whole.inliers for k in (2, 3, 4)
+    )
+    # Kurtosis less squared skewness is 3 for noise and 1 for two spikes. A step in a floor shows as misfit.
+    two_peaked = fourth * second - third**2 < 2.3 * second**3
+    if not (two_peaked or (mixture.misfit and not em.primitive.radii)):
+        return whole
+
+    along = principal_axes(mixture.covariance)[1][0, 1:] @ (points - mixture.centroid.T)
+    sides = torch.cat([residual[None], along]) > 0
+    weights = torch.cat([sides, ~sides]) * whole.probability
+    halves = mixture.repeat(len(weights))
+    for _ in range(4):
+        halves = em.least_squares(halves, points, weights)
+    share = halves.share / 2
+    # Whatever a half leaves must have a place to go.
+    clutter = (1 - share) * survey.background.shares
+    halves = halves._replace(share=share, clutter=clutter, misfit=torch.zeros_like(share))
+    thin = [
+        half
+        for half in final(em, survey, halves)
+        if half.is_surface and half.mixture.sigma < _THINNER * mixture.sigma
+    ]
+    for better, other in combinations(thin, 2):
+        held = (better.probability + other.probability).minimum(whole.probability).sum()
+        if held > 0.7 * whole.inliers and not better.agrees_with(other):
+            return better
+    return whole
