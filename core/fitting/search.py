@@ -1,7 +1,7 @@
 """Finding the best shape on a sample: one race after another, for as long as the answer is unclear."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,6 @@ from spheroid.core.fitting.layers import peeled
 from spheroid.core.fitting.mixture import Mixture
 from spheroid.core.fitting.race import final, least_squares, race
 from spheroid.core.fitting.selection import leaders_of, simplest
-from spheroid.core.fitting.shapes import PRIMITIVES
 from spheroid.core.fitting.starts import random_starts, reheated, start_at, starts_around, starts_on
 from spheroid.core.fitting.survey import Survey
 from spheroid.core.progress import Progress
@@ -62,7 +61,8 @@ def search(
             survey, surveyed, found = Survey.of(cloud, survey_size, rng), survey_size, []
         for em in ems:
             progress(index / len(rounds), f"Searching for the {em.primitive.name}")
-            starts = [random_starts(em, survey, count, rng)]
+            # Several kinds share the work, since what one finds is shown to the others.
+            starts = [random_starts(em, survey, count if len(ems) == 1 else min(count, _LOOK.starts), rng)]
             starts += [reheated(em, survey, leader.mixture) for leader in leaders if leader.em is em]
             starts += [starts_around(em, survey, leader.mixture, 12, rng) for leader in leaders[:1]]
             found += race(em, survey, Mixture.join(starts), heat_steps, heat_points)
@@ -80,28 +80,6 @@ def search(
     best = peeled(best, survey)
     close = (other for other in found if other.em is best.em and abs(other.evidence - best.evidence) < 3)
     return Finding(best, tuple(other for other in close if not other.agrees_with(best)), survey)
-
-
-def challenged(finding: Finding, rng: np.random.Generator) -> Finding:
-    """With its `better_kind`, if it fits only roughly and some other kind of shape fits far better."""
-    best, survey = finding.best, finding.survey
-    if not (best.is_surface and best.mixture.misfit):
-        return finding
-    found = []
-    for em in (SurfaceEM(each) for each in PRIMITIVES.values() if each is not best.em.primitive):
-        starts = [
-            starts_on(em, survey, best.mixture, 4, rng),
-            starts_around(em, survey, best.mixture, 4, rng),
-        ]
-        found += race(em, survey, Mixture.join(starts), _GLANCE.heat_steps, _LOOK.heat_points)
-    better = [
-        other
-        for other in found
-        if other.evidence > 1.5 * best.evidence
-        and other.probability.minimum(best.probability).sum() > 0.85 * best.inliers
-        and other.mixture.sigma < 1.1 * best.mixture.sigma
-    ]
-    return replace(finding, better_kind=simplest(leaders_of(better), survey)) if better else finding
 
 
 def resume(ems: Sequence[SurfaceEM], cloud: Cloud, start: Fit, rng: np.random.Generator) -> Finding | None:

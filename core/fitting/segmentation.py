@@ -9,9 +9,10 @@ import torch.nn.functional as F
 from spheroid.core.fitting.background import Background
 from spheroid.core.fitting.cloud import Cloud
 from spheroid.core.fitting.em import SurfaceEM
+from spheroid.core.fitting.mimicry import challenged
 from spheroid.core.fitting.mixture import Mixture
 from spheroid.core.fitting.refine import Refined, evaluate, refine
-from spheroid.core.fitting.search import Finding, challenged, resume, search
+from spheroid.core.fitting.search import Finding, resume, search
 from spheroid.core.fitting.shapes import PRIMITIVES
 from spheroid.core.progress import Progress, portion, silent
 from spheroid.core.records.fits import Fit

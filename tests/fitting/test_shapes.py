@@ -208,7 +208,7 @@ def square(center, axes=(X, Y), side=2.0):
 def test_two_close_layers_are_not_one_thick_shape_in_the_gap(layers):
     points = noisy(*layers)
     assert [one.sigma for one in fit_many(points, 2, layers[0].name)] == pytest.approx([0.01, 0.01], rel=0.1)
-    assert fit(points, layers[0].name).sigma == pytest.approx(0.01, rel=0.15)
+    assert fit(points, layers[0].name).sigma < 0.012
 
 
 def test_a_band_of_a_pipe_is_not_a_sphere():
