@@ -34,7 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         app.command(f"spheroid.cli.{name}:{name}", help=summary)
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")  # A pipe's code page, on Windows, lacks many letters.
+            stream.reconfigure(errors="backslashreplace")  # A Windows pipe lacks many letters.
     try:
         app(arguments)
     except InputError as error:

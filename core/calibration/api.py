@@ -13,6 +13,7 @@ from spheroid.core.calibration import directions, wording
 from spheroid.core.calibration.choice import FEWEST, choose
 from spheroid.core.calibration.estimates import Estimate
 from spheroid.core.calibration.options import CalibrationOptions
+from spheroid.core.calibration.spikes import lone_spikes
 from spheroid.core.calibration.surfaces import Job
 from spheroid.core.calibration.thinning import lengths
 from spheroid.core.calibration.units import known_unit
@@ -46,13 +47,16 @@ def calibrate(
     if len(raw) < FEWEST:
         raise InputError(f"Too few samples: a calibration needs at least {FEWEST}, and there are {len(raw)}.")
 
+    steady = ~lone_spikes(raw)
     job = Job(settings.device, np.random.default_rng(settings.seed), _creeping(progress))
     with torch.inference_mode(), single_threaded():
-        found, tried = choose(raw, job)
+        found, tried = choose(raw[steady], job)
         if found is None:
             raise InputError(wording.refusal(tried, unit))
-        result = _record(found, raw, finite, settings.field, unit)
+        result = _record(found, raw, finite, steady, settings.field, unit)
     progress(1, "Done")
+    rows = np.flatnonzero(finite)[steady]
+    found = replace(found, disturbed=tuple(range(rows[run[0]], rows[run[-1]] + 1) for run in found.disturbed))
     return replace(
         result,
         verdict=wording.verdict(found, result),
@@ -77,7 +81,9 @@ def _as_samples(samples: ArrayLike | Tensor) -> Floats:
     return raw
 
 
-def _record(found: Estimate, raw: Floats, finite: np.ndarray, field: float | None, unit: str) -> Calibration:
+def _record(
+    found: Estimate, raw: Floats, finite: np.ndarray, steady: np.ndarray, field: float | None, unit: str
+) -> Calibration:
     size = raw.shape[1]
     origin: Floats = np.zeros(size)
     frame: Floats = np.eye(size)
@@ -103,7 +109,9 @@ def _record(found: Estimate, raw: Floats, finite: np.ndarray, field: float | Non
         offset_error[unknown] = matrix_error[unknown] = matrix_error[:, unknown] = np.inf
 
     probability = np.zeros(len(finite), dtype=np.float32)
-    probability[finite] = chances = found.probability(raw)
+    chances = np.zeros(len(raw), dtype=np.float32)
+    chances[steady] = found.probability(raw[steady])
+    probability[finite] = chances
     calibrated, kept = (raw - offset) @ matrix, chances >= 0.5
     cells = directions.coverage(directions.cells_of(calibrated), chances, size)
     return Calibration(

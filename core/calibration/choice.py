@@ -49,7 +49,9 @@ def choose(samples: Floats, job: Job) -> tuple[Estimate | None, list[Estimate]]:
     is_doubtful = not best or best.spread > _SHAKEN or (best.share < 0.95 and best.cells.share < 0.5)
     if is_doubtful and (still := still_samples(samples)) is not None:
         posed, _ = _richest(["full", "diagonal"], samples[still], job)
-        if posed and np.linalg.cond(posed.matrix) < _ROUND and _beats(posed, best, samples[still]):
+        # Every pose must fit: a choice among the slow moments of a rough log is tidy as well.
+        is_sound = posed and np.linalg.cond(posed.matrix) < _ROUND and posed.share > 0.95
+        if posed and is_sound and _beats(posed, best, samples[still]):
             return replace(posed, still=still, disturbed=()), tried
     return best, tried
 

@@ -146,8 +146,8 @@ def _checked_weights(weights: ArrayLike | Tensor, count: int) -> Floats:
 
 def _as_counts(weights: Floats) -> Floats:
     """Scaled to sum to Kish's effective sample size."""
-    weights = weights.astype(np.float64) / weights.max(initial=1e-300)
-    return weights * float(weights.sum() / max(weights @ weights, 1))
+    scaled: Floats = weights.astype(np.float64) / float(weights.max(initial=0) or 1)
+    return scaled * float(scaled.sum() / max(scaled @ scaled, 1))
 
 
 def _discount_repeats(points: Floats, weights: Floats | None) -> Floats | None:

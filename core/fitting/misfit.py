@@ -35,7 +35,7 @@ def misfit(found: Expectation) -> Tensor:
     # A product rather than a scatter, which on a GPU adds in a different order each time.
     members = cell[:, :, None] == torch.arange(anchors.shape[1], device=rows.device)
     sums = (residual[:, None] @ members.to(rows.dtype))[:, 0]
-    design_effect = sums.square().sum(1, keepdim=True) / residual.square().sum(1, keepdim=True).clamp_min(
-        1e-30
-    )
+    design_effect: Tensor = sums.square().sum(1, keepdim=True) / residual.square().sum(
+        1, keepdim=True
+    ).clamp_min(1e-30)
     return (design_effect - _CHANCE).clamp_min(0) / weight.sum(1, keepdim=True).clamp_min(1)

@@ -251,3 +251,12 @@ def test_a_magnet_that_rides_along_for_a_while_is_outvoted(logs, seed):
     samples = sensor.cap(180, 600)
     samples[200:380] += 10 * logs.FIELD * logs.unit(sensor.rng.normal(size=3))
     assert apart(calibrate(samples), sensor) < 0.005
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_spikes_close_to_a_rough_log_that_mostly_rests_do_not_move_it(logs, seed):
+    sensor = logs.Sensor(seed, noise=0.03)
+    samples = np.vstack([sensor.rest(6000), sensor.tumble(3000)])
+    clean, spiked = calibrate(samples), calibrate(logs.with_spikes(samples, 1.2, sensor.rng))
+    assert np.linalg.norm(spiked.offset - clean.offset) < 0.01 * clean.field
+    assert spiked.rejected == pytest.approx(2700, rel=0.05)
