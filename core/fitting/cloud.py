@@ -14,7 +14,7 @@ from spheroid.core.errors import InputError
 from spheroid.core.records.arrays import Floats, Integers
 
 _WORTH_A_GPU = 200_000
-_SURVEY_SIZE = 1000
+_SURVEY_SIZE = 400
 _FEWEST_UNIQUE = 12
 
 

@@ -26,15 +26,16 @@ def misfit(found: Expectation) -> Tensor:
     # What one more step would remove is no fault of the shape.
     step = torch.linalg.solve_ex(hessian + torch.diag_embed(1e-5 * scale), gradient).result.nan_to_num()
     residual = (rows[:, -1] - (step.mT @ rows[:, :-1])[:, 0]) * weight
-    place = rows[:, :-1] * scale.rsqrt()[:, :, None]
+    place = rows[:, :-1].float() * scale.rsqrt().float()[:, :, None]
     count = rows.shape[2]
     earliest = weight.clamp_max(0.5) - torch.arange(count, device=rows.device) * (0.1 / count)
     anchors = earliest.topk(min(_CELLS, count)).indices
     centers = place.gather(2, anchors[:, None].expand(-1, place.shape[1], -1))
-    cell = torch.baddbmm(centers.square().sum(1, keepdim=True) / -2, place.mT, centers).max(2).indices
+    closeness = torch.baddbmm(centers.square().sum(1)[:, :, None] / -2, centers.mT, place)
     # A product rather than a scatter, which on a GPU adds in a different order each time.
-    members = cell[:, :, None] == torch.arange(anchors.shape[1], device=rows.device)
-    sums = (residual[:, None] @ members.to(rows.dtype))[:, 0]
+    members = closeness.sub_(closeness.amax(1, keepdim=True)).sign_().add_(1)
+    members.div_(members.sum(1, keepdim=True))
+    sums = (members.to(rows.dtype) @ residual[:, :, None])[:, :, 0]
     design_effect: Tensor = sums.square().sum(1, keepdim=True) / residual.square().sum(
         1, keepdim=True
     ).clamp_min(1e-30)

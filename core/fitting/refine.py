@@ -18,7 +18,7 @@ from spheroid.core.progress import Progress, portion, silent
 from spheroid.core.records.arrays import Floats
 
 _MIDDLE_SIZE = 16_000
-_CLAIM_SIZE = 3000
+_CLAIM_SIZE = 2000
 _MOST_STEPS = 50
 _POINT_STEPS = 1_000_000
 """Bounds the work on a large cloud, where a fit that creeps on changes by nothing that matters."""

@@ -27,14 +27,14 @@ class _Round(NamedTuple):
     survey_size: int
 
 
-_GLANCE, _LOOK = _Round(10, 5, 400, 1200), _Round(32, 6, 1200, 1200)
+_GLANCE, _LOOK = _Round(10, 5, 400, 1000), _Round(32, 6, 1200, 1200)
 _ROUNDS = {
     "quick": (_GLANCE,),
     "auto": (_GLANCE, _LOOK, *[_Round(96, 6, 1200, 3000)] * 2, _Round(96, 6, 3000, 3000)),
     "thorough": (_LOOK, *[_Round(128, 8, 1200, 3000)] * 4, *[_Round(64, 8, 8000, 8000)] * 3),
 }
 _HANDFUL = 200
-_WARM_SURVEY_SIZE = 600
+_WARM_SURVEY_SIZE = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,9 @@ def search(
     ems: Sequence[SurfaceEM], cloud: Cloud, effort: str, rng: np.random.Generator, progress: Progress
 ) -> Finding:
     """The best answer among the kinds of shape in `ems`."""
-    rounds = _ROUNDS[effort]
+    # Several kinds share the work, since what one finds is shown to the others.
+    shared = len(ems) > 1 and effort == "auto"
+    rounds = (_GLANCE, _LOOK, _LOOK._replace(survey_size=3000)) if shared else _ROUNDS[effort]
     found: list[Candidate] = []
     surveyed = 0
     for index, (count, heat_steps, heat_points, survey_size) in enumerate(rounds):
@@ -61,11 +63,12 @@ def search(
             survey, surveyed, found = Survey.of(cloud, survey_size, rng), survey_size, []
         for em in ems:
             progress(index / len(rounds), f"Searching for the {em.primitive.name}")
-            # Several kinds share the work, since what one finds is shown to the others.
-            starts = [random_starts(em, survey, count if len(ems) == 1 else min(count, _LOOK.starts), rng)]
+            starts = [random_starts(em, survey, count, rng)]
             starts += [reheated(em, survey, leader.mixture) for leader in leaders if leader.em is em]
             starts += [starts_around(em, survey, leader.mixture, 12, rng) for leader in leaders[:1]]
-            found += race(em, survey, Mixture.join(starts), heat_steps, heat_points)
+            # At first, a simple shape gets no more steps than it has parameters.
+            steps = heat_steps if index else min(heat_steps, em.primitive.parameters)
+            found += race(em, survey, Mixture.join(starts), steps, heat_points)
             if index == 0 and len(survey) < _HANDFUL:
                 found += least_squares(em, survey, random_starts(em, survey, 4, rng))
         # Whichever kind found the points, each other kind gets its chance on them.
@@ -96,8 +99,11 @@ def resume(ems: Sequence[SurfaceEM], cloud: Cloud, start: Fit, rng: np.random.Ge
 
 def _is_clear(best: Candidate, found: Sequence[Candidate], *, first_round: bool) -> bool:
     """Several starts agree on a strong shape, and either nothing better can be left or none turned up."""
+    unexplained = float(best.mixture.clutter[0, 1:].sum() / best.mixture.share)
+    is_exact = not best.mixture.misfit
+    if is_exact and unexplained < 0.02 and best.evidence > 15 * SIGNIFICANT:
+        return True  # Nothing but noise about it and even clutter beside it: that needs no second opinion.
     votes = sum(other.agrees_with(best) for other in found)
     if best.evidence < 2 * SIGNIFICANT or votes < 2:
         return False
-    dominant = bool(best.mixture.clutter[0, 1:].sum() < best.mixture.share / 3)
-    return (dominant and not best.mixture.misfit) if first_round else (dominant or votes >= 4)
+    return (unexplained < 0.33 and is_exact) if first_round else (unexplained < 0.33 or votes >= 4)

@@ -49,6 +49,7 @@ def find_shapes(
         finding = warm or search(ems, points, effort, rng, step(index))
         return finding if warm or len(ems) > 1 or _is_backdrop(finding) else challenged(finding, rng)
 
+    planes = [em for em in ems if not em.primitive.radii]
     first = finding = look(cloud, 0)
     if count > 1 or _is_backdrop(first):
         working = rest = cloud.thinned(_WORKING_SIZE, rng)
@@ -61,7 +62,8 @@ def find_shapes(
             if finding.better_kind:
                 finding = Finding(finding.better_kind, (), finding.survey)
             elif not wanted:
-                finding = search([SurfaceEM(PRIMITIVES["plane"])], rest, effort, rng, step(found))
+                finding = search(planes or [SurfaceEM(PRIMITIVES["plane"])], rest, effort, rng, step(found))
+                wanted = bool(planes)
             mixture, rest = _take(finding, rest, len(working), rng)
             parts.append(_Part(finding, mixture, wanted))
             found += wanted
