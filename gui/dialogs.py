@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from PyQt6.QtCore import QSettings, Qt
-from PyQt6.QtWidgets import QFileDialog, QMessageBox, QWidget
+from PyQt6.QtWidgets import QDialog, QFileDialog, QMessageBox, QWidget
 
 Formats = Mapping[str, Sequence[str]]
 """The suffixes of each kind of file."""
@@ -40,8 +40,15 @@ def ask_about_unsaved(parent: QWidget, text: str, detail: str) -> Answer:
     question.setTextFormat(Qt.TextFormat.PlainText)
     question.setInformativeText(detail)
     question.setDefaultButton(Answer.Save)
-    answer = Answer(question.exec())
-    question.deleteLater()
+    return Answer(_ask(question))
+
+
+def _ask(dialog: QDialog) -> int:
+    answer = dialog.exec()
+    dialog.deleteLater()
+    # With no window manager, as on a kiosk or a virtual screen, nothing else gives the keyboard back.
+    if (parent := dialog.parentWidget()) is not None:
+        parent.activateWindow()
     return answer
 
 
@@ -54,8 +61,7 @@ def _last_folder() -> Path:
 
 
 def _chosen(dialog: QFileDialog) -> list[Path]:
-    paths = [Path(name) for name in dialog.selectedFiles()] if dialog.exec() else []
-    dialog.deleteLater()
+    paths = [Path(name) for name in dialog.selectedFiles()] if _ask(dialog) else []
     if paths:
         QSettings().setValue("folder", str(paths[0].parent))
     return paths
