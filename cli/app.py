@@ -1,6 +1,7 @@
 """The `spheroid` command: the table of subcommands, and how failures reach the user."""
 
 import io
+import os
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -39,4 +40,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         app(arguments)
     except InputError as error:
         report("error", str(error))
+        sys.exit(1)
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough. Python's last flush must not complain again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)

@@ -66,6 +66,10 @@ def fit(
         except InputError as error:
             raise InputError(f"{file}: {error}") from error
 
+    if points:
+        exports.write_points(points, cloud.points, found)
+    if output:
+        exports.write_shapes(output, found)
     if json:
         print_json(found.to_dict())
     for number, one in enumerate(found, 1):
@@ -75,10 +79,6 @@ def fit(
             report("warning", f"Shape {number}: {warning}" if settings.count > 1 else warning)
     if not found:
         report("warning", f"{file}: no shape stands out from the clutter.")
-    if points:
-        exports.write_points(points, cloud.points, found)
-    if output:
-        exports.write_shapes(output, found)
 
 
 def _print_table(one: "Fit", number: int | None) -> None:

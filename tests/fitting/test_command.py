@@ -100,3 +100,21 @@ def test_heavy_libraries_load_only_where_they_are_needed(scan, arguments, unwant
     loaded = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "cyclopts" in loaded
     assert not loaded & set(unwanted)
+
+
+def test_a_closed_pipe_gives_no_traceback_and_loses_no_file(scan, tmp_path):
+    command = [
+        sys.executable,
+        "-u",
+        "-m",
+        "spheroid.main",
+        "fit",
+        scan,
+        "--json",
+        "-o",
+        tmp_path / "out.json",
+    ]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert b"Traceback" not in process.stderr.read()
+    assert json.loads((tmp_path / "out.json").read_text())["points"] == 1000
