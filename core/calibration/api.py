@@ -19,6 +19,8 @@ from spheroid.core.calibration.thinning import lengths
 from spheroid.core.calibration.units import known_unit
 from spheroid.core.device import pick_device, single_threaded
 from spheroid.core.errors import InputError
+from spheroid.core.fitting.cloud import as_array
+from spheroid.core.fitting.shapes.base import pointing_up
 from spheroid.core.progress import Progress, silent
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.calibrations import Calibration, Log, Model, Status
@@ -72,10 +74,7 @@ def _creeping(progress: Progress) -> Progress:
 
 
 def _as_samples(samples: ArrayLike | Tensor) -> Floats:
-    try:
-        raw = np.asarray(samples.detach().cpu() if isinstance(samples, Tensor) else samples, dtype=np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"Samples must be an array of numbers: {error}") from error
+    raw = as_array(samples, "Samples").astype(np.float64, copy=False)
     if raw.ndim != 2 or raw.shape[1] not in (2, 3):
         raise InputError(f"Samples must have the shape (N, 3) or (N, 2), not {raw.shape}.")
     return raw
@@ -90,7 +89,7 @@ def _record(
     normal = None
     if found.plane is not None:
         origin, axes, _ = found.plane.pose
-        frame, normal = axes[:2], axes[2] * np.sign(axes[2, abs(axes[2]).argmax()])
+        frame, normal = axes[:2], pointing_up(axes[2])
     # Along a plane's normal the scale stays as it is, and the offset is the log's own mean.
     offset = origin + found.center @ frame
     matrix = frame.T @ found.matrix @ frame + (0 if normal is None else np.outer(normal, normal))

@@ -108,7 +108,7 @@ def prepare(
     dimensions: int = 3,
 ) -> Cloud:
     """Raises InputError for points that no shape can be fitted to."""
-    rows = _as_array(points, "Points")
+    rows = as_array(points, "Points")
     if rows.ndim != 2 or rows.shape[1] != dimensions:
         raise InputError(f"Points must have the shape (N, {dimensions}), not {rows.shape}.")
     importance = None if weights is None else _checked_weights(weights, len(rows))
@@ -129,7 +129,7 @@ def prepare(
     return Cloud(rows, importance, finite, origin, scale, chosen)
 
 
-def _as_array(values: ArrayLike | Tensor, name: str) -> Floats:
+def as_array(values: ArrayLike | Tensor, name: str) -> Floats:
     try:
         array = np.asarray(values.detach().cpu() if isinstance(values, Tensor) else values)
         return array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
@@ -138,7 +138,7 @@ def _as_array(values: ArrayLike | Tensor, name: str) -> Floats:
 
 
 def _checked_weights(weights: ArrayLike | Tensor, count: int) -> Floats:
-    values = _as_array(weights, "Weights")
+    values = as_array(weights, "Weights")
     if values.shape != (count,) or not (np.isfinite(values) & (values >= 0)).all():
         raise InputError(f"Weights must be {count} finite numbers, one for each point, and none negative.")
     return values

@@ -139,6 +139,13 @@ class Plane(Shape):
         return index
 
 
+def frame_about(axis: Floats) -> Floats:
+    """Right-handed unit rows, the last of which is `axis`."""
+    first = np.cross(axis, np.eye(3)[np.abs(axis).argmin()])
+    first /= np.linalg.norm(first)
+    return np.stack([first, np.cross(axis, first), axis])
+
+
 def _unit_sphere(u: Floats, v: Floats) -> Floats:
     turn, rise = 2 * np.pi * u, np.pi * (v - 0.5)
     return np.concatenate([np.cos(rise) * np.cos(turn), np.cos(rise) * np.sin(turn), np.sin(rise)], axis=-1)
@@ -146,7 +153,6 @@ def _unit_sphere(u: Floats, v: Floats) -> Floats:
 
 def _ring(axis: Floats, u: Floats) -> Floats:
     """Unit vectors that go once around `axis`, anticlockwise, as `u` goes from 0 to 1."""
-    first = np.cross(axis, np.eye(3)[np.abs(axis).argmin()])
-    first /= np.linalg.norm(first)
-    ring: Floats = np.cos(2 * np.pi * u) * first + np.sin(2 * np.pi * u) * np.cross(axis, first)
+    first, second, _ = frame_about(axis)
+    ring: Floats = np.cos(2 * np.pi * u) * first + np.sin(2 * np.pi * u) * second
     return ring

@@ -104,12 +104,6 @@ def pointing_up(direction: Floats) -> Floats:
     return direction if direction[np.abs(direction).argmax()] > 0 else -direction
 
 
-def frame_about(axis: Floats) -> Floats:
-    first = np.cross(axis, np.eye(3)[np.abs(axis).argmin()])
-    first /= np.linalg.norm(first)
-    return np.stack([first, np.cross(axis, first), axis])
-
-
 def covered_interval(values: Floats) -> Floats:
     """The range of `values`, less the stragglers at each end that are far sparser than the rest."""
     ordered = np.sort(values)

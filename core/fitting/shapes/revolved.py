@@ -19,14 +19,13 @@ from spheroid.core.fitting.shapes.base import (
     Primitive,
     Spread,
     covered_interval,
-    frame_about,
     pointing_up,
     principal_axes,
     shortened,
     tilted,
 )
 from spheroid.core.records.arrays import Floats
-from spheroid.core.records.shapes import Cone, Cylinder, Shape
+from spheroid.core.records.shapes import Cone, Cylinder, Shape, frame_about
 
 _WIDEST = math.radians(85)
 
