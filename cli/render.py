@@ -99,14 +99,14 @@ def render(
 
 def _fitted_cloud(source: "Source", options: FitOptions, up: str) -> "Document[Any]":
     from spheroid.gui.documents.cloud import CloudDisplay, CloudState
-    from spheroid.gui.jobs import tasks
+    from spheroid.gui.jobs import cloud_tasks
     from spheroid.gui.jobs.store import Store
 
     store, state = Store(), CloudState(options, CloudDisplay(up=up.lower()))
     with progress_bar() as progress:
-        document = tasks.open_cloud(source, store, progress)
+        document = cloud_tasks.open_cloud(source, store, progress)
         document.state = state
-        result = tasks.fit(document.source, options, store, progress)
+        result = cloud_tasks.fit(document.source, options, store, progress)
     document.settle(options, result)
     for note in document.sample.notes:
         report("note", note)
@@ -117,13 +117,13 @@ def _fitted_cloud(source: "Source", options: FitOptions, up: str) -> "Document[A
 
 
 def _calibrated_log(source: "Source", options: CalibrationOptions) -> "Document[Any]":
-    from spheroid.gui.jobs import tasks
+    from spheroid.gui.jobs import log_tasks
     from spheroid.gui.jobs.store import Store
 
     store = Store()
     with progress_bar() as progress:
-        document = tasks.open_log(source, store, progress)
-        outcome = tasks.calibrate(source, options, store, progress)
+        document = log_tasks.open_log(source, store, progress)
+        outcome = log_tasks.calibrate(source, options, store, progress)
     document.settle(options, outcome)
     for note in outcome.trace.notes:
         report("note", note)
@@ -136,10 +136,10 @@ def _panorama(file: Path, boxes: Path | None) -> "Document[Any]":
     from spheroid.core.io.boxes import boxes_of, read_boxes
     from spheroid.core.progress import silent
     from spheroid.gui.documents.base import Source
-    from spheroid.gui.jobs import tasks
+    from spheroid.gui.jobs import panorama_tasks
     from spheroid.gui.jobs.store import Store
 
-    document = tasks.open_panorama(Source.of(file), Store(), silent)
+    document = panorama_tasks.open_panorama(Source.of(file), Store(), silent)
     if boxes:
         document.state = replace(document.state, boxes=boxes_of(read_boxes(boxes), file))
     return document

@@ -5,7 +5,7 @@ from functools import partial
 from spheroid.core.fitting import FitOptions
 from spheroid.core.io.exports import POINT_SUFFIXES, SHAPE_SUFFIXES
 from spheroid.gui.documents.cloud import CloudDocument, is_small_change
-from spheroid.gui.jobs import tasks
+from spheroid.gui.jobs import cloud_tasks
 from spheroid.gui.jobs.worker import Job
 from spheroid.gui.panels.layout import Section, plain_label, scrolling
 from spheroid.gui.panels.lists import Entry, EntryList
@@ -82,7 +82,7 @@ class CloudWorkspace(Workspace[CloudDocument]):
         self._requested = options
         job = Job(
             f"Fitting {document.name}",
-            partial(tasks.fit, document.source, options),
+            partial(cloud_tasks.fit, document.source, options),
             on_done=partial(document.settle, options),
             on_failed=partial(self._fail, options),
             on_cancelled=partial(
@@ -98,14 +98,16 @@ class CloudWorkspace(Workspace[CloudDocument]):
         formats = {suffix[1:].upper(): [suffix] for suffix in SHAPE_SUFFIXES}
         if path := self._ask_to_save("Export Shapes", f"-shapes{SHAPE_SUFFIXES[0]}", formats):
             self._write(
-                path, partial(tasks.export_shapes, self.document.source, self.document.state.options, path)
+                path,
+                partial(cloud_tasks.export_shapes, self.document.source, self.document.state.options, path),
             )
 
     def export_points(self) -> None:
         formats = {suffix[1:].upper(): [suffix] for suffix in POINT_SUFFIXES}
         if path := self._ask_to_save("Export Labelled Points", f"-labelled{POINT_SUFFIXES[0]}", formats):
             self._write(
-                path, partial(tasks.export_points, self.document.source, self.document.state.options, path)
+                path,
+                partial(cloud_tasks.export_points, self.document.source, self.document.state.options, path),
             )
 
     def _fail(self, options: FitOptions, message: str) -> None:

@@ -19,7 +19,7 @@ from spheroid.gui.documents.log import LogDocument
 from spheroid.gui.documents.panorama import PanoramaDocument
 from spheroid.gui.documents.table import Columns, Preview
 from spheroid.gui.files import Purpose, kind_of
-from spheroid.gui.jobs import tasks
+from spheroid.gui.jobs import panorama_tasks, tasks
 from spheroid.gui.jobs.worker import Job
 from spheroid.gui.log_workspace import LogWorkspace
 from spheroid.gui.panels.columns import ColumnsDialog
@@ -65,7 +65,10 @@ class Desk(QObject):
         # Boxes come last, to find their panoramas open.
         for path in sorted(paths, key=lambda path: kind_of(path) == "boxes"):
             if (kind := kind_of(path)) == "boxes" and not purpose:
-                task, done = partial(tasks.open_boxes, path), partial(self._hand_out_boxes, path.absolute())
+                task, done = (
+                    partial(panorama_tasks.open_boxes, path),
+                    partial(self._hand_out_boxes, path.absolute()),
+                )
                 self._shell.worker.submit(
                     Job(f"Reading {path.name}", task, done, self._shell.banner.show_error)
                 )
@@ -142,7 +145,7 @@ class Desk(QObject):
         if all(job.channel != source.path for job in worker.jobs):
             job = Job(
                 f"Reading {source.path.name}",
-                partial(tasks.open_panorama, source)
+                partial(panorama_tasks.open_panorama, source)
                 if kind == "panorama"
                 else partial(tasks.open_points, kind, source),
                 on_done=partial(self._add, None if kind == "panorama" else kind),
@@ -215,5 +218,10 @@ class Desk(QObject):
         self._read("panorama", Source.of(image))
         retry = partial(self._hand_out_boxes, path, is_retry=True)
         self._shell.worker.submit(
-            Job(f"Reading {path.name}", partial(tasks.open_boxes, path), retry, self._shell.banner.show_error)
+            Job(
+                f"Reading {path.name}",
+                partial(panorama_tasks.open_boxes, path),
+                retry,
+                self._shell.banner.show_error,
+            )
         )

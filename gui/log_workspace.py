@@ -12,7 +12,7 @@ from spheroid.core.io.atomic import replacing
 from spheroid.core.records.calibrations import Calibration
 from spheroid.gui.documents.log import LogDocument, Outcome
 from spheroid.gui.documents.table import Columns
-from spheroid.gui.jobs import tasks
+from spheroid.gui.jobs import log_tasks
 from spheroid.gui.jobs.worker import Job
 from spheroid.gui.panels.calibration import CalibrationPanel, ExportList
 from spheroid.gui.panels.layout import Section, plain_label, scrolling
@@ -87,7 +87,7 @@ class SensorWorkspace(Workspace[LogDocument]):
             path := self._ask_to_save("Export Calibrated Samples", "-calibrated.csv", {"CSV": [".csv"]})
         ):
             source = replace(self.document.source, columns=self.columns)
-            self._write(path, partial(tasks.export_samples, source, calibration, path))
+            self._write(path, partial(log_tasks.export_samples, source, calibration, path))
 
     @property
     def _calibration(self) -> Calibration | None:
@@ -101,7 +101,7 @@ class SensorWorkspace(Workspace[LogDocument]):
         def give_up(reason: str) -> None:
             document.settle(options, Outcome(document.outcome.trace, None, reason))
 
-        task, done = partial(tasks.calibrate, document.source, options), partial(document.settle, options)
+        task, done = partial(log_tasks.calibrate, document.source, options), partial(document.settle, options)
         cancelled = partial(give_up, "The calibration was cancelled. Press Calibrate to start again.")
         self.shell.worker.submit(Job(title, task, done, give_up, cancelled, channel=document.source))
 

@@ -12,7 +12,7 @@ from spheroid.core.records.boxes import Box, Dataset
 from spheroid.gui.documents import geometry
 from spheroid.gui.documents.camera import Camera
 from spheroid.gui.documents.panorama import PanoramaDocument
-from spheroid.gui.jobs import tasks
+from spheroid.gui.jobs import panorama_tasks
 from spheroid.gui.jobs.worker import Job
 from spheroid.gui.panels.box_form import BoxForm, checked
 from spheroid.gui.panels.flat import FlatView, Place
@@ -98,7 +98,7 @@ class PanoramaWorkspace(Workspace[PanoramaDocument]):
     def detect(self) -> None:
         source, banner = self.document.source, self.shell.banner
         banner.dismiss()
-        task = partial(tasks.detect, source, self.document.state.options)
+        task = partial(panorama_tasks.detect, source, self.document.state.options)
         title = f"Detecting in {self.document.name}"
         self.shell.worker.submit(Job(title, task, self._take_detections, banner.show_error, channel=source))
 

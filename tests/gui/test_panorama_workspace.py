@@ -15,7 +15,7 @@ from spheroid.core.progress import silent
 from spheroid.core.records.boxes import Box, Dataset
 from spheroid.gui.documents import geometry
 from spheroid.gui.documents.base import Source
-from spheroid.gui.jobs import tasks
+from spheroid.gui.jobs import panorama_tasks
 from spheroid.gui.jobs.store import Store
 
 CHAIR, LAMP = Box(20, 10, 30, 20, label="chair"), Box(-25, -15, 16, 16, label="lamp", score=0.8)
@@ -98,7 +98,7 @@ def test_boxes_are_added_moved_over_the_seam_and_deleted_on_the_flat_image(user,
 
 def test_detect_keeps_the_users_boxes_and_undoes(user, fields, stand_ins, monkeypatch):
     found = Box(100, 0, 10, 10, label="cup", score=0.95)
-    monkeypatch.setattr(tasks, "detect", partial(stand_ins.detect, (found,)))
+    monkeypatch.setattr(panorama_tasks, "detect", partial(stand_ins.detect, (found,)))
     user.press("Ctrl+R")
     user.wait()
     assert user.document.state.boxes == (CHAIR, found)
@@ -122,7 +122,7 @@ def test_the_network_runs_again_for_another_quality_but_not_for_another_threshol
     monkeypatch.setattr(detection, "load_detector", lambda *_: detector)
     store, source = Store(), Source.of(panorama_file)
     for options in (DetectOptions(), DetectOptions(min_score=0.3), DetectOptions(quality="preview")):
-        store.findings(source, options, silent)
+        panorama_tasks.findings(source, options, store, silent)
     assert runs == ["standard", "preview"]
 
 
