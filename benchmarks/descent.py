@@ -6,15 +6,14 @@ shows where a loss leads, and not how well it trains a detector.
 """
 
 import itertools
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from spheroid.core import sphere
+from spheroid.core.sphere.descent import Loss, descend, smooth_l1_loss
 
 STARTS = ("overlapping", "apart")
 SIZES = (5, 30, 90, 140)
@@ -23,18 +22,8 @@ PAIRS = 100
 RATES = (0.3, 1.0, 3.0, 10.0, 30.0)  # degrees a step, at first
 BUDGETS = (20, 200)  # steps
 
-Loss = Callable[[Tensor, Tensor], Tensor]
-
-
-def smooth_l1(predicted: Tensor, target: Tensor) -> Tensor:
-    """On the five numbers, with longitude taken the short way round and the target's roll in [-45, 45)."""
-    error = predicted - sphere.canonical(target)
-    error = torch.cat([(error[:, :1] + 180) % 360 - 180, error[:, 1:]], dim=1)
-    return F.smooth_l1_loss(error, torch.zeros_like(error), reduction="none").sum(-1)
-
-
 LOSSES: dict[str, Loss] = {
-    "Smooth L1": smooth_l1,
+    "Smooth L1": smooth_l1_loss,
     "GLDL": sphere.gldl_loss,
     "GLDL, 3-D": partial(sphere.gldl_loss, radial_variance=1.0),
     "IoU": sphere.iou_loss,
@@ -62,22 +51,10 @@ def make_pairs(start: str, size: float, latitude: float, generator: np.random.Ge
     return torch.stack([torch.stack([lon, lat, side, side, 0 * one], dim=-1), targets])
 
 
-def descend(loss: Loss, starts: Tensor, targets: Tensor, steps: int) -> Tensor:
-    """The final IoU `(rates, N)`. Adam treats each number alone, so the pairs do not affect each other."""
-    boxes = [starts.clone().requires_grad_() for _ in RATES]
-    optimiser = torch.optim.Adam(
-        [{"params": part, "lr": rate} for part, rate in zip(boxes, RATES, strict=True)]
-    )
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
-    repeated = targets.repeat(len(RATES), 1)
-    for _ in range(steps):
-        optimiser.zero_grad()
-        loss(torch.cat(boxes), repeated).sum().backward()
-        optimiser.step()
-        schedule.step()
-        for part in boxes:
-            part.data[:, 2:4].clamp_(0.5, 179)
-    return sphere.iou(torch.stack(boxes).detach(), targets)
+def best_iou(loss: Loss, starts: Tensor, targets: Tensor, steps: int) -> Tensor:
+    """The mean final IoU of each case, at its best rate."""
+    ends = descend(loss, starts, targets, RATES, steps)[-1]
+    return sphere.iou(ends, targets).reshape(len(RATES), -1, PAIRS).mean(-1).amax(0)
 
 
 def main() -> None:
@@ -86,13 +63,7 @@ def main() -> None:
     cases = list(itertools.product(STARTS, SIZES, LATITUDES))
     starts, targets = torch.cat([make_pairs(*case, generator) for case in cases], dim=1)
     before = sphere.iou(starts, targets).reshape(-1, PAIRS).mean(-1)
-    after = [
-        [
-            descend(loss, starts, targets, steps).reshape(len(RATES), -1, PAIRS).mean(-1).amax(0)
-            for steps in BUDGETS
-        ]
-        for loss in LOSSES.values()
-    ]
+    after = [[best_iou(loss, starts, targets, steps) for steps in BUDGETS] for loss in LOSSES.values()]
     print(f"Mean IoU of {PAIRS} pairs after {' / '.join(map(str, BUDGETS))} steps\n")
     print(f"| Start | Size | Latitude | At first | {' | '.join(LOSSES)} |\n|---|{'--:|' * (3 + len(LOSSES))}")
     for row, (start, size, latitude) in enumerate(cases):
