@@ -7,6 +7,7 @@ fields of view and perhaps a roll, in degrees.
 import math
 import os
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -18,7 +19,7 @@ from pydantic import BeforeValidator, Field
 
 from spheroid.core.errors import InputError
 from spheroid.core.io import box_entries as entries
-from spheroid.core.io.box_entries import Entry, Export, FileName, Label, Number, checked, tidy
+from spheroid.core.io.box_entries import Entry, Export, FileName, Label, Number, checked, noted, tidy
 from spheroid.core.records.boxes import Box, CocoImage, Dataset
 
 DIALECTS = ("pandora", "sph2pob")
@@ -72,7 +73,7 @@ def dialect_of(content: Any) -> str | None:
     return mark if mark in DIALECTS else None
 
 
-def read(dialect: str, content: Any, path: Path) -> Dataset:
+def read(dialect: str, content: Any, path: Path, faults: list[str]) -> Dataset:
     document = checked(_Document, content, f"{path}: not a {dialect} file")
     listed = [checked(ImageEntry, entry, f"{path}: image {n}") for n, entry in enumerate(document.images, 1)]
     classes = [
@@ -83,19 +84,27 @@ def read(dialect: str, content: Any, path: Path) -> Dataset:
     folder = entries.image_folder(path, names.values())
     files = {name: entries.absolute(folder / name) for name in names.values()}
     images: dict[Path, list[Box]] = {file: [] for file in files.values()}
+    seen: Counter[str] = Counter()
 
     for number, entry in enumerate(document.annotations, 1):
-        image_id = checked(_Link, entry, f"{path}: annotation {number}").image_id
-        if (name := names.get(str(image_id))) is None:
-            raise InputError(f"{path}: annotation {number}: no image has the id {image_id!r}.")
-        boxes = images[files[name]]
-        place = f"{path}: {name}, box {len(boxes) + 1} (annotation {number}, read as {dialect})"
-        annotation = checked(_Annotation, entry, place)
-        key = str(annotation.category_id)
-        if classes and key not in labels:
-            raise InputError(f"{place}: no category has the id {key}.")
-        box = {"label": labels.setdefault(key, key), "score": annotation.score, "crowd": annotation.iscrowd}
-        boxes.append(entries.checked_box(box | _angles(dialect, annotation.bbox, place), place))
+        with noted(faults):
+            image_id = checked(_Link, entry, f"{path}: annotation {number}").image_id
+            if (name := names.get(str(image_id))) is None:
+                raise InputError(f"{path}: annotation {number}: no image has the id {image_id!r}.")
+            seen[name] += 1
+            place = f"{path}: {name}, box {seen[name]} (annotation {number}, read as {dialect})"
+            annotation = checked(_Annotation, entry, place)
+            key = str(annotation.category_id)
+            if classes and key not in labels:
+                raise InputError(f"{place}: no category has the id {key}.")
+            box = {
+                "label": labels.setdefault(key, key),
+                "score": annotation.score,
+                "crowd": annotation.iscrowd,
+            }
+            images[files[name]].append(
+                entries.checked_box(box | _angles(dialect, annotation.bbox, place), place)
+            )
     coco_images = {files[image.file_name]: CocoImage(**vars(image)) for image in listed}
     return Dataset(images, coco_images, {label: int(key) for key, label in labels.items()})
 

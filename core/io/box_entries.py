@@ -3,7 +3,8 @@
 import math
 import os
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -96,6 +97,15 @@ def checked(model: type[_EntryT], entry: object, place: str) -> _EntryT:
 
 def checked_box(entry: object, place: str) -> Box:
     return Box(**vars(checked(_Box, entry, place)))
+
+
+@contextmanager
+def noted(faults: list[str]) -> Iterator[None]:
+    """Go on after a bad box, so that its owner learns of them all at once."""
+    try:
+        yield
+    except InputError as error:
+        faults.append(str(error))
 
 
 def from_radians(lon: float, lat: float, place: str) -> dict[str, float]:

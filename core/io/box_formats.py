@@ -16,10 +16,11 @@ from spheroid.core.io.faults import FileError, reading
 from spheroid.core.records.boxes import Box, Dataset
 
 MAX_BYTES = 1 << 30
+_MOST_LISTED = 10
 
 
 class _Format(NamedTuple):
-    read: Callable[[Any, Path], Dataset]
+    read: Callable[[Any, Path, list[str]], Dataset]
     write: Callable[[Dataset, Path], Export]
 
 
@@ -42,23 +43,34 @@ def format_called(name: str) -> str:
     return plain
 
 
-def read_dataset(path: Path, format: str | None = None, *, if_unclear: str | None = None) -> Dataset:
+def read_dataset(
+    path: Path, format: str | None = None, *, if_unclear: str | None = None, faults: list[str] | None = None
+) -> Dataset:
     """Reads a file of any format, or a folder of 360-Indoor files. The images themselves need not exist.
 
-    `if_unclear` is the format of a COCO file whose numbers could be either radians or degrees.
+    `if_unclear` is the format of a COCO file whose numbers could be either radians or degrees. The error
+    lists the bad boxes; given a list of `faults`, they are left out instead, and their messages added to it.
     """
-    path = Path(path)
+    found: list[str] = []
+    dataset = _read(Path(path), format, if_unclear, found if faults is None else faults)
+    if found:
+        more = [f"And {len(found) - _MOST_LISTED:,} more."] if len(found) > _MOST_LISTED else []
+        raise InputError("\n".join(found[:_MOST_LISTED] + more))
+    return dataset
+
+
+def _read(path: Path, format: str | None, if_unclear: str | None, faults: list[str]) -> Dataset:
     format, if_unclear = (name and format_called(name) for name in (format, if_unclear))
     if format in (None, "360indoor") and (files := _json_files(path)):
-        return _read_folder(files)
+        return _read_folder(files, faults)
     content = _load(path)
     format = format or _recognise(content, path) or if_unclear
     if not format:
         raise InputError(
             f"{path}: cannot tell whether its centres are radians or degrees. "
-            "Give convert or evaluate --from pandora for radians, or --from sph2pob for degrees."
+            "Give convert, evaluate or train --from pandora for radians, or --from sph2pob for degrees."
         )
-    return replace(FORMATS[format].read(content, path), format=format, sources=(path,))
+    return replace(FORMATS[format].read(content, path, faults), format=format, sources=(path,))
 
 
 def write_dataset(path: Path, dataset: Dataset, format: str = "spheroid") -> list[str]:
@@ -156,11 +168,11 @@ def _load(path: Path) -> Any:
             raise FileError(f"not valid JSON: {error}") from error
 
 
-def _read_folder(files: list[Path]) -> Dataset:
+def _read_folder(files: list[Path], faults: list[str]) -> Dataset:
     images: dict[Path, list[Box]] = {}
     classes: dict[str, int] = {}
     for file in files:
-        part = box_indoor.read(_load(file), file)
+        part = box_indoor.read(_load(file), file, faults)
         for image, boxes in part.images.items():
             images.setdefault(image, []).extend(boxes)
         classes |= part.indoor_classes

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from spheroid.core.errors import InputError
 from spheroid.core.io import box_entries as entries
-from spheroid.core.io.box_entries import Entry, Export, Number, checked, checked_box
+from spheroid.core.io.box_entries import Entry, Export, Number, checked, checked_box, noted
 from spheroid.core.records.boxes import Box, Dataset
 
 # In the order of the dataset's class numbers.
@@ -36,7 +36,7 @@ class _Centre(Entry):
     lat: Number
 
 
-def read(content: Any, path: Path) -> Dataset:
+def read(content: Any, path: Path, faults: list[str]) -> Dataset:
     document = checked(_Document, content, f"{path}: not a 360indoor file")
     names = [path.stem + suffix for suffix in _IMAGE_SUFFIXES]
     files = [entries.image_folder(path, [name]) / name for name in names]
@@ -44,11 +44,12 @@ def read(content: Any, path: Path) -> Dataset:
     boxes = []
     for number, row in enumerate(document.boxes, 1):
         place = f"{path}: {image.name}, box {number}"
-        if not isinstance(row, list) or len(row) != len(_ROW):
-            raise InputError(f"{place}: a list of {len(_ROW)} values was expected: {', '.join(_ROW)}.")
-        box = dict(zip(_ROW, row, strict=True))
-        centre = checked(_Centre, box, place)
-        boxes.append(checked_box(box | entries.from_radians(centre.lon, centre.lat, place), place))
+        with noted(faults):
+            if not isinstance(row, list) or len(row) != len(_ROW):
+                raise InputError(f"{place}: a list of {len(_ROW)} values was expected: {', '.join(_ROW)}.")
+            box = dict(zip(_ROW, row, strict=True))
+            centre = checked(_Centre, box, place)
+            boxes.append(checked_box(box | entries.from_radians(centre.lon, centre.lat, place), place))
     numbers = zip(boxes, document.classes, strict=True) if len(boxes) == len(document.classes) else ()
     return Dataset({image: boxes}, indoor_classes={box.label: number for box, number in numbers})
 

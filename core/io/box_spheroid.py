@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from spheroid.core.io.box_coco import ImageEntry
-from spheroid.core.io.box_entries import Entry, Export, FileName, absolute, checked, checked_box
+from spheroid.core.io.box_entries import Entry, Export, FileName, absolute, checked, checked_box, noted
 from spheroid.core.records.boxes import Box, CocoImage, Dataset
 
 
@@ -24,15 +24,17 @@ class _Document(Entry):
     indoor_classes: dict[str, int] = Field(default_factory=dict)
 
 
-def read(content: Any, path: Path) -> Dataset:
+def read(content: Any, path: Path, faults: list[str]) -> Dataset:
     document, folder = checked(_Document, content, f"{path}: not a boxes file"), path.resolve().parent
     images: dict[Path, list[Box]] = {}
     coco_images = {}
     for number, entry in enumerate(document.images, 1):
         image = checked(_Image, entry, f"{path}: image {number}")
         file, place = absolute(folder / image.file), f"{path}: {image.file}"
-        boxes = (checked_box(box, f"{place}, box {index}") for index, box in enumerate(image.boxes, 1))
-        images.setdefault(file, []).extend(boxes)
+        boxes = images.setdefault(file, [])
+        for index, box in enumerate(image.boxes, 1):
+            with noted(faults):
+                boxes.append(checked_box(box, f"{place}, box {index}"))
         if image.coco:
             coco_images[file] = CocoImage(**vars(checked(ImageEntry, image.coco, f"{place}, coco")))
     return Dataset(images, coco_images, document.coco_classes, document.indoor_classes)

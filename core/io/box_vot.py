@@ -9,7 +9,7 @@ from pydantic import Field
 
 from spheroid.core.errors import InputError
 from spheroid.core.io import box_entries as entries
-from spheroid.core.io.box_entries import Entry, Export, FileName, Number, checked, counted
+from spheroid.core.io.box_entries import Entry, Export, FileName, Number, checked, counted, noted
 from spheroid.core.records.boxes import Box, Dataset
 
 _PATCH = 90.0  # Above this field of view, 360VOT means a patch of longitude and latitude.
@@ -34,22 +34,23 @@ class _Field(Entry):
     rotation: Number = 0.0
 
 
-def read(content: Any, path: Path) -> Dataset:
+def read(content: Any, path: Path, faults: list[str]) -> Dataset:
     if not isinstance(content, dict):
         raise InputError(f"{path}: not a 360vot file: a JSON object was expected.")
     names = [checked(_Name, {"name": key}, f"{path}: frame {n}").name for n, key in enumerate(content, 1)]
     folder = entries.image_folder(path, names)
     images: dict[Path, list[Box]] = {}
     for name, entry in zip(names, content.values(), strict=True):
-        frame, place = checked(_Frame, entry, f"{path}: {name}"), f"{path}: {name}, box 1"
-        if frame.rbfov is None and frame.bfov is None:
-            raise InputError(f'{path}: {name}: "rbfov" and "bfov" are both missing.')
-        field = checked(_Field, frame.rbfov or frame.bfov, place)
-        boxes = images.setdefault(entries.absolute(folder / name), [])
-        if field.fov_h and field.fov_v:
-            fov_x, fov_y = (fov if fov < 180 else _WIDEST for fov in (field.fov_h, field.fov_v))
-            box = Box(field.clon, field.clat, fov_x, fov_y, 0 - field.rotation)
-            boxes.append(entries.checked_box(vars(box), place))
+        with noted(faults):
+            frame, place = checked(_Frame, entry, f"{path}: {name}"), f"{path}: {name}, box 1"
+            if frame.rbfov is None and frame.bfov is None:
+                raise InputError(f'{path}: {name}: "rbfov" and "bfov" are both missing.')
+            field = checked(_Field, frame.rbfov or frame.bfov, place)
+            boxes = images.setdefault(entries.absolute(folder / name), [])
+            if field.fov_h and field.fov_v:
+                fov_x, fov_y = (fov if fov < 180 else _WIDEST for fov in (field.fov_h, field.fov_v))
+                box = Box(field.clon, field.clat, fov_x, fov_y, 0 - field.rotation)
+                boxes.append(entries.checked_box(vars(box), place))
     dataset = Dataset(dict(sorted(images.items())))
     outcome = f"Each is read as a box of the same angles, of at most {_WIDEST:g}°."
     return replace(dataset, warnings=tuple(_patch_warnings(dataset.boxes, path, outcome)))

@@ -253,3 +253,21 @@ def test_real_360vot_boxes_turn_the_way_of_their_pixel_boxes(data):
         if abs(box.lat) < 20 and 15 < abs(box.roll) % 90 < 35:
             errors.append(abs(math.remainder(box.roll + frame["rbbox"]["rotation"], 90)))
     assert sorted(errors)[len(errors) // 2] < 3
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        {"images": [{"file": "room.jpg", "boxes": [vars(replace(LAMP, fov_x=x)) for x in (-1, 20, 200)]}]},
+        {"boxes": [indoor(fov_x=x)["boxes"][0] for x in (-1, 20, 200)]},
+        coco(*([90, 45, x, 30, 0] for x in (-1, 20, 200))),
+    ],
+)
+def test_every_bad_box_is_listed_and_the_good_ones_can_be_had(content, tmp_path):
+    path = tmp_path / "room.json"
+    path.write_text(json.dumps(content))
+    with pytest.raises(InputError, match=r"box 1\b.* -1.*\n.*box 3\b.* 200") as refusal:
+        read_dataset(path)
+    faults = []
+    assert [box.fov_x for box in read_dataset(path, faults=faults).boxes] == [20]
+    assert faults == str(refusal.value).splitlines()
