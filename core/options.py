@@ -15,12 +15,13 @@ T = TypeVar("T")
 class Control:
     """What a user sees of one option. Where the option's default is None, None means automatic.
 
-    A "length" is positive and in the input's own units; a "share" runs from 0 to 1.
+    A "length" is positive and in the input's own units; a "share" runs from 0 to 1; a "number"
+    is any other within its limits.
     """
 
     label: str
     help: str
-    kind: Literal["choice", "switch", "integer", "length", "share"]
+    kind: Literal["choice", "switch", "integer", "length", "share", "number"]
     choices: tuple[str, ...] = ()
     limits: tuple[float, float] = (0, math.inf)
     advanced: bool = False
@@ -37,8 +38,8 @@ class Control:
                 wanted = f"a whole number from {low:.0f} to {high:.0f}"
             case "length":
                 valid, wanted = isinstance(value, Real) and 0 < float(value) < math.inf, "a positive number"
-            case "share":
-                valid = isinstance(value, Real) and low <= float(value) <= high
+            case "share" | "number":
+                valid = isinstance(value, Real) and math.isfinite(value) and low <= float(value) <= high
                 wanted = f"a number from {low:g} to {high:g}"
         if not valid:
             raise InputError(f"{self.label} must be {wanted}, not {value!r}.")

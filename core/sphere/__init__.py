@@ -28,9 +28,11 @@ if TYPE_CHECKING:
         rotate,
     )
     from spheroid.core.sphere.coordinates import directions, lon_lat, pixel_directions
+    from spheroid.core.sphere.descent import descend, smooth_l1_loss
     from spheroid.core.sphere.enclosing import enclosing_box
     from spheroid.core.sphere.gaussians import gaussian, gldl_loss, kl_divergence
     from spheroid.core.sphere.overlap import intersection, iou, iou_loss, nms, pairwise_iou
+    from spheroid.core.sphere.polygons import overlap_polygon
     from spheroid.core.sphere.precision import Evaluation, average_precision
     from spheroid.core.sphere.projection import sample_panorama, tangent_views, view_directions
 
@@ -47,6 +49,7 @@ __all__ = [
     "canonical",
     "contains",
     "corners",
+    "descend",
     "directions",
     "enclosing_box",
     "frame",
@@ -60,10 +63,12 @@ __all__ = [
     "lon_lat",
     "nms",
     "outline",
+    "overlap_polygon",
     "pairwise_iou",
     "pixel_directions",
     "rotate",
     "sample_panorama",
+    "smooth_l1_loss",
     "tangent_views",
     "view_directions",
 ]
@@ -80,9 +85,11 @@ __getattr__ = lazy_exports(
         ],
         ".boxes": ["area", "canonical", "contains", "corners", "frame", "from_plane", "outline", "rotate"],
         ".coordinates": ["directions", "lon_lat", "pixel_directions"],
+        ".descent": ["descend", "smooth_l1_loss"],
         ".enclosing": ["enclosing_box"],
         ".gaussians": ["gaussian", "gldl_loss", "kl_divergence"],
         ".overlap": ["intersection", "iou", "iou_loss", "nms", "pairwise_iou"],
+        ".polygons": ["overlap_polygon"],
         ".precision": ["Evaluation", "average_precision"],
         ".projection": ["sample_panorama", "tangent_views", "view_directions"],
     },
