@@ -1,57 +1,86 @@
-"""The window's actions, and the menus and toolbar that hold them."""
+"""The window's actions, and the menus and toolbar that follow from the tables of commands."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import partial
 
 from PyQt6.QtCore import QSize, Qt
-from PyQt6.QtGui import QAction, QKeySequence, QUndoGroup
+from PyQt6.QtGui import QAction, QKeySequence
 from PyQt6.QtWidgets import QMenu, QMenuBar, QSizePolicy, QToolBar, QWidget
 
-from spheroid.gui.commands import COMMANDS, MENUS
+from spheroid.gui.catalogue import WORKSPACES
+from spheroid.gui.commands import Command, Example
 from spheroid.gui.panels.layout import switch_for
 from spheroid.gui.theme import icon
+from spheroid.gui.window_commands import COMMANDS, MENUS
 
-_RUNS = ("fit", "calibrate", "detect")
-_SWITCHES = ("show_panorama", "show_cloud", "use_as_cloud", "use_as_log")
+EXAMPLES: dict[str, Example] = {each.title: each for kind in WORKSPACES.values() for each in kind.examples}
 
 
-def make_actions(parent: QWidget, undo: QUndoGroup, perform: Callable[[str], None]) -> dict[str, QAction]:
+def every_command() -> dict[str, Command]:
+    """The window's, the workspaces', and one for each example under its title."""
+    commands = dict(COMMANDS)
+    for kind in WORKSPACES.values():
+        for name, command in kind.commands.items():
+            if commands.setdefault(name, command) != command:
+                raise ValueError(f"Two different commands are called {name}.")
+    for title, example in EXAMPLES.items():
+        text = title.removeprefix("Example ")
+        commands[title] = Command(text[0].upper() + text[1:], "", example.keys, example.menu, always=True)
+    return commands
+
+
+def make_actions(
+    parent: QWidget, commands: Mapping[str, Command], perform: Callable[[str], None]
+) -> dict[str, QAction]:
     actions = {}
-    for name, command in COMMANDS.items():
+    for name, command in commands.items():
         actions[name] = action = QAction(command.text, parent)
         action.setShortcuts(QKeySequence.listFromString(command.keys))
-        action.setCheckable(name in _SWITCHES)
+        action.setCheckable(command.checkable)
         action.triggered.connect(partial(lambda name, _: perform(name), name))
         keys = action.shortcut().toString(QKeySequence.SequenceFormat.NativeText)
         title = action.iconText().rstrip("…")
         action.setIconText(f" {title}")  # A style sheet cannot widen the gap after an icon.
         action.setToolTip(f"{title} ({keys})" if keys else title)
         if command.icon:
-            action.setIcon(icon(command.icon, "field" if name in _RUNS else "text"))
-            action.setIconVisibleInMenu(name not in _RUNS + _SWITCHES)
-    for name, made, keys in (
-        ("undo", undo.createUndoAction(parent), "Ctrl+Z"),
-        ("redo", undo.createRedoAction(parent), "Ctrl+Shift+Z; Ctrl+Y"),
-    ):
-        if made:
-            made.setIcon(icon(name))
-            made.setShortcuts(QKeySequence.listFromString(keys))
-            actions[name] = made
+            action.setIcon(icon(command.icon, "field" if command.toolbar == "run" else "text"))
+            action.setIconVisibleInMenu(command.toolbar != "run" and not command.checkable)
+        parent.addAction(action)  # So that its keys work even if it is in no menu.
     return actions
 
 
-def make_menus(actions: Mapping[str, QAction]) -> QMenuBar:
-    bar = QMenuBar()
-    for title, groups in MENUS.items():
-        menu = QMenu(title, bar)
-        bar.addMenu(menu)
-        for group in groups:
-            menu.addActions([actions[name] for name in group])
-            menu.addSeparator()
-    return bar
+class MenuBar(QMenuBar):
+    def __init__(self, commands: Mapping[str, Command], actions: Mapping[str, QAction]) -> None:
+        super().__init__()
+        self.menus: dict[str, QMenu] = {}
+        self._submenus: dict[tuple[str, str], QMenu] = {}
+        groups: dict[str, dict[str, list[QAction | QMenu]]] = defaultdict(lambda: defaultdict(list))
+        for name, command in commands.items():
+            menu, group, submenu = [*command.menu.split("/"), "", ""][:3]
+            if not submenu:
+                groups[menu][group].append(actions[name])
+                continue
+            if (menu, submenu) not in self._submenus:
+                self._submenus[menu, submenu] = QMenu(submenu, self)
+                groups[menu][group].append(self._submenus[menu, submenu])
+            self._submenus[menu, submenu].addAction(actions[name])
+        for title, (first, last) in MENUS.items():
+            name = title.replace("&", "")
+            self.menus[name] = made = QMenu(title, self)
+            self.addMenu(made)
+            for group in (*first, *(each for each in groups[name] if each not in first + last), *last):
+                for item in groups[name][group]:
+                    made.addAction(item.menuAction() if isinstance(item, QMenu) else item)
+                made.addSeparator()
+
+    def hide_empty_submenus(self) -> None:
+        for submenu in self._submenus.values():
+            if action := submenu.menuAction():
+                action.setVisible(any(each.isVisible() for each in submenu.actions()))
 
 
-def make_toolbar(actions: Mapping[str, QAction]) -> QToolBar:
+def make_toolbar(commands: Mapping[str, Command], actions: Mapping[str, QAction]) -> QToolBar:
     bar = QToolBar("Toolbar")
     bar.setObjectName("toolbar")
     bar.setMovable(False)
@@ -61,9 +90,12 @@ def make_toolbar(actions: Mapping[str, QAction]) -> QToolBar:
         for name in names:
             bar.addAction(actions[name])
             button = bar.widgetForAction(actions[name])
-            if button and with_text:
+            if button and (with_text or commands[name].toolbar in ("text", "run")):
                 button.setProperty("toolButtonStyle", Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
-                button.setObjectName("run" if name in _RUNS else name)
+                button.setObjectName("run" if commands[name].toolbar == "run" else name)
+
+    def wanting(*places: str) -> list[str]:
+        return [name for name, command in commands.items() if command.toolbar in places]
 
     gap = QWidget()
     gap.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
@@ -71,9 +103,9 @@ def make_toolbar(actions: Mapping[str, QAction]) -> QToolBar:
     bar.addWidget(switch_for(actions["show_panorama"], actions["show_cloud"]))
     bar.addSeparator()
     add("open_files", with_text=True)
-    add("save", "save_capture", "export_shapes", "export_calibration", with_text=True)
+    add("undo", "redo")
     bar.addSeparator()
-    add("undo", "redo", "reset_view")
+    add("reset_view", *wanting("icon", "text"))
     bar.addWidget(gap)
-    add("export_screenshot", *_RUNS, with_text=True)
+    add("export_screenshot", *wanting("run"), with_text=True)
     return bar

@@ -3,15 +3,17 @@
 import shutil
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import mkdtemp
+from typing import ClassVar
 
 from PyQt6.QtCore import QTimer
 
 from spheroid.core.io.atomic import replacing
+from spheroid.gui.commands import Command
 from spheroid.gui.documents.base import Source
-from spheroid.gui.documents.log import LogDocument, Outcome, Trace
+from spheroid.gui.documents.log import CaptureDocument, Outcome, Trace
 from spheroid.gui.documents.table import Columns
-from spheroid.gui.log_workspace import SensorWorkspace
+from spheroid.gui.log_workspace import SENSOR_COMMANDS, SensorWorkspace
 from spheroid.gui.panels.layout import Section
 from spheroid.gui.panels.port import PortPanel
 from spheroid.gui.recorder import Recorder
@@ -20,18 +22,25 @@ from spheroid.gui.workspace import Shell
 _UPDATE_MS = 200
 
 
-class CaptureWorkspace(SensorWorkspace):
-    icon_name = "usb-port"
+def new_capture(name: str) -> CaptureDocument:
+    return CaptureDocument(Source(Path(mkdtemp(prefix="spheroid-"), name), live=True), Trace())
 
-    def __init__(self, name: str, shell: Shell) -> None:
-        self._folder = TemporaryDirectory(prefix="spheroid-", ignore_cleanup_errors=True)
-        source = Source(Path(self._folder.name, name), live=True)
-        self._recorder = Recorder(source.path)
+
+class CaptureWorkspace(SensorWorkspace[CaptureDocument]):
+    icon_name = "usb-port"
+    commands: ClassVar = {
+        "save_capture": Command("Save Cap&ture…", "export-variant", "Ctrl+Shift+E", "File/export", "text"),
+        "toggle_capture": Command("&Start or Stop Capture", "", "Ctrl+R", "Run/run"),
+        **SENSOR_COMMANDS,
+    }
+
+    def __init__(self, document: CaptureDocument, shell: Shell) -> None:
+        self._recorder = Recorder(document.source.path, document.received)
         self._recorder.lost.connect(self._lose)
         self._submitted = 0
         self.port = PortPanel()
         self.port.toggled.connect(lambda: shell.attempt(self.toggle_capture))
-        super().__init__(LogDocument(source, Trace()), shell, [Section("Live capture", self.port)])
+        super().__init__(document, shell, [Section("Live capture", self.port)])
         self._clock = QTimer(self.port)
         self._clock.timeout.connect(self._catch_up)
         self._clock.start(_UPDATE_MS)
@@ -75,7 +84,7 @@ class CaptureWorkspace(SensorWorkspace):
         with replacing(path) as scratch:
             shutil.copyfile(self.document.source.path, scratch)
         self.document.received = self._recorder.size
-        self.document.mark_saved()
+        self.document.mark_kept()
         self.shell.status.tell(f"Saved {path}")
         return True
 
@@ -88,7 +97,7 @@ class CaptureWorkspace(SensorWorkspace):
         self._clock.stop()
         self._recorder.stop()
         super().close()
-        self._folder.cleanup()
+        shutil.rmtree(self.document.source.path.parent, ignore_errors=True)
 
     def _catch_up(self) -> None:
         """One calibration at a time, so a slow machine falls behind by no more than that."""

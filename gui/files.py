@@ -16,7 +16,7 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".log", ".xyz", ".pts", ".asc")
 def kind_of(path: Path) -> Kind:
     """Tables of points come under any name, so whatever is not known to be something else is a cloud."""
     suffix = path.suffix.lower()
-    if suffix in IMAGE_SUFFIXES:
+    if suffix in IMAGE_SUFFIXES or path.is_dir():
         return "panorama"
     return "boxes" if suffix == ".json" else "cloud"
 

@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 from functools import partial
+from typing import ClassVar, TypeVar
 
 from PyQt6.QtWidgets import QApplication, QWidget
 
@@ -10,6 +11,7 @@ from spheroid.core.calibration import EXPORTS, CalibrationOptions, export_text
 from spheroid.core.errors import InputError
 from spheroid.core.io.atomic import replacing
 from spheroid.core.records.calibrations import Calibration
+from spheroid.gui.commands import Command, Example
 from spheroid.gui.documents.log import LogDocument, Outcome
 from spheroid.gui.documents.table import Columns
 from spheroid.gui.jobs import log_tasks
@@ -19,28 +21,34 @@ from spheroid.gui.panels.layout import Section, plain_label, scrolling
 from spheroid.gui.panels.strength import LogStrip
 from spheroid.gui.workspace import Shell, Workspace
 
+Shown = TypeVar("Shown", bound=LogDocument)
+
 _WHOLE = "json"
 """The export that holds the whole result, as `spheroid calibrate --json` prints it."""
 
+SENSOR_COMMANDS = {
+    "export_samples": Command("Export Calibrated S&amples…", "table-arrow-right", "", "File/export"),
+}
 
-class SensorWorkspace(Workspace[LogDocument]):
+
+class SensorWorkspace(Workspace[Shown]):
     """What a log from a file and a live capture share. `lead` goes above the settings."""
 
     kind = "cloud"
     purpose = "log"
     icon_name = "compass-outline"
 
-    def __init__(self, document: LogDocument, shell: Shell, lead: list[QWidget]) -> None:
+    def __init__(self, document: Shown, shell: Shell, lead: list[QWidget]) -> None:
         super().__init__(document, shell)
         self.options, self.result = self._form_for("options", None), CalibrationPanel()
         targets = {name: (export.title, export.formula) for name, export in EXPORTS.items()}
-        self.exports = ExportList({**targets, _WHOLE: ("JSON", "calibrated = matrix (raw - offset)")})
-        self.exports.copied.connect(lambda target: shell.attempt(partial(self._copy, target)))
-        self.exports.saved.connect(lambda target: shell.attempt(partial(self._save, target)))
+        self.targets = ExportList({**targets, _WHOLE: ("JSON", "calibrated = matrix (raw - offset)")})
+        self.targets.copied.connect(lambda target: shell.attempt(partial(self._copy, target)))
+        self.targets.saved.connect(lambda target: shell.attempt(partial(self._save, target)))
         self.summary = plain_label("", "note", wraps=True)
         self.strip = self.plots = LogStrip(document)
         self.contents = scrolling(
-            Section("Copy for", self.exports),
+            Section("Copy for", self.targets),
             Section(
                 "Samples", self.summary, *self._columns_button(), actions=(shell.actions["export_samples"],)
             ),
@@ -61,10 +69,10 @@ class SensorWorkspace(Workspace[LogDocument]):
             self.calibrate()
         outcome = document.outcome
         self.options.show_options(document.state.options)
-        self.exports.setEnabled(self._calibration is not None)
+        self.targets.setEnabled(self._calibration is not None)
         if self._copied and self._copied is not self._calibration:
             self._copied = None
-            self.exports.mark_copied(None)
+            self.targets.mark_copied(None)
         self.summary.setText("\n\n".join((self._count(), *outcome.trace.notes)))
         self.plots.refresh()
         if outcome.calibration:
@@ -132,7 +140,7 @@ class SensorWorkspace(Workspace[LogDocument]):
         if clipboard := QApplication.clipboard():
             clipboard.setText(text)
         self._copied = self._calibration
-        self.exports.mark_copied(target)
+        self.targets.mark_copied(target)
         export = EXPORTS.get(target)
         self.shell.status.tell(f"Copied for {export.title}: {export.formula}" if export else "Copied as JSON")
 
@@ -147,7 +155,16 @@ class SensorWorkspace(Workspace[LogDocument]):
             self.shell.status.tell(f"Saved {path}")
 
 
-class LogWorkspace(SensorWorkspace):
+class LogWorkspace(SensorWorkspace[LogDocument]):
+    commands: ClassVar = {
+        "export_calibration": Command(
+            "Export Cal&ibration…", "export-variant", "Ctrl+Shift+E", "File/export"
+        ),
+        "calibrate": Command("Cali&brate", "play", "Ctrl+R", "Run/run", "run"),
+        **SENSOR_COMMANDS,
+    }
+    examples = (Example("Example sensor log", log_tasks.open_log),)
+
     def __init__(self, document: LogDocument, shell: Shell) -> None:
         super().__init__(document, shell, shell.purpose_switch(document.source))
 

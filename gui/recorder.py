@@ -30,9 +30,9 @@ class Recorder(QObject):
     lost = pyqtSignal(str)
     """The port has closed by itself, for this reason."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, size: int = 0) -> None:
         super().__init__()
-        self.size = 0
+        self.size = size
         self._path = path
         self._last_line = self._unfinished = b""
         self._port = QSerialPort(self)

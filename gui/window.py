@@ -1,10 +1,12 @@
 """The main window: it lays out the current workspace's panels around the 3-D view."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from PyQt6.QtCore import QSettings, QSize, Qt
-from PyQt6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QUndoGroup
+from PyQt6.QtCore import QSettings, QSize, Qt, pyqtSignal
+from PyQt6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
 from PyQt6.QtWidgets import (
     QApplication,
     QDockWidget,
@@ -17,16 +19,17 @@ from PyQt6.QtWidgets import (
 
 from spheroid.core.io.clouds import CLOUD_SUFFIXES
 from spheroid.core.io.images import IMAGE_SUFFIXES
-from spheroid.gui import bars, dialogs
-from spheroid.gui.commands import COMMANDS
+from spheroid.gui import bars, dialogs, theme
+from spheroid.gui.catalogue import WORKSPACES
 from spheroid.gui.desk import Desk
 from spheroid.gui.jobs import tasks
 from spheroid.gui.jobs.worker import Job, Worker
 from spheroid.gui.panels.layout import Section, column, plain_label
 from spheroid.gui.panels.lists import Entry, EntryList
 from spheroid.gui.panels.status import Banner, StatusBar
+from spheroid.gui.panels.tool import Tool
 from spheroid.gui.panels.view import SceneView
-from spheroid.gui.panorama_workspace import BOX_FORMATS
+from spheroid.gui.window_commands import COMMANDS
 from spheroid.gui.workspace import Shell, Workspace
 
 _FORMATS = {
@@ -39,17 +42,19 @@ _USUAL_SIZE = QSize(1280, 800)
 
 
 class MainWindow(QMainWindow):
+    closed = pyqtSignal()
+
     def __init__(self, worker: Worker) -> None:
         super().__init__()
         self.setWindowTitle("Spheroid")
         self.setAcceptDrops(True)
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
         self.worker = worker
-        self.view, self.banner, self.status = SceneView(), Banner(), StatusBar(worker)
-        self._undo = QUndoGroup(self)
-        self.commands = bars.make_actions(self, self._undo, self._perform)
+        self.view, self.banner, self.status = SceneView(self._tool), Banner(), StatusBar(worker)
+        self._table = bars.every_command()
+        self.commands = bars.make_actions(self, self._table, self._perform)
         self._shell = Shell(
-            self, worker, self.view, self.banner, self.status, self.commands, lambda: self.desk.paths
+            self, worker, self.view, self.banner, self.status, self.commands, lambda: self.desk
         )
         self.desk: Desk = Desk(self._shell)
         self.files = EntryList()
@@ -63,6 +68,7 @@ class MainWindow(QMainWindow):
         self.files.picked.connect(lambda index: self.desk.show(self.desk.workspaces[index]))
         self.view.hovered.connect(lambda place: self._shown.point_at(place) if self._shown else None)
         self.view.clicked.connect(lambda place: self._shown.click_on(place) if self._shown else None)
+        theme.changed.connect(self._recolour)
         worker.lost.connect(self.banner.show_error)
         worker.idle.connect(self._leave_if_saved)
         self._refresh()
@@ -71,7 +77,7 @@ class MainWindow(QMainWindow):
         if paths:
             self.desk.open(paths)
         else:
-            self.desk.open_example("cloud")
+            self.desk.show_kind("cloud")
         device = self.status.device
         self.worker.submit(
             Job("", tasks.name_device, lambda name: device.setText(f"Device: {name}"), device.setText)
@@ -79,9 +85,6 @@ class MainWindow(QMainWindow):
 
     def open_files(self) -> None:
         self.desk.open(dialogs.ask_to_open(self, "Open", _FORMATS))
-
-    def open_boxes(self) -> None:
-        self.desk.open(dialogs.ask_to_open(self, "Open Boxes", BOX_FORMATS))
 
     def open_logs(self) -> None:
         self.desk.open(dialogs.ask_to_open(self, "Open Sensor Log", {}), "log")
@@ -98,14 +101,13 @@ class MainWindow(QMainWindow):
     def choose_columns(self) -> None:
         self.desk.choose_columns()
 
-    def open_example_log(self) -> None:
-        self.desk.open_example("log")
+    def undo(self) -> None:
+        if self.desk.current:
+            self.desk.current.history.stack.undo()
 
-    def open_example_cloud(self) -> None:
-        self.desk.open_example("cloud")
-
-    def open_example_panorama(self) -> None:
-        self.desk.open_example("panorama")
+    def redo(self) -> None:
+        if self.desk.current:
+            self.desk.current.history.stack.redo()
 
     def show_cloud(self) -> None:
         self.desk.show_kind("cloud")
@@ -117,8 +119,9 @@ class MainWindow(QMainWindow):
         self.desk.close_current()
 
     def cancel(self) -> None:
-        self.worker.cancel()
-        self.banner.dismiss()
+        if not self._tool().cancel():
+            self.worker.cancel()
+            self.banner.dismiss()
 
     def dragEnterEvent(self, event: QDragEnterEvent | None) -> None:
         if event and _dropped_paths(event):
@@ -137,8 +140,9 @@ class MainWindow(QMainWindow):
             self._is_leaving = True
             self.banner.show_note("Spheroid will quit when it has finished saving.")
             event.ignore()
-        elif self.desk.may_discard_all():
+        elif all(guard() for guard in self._shell.quit_guards) and self.desk.may_discard_all():
             QSettings().setValue("geometry", self.saveGeometry())
+            self.closed.emit()
             self.desk.close_all()
             self.worker.shut_down()
             self.view.close()
@@ -154,12 +158,32 @@ class MainWindow(QMainWindow):
 
     def _perform(self, name: str) -> None:
         _commit_typing()
-        self._shell.attempt(getattr(self.desk.current if COMMANDS[name].of else self, name))
+        self._shell.attempt(self._method(name))
         self._refresh_commands()
 
+    def _method(self, name: str) -> Callable[[], object]:
+        if example := bars.EXAMPLES.get(name):
+            return partial(self.desk.open_example, example)
+        if self._table[name].always:
+            owner = next(kind for kind in WORKSPACES.values() if name in kind.commands)
+            return partial(getattr(owner, name), self._shell)
+        method: Callable[[], object] = getattr(
+            self if hasattr(type(self), name) and name in COMMANDS else self.desk.current, name
+        )
+        return method
+
+    def _tool(self) -> Tool:
+        return self._shown.tool if self._shown else Tool()
+
+    def _recolour(self) -> None:
+        for workspace in self.desk.workspaces:
+            workspace.refresh()
+        self.view.repaint_scene()
+
     def _lay_out(self) -> None:
-        self.setMenuBar(bars.make_menus(self.commands))
-        self.addToolBar(bars.make_toolbar(self.commands))
+        self.menus = bars.MenuBar(self._table, self.commands)
+        self.setMenuBar(self.menus)
+        self.addToolBar(bars.make_toolbar(self._table, self.commands))
         self.setStatusBar(self.status)
         self._placeholder = plain_label(
             "Open or drop a point cloud, a mesh, a sensor log or a 360° panorama", "placeholder"
@@ -195,7 +219,7 @@ class MainWindow(QMainWindow):
             self.restoreGeometry(geometry)
 
     def _adopt(self, workspace: Workspace[Any]) -> None:
-        self._undo.addStack(workspace.history.stack)
+        workspace.history.stack.indexChanged.connect(self._refresh_commands)
         for stack, panel in self._places(workspace):
             stack.addWidget(panel)
 
@@ -207,13 +231,13 @@ class MainWindow(QMainWindow):
         current, workspaces = self.desk.current, self.desk.workspaces
         if current is not self._shown:
             self._shown = current
-            self._undo.setActiveStack(current.history.stack if current else None)
             self.view.show_document(current.document if current else None)
             self.status.pointer.clear()
             self.update()  # Or the toolbar keeps a sliver of the button that it has just hidden.
             for stack, panel in self._places(current) if current else []:
                 stack.setCurrentWidget(panel)
         self._stage.setCurrentWidget(self.view if current else self._placeholder)
+        self._stage.setVisible(not (current and current.strip_fills))
         self._strips.setVisible(bool(current and current.strip))
         entries = [
             Entry(
@@ -232,19 +256,30 @@ class MainWindow(QMainWindow):
 
     def _refresh_commands(self) -> None:
         current = self.desk.current
-        unavailable = (
+        off = (
             current.unavailable()
             if current
-            else {"close_file", "use_as_cloud", "use_as_log", "choose_columns"}
+            else {
+                "close_file",
+                "use_as_cloud",
+                "use_as_log",
+                "choose_columns",
+                "reset_view",
+                "export_screenshot",
+                "undo",
+                "redo",
+            }
         )
-        for name, command in COMMANDS.items():
-            applies = command.of is None or isinstance(current, command.of)
-            self.commands[name].setVisible(applies or command.of is Workspace)
-            self.commands[name].setEnabled(applies and name not in unavailable)
-        for kind in ("cloud", "panorama"):
-            self.commands[f"show_{kind}"].setChecked(current is not None and current.kind == kind)
-        for purpose in ("cloud", "log"):
-            self.commands[f"use_as_{purpose}"].setChecked(current is not None and current.purpose == purpose)
+        on = current.checked() | {f"show_{current.kind}", f"use_as_{current.purpose}"} if current else set()
+        if current:
+            stack = current.history.stack
+            off = off | {n for n, can in (("undo", stack.canUndo()), ("redo", stack.canRedo())) if not can}
+        for name, command in self._table.items():
+            applies = name in COMMANDS or command.always or bool(current and name in current.commands)
+            self.commands[name].setVisible(applies)
+            self.commands[name].setEnabled(applies and name not in off)
+            self.commands[name].setChecked(name in on)
+        self.menus.hide_empty_submenus()
 
 
 def _dropped_paths(event: QDropEvent) -> list[Path]:

@@ -1,10 +1,10 @@
 """One open document with its panels, its undo history and its jobs."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 from PyQt6.QtGui import QAction
 from PyQt6.QtWidgets import QSizePolicy, QToolButton, QWidget
@@ -13,7 +13,9 @@ from spheroid.core.errors import InputError
 from spheroid.core.io.atomic import check_target
 from spheroid.core.options import controls
 from spheroid.gui import dialogs
+from spheroid.gui.commands import Command, Example
 from spheroid.gui.documents.base import Document, Source
+from spheroid.gui.documents.exports import Export
 from spheroid.gui.documents.options import revised
 from spheroid.gui.documents.table import Columns
 from spheroid.gui.files import Kind, Purpose, is_table
@@ -24,7 +26,11 @@ from spheroid.gui.jobs.worker import Job, Worker
 from spheroid.gui.panels.forms import OptionsForm
 from spheroid.gui.panels.layout import button_for, row, switch_for
 from spheroid.gui.panels.status import Banner, StatusBar
+from spheroid.gui.panels.tool import Tool
 from spheroid.gui.panels.view import SceneView
+
+if TYPE_CHECKING:
+    from spheroid.gui.desk import Desk
 
 Shown = TypeVar("Shown", bound=Document[Any])
 
@@ -41,8 +47,17 @@ class Shell:
     banner: Banner
     status: StatusBar
     actions: Mapping[str, QAction]
-    inputs: Callable[[], list[Path]]
-    """The files that are open, which nothing may overwrite."""
+    find_desk: "Callable[[], Desk]"
+    quit_guards: list[Callable[[], bool]] = field(default_factory=list)
+    """Each is asked before the window closes, and may say no."""
+
+    @property
+    def desk(self) -> "Desk":
+        return self.find_desk()
+
+    def inputs(self) -> list[Path]:
+        """The files that are open, which nothing may overwrite."""
+        return [path for each in self.desk.workspaces for path in each.inputs()]
 
     def attempt(self, act: Callable[[], object]) -> None:
         try:
@@ -67,6 +82,10 @@ class Workspace(Generic[Shown]):
     kind: ClassVar[Kind]
     purpose: ClassVar[Purpose | None] = None
     icon_name: ClassVar[str]
+    commands: ClassVar[Mapping[str, Command]] = {}
+    examples: ClassVar[Sequence[Example]] = ()
+    gestures: ClassVar[Mapping[str, str]] = {}
+    """For the sheet of shortcuts: what the mouse does here."""
 
     contents: QWidget
     """For the left of the window: the shapes or boxes."""
@@ -78,11 +97,17 @@ class Workspace(Generic[Shown]):
     def __init__(self, document: Shown, shell: Shell) -> None:
         self.document, self.shell = document, shell
         self.history = History(document)
+        self.tool = Tool()
 
     @property
     def columns(self) -> Columns | None:
         """A table's x, y and z, where they are known."""
         return self.document.source.columns
+
+    @property
+    def strip_fills(self) -> bool:
+        """Whether the strip takes the place of the 3-D view."""
+        return False
 
     def refresh(self) -> None:
         """Make the panels show the document."""
@@ -95,6 +120,18 @@ class Workspace(Generic[Shown]):
             return set()
         return {"use_as_cloud", "use_as_log"} | (set() if source.live else {"choose_columns"})
 
+    def checked(self) -> set[str]:
+        """The names of the checkable actions that are on."""
+        return set()
+
+    def exports(self) -> list[Export]:
+        """What the export dialog offers beside the 3-D view, its orbit and the window."""
+        return []
+
+    def inputs(self) -> list[Path]:
+        source = self.document.source
+        return [] if source.built_in else [source.path]
+
     def point_at(self, place: Any) -> None:
         """The pointer is over what the scene's `pointed_at` returned."""
 
@@ -106,6 +143,7 @@ class Workspace(Generic[Shown]):
         return True
 
     def close(self) -> None:
+        self.document.unsubscribe_all()
         self.shell.worker.withdraw(self.document.source)
         self.shell.worker.submit(Job("", partial(tasks.forget, self.document.source)))
         for panel in (self.contents, self.settings, self.strip):

@@ -1,15 +1,19 @@
 """What every open file has: a source, a state that edits replace, and a camera."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar
 from uuid import uuid4
 
 from spheroid.gui.documents.camera import Camera
 
 State = TypeVar("State")
+T = TypeVar("T")
+
+_AS_OPENED = ...
+"""Unlike a plain object, it is still itself after a trip from the worker."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,7 @@ class Document(Generic[State]):
         self.camera: Camera | None = None
         """Where the user has put the camera. Until then it is None, and the scene frames itself."""
         self._state = state
+        self._kept: object = _AS_OPENED
         self._listeners: list[Callable[[], object]] = []
         self._camera_listeners: list[Callable[[], object]] = []
 
@@ -77,11 +82,25 @@ class Document(Generic[State]):
     @state.setter
     def state(self, state: State) -> None:
         self._state = state
-        self._notify()
+        self.notify()
+
+    @property
+    def work(self) -> object:
+        """What the user would miss: an immutable value that changes with it, and with nothing else."""
+        return self.state
 
     @property
     def has_unsaved_work(self) -> bool:
-        return False
+        return self._kept is not _AS_OPENED and self.work != self._kept
+
+    def mark_kept(self) -> None:
+        """The work is as it was opened, or has been saved."""
+        self._kept = self.work
+        self.notify()
+
+    def mark_unsaved(self) -> None:
+        self._kept = None
+        self.notify()
 
     def look(self, camera: Camera | None) -> None:
         self.camera = camera
@@ -96,9 +115,20 @@ class Document(Generic[State]):
     def snapshot(self) -> Self:
         """A copy that later edits leave alone, and that can be sent to another process."""
         twin = copy.copy(self)
-        twin._listeners, twin._camera_listeners = [], []
+        twin.unsubscribe_all()
+        twin._kept = _AS_OPENED
         return twin
 
-    def _notify(self) -> None:
+    def unsubscribe_all(self) -> None:
+        self._listeners, self._camera_listeners = [], []
+
+    def notify(self) -> None:
         for listener in self._listeners:
             listener()
+
+    _notify = notify
+
+
+def entry_for(document: Document[Any], table: Mapping[type[Document[Any]], T]) -> T:
+    """What a catalogue lists for the document's class, or else for its nearest base."""
+    return next(table[kind] for kind in type(document).__mro__ if kind in table)

@@ -10,9 +10,6 @@ import numpy as np
 from spheroid.core.records.arrays import Floats
 
 VIEW_ANGLE = 24.0
-"""Degrees across the picture's shorter side, so that a framed scene fits a picture of any proportions."""
-
-_SLOPE = math.tan(math.radians(VIEW_ANGLE / 2))
 
 Size = tuple[int, int]
 
@@ -26,6 +23,16 @@ class Camera:
     distance: float = 5.3
     """By default the unit sphere nearly fills the picture."""
     focus: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    view_angle: float = VIEW_ANGLE
+    """Degrees across the picture's shorter side, so that a framed scene fits a picture of any proportions."""
+    orthographic: bool = False
+    """Everything is drawn at the scale that it would have at the focus."""
+
+    @classmethod
+    def inside(cls, azimuth: float, elevation: float, view_angle: float = 70.0) -> Self:
+        """It stands at the origin and looks out that way."""
+        x, y, z = cls(azimuth, elevation).axes[2].tolist()
+        return cls(azimuth % 360 - 180, -elevation, 1.0, (x, y, z), view_angle)
 
     @classmethod
     def facing(cls, direction: Floats) -> Self:
@@ -45,6 +52,10 @@ class Camera:
         position: Floats = np.array(self.focus) + self.distance * self.axes[2]
         return position
 
+    def focal_length(self, size: Size) -> float:
+        """In pixels."""
+        return focal_length(size, self.view_angle)
+
     def orbited(self, right: float, up: float) -> Self:
         azimuth = (self.azimuth + right + 180) % 360 - 180
         return replace(self, azimuth=azimuth, elevation=min(max(self.elevation + up, -90), 90))
@@ -54,17 +65,19 @@ class Camera:
 
     def panned(self, right: float, up: float, size: Size) -> Self:
         """The camera under which the scene has moved by so many pixels."""
-        x, y, z = self.focus - np.array([right, up]) @ self.axes[:2] * self.distance / focal_length(size)
+        x, y, z = self.focus - np.array([right, up]) @ self.axes[:2] * self.distance / self.focal_length(size)
         return replace(self, focus=(float(x), float(y), float(z)))
 
     def framing(self, points: Floats, size: Size, fill: float) -> Self:
         """The camera at these angles whose picture `points` fill, to the share `fill` of a side."""
         seen = points @ self.axes.T
-        slopes = fill * np.array(size) / 2 / focal_length(size)
+        slopes = fill * np.array(size) / 2 / self.focal_length(size)
+        depth = (seen[:, 2].min() + seen[:, 2].max()) / 2
+        if self.orthographic:
+            seen[:, 2] = depth
         # Each point allows the camera to stand within a cone, and the cones' edges meet at the nearest place.
         low = (seen[:, :2] - slopes * seen[:, 2:]).min(axis=0)
         high = (seen[:, :2] + slopes * seen[:, 2:]).max(axis=0)
-        depth = (seen[:, 2].min() + seen[:, 2].max()) / 2
         distance = float(((high - low) / 2 / slopes).max() - depth)
         x, y, z = np.append((low + high) / 2, depth) @ self.axes
         return replace(self, distance=distance if distance > 0 else 1.0, focus=(float(x), float(y), float(z)))
@@ -72,20 +85,25 @@ class Camera:
     def project(self, points: Floats, size: Size) -> Floats:
         """Pixels `(N, 2)` from the picture's lower left corner. Points behind the camera give NaN."""
         seen = (points - self.position) @ self.axes.T
-        depth = np.where(seen[:, 2:] < 0, -seen[:, 2:], np.nan)
-        pixels: Floats = np.array(size) / 2 + focal_length(size) * seen[:, :2] / depth
+        depth = self.distance if self.orthographic else np.where(seen[:, 2:] < 0, -seen[:, 2:], np.nan)
+        pixels: Floats = np.array(size) / 2 + self.focal_length(size) * seen[:, :2] / depth
         return pixels
 
     def ray(self, x: float, y: float, size: Size) -> Floats:
         """The unit direction through a pixel, which is counted as in `project`."""
-        ray: Floats = np.array([x - size[0] / 2, y - size[1] / 2, -focal_length(size)]) @ self.axes
+        across = (0, 0) if self.orthographic else (x - size[0] / 2, y - size[1] / 2)
+        ray: Floats = np.array([*across, -self.focal_length(size)]) @ self.axes
         return ray / float(np.linalg.norm(ray))
 
+    def eye(self, x: float, y: float, size: Size) -> Floats:
+        """Where the ray through a pixel starts."""
+        if not self.orthographic:
+            return self.position
+        across = np.array([x - size[0] / 2, y - size[1] / 2]) * self.distance / self.focal_length(size)
+        eye: Floats = self.position + across @ self.axes[:2]
+        return eye
 
-def vertical_view_angle(size: Size) -> float:
-    return 2 * math.degrees(math.atan(size[1] / 2 / focal_length(size)))
 
-
-def focal_length(size: Size) -> float:
+def focal_length(size: Size, view_angle: float = VIEW_ANGLE) -> float:
     """In pixels."""
-    return max(min(size), 1) / 2 / _SLOPE
+    return max(min(size), 1) / 2 / math.tan(math.radians(view_angle / 2))

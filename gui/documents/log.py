@@ -72,13 +72,7 @@ class LogDocument(Document[LogState]):
         self.outcome = Outcome(trace)
         """It stays on screen while its successor is computed."""
         self.is_recording = False
-        self.received = self.saved = 0
-        """Of a live capture: how many bytes it has, and how many of them are in the user's file."""
         self._settled_for: CalibrationOptions | None = None
-
-    @property
-    def has_unsaved_work(self) -> bool:
-        return self.received > self.saved
 
     @property
     def needs_calibration(self) -> bool:
@@ -86,16 +80,25 @@ class LogDocument(Document[LogState]):
 
     def expect_calibration(self) -> None:
         self._settled_for = None
-        self._notify()
+        self.notify()
 
     def settle(self, options: CalibrationOptions, outcome: Outcome) -> None:
         self.outcome, self._settled_for = outcome, options
-        self._notify()
+        self.notify()
+
+
+class CaptureDocument(LogDocument):
+    """A log that grows in a scratch file."""
+
+    def __init__(self, source: Source, trace: Trace, received: int = 0) -> None:
+        super().__init__(source, trace)
+        self.received = received
+        """How many bytes it has."""
+
+    @property
+    def work(self) -> object:
+        return self.received and (self.received, self.state)
 
     def set_recording(self, is_recording: bool) -> None:
         self.is_recording = is_recording
-        self._notify()
-
-    def mark_saved(self) -> None:
-        self.saved = self.received
-        self._notify()
+        self.notify()

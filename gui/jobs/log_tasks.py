@@ -1,7 +1,7 @@
 """The worker's tasks for reading, calibrating and exporting a sensor log."""
 
 import math
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from spheroid.core import calibration
@@ -29,7 +29,7 @@ def open_log(source: Source, store: Store, progress: Progress) -> LogDocument:
 
 def calibrate(source: Source, options: CalibrationOptions, store: Store, progress: Progress) -> Outcome:
     """Samples that allow no calibration are still returned, with the reason."""
-    trace = Trace()
+    trace, options = Trace(), replace(options, device=store.device)
     try:
         log = store.held(source, _read)
         trace = Trace.of(log)

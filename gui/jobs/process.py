@@ -38,7 +38,7 @@ def apart(task: Task, store: Store, progress: Progress) -> Any:
     """A task that runs `task` in a process of its own, with an empty store."""
     process, pipe, _ = start()
     try:
-        pipe.send(task)
+        pipe.send((task, store.device))
         while True:
             kind, value = pipe.recv()
             if kind == "done":
@@ -71,7 +71,9 @@ def _serve(pipe: Connection, unwanted: c_bool) -> None:
 
     with suppress(EOFError, ConnectionError):
         while True:
-            pipe.send(_run(pipe.recv(), store, progress))
+            task, store.device = pipe.recv()
+            pipe.send(_run(task, store, progress))
+            del task  # It may hold a whole document.
 
 
 def _run(task: Task, store: Store, progress: Progress) -> Report:

@@ -12,7 +12,9 @@ T = TypeVar("T")
 class Store:
     """It reads what it lacks, so a new worker carries on where one that crashed left off."""
 
-    def __init__(self) -> None:
+    def __init__(self, device: str = "auto") -> None:
+        self.device = device
+        """Where the user wants things computed."""
         self._held: dict[Source, dict[Hashable, Any]] = {}
         self._model: dict[Hashable, Any] = {}
 

@@ -47,6 +47,7 @@ class Worker(QObject):
 
     def __init__(self, parent: QObject | None = None) -> None:
         super().__init__(parent)
+        self.device = "auto"
         self._waiting: list[Job] = []
         self._running: Job | None = None
         self._reported.connect(self._receive)
@@ -114,7 +115,7 @@ class Worker(QObject):
             self._running = self._waiting.pop(0)
             self._unwanted.value = False
             with suppress(ConnectionError):  # The listener is about to report the exit.
-                pipe.send(self._running.task)
+                pipe.send((self._running.task, self.device))
 
     def _start_process(self) -> Connection:
         self._process, pipe, self._unwanted = start()

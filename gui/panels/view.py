@@ -1,20 +1,22 @@
 """The 3-D view. It handles the mouse itself, so the camera is the document's and VTK's own keys are dead."""
 
+from collections.abc import Callable
 from typing import Any
 
 from PyQt6.QtCore import QPointF, Qt, QTimer, pyqtSignal
-from PyQt6.QtGui import QKeyEvent, QMouseEvent, QWheelEvent
+from PyQt6.QtGui import QKeyEvent, QMouseEvent, QSinglePointEvent, QWheelEvent
 from PyQt6.QtWidgets import QApplication, QGestureEvent, QPinchGesture
 from pyvistaqt import QtInteractor
 
-from spheroid.gui.documents.base import Document
+from spheroid.gui import theme
+from spheroid.gui.documents.base import Document, entry_for
 from spheroid.gui.documents.camera import Size
+from spheroid.gui.panels.tool import Pointer, Tool
 from spheroid.gui.scenes.base import Frame, Scene
-from spheroid.gui.scenes.picture import SCENES
+from spheroid.gui.scenes.catalogue import SCENES
 
 _SETTLING_MS = 250
 """Frames are hurried during a drag or a zoom; a fine one follows after this long a pause."""
-_DEGREES_ACROSS = 200
 _ARROWS = {
     Qt.Key.Key_Left: (1, 0),
     Qt.Key.Key_Right: (-1, 0),
@@ -28,11 +30,13 @@ class SceneView(QtInteractor):
     hovered = pyqtSignal(object)
     """Both give what the scene has under the pointer, or None."""
 
-    def __init__(self) -> None:
+    def __init__(self, tool: Callable[[], Tool]) -> None:
         super().__init__(multi_samples=0, auto_update=False)
         self.setAcceptDrops(False)  # It would add dropped meshes by itself; the window opens them instead.
         self.setMinimumSize(240, 160)
         self.scene: Scene[Any] | None = None
+        self._tool = tool
+        self._claimant: Tool | None = None
         self._last: QPointF | None = None
         self._has_dragged = self._is_hurried = self._was_pressed = False
         self._settling = QTimer(self)
@@ -46,8 +50,9 @@ class SceneView(QtInteractor):
     def show_document(self, document: Document[Any] | None) -> None:
         self.makeCurrent()  # The old scene's buffers are freed in this context.
         self.renderer.RemoveAllViewProps()
-        self.scene = SCENES[type(document)](self, document) if document else None
-        self._repaint()
+        self.scene = entry_for(document, SCENES)(self, document) if document else None
+        self.unsetCursor()
+        self.repaint_scene()
 
     def hurry(self) -> None:
         self._settling.start(_SETTLING_MS)
@@ -58,48 +63,64 @@ class SceneView(QtInteractor):
             self.hurry()
         self._was_pressed = bool(QApplication.mouseButtons())
         if self.scene and self.scene.is_outdated():
-            self._repaint()
+            self.repaint_scene()
 
     def paintGL(self) -> None:
         if self.scene and self.render_window:
             self._is_hurried = self._settling.isActive()
             # Multisampling triples a frame's cost on software OpenGL.
-            self.render_window.SetMultiSamples(0 if self._is_hurried else 4)
+            self.render_window.SetMultiSamples(0 if self._is_hurried or self.scene.is_heavy else 4)
             ratio = self.devicePixelRatioF()
             size = round(self.width() * ratio), round(self.height() * ratio)
-            self.scene.prepare(Frame(size, ratio, self._is_hurried))
+            self.scene.prepare(Frame(size, ratio, self._is_hurried, palette=theme.palette()))
         super().paintGL()  # type: ignore[no-untyped-call]
 
+    def repaint_scene(self) -> None:
+        self.update()  # type: ignore[no-untyped-call]
+
     def mousePressEvent(self, event: QMouseEvent | None) -> None:
-        self._last, self._has_dragged = event.position() if event else None, False
+        if event and self.scene and not self._claimant:
+            tool = self._tool()
+            self._claimant = tool if tool.press(self._pointer(event, self.scene)) else None
+            self._last, self._has_dragged = event.position(), False
+
+    def mouseDoubleClickEvent(self, event: QMouseEvent | None) -> None:
+        if event and self.scene:
+            self._tool().double_click(self._pointer(event, self.scene))
+            self._last, self._has_dragged = event.position(), False
 
     def mouseMoveEvent(self, event: QMouseEvent | None) -> None:
-        if not event or not self.scene:
+        if not event or not (scene := self.scene):
             return
+        pointer = self._pointer(event, scene)
         if self._last is None or not event.buttons():
-            self.hovered.emit(self._under(event))
-            return
-        step = event.position() - self._last
-        if not self._has_dragged and step.manhattanLength() < 4:
-            return
-        self._last, self._has_dragged = event.position(), True
-        if event.buttons() == Qt.MouseButton.LeftButton and not event.modifiers():
-            rate = self.scene.orbit_rate(self.scene.camera(self.extent)) * _DEGREES_ACROSS / min(self.extent)
-            self._orbit(-rate * step.x(), rate * step.y())
-        else:
-            self.scene.document.look(self.scene.camera(self.extent).panned(step.x(), -step.y(), self.extent))
+            self.setCursor(self._tool().cursor(pointer) or Qt.CursorShape.ArrowCursor)
+            self.hovered.emit(pointer.place)
+        elif self._claimant:
+            self._claimant.drag(pointer)
+        elif self._has_dragged or (event.position() - self._last).manhattanLength() >= 4:
+            step, self._last, self._has_dragged = event.position() - self._last, event.position(), True
+            is_plain = event.buttons() == Qt.MouseButton.LeftButton and not event.modifiers()
+            move = scene.orbited if is_plain else scene.panned
+            scene.document.look(move(pointer.camera, step.x(), -step.y(), self.extent))
 
     def mouseReleaseEvent(self, event: QMouseEvent | None) -> None:
-        if event and not self._has_dragged and event.button() == Qt.MouseButton.LeftButton:
-            self.clicked.emit(self._under(event))
-        self._last = None
+        if not event or event.buttons():
+            return
+        claimant, self._claimant, self._last = self._claimant, None, None
+        if self.scene and claimant:
+            claimant.release(self._pointer(event, self.scene))
+        elif self.scene and not self._has_dragged and event.button() == Qt.MouseButton.LeftButton:
+            self.clicked.emit(self._pointer(event, self.scene).place)
 
     def leaveEvent(self, event: object) -> None:
         self.hovered.emit(None)
 
     def wheelEvent(self, event: QWheelEvent | None) -> None:
-        if event:
-            self._zoom(1.15 ** (event.angleDelta().y() / 120))
+        if event and self.scene:
+            steps = event.angleDelta().y() / 120
+            if not self._tool().wheel(self._pointer(event, self.scene), steps):
+                self._zoom(1.15**steps)
 
     def gesture_event(self, event: QGestureEvent) -> bool:
         if isinstance(pinch := event.gesture(Qt.GestureType.PinchGesture), QPinchGesture):
@@ -107,29 +128,29 @@ class SceneView(QtInteractor):
         return True
 
     def keyPressEvent(self, event: QKeyEvent | None) -> None:
+        if not event or not (scene := self.scene) or self._tool().key(event):
+            return
         for key, (right, up) in _ARROWS.items():
-            if event and event.key() == key:
-                self._orbit(10 * right, 10 * up)
+            if event.key() == key:
+                step = min(self.extent) / 20
+                camera = scene.camera(self.extent)
+                scene.document.look(scene.orbited(camera, -step * right, -step * up, self.extent))
 
     def keyReleaseEvent(self, event: QKeyEvent | None) -> None:
         pass
 
-    def _repaint(self) -> None:
-        self.update()  # type: ignore[no-untyped-call]
-
-    def _orbit(self, right: float, up: float) -> None:
-        if self.scene:
-            self.scene.document.look(self.scene.camera(self.extent).orbited(right, up))
-
     def _zoom(self, factor: float) -> None:
         if self.scene:
             self.hurry()
-            self.scene.document.look(self.scene.camera(self.extent).zoomed(factor, self.scene.nearest))
+            self.scene.document.look(self.scene.zoomed(self.scene.camera(self.extent), factor))
 
-    def _under(self, event: QMouseEvent) -> object:
-        x, y = event.position().x(), self.height() - event.position().y()
-        return self.scene.pointed_at(x, y, self.extent) if self.scene else None
+    def _pointer(self, event: QSinglePointEvent, scene: Scene[Any]) -> Pointer:
+        at, key = event.position(), Qt.KeyboardModifier
+        held = (
+            each in event.modifiers() for each in (key.ShiftModifier, key.ControlModifier, key.AltModifier)
+        )
+        return Pointer(at.x(), self.height() - at.y(), self.extent, scene, event.button(), *held)
 
     def _settle(self) -> None:
         if self._is_hurried:
-            self._repaint()
+            self.repaint_scene()

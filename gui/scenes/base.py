@@ -1,5 +1,6 @@
 """What every scene does: follow its document, and place the camera."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
@@ -7,12 +8,15 @@ from typing import Any, ClassVar, Generic, TypeVar
 from pyvista.plotting import BasePlotter
 
 from spheroid.gui.documents.base import Document
-from spheroid.gui.documents.camera import Camera, Size, vertical_view_angle
-from spheroid.gui.scenes.colours import BACKGROUND
+from spheroid.gui.documents.camera import Camera, Size
 from spheroid.gui.scenes.layers import Overlay
 from spheroid.gui.scenes.lettering import Sprite
+from spheroid.gui.scenes.palette import LIGHT, Palette
 
 Shown = TypeVar("Shown", bound=Document[Any])
+
+_DEGREES_ACROSS = 200
+"""How far a drag across the shorter side of the view turns the scene."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,7 @@ class Frame:
     """The user is dragging, so speed comes before detail."""
     for_export: bool = False
     """Leave out what serves editing alone, such as the mark of the selection."""
+    palette: Palette = LIGHT
 
 
 class Scene(ABC, Generic[Shown]):
@@ -37,7 +42,7 @@ class Scene(ABC, Generic[Shown]):
     def __init__(self, plotter: BasePlotter, document: Shown) -> None:
         self.document = document
         self._renderer = plotter.renderer
-        self._renderer.set_background(BACKGROUND)
+        self.palette = LIGHT
         # Layers blend in the order of their making, which looks the same with and without multisampling.
         self._renderer.SetUseOIT(False)
         self._overlay = Overlay(self._renderer)
@@ -54,9 +59,29 @@ class Scene(ABC, Generic[Shown]):
         """How fast a drag turns the scene, as a share of the usual."""
         return 1.0
 
+    def orbited(self, camera: Camera, right: float, up: float, size: Size) -> Camera:
+        """The camera after a plain drag by so many pixels."""
+        rate = self.orbit_rate(camera) * _DEGREES_ACROSS / min(size)
+        return camera.orbited(-rate * right, -rate * up)
+
+    def panned(self, camera: Camera, right: float, up: float, size: Size) -> Camera:
+        return camera.panned(right, up, size)
+
+    def zoomed(self, camera: Camera, factor: float) -> Camera:
+        return camera.zoomed(factor, self.nearest)
+
+    def turned(self, camera: Camera, degrees: float) -> Camera:
+        """The camera so far round an orbit."""
+        return camera.orbited(degrees, 0)
+
     def pointed_at(self, x: float, y: float, size: Size) -> object:
         """What lies under a pixel, in terms that the scene's workspace knows, or None."""
         return None
+
+    @property
+    def is_heavy(self) -> bool:
+        """Whether even its still frames must do without multisampling."""
+        return False
 
     def is_outdated(self) -> bool:
         """Whether the document's changes since the last time of asking can show in the picture."""
@@ -64,13 +89,20 @@ class Scene(ABC, Generic[Shown]):
 
     def prepare(self, frame: Frame) -> None:
         """Bring the actors up to date. The caller renders."""
+        if frame.palette != self.palette:
+            self.palette = frame.palette
+            self._drawn.clear()
+        self._renderer.set_background(self.palette.background)
         camera = self.camera(frame.size)
         self._overlay.show(self._update(frame, camera))
         lens = self._renderer.GetActiveCamera()
         lens.SetPosition(*camera.position)
         lens.SetFocalPoint(*camera.focus)
         lens.SetViewUp(*camera.axes[1])
-        lens.SetViewAngle(vertical_view_angle(frame.size))
+        slope = frame.size[1] / 2 / camera.focal_length(frame.size)
+        lens.SetViewAngle(2 * math.degrees(math.atan(slope)))
+        lens.SetParallelProjection(camera.orthographic)
+        lens.SetParallelScale(slope * camera.distance)
         self._renderer.ResetCameraClippingRange()
         # A few stray points far away must not push the near plane into the subject.
         near, far = lens.GetClippingRange()

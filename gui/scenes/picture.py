@@ -12,21 +12,10 @@ from pyvista.plotting import BasePlotter
 
 from spheroid.core.errors import InputError
 from spheroid.core.io.atomic import replacing
-from spheroid.gui.documents.base import Document
+from spheroid.gui.documents.base import Document, entry_for
 from spheroid.gui.documents.camera import Size
-from spheroid.gui.documents.cloud import CloudDocument
-from spheroid.gui.documents.log import LogDocument
-from spheroid.gui.documents.panorama import PanoramaDocument
-from spheroid.gui.scenes.base import Frame, Scene
-from spheroid.gui.scenes.cloud import CloudScene
-from spheroid.gui.scenes.log import LogScene
-from spheroid.gui.scenes.panorama import PanoramaScene
-
-SCENES: dict[type[Document[Any]], type[Scene[Any]]] = {
-    CloudDocument: CloudScene,
-    LogDocument: LogScene,
-    PanoramaDocument: PanoramaScene,
-}
+from spheroid.gui.scenes.base import Frame
+from spheroid.gui.scenes.catalogue import SCENES
 
 _ORDINARY_SIDE = 640
 """A picture of any size looks like a view whose shorter side has this many pixels."""
@@ -49,7 +38,7 @@ def draw_picture(
     try:
         _check_opengl(plotter)
         plotter.disable_anti_aliasing()
-        scene = SCENES[type(document)](plotter, document.snapshot())
+        scene = entry_for(document, SCENES)(plotter, document.snapshot())
         if angles:
             scene.document.look(scene.home(size, angles))
         plotter.renderer.camera_set = True  # Or the first render would reset it.

@@ -88,7 +88,7 @@ def test_the_map_shows_a_gap_where_it_is_and_as_large_as_it_is(user, write, tumb
 
 def test_one_click_copies_each_export_and_another_saves_it(user, write, tumble, tmp_path):
     user.open(write(tumble(), "x (uT),y (uT),z (uT)"))
-    exports, calibration = user.workspace.exports, user.document.outcome.calibration
+    exports, calibration = user.workspace.targets, user.document.outcome.calibration
     for target in EXPORTS:
         user.click(exports.copies[target])
         assert QApplication.clipboard().text() == export_text(calibration, target)
@@ -101,12 +101,12 @@ def test_one_click_copies_each_export_and_another_saves_it(user, write, tumble, 
 def test_an_export_that_needs_a_unit_asks_for_it(user, write, tumble):
     user.open(write(tumble(), "mx,my,mz"))
     QApplication.clipboard().setText("mine")
-    user.click(user.workspace.exports.copies["px4"])
+    user.click(user.workspace.targets.copies["px4"])
     assert "under Sensor, Unit" in user.message
     assert QApplication.clipboard().text() == "mine"
     user.choose(user.workspace.options.fields["unit"], "uT")
     user.wait()
-    user.click(user.workspace.exports.copies["px4"])
+    user.click(user.workspace.targets.copies["px4"])
     assert "CAL_MAG" in QApplication.clipboard().text()
 
 
@@ -117,7 +117,7 @@ def test_samples_are_exported_at_the_given_field_and_never_over_the_log(
     user.open(log)
     user.window.worker.submit(Job("Busy", stand_ins.until_cancelled, channel="busy"))
     user.type_into(user.workspace.options.fields["field"], "1000")
-    assert not user.workspace.exports.isEnabled(), "a stale calibration can be copied"
+    assert not user.workspace.targets.isEnabled(), "a stale calibration can be copied"
     user.window.worker.withdraw("busy")
     user.wait()
     user.press("Ctrl+Shift+S", tmp_path / "calibrated.csv")

@@ -1,0 +1,24 @@
+"""The workspace for each kind of document. Their commands and examples reach the menus from here."""
+
+from typing import Any
+
+from spheroid.gui import cloud_commands, panorama_commands
+from spheroid.gui.capture_workspace import CaptureWorkspace
+from spheroid.gui.cloud_workspace import CloudWorkspace
+from spheroid.gui.documents.base import Document
+from spheroid.gui.documents.cloud import CloudDocument
+from spheroid.gui.documents.log import CaptureDocument, LogDocument
+from spheroid.gui.documents.panorama import PanoramaDocument
+from spheroid.gui.log_workspace import LogWorkspace
+from spheroid.gui.panorama_workspace import PanoramaWorkspace
+from spheroid.gui.workspace import Workspace
+
+WORKSPACES: dict[type[Document[Any]], type[Workspace[Any]]] = {
+    CloudDocument: CloudWorkspace,
+    LogDocument: LogWorkspace,
+    CaptureDocument: CaptureWorkspace,
+    PanoramaDocument: PanoramaWorkspace,
+}
+
+for _kind, _tables in ((CloudWorkspace, cloud_commands), (PanoramaWorkspace, panorama_commands)):
+    _kind.commands, _kind.examples = _kind.commands or _tables.COMMANDS, _kind.examples or _tables.EXAMPLES

@@ -1,0 +1,1 @@
+"""The `.spheroid` project file: what each kind of document keeps in it. Nothing here knows Qt."""

@@ -1,0 +1,104 @@
+"""What every document keeps in a project. These fields are the file format, so none may be renamed."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    PlainSerializer,
+    SerializationInfo,
+    ValidationInfo,
+)
+
+from spheroid.core.progress import Progress
+from spheroid.gui.documents.base import Document, Source
+from spheroid.gui.documents.camera import Camera
+from spheroid.gui.jobs.store import Store
+
+
+def _anchored(path: Path, info: ValidationInfo) -> Path:
+    return Path(os.path.normpath(info.context["folder"] / path)) if info.context else path
+
+
+def _relative(path: Path, info: SerializationInfo) -> str:
+    if info.context:
+        with suppress(ValueError):  # It is on another drive.
+            path = Path(os.path.relpath(path, info.context["folder"]))
+    return path.as_posix()
+
+
+StoredPath = Annotated[Path, AfterValidator(_anchored), PlainSerializer(_relative)]
+"""Absolute in memory, and relative to the project's folder in the file."""
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class StoredCamera(Part):
+    azimuth: FiniteFloat
+    elevation: float = Field(ge=-90, le=90)
+    distance: FiniteFloat = Field(gt=0)
+    focus: tuple[FiniteFloat, FiniteFloat, FiniteFloat] = (0, 0, 0)
+    view_angle: float = Field(24, gt=0, lt=180)
+    orthographic: bool = False
+
+    @classmethod
+    def of(cls, camera: Camera) -> Self:
+        return cls(**{name: getattr(camera, name) for name in cls.model_fields})
+
+    def restore(self) -> Camera:
+        return Camera(**dict(self))
+
+
+class Stored(Part):
+    """One entry in a project. A subclass fixes `kind`, and adds its own fields."""
+
+    kind: str
+    file: StoredPath | None = None
+    file_bytes: int | None = None
+    """The file's size when it was opened."""
+    example: str | None = None
+    """In place of a file, the title of something built in."""
+    columns: tuple[str, ...] | None = None
+    camera: StoredCamera | None = None
+
+    @classmethod
+    def of(cls, document: Any) -> Self:
+        """It runs in the window at every autosave, so it must be quick."""
+        return cls(**cls.basics(document))
+
+    def restore(self, source: Source, store: Store, progress: Progress) -> Document[Any]:
+        """The whole document, less its camera. It is a task for the worker."""
+        raise NotImplementedError
+
+    @staticmethod
+    def basics(document: Document[Any]) -> dict[str, Any]:
+        source = document.source
+        return {
+            "file": source.path if source.is_users_file else None,
+            "file_bytes": source.stamp[0] if source.stamp and not source.path.is_dir() else None,
+            "example": source.path.name if source.built_in else None,
+            "columns": source.columns,
+            "camera": document.camera and StoredCamera.of(document.camera),
+        }
+
+    @property
+    def name(self) -> str:
+        return self.file.name if self.file else self.example or self.kind
+
+    def source(self) -> Source:
+        return Source.of(self.file, self.columns) if self.file else Source(Path(self.name), built_in=True)
+
+    def is_stale(self, source: Source) -> bool:
+        """Whether the file has plainly changed since. Its date says nothing, since copying changes that."""
+        return self.file_bytes is not None and source.stamp is not None and source.stamp[0] != self.file_bytes
+
+    def relinked(self, path: Path) -> Self:
+        return self.model_copy(update={"file": path})

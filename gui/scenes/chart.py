@@ -1,0 +1,56 @@
+"""Plots drawn by matplotlib, which writes them as true vectors."""
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from spheroid.gui.documents.exports import Chart
+from spheroid.gui.documents.plot import Area, Bars, Dots, Line, Plot, Rule, Series, Text
+from spheroid.gui.scenes.palette import Palette
+
+_POINTS_A_PIXEL = 0.75
+
+
+def draw_chart(chart: Chart, figure: Figure, palette: Palette) -> None:
+    figure.set_layout_engine("constrained")
+    for axes, plot in zip(figure.subplots(1, len(chart.plots), squeeze=False)[0], chart.plots, strict=True):
+        _draw_plot(axes, plot, palette)
+    if chart.caption:
+        figure.supxlabel(chart.caption, fontsize="medium", color=palette.muted)
+
+
+def _draw_plot(axes: Axes, plot: Plot, palette: Palette) -> None:
+    axes.set(xscale="log" if plot.log_x else "linear", yscale="log" if plot.log_y else "linear")
+    key = {}
+    for order, series in enumerate(plot.series):
+        drawn = _draw_series(axes, series, palette.resolve(series.colour), 3 + order)
+        if not isinstance(series, Text) and series.name:
+            key[series.name] = drawn
+    axes.set(xlabel=plot.x_label, ylabel=plot.y_label, xlim=plot.x_range, ylim=plot.y_range)
+    axes.set_title(plot.title, loc="center" if plot.is_diagram else "left")
+    if plot.whole_x and not plot.log_x:
+        axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
+    if plot.is_diagram:
+        axes.set_aspect("equal")
+        axes.set_axis_off()
+    if key:
+        below = (0.5, 0 if plot.is_diagram else -0.16)
+        axes.legend(key.values(), key, loc="upper center", bbox_to_anchor=below, ncols=3, frameon=False)
+
+
+def _draw_series(axes: Axes, series: Series, colour: str, order: int) -> object:
+    look = {"color": colour, "zorder": order}
+    match series:
+        case Line():
+            dashes = "--" if series.dashed else "-"
+            return axes.plot(series.x, series.y, dashes, lw=series.width * _POINTS_A_PIXEL, **look)[0]
+        case Dots():
+            return axes.plot(series.x, series.y, series.mark, ms=series.size * _POINTS_A_PIXEL, **look)[0]
+        case Bars():
+            return axes.stairs(series.heights, series.edges, fill=True, alpha=series.opacity, **look)
+        case Area():
+            return axes.fill(series.x, series.y, alpha=series.opacity, lw=0, **look)[0]
+        case Rule():
+            return (axes.axvline if series.vertical else axes.axhline)(series.at, ls="--", lw=0.8, **look)
+        case Text():
+            return axes.text(series.x, series.y, series.text, ha="center", va="center", **look)
