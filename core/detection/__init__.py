@@ -11,14 +11,25 @@ from spheroid.core.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from spheroid.core.detection.api import detect, load_detector
+    from spheroid.core.detection.crops import crop, write_crops
     from spheroid.core.detection.findings import Detector, Findings
     from spheroid.core.detection.merging import select_boxes
 
-__all__ = ["DetectOptions", "Detector", "Findings", "detect", "load_detector", "select_boxes"]
+__all__ = [
+    "DetectOptions",
+    "Detector",
+    "Findings",
+    "crop",
+    "detect",
+    "load_detector",
+    "select_boxes",
+    "write_crops",
+]
 __getattr__ = lazy_exports(
     __name__,
     {
         ".api": ["detect", "load_detector"],
+        ".crops": ["crop", "write_crops"],
         ".findings": ["Detector", "Findings"],
         ".merging": ["select_boxes"],
     },

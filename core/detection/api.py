@@ -1,7 +1,10 @@
 """Loading a detector, and running it on a panorama."""
 
+from pathlib import Path
+
 import numpy as np
 
+from spheroid.core.detection import gldl
 from spheroid.core.detection.findings import Detector, Pixels
 from spheroid.core.detection.merging import select_boxes
 from spheroid.core.detection.options import DEFAULT_MODEL, DetectOptions
@@ -14,10 +17,13 @@ from spheroid.core.records.boxes import Box
 
 def load_detector(model: str = DEFAULT_MODEL, device: str = "auto", progress: Progress = silent) -> Detector:
     """The detector in a folder, or the one of that name on the Hugging Face Hub, downloaded on first use."""
+    chosen = pick_device(device)
+    if gldl.is_trained_model(model):
+        return gldl.load_trained(Path(model).expanduser(), chosen)
+
     from spheroid.core.detection.download import model_folder
     from spheroid.core.detection.pretrained import PretrainedNetwork
 
-    chosen = pick_device(device)
     folder = model_folder(model, portion(progress, 0, 0.9))
     progress(0.9, "Loading the model")
     detector = ViewDetector(PretrainedNetwork(folder, chosen))

@@ -1,6 +1,6 @@
 """What every kind of detector returns, before any merging or threshold."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -25,12 +25,20 @@ class Findings:
     cut: Tensor
     """True where the box ran into the border of what the network saw, so that it may be only a part."""
     labels: tuple[str, ...]
+    sure_score: float = 0.5
+    """The lowest score that is shown unless the user chooses one. Detectors score on different scales."""
 
     def __len__(self) -> int:
         return len(self.boxes)
 
     def __getitem__(self, rows: Tensor) -> "Findings":
-        return Findings(self.boxes[rows], self.scores[rows], self.classes[rows], self.cut[rows], self.labels)
+        return replace(
+            self,
+            boxes=self.boxes[rows],
+            scores=self.scores[rows],
+            classes=self.classes[rows],
+            cut=self.cut[rows],
+        )
 
     def __add__(self, other: "Findings") -> "Findings":
         return Findings(
@@ -39,6 +47,7 @@ class Findings:
             torch.cat([self.classes, other.classes]),
             torch.cat([self.cut, other.cut]),
             self.labels,
+            self.sure_score,
         )
 
 

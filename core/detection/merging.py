@@ -20,12 +20,13 @@ _SAME_OUTLINE = 0.75  # the IoU above which boxes of different classes are two n
 def select_boxes(found: Findings, options: DetectOptions) -> tuple[Box, ...]:
     """Merges the findings and keeps those that reach the lowest score, surest first."""
     found = _without_repeats(without_parts(found), options.merge_iou)
-    found = found[found.scores >= options.min_score]
+    found = found[found.scores >= (found.sure_score if options.min_score is None else options.min_score)]
     found = found[found.scores.argsort(descending=True, stable=True)]
     rows = zip(found.boxes.tolist(), found.classes.tolist(), found.scores.tolist(), strict=True)
     return tuple(
         Box(lon, lat, fov_x, fov_y, roll, found.labels[index], score)
         for (lon, lat, fov_x, fov_y, roll), index, score in rows
+        if not options.classes or found.labels[index].casefold() in map(str.casefold, options.classes)
     )
 
 

@@ -11,20 +11,21 @@ DEFAULT_MODEL = "facebook/detr-resnet-50"
 class DetectOptions:
     """`quality` decides what the network sees, and `model` and `device` which detector is loaded.
 
-    The rest only choose among its findings.
+    The rest only choose among its findings. A `min_score` of None is the one that suits the detector.
     """
 
     quality: str = option(
         "standard",
         Control(
             "Quality",
-            "preview is one pass over the flat image; standard looks through undistorted views all round.",
+            "preview is one pass over the flat image; standard looks through undistorted views all round; "
+            "best looks closer, and takes several times as long.",
             "choice",
-            choices=("preview", "standard"),
+            choices=("preview", "standard", "best"),
         ),
     )
-    min_score: float = option(
-        0.9,
+    min_score: float | None = option(
+        None,
         Control("Lowest score", "Leave out boxes of which the model is less sure.", "share", limits=(0, 1)),
     )
     merge_iou: float = option(
@@ -37,6 +38,8 @@ class DetectOptions:
             advanced=True,
         ),
     )
+    classes: tuple[str, ...] = ()
+    """The labels to keep, in any letter case. With none, all are kept."""
     model: str = DEFAULT_MODEL
     device: str = "auto"
 

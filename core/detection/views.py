@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
@@ -52,7 +53,7 @@ class ViewDetector:
         else:
             found = self._look_all_round(panorama, progress)
         progress(1, "Merging boxes")
-        return found
+        return replace(found, sure_score=0.9)
 
     def _look_all_round(self, panorama: "_Scales", progress: Progress) -> Findings:
         layout = [(*centre, _VIEW_FOV, _VIEW_FOV, 0) for centre in _VIEW_CENTRES]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 import warnings
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from spheroid.core.errors import InputError
+from spheroid.core.io.image_placement import FieldOfView, Placement, UnknownFieldOfViewError, parse_fov, place
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -19,18 +21,33 @@ if TYPE_CHECKING:
 
     from spheroid.core.records.arrays import Floats
 
+__all__ = [
+    "IMAGE_SUFFIXES",
+    "FieldOfView",
+    "UnknownFieldOfViewError",
+    "find_panoramas",
+    "parse_fov",
+    "read_panorama",
+]
+
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".hdr")
 MAX_WIDTH, MAX_HEIGHT = 16384, 8192
 
 _PILLOW_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP")
 _FORMATS = "JPEG, PNG, TIFF, WebP or Radiance HDR"
-_ASPECT_TOLERANCE = 0.05
+_DRAFT = 0.7  # of the width asked for: a JPEG that halves to this much is not decoded in full
 _TOO_LARGE = f"the limit is {MAX_WIDTH} x {MAX_HEIGHT} pixels. Scale it down first."
 _TONE_ROWS = 256
 
 
-def read_panorama(path: Path) -> NDArray[np.uint8]:
-    """The upright sRGB pixels `(H, W, 3)` of a 2:1 panorama. High dynamic range is tone-mapped."""
+def read_panorama(
+    path: Path, fov: FieldOfView | None = None, *, max_width: int | None = None
+) -> NDArray[np.uint8]:
+    """The upright sRGB pixels `(H, W, 3)` of the whole sphere, black where the image does not reach.
+
+    An image that covers only a part is placed by `fov`, or else by its GPano metadata; with neither, it
+    raises `UnknownFieldOfViewError`. High dynamic range is tone-mapped. `max_width` reads a JPEG sooner.
+    """
     try:
         with Path(path).open("rb") as file:
             head = file.read(1 << 16)
@@ -38,7 +55,11 @@ def read_panorama(path: Path) -> NDArray[np.uint8]:
         raise InputError(f"{path}: cannot be read: {error.strerror or error}.") from error
     if not head:
         raise InputError(f"{path}: the file is empty.")
-    return _read_radiance(path, head) if head.startswith(b"#?") else _read_with_pillow(path)
+    if head.startswith(b"#?"):
+        image, placement = _read_radiance(path, head, fov)
+    else:
+        image, placement = _read_with_pillow(path, fov, max_width)
+    return _on_sphere(image, placement, max_width or MAX_WIDTH)
 
 
 def find_panoramas(paths: Iterable[Path]) -> tuple[list[Path], list[str]]:
@@ -66,28 +87,50 @@ def _unreadable(error: OSError) -> str:
 
 
 def _check_size(path: Path, width: int, height: int) -> None:
+    if not width * height:
+        raise InputError(f"{path}: the image is {width} x {height}, so it has no pixels.")
     if width * height > MAX_WIDTH * MAX_HEIGHT:
         raise InputError(f"{path}: the image is {width} x {height}, and {_TOO_LARGE}")
 
 
-def _check_aspect(path: Path, width: int, height: int) -> None:
-    if not height or abs(width / (2 * height) - 1) > _ASPECT_TOLERANCE:
-        raise InputError(
-            f"{path}: the image is {width} x {height}, which is not a full 360° panorama: "
-            "an equirectangular image is twice as wide as it is high."
-        )
+def _on_sphere(image: Image, placement: Placement, max_width: int) -> NDArray[np.uint8]:
+    from PIL import Image
+
+    width, height = image.width * 360 / placement.across, image.height * 180 / placement.up
+    if (placement.across, placement.up) != (360, 180):
+        height = width / 2
+    scale = min(1, max_width / width)
+    width, height = max(1, round(width * scale)), max(1, round(height * scale))
+    size = max(1, round(width * placement.across / 360)), max(1, round(height * placement.up / 180))
+    part = np.array(image if size == image.size else image.resize(size, Image.Resampling.BILINEAR))
+    if size == (width, height) and not placement.left:
+        return part
+    left, top = round(width * placement.left / 360) % width, round(height * placement.top / 180)
+    pixels = np.zeros((height, width, 3), dtype=np.uint8)
+    rows = pixels[min(top, height - len(part)) :][: len(part)]
+    before_seam, after_seam = np.split(part, [width - left], axis=1)
+    rows[:, left : left + size[0]] = before_seam
+    rows[:, : after_seam.shape[1]] = after_seam
+    return pixels
 
 
-def _read_with_pillow(path: Path) -> NDArray[np.uint8]:
+def _read_with_pillow(path: Path, fov: FieldOfView | None, max_width: int | None) -> tuple[Image, Placement]:
     from PIL import Image, ImageOps, UnidentifiedImageError
 
     try:
         # Pillow warns of odd metadata, and of sizes that are within our own limit.
         with warnings.catch_warnings(action="ignore"), Image.open(path, formats=_PILLOW_FORMATS) as image:
-            _check_size(path, *image.size)
+            width, height = image.size
+            _check_size(path, width, height)
+            if max_width:
+                share = _DRAFT * max_width / max(width, height)
+                image.draft(None, (math.ceil(width * share), math.ceil(height * share)))
             ImageOps.exif_transpose(image, in_place=True)
-            _check_aspect(path, *image.size)
-            return _rgb(image)
+            if (image.width > image.height) != (width > height):
+                width, height = height, width
+            xmp = image.info.get("xmp")
+            placement = place(path, width, height, fov, xmp if isinstance(xmp, bytes) else b"")
+            return _rgb(image), placement
     except InputError:  # It is a ValueError, but already names its cause.
         raise
     except Image.DecompressionBombError as error:
@@ -98,7 +141,7 @@ def _read_with_pillow(path: Path) -> NDArray[np.uint8]:
         raise InputError(f"{path}: the image is damaged: {error}.") from error
 
 
-def _rgb(image: Image) -> NDArray[np.uint8]:
+def _rgb(image: Image) -> Image:
     from PIL import Image
 
     # Pillow narrows 16-bit colour by itself, but would clip deep grey at 255.
@@ -111,23 +154,25 @@ def _rgb(image: Image) -> NDArray[np.uint8]:
         # Stitchers leave arbitrary colours under transparent pixels.
         layer, image = image.convert("RGBA"), Image.new("RGB", image.size)
         image.paste(layer, mask=layer)
-    return np.array(image if image.mode == "RGB" else image.convert("RGB"))
+    return image if image.mode == "RGB" else image.convert("RGB")
 
 
-def _read_radiance(path: Path, head: bytes) -> NDArray[np.uint8]:
+def _read_radiance(path: Path, head: bytes, fov: FieldOfView | None) -> tuple[Image, Placement]:
     import pyvista
+    from PIL import Image
 
     size = re.search(rb"\n\n-Y (\d+) \+X (\d+)\n", head)
     if size is None:
         raise InputError(f"{path}: the Radiance header gives no size of the form '-Y height +X width'.")
     height, width = int(size[1]), int(size[2])
     _check_size(path, width, height)
-    _check_aspect(path, width, height)
+    placement = place(path, width, height, fov)
     with pyvista.vtk_verbosity("off"), pyvista.VtkErrorCatcher(send_to_logging=False) as caught:
         image = pyvista.HDRReader(path).read()
     if caught.events or image.n_points != width * height:
         raise InputError(f"{path}: the Radiance image is damaged or cut short.")
-    return _tone_mapped(np.asarray(image.active_scalars).reshape(height, width, 3)[::-1])
+    radiance = np.asarray(image.active_scalars).reshape(height, width, 3)[::-1]
+    return Image.fromarray(_tone_mapped(radiance)), placement
 
 
 def _tone_mapped(radiance: Floats) -> NDArray[np.uint8]:

@@ -1,0 +1,126 @@
+"""Where on the sphere an equirectangular image lies, when it covers only a part."""
+
+import math
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from spheroid.core.errors import InputError
+
+FieldOfView = tuple[float, ...]
+"""Degrees across, and perhaps degrees up. With one number, the pixels are square."""
+
+_ASPECT_TOLERANCE = 0.05
+_RESIZED_TOLERANCE = 0.02
+_NARROWEST = 1.0
+_GPANO_NUMBERS = (
+    "FullPanoWidthPixels",
+    "FullPanoHeightPixels",
+    "CroppedAreaLeftPixels",
+    "CroppedAreaTopPixels",
+    "CroppedAreaImageWidthPixels",
+    "CroppedAreaImageHeightPixels",
+)
+
+
+class UnknownFieldOfViewError(InputError):
+    """The image is not a whole sphere and does not say which part it is. It can be read with a stated one."""
+
+    def __init__(self, message: str, width: int = 0, height: int = 0) -> None:
+        super().__init__(message)
+        self.width, self.height = width, height
+
+
+class Placement(NamedTuple):
+    """Degrees from the whole panorama's left edge and from its top, and the degrees covered."""
+
+    left: float
+    top: float
+    across: float
+    up: float
+
+
+WHOLE_SPHERE = Placement(0, 0, 360, 180)
+
+
+def parse_fov(text: str) -> FieldOfView:
+    """A field of view as people type it: "200", "200x90", "200°, 90°" or "65,5 x 40"."""
+    # A comma between digits is a decimal one only where something else parts the two numbers.
+    if re.search(r"[x×*;]", text.lower()):
+        text = text.replace(",", ".")
+    parts = re.split(r"\s*[x×*;,]\s*|\s+", text.lower().replace("°", " ").strip(), maxsplit=2)
+    try:
+        fov = tuple(map(float, parts))
+    except ValueError:
+        raise InputError(f"The field of view must be degrees, such as 200 or 200x90, not {text!r}.") from None
+    _check_fov(fov)
+    if re.fullmatch(r"\s*\d+,\d\s*°?\s*", text):
+        raise InputError(
+            f"The field of view {text!r} is unclear: write {parts[0]}.{parts[1]} or two numbers with x."
+        )
+    return fov
+
+
+def place(path: Path, width: int, height: int, fov: FieldOfView | None, xmp: bytes = b"") -> Placement:
+    """By the stated field of view, or else by GPano metadata, or else by being 2:1."""
+    if fov is not None:
+        return _centred(path, width, height, fov)
+    if (projection := _gpano(xmp, "ProjectionType").lower()) not in ("", "equirectangular"):
+        raise InputError(f"{path}: its metadata gives the projection {projection!r}, not equirectangular.")
+    if placement := _by_gpano(xmp, width, height):
+        return placement
+    if abs(width / (2 * height) - 1) > _ASPECT_TOLERANCE:
+        raise UnknownFieldOfViewError(
+            f"{path}: the image is {width} x {height}, which is not a full 360° panorama "
+            "(twice as wide as it is high), and no metadata says which part of one it is.",
+            width,
+            height,
+        )
+    return WHOLE_SPHERE
+
+
+def _check_fov(fov: FieldOfView) -> None:
+    if not 1 <= len(fov) <= 2 or not all(
+        _NARROWEST <= angle <= most for angle, most in zip(fov, (360, 180), strict=False)
+    ):
+        given = " x ".join(f"{angle:g}" for angle in fov)
+        raise InputError(f"The field of view must be 1 to 360° across and 1 to 180° up, not {given}.")
+
+
+def _centred(path: Path, width: int, height: int, fov: FieldOfView) -> Placement:
+    _check_fov(fov)
+    across, up = fov if len(fov) == 2 else (fov[0], fov[0] * height / width)
+    if up > 180 * (1 + _ASPECT_TOLERANCE):
+        raise InputError(
+            f"{path}: at {across:g}° across, an image of {width} x {height} would be {up:.0f}° high, "
+            "and pole to pole is 180°."
+        )
+    up = min(up, 180)
+    return Placement((360 - across) / 2, (180 - up) / 2, across, up)
+
+
+def _by_gpano(xmp: bytes, width: int, height: int) -> Placement | None:
+    try:
+        numbers = [float(_gpano(xmp, name)) for name in _GPANO_NUMBERS]
+    except ValueError:
+        return None
+    full_width, full_height, left, top, crop_width, crop_height = numbers
+    if not math.isfinite(sum(numbers)) or min(full_width, full_height, crop_width, crop_height) < 1:
+        return None
+    # Editors keep the metadata as it was. It still holds after resizing, but not after cropping.
+    if abs(height - width * crop_height / crop_width) > 1 + _RESIZED_TOLERANCE * height:
+        return None
+    # The horizon is the middle of the full height, which some stitchers give as less than pole to pole.
+    degrees = 360 / full_width
+    top, across, up = 90 + (top - full_height / 2) * degrees, crop_width * degrees, crop_height * degrees
+    slack = 180 * _ASPECT_TOLERANCE / 2
+    if not _NARROWEST <= across <= 360 + slack or not -slack <= top < 180 or top + up > 180 + slack:
+        return None
+    top = max(top, 0)
+    return Placement(left * degrees % 360, top, min(across, 360), min(up, 180 - top))
+
+
+def _gpano(xmp: bytes, name: str) -> str:
+    """XMP may hold a property as an attribute or as an element."""
+    found = re.search(rb"GPano:%b\s*(?:=\s*[\"']|>)([^\"'<]*)" % name.encode(), xmp)
+    return found[1].decode(errors="replace").strip() if found else ""
