@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 from rich.console import Console
@@ -17,10 +17,19 @@ from spheroid.core.detection import DetectOptions
 from spheroid.core.errors import InputError
 from spheroid.core.io.box_formats import check_not_foreign, check_replaceable
 from spheroid.core.io.boxes import boxes_document, read_boxes, write_boxes
-from spheroid.core.io.images import find_panoramas, read_panorama
+from spheroid.core.io.images import (
+    FieldOfView,
+    UnknownFieldOfViewError,
+    find_panoramas,
+    parse_fov,
+    read_panorama,
+)
 from spheroid.core.options import controls
 from spheroid.core.progress import Progress
 from spheroid.core.records.boxes import Box
+
+if TYPE_CHECKING:
+    from spheroid.core.detection.findings import Pixels
 
 _DEFAULTS = DetectOptions()
 _HELP = {name: control.help for name, control, _ in controls(DetectOptions)}
@@ -32,10 +41,15 @@ def detect(
     /,
     *,
     quality: Annotated[str, Parameter(help=_HELP["quality"])] = _DEFAULTS.quality,
-    min_score: Annotated[float, Parameter(help=_HELP["min_score"])] = _DEFAULTS.min_score,
+    min_score: Annotated[
+        float | None, Parameter(help=f"{_HELP['min_score']} By default, one that suits the model.")
+    ] = _DEFAULTS.min_score,
     merge_iou: Annotated[float, Parameter(help=_HELP["merge_iou"])] = _DEFAULTS.merge_iou,
+    classes: Annotated[tuple[str, ...], Parameter(negative=(), show_default=False)] = (),
     model: str = _DEFAULTS.model,
+    fov: str | None = None,
     output: Annotated[Path | None, Parameter(alias="-o")] = None,
+    crops: Path | None = None,
     json: Annotated[bool, Parameter(negative=())] = False,
     device: str = _DEFAULTS.device,
     seed: int = 0,
@@ -46,10 +60,17 @@ def detect(
     ----------
     images
         Equirectangular images, or folders to search for them.
+    classes
+        Keep only these classes, such as "chair,dining table".
     model
-        An object detector on the Hugging Face Hub, downloaded on first use, or a folder that holds one.
+        An object detector on the Hugging Face Hub, downloaded on first use, or a folder that holds one,
+        such as the output of train.
+    fov
+        The degrees that every given image covers, if not the whole sphere: 200 across, or 200x90.
     output
         Save the boxes in this JSON file, as the images are finished.
+    crops
+        Save each box in this folder, as an undistorted picture.
     json
         Print the boxes as JSON instead of tables.
     device
@@ -57,19 +78,26 @@ def detect(
     seed
         For models that draw random numbers; the default model draws none.
     """
-    options = DetectOptions(quality.strip().lower(), min_score, merge_iou, model, device)
+    names = tuple(name.strip() for listed in classes for name in listed.split(",") if name.strip())
+    options = DetectOptions(quality.strip().lower(), min_score, merge_iou, names, model, device)
+    stated = None if fov is None else parse_fov(fov)
     if output:
         _check_output(output)
+    if crops:
+        _check_crops_folder(crops, images)
     paths, faults = find_panoramas(images)
     for fault in faults:
         report("error", fault)
 
     results = _Results(output)
     try:
-        for path, boxes in _detect_each(paths, options, seed):
+        for path, image, boxes in _detect_each(paths, stated, options, seed):
             results.add(path, boxes)
             if not json:
                 _print_table(path, boxes)
+            if crops:
+                with progress_bar() as progress:
+                    detection.write_crops(image, boxes, crops, path.stem, progress)
         status = int(bool(faults) or len(results.boxes) < len(paths))
     except KeyboardInterrupt:
         report("warning", f"Interrupted after {len(results.boxes)} of {len(paths)} images.")
@@ -82,13 +110,16 @@ def detect(
 
 
 def _detect_each(
-    paths: Sequence[Path], options: DetectOptions, seed: int
-) -> Iterator[tuple[Path, tuple[Box, ...]]]:
+    paths: Sequence[Path], fov: FieldOfView | None, options: DetectOptions, seed: int
+) -> Iterator[tuple[Path, "Pixels", tuple[Box, ...]]]:
     """Reports and skips what cannot be read. The model is not loaded until an image needs it."""
     detector = None
     for index, path in enumerate(paths):
         try:
-            image = read_panorama(path)
+            image = read_panorama(path, fov)
+        except UnknownFieldOfViewError as error:
+            report("error", f"{error} State the degrees that it covers, such as --fov 200 or --fov 200x90.")
+            continue
         except InputError as error:
             report("error", str(error))
             continue
@@ -98,7 +129,7 @@ def _detect_each(
             detector = detector or detection.load_detector(options.model, options.device, progress)
             torch.manual_seed(seed % 2**64)
             boxes = detection.detect(image, detector, options, _within_run(progress, path, index, len(paths)))
-        yield path, boxes
+        yield path, image, boxes
 
 
 def _within_run(progress: Progress, path: Path, index: int, count: int) -> Progress:
@@ -142,6 +173,20 @@ def _check_output(output: Path) -> None:
             ) from error
 
 
+def _check_crops_folder(folder: Path, images: Sequence[Path]) -> None:
+    target = folder.resolve()
+    nearest = next(place for place in (target, *target.parents) if os.path.lexists(place))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(
+            f"{folder}: cannot hold the crops: {nearest} is not a folder that can be written to."
+        )
+    if searched := next((path for path in images if target.is_relative_to(path.resolve())), None):
+        raise InputError(
+            f"{folder}: is within {searched}, so the next run would take the crops for panoramas. "
+            "Choose another folder."
+        )
+
+
 def _print_table(path: Path, boxes: Sequence[Box]) -> None:
     console = Console(highlight=False)
     count = f"{len(boxes) or 'no'} object{'' if len(boxes) == 1 else 's'}"
@@ -149,8 +194,11 @@ def _print_table(path: Path, boxes: Sequence[Box]) -> None:
         Text.assemble((os.fsencode(path).decode(errors="replace"), "bold"), f": {count}"), soft_wrap=True
     )
     if boxes:
-        numbers = (Column(name, justify="right") for name in ("score", "lon", "lat", "fov_x", "fov_y"))
+        angles = ["lon", "lat", "fov_x", "fov_y", *(["roll"] if any(box.roll for box in boxes) else [])]
+        numbers = (Column(name, justify="right") for name in ("score", *angles))
         table = Table("label", *numbers, box=None)
         for box in boxes:
-            table.add_row(Text(box.label), f"{box.score:.3f}", *(f"{angle:.1f}°" for angle in box.angles[:4]))
+            table.add_row(
+                Text(box.label), f"{box.score:.3f}", *(f"{angle:.1f}°" for angle in box.angles[: len(angles)])
+            )
         console.print(table)

@@ -38,4 +38,12 @@ def detect(
     if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or not image.size:
         raise InputError(f"A panorama must be (H, W, 3) uint8, not {image.shape} {image.dtype}.")
     options = options or DetectOptions()
+    _check_classes(options.classes, detector)
     return select_boxes(detector.find(image, options.quality, progress), options)
+
+
+def _check_classes(wanted: tuple[str, ...], detector: Detector) -> None:
+    for name in wanted:
+        if name.casefold() not in map(str.casefold, detector.labels):
+            known = ", ".join(sorted(set(detector.labels)))
+            raise InputError(f"The model knows no class {name!r}. Its classes are: {known}.")

@@ -52,5 +52,9 @@ class Findings:
 
 
 class Detector(Protocol):
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The classes that it knows."""
+
     def find(self, image: Pixels, quality: str, progress: Progress) -> Findings:
         """Everything that may be an object in an equirectangular image `(H, W, 3)`."""

@@ -43,6 +43,7 @@ class ViewDetector:
 
     def __init__(self, network: Network, batch_size: int | None = None) -> None:
         self._network = network
+        self.labels = network.labels
         self._batch_size = batch_size or (1 if network.device.type == "cpu" else _VIEWS_AT_ONCE_ON_GPU)
 
     def find(self, image: Pixels, quality: str, progress: Progress) -> Findings:
