@@ -21,6 +21,7 @@ class Line:
     name: str = ""
     dashed: bool = False
     width: float = 1.5
+    opacity: float = 1.0
 
 
 @dataclass(frozen=True, eq=False)

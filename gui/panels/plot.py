@@ -21,6 +21,7 @@ _SMOOTH = 4000
 class PlotView(QWidget):
     picked = pyqtSignal(float)
     """The x under a press or a drag."""
+    dragging = pyqtSignal(bool)
 
     def __init__(self, *, zooms: bool = False) -> None:
         super().__init__()
@@ -65,11 +66,14 @@ class PlotView(QWidget):
         self.title.setText(self.plot.title)
         words = [f'<span style="color: {resolve(c)}">■</span>&nbsp;{escape(n)}' for n, c in self.plot.key]
         self.key.setText(" &nbsp; ".join(words))
+        self.key.setVisible(bool(words))
 
     def _show_frame(self) -> None:
         plot, canvas, palette = self.plot, self.canvas, theme.palette()
         canvas.setBackground(palette.background)
         canvas.setAspectLocked(plot.is_diagram)
+        place = Qt.AlignmentFlag.AlignHCenter if plot.is_diagram else Qt.AlignmentFlag.AlignLeft
+        self.title.setAlignment(place | Qt.AlignmentFlag.AlignVCenter)
         for side, label, is_log in (("bottom", plot.x_label, plot.log_x), ("left", plot.y_label, plot.log_y)):
             axis = canvas.getAxis(side)
             axis.setPen(palette.faint)
@@ -110,6 +114,7 @@ class PlotView(QWidget):
             x, y = _placed(series.x, plot.log_x), _placed(series.y, plot.log_y)
         match series:
             case Line():
+                colour.setAlphaF(series.opacity)
                 is_short = len(x) < _SMOOTH
                 style = Qt.PenStyle.DashLine if series.dashed else Qt.PenStyle.SolidLine
                 pen = pg.mkPen(colour, width=series.width if is_short else 1, style=style)
@@ -156,14 +161,19 @@ class _Canvas(pg.PlotWidget):  # type: ignore[misc]
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         super().mousePressEvent(event)
+        self._view.dragging.emit(True)
         self._pick(event)
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        super().mouseReleaseEvent(event)
+        self._view.dragging.emit(False)
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         super().mouseMoveEvent(event)
         self._pick(event)
 
     def _pick(self, event: QMouseEvent) -> None:
-        if event.buttons() & Qt.MouseButton.LeftButton:
+        if event.buttons() & Qt.MouseButton.LeftButton and not self._view.plot.is_diagram:
             x = self.getViewBox().mapSceneToView(self.mapToScene(event.position().toPoint())).x()
             self._view.picked.emit(10**x if self._view.plot.log_x else x)
 

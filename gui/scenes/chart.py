@@ -42,8 +42,8 @@ def _draw_series(axes: Axes, series: Series, colour: str, order: int) -> object:
     look = {"color": colour, "zorder": order}
     match series:
         case Line():
-            dashes = "--" if series.dashed else "-"
-            return axes.plot(series.x, series.y, dashes, lw=series.width * _POINTS_A_PIXEL, **look)[0]
+            dashes, width = "--" if series.dashed else "-", series.width * _POINTS_A_PIXEL
+            return axes.plot(series.x, series.y, dashes, lw=width, alpha=series.opacity, **look)[0]
         case Dots():
             return axes.plot(series.x, series.y, series.mark, ms=series.size * _POINTS_A_PIXEL, **look)[0]
         case Bars():
