@@ -1,0 +1,170 @@
+"""`spheroid train BOXES --output MODEL`"""
+
+import os
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from spheroid.cli.console import print_json, progress_bar, report
+from spheroid.cli.options import as_flags
+from spheroid.core.detection import gldl
+from spheroid.core.detection.gldl import Report, Summary, TrainOptions
+from spheroid.core.detection.gldl.folder import check_output
+from spheroid.core.errors import CancelledError
+from spheroid.core.io.box_entries import counted
+from spheroid.core.io.box_formats import read_dataset
+from spheroid.core.progress import Progress
+
+_Flags = as_flags(TrainOptions)
+_INTERRUPTED = 130
+
+
+def train(
+    boxes: Path,
+    /,
+    *,
+    output: Annotated[Path, Parameter(alias="-o")],
+    options: Annotated[_Flags, Parameter(name="*")] = _Flags(),  # type: ignore[valid-type]  # noqa: B008
+    source_format: Annotated[str | None, Parameter(name="--from")] = None,
+    resume: Annotated[bool, Parameter(negative=())] = False,
+    overwrite: Annotated[bool, Parameter(negative=())] = False,
+    json: Annotated[bool, Parameter(negative=())] = False,
+) -> int:
+    """Train a detector on your own boxes.
+
+    Parameters
+    ----------
+    boxes
+        A file of boxes in any format, or a folder of 360indoor files.
+    output
+        The folder for the model, to be given to `spheroid detect --model`.
+    source_format
+        The format of BOXES, where it cannot be recognised.
+    resume
+        Go on with a training that was stopped or killed.
+    overwrite
+        Replace the model in the folder, once the new one is finished.
+    json
+        Print the result as JSON instead of a table.
+    """
+    from spheroid.core.detection.gldl.data import refuse
+
+    started = time.monotonic()
+    given = asdict(options).items()
+    settings = TrainOptions(
+        **{key: each.strip().lower() if isinstance(each, str) else each for key, each in given}
+    )  # type: ignore[arg-type]
+    output = output.expanduser()
+    check_output(output, overwrite=overwrite, resume=resume)
+    speaks = os.environ.get("RANK", "0") == "0"  # Under torchrun, every process runs this command.
+    faults: list[str] = []
+    dataset = read_dataset(boxes, source_format, faults=faults)
+    if faults or not dataset.boxes:
+        refuse(
+            faults + gldl.find_faults(dataset.images) if faults else [f"{boxes}: has no box to learn from."]
+        )
+    for warning in dataset.warnings if speaks else ():
+        report("warning", warning)
+
+    try:
+        with _following(speaks) as follower:
+            summary = gldl.train(
+                dataset.images,
+                output,
+                settings,
+                follower,
+                overwrite=overwrite,
+                resume=resume,
+                started=started,
+            )
+    except (CancelledError, KeyboardInterrupt):
+        if speaks:
+            advice = " Run it again with --resume to go on." if gldl.has_checkpoint(output) else ""
+            report("warning", f"The training was stopped.{advice}")
+        return _INTERRUPTED
+    if speaks:
+        if json:
+            print_json(asdict(summary) | {"model": str(summary.model)})
+        else:
+            _print_summary(summary)
+        for warning in summary.warnings:
+            report("warning", warning)
+    return 0
+
+
+class _Follower:
+    """Shows the reports: a bar on a terminal, and a lasting line for each validation."""
+
+    def __init__(self, progress: Progress, speaks: bool) -> None:
+        self._progress, self._speaks = progress, speaks
+        self._losses: list[float] = []
+        self._loss = ""
+        self._stepping = self._stopped = False
+
+    def __call__(self, news: Report) -> None:
+        if news.loss is not None:
+            self._stepping = True
+            self._losses = [*self._losses[-19:], news.loss]
+            self._loss = f", loss {sum(self._losses) / len(self._losses):.3f}"
+        if self._stopped:
+            raise CancelledError
+        if not self._speaks:
+            return
+        left = f", {_clock(news.seconds_left)} left" if news.seconds_left and news.fraction < 1 else ""
+        if news.note:
+            report("note", news.message)
+        elif news.ap50 is not None and news.ap is not None:
+            report("note", f"{news.message}{self._loss}, AP50 {news.ap50:.1%}, AP {news.ap:.1%}{left}")
+        else:
+            self._progress(news.fraction, news.message + self._loss + left)
+
+    def interrupt(self, *_: object) -> None:
+        """The first lets the step finish, so that the checkpoint is exact."""
+        if self._stopped or not self._stepping:
+            raise KeyboardInterrupt
+        self._stopped = True
+
+
+@contextmanager
+def _following(speaks: bool) -> Iterator[_Follower]:
+    with progress_bar() as progress:
+        follower = _Follower(progress, speaks)
+        earlier = {kind: signal.signal(kind, follower.interrupt) for kind in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            yield follower
+        finally:
+            for kind, handler in earlier.items():
+                signal.signal(kind, handler)
+
+
+def _clock(seconds: float) -> str:
+    return str(timedelta(seconds=round(min(seconds, 1e9)))).removeprefix("0:")
+
+
+def _print_summary(summary: Summary) -> None:
+    console = Console(highlight=False)
+    held_out = summary.validation_images
+    scored = counted(held_out, "held-out image") if held_out else "training images"
+    console.print(
+        Text.assemble(
+            (os.fsencode(summary.model).decode(errors="replace"), "bold"),
+            f": {counted(summary.steps, 'step')} in {_clock(summary.seconds)}. On {scored}: ",
+            f"AP {summary.ap:.1%}, AP50 {summary.ap50:.1%}, AP75 {summary.ap75:.1%}",
+        ),
+        soft_wrap=True,
+    )
+    table = Table("label", Column("AP50", justify="right"), box=None)
+    for label in summary.labels:
+        ap50 = summary.ap50_per_class.get(label)
+        table.add_row(Text(label), "not scored" if ap50 is None else f"{ap50:.1%}")
+    console.print(table)

@@ -1,0 +1,120 @@
+"""What users can tune in training. Free of torch, so that `--help` and the panels can be built from it."""
+
+from dataclasses import dataclass
+
+from spheroid.core.errors import InputError
+from spheroid.core.options import Control, check_options, option
+
+BACKBONES = ("tiny", "resnet18", "resnet50")
+ASSIGNMENTS = ("gldl-atss", "iou-atss", "fixed-iou")
+LOSSES = ("gldl", "iou", "smooth-l1")
+WIDTHS = (128, 256, 512, 1024, 2048)
+
+
+@dataclass(frozen=True)
+class TrainOptions:
+    """None, or "auto", leaves a choice to the data and the device."""
+
+    minutes: float | None = option(
+        None,
+        Control(
+            "Minutes",
+            "How long the whole run may take. The schedule fits itself to it.",
+            "number",
+            limits=(0.001, 100_000),
+        ),
+    )
+    steps: int | None = option(
+        None,
+        Control(
+            "Steps",
+            "Train for this many batches instead of a time, which is repeatable.",
+            "integer",
+            limits=(1, 10**8),
+            advanced=True,
+        ),
+    )
+    backbone: str = option(
+        "auto",
+        Control(
+            "Backbone",
+            "tiny learns from scratch in minutes on a CPU; the ResNets know photographs already.",
+            "choice",
+            choices=("auto", *BACKBONES),
+        ),
+    )
+    assignment: str = option(
+        "gldl-atss",
+        Control("Assignment", "Which anchors learn each object.", "choice", choices=ASSIGNMENTS),
+    )
+    loss: str = option(
+        "gldl", Control("Loss", "How a predicted box is held to its object's.", "choice", choices=LOSSES)
+    )
+    pretrained: bool = option(
+        True,
+        Control(
+            "Pretrained",
+            "Start a ResNet from ImageNet weights, which are downloaded on first use.",
+            "switch",
+            advanced=True,
+        ),
+    )
+    width: int | None = option(
+        None,
+        Control(
+            "Image width",
+            "The pixels round the panorama that the network sees, rounded up to a power of two.",
+            "integer",
+            limits=(WIDTHS[0], WIDTHS[-1]),
+            advanced=True,
+        ),
+    )
+    batch: int | None = option(
+        None,
+        Control("Batch", "Images in a step, for each process.", "integer", limits=(1, 1024), advanced=True),
+    )
+    tilt: int | None = option(
+        None,
+        Control(
+            "Tilt",
+            "Training turns each panorama about its axis, and tilts it by up to this many degrees.",
+            "integer",
+            limits=(0, 180),
+            advanced=True,
+        ),
+    )
+    mirror: bool = option(
+        False,
+        Control(
+            "Mirror",
+            "Also train on mirror images. It helps unless left and right tell classes apart.",
+            "switch",
+            advanced=True,
+        ),
+    )
+    validation: float = option(
+        0.1,
+        Control(
+            "Validation share",
+            "The share of the images that is held out to measure AP.",
+            "share",
+            limits=(0, 0.5),
+            advanced=True,
+        ),
+    )
+    seed: int = option(
+        0,
+        Control(
+            "Seed",
+            "Decides the first weights, the split and the batches.",
+            "integer",
+            limits=(0, 2**31 - 1),
+            advanced=True,
+        ),
+    )
+    device: str = "auto"
+
+    def __post_init__(self) -> None:
+        check_options(self)
+        if self.minutes is not None and self.steps is not None:
+            raise InputError("Give either minutes or steps, not both.")
