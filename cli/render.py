@@ -2,6 +2,7 @@
 
 import math
 import re
+import shutil
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -13,11 +14,21 @@ from spheroid.core.calibration import CalibrationOptions
 from spheroid.core.errors import InputError
 from spheroid.core.fitting import FitOptions
 from spheroid.core.io.atomic import check_target
+from spheroid.gui.documents.order import (
+    LARGEST_GIF_SIDE,
+    LARGEST_SIDE,
+    PIXELS,
+    SMALLEST_SIDE,
+    Orbit,
+    Order,
+    format_of,
+)
+from spheroid.gui.scenes.palette import DARK, LIGHT
 
 if TYPE_CHECKING:
     from spheroid.gui.documents.base import Document, Source
 
-_SIDES = range(16, 8193)
+_SIDES = range(SMALLEST_SIDE, LARGEST_SIDE + 1)
 
 
 def render(
@@ -29,6 +40,8 @@ def render(
     boxes: Path | None = None,
     camera: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     transparent: bool = False,
+    dark: bool = False,
+    show: str | None = None,
     calibrate: bool = False,
     columns: str | None = None,
     up: Annotated[str, Parameter(allow_leading_hyphen=True)] = "auto",
@@ -38,14 +51,14 @@ def render(
     device: str = FitOptions.device,
     seed: int = FitOptions.seed,
 ) -> None:
-    """Draw a cloud with its fit, a panorama with its boxes, or a calibration, with no display.
+    """Draw a cloud with its fit, a panorama with its boxes, a calibration or a project, with no display.
 
     Parameters
     ----------
     file
-        A point cloud, a mesh, a panorama or a sensor log.
+        A point cloud, a mesh, a panorama, a sensor log or a .spheroid project.
     out
-        The PNG file to write.
+        The PNG, JPEG or TIFF file to write, or a GIF for an orbit.
     size
         WIDTHxHEIGHT in pixels, each from 16 to 8192.
     boxes
@@ -55,6 +68,10 @@ def render(
         By default the camera faces the fit or the boxes.
     transparent
         Leave the background clear.
+    dark
+        Use the dark theme's colours.
+    show
+        Which of a project's files to draw, by name or by number from 1. By default, the one that was on show.
     calibrate
         The file is a sensor log: draw its samples, raw and calibrated.
     columns
@@ -74,14 +91,27 @@ def render(
     """
     from spheroid.gui.documents.base import Source
     from spheroid.gui.files import kind_of
-    from spheroid.gui.scenes.picture import check_picture_name, draw_picture, write_picture
+    from spheroid.gui.jobs import picture_tasks
+    from spheroid.gui.jobs.store import Store
 
     pixels, angles = _parse_size(size), None if camera is None else _parse_camera(camera)
     options = FitOptions(shape=shape, count=count, method=method, device=device, seed=seed)
-    check_picture_name(out)
+    is_orbit = format_of(out, (*PIXELS, "GIF"), transparent=transparent) == "GIF"
+    if is_orbit and max(pixels) > LARGEST_GIF_SIDE:
+        raise InputError(f"{out}: a GIF may have at most {LARGEST_GIF_SIDE} pixels a side.")
+    if dark and transparent:
+        raise InputError("--dark and --transparent rule each other out.")
+    if show is not None and kind_of(file) != "project":
+        raise InputError(f"{file}: is not a project, so --show does not apply to it.")
     check_target(out, [file, boxes] if boxes else [file])
     source = Source.of(file, None if columns is None else tuple(map(str.strip, columns.split(","))))
     match kind_of(file):
+        case "project":
+            if boxes or calibrate or columns or up != "auto" or options != FitOptions(device=device):
+                raise InputError(
+                    f"{file}: is a project, which holds its own boxes, columns and fitting options."
+                )
+            document = _from_project(file, show, out, device)
         case "panorama" if calibrate or columns:
             raise InputError(f"{file}: is a panorama, so --calibrate and --columns do not apply to it.")
         case "panorama":
@@ -92,9 +122,36 @@ def render(
             raise InputError(f"{file}: is not a panorama, so --boxes does not apply to it.")
         case "cloud" if calibrate:
             document = _calibrated_log(source, CalibrationOptions(seed=seed, device=device))
-        case "cloud":
+        case _:
             document = _fitted_cloud(source, options, up)
-    write_picture(out, draw_picture(document, pixels, angles=angles, transparent=transparent))
+    order = Order(
+        Orbit(document) if is_orbit else document, pixels, DARK if dark else LIGHT, transparent, angles
+    )
+    with progress_bar() as progress:
+        picture_tasks.save(order, out, Store(), progress)
+
+
+def _from_project(file: Path, name: str | None, out: Path, device: str) -> "Document[Any]":
+    from spheroid.gui.jobs.store import Store
+    from spheroid.gui.projects.file import read_project, restore
+
+    project = read_project(file)
+    entries = project.documents
+    if not entries:
+        raise InputError(f"{file}: is an empty project.")
+    choices = {entry.name: entry for entry in entries} | {str(n): entry for n, entry in enumerate(entries, 1)}
+    entry = entries[project.current % len(entries)] if name is None else choices.get(name)
+    if entry is None:
+        names = ", ".join(each.name for each in entries)
+        raise InputError(f"{file}: holds nothing called {name!r}. It holds {names}.")
+    check_target(out, project.files)
+    source = entry.source()
+    try:
+        with progress_bar() as progress:
+            return restore(entry, source, Store(device), progress)
+    finally:
+        if source.live:
+            shutil.rmtree(source.path.parent, ignore_errors=True)
 
 
 def _fitted_cloud(source: "Source", options: FitOptions, up: str) -> "Document[Any]":
@@ -102,7 +159,7 @@ def _fitted_cloud(source: "Source", options: FitOptions, up: str) -> "Document[A
     from spheroid.gui.jobs import cloud_tasks
     from spheroid.gui.jobs.store import Store
 
-    store, state = Store(), CloudState(options, CloudDisplay(up=up.lower()))
+    store, state = Store(options.device), CloudState(options, CloudDisplay(up=up.lower()))
     with progress_bar() as progress:
         document = cloud_tasks.open_cloud(source, store, progress)
         document.state = state
@@ -120,7 +177,7 @@ def _calibrated_log(source: "Source", options: CalibrationOptions) -> "Document[
     from spheroid.gui.jobs import log_tasks
     from spheroid.gui.jobs.store import Store
 
-    store = Store()
+    store = Store(options.device)
     with progress_bar() as progress:
         document = log_tasks.open_log(source, store, progress)
         outcome = log_tasks.calibrate(source, options, store, progress)

@@ -9,7 +9,8 @@ def open_window(*files: Path) -> int:
     Parameters
     ----------
     files
-        Point clouds, meshes, sensor logs or panoramas to open. With none, a built-in example opens.
+        Point clouds, meshes, sensor logs, panoramas, their folders or a project to open.
+        With none, a built-in example opens.
     """
     from spheroid.gui.app import run
 

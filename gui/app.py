@@ -13,6 +13,7 @@ from PyQt6.QtCore import QMessageLogContext, QTimer, QtMsgType, qInstallMessageH
 from PyQt6.QtWidgets import QApplication
 
 from spheroid.core.errors import InputError
+from spheroid.gui import settings
 from spheroid.gui.jobs import tasks
 from spheroid.gui.jobs.worker import Job, Worker
 
@@ -22,8 +23,9 @@ _NO_DISPLAY = "The commands `spheroid fit`, `detect` and `render` need no displa
 def run(files: Iterable[Path] = ()) -> int:
     """Open the window on `files`, or on a built-in example, and return the exit status when it closes."""
     app = _connect_to_display()
+    settings.keep_in(Path(home) if (home := os.environ.get("SPHEROID_SETTINGS")) else None)
     worker = Worker(app)
-    worker.submit(Job("", tasks.name_device))  # It loads torch while this process loads VTK.
+    worker.submit(Job("", tasks.list_devices))  # It loads torch while this process loads VTK.
     from spheroid.gui.theme import apply_theme
     from spheroid.gui.window import MainWindow
 
@@ -47,6 +49,7 @@ def run(files: Iterable[Path] = ()) -> int:
         return app.exec()
     finally:
         worker.shut_down()
+        window.studio.shut_down()
 
 
 def _load_torch() -> None:
@@ -76,6 +79,4 @@ def _connect_to_display() -> QApplication:
     previous = qInstallMessageHandler(collect)
     app = QApplication(["spheroid"])
     qInstallMessageHandler(previous)
-    app.setOrganizationName("Spheroid")
-    app.setApplicationName("Spheroid")
     return app

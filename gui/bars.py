@@ -1,7 +1,7 @@
 """The window's actions, and the menus and toolbar that follow from the tables of commands."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 
 from PyQt6.QtCore import QSize, Qt
@@ -50,8 +50,21 @@ def make_actions(
     return actions
 
 
+def shortcuts(actions: Iterable[QAction]) -> list[tuple[str, str]]:
+    """The keys and the title of each action that has keys."""
+    native = QKeySequence.SequenceFormat.NativeText
+    return [
+        (", ".join(keys.toString(native) for keys in action.shortcuts()), action.iconText().strip())
+        for action in actions
+        if action.shortcuts()
+    ]
+
+
 class MenuBar(QMenuBar):
-    def __init__(self, commands: Mapping[str, Command], actions: Mapping[str, QAction]) -> None:
+    def __init__(
+        self, commands: Mapping[str, Command], actions: Mapping[str, QAction], others: Mapping[str, QMenu]
+    ) -> None:
+        """`others` are the submenus that fill themselves, each under its menu and group."""
         super().__init__()
         self.menus: dict[str, QMenu] = {}
         self._submenus: dict[tuple[str, str], QMenu] = {}
@@ -65,6 +78,9 @@ class MenuBar(QMenuBar):
                 self._submenus[menu, submenu] = QMenu(submenu, self)
                 groups[menu][group].append(self._submenus[menu, submenu])
             self._submenus[menu, submenu].addAction(actions[name])
+        for place, other in others.items():
+            menu, group = place.split("/")
+            groups[menu][group].append(other)
         for title, (first, last) in MENUS.items():
             name = title.replace("&", "")
             self.menus[name] = made = QMenu(title, self)
@@ -103,9 +119,9 @@ def make_toolbar(commands: Mapping[str, Command], actions: Mapping[str, QAction]
     bar.addWidget(switch_for(actions["show_panorama"], actions["show_cloud"]))
     bar.addSeparator()
     add("open_files", with_text=True)
-    add("undo", "redo")
+    add("save_project", "undo", "redo")
     bar.addSeparator()
     add("reset_view", *wanting("icon", "text"))
     bar.addWidget(gap)
-    add("export_screenshot", *wanting("run"), with_text=True)
+    add("export_picture", *wanting("run"), with_text=True)
     return bar

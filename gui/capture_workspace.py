@@ -2,15 +2,13 @@
 
 import shutil
 from dataclasses import replace
-from pathlib import Path
-from tempfile import mkdtemp
 from typing import ClassVar
 
 from PyQt6.QtCore import QTimer
 
 from spheroid.core.io.atomic import replacing
+from spheroid.gui import dialogs
 from spheroid.gui.commands import Command
-from spheroid.gui.documents.base import Source
 from spheroid.gui.documents.log import CaptureDocument, Outcome, Trace
 from spheroid.gui.documents.table import Columns
 from spheroid.gui.log_workspace import SENSOR_COMMANDS, SensorWorkspace
@@ -22,10 +20,6 @@ from spheroid.gui.workspace import Shell
 _UPDATE_MS = 200
 
 
-def new_capture(name: str) -> CaptureDocument:
-    return CaptureDocument(Source(Path(mkdtemp(prefix="spheroid-"), name), live=True), Trace())
-
-
 class CaptureWorkspace(SensorWorkspace[CaptureDocument]):
     icon_name = "usb-port"
     commands: ClassVar = {
@@ -35,9 +29,10 @@ class CaptureWorkspace(SensorWorkspace[CaptureDocument]):
     }
 
     def __init__(self, document: CaptureDocument, shell: Shell) -> None:
+        document.source.path.parent.mkdir(mode=0o700, exist_ok=True)
         self._recorder = Recorder(document.source.path, document.received)
         self._recorder.lost.connect(self._lose)
-        self._submitted = 0
+        self._submitted = document.received
         self.port = PortPanel()
         self.port.toggled.connect(lambda: shell.attempt(self.toggle_capture))
         super().__init__(document, shell, [Section("Live capture", self.port)])
@@ -78,7 +73,7 @@ class CaptureWorkspace(SensorWorkspace[CaptureDocument]):
 
     def save_capture(self) -> bool:
         """The lines as they came, so the other sensors' columns are kept too."""
-        path = self._ask_to_save("Save Capture", ".txt", {"Text": [".txt"], "CSV": [".csv"]})
+        path = self.ask_to_save("Save Capture", ".txt", {"Text": [".txt"], "CSV": [".csv"]})
         if path is None:
             return False
         with replacing(path) as scratch:
@@ -90,8 +85,11 @@ class CaptureWorkspace(SensorWorkspace[CaptureDocument]):
 
     def may_discard(self) -> bool:
         self.document.received = self._recorder.size
+        if not self.document.has_unsaved_work:
+            return True
         question = f"Save the samples of {self.document.name}?"
-        return self._offer_to_save(question, "They will be lost otherwise.", self.save_capture)
+        answer = dialogs.ask_about_unsaved(self.shell.window, question, "They will be lost otherwise.")
+        return self.save_capture() if answer == dialogs.Answer.Save else answer == dialogs.Answer.Discard
 
     def close(self) -> None:
         self._clock.stop()

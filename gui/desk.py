@@ -10,10 +10,12 @@ from typing import Any
 from PyQt6.QtCore import QObject, pyqtSignal
 
 from spheroid.core.errors import InputError
-from spheroid.gui.capture_workspace import CaptureWorkspace, new_capture
+from spheroid.gui import settings
+from spheroid.gui.capture_workspace import CaptureWorkspace
 from spheroid.gui.catalogue import WORKSPACES
 from spheroid.gui.commands import Example
 from spheroid.gui.documents.base import Document, Source, entry_for
+from spheroid.gui.documents.log import CaptureDocument, Trace, capture_source
 from spheroid.gui.documents.table import Columns, Preview
 from spheroid.gui.files import Kind, Purpose, kind_of
 from spheroid.gui.jobs import tasks
@@ -21,11 +23,11 @@ from spheroid.gui.jobs.process import Task
 from spheroid.gui.jobs.worker import Job
 from spheroid.gui.panels.columns import ColumnsDialog
 from spheroid.gui.panorama_opening import open_panoramas
+from spheroid.gui.session import Session
 from spheroid.gui.workspace import Shell, Workspace
 
 
 class Desk(QObject):
-    opened = pyqtSignal(object)
     changed = pyqtSignal()
     """Another workspace is current, or something in a document has changed."""
 
@@ -34,14 +36,25 @@ class Desk(QObject):
         self.shell = shell
         self.workspaces: list[Workspace[Any]] = []
         self.recent: list[Workspace[Any]] = []
+        """The same, with the one last shown at the end."""
+        self.session = Session(self)
 
     @property
     def current(self) -> Workspace[Any] | None:
         return self.recent[-1] if self.recent else None
 
+    def inputs(self) -> list[Path]:
+        return [path for each in self.workspaces for path in each.inputs()]
+
     def open(self, paths: Iterable[Path], purpose: Purpose | None = None) -> None:
-        self.shell.banner.dismiss()
-        others = []
+        paths, others = list(paths), []
+        if paths:
+            self.shell.banner.dismiss()
+        if projects := [path for path in paths if kind_of(path) == "project"]:
+            self.session.open(projects[0], [path for path in paths if path not in projects])
+            if len(projects) > 1:
+                self.shell.banner.show_note(f"A window holds one project, so only {projects[0].name} opens.")
+            return
         for path in paths:
             if purpose or kind_of(path) == "cloud":
                 self._read_points(purpose, Source.of(path))
@@ -55,11 +68,12 @@ class Desk(QObject):
         if held := self.holding(source):
             self.show(held)
         else:
-            self.read(source, partial(example.task, source))
+            self.read(source, partial(example.task, source), self._place_example)
 
     def new_capture(self) -> None:
         names = {each.document.name for each in self.workspaces}
-        self.place(new_capture(next(name for n in count(1) if (name := f"Capture {n}") not in names)))
+        name = next(name for number in count(1) if (name := f"Capture {number}") not in names)
+        self.place(CaptureDocument(capture_source(name), Trace()))
 
     def use_current_as(self, purpose: Purpose) -> None:
         if (workspace := self.current) and workspace.purpose != purpose:
@@ -91,6 +105,10 @@ class Desk(QObject):
         self.recent = [*(each for each in self.recent if each is not workspace), workspace]
         self.changed.emit()
 
+    def show_next(self) -> None:
+        if self.current:
+            self.show(self.workspaces[(self.workspaces.index(self.current) + 1) % len(self.workspaces)])
+
     def close_current(self) -> None:
         if (workspace := self.current) and workspace.may_discard():
             self._remove(workspace)
@@ -99,13 +117,8 @@ class Desk(QObject):
         for workspace in list(self.recent):  # The current one last, so that no other is drawn.
             self._remove(workspace)
 
-    def may_discard_all(self) -> bool:
-        for workspace in list(self.workspaces):
-            if workspace.document.has_unsaved_work:
-                self.show(workspace)
-            if not workspace.may_discard():
-                return False
-        return True
+    def holder_of(self, document: Document[Any]) -> Workspace[Any] | None:
+        return next((each for each in self.workspaces if each.document is document), None)
 
     def holding(self, source: Source) -> Workspace[Any] | None:
         """The workspace that has this very version of the file."""
@@ -140,8 +153,10 @@ class Desk(QObject):
     def _add(self, purpose: Purpose | None, read: Document[Any] | Preview) -> None:
         if isinstance(read, Preview):
             self._ask_for_columns(purpose, read)
-        else:
+        elif not (earlier := self.holding(read.source)) or earlier.may_discard():
             self.place(read)
+        else:
+            self.shell.worker.submit(Job("", partial(tasks.forget, read.source)))
 
     def _ask_for_columns(self, purpose: Purpose | None, preview: Preview) -> None:
         dialog = ColumnsDialog(self.shell.window, preview, purpose)
@@ -154,31 +169,49 @@ class Desk(QObject):
         elif isinstance(capture := self.holding(source), CaptureWorkspace):
             capture.use_columns(columns)
 
-    def place(self, document: Document[Any]) -> Workspace[Any]:
+    def place(self, document: Document[Any], *, shows: bool = True) -> Workspace[Any]:
+        """An example that was only looked at makes way, as does the same file read in another way."""
+        earlier = self.holding(document.source) if shows else None
+        workspace = self.swap(earlier, document) if earlier else self._workspace_for(document)
+        if not earlier:
+            self.workspaces.append(workspace)
+            self.recent.insert(0, workspace)
+        if not shows:
+            return workspace
+        self.show(workspace)
+        if document.source.is_users_file:
+            settings.add_recent_file(document.source.path)
+        for each in list(self.workspaces):
+            is_untouched = (
+                each.is_passing and not each.history.stack.count() and not each.document.has_unsaved_work
+            )
+            if is_untouched and (each.kind == workspace.kind or not document.source.built_in):
+                self._remove(each)
+        return workspace
+
+    def swap(self, earlier: Workspace[Any], document: Document[Any]) -> Workspace[Any]:
+        earlier.document.unsubscribe_all()
+        workspace = self._workspace_for(document)
+        for order in (self.workspaces, self.recent):
+            order[order.index(earlier)] = workspace
+        self.changed.emit()
+        earlier.close()
+        return workspace
+
+    def _place_example(self, document: Document[Any]) -> None:
+        self.place(document).is_passing = True
+
+    def _workspace_for(self, document: Document[Any]) -> Workspace[Any]:
         document.mark_kept()
         workspace = entry_for(document, WORKSPACES)(document, self.shell)
-        # An example that was only looked at makes way, as does the same table read in another way.
-        earlier = self.holding(workspace.document.source)
-        leaving = [
-            each
-            for each in self.workspaces
-            if each is earlier
-            or (
-                each.kind == workspace.kind
-                and each.document.source.built_in
-                and not each.history.stack.count()
-            )
-        ]
-        self.workspaces.insert(self.workspaces.index(earlier) if earlier else len(self.workspaces), workspace)
-        workspace.document.subscribe(self.changed.emit, to_camera_too=True)
-        self.opened.emit(workspace)
-        self.show(workspace)
-        for each in leaving:
-            self._remove(each)
+        document.subscribe(self.changed.emit, to_camera_too=True)
+        workspace.history.stack.indexChanged.connect(self.changed)
         return workspace
 
     def _remove(self, workspace: Workspace[Any]) -> None:
         self.workspaces.remove(workspace)
         self.recent.remove(workspace)
+        if not self.workspaces:
+            self.session.forget()
         self.changed.emit()
         workspace.close()

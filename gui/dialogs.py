@@ -12,11 +12,17 @@ Formats = Mapping[str, Sequence[str]]
 Answer = QMessageBox.StandardButton
 
 
-def ask_to_open(parent: QWidget, title: str, formats: Formats) -> list[Path]:
+def ask_to_open(parent: QWidget, title: str, formats: Formats, *, several: bool = True) -> list[Path]:
     dialog = QFileDialog(parent, title, str(_last_folder()))
-    dialog.setFileMode(QFileDialog.FileMode.ExistingFiles)
+    dialog.setFileMode(QFileDialog.FileMode.ExistingFiles if several else QFileDialog.FileMode.ExistingFile)
     dialog.setNameFilters([*_filters(formats), "All files (*)"])
     return _chosen(dialog)
+
+
+def ask_for_folder(parent: QWidget, title: str) -> Path | None:
+    dialog = QFileDialog(parent, title, str(_last_folder()))
+    dialog.setFileMode(QFileDialog.FileMode.Directory)
+    return next(iter(_chosen(dialog)), None)
 
 
 def ask_to_save(parent: QWidget, title: str, suggestion: Path, formats: Formats) -> Path | None:
@@ -35,15 +41,33 @@ def ask_to_save(parent: QWidget, title: str, suggestion: Path, formats: Formats)
 
 
 def ask_about_unsaved(parent: QWidget, text: str, detail: str) -> Answer:
-    buttons = Answer.Save | Answer.Discard | Answer.Cancel
-    question = QMessageBox(QMessageBox.Icon.Warning, "Spheroid", text, buttons, parent)
+    return _question(parent, text, detail, Answer.Save, Answer.Discard | Answer.Cancel)
+
+
+def confirm_saving(parent: QWidget, text: str, detail: str) -> bool:
+    return _question(parent, text, detail, Answer.Cancel, Answer.Save) == Answer.Save
+
+
+def tell(parent: QWidget, text: str, detail: str) -> None:
+    _question(parent, text, detail, Answer.Close, Answer.NoButton, QMessageBox.Icon.NoIcon)
+
+
+def _question(
+    parent: QWidget,
+    text: str,
+    detail: str,
+    default: Answer,
+    others: Answer,
+    icon: QMessageBox.Icon = QMessageBox.Icon.Warning,
+) -> Answer:
+    question = QMessageBox(icon, "Spheroid", text, default | others, parent)
     question.setTextFormat(Qt.TextFormat.PlainText)
     question.setInformativeText(detail)
-    question.setDefaultButton(Answer.Save)
-    return Answer(_ask(question))
+    question.setDefaultButton(default)
+    return Answer(ask(question))
 
 
-def _ask(dialog: QDialog) -> int:
+def ask(dialog: QDialog) -> int:
     answer = dialog.exec()
     dialog.deleteLater()
     # With no window manager, as on a kiosk or a virtual screen, nothing else gives the keyboard back.
@@ -61,7 +85,7 @@ def _last_folder() -> Path:
 
 
 def _chosen(dialog: QFileDialog) -> list[Path]:
-    paths = [Path(name) for name in dialog.selectedFiles()] if _ask(dialog) else []
+    paths = [Path(name) for name in dialog.selectedFiles()] if ask(dialog) else []
     if paths:
         QSettings().setValue("folder", str(paths[0].parent))
     return paths

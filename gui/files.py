@@ -1,4 +1,4 @@
-"""Which kind of document a file becomes, and which files must not be written over."""
+"""Which kind of document a file becomes."""
 
 from pathlib import Path
 from typing import Literal
@@ -6,10 +6,18 @@ from typing import Literal
 from spheroid.core.io.clouds import CLOUD_SUFFIXES
 from spheroid.core.io.images import IMAGE_SUFFIXES
 
-Kind = Literal["cloud", "panorama", "boxes"]
+Kind = Literal["cloud", "panorama", "boxes", "project", "absent"]
 Purpose = Literal["cloud", "log"]
 """What a table is opened for: to fit shapes, or to calibrate a sensor."""
 
+PURPOSES: tuple[Purpose, ...] = ("cloud", "log")
+PROJECT_SUFFIX = ".spheroid"
+OPENABLE = {
+    "Everything that Spheroid opens": [PROJECT_SUFFIX, *CLOUD_SUFFIXES, ".log", *IMAGE_SUFFIXES, ".json"],
+    "Projects": [PROJECT_SUFFIX],
+    "Point clouds and meshes": [*CLOUD_SUFFIXES],
+    "Panoramas": [*IMAGE_SUFFIXES],
+}
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".log", ".xyz", ".pts", ".asc")
 
 
@@ -18,6 +26,8 @@ def kind_of(path: Path) -> Kind:
     suffix = path.suffix.lower()
     if suffix in IMAGE_SUFFIXES or path.is_dir():
         return "panorama"
+    if suffix == PROJECT_SUFFIX:
+        return "project"
     return "boxes" if suffix == ".json" else "cloud"
 
 

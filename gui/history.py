@@ -15,16 +15,16 @@ class History(Generic[State]):
         self.stack = QUndoStack()
         self._document = document
         self._drags = 0
-        self._is_dragging = False
+        self.is_dragging = False
 
     def change(self, text: str, state: State) -> None:
         if state != self._document.state:
-            drag = self._drags if self._is_dragging else _NOT_A_DRAG
+            drag = self._drags if self.is_dragging else _NOT_A_DRAG
             self.stack.push(_Command(self._document, Edit(text, self._document.state, state), drag))
 
     def set_dragging(self, is_dragging: bool) -> None:
         """The changes of one drag make one step."""
-        self._is_dragging = is_dragging
+        self.is_dragging = is_dragging
         self._drags += 1
 
 

@@ -54,7 +54,9 @@ class SensorWorkspace(Workspace[Shown]):
             ),
         )
         self.settings = scrolling(*lead, Section("Result", self.result), Section("Sensor", self.options))
-        self._requested: CalibrationOptions | None = None
+        self._requested: CalibrationOptions | None = (
+            None if document.needs_calibration else document.state.options
+        )
         self._copied: Calibration | None = None
         document.subscribe(self.refresh)
         self.refresh()
@@ -92,10 +94,10 @@ class SensorWorkspace(Workspace[Shown]):
     def export_samples(self) -> None:
         calibration = self._calibration
         if calibration and (
-            path := self._ask_to_save("Export Calibrated Samples", "-calibrated.csv", {"CSV": [".csv"]})
+            path := self.ask_to_save("Export Calibrated Samples", "-calibrated.csv", {"CSV": [".csv"]})
         ):
             source = replace(self.document.source, columns=self.columns)
-            self._write(path, partial(log_tasks.export_samples, source, calibration, path))
+            self.shell.write(path, partial(log_tasks.export_samples, source, calibration, path))
 
     @property
     def _calibration(self) -> Calibration | None:
@@ -149,7 +151,7 @@ class SensorWorkspace(Workspace[Shown]):
         text, export = self._text(target), EXPORTS.get(target)
         title, suffix = (export.title, export.suffix) if export else ("JSON", ".json")
         ending = f"-{target if export else 'calibration'}{suffix}"
-        if path := self._ask_to_save("Export Calibration", ending, {title: [suffix]}):
+        if path := self.ask_to_save("Export Calibration", ending, {title: [suffix]}):
             with replacing(path) as scratch:
                 scratch.write_text(text, encoding="utf-8")
             self.shell.status.tell(f"Saved {path}")

@@ -21,7 +21,7 @@ from spheroid.gui.documents.table import Columns
 from spheroid.gui.files import Kind, Purpose, is_table
 from spheroid.gui.history import History
 from spheroid.gui.jobs import tasks
-from spheroid.gui.jobs.process import Task, apart
+from spheroid.gui.jobs.process import Task
 from spheroid.gui.jobs.worker import Job, Worker
 from spheroid.gui.panels.forms import OptionsForm
 from spheroid.gui.panels.layout import button_for, row, switch_for
@@ -34,8 +34,6 @@ if TYPE_CHECKING:
 
 Shown = TypeVar("Shown", bound=Document[Any])
 
-_SCREENSHOT_SIDE = 2400
-
 
 @dataclass(frozen=True)
 class Shell:
@@ -43,6 +41,8 @@ class Shell:
 
     window: QWidget
     worker: Worker
+    studio: Worker
+    """The worker that draws pictures."""
     view: SceneView
     banner: Banner
     status: StatusBar
@@ -57,7 +57,13 @@ class Shell:
 
     def inputs(self) -> list[Path]:
         """The files that are open, which nothing may overwrite."""
-        return [path for each in self.desk.workspaces for path in each.inputs()]
+        project = self.desk.session.path
+        return self.desk.inputs() + ([project] if project else [])
+
+    def write(self, path: Path, task: Task, worker: Worker | None = None) -> None:
+        done = partial(self.status.tell, f"Saved {path}")
+        job = Job(f"Saving {path.name}", task, lambda _: done(), self.banner.show_error, writes=True)
+        (worker or self.worker).submit(job)
 
     def attempt(self, act: Callable[[], object]) -> None:
         try:
@@ -98,6 +104,8 @@ class Workspace(Generic[Shown]):
         self.document, self.shell = document, shell
         self.history = History(document)
         self.tool = Tool()
+        self.is_passing = False
+        """It is an example that makes way for the next file, unless it has been changed."""
 
     @property
     def columns(self) -> Columns | None:
@@ -140,12 +148,17 @@ class Workspace(Generic[Shown]):
 
     def may_discard(self) -> bool:
         """Ask about unsaved work, if there is any."""
-        return True
+        return not self.document.has_unsaved_work or self.shell.desk.session.may_discard(self.document.name)
 
     def close(self) -> None:
-        self.document.unsubscribe_all()
         self.shell.worker.withdraw(self.document.source)
         self.shell.worker.submit(Job("", partial(tasks.forget, self.document.source)))
+        self._delete_panels()
+
+    def _delete_panels(self) -> None:
+        self.document.unsubscribe_all()
+        self.history.stack.blockSignals(True)
+        self.history.stack.clear()
         for panel in (self.contents, self.settings, self.strip):
             if panel:
                 panel.setParent(None)
@@ -153,17 +166,6 @@ class Workspace(Generic[Shown]):
 
     def reset_view(self) -> None:
         self.document.look(None)
-
-    def export_screenshot(self) -> None:
-        if path := self._ask_to_save("Export Screenshot", "-view.png", {"PNG image": [".png"]}):
-            width, height = self.shell.view.extent
-            zoom = _SCREENSHOT_SIDE / max(width, height)
-            size = round(zoom * width), round(zoom * height)
-            document = self.document.snapshot()
-            if scene := self.shell.view.scene:
-                document.look(scene.camera(size))
-            # Once Mesa has loaded its LLVM, the detector's Triton crashes on loading its own.
-            self._write(path, partial(apart, partial(tasks.export_picture, document, size, path)))
 
     def _offer_to_save(self, question: str, detail: str, save: Callable[[], bool]) -> bool:
         """Whether the unsaved work, if any, has now been saved or given up."""
@@ -184,7 +186,7 @@ class Workspace(Generic[Shown]):
         button.setObjectName("framed")
         return [button]
 
-    def _ask_to_save(self, title: str, ending: str, formats: dialogs.Formats) -> Path | None:
+    def ask_to_save(self, title: str, ending: str, formats: dialogs.Formats) -> Path | None:
         source = self.document.source
         name = source.path.stem + ending
         suggestion = source.path.with_name(name) if source.is_users_file else Path(name)
@@ -193,12 +195,10 @@ class Workspace(Generic[Shown]):
             check_target(path, self.shell.inputs())
         return path
 
+    _ask_to_save = ask_to_save
+
     def _write(self, path: Path, task: Task) -> None:
-        status, banner = self.shell.status, self.shell.banner
-        done = partial(status.tell, f"Saved {path}")
-        self.shell.worker.submit(
-            Job(f"Saving {path.name}", task, lambda _: done(), banner.show_error, writes=True)
-        )
+        self.shell.write(path, task)
 
     def _form_for(self, part: str, length: float | None = 1.0) -> OptionsForm:
         """A form that edits the options in the field of the document's state that is called `part`."""

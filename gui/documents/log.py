@@ -1,7 +1,10 @@
 """An open sensor log, with the options of its calibration and how that ended."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import gettempdir
 from typing import Self
+from uuid import uuid4
 
 import numpy as np
 
@@ -85,6 +88,11 @@ class LogDocument(Document[LogState]):
     def settle(self, options: CalibrationOptions, outcome: Outcome) -> None:
         self.outcome, self._settled_for = outcome, options
         self.notify()
+
+
+def capture_source(name: str, columns: tuple[str, ...] | None = None) -> Source:
+    """A new scratch file, in a folder that is yet to be made."""
+    return Source(Path(gettempdir(), f"spheroid-{uuid4().hex}", name), columns=columns, live=True)
 
 
 class CaptureDocument(LogDocument):

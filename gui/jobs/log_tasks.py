@@ -11,7 +11,7 @@ from spheroid.core.io.logs import write_samples
 from spheroid.core.progress import Progress
 from spheroid.core.records.calibrations import Calibration, Log
 from spheroid.gui.documents.base import Source
-from spheroid.gui.documents.log import LogDocument, Outcome, Trace
+from spheroid.gui.documents.log import CaptureDocument, LogDocument, Outcome, Trace
 from spheroid.gui.jobs import tables
 from spheroid.gui.jobs.store import Store
 
@@ -43,6 +43,14 @@ def calibrate(source: Source, options: CalibrationOptions, store: Store, progres
                 f"What has come so far {reason[:1].lower()}{reason[1:]} If this lasts, check the baud rate."
             )
         return Outcome(trace, None, reason)
+
+
+def settle(document: LogDocument, store: Store, progress: Progress) -> None:
+    options = document.state.options
+    is_empty = isinstance(document, CaptureDocument) and not document.received
+    document.settle(
+        options, Outcome(Trace()) if is_empty else calibrate(document.source, options, store, progress)
+    )
 
 
 def export_samples(source: Source, found: Calibration, path: Path, store: Store, progress: Progress) -> None:

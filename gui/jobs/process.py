@@ -34,26 +34,6 @@ def start() -> tuple[BaseProcess, Connection, c_bool]:
     return process, pipe, unwanted
 
 
-def apart(task: Task, store: Store, progress: Progress) -> Any:
-    """A task that runs `task` in a process of its own, with an empty store."""
-    process, pipe, _ = start()
-    try:
-        pipe.send((task, store.device))
-        while True:
-            kind, value = pipe.recv()
-            if kind == "done":
-                return value
-            if kind == "failed":
-                raise InputError(value)
-            progress(*value)
-    except (EOFError, ConnectionError) as error:
-        raise ChildProcessError("the job's process stopped before it had finished.") from error
-    finally:
-        pipe.close()
-        process.kill()
-        process.join()
-
-
 def _serve(pipe: Connection, unwanted: c_bool) -> None:
     """Run tasks until the window closes its end. The window sets `unwanted` to stop the running one."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C in the terminal is for the window to answer.

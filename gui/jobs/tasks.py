@@ -1,12 +1,8 @@
 """The worker's tasks that serve every workspace. `render` calls tasks too, in its own process."""
 
-from pathlib import Path
-from typing import Any
-
 from spheroid.core.errors import InputError
 from spheroid.core.progress import Progress
-from spheroid.gui.documents.base import Document, Source
-from spheroid.gui.documents.camera import Size
+from spheroid.gui.documents.base import Source
 from spheroid.gui.documents.cloud import CloudDocument
 from spheroid.gui.documents.log import LogDocument
 from spheroid.gui.documents.table import Preview
@@ -17,10 +13,17 @@ from spheroid.gui.jobs.log_tasks import open_log
 from spheroid.gui.jobs.store import Store
 
 
-def name_device(store: Store, progress: Progress) -> str:
+def list_devices(store: Store, progress: Progress) -> dict[str, str]:
+    """The description of each device that can be chosen."""
+    import torch
+
     from spheroid.core.device import describe_device
 
-    return describe_device()
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count() * torch.cuda.is_available())]
+    devices = {name: f"{describe_device(name)} ({name})" for name in gpus}
+    if torch.backends.mps.is_available():
+        devices["mps"] = describe_device("mps")
+    return {"auto": describe_device(), **devices, "cpu": "CPU"}
 
 
 def open_points(
@@ -48,10 +51,3 @@ def preview_table(source: Source, store: Store, progress: Progress) -> Preview:
 
 def forget(source: Source, store: Store, progress: Progress) -> None:
     store.forget(source)
-
-
-def export_picture(document: Document[Any], size: Size, path: Path, store: Store, progress: Progress) -> None:
-    from spheroid.gui.scenes.picture import check_picture_name, draw_picture, write_picture
-
-    check_picture_name(path)
-    write_picture(path, draw_picture(document, size))

@@ -1,5 +1,6 @@
 """The window's end of the worker: a queue of jobs, in which a newer request replaces an older one."""
 
+import pickle
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,6 +14,13 @@ from spheroid.gui.jobs.process import Report, Task, start
 
 _PATIENCE_MS = 3000
 """How long a cancelled task may ignore its cancellation, as inside a file reader, before it is killed."""
+_FITS_THE_PIPE = 4096
+"""Sending more waits for the process to read it, which a new one is slow to do."""
+
+
+def _send(pipe: Connection, message: bytes) -> None:
+    with suppress(OSError):  # The listener is about to report the exit.
+        pipe.send_bytes(message)
 
 
 def _ignore(outcome: object = None) -> None:
@@ -45,7 +53,8 @@ class Worker(QObject):
     """The process ended between jobs."""
     _reported = pyqtSignal(object, object)
 
-    def __init__(self, parent: QObject | None = None) -> None:
+    def __init__(self, parent: QObject | None = None, *, retires_after_ms: int = 0) -> None:
+        """With `retires_after_ms`, a process that has been idle for so long ends, to free its memory."""
         super().__init__(parent)
         self.device = "auto"
         self._waiting: list[Job] = []
@@ -55,6 +64,10 @@ class Worker(QObject):
         self._patience.setSingleShot(True)
         self._patience.timeout.connect(lambda: self._process.kill())
         self._pipe: Connection | None = None
+        self._retirement = QTimer(self)
+        self._retirement.setSingleShot(True)
+        self._retirement.setInterval(retires_after_ms)
+        self._retirement.timeout.connect(self._stop_process)
 
     @property
     def jobs(self) -> list[Job]:
@@ -111,11 +124,16 @@ class Worker(QObject):
 
     def _advance(self) -> None:
         if self._running is None and self._waiting:
-            pipe = self._pipe or self._start_process()
-            self._running = self._waiting.pop(0)
-            self._unwanted.value = False
-            with suppress(ConnectionError):  # The listener is about to report the exit.
-                pipe.send((self._running.task, self.device))
+            pipe, job = self._pipe or self._start_process(), self._waiting.pop(0)
+            message = pickle.dumps((job.task, self.device))
+            self._running, self._unwanted.value = job, False
+            self._retirement.stop()
+            if len(message) < _FITS_THE_PIPE:
+                _send(pipe, message)
+            else:
+                Thread(target=_send, args=(pipe, message), daemon=True).start()
+        elif self._running is None and self._retirement.interval():
+            self._retirement.start()
 
     def _start_process(self) -> Connection:
         self._process, pipe, self._unwanted = start()

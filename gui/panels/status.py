@@ -1,9 +1,11 @@
 """The status bar, and the banner that carries messages."""
 
 from PyQt6.QtCore import QTimer
-from PyQt6.QtWidgets import QFrame, QProgressBar, QSizePolicy, QStatusBar, QToolButton, QWidget
+from PyQt6.QtGui import QAction
+from PyQt6.QtWidgets import QFrame, QProgressBar, QPushButton, QSizePolicy, QStatusBar, QToolButton, QWidget
 
 from spheroid.gui.jobs.worker import Worker
+from spheroid.gui.panels.device import DeviceButton
 from spheroid.gui.panels.layout import plain_label, row
 from spheroid.gui.theme import icon
 
@@ -13,10 +15,11 @@ _MOST_MESSAGES = 4
 
 
 class StatusBar(QStatusBar):
-    def __init__(self, worker: Worker) -> None:
+    def __init__(self, worker: Worker, studio: Worker) -> None:
         super().__init__()
+        self._workers = worker, studio
         self.setSizeGripEnabled(False)
-        self.activity, self.pointer, self.device = plain_label("Ready"), plain_label(), plain_label()
+        self.activity, self.pointer, self.device = plain_label("Ready"), plain_label(), DeviceButton(worker)
         self.activity.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.bar = QProgressBar()
         self.bar.setTextVisible(False)
@@ -24,7 +27,7 @@ class StatusBar(QStatusBar):
         self.cancel = QToolButton()
         self.cancel.setText("Cancel")
         self.cancel.setToolTip("Stop what is running (Esc)")
-        self.cancel.clicked.connect(worker.cancel)
+        self.cancel.clicked.connect(self.cancel_jobs)
         self._progress, layout = QWidget(), row(self.bar, self.cancel)
         layout.setContentsMargins(8, 0, 0, 0)
         self._progress.setLayout(layout)
@@ -38,8 +41,13 @@ class StatusBar(QStatusBar):
         self._delay = QTimer(self)
         self._delay.setSingleShot(True)
         self._delay.timeout.connect(self._progress.show)
-        worker.progressed.connect(self._show_progress)
-        worker.idle.connect(self._rest)
+        for each in self._workers:
+            each.progressed.connect(self._show_progress)
+            each.idle.connect(self._rest)
+
+    def cancel_jobs(self) -> None:
+        for worker in self._workers:
+            worker.cancel()
 
     def tell(self, message: str) -> None:
         """It stays until the next job starts."""
@@ -55,6 +63,8 @@ class StatusBar(QStatusBar):
             self._delay.start(_BAR_DELAY_MS)
 
     def _rest(self) -> None:
+        if any(job.title for worker in self._workers for job in worker.jobs):
+            return
         self._delay.stop()
         self._progress.hide()
         self.activity.setText(self._resting)
@@ -68,11 +78,13 @@ class Banner(QFrame):
         self.setObjectName("banner")
         self._errors: list[str] = []
         self._mark, self.message = plain_label(), plain_label(wraps=True)
+        self.offer, self._offered = QPushButton(), QAction()
+        self.offer.clicked.connect(lambda: self._offered.trigger())
         close = QToolButton()
         close.setIcon(icon("close", "muted"))
         close.setToolTip("Dismiss")
         close.clicked.connect(self.dismiss)
-        layout = row(self._mark, self.message, close, stretched=self.message)
+        layout = row(self._mark, self.message, self.offer, close, stretched=self.message)
         layout.setContentsMargins(12, 7, 8, 7)
         self.setLayout(layout)
         self.hide()
@@ -86,9 +98,13 @@ class Banner(QFrame):
         self._errors = [*(error for error in self._errors if error != message), message][-_MOST_MESSAGES:]
         self._show("\n".join(self._errors))
 
-    def show_note(self, message: str) -> None:
+    def show_note(self, message: str, offer: QAction | None = None) -> None:
         self._errors = []
         self._show(message)
+        if offer:
+            self._offered = offer
+            self.offer.setText(offer.iconText().strip())
+            self.offer.show()
 
     def dismiss(self) -> None:
         self._errors = []
@@ -99,6 +115,7 @@ class Banner(QFrame):
         mark = icon("alert-circle", "bad") if self._errors else icon("information", "accent")
         self._mark.setPixmap(mark.pixmap(18, 18))
         self.message.setText(text)
+        self.offer.hide()
         self.setProperty("error", bool(self._errors))
         self.setStyleSheet("/* restyle */")
         self.show()

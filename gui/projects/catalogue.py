@@ -3,6 +3,11 @@
 from typing import Any
 
 from spheroid.gui.documents.base import Document
+from spheroid.gui.documents.log import CaptureDocument, LogDocument
+from spheroid.gui.projects.log import StoredCapture, StoredLog
 from spheroid.gui.projects.stored import Stored
 
-FORMS: dict[type[Document[Any]], type[Stored]] = {}
+FORMS: dict[type[Document[Any]], type[Stored]] = {
+    LogDocument: StoredLog,
+    CaptureDocument: StoredCapture,
+}

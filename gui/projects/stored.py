@@ -29,7 +29,7 @@ def _anchored(path: Path, info: ValidationInfo) -> Path:
 def _relative(path: Path, info: SerializationInfo) -> str:
     if info.context:
         with suppress(ValueError):  # It is on another drive.
-            path = Path(os.path.relpath(path, info.context["folder"]))
+            path = Path(os.path.relpath(path.parent.resolve() / path.name, info.context["folder"]))
     return path.as_posix()
 
 
@@ -38,7 +38,7 @@ StoredPath = Annotated[Path, AfterValidator(_anchored), PlainSerializer(_relativ
 
 
 class Part(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
+    model_config = ConfigDict(frozen=True, defer_build=True, ser_json_inf_nan="strings")
 
 
 class StoredCamera(Part):
@@ -63,7 +63,7 @@ class Stored(Part):
     kind: str
     file: StoredPath | None = None
     file_bytes: int | None = None
-    """The file's size when it was opened."""
+    """The file's size when it was opened. A folder has none."""
     example: str | None = None
     """In place of a file, the title of something built in."""
     columns: tuple[str, ...] | None = None
@@ -92,6 +92,10 @@ class Stored(Part):
     @property
     def name(self) -> str:
         return self.file.name if self.file else self.example or self.kind
+
+    @property
+    def is_folder(self) -> bool:
+        return self.file is not None and self.file_bytes is None
 
     def source(self) -> Source:
         return Source.of(self.file, self.columns) if self.file else Source(Path(self.name), built_in=True)

@@ -1,66 +1,82 @@
 """Drawing a document to an image, with no window."""
 
+from collections.abc import Iterable, Iterator
 from ctypes.util import find_library
-from dataclasses import replace
-from pathlib import Path
+from functools import reduce
 from typing import Any
 
 import numpy as np
 import pyvista as pv
-from PIL import Image
+from PIL import Image, ImageChops
 from pyvista.plotting import BasePlotter
 
 from spheroid.core.errors import InputError
-from spheroid.core.io.atomic import replacing
 from spheroid.gui.documents.base import Document, entry_for
 from spheroid.gui.documents.camera import Size
-from spheroid.gui.scenes.base import Frame
+from spheroid.gui.scenes.base import Frame, Scene
 from spheroid.gui.scenes.catalogue import SCENES
+from spheroid.gui.scenes.palette import LIGHT, Palette
 
 _ORDINARY_SIDE = 640
 """A picture of any size looks like a view whose shorter side has this many pixels."""
 _LARGEST_OVERSAMPLED = 5000
 
 
-def draw_picture(
-    document: Document[Any],
-    size: Size,
-    *,
-    angles: tuple[float, float] | None = None,
-    transparent: bool = False,
-) -> Image.Image:
-    """From the document's own camera, or framed from an azimuth and elevation."""
-    oversampling = min(max(_LARGEST_OVERSAMPLED // max(size), 1), 2)
-    frame = Frame((size[0] * oversampling, size[1] * oversampling), for_export=True)
-    frame = replace(frame, scale=max(min(frame.size) / _ORDINARY_SIDE, 0.25))
-    with pv.vtk_verbosity("error"):  # It would warn that there is no display, before doing without.
-        plotter = pv.Plotter(off_screen=True, window_size=list(frame.size))
-    try:
-        _check_opengl(plotter)
-        plotter.disable_anti_aliasing()
-        scene = entry_for(document, SCENES)(plotter, document.snapshot())
-        if angles:
-            scene.document.look(scene.home(size, angles))
-        plotter.renderer.camera_set = True  # Or the first render would reset it.
-        scene.prepare(frame)
-        picture = _capture(plotter)
-        if transparent:
-            plotter.renderer.set_background("black")
-            picture = _cut_out(picture, _capture(plotter))
-    finally:
-        plotter.close()
-    return picture.resize(size, Image.Resampling.LANCZOS)
+class Studio:
+    """A scene off the screen. With a `scale`, its pictures are those of the window's view at that zoom."""
 
+    def __init__(
+        self,
+        document: Document[Any],
+        size: Size,
+        palette: Palette = LIGHT,
+        *,
+        transparent: bool = False,
+        scale: float | None = None,
+    ) -> None:
+        self.size, self._transparent = size, transparent
+        times = min(max(_LARGEST_OVERSAMPLED // max(size), 1), 2)
+        self._frame = Frame(
+            (size[0] * times, size[1] * times),
+            times * (scale or max(min(size) / _ORDINARY_SIDE, 0.125)),
+            for_export=scale is None,
+            palette=palette,
+        )
+        with pv.vtk_verbosity("error"):  # It would warn that there is no display, before doing without.
+            self._plotter = pv.Plotter(off_screen=True, window_size=list(self._frame.size))
+        _check_opengl(self._plotter)
+        self._plotter.disable_anti_aliasing()
+        self._plotter.renderer.camera_set = True  # Or the first render would reset it.
+        self.scene: Scene[Any] = entry_for(document, SCENES)(self._plotter, document.snapshot())
 
-def check_picture_name(path: Path) -> None:
-    if path.suffix.lower() != ".png":
-        raise InputError(f"{path}: pictures are saved as PNG, so the name must end in .png.")
+    def close(self) -> None:
+        self._plotter.close()
 
+    def picture(self) -> Image.Image:
+        self.scene.prepare(self._frame)
+        picture = self._capture()
+        if self._transparent:
+            self._plotter.renderer.set_background("black")
+            picture = _cut_out(picture, self._capture())
+        return picture.resize(self.size, Image.Resampling.LANCZOS)
 
-def write_picture(path: Path, picture: Image.Image) -> None:
-    check_picture_name(path)
-    with replacing(path) as scratch:
-        picture.save(scratch, "PNG", dpi=(300, 300))
+    def orbit(self, count: int) -> Iterator[Image.Image]:
+        camera = self.scene.camera(self.size)
+        for step in range(count):
+            self.scene.document.look(self.scene.turned(camera, 360 * step / count))
+            yield self.picture()
+
+    def film(self, documents: Iterable[Document[Any]]) -> Iterator[Image.Image]:
+        """The camera holds still."""
+        camera = self.scene.camera(self.size)
+        for document in documents:
+            self.scene.document = document.snapshot()
+            self.scene.document.look(camera)
+            yield self.picture()
+
+    def _capture(self) -> Image.Image:
+        self._plotter.render()  # A screenshot alone would return the frame before.
+        return Image.fromarray(np.asarray(self._plotter.screenshot()))
 
 
 def _check_opengl(plotter: BasePlotter) -> None:
@@ -72,14 +88,8 @@ def _check_opengl(plotter: BasePlotter) -> None:
         )
 
 
-def _capture(plotter: BasePlotter) -> Image.Image:
-    plotter.render()  # A screenshot alone would return the frame before.
-    return Image.fromarray(np.asarray(plotter.screenshot()))
-
-
 def _cut_out(on_white: Image.Image, on_black: Image.Image) -> Image.Image:
     """Opacity from how much of the background shows, which is right for translucent surfaces too."""
-    premultiplied = np.asarray(on_black)
-    showing = (np.asarray(on_white, dtype=np.int16) - premultiplied).max(axis=-1).clip(0, 255)
-    pixels = np.dstack([premultiplied, (255 - showing).astype(np.uint8)])
-    return Image.frombytes("RGBa", on_black.size, pixels.tobytes()).convert("RGBA")
+    showing = ImageChops.subtract(on_white, on_black).split()
+    opacity = ImageChops.invert(reduce(ImageChops.lighter, showing))
+    return Image.merge("RGBa", (*on_black.split(), opacity)).convert("RGBA")

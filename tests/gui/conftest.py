@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from PyQt6.QtCore import QEvent, QPoint, QSettings, Qt, QTimer
+from PyQt6.QtCore import QEvent, QPoint, Qt, QTimer
 from PyQt6.QtGui import QKeySequence
 from PyQt6.QtTest import QTest
 from PyQt6.QtWidgets import QApplication, QFileDialog, QLineEdit, QMessageBox, QToolButton
@@ -37,12 +37,12 @@ def stand_ins():
 
 
 @pytest.fixture(scope="session")
-def app(display, qapp, stand_ins):
+def app(display, qapp, stand_ins, tmp_path_factory):
+    from spheroid.gui import settings
     from spheroid.gui.theme import apply_theme
 
     qapp.setAttribute(Qt.ApplicationAttribute.AA_DontUseNativeDialogs)
-    qapp.setOrganizationName("Spheroid tests")
-    QSettings.setDefaultFormat(QSettings.Format.IniFormat)
+    settings.keep_in(tmp_path_factory.mktemp("settings"))
     apply_theme(qapp)
     return qapp
 
@@ -57,24 +57,57 @@ def shared_worker(app):
     worker.shut_down()
 
 
+@pytest.fixture(scope="session")
+def shared_studio(app):
+    from spheroid.gui.jobs.worker import Worker
+
+    studio = Worker()
+    yield studio
+    studio.shut_down()
+
+
+@pytest.fixture(autouse=True)
+def own_settings(tmp_path, monkeypatch):
+    """No test, and no app that it starts, sees the settings or the unsaved work of whoever runs it."""
+    monkeypatch.setenv("SPHEROID_SETTINGS", str(tmp_path / "settings"))
+
+
 @pytest.fixture
-def user(app, shared_worker, qtbot, tmp_path):
+def new_user(app, shared_worker, shared_studio, qtbot, tmp_path, monkeypatch):
+    """Each call opens another window, with the same settings."""
+    from spheroid.gui import settings, theme
     from spheroid.gui.window import MainWindow
 
-    QSettings.setPath(QSettings.Format.IniFormat, QSettings.Scope.UserScope, str(tmp_path / "settings"))
-    window = MainWindow(shared_worker)
-    with qtbot.waitActive(window):
-        window.show()
-        window.activateWindow()
-    user = User(window, qtbot)
-    yield user
-    shared_worker.cancel()
-    user.wait()
-    window.desk.close_all()
-    user.wait()
-    window.view.close()
-    window.deleteLater()
+    settings.keep_in(tmp_path / "settings")
+    users = []
+    for worker in (shared_worker, shared_studio):
+        monkeypatch.setattr(worker, "shut_down", lambda: None)
+
+    def start():
+        window = MainWindow(shared_worker, shared_studio)
+        with qtbot.waitActive(window):
+            window.show()
+            window.activateWindow()
+        users.append(User(window, qtbot))
+        return users[-1]
+
+    yield start
+    for user in users:
+        window = user.window
+        window.status.cancel_jobs()
+        user.wait()
+        window.autosave.stop()
+        window.desk.close_all()
+        user.wait()
+        window.view.close()
+        window.deleteLater()
     app.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+    theme.choose("light")
+
+
+@pytest.fixture
+def user(new_user):
+    return new_user()
 
 
 @pytest.fixture
@@ -128,7 +161,7 @@ class User:
         return self.window.banner.message.text() if self.window.banner.isVisible() else ""
 
     def wait(self, until=None):
-        self._qtbot.waitUntil(until or (lambda: self.window.worker.is_idle), timeout=PATIENCE_MS)
+        self._qtbot.waitUntil(until or (lambda: self.window.is_idle), timeout=PATIENCE_MS)
 
     def dialog(self):
         """The one that has opened without blocking."""
@@ -146,12 +179,42 @@ class User:
         self.wait()
 
     def press(self, keys, *answers):
-        """Each answer meets the next dialog: a path for a file dialog, or the name of a message's button."""
+        """Each answer meets the next dialog: a path, the name of a message's button, or a function of it."""
         self.window.activateWindow()
         self.wait(self.window.isActiveWindow)
         self.answering(lambda: QTest.keySequence(self.window, QKeySequence(keys)), *answers)
 
+    def do(self, command, *answers):
+        """As from its menu."""
+        action = self.window.commands[command]
+        assert action.isEnabled()
+        self.answering(action.trigger, *answers)
+
+    def export(self, path, what=None, *, size=None, background=None):
+        """Through the export dialog, in the format that the path's suffix names."""
+        from spheroid.gui.documents.order import FORMATS
+
+        kind = next(name for name, suffixes in FORMATS.items() if path.suffix in suffixes)
+        self.press("Ctrl+E", lambda dialog: self.fill_in(dialog, what, kind, size, background), path)
+        self.wait()
+
+    def fill_in(self, dialog, what=None, kind=None, size=None, background=None):
+        for box, text in ((dialog.what, what), (dialog.format, kind), (dialog.background, background)):
+            if text:
+                assert text in map(box.itemText, range(box.count()))
+                QTest.keyClick(box, Qt.Key.Key_Home)
+                for _ in range(box.findText(text)):
+                    QTest.keyClick(box, Qt.Key.Key_Down)
+        if size and dialog.linked.isEnabled():
+            self.click(dialog.linked, QPoint(6, dialog.linked.height() // 2))
+        for box, value in zip((dialog.across, dialog.up), size or (), strict=False):
+            box.selectAll()
+            QTest.keyClicks(box, str(value))
+            box.interpretText()
+
     def answering(self, act, *answers):
+        from spheroid.gui.panels.export import ExportDialog
+
         waiting, unexpected = list(answers), []
 
         def answer():
@@ -163,6 +226,10 @@ class User:
             elif isinstance(dialog, QMessageBox) and waiting and isinstance(waiting[0], str):
                 button = dialog.button(QMessageBox.StandardButton[waiting.pop(0)])
                 QTimer.singleShot(0, lambda: QTest.mouseClick(button, LEFT))
+            elif dialog and waiting and callable(waiting[0]):
+                waiting.pop(0)(dialog)
+            elif isinstance(dialog, ExportDialog) and waiting:
+                QTimer.singleShot(0, lambda: QTest.mouseClick(dialog.save, LEFT))
             elif dialog:
                 unexpected.append(dialog.windowTitle())
                 dialog.reject()

@@ -1,0 +1,131 @@
+"""A copy of the unsaved work, from which it comes back after a crash.
+
+Each window has a file of its own, and holds a lock on it. One whose lock is free has been left behind.
+"""
+
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from uuid import uuid4
+
+from PyQt6.QtCore import QLockFile, QObject, QTimer, pyqtSignal
+
+from spheroid.core.errors import InputError
+from spheroid.gui import settings
+from spheroid.gui.desk import Desk
+from spheroid.gui.documents.base import Source
+from spheroid.gui.files import PROJECT_SUFFIX
+from spheroid.gui.jobs import project_tasks
+from spheroid.gui.jobs.worker import Job
+from spheroid.gui.projects.file import Project, Recovery, write_project
+
+_DELAY_SECONDS = 1.0
+_REST_PER_WORK = 20
+"""A large project is written less often, so that this takes little of the time."""
+
+
+class Autosave(QObject):
+    _failed = pyqtSignal(str)
+
+    def __init__(self, desk: Desk) -> None:
+        super().__init__(desk)
+        self._desk, self._banner = desk, desk.shell.banner
+        self._folder = settings.recovery_folder()
+        self.path = self._folder / f"{uuid4().hex}{PROJECT_SUFFIX}"
+        self._lock = _lock_for(self.path)
+        self._written: Project | None = None
+        self._writer, self._writing = ThreadPoolExecutor(1), Future[None]()
+        self._writing.set_result(None)
+        self._cost, self._has_failed = 0.0, False
+        self._timer = QTimer(self)
+        self._timer.setSingleShot(True)
+        self._timer.timeout.connect(self._update)
+        self._failed.connect(self._banner.show_error)
+        desk.changed.connect(self._schedule)
+
+    def left_behind(self) -> list[Path]:
+        """By windows that did not close properly, the latest first."""
+        found = []
+        for path in self._folder.glob(f"[!.]*{PROJECT_SUFFIX}"):
+            if path != self.path and (lock := _lock_for(path)).tryLock(0):
+                with suppress(FileNotFoundError):  # Its window has just closed.
+                    found.append((path.stat().st_mtime, path))
+                lock.unlock()
+        return [path for _, path in sorted(found, reverse=True)]
+
+    def recover(self) -> None:
+        path = next(iter(self.left_behind()), None)
+        if path is None or not (lock := _lock_for(path)).tryLock(0):
+            raise InputError("There is no unsaved work to recover.")
+        task, done = partial(project_tasks.read, path), partial(self._adopt, path, lock)
+        failed = partial(self._set_aside, path, lock)
+        self._desk.shell.worker.submit(Job("Recovering unsaved work", task, done, failed, lock.unlock))
+
+    def stop(self) -> None:
+        """The work has been saved or given up."""
+        self._timer.blockSignals(True)
+        self._discard()
+        self._writer.shutdown()
+
+    def _adopt(self, path: Path, lock: QLockFile, project: Project) -> None:
+        if not self._desk.session.close():
+            lock.unlock()
+            return
+        self._discard()
+        self.path, self._lock, self._written = path, lock, project
+        saved = project.recovery and project.recovery.project
+        self._desk.session.take(project, Source.of(saved) if saved else None)
+        more = " File > Recover Unsaved Work has more, from another window." * bool(self.left_behind())
+        self._banner.show_note(f"Spheroid did not close properly. Your unsaved work has been restored.{more}")
+
+    def _set_aside(self, path: Path, lock: QLockFile, message: str) -> None:
+        """Or it would fail again at every start."""
+        kept = path.rename(path.with_suffix(".unread"))
+        lock.unlock()
+        self._banner.show_error(f"Unsaved work could not be restored, and is kept as {kept.name}. {message}")
+
+    def _discard(self) -> None:
+        self._writing.exception()  # Waits for it.
+        if self._written:
+            self.path.unlink(missing_ok=True)
+        self._written = None
+        self._lock.unlock()
+
+    def _schedule(self) -> None:
+        if not self._timer.isActive():
+            self._timer.start(round(1000 * max(_DELAY_SECONDS, _REST_PER_WORK * self._cost)))
+
+    def _update(self) -> None:
+        if not self._writing.done():
+            return self._schedule()
+        desk, started = self._desk, time.thread_time()
+        unsaved = tuple(index for index, each in enumerate(desk.workspaces) if each.document.has_unsaved_work)
+        if not unsaved:
+            return self._discard()
+        recovery = Recovery(project=desk.session.path, unsaved=unsaved)
+        project = desk.session.project().model_copy(update={"recovery": recovery})
+        if project != self._written or self._has_failed:
+            with suppress(OSError):  # Writing will say what is wrong.
+                self._folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+            self._lock.tryLock(0)
+            self._written = project
+            self._writing = self._writer.submit(self._write, project, time.thread_time() - started)
+        return None
+
+    def _write(self, project: Project, spent: float) -> None:
+        started = time.thread_time()
+        try:
+            write_project(self.path, project)
+        except InputError as error:
+            if not self._has_failed:
+                self._failed.emit(f"Autosave is not working, so save your project often. {error}")
+            self._has_failed = True
+        else:
+            self._has_failed = False
+        self._cost = spent + time.thread_time() - started
+
+
+def _lock_for(path: Path) -> QLockFile:
+    return QLockFile(str(path.with_suffix(".lock")))

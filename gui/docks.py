@@ -1,0 +1,106 @@
+"""The window's layout: docks around the 3-D view and the strip below it, remembered between runs."""
+
+from typing import Any
+
+from PyQt6.QtCore import QByteArray, QPointF, QSettings, QSize, Qt
+from PyQt6.QtGui import QColor, QPainter, QPaintEvent, QPen
+from PyQt6.QtWidgets import QApplication, QDockWidget, QMainWindow, QSplitter, QStackedWidget, QWidget
+
+from spheroid.gui.panels.layout import column, plain_label
+from spheroid.gui.theme import COLOURS
+from spheroid.gui.workspace import Workspace
+
+_USUAL_SIZE = QSize(1280, 800)
+_VIEW_AND_STRIP = [480, 260]
+_LEFT, _RIGHT = Qt.DockWidgetArea.LeftDockWidgetArea, Qt.DockWidgetArea.RightDockWidgetArea
+
+
+class Docks:
+    def __init__(self, window: QMainWindow, banner: QWidget, view: QWidget, files: QWidget) -> None:
+        self._window, self._view = window, view
+        self._contents, self._settings, self._strips, self._stage = (QStackedWidget() for _ in range(4))
+        self._placeholder = plain_label(
+            "Open or drop a point cloud, a mesh, a sensor log, a 360° panorama or a project.\n"
+            "Or try something from the Examples menu.",
+            "placeholder",
+            wraps=True,
+        )
+        self._placeholder.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self._stage.addWidget(self._placeholder)
+        self._stage.addWidget(view)
+        self.splitter = QSplitter(Qt.Orientation.Vertical)
+        self.splitter.addWidget(self._stage)
+        self.splitter.addWidget(self._strips)
+        self.splitter.setChildrenCollapsible(False)
+        middle, left = QWidget(), QWidget()
+        middle.setLayout(column(banner, self.splitter, stretched=self.splitter))
+        window.setCentralWidget(middle)
+        left.setLayout(column(files, self._contents, stretched=self._contents))
+        self.left, self.right = self._dock("Files", left), self._dock("Settings", self._settings)
+        screen = QApplication.primaryScreen()
+        window.resize(_USUAL_SIZE.boundedTo(screen.availableSize()) if screen else _USUAL_SIZE)
+        self.reset()
+        settings = QSettings()
+        window.restoreGeometry(settings.value("layout/window", QByteArray(), QByteArray))
+        window.restoreState(settings.value("layout/docks", QByteArray(), QByteArray))
+        self.splitter.restoreState(settings.value("layout/strip", QByteArray(), QByteArray))
+
+    def reset(self) -> None:
+        letter = self._window.fontMetrics().horizontalAdvance("0")
+        for dock, area in ((self.left, _LEFT), (self.right, _RIGHT)):
+            self._window.addDockWidget(area, dock)
+            dock.setFloating(False)
+            dock.show()
+        self._window.resizeDocks(
+            [self.left, self.right], [28 * letter, 42 * letter], Qt.Orientation.Horizontal
+        )
+        self.splitter.setSizes(_VIEW_AND_STRIP)
+
+    def remember(self) -> None:
+        settings = QSettings()
+        settings.setValue("layout/window", self._window.saveGeometry())
+        settings.setValue("layout/docks", self._window.saveState())
+        settings.setValue("layout/strip", self.splitter.saveState())
+
+    def show(self, workspace: Workspace[Any] | None) -> None:
+        """Only the panels on show are in the layout, so that no other workspace's can widen a dock."""
+        panels = (workspace.contents, workspace.settings, workspace.strip) if workspace else (None,) * 3
+        for stack, panel in zip((self._contents, self._settings, self._strips), panels, strict=True):
+            if (earlier := stack.currentWidget()) is not panel:
+                if earlier:
+                    stack.removeWidget(earlier)
+                if panel:
+                    stack.addWidget(panel)
+        self._stage.setCurrentWidget(self._view if workspace else self._placeholder)
+        self._stage.setVisible(not (workspace and workspace.strip_fills))
+        self._strips.setVisible(panels[2] is not None)
+
+    def _dock(self, name: str, widget: QWidget) -> QDockWidget:
+        dock = QDockWidget(name, self._window)
+        dock.setObjectName(name)
+        dock.setAllowedAreas(_LEFT | _RIGHT)
+        dock.setTitleBarWidget(_Grip())
+        dock.setWidget(widget)
+        return dock
+
+
+class _Grip(QWidget):
+    """A title bar that takes almost no room. It leaves the mouse to its dock."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setCursor(Qt.CursorShape.OpenHandCursor)
+        self.setToolTip("Drag to move this panel; double-click to float it or put it back")
+
+    def sizeHint(self) -> QSize:
+        return QSize(40, 9)
+
+    def minimumSizeHint(self) -> QSize:
+        return self.sizeHint()
+
+    def paintEvent(self, event: QPaintEvent | None) -> None:
+        with QPainter(self) as painter:
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            painter.setPen(QPen(QColor(COLOURS["faint"]), 2, cap=Qt.PenCapStyle.RoundCap))
+            for step in range(-2, 3):
+                painter.drawPoint(QPointF(self.width() // 2 + 5 * step, 6))

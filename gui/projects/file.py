@@ -1,0 +1,110 @@
+"""Reading and writing a project, and making documents of its entries."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from pydantic import SerializeAsAny, ValidationError, ValidationInfo, field_validator
+
+from spheroid.core.errors import InputError
+from spheroid.core.io.atomic import replacing
+from spheroid.core.progress import Progress
+from spheroid.gui.documents.base import Document, Source, entry_for
+from spheroid.gui.jobs.store import Store
+from spheroid.gui.projects.absent import AbsentDocument
+from spheroid.gui.projects.catalogue import FORMS
+from spheroid.gui.projects.stored import Part, Stored, StoredPath
+
+FORMAT, VERSION = "spheroid project", 1
+_LARGEST_MB = 512
+
+
+class Recovery(Part):
+    """What an autosave adds to a project."""
+
+    project: StoredPath | None = None
+    """Where the work was last saved."""
+    unsaved: tuple[int, ...] = ()
+    """Which documents had changed since."""
+
+
+class Project(Part):
+    current: int = 0
+    documents: tuple[SerializeAsAny[Stored], ...]
+    recovery: Recovery | None = None
+
+    @field_validator("documents", mode="before")
+    @classmethod
+    def _by_kind(cls, entries: Any, info: ValidationInfo) -> Any:
+        if not isinstance(entries, list):
+            return entries
+        return [_entry(number, entry, info.context) for number, entry in enumerate(entries, 1)]
+
+    @property
+    def files(self) -> list[Path]:
+        return [entry.file for entry in self.documents if entry.file]
+
+
+def entry_of(document: Document[Any]) -> Stored:
+    if isinstance(document, AbsentDocument):
+        return document.state
+    return entry_for(document, FORMS).of(document)
+
+
+def restore(entry: Stored, source: Source, store: Store, progress: Progress) -> Document[Any]:
+    if entry.file and not entry.file.exists():
+        raise InputError(f"{entry.file}: cannot be found. It may have been moved or renamed.")
+    document = entry.restore(source, store, progress)
+    document.camera = entry.camera.restore() if entry.camera else None
+    return document
+
+
+def write_project(path: Path, project: Project) -> None:
+    # An autosave lies far from its files, so its paths stay absolute.
+    context = None if project.recovery else {"folder": path.resolve().parent}
+    fields = project.model_dump(
+        mode="json", context=context, exclude=None if project.recovery else {"recovery"}
+    )
+    text = json.dumps({"format": FORMAT, "version": VERSION, **fields}, indent=1, ensure_ascii=False)
+    content = (text + "\n").encode(errors="backslashreplace")
+    if len(content) > _LARGEST_MB << 20:
+        raise InputError(f"{path}: would be larger than the {_LARGEST_MB} MB that a project may have.")
+    with replacing(path) as scratch:
+        scratch.write_bytes(content)
+
+
+def read_project(path: Path) -> Project:
+    try:
+        if path.stat().st_size > _LARGEST_MB << 20:
+            raise InputError(f"{path}: is larger than the {_LARGEST_MB} MB that a project may have.")
+        fields = json.loads(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}.") from error
+    except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise InputError(f"{path}: is not a Spheroid project, or is damaged: {error}.") from error
+    if not isinstance(fields, dict) or fields.get("format") != FORMAT:
+        raise InputError(f"{path}: is not a Spheroid project.")
+    if (version := fields.get("version")) != VERSION:
+        advice = " Update Spheroid to open it." * (isinstance(version, int) and version > VERSION)
+        raise InputError(f"{path}: has version {version}, and this Spheroid reads version {VERSION}.{advice}")
+    try:
+        return Project.model_validate(fields, context={"folder": path.resolve().parent})
+    except ValidationError as error:
+        raise InputError(f"{path}: is damaged: {_first_fault(error)}.") from error
+
+
+def _entry(number: int, fields: object, context: Any) -> Stored:
+    kind = fields.get("kind") if isinstance(fields, dict) else None
+    for form in FORMS.values():
+        if form.model_fields["kind"].default == kind:
+            try:
+                return form.model_validate(fields, context=context)
+            except ValidationError as error:
+                raise ValueError(f"number {number}: {_first_fault(error)}") from error
+    raise ValueError(f"number {number} is of an unknown kind, {kind!r}")
+
+
+def _first_fault(error: ValidationError) -> str:
+    fault = error.errors()[0]
+    cause = fault["msg"].removeprefix("Value error, ").rstrip(".")
+    return f"{'.'.join(map(str, fault['loc']))}: {cause[:1].lower()}{cause[1:]}"

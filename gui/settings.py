@@ -1,0 +1,33 @@
+"""What the app remembers between runs, and where."""
+
+from pathlib import Path
+
+from PyQt6.QtCore import QCoreApplication, QSettings
+
+_MOST_RECENT = 10
+
+
+def keep_in(folder: Path | None) -> None:
+    """By default, in the user's folder for settings."""
+    QCoreApplication.setOrganizationName("Spheroid")
+    QCoreApplication.setApplicationName("Spheroid")
+    QSettings.setDefaultFormat(QSettings.Format.IniFormat)
+    if folder:
+        QSettings.setPath(QSettings.Format.IniFormat, QSettings.Scope.UserScope, str(folder.absolute()))
+
+
+def recovery_folder() -> Path:
+    return Path(QSettings().fileName()).with_name("Unsaved work")
+
+
+def recent_files() -> list[Path]:
+    return [Path(name) for name in QSettings().value("recent", [], list)]
+
+
+def add_recent_file(path: Path) -> None:
+    paths = [path, *(each for each in recent_files() if each != path)]
+    QSettings().setValue("recent", [str(each) for each in paths[:_MOST_RECENT]])
+
+
+def clear_recent_files() -> None:
+    QSettings().remove("recent")
