@@ -23,7 +23,9 @@ if TYPE_CHECKING:
         contains,
         corners,
         frame,
+        from_frame,
         from_plane,
+        half_extents,
         outline,
         rotate,
     )
@@ -33,7 +35,7 @@ if TYPE_CHECKING:
     from spheroid.core.sphere.gaussians import gaussian, gldl_loss, kl_divergence
     from spheroid.core.sphere.overlap import intersection, iou, iou_loss, nms, pairwise_iou
     from spheroid.core.sphere.polygons import overlap_polygon
-    from spheroid.core.sphere.precision import Evaluation, average_precision
+    from spheroid.core.sphere.precision import Evaluation, average_precision, match_boxes
     from spheroid.core.sphere.projection import sample_panorama, tangent_views, view_directions
 
 __all__ = [
@@ -53,14 +55,17 @@ __all__ = [
     "directions",
     "enclosing_box",
     "frame",
+    "from_frame",
     "from_plane",
     "gaussian",
     "gldl_loss",
+    "half_extents",
     "intersection",
     "iou",
     "iou_loss",
     "kl_divergence",
     "lon_lat",
+    "match_boxes",
     "nms",
     "outline",
     "overlap_polygon",
@@ -83,14 +88,25 @@ __getattr__ = lazy_exports(
             "assign_by_iou",
             "assign_by_iou_atss",
         ],
-        ".boxes": ["area", "canonical", "contains", "corners", "frame", "from_plane", "outline", "rotate"],
+        ".boxes": [
+            "area",
+            "canonical",
+            "contains",
+            "corners",
+            "frame",
+            "from_frame",
+            "from_plane",
+            "half_extents",
+            "outline",
+            "rotate",
+        ],
         ".coordinates": ["directions", "lon_lat", "pixel_directions"],
         ".descent": ["descend", "smooth_l1_loss"],
         ".enclosing": ["enclosing_box"],
         ".gaussians": ["gaussian", "gldl_loss", "kl_divergence"],
         ".overlap": ["intersection", "iou", "iou_loss", "nms", "pairwise_iou"],
         ".polygons": ["overlap_polygon"],
-        ".precision": ["Evaluation", "average_precision"],
+        ".precision": ["Evaluation", "average_precision", "match_boxes"],
         ".projection": ["sample_panorama", "tangent_views", "view_directions"],
     },
 )

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from spheroid.core.device import widest_float
+from spheroid.core.device import HOST, widest_float
 from spheroid.core.errors import InputError
 from spheroid.core.records.arrays import Floats, Integers
 from spheroid.core.records.boxes import Box
@@ -74,6 +74,15 @@ class Evaluation(Curves):
         }
 
 
+class Matches(NamedTuple):
+    right: _Flags
+    """For each prediction: it has a true box to itself."""
+    excused: _Flags
+    """For each prediction: it has none, but lies on a crowd region."""
+    found: _Flags
+    """For each true box."""
+
+
 class _Table(NamedTuple):
     """Boxes by image and class, and within those surest first."""
 
@@ -83,6 +92,8 @@ class _Table(NamedTuple):
     classes: Integers
     groups: Integers
     """One number for each pair of image and class."""
+    places: Integers
+    """Where each box stood in the caller's lists, end to end."""
 
     def rows(self, chosen: Integers | _Flags) -> "_Table":
         return _Table._make(column[chosen] for column in self)
@@ -108,12 +119,11 @@ def average_precision(
     if max_detections < 1:
         raise InputError(f"The most detections must be at least 1, not {max_detections}.")
     labels = _labels([*truth, *predicted])
-    index = {label.casefold(): number for number, label in enumerate(labels)}
-    true, offered = _table(truth, index), _table(predicted, index)
+    true, offered = _table(truth, labels), _table(predicted, labels)
     if true.crowd.all():
         raise InputError("There is no true box to score against.")
     found = offered.rows(offered.ranks() < max_detections)
-    right, excused = _match(found, true, torch.device(device))
+    right, excused, _ = _match(found, true, torch.device(device))
 
     truths = np.bincount(true.classes[~true.crowd], minlength=len(labels))
     order = np.lexsort((-found.scores, found.classes))
@@ -137,6 +147,14 @@ def average_precision(
     return Evaluation(mean, int(truths.sum()), scored, per_class, tuple(warnings))
 
 
+def match_boxes(truth: Sequence[Box], predicted: Sequence[Box]) -> Matches:
+    """The hits and misses behind one image's AP50, in the order of the boxes given."""
+    labels = _labels([truth, predicted])
+    true, offered = _table([truth], labels), _table([predicted], labels)
+    matches = zip(_match(offered, true, HOST), (offered, offered, true), strict=True)
+    return Matches._make(flags[table.places.argsort(), _AT_50] for flags, table in matches)
+
+
 def _labels(images: Iterable[Sequence[Box]]) -> list[str]:
     """Each class once, in alphabetical order, as it was first spelled."""
     spellings: dict[str, str] = {}
@@ -145,7 +163,8 @@ def _labels(images: Iterable[Sequence[Box]]) -> list[str]:
     return [spellings[key] for key in sorted(spellings)]
 
 
-def _table(images: Sequence[Sequence[Box]], index: dict[str, int]) -> _Table:
+def _table(images: Sequence[Sequence[Box]], labels: Sequence[str]) -> _Table:
+    index = {label.casefold(): number for number, label in enumerate(labels)}
     boxes = [box for listed in images for box in listed]
     scores = np.array([box.score for box in boxes], dtype=float)
     scores[np.isnan(scores)] = np.nanmax(scores, initial=1)
@@ -153,11 +172,12 @@ def _table(images: Sequence[Sequence[Box]], index: dict[str, int]) -> _Table:
     groups = np.repeat(np.arange(len(images)), [len(listed) for listed in images]) * len(index) + classes
     angles = np.array([box.angles for box in boxes], dtype=float).reshape(-1, 5)
     crowd = np.array([box.crowd for box in boxes], dtype=bool)
-    return _Table(angles, scores, crowd, classes, groups).rows(np.lexsort((-scores, groups)))
+    table = _Table(angles, scores, crowd, classes, groups, np.arange(len(boxes)))
+    return table.rows(np.lexsort((-scores, groups)))
 
 
-def _match(found: _Table, true: _Table, device: torch.device) -> tuple[_Flags, _Flags]:
-    """`(N, 10)` each: whether a prediction is right at each threshold, and whether a crowd excuses it."""
+def _match(found: _Table, true: _Table, device: torch.device) -> Matches:
+    """With a column for each threshold."""
     rows, columns, overlap = _close_pairs(found, true, device)
     reaches = overlap[:, None] >= IOU_THRESHOLDS - _ROUNDING
     right, on_crowd = np.zeros((2, len(found.scores), len(IOU_THRESHOLDS)), dtype=bool)
@@ -174,7 +194,7 @@ def _match(found: _Table, true: _Table, device: torch.device) -> tuple[_Flags, _
             free = pairs[reaches[pairs, level] & ~taken[columns[pairs], level]]
             best = free[np.diff(rows[free], prepend=-1) > 0]
             right[rows[best], level] = taken[columns[best], level] = True
-    return right, on_crowd & ~right
+    return Matches(right, on_crowd & ~right, taken)
 
 
 def _close_pairs(found: _Table, true: _Table, device: torch.device) -> tuple[Integers, Integers, Floats]:

@@ -111,3 +111,14 @@ def test_no_predictions_score_zero_and_no_truth_is_an_error():
     assert sphere.average_precision([[at(0)]], [[]]).ap == 0
     with pytest.raises(InputError, match="no true box"):
         sphere.average_precision([[]], [[at(0)]])
+
+
+def test_matches_come_in_the_callers_order():
+    truth = [at(90, label="lamp"), at(0), at(-90, crowd=True), at(40)]
+    predicted = [at(1, 0.5), at(-90, 0.1), at(2, 0.9), at(90, 0.7), at(90, 0.2, label="Lamp")]
+    right, excused, found = sphere.match_boxes(truth, predicted)
+    assert right.tolist() == [False, False, True, False, True]
+    assert excused.tolist() == [False, True, False, False, False]
+    assert found.tolist() == [True, True, False, False]
+    assert [flags.tolist() for flags in sphere.match_boxes([], [at(0)])] == [[False], [False], []]
+    assert [flags.tolist() for flags in sphere.match_boxes([at(0)], [])] == [[], [], [False]]
