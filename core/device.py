@@ -3,24 +3,26 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import torch
 
 from spheroid.core.errors import InputError
 
+HOST = torch.device("cpu")
+
 
 def pick_device(name: str = "auto", *, worth_a_gpu: bool = True) -> torch.device:
     """The device called `name`. "auto" is CUDA, then MPS, then the CPU, where small jobs always stay."""
-    best = _best_device()
     name = name.strip().lower()
     if name == "auto":
-        return best if worth_a_gpu else torch.device("cpu")
+        return _best_device() if worth_a_gpu else HOST
     kind, _, index = name.partition(":")
     if kind not in ("cpu", "cuda", "mps") or (":" in name and not index.isdecimal()):
         raise InputError(f"There is no device called {name!r}. Use auto, cpu, cuda, cuda:N or mps.")
     if kind == "cpu":
-        return torch.device("cpu")
+        return HOST
     count = torch.cuda.device_count() if kind == "cuda" else 1
-    if kind != best.type or int(index or 0) >= count:
+    if kind != _best_device().type or int(index or 0) >= count:
         raise InputError(f"The device {name} is not available. In use: {describe_device()}.")
     return torch.device(name)
 
@@ -42,6 +44,11 @@ def describe_device(name: str = "auto") -> str:
 def widest_float(device: torch.device) -> torch.dtype:
     """float64, except on Apple's GPUs, which lack it."""
     return torch.float32 if device.type == "mps" else torch.float64
+
+
+def host_array(length: int, dtype: type[np.generic]) -> torch.Tensor:
+    """Zeros for a value a point. In NumPy's huge pages, first touched by all cores, they are far quicker."""
+    return torch.from_numpy(np.empty(length, dtype)).zero_()
 
 
 @contextmanager

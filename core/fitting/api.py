@@ -9,7 +9,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from spheroid.core.device import single_threaded
+from spheroid.core.device import HOST, host_array, single_threaded
 from spheroid.core.errors import InputError
 from spheroid.core.fitting.cloud import Cloud, prepare
 from spheroid.core.fitting.em import SurfaceEM
@@ -82,15 +82,23 @@ def _fit(
     noise = None if settings.noise is None else settings.noise / cloud.scale
     share = None if settings.outlier_share is None else 1 - settings.outlier_share
     ems = [SurfaceEM(each, noise, share, (low / cloud.scale, high / cloud.scale)) for each in primitives]
+    try:
+        fits = _fit_on(cloud, ems, settings, starts, progress)
+    except torch.OutOfMemoryError:  # Only a GPU raises it, and other programs may hold that one's memory.
+        fits = _fit_on(replace(cloud, device=HOST), ems, settings, starts, progress)
+    progress(1, "Done")
+    return Segmentation(tuple(fits), _labels(fits, len(cloud) + cloud.dropped), cloud.dropped)
+
+
+def _fit_on(
+    cloud: Cloud, ems: Sequence[SurfaceEM], settings: FitOptions, starts: Sequence[Fit], progress: Progress
+) -> list[Fit]:
     rng = np.random.default_rng(settings.seed)
     with single_threaded(len(cloud) < _WORTH_THREADS):
         if settings.method == "template":
-            fits = _fit_templates(ems[0], cloud, settings, rng, progress)
-        else:
-            found = find_shapes(ems, cloud, settings.count, settings.effort, starts, rng, progress)
-            fits = [report(refined, finding, cloud) for refined, finding in found]
-    progress(1, "Done")
-    return Segmentation(tuple(fits), _labels(fits, len(cloud) + cloud.dropped), cloud.dropped)
+            return _fit_templates(ems[0], cloud, settings, rng, progress)
+        found = find_shapes(ems, cloud, settings.count, settings.effort, starts, rng, progress)
+        return [report(refined, finding, cloud) for refined, finding in found]
 
 
 def _fit_templates(
@@ -109,7 +117,7 @@ def _fit_templates(
         finding = search([em], rest, "quick", rng, portion(report_step, 0.8, 1))
         if fits and not finding.best.is_surface:
             break
-        mixture = start_at(em, finding.survey, history[-1], cloud, cloud.precise)
+        mixture = start_at(em, finding.survey, history[-1], cloud, torch.float64)
         refined = hold(em, mixture, cloud, finding.survey.background, rng)
         checked = replace(finding, rivals=(finding.best,))
         fits.append(replace(report(refined, checked, cloud), method="template", history=history))
@@ -120,11 +128,11 @@ def _fit_templates(
 
 
 def _labels(fits: Sequence[Fit], rows: int) -> np.ndarray:
-    labels = np.full(rows, -1, dtype=np.int32)
-    best, total = np.zeros((2, rows), dtype=np.float32)
-    for index, one in enumerate(fits):
-        np.putmask(labels, one.inlier_probability > best, index)
-        np.maximum(best, one.inlier_probability, out=best)
-        total += one.inlier_probability
-    np.putmask(labels, total < 0.5, -1)
-    return labels
+    """The likeliest shape, where all of them together are likelier than clutter."""
+    labels = host_array(rows, np.int32)
+    best = total = torch.from_numpy(fits[0].inlier_probability) if fits else labels
+    for index, one in enumerate(fits[1:], 1):
+        probability = torch.from_numpy(one.inlier_probability)
+        labels.masked_fill_(probability > best, index)
+        best, total = best.maximum(probability), total + probability
+    return labels.masked_fill_(total < 0.5, -1).numpy()

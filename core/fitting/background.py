@@ -31,7 +31,7 @@ class Background:
 
     def densities(self, rows: Tensor) -> Tensor:
         """`(K, N)` at monomials `rows`. The clamp keeps clear of denormal numbers, which are slow."""
-        return (self.terms.to(rows.dtype) @ rows).clamp_(-50, 50).exp_()
+        return (self.terms.to(rows) @ rows).clamp_(-50, 50).exp_()
 
     def within(self, whole: "Background") -> "Background":
         """For use on the whole cloud, having been learned on a part of it."""
@@ -45,7 +45,7 @@ class Background:
 
 def neighbourhoods(points: Tensor) -> tuple[Tensor, Tensor]:
     """Each point's distance `(N,)` to its tenth neighbour, and indices `(N, 11)`: itself, then the ten."""
-    rows = points.T.cpu().numpy()
+    rows = points.T.numpy()
     distance, index = KDTree(rows, leafsize=24, balanced_tree=False).query(
         rows, k=min(_NEIGHBOURS + 1, len(rows))
     )
@@ -57,7 +57,7 @@ def learn_background(points: Tensor, weights: Tensor, reach: Tensor, neighbours:
     """Fit the even part and the clumps, which start at the peaks of density, to points `(D, N)`."""
     size, rows = len(points), monomials(points)
     even = rows.new_zeros(1, len(rows))
-    even[0, 0] = -math.log(_volume(points.T.cpu().numpy().astype(np.float64)))
+    even[0, 0] = -math.log(_volume(points.T.numpy().astype(np.float64)))
     peaks = (reach <= reach[neighbours].amin(1)).nonzero()[:, 0]
     peaks = peaks[reach[peaks].argsort()[:_MOST_CLUMPS]]
     centers, variance = points.T[peaks], reach[peaks].square()

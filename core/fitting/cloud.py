@@ -1,7 +1,8 @@
 """The user's points, checked, centred and scaled, and the samples that are drawn from them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +10,12 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from spheroid.core.device import pick_device, widest_float
+from spheroid.core.device import HOST, pick_device, widest_float
 from spheroid.core.errors import InputError
 from spheroid.core.records.arrays import Floats, Integers
 
-_WORTH_A_GPU = 200_000
+_WORTH_A_GPU = 500_000  # Starting CUDA takes about as long as the CPU does for a million points.
+_GPU_PIECE = 1 << 21
 _SURVEY_SIZE = 400
 _FEWEST_UNIQUE = 12
 
@@ -37,6 +39,7 @@ class Cloud:
     origin: Floats
     scale: float
     device: torch.device
+    """For passes over all the points. Samples stay on the CPU, which is quicker at small steps."""
     others: Floats | None = None
     """The density at each point of other shapes, which compete for it."""
 
@@ -47,31 +50,38 @@ class Cloud:
     def dropped(self) -> int:
         return 0 if self.finite is None else len(self.finite) - len(self)
 
-    @property
-    def precise(self) -> torch.dtype:
-        return widest_float(self.device)
-
-    def batch(self, rows: Integers | slice, dtype: torch.dtype) -> Batch:
+    def batch(self, rows: Integers | slice, dtype: torch.dtype, device: torch.device = HOST) -> Batch:
         # Centring comes before any rounding, to keep survey coordinates' digits.
-        centred = np.subtract(self.points[rows].T, self.origin[:, None], order="C")
-        points = torch.from_numpy(centred).to(self.device, self.precise).div_(self.scale)
+        exact = device if widest_float(device) == torch.float64 else HOST
+        raw = _shared(self.points[rows]).to(exact).T
+        points = raw.new_empty(raw.shape, dtype=torch.float64).copy_(raw)
+        points.sub_(points.new_tensor(self.origin[:, None])).div_(self.scale)
         # A sentinel such as 1e30 stays far away, but its powers must not overflow.
         reach = torch.finfo(dtype).max ** 0.125
-        points = points.clamp_(-reach, reach).to(dtype)
+        points = points.clamp_(-reach, reach).to(dtype).to(device)
         weights = (
             torch.ones_like(points[0]) if self.weights is None else points.new_tensor(self.weights[rows])
         )
         return Batch(points, weights, None if self.others is None else points.new_tensor(self.others[rows]))
 
-    def batches(self, dtype: torch.dtype) -> Iterator[Batch]:
-        """All the points, in pieces that fit a CPU's cache or keep a GPU busy."""
-        size = min(torch.get_num_threads() ** 2, 16) << 14 if self.device.type == "cpu" else 1 << 20
-        return (self.batch(slice(start, start + size), dtype) for start in range(0, len(self), size))
+    def batches(self) -> Iterable[Batch]:
+        """All the points on the device, in pieces that fit a CPU's cache or keep a GPU busy."""
+        if self.device == HOST:
+            return self._pieces(min(torch.get_num_threads() ** 2, 16) << 14)
+        return self._uploaded
+
+    @cached_property
+    def _uploaded(self) -> tuple[Batch, ...]:
+        return tuple(self._pieces(_GPU_PIECE))
+
+    def _pieces(self, size: int) -> Iterable[Batch]:
+        for start in range(0, len(self), size):
+            yield self.batch(slice(start, start + size), widest_float(self.device), self.device)
 
     def draw(
         self, count: int, rng: np.random.Generator, dtype: torch.dtype, *, unique: bool = False
     ) -> Batch:
-        """About `count` points that stand for the whole cloud, in random order."""
+        """About `count` points that stand for the whole cloud, in random order, on the CPU."""
         rows, weights = _draw_rows(len(self), self.weights, count, rng)
         if unique:
             # A few repeated points would pass for a perfectly sharp shape.
@@ -113,7 +123,7 @@ def prepare(
         raise InputError(f"Points must have the shape (N, {dimensions}), not {rows.shape}.")
     importance = None if weights is None else _checked_weights(weights, len(rows))
     finite: np.ndarray | None = None
-    if not np.isfinite(rows).all():
+    if not _shared(rows).sum().isfinite():
         finite = np.asarray(np.isfinite(rows).all(axis=1))
         rows, importance = rows[finite], None if importance is None else importance[finite]
     usable = len(rows) if importance is None else np.count_nonzero(importance)
@@ -135,6 +145,11 @@ def as_array(values: ArrayLike | Tensor, name: str) -> Floats:
         return array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be an array of numbers: {error}") from error
+
+
+def _shared(array: Floats) -> Tensor:
+    """A tensor on the same memory, unless torch cannot use that as it is."""
+    return torch.from_numpy(np.require(array, requirements="CW"))
 
 
 def _checked_weights(weights: ArrayLike | Tensor, count: int) -> Floats:

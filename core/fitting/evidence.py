@@ -33,9 +33,12 @@ class Candidate:
 
     @cached_property
     def is_flat(self) -> bool:
-        """Whether the inliers lie on a plane, or on one that bends by less than 12 degrees each way."""
-        thickness, width = widths(self.mixture)[:2]
-        return thickness < max(0.06 * width, min(2 * float(self.mixture.sigma), 0.2 * width))
+        """Whether the inliers lie on a plane, or on one that is warped as real walls and tables are.
+
+        Those bend by less than 12 degrees each way, and by only a few times their roughness; a lens by more.
+        """
+        (thickness, width), sigma = widths(self.mixture)[:2], float(self.mixture.sigma)
+        return thickness < max(min(6 * sigma, 0.06 * width), min(2 * sigma, 0.2 * width))
 
     @cached_property
     def is_surface(self) -> bool:
@@ -51,10 +54,12 @@ def widths(mixture: Mixture) -> list[float]:
 
 
 def relative_noise(em: SurfaceEM, mixture: Mixture) -> float:
-    """Sigma over the middle radius, or over the inliers' RMS radius where that is less."""
+    """Sigma over the least of the inliers' RMS radius and the middle radius, or a plane's width."""
     sizes = [trace(mixture.covariance)[0].clamp_min(1e-30).sqrt()]
     if em.primitive.radii:
         sizes.append(mixture.size[0, : em.primitive.radii].median())
+    else:
+        sizes.append(2 * principal_axes(mixture.covariance)[0][0, -2].clamp_min(1e-30).sqrt())
     return float(mixture.sigma) / min(map(float, sizes))
 
 

@@ -32,7 +32,6 @@ def misfit(found: Expectation) -> Tensor:
     anchors = earliest.topk(min(_CELLS, count)).indices
     centers = place.gather(2, anchors[:, None].expand(-1, place.shape[1], -1))
     closeness = torch.baddbmm(centers.square().sum(1)[:, :, None] / -2, centers.mT, place)
-    # A product rather than a scatter, which on a GPU adds in a different order each time.
     members = closeness.sub_(closeness.amax(1, keepdim=True)).sign_().add_(1)
     members.div_(members.sum(1, keepdim=True))
     sums = (members.to(rows.dtype) @ residual[:, :, None])[:, :, 0]

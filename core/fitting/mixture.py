@@ -35,7 +35,7 @@ class Sample(NamedTuple):
         if batch.others is not None:
             parts = torch.cat([parts, batch.others[None]])
         toll = parts.new_zeros(len(parts))
-        toll[1 : len(background.shares)] = (background.shares[1:] / 4).clamp_max(_CLUMP_TOLL) * total
+        toll[1 : len(background.shares)] = (background.shares[1:].to(toll) / 4).clamp_max(_CLUMP_TOLL) * total
         return cls(batch.points, batch.weights, total, rows, parts, toll)
 
 
@@ -74,8 +74,9 @@ class Mixture(NamedTuple):
     def repeat(self, times: int) -> "Mixture":
         return Mixture(*(field.expand(times, *field.shape[1:]) for field in self))
 
-    def to(self, dtype: torch.dtype) -> "Mixture":
-        return Mixture(*(field.to(dtype) for field in self))
+    def to(self, place: torch.dtype | Tensor) -> "Mixture":
+        """In another type, or in a tensor's type and on its device."""
+        return Mixture(*(field.to(place) for field in self))
 
     @staticmethod
     def join(mixtures: Sequence["Mixture"]) -> "Mixture":
@@ -102,6 +103,9 @@ class Sums(NamedTuple):
 
     def plus(self, other: "Sums") -> "Sums":
         return Sums(*map(torch.add, self, other))
+
+    def on_host(self) -> "Sums":
+        return Sums(*(field.cpu().double() for field in self))
 
 
 class Expectation(NamedTuple):

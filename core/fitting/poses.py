@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from spheroid.core.device import HOST
 from spheroid.core.fitting.cloud import Cloud
 from spheroid.core.fitting.shapes.base import Pose, Primitive
 from spheroid.core.records.arrays import Floats
@@ -14,7 +15,7 @@ _GOLDEN = (5**0.5 - 1) / 2
 
 
 def unscaled(primitive: Primitive, pose: Pose, cloud: Cloud) -> tuple[Floats, Floats, Floats]:
-    origin, axes, size = (field.cpu().numpy().astype(np.float64) for field in pose)
+    origin, axes, size = (field.numpy().astype(np.float64) for field in pose)
     size[:, : primitive.radii] *= cloud.scale
     return origin * cloud.scale + cloud.origin, axes, size
 
@@ -28,7 +29,7 @@ def scaled(primitive: Primitive, shape: Shape, cloud: Cloud, dtype: torch.dtype)
     size = size.astype(np.float64)
     size[: primitive.radii] /= cloud.scale
     fields: Sequence[Floats] = ((origin - cloud.origin) / cloud.scale, axes, size)
-    return Pose(*(torch.tensor(np.array([field]), dtype=dtype, device=cloud.device) for field in fields))
+    return Pose(*(torch.tensor(np.array([field]), dtype=dtype, device=HOST) for field in fields))
 
 
 def probes(shape: Shape, count: int) -> Floats:

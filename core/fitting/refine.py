@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from spheroid.core.device import host_array
 from spheroid.core.fitting.background import Background
 from spheroid.core.fitting.cloud import Cloud
 from spheroid.core.fitting.em import SurfaceEM
@@ -33,6 +34,7 @@ class Refined:
     sums: Sums
     probability: Floats
     distance: Floats
+    """In the input's units."""
     shell: Floats
     curvature: Tensor
     """`(P, P)`: of the log likelihood, times the variance."""
@@ -50,8 +52,8 @@ def refine(
     progress: Progress,
 ) -> Refined:
     """Most steps run on a sample of middling size, which leaves only a step or two for all the points."""
-    middle = Sample.of(cloud.draw(_MIDDLE_SIZE, rng, cloud.precise), background)
-    mixture = _claim_clumps(em, _widened(mixture, cloud.precise), middle, background)
+    middle = Sample.of(cloud.draw(_MIDDLE_SIZE, rng, torch.float64), background)
+    mixture = _claim_clumps(em, _widened(mixture), middle, background)
     history: list[Step] = []
 
     def on_middle(current: Mixture, _: Progress) -> tuple[Mixture, Sums]:
@@ -61,7 +63,7 @@ def refine(
 
     def on_all(current: Mixture, report: Progress) -> tuple[Mixture, Sums]:
         parts = (part.sums for part in _expectations(em, current, cloud, background, 1, report))
-        return current, reduce(Sums.plus, parts)
+        return current, reduce(Sums.plus, parts).on_host()
 
     mixture = _converge(em, mixture, on_middle, _MOST_STEPS, history, portion(progress, 0, 0.1))
     if len(cloud) > _MIDDLE_SIZE:
@@ -74,7 +76,7 @@ def hold(
     em: SurfaceEM, mixture: Mixture, cloud: Cloud, background: Background, rng: np.random.Generator
 ) -> Refined:
     """Learn all but the shape, which stays where it is."""
-    sample = Sample.of(cloud.draw(_MIDDLE_SIZE, rng, cloud.precise), background)
+    sample = Sample.of(cloud.draw(_MIDDLE_SIZE, rng, torch.float64), background)
     for _ in range(10):
         expectation = em.expect(mixture, sample, precision=1)
         mixture = em.maximise(mixture, expectation.sums, least_sigma=1e-6)[0].at(mixture.pose)
@@ -89,21 +91,20 @@ def evaluate(
     progress: Progress = silent,
     history: tuple[Step, ...] = (),
 ) -> Refined:
-    values = np.empty((3, len(cloud)), dtype=np.float32)
-    sums, done = [], 0
-    information = mixture.sigma.new_zeros(2, em.primitive.parameters, em.primitive.parameters)
+    values = [host_array(len(cloud), np.float32) for _ in range(3)]
+    sums, information, done = [], [], 0
     for part in _expectations(em, mixture, cloud, background, 2, progress):
         sums.append(part.sums)
         jacobian, count = part.rows[0, :-1], part.rows.shape[2]
-        for matrix, weight in zip(information, (part.curving, part.weight * part.probability), strict=True):
-            matrix.addmm_(jacobian * weight, jacobian.T)
-        values[:, done : done + count] = (
-            torch.cat([part.probability, part.distance, part.shell]).float().cpu().numpy()
-        )
+        weights = part.curving, part.weight * part.probability
+        information.append(torch.stack([jacobian * weight @ jacobian.T for weight in weights]))
+        found = part.probability, part.distance * cloud.scale, part.shell
+        for row, piece in zip(values, found, strict=True):
+            row[done : done + count].copy_(piece[0].float())
         done += count
-    total = reduce(Sums.plus, sums)
-    probability, distance, shell = values
-    curvature, scatter = information
+    total = reduce(Sums.plus, sums).on_host()
+    probability, distance, shell = (row.numpy() for row in values)
+    curvature, scatter = reduce(torch.add, information).cpu().double()
     return Refined(
         em, mixture, total, probability, distance, shell, curvature, scatter, (*history, Step(mixture, total))
     )
@@ -113,15 +114,15 @@ def _expectations(
     em: SurfaceEM, mixture: Mixture, cloud: Cloud, background: Background, precision: int, progress: Progress
 ) -> Iterable[Expectation]:
     done = 0
-    for batch in cloud.batches(cloud.precise):
+    for batch in cloud.batches():
         progress(done / len(cloud), f"Refining the {em.primitive.name}")
-        yield em.expect(mixture, Sample.of(batch, background), precision)
+        yield em.expect(mixture.to(batch.points), Sample.of(batch, background), precision)
         done += len(batch.weights)
 
 
-def _widened(mixture: Mixture, dtype: torch.dtype) -> Mixture:
-    """In a wider type, with axes that are orthonormal to its precision."""
-    mixture = mixture.to(dtype)
+def _widened(mixture: Mixture) -> Mixture:
+    """In float64, with axes that are orthonormal to its precision."""
+    mixture = mixture.to(torch.float64)
     axes = mixture.axes
     return mixture._replace(axes=axes.baddbmm(axes @ axes.mT, axes, beta=1.5, alpha=-0.5))
 

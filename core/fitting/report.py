@@ -44,16 +44,20 @@ def report(refined: Refined, finding: Finding, cloud: Cloud) -> Fit:
         std_errors=standard_errors(varied, shape, records(primitive, varied.mixture.pose, cloud, extent)),
         dropped=cloud.dropped,
         inlier_probability=cloud.per_input_row(refined.probability, 0),
-        distance=cloud.per_input_row(refined.distance * np.float32(cloud.scale), np.nan),
+        distance=cloud.per_input_row(refined.distance, np.nan),
         history=_playback((*finding.best.history, *refined.history), primitive, cloud, extent),
     )
 
 
 def _some_inliers(refined: Refined, cloud: Cloud) -> Floats:
     probability = refined.probability if cloud.weights is None else refined.probability * (cloud.weights > 0)
-    rows = np.flatnonzero(probability >= probability.max() / 2)
-    if len(rows) > _MOST_INLIERS:
-        rows = np.random.default_rng(0).choice(rows, _MOST_INLIERS, replace=False)
+    likely = probability >= float(torch.from_numpy(probability).max()) / 2
+    rng, count = np.random.default_rng(0), np.count_nonzero(likely)
+    if count > _MOST_INLIERS:
+        rows = rng.choice(len(likely), _MOST_INLIERS * len(likely) // count, replace=False)
+        rows = rows[likely[rows]]
+    else:
+        rows = np.flatnonzero(likely)
     return cloud.points[rows].astype(np.float64)
 
 

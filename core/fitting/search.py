@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from spheroid.core.device import single_threaded
 from spheroid.core.fitting.cloud import Cloud
 from spheroid.core.fitting.em import SurfaceEM
 from spheroid.core.fitting.evidence import SIGNIFICANT, Candidate
@@ -47,6 +48,7 @@ class Finding:
     """A shape of a kind not asked for, of which the best answer is only a tangent band or a rough copy."""
 
 
+@single_threaded()
 def search(
     ems: Sequence[SurfaceEM], cloud: Cloud, effort: str, rng: np.random.Generator, progress: Progress
 ) -> Finding:

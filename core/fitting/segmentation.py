@@ -82,6 +82,8 @@ def find_shapes(
             ]
             if kept:
                 return kept
+        elif found:
+            first = parts[0].finding
     best = first.best
     if count > 1 and (not best.is_surface or _is_backdrop(first) or first.better_kind):
         return []

@@ -93,7 +93,7 @@ def _about(em: SurfaceEM, survey: Survey, spread: Spread, share: Tensor, rng: np
     points = survey.sample.points.T
     # Frames made of the points' own differences turn with the cloud, so that its pose cannot matter.
     ends = torch.as_tensor(rng.integers(len(points), size=(2, *spread.centroid.shape)), device=points.device)
-    hint = torch.linalg.qr((points[ends[0]] - points[ends[1]]).mT.cpu()).Q.mT.to(points.device)
+    hint = torch.linalg.qr((points[ends[0]] - points[ends[1]]).mT).Q.mT
     sigma = _thick(spread)
     natural = em.primitive.start(spread, hint)
     pose = em.limited(natural, sigma)

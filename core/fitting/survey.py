@@ -57,7 +57,7 @@ class Survey:
 
 def _dithered(points: Tensor, rng: np.random.Generator) -> Tensor:
     """Coordinates that come in steps, as a depth camera's do, spread out. Else each step is a plane."""
-    gaps = np.diff(np.sort(points.cpu().numpy(), axis=1), axis=1)
+    gaps = np.diff(np.sort(points.numpy(), axis=1), axis=1)
     levels = [row[row > 0] for row in gaps]
     steps = np.array([np.median(row) if 8 <= len(row) < gaps.shape[1] / 3 else 0 for row in levels])
     if not steps.any():

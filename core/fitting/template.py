@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from spheroid.core.device import HOST
 from spheroid.core.fitting.cloud import Cloud
 from spheroid.core.fitting.em import SurfaceEM
 from spheroid.core.fitting.moments import mean_and_covariance, monomials, squared_distance_terms, trace
@@ -24,7 +25,8 @@ _TOLERANCE = 5e-4
 _MOST_POINTS = 10_000
 _SCORED_POINTS = 1000
 _MOST_STEPS = 1000
-_CHUNK = 1 << 18
+_PAIRS_ON_CPU = 1 << 18
+_PAIRS_ON_GPU = 1 << 26
 
 
 class _Model(NamedTuple):
@@ -44,7 +46,7 @@ class _Model(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class _TemplateEM:
     rows: Tensor
-    """The points' monomials."""
+    """The points' monomials. They and their weights are on the cloud's device."""
     weights: Tensor
     template: Tensor
     """`(M, 4)`: a one, then y."""
@@ -57,13 +59,7 @@ class _TemplateEM:
         terms = squared_distance_terms(self.template @ model.affine) / (-2 * variance)
         scale = (2 * math.pi * variance) ** 1.5 * len(self.template) / (1 - share)
         uniform = scale * share / self.volume
-        sums, likelihood = torch.zeros_like(terms), self.rows.new_zeros(())
-        size = _CHUNK // len(self.template)
-        for rows, weights in zip(self.rows.split(size, dim=1), self.weights.split(size), strict=True):
-            kernel = (terms @ rows).clamp_min_(-40).exp_()
-            total = kernel.sum(0).add_(uniform)
-            sums.addmm_(kernel, (rows * (weights / total)).T)
-            likelihood += total.log_() @ weights
+        sums, likelihood = self._expect(terms.to(self.rows), uniform)
 
         # Weighted least squares of x on (1, y): the paper's A and t at once.
         normal = self.template.T @ (self.template * sums[:, :1])
@@ -72,19 +68,30 @@ class _TemplateEM:
         affine = self._limited(torch.linalg.solve_ex(normal + ridge, cross).result)
         inliers = normal[0, 0]
         variance = (squared_distance_terms(self.template @ affine) * sums).sum() / (3 * inliers)
-        share = 1 - inliers / self.weights.sum()
+        share = 1 - inliers / float(self.weights.sum())
         if self.settings.noise is not None:
             variance = torch.full_like(variance, self.settings.noise**2)
         if self.settings.share is not None:
             share = torch.full_like(share, 1 - self.settings.share)
         following = _Model(affine, variance.clamp_min(1e-6), share.clamp(1e-4, 0.999))
-        return following, float(likelihood / self.weights.sum() - scale.log())
+        return following, likelihood - float(scale.log())
+
+    def _expect(self, terms: Tensor, uniform: Tensor) -> tuple[Tensor, float]:
+        """Each Gaussian's sums of monomials, on the CPU, and the mean log of the points' total kernel."""
+        sums, likelihood = torch.zeros_like(terms), terms.new_zeros(())
+        size = (_PAIRS_ON_CPU if terms.device == HOST else _PAIRS_ON_GPU) // len(terms)
+        for rows, weights in zip(self.rows.split(size, dim=1), self.weights.split(size), strict=True):
+            kernel = (terms @ rows).clamp_min_(-40).exp_()
+            total = kernel.sum(0).add_(uniform)
+            sums.addmm_(kernel, (rows * (weights / total)).T)
+            likelihood += total.log_() @ weights
+        return sums.cpu(), float(likelihood / self.weights.sum())
 
     def _limited(self, affine: Tensor) -> Tensor:
         if self.settings.radius_limits == (0.0, math.inf):
             return affine
-        left, radii, right = torch.linalg.svd(affine[1:].cpu())
-        return torch.cat([affine[:1], (left * radii.clamp(*self.settings.radius_limits) @ right).to(affine)])
+        left, radii, right = torch.linalg.svd(affine[1:])
+        return torch.cat([affine[:1], left * radii.clamp(*self.settings.radius_limits) @ right])
 
 
 def fit_template(
@@ -105,7 +112,7 @@ def fit_template(
     share = (scores > 2).float().mean().clamp(1e-4, 0.999)
     size = size or min(max(round(float(1 - share) * len(weights)), 20), _LARGEST_TEMPLATE)
     volume = float((points.amax(1) - points.amin(1)).clamp_min(radius / 100).prod())
-    em = _TemplateEM(rows, weights, _sphere(size, rows), volume, settings)
+    em = _TemplateEM(rows.to(cloud.device), weights.to(cloud.device), _sphere(size, rows), volume, settings)
     model = _Model(torch.cat([mean, torch.diag(radius.expand(3))]), 2 * radius.square() / 3, share)
 
     # While the Gaussians are wide, a few of them are as good as many. A small fixed noise would blind the
@@ -119,9 +126,9 @@ def fit_template(
     model = _converge(rough, model, accelerate, history, portion(progress, 0, 0.5))
     _converge(em, model, accelerate, history, portion(progress, 0.5, 1))
     affines = torch.stack([each.affine for each, _ in history])
-    squares, axes = principal_axes((affines[:, 1:].mT @ affines[:, 1:]).to(cloud.precise))
-    poses = Pose(affines[:, 0].to(cloud.precise), axes, squares.clamp_min(1e-12).sqrt())
-    templates = (em.template @ affines).cpu().numpy().astype(np.float64) * cloud.scale + cloud.origin
+    squares, axes = principal_axes((affines[:, 1:].mT @ affines[:, 1:]).double())
+    poses = Pose(affines[:, 0].double(), axes, squares.clamp_min(1e-12).sqrt())
+    templates = (em.template @ affines).numpy().astype(np.float64) * cloud.scale + cloud.origin
     shapes = records(settings.primitive, poses, cloud, np.empty(0))
     return tuple(
         Iteration(

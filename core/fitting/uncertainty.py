@@ -32,8 +32,7 @@ def variations(refined: Refined) -> Variations:
     variance = float(refined.sums.normal[0, -1, -1]) / max(inliers - em.primitive.parameters, 0.01)
     design_effect = 1 + float(mixture.misfit) * inliers
     curvature, scatter = (
-        matrix[fixed:, fixed:].nan_to_num().cpu().numpy().astype(np.float64)
-        for matrix in (refined.curvature, refined.scatter)
+        matrix[fixed:, fixed:].nan_to_num().numpy() for matrix in (refined.curvature, refined.scatter)
     )
     roots, directions = _roots(_information(curvature, scatter, design_effect))
     errors = (np.sqrt(max(variance, 1e-32)) / roots).clip(max=1e12)

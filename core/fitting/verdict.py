@@ -24,7 +24,7 @@ def doubts(refined: Refined, finding: Finding, varied: Variations, surface: Floa
 
     def gaps(other: Mixture) -> Floats:
         distance = em.measure(other.to(radii.dtype), radii.new_tensor(surface.T), precision=1).distance
-        return (distance.abs() / size).cpu().numpy()
+        return (distance.abs() / size).numpy()
 
     reasons, sigma = [], float(mixture.sigma)
     inliers = float(refined.sums.inliers)
@@ -65,7 +65,7 @@ def doubts(refined: Refined, finding: Finding, varied: Variations, surface: Floa
 
 def _wanted_change(refined: Refined) -> str:
     """How a fixed radius would change if it were free, where that is both sure and large."""
-    normal = refined.sums.normal[0].cpu().numpy().astype(np.float64)
+    normal = refined.sums.normal[0].numpy()
     step = -np.linalg.lstsq(normal[:-1, :-1], normal[:-1, -1])[0]
     gain = -(step @ normal[:-1, -1]) / (normal[-1, -1] + 1e-300) * float(refined.sums.inliers)
     radii = step[: refined.em.primitive.radii]

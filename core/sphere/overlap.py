@@ -4,6 +4,7 @@ Whatever the input's type, the work is done in float64 where the device has it.
 """
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,11 +15,18 @@ from spheroid.core.sphere.boxes import area, check_boxes, float_type, half_exten
 from spheroid.core.sphere.clipping import shared_area
 from spheroid.core.sphere.coordinates import direction_parts
 
-_PAIRS_ON_CPU = 1 << 13  # few enough to stay in the cache
-_PAIRS_ON_GPU = 1 << 18
-_CAP_TESTS = 1 << 20
-_ALIGNED_BLOCK = 1 << 16
-_NMS_BLOCK = 256
+
+class _Blocks(NamedTuple):
+    """How much is done at once."""
+
+    clipped: int
+    aligned: int
+    cap_tests: int
+    suppressing: int
+
+
+_IN_CACHE = _Blocks(clipped=1 << 13, aligned=1 << 16, cap_tests=1 << 20, suppressing=256)
+_FILLING_A_GPU = _Blocks(clipped=1 << 19, aligned=1 << 22, cap_tests=1 << 24, suppressing=4096)
 
 _Measure = Callable[[Tensor, Tensor], Tensor]
 
@@ -87,7 +95,7 @@ def nms(boxes: Tensor, scores: Tensor, iou_threshold: float = 0.5, labels: Tenso
     kept = [waiting[:0]]
     # Settling the best boxes first spares most of the pairs within a pile of duplicates.
     while len(waiting):
-        block, waiting = waiting[:_NMS_BLOCK], waiting[_NMS_BLOCK:]
+        block, waiting = waiting.tensor_split([_blocks(boxes).suppressing])
         kept.append(block[_greedy_survivors(len(block), clashes(block, block)).to(block.device)])
         alive = torch.ones_like(waiting, dtype=torch.bool)
         for _, columns in clashes(kept[-1], waiting):
@@ -118,7 +126,7 @@ def _aligned(measure: _Measure, first: Tensor, second: Tensor) -> Tensor:
     first, second = torch.broadcast_tensors(_widened(first), _widened(second))
     parts = []
     for ours, theirs in zip(
-        *(boxes.reshape(-1, 5).split(_ALIGNED_BLOCK) for boxes in (first, second)), strict=True
+        *(boxes.reshape(-1, 5).split(_blocks(first).aligned) for boxes in (first, second)), strict=True
     ):
         near = _near_rows(ours, theirs)
         values = _measure(measure, ours, theirs, near, near)
@@ -128,7 +136,7 @@ def _aligned(measure: _Measure, first: Tensor, second: Tensor) -> Tensor:
 
 def _measure(measure: _Measure, first: Tensor, second: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
     """The measure of `first[rows]` and `second[columns]`, in even chunks."""
-    count = len(rows) // (_PAIRS_ON_CPU if first.device.type == "cpu" else _PAIRS_ON_GPU) + 1
+    count = len(rows) // _blocks(first).clipped + 1
     chunks = zip(rows.tensor_split(count), columns.tensor_split(count), strict=True)
     return torch.cat(
         [
@@ -155,7 +163,7 @@ def _near_rows(first: Tensor, second: Tensor) -> Tensor:
 def _near_pairs(ours: Tensor, theirs: Tensor) -> Iterator[tuple[Tensor, ...]]:
     """Indices (batch..., row, column) of the pairs of caps that meet, a bounded number at a time."""
     theirs = theirs * theirs.new_tensor([1, 1, 1, 1, -1])
-    step = max(1, _CAP_TESTS // max(1, theirs.shape[:-1].numel()))
+    step = max(1, _blocks(ours).cap_tests // max(1, theirs.shape[:-1].numel()))
     for start in range(0, max(1, ours.shape[-2]), step):
         *item, rows, columns = _meeting(ours[..., start : start + step, :] @ theirs.mT).nonzero(as_tuple=True)
         yield *item, rows + start, columns
@@ -174,6 +182,10 @@ def _caps(boxes: Tensor) -> Tensor:
     cos = (squared + 1).rsqrt_()
     centre = direction_parts(boxes[..., 0], boxes[..., 1])
     return torch.stack([*centre, squared.sqrt_().mul_(cos), cos]).movedim(0, -1)
+
+
+def _blocks(boxes: Tensor) -> _Blocks:
+    return _IN_CACHE if boxes.device.type == "cpu" else _FILLING_A_GPU
 
 
 def _widened(boxes: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 from spheroid.core.calibration import calibrate
 from spheroid.core.calibration.geometry import breadth
 from spheroid.core.errors import CancelledError, InputError
+from spheroid.core.fitting.synthetic import make_scene
 from spheroid.core.io.logs import read_log
 
 SIX_POSES = np.vstack([np.eye(3), -np.eye(3)])
@@ -260,3 +261,13 @@ def test_spikes_close_to_a_rough_log_that_mostly_rests_do_not_move_it(logs, seed
     clean, spiked = calibrate(samples), calibrate(logs.with_spikes(samples, 1.2, sensor.rng))
     assert np.linalg.norm(spiked.offset - clean.offset) < 0.01 * clean.field
     assert spiked.rejected == pytest.approx(2700, rel=0.05)
+
+
+@pytest.mark.parametrize("unit", [2.0**-20, 2.0**12])
+def test_a_rough_log_takes_the_same_steps_in_any_unit(unit):
+    samples = make_scene(count=600, noise=0.06, outlier_share=0.3, axis_ratio=1.3).points
+    steps, scaled_steps = [], []
+    plain = calibrate(samples, progress=lambda _, doing: steps.append(doing))
+    scaled = calibrate(samples * unit, progress=lambda _, doing: scaled_steps.append(doing))
+    assert scaled_steps == steps
+    np.testing.assert_allclose(scaled.offset / unit, plain.offset, atol=1e-9)

@@ -202,9 +202,3 @@ def test_no_tensor_is_made_off_the_chosen_device(options):
     expected = fit_many(points, effort="quick", max_radius=50, **options).to_dict()
     with torch.device("meta"):
         assert fit_many(points, effort="quick", max_radius=50, **options).to_dict() == expected
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_the_gpu_agrees_with_the_cpu(error):
-    points = make_scene(count=100_000, outlier_share=0.5).points
-    assert error(fit(points, device="cuda").shape, fit(points, device="cpu").shape) < 1e-3

@@ -240,3 +240,19 @@ def test_a_wrong_known_radius_is_not_reliable(radius):
     result = fit(noisy(Sphere(X, 1.0)), "sphere", radius=radius)
     assert not result.reliable
     assert any("known radius" in warning for warning in result.warnings)
+
+
+@pytest.mark.parametrize("seed", range(1, 4))
+def test_a_rod_of_noise_is_no_plane(seed):
+    points = np.random.default_rng(seed).normal(size=(2000, 3)) * [10, 1, 1]
+    assert not fit(points, "plane").reliable
+
+
+@pytest.mark.parametrize("radius", [6, 9])
+def test_a_shallow_dish_is_a_sphere_where_its_curve_is_far_above_the_noise(radius):
+    rng = np.random.default_rng(radius)
+    flat = rng.uniform(-1, 1, (3000, 2))
+    height = radius - np.sqrt(radius**2 - (flat**2).sum(axis=1)) + rng.normal(scale=0.001, size=len(flat))
+    [found] = fit_many(np.c_[flat, height], 3, "auto")
+    assert found.shape.radius == pytest.approx(radius, rel=0.02)
+    assert found.shape.name == "sphere"

@@ -93,10 +93,9 @@ def tilted(axes: Tensor, tilt: Tensor) -> Tensor:
 
 
 def principal_axes(covariance: Tensor) -> tuple[Tensor, Tensor]:
-    """Ascending eigenvalues, and eigenvectors as rows. MPS has no eigh, so there they visit the CPU."""
-    host = covariance.cpu() if covariance.is_mps else covariance
-    values, vectors = torch.linalg.eigh(host.nan_to_num(0, 0, 0))
-    return values.to(covariance.device), vectors.mT.to(covariance.device)
+    """Ascending eigenvalues, and eigenvectors as rows."""
+    values, vectors = torch.linalg.eigh(covariance.nan_to_num(0, 0, 0))
+    return values, vectors.mT
 
 
 def pointing_up(direction: Floats) -> Floats:
