@@ -4,10 +4,12 @@ import os
 import signal
 import sys
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from threading import Thread
+from threading import Event, Thread
 from types import TracebackType
+from typing import TYPE_CHECKING
 
 from PyQt6.QtCore import QMessageLogContext, QTimer, QtMsgType, qInstallMessageHandler
 from PyQt6.QtWidgets import QApplication
@@ -17,11 +19,24 @@ from spheroid.gui import settings
 from spheroid.gui.jobs import tasks
 from spheroid.gui.jobs.worker import Job, Worker
 
+if TYPE_CHECKING:
+    from spheroid.gui.window import MainWindow
+
 _NO_DISPLAY = "The commands `spheroid fit`, `detect` and `render` need no display."
+
+
+is_warm = Event()
+"""It is set once what loads in the background has done so."""
 
 
 def run(files: Iterable[Path] = ()) -> int:
     """Open the window on `files`, or on a built-in example, and return the exit status when it closes."""
+    with started(files):
+        return QApplication.exec()
+
+
+@contextmanager
+def started(files: Iterable[Path]) -> "Iterator[MainWindow]":
     app = _connect_to_display()
     settings.keep_in(Path(home) if (home := os.environ.get("SPHEROID_SETTINGS")) else None)
     worker = Worker(app)
@@ -46,7 +61,7 @@ def run(files: Iterable[Path] = ()) -> int:
     window.start(list(files))
     QTimer.singleShot(200, Thread(target=_load_torch).start)
     try:
-        return app.exec()
+        yield window
     finally:
         worker.shut_down()
         window.studio.shut_down()
@@ -57,6 +72,7 @@ def _load_torch() -> None:
     import torch
 
     torch.set_num_threads(1)
+    is_warm.set()
 
 
 def _connect_to_display() -> QApplication:

@@ -6,6 +6,8 @@ from pathlib import Path
 from PyQt6.QtCore import QSettings, Qt
 from PyQt6.QtWidgets import QDialog, QFileDialog, QMessageBox, QWidget
 
+from spheroid.gui.theme import icon
+
 Formats = Mapping[str, Sequence[str]]
 """The suffixes of each kind of file."""
 
@@ -19,8 +21,8 @@ def ask_to_open(parent: QWidget, title: str, formats: Formats, *, several: bool 
     return _chosen(dialog)
 
 
-def ask_for_folder(parent: QWidget, title: str) -> Path | None:
-    dialog = QFileDialog(parent, title, str(_last_folder()))
+def ask_for_folder(parent: QWidget, title: str, start: Path | None = None) -> Path | None:
+    dialog = QFileDialog(parent, title, str(start or _last_folder()))
     dialog.setFileMode(QFileDialog.FileMode.Directory)
     return next(iter(_chosen(dialog)), None)
 
@@ -41,33 +43,38 @@ def ask_to_save(parent: QWidget, title: str, suggestion: Path, formats: Formats)
 
 
 def ask_about_unsaved(parent: QWidget, text: str, detail: str) -> Answer:
-    return _question(parent, text, detail, Answer.Save, Answer.Discard | Answer.Cancel)
+    return ask(parent, text, detail, {Answer.Save: "&Save", Answer.Discard: "&Don't Save"})
 
 
 def confirm_saving(parent: QWidget, text: str, detail: str) -> bool:
-    return _question(parent, text, detail, Answer.Cancel, Answer.Save) == Answer.Save
+    return ask(parent, text, detail, {Answer.Save: "&Save"}) == Answer.Save
+
+
+def ask(parent: QWidget, text: str, detail: str, buttons: Mapping[Answer, str]) -> Answer:
+    """Cancel is offered too. The first of `buttons` is the default."""
+    question = _message(parent, text, detail, Answer.Cancel)
+    question.setIconPixmap(icon("alert-outline", "warning").pixmap(40, 40))
+    for answer, title in buttons.items():
+        if button := question.addButton(answer):
+            button.setText(title)
+    question.setDefaultButton(next(iter(buttons)))
+    return Answer(run(question))
 
 
 def tell(parent: QWidget, text: str, detail: str) -> None:
-    _question(parent, text, detail, Answer.Close, Answer.NoButton, QMessageBox.Icon.NoIcon)
+    message = _message(parent, text, detail, Answer.Close)
+    message.setIconPixmap(parent.windowIcon().pixmap(56, 56))
+    run(message)
 
 
-def _question(
-    parent: QWidget,
-    text: str,
-    detail: str,
-    default: Answer,
-    others: Answer,
-    icon: QMessageBox.Icon = QMessageBox.Icon.Warning,
-) -> Answer:
-    question = QMessageBox(icon, "Spheroid", text, default | others, parent)
-    question.setTextFormat(Qt.TextFormat.PlainText)
-    question.setInformativeText(detail)
-    question.setDefaultButton(default)
-    return Answer(ask(question))
+def _message(parent: QWidget, text: str, detail: str, button: Answer) -> QMessageBox:
+    message = QMessageBox(QMessageBox.Icon.NoIcon, "Spheroid", text, button, parent)
+    message.setInformativeText(detail)
+    message.setTextFormat(Qt.TextFormat.PlainText)
+    return message
 
 
-def ask(dialog: QDialog) -> int:
+def run(dialog: QDialog) -> int:
     answer = dialog.exec()
     dialog.deleteLater()
     # With no window manager, as on a kiosk or a virtual screen, nothing else gives the keyboard back.
@@ -85,7 +92,7 @@ def _last_folder() -> Path:
 
 
 def _chosen(dialog: QFileDialog) -> list[Path]:
-    paths = [Path(name) for name in dialog.selectedFiles()] if ask(dialog) else []
+    paths = [Path(name) for name in dialog.selectedFiles()] if run(dialog) else []
     if paths:
         QSettings().setValue("folder", str(paths[0].parent))
     return paths

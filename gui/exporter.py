@@ -52,7 +52,7 @@ class Exporter:
         pause.timeout.connect(partial(self._preview, dialog))
         dialog.changed.connect(pause.start)
         pause.start()
-        is_accepted = dialogs.ask(dialog)
+        is_accepted = dialogs.run(dialog)
         pause.stop()
         self._shell.studio.withdraw("preview")
         if not is_accepted:

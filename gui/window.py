@@ -117,7 +117,7 @@ class MainWindow(QMainWindow):
             "Mouse": list(gestures.items()),
         }
         everywhere = {"Everywhere": bars.shortcuts(self.commands[name] for name in others)}
-        dialogs.ask(ShortcutSheet(self, [everywhere, here]))
+        dialogs.run(ShortcutSheet(self, [everywhere, here]))
 
     def about(self) -> None:
         summary = "Robust shape fitting in point clouds, and spherical boxes in 360° panoramas."

@@ -23,12 +23,14 @@ Report = tuple[Literal["progress", "done", "failed", "cancelled", "exited"], Any
 _REPORT_EVERY_SECONDS = 0.05
 
 
-def start() -> tuple[BaseProcess, Connection, c_bool]:
+def start(
+    serve: Callable[[Connection, c_bool], None] | None = None,
+) -> tuple[BaseProcess, Connection, c_bool]:
     """A new process, the pipe to it, and the flag that stops its running task."""
     context = multiprocessing.get_context("spawn")  # Neither Qt nor CUDA survives a fork.
     pipe, theirs = context.Pipe()
     unwanted = context.RawValue(c_bool, False)
-    process = context.Process(target=_serve, args=(theirs, unwanted), daemon=True)
+    process = context.Process(target=serve or _serve, args=(theirs, unwanted), daemon=True)
     process.start()
     theirs.close()
     return process, pipe, unwanted

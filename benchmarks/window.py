@@ -1,0 +1,138 @@
+"""Start-up time, stalls and memory of the window, as a Markdown table. Run it on a quiet machine.
+
+xvfb-run -a -s "-screen 0 1280x800x24" python benchmarks/window.py
+"""
+
+import argparse
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from PIL import Image
+from window_harness import Bench, running
+
+Row = tuple[str, str, str]
+
+
+def write_cloud(path: Path, count: int) -> Path:
+    """An ellipsoid with 30% outliers."""
+    random = np.random.default_rng(0)
+    points = random.normal(size=(count, 3))
+    points *= (3, 2, 1) / np.linalg.norm(points, axis=1, keepdims=True)
+    points += random.normal(0, 0.02, points.shape)
+    points[: count * 3 // 10] = random.uniform(-4, 4, (count * 3 // 10, 3))
+    np.save(path, points)
+    return path
+
+
+def report_start() -> None:
+    """In a process of its own: the clock at the first frame of the window, and then of the fitted example."""
+    import spheroid.main  # noqa: F401  # The command line is part of starting.
+
+    with running(settled=False) as bench:
+        bench.wait(lambda: bench.window.windowHandle().isExposed())
+        bench.pause(0)
+        print(time.time())
+        with bench.stalls() as stalls:
+            bench.wait()
+            bench.time_to_frame(bench.window.view.repaint_scene)
+            print(time.time())
+            bench.pause(2000)
+        print(max(stalls.wall))
+
+
+def start_up(runs: int) -> Iterator[Row]:
+    results = []
+    for _ in range(runs):
+        started = time.time()
+        lines = subprocess.check_output([sys.executable, __file__, "--report-start"], text=True).split()
+        results.append([float(lines[0]) - started, float(lines[1]) - started, float(lines[2])])
+    window, example, stall = map(statistics.median, zip(*results, strict=True))
+    yield "Window up", f"{window:.2f} s", "2.5 s"
+    yield "Example fitted and drawn", f"{example:.2f} s", ""
+    yield "Longest stall from the window's first frame until 2 s after that", f"{stall:.0f} ms", ""
+
+
+def stalls(bench: Bench, folder: Path) -> Iterator[Row]:
+    from spheroid.gui.documents.order import Order
+    from spheroid.gui.jobs import picture_tasks
+    from spheroid.gui.projects.file import write_project
+
+    window = bench.window
+    small, large = (write_cloud(folder / f"{count}.npy", count) for count in (10_000, 5_000_000))
+    noise = np.random.default_rng(0).integers(0, 256, (256, 512, 3), dtype=np.uint8)
+    Image.fromarray(noise).resize((8192, 4096)).save(folder / "room.jpg")
+
+    def export() -> None:
+        order, path = Order(window.desk.current.document.snapshot(), (7680, 4320)), folder / "8K.png"
+        window.desk.shell.write(path, partial(picture_tasks.save, order, path), window.studio)
+
+    def reopen() -> None:
+        write_project(folder / "all.spheroid", window.desk.session.project())
+        window.desk.close_all()
+        window.desk.open([folder / "all.spheroid"])
+
+    steps: dict[str, Callable[[], object]] = {
+        "opening and fitting 10,000 points": lambda: window.desk.open([small]),
+        "opening and fitting 5 million points": lambda: window.desk.open([large]),
+        "opening and calibrating a sensor log": window.commands["Example sensor log"].trigger,
+        "opening an 8K panorama": lambda: window.desk.open([folder / "room.jpg"]),
+        "exporting it at 8K": export,
+        "saving and reopening them all as a project": reopen,
+    }
+    for title, act in steps.items():
+        with bench.stalls() as found:
+            act()
+            bench.wait()
+            bench.pause(600)
+        yield f"Longest stall, {title}", str(found), "150 ms"
+    window.desk.close_all()
+
+
+def memory(bench: Bench, folder: Path, rounds: int) -> Iterator[Row]:
+    cloud, sizes = write_cloud(folder / "round.npy", 100_000), []
+    for _ in range(rounds):
+        bench.open(cloud)
+        bench.window.commands["close_file"].trigger()
+        bench.wait()
+        sizes.append(bench.megabytes())
+    for name, series in zip(("window", "worker"), np.transpose(sizes), strict=True):
+        early = rounds // 5
+        slope = np.polyfit(range(early, rounds), series[early:], 1)[0]
+        title = (
+            f"Memory of the {name} after {early} and {rounds} rounds of open, fit and close (100,000 points)"
+        )
+        yield title, f"{series[early - 1]:.0f} and {series[-1]:.0f} MB ({slope:+.2f} MB a round)", "flat"
+
+
+def main() -> None:
+    parts = ["start", "stalls", "memory"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=parts, nargs="+", default=parts)
+    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=50)
+    parser.add_argument("--report-start", action="store_true", help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.report_start:
+        return report_start()
+
+    def show(part: str, rows: Iterator[Row]) -> None:
+        for row in rows if part in arguments.only else ():
+            print(f"| {' | '.join(row)} |", flush=True)
+
+    print("| Measure | Result | Target |\n|---|---|---|")
+    show("start", start_up(arguments.runs))
+    with TemporaryDirectory() as folder, running() as bench:
+        show("stalls", stalls(bench, Path(folder)))
+        show("memory", memory(bench, Path(folder), arguments.rounds))
+    return None
+
+
+if __name__ == "__main__":
+    main()
