@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +18,9 @@ def check_target(path: Path, inputs: Iterable[Path], suffixes: Sequence[str] = (
         raise InputError(f"{path}: the name must end in one of {', '.join(suffixes)}.")
     if not path.resolve().parent.is_dir():
         raise InputError(f"{path}: cannot be written: its folder does not exist.")
+    if not os.access(path.resolve().parent, os.W_OK):
+        raise InputError(f"{path}: cannot be written: its folder is read-only.")
+    _check_replaceable(path)
 
 
 @contextmanager
@@ -25,8 +29,11 @@ def replacing(path: Path) -> Iterator[Path]:
     target = path.resolve()
     scratch = target.with_name(f".{secrets.token_hex(6)}{path.suffix}")
     try:
+        _check_replaceable(path)
         scratch.touch()
         try:
+            if target.exists():
+                shutil.copymode(target, scratch)  # A private file stays private.
             yield scratch
             with scratch.open("r+b") as written:
                 os.fsync(written.fileno())
@@ -35,3 +42,11 @@ def replacing(path: Path) -> Iterator[Path]:
             scratch.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror or error}.") from error
+
+
+def _check_replaceable(path: Path) -> None:
+    """A rename would replace these, where an ordinary write would not."""
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path}: cannot be written: it is a folder, a pipe or a device.")
+    if path.exists() and not os.access(path, os.W_OK):
+        raise InputError(f"{path}: cannot be written: it is read-only.")

@@ -226,7 +226,7 @@ def test_a_truncated_file_is_refused(make, name):
 
 @pytest.mark.parametrize("count", [124, 40_000_000, 4_000_000_000])
 @pytest.mark.parametrize("name", [name for name in CLOUDS if name != "scan.e57"] + ["binary-box.stl"])
-def test_a_header_that_claims_too_many_points_is_refused(make, name, count):
+def test_a_header_that_claims_too_many_points_is_refused(make, capped, name, count):
     path = make(name)
     content = bytearray(path.read_bytes())
     if name.startswith("format"):
@@ -236,8 +236,9 @@ def test_a_header_that_claims_too_many_points_is_refused(make, name, count):
     else:
         content = re.sub(rb"(?<![.\d])123(?![.\d])", b"%d" % count, content)
     path.write_bytes(content)
-    with pytest.raises(InputError, match=name):
+    with capped(), pytest.raises(InputError, match=name) as refusal:
         read_cloud(path)
+    assert "memory" not in str(refusal.value).replace(str(path), "")
 
 
 @pytest.mark.parametrize("name", CLOUDS | MESHES)
