@@ -5,11 +5,13 @@ from typing import Any
 from spheroid.gui import cloud_commands, panorama_commands
 from spheroid.gui.absent_workspace import AbsentWorkspace
 from spheroid.gui.capture_workspace import CaptureWorkspace
+from spheroid.gui.cloud_playground import PlaygroundWorkspace
 from spheroid.gui.cloud_workspace import CloudWorkspace
 from spheroid.gui.documents.base import Document
 from spheroid.gui.documents.cloud import CloudDocument
 from spheroid.gui.documents.log import CaptureDocument, LogDocument
 from spheroid.gui.documents.panorama import PanoramaDocument
+from spheroid.gui.documents.playground import PlaygroundDocument
 from spheroid.gui.log_workspace import LogWorkspace
 from spheroid.gui.panorama_workspace import PanoramaWorkspace
 from spheroid.gui.projects.absent import AbsentDocument
@@ -17,6 +19,7 @@ from spheroid.gui.workspace import Workspace
 
 WORKSPACES: dict[type[Document[Any]], type[Workspace[Any]]] = {
     CloudDocument: CloudWorkspace,
+    PlaygroundDocument: PlaygroundWorkspace,
     LogDocument: LogWorkspace,
     CaptureDocument: CaptureWorkspace,
     AbsentDocument: AbsentWorkspace,

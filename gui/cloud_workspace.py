@@ -1,53 +1,64 @@
-"""The Point cloud workspace: any change to the options, by hand or by undo, refits."""
+"""The Point cloud workspace: any change to the options or the regions, by hand or by undo, refits."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
-from spheroid.core.fitting import FitOptions
 from spheroid.core.io.exports import POINT_SUFFIXES, SHAPE_SUFFIXES
-from spheroid.gui.documents.cloud import CloudDocument, is_small_change
+from spheroid.gui import cloud_commands
+from spheroid.gui.cloud_base import FittedWorkspace
+from spheroid.gui.cloud_lasso import Lasso
+from spheroid.gui.commands import Example
+from spheroid.gui.documents.cloud import CloudDocument, Request
+from spheroid.gui.documents.fitted import shape_title
+from spheroid.gui.documents.region import Region
 from spheroid.gui.jobs import cloud_tasks
 from spheroid.gui.jobs.worker import Job
-from spheroid.gui.panels.layout import Section, plain_label, scrolling
+from spheroid.gui.panels.layout import Section, button_for, plain_label, scrolling
 from spheroid.gui.panels.lists import Entry, EntryList
-from spheroid.gui.panels.result import ResultPanel
-from spheroid.gui.scenes.cloud import shape_title
+from spheroid.gui.panels.result import ResultPanel, fit_table
 from spheroid.gui.scenes.colours import shape_colour
 from spheroid.gui.scenes.stage import Stage
-from spheroid.gui.workspace import Shell, Workspace
+from spheroid.gui.workspace import Shell
 
 
-class CloudWorkspace(Workspace[CloudDocument]):
-    kind = "cloud"
+class CloudWorkspace(FittedWorkspace[CloudDocument]):
     purpose = "cloud"
     icon_name = "scatter-plot-outline"
+    commands = cloud_commands.CLOUD
+    examples = (Example("Example ellipsoid", cloud_tasks.open_cloud),)
 
     def __init__(self, document: CloudDocument, shell: Shell) -> None:
-        super().__init__(document, shell)
+        super().__init__(document, shell, Stage.of(document).radius)
+        self._usual_tool = self.tool
         self.shapes = EntryList()
         self.shapes.picked.connect(document.select)
-        self.options = self._form_for("options", Stage.of(document).radius)
-        self.display = self._form_for("display")
+        self.options = self._form_for("options", self._radius)
         self.result = ResultPanel()
-        exports = shell.actions["export_shapes"], shell.actions["export_points"]
-        self._result_section = Section("Result", self.result, actions=exports)
-        summary = plain_label(self._summary(), "note", wraps=True)
-        self.contents = Section("Shapes", self.shapes, summary, *self._columns_button())
+        actions = tuple(shell.actions[name] for name in ("copy_results", "export_shapes", "export_points"))
+        self._result_section = Section("Result", self.result, actions=actions)
+        self.summary = plain_label("", "note", wraps=True)
+        self._clear = button_for(shell.actions["clear_regions"], with_text=True)
+        self._clear.setObjectName("framed")
+        shapes = Section("Shapes", self.shapes, self.summary, self._clear, *self._columns_button())
+        self.contents = self._above_probe(shapes)
         self.settings = scrolling(
             *shell.purpose_switch(document.source),
             Section("Fit", self.options),
             self._result_section,
             Section("Show", self.display),
         )
-        self._requested: FitOptions | None = None
+        self._requested = None if document.needs_fit else document.request
         document.subscribe(self.refresh)
         self.refresh()
 
     def refresh(self) -> None:
         document = self.document
-        if document.state.options != self._requested:
-            self.fit()
-        fits = document.result or ()
-        fit = fits[document.selected] if fits else None
+        if document.request != self._requested:
+            self._fit_with(cloud_tasks.fit)  # It notifies, which refreshes.
+            return
+        super().refresh()
+        fits, fit = document.result or (), document.fit
         entries = [
             Entry(
                 shape_colour(index, len(fits)),
@@ -58,11 +69,12 @@ class CloudWorkspace(Workspace[CloudDocument]):
             for index, each in enumerate(fits)
         ]
         self.shapes.show_entries(entries, document.selected if fits else None)
+        self.summary.setText(self._summary())
+        self._clear.setHidden(not document.regions)
         estimates = (
             {"noise": fit.sigma, "outlier_share": 1 - sum(f.inlier_fraction for f in fits)} if fit else {}
         )
         self.options.show_options(document.state.options, estimates)
-        self.display.show_options(document.state.display)
         title = shape_title(document.selected, fit) if fit else "Result"
         self._result_section.heading.setText(f"{title} (refitting…)" if fit and document.needs_fit else title)
         if fit:
@@ -73,51 +85,101 @@ class CloudWorkspace(Workspace[CloudDocument]):
             )
 
     def unavailable(self) -> set[str]:
-        is_ready = bool(self.document.result) and not self.document.needs_fit
-        return super().unavailable() | (set() if is_ready else {"export_shapes", "export_points"})
+        names = super().unavailable() | (set() if self.document.regions else {"clear_regions"})
+        return names | ({"export_shapes", "export_points"} if "copy_results" in names else set())
+
+    def checked(self) -> set[str]:
+        if isinstance(self.tool, Lasso):
+            return super().checked() | {"lasso_to_fit" if self.tool.keep else "lasso_to_leave_out"}
+        return super().checked()
+
+    def close(self) -> None:
+        self._take_up(None)
+        super().close()
 
     def fit(self) -> None:
+        self._fit_with(cloud_tasks.fit_afresh)
+
+    def lasso_to_fit(self) -> None:
+        self._toggle_lasso(keep=True)
+
+    def lasso_to_leave_out(self) -> None:
+        self._toggle_lasso(keep=False)
+
+    def clear_regions(self) -> None:
+        self.shell.banner.dismiss()
+        self.history.change("Fit All Points", replace(self.document.state, regions=()))
+
+    def export_shapes(self) -> None:
+        self._export("Export Shapes", "-shapes", SHAPE_SUFFIXES, cloud_tasks.export_shapes)
+
+    def export_points(self) -> None:
+        self._export("Export Labelled Points", "-labelled", POINT_SUFFIXES, cloud_tasks.export_points)
+
+    def _fit_with(self, task: Callable[..., object]) -> None:
         document = self.document
-        earlier, options = self._requested, document.state.options
-        self._requested = options
+        earlier, request = self._requested, document.request
+        self._requested = request
         job = Job(
             f"Fitting {document.name}",
-            partial(cloud_tasks.fit, document.source, options),
-            on_done=partial(document.settle, options),
-            on_failed=partial(self._fail, options),
+            partial(task, document.source, request),
+            on_done=partial(document.settle, request),
+            on_failed=partial(self._fail, request),
             on_cancelled=partial(
-                document.settle, options, None, "The fit was cancelled. Press Fit to start again."
+                document.settle, request, None, "The fit was cancelled. Press Fit to start again."
             ),
             channel=document.source,
-            follows=earlier is not None and is_small_change(earlier, options),
+            follows=earlier is not None and earlier != request and earlier.untuned == request.untuned,
         )
         self.shell.worker.submit(job)
         document.expect_fit()
 
-    def export_shapes(self) -> None:
-        formats = {suffix[1:].upper(): [suffix] for suffix in SHAPE_SUFFIXES}
-        if path := self._ask_to_save("Export Shapes", f"-shapes{SHAPE_SUFFIXES[0]}", formats):
-            self._write(
-                path,
-                partial(cloud_tasks.export_shapes, self.document.source, self.document.state.options, path),
-            )
-
-    def export_points(self) -> None:
-        formats = {suffix[1:].upper(): [suffix] for suffix in POINT_SUFFIXES}
-        if path := self._ask_to_save("Export Labelled Points", f"-labelled{POINT_SUFFIXES[0]}", formats):
-            self._write(
-                path,
-                partial(cloud_tasks.export_points, self.document.source, self.document.state.options, path),
-            )
-
-    def _fail(self, options: FitOptions, message: str) -> None:
-        if options == self._requested:
-            self.document.settle(options, None, message)
+    def _fail(self, request: Request, message: str) -> None:
+        if request == self._requested:
+            self.document.settle(request, None, message)
             self.shell.banner.show_error(message)
 
+    def _export(self, title: str, ending: str, suffixes: Sequence[str], task: Callable[..., None]) -> None:
+        document = self.document
+        shown = document.source, document.request, cloud_tasks.bare(document.result or ())
+        formats = {suffix[1:].upper(): [suffix] for suffix in suffixes}
+        if path := self._ask_to_save(title, ending + suffixes[0], formats):
+            self._write(path, partial(task, *shown, path))
+
+    def _toggle_lasso(self, *, keep: bool) -> None:
+        is_in_hand = isinstance(self.tool, Lasso) and self.tool.keep == keep
+        self._take_up(None if is_in_hand else Lasso(self.shell.view, keep, self._add_region))
+        if not is_in_hand:
+            self.shell.status.tell(
+                f"Drag around the points to {'fit' if keep else 'leave out'}. Esc gives up."
+            )
+
+    def _take_up(self, lasso: Lasso | None) -> None:
+        if isinstance(self.tool, Lasso):
+            self.tool.put_away()
+            self.shell.view.unsetCursor()
+        self.tool = lasso or self._usual_tool
+
+    def _add_region(self, region: Region | None) -> None:
+        self._take_up(None)
+        if region:
+            state = self.document.state
+            self.shell.banner.dismiss()
+            text = "Fit a Region" if region.keep else "Leave Out a Region"
+            self.history.change(text, replace(state, regions=(*state.regions, region)))
+        self.document.notify()
+
+    def _results(self) -> list[list[str]]:
+        return fit_table(self.document.result or ())
+
     def _summary(self) -> str:
-        sample = self.document.sample
+        document = self.document
+        sample, result = document.sample, document.result
+        is_thinned = len(sample.points) < sample.total
         count = f"{sample.total:,} points"
-        if len(sample.points) < sample.total:
-            count += f", all fitted; {len(sample.points):,} are drawn"
+        if not document.regions:
+            count += ", all fitted" * is_thinned
+        elif result is not None and not document.needs_fit:
+            count += f", of which the lasso keeps {result.fitted:,}"
+        count += f"; {len(sample.points):,} are drawn" * is_thinned
         return "\n\n".join((f"{count}.", *sample.notes))

@@ -1,15 +1,16 @@
 """The part of a cloud that is drawn. The whole of it stays in the worker."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from spheroid.core.records.arrays import Floats, Integers
 from spheroid.core.records.clouds import Cloud
-from spheroid.core.records.fits import Segmentation
+from spheroid.gui.documents.region import Mask
 
 MOST_POINTS = 200_000
+_MOST_LEFT_OUT = 40_000
 _NEIGHBOURS = 12
 
 
@@ -28,20 +29,21 @@ class Sample:
     notes: tuple[str, ...]
 
     @classmethod
-    def of(cls, cloud: Cloud) -> Self:
-        finite = np.flatnonzero(np.isfinite(cloud.points).all(axis=1))
-        rows = np.random.default_rng(0).choice(finite, min(len(finite), MOST_POINTS), replace=False)
+    def of(cls, cloud: Cloud, kept: Mask | None = None) -> Self:
+        """Most of it is drawn from the rows that are `kept`, so that a small region shows in full."""
+        random, finite = np.random.default_rng(0), np.isfinite(cloud.points).all(axis=1)
+
+        def some(among: Mask, most: int) -> Integers:
+            rows = np.flatnonzero(among)
+            return random.choice(rows, min(len(rows), most), replace=False)
+
+        if kept is None:
+            rows = some(finite, MOST_POINTS)
+        else:
+            others = some(finite & ~kept, _MOST_LEFT_OUT)
+            rows = random.permutation(np.append(some(finite & kept, MOST_POINTS - len(others)), others))
         points = cloud.points[rows]
-        return cls(points, *_normals_and_spacing(points), rows, len(finite), cloud.notes)
-
-
-def thinned(segmentation: Segmentation, rows: Integers) -> Segmentation:
-    """The same fits, with per-point values for `rows` alone."""
-    fits = tuple(
-        replace(fit, inlier_probability=fit.inlier_probability[rows], distance=fit.distance[rows])
-        for fit in segmentation
-    )
-    return Segmentation(fits, segmentation.labels[rows], dropped=0)
+        return cls(points, *_normals_and_spacing(points), rows, int(finite.sum()), cloud.notes)
 
 
 def _normals_and_spacing(points: Floats) -> tuple[Floats, float]:

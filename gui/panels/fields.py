@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from PyQt6.QtCore import QSignalBlocker, Qt, pyqtSignal
-from PyQt6.QtGui import QMouseEvent, QWheelEvent
+from PyQt6.QtCore import QEvent, QSignalBlocker, Qt, pyqtSignal
+from PyQt6.QtGui import QKeyEvent, QMouseEvent, QWheelEvent
 from PyQt6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QSlider, QWidget
 
 from spheroid.gui.panels.layout import row
@@ -48,6 +48,7 @@ class ChoiceField(Field):
     def __init__(self, choices: Sequence[str], *, optional: bool = False) -> None:
         super().__init__()
         self.box = _ComboBox()
+        self.box.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.box.addItems(["auto", *choices] if optional else choices)
         self.box.textActivated.connect(lambda text: self.edited.emit(text if text in choices else None))
         self.setLayout(row(self.box))
@@ -59,7 +60,8 @@ class ChoiceField(Field):
 class SwitchField(Field):
     def __init__(self, label: str) -> None:
         super().__init__()
-        self.box = QCheckBox(label)
+        self.box = _CheckBox(label)
+        self.box.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.box.clicked.connect(self.edited.emit)
         self.setLayout(row(self.box))
 
@@ -158,7 +160,23 @@ class _Slider(QSlider):
             event.ignore()
 
 
+def _claims(event: QEvent | None) -> bool:
+    """A box that was reached by Tab keeps its letters and its space bar from the window's shortcuts."""
+    if not isinstance(event, QKeyEvent) or event.type() != QEvent.Type.ShortcutOverride:
+        return False
+    event.setAccepted(not event.modifiers() and bool(event.text()) and event.text().isprintable())
+    return event.isAccepted()
+
+
+class _CheckBox(QCheckBox):
+    def event(self, event: QEvent | None) -> bool:
+        return _claims(event) or super().event(event)
+
+
 class _ComboBox(QComboBox):
+    def event(self, event: QEvent | None) -> bool:
+        return _claims(event) or super().event(event)
+
     def wheelEvent(self, event: QWheelEvent | None) -> None:
         if event:
             event.ignore()

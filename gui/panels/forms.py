@@ -1,5 +1,6 @@
 """Rows of labelled fields, and the form that is generated from a dataclass of options."""
 
+import math
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -13,7 +14,7 @@ from spheroid.gui.panels.fields import ChoiceField, Field, NumberField, Scale, S
 from spheroid.gui.panels.layout import column, plain_label
 from spheroid.gui.theme import icon
 
-_MOST_SLIDER_STEPS = 5000
+_MOST_SLIDER_STEPS = 10_000
 
 
 class Rows(QWidget):
@@ -82,6 +83,16 @@ class OptionsForm(Form):
         self.more.setVisible(advanced.grid.count() > 0)
         self.setLayout(column(common, self.more, spacing=4))
 
+    def hide_fields(self, *names: str) -> None:
+        for field in map(self.fields.__getitem__, names):
+            if isinstance(rows := field.parent(), Rows):
+                line = rows.grid.getItemPosition(rows.grid.indexOf(field))[0] or 0
+                for place in range(2):
+                    if (item := rows.grid.itemAtPosition(line, place)) and (widget := item.widget()):
+                        widget.hide()
+        for name in set(names) & set(self.resets):
+            self.resets.pop(name).deleteLater()
+
     def show_options(self, options: Any, estimates: Mapping[str, float] | None = None) -> None:
         for name, _, default in controls(options):
             field, value = self.fields[name], getattr(options, name)
@@ -105,4 +116,8 @@ def _field_for(control: Control, default: object, length: float | None) -> Field
         case "length":
             return NumberField(Scale(length / 5000, length * 4, logarithmic=True) if length else None)
         case "share":
-            return NumberField(Scale(low, high, round(100 * (high - low))))
+            steps = round(100 * (high - low))
+            return NumberField(Scale(low, high, steps if steps >= 50 else 4 * steps))
+        case "number":
+            is_bounded, is_wide = math.isfinite(high - low), 0 < 100 * low <= high
+            return NumberField(Scale(low, high, logarithmic=is_wide) if is_bounded else None)

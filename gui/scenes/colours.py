@@ -1,6 +1,7 @@
 """The pictures' colours. The categories are after Okabe and Ito, and stay apart for colour-blind readers."""
 
 from collections.abc import Sequence
+from functools import cache
 from zlib import crc32
 
 import numpy as np
@@ -8,10 +9,10 @@ from PIL import ImageColor
 
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.boxes import Box
+from spheroid.gui.scenes.palette import Palette
 
 BACKGROUND = "#ffffff"
 INK = "#242b36"
-CLUTTER = "#b9bec6"
 ONLY_SHAPE = "#f09a1a"
 RAW, RAW_SHELL, CALIBRATED, REJECTED = "#6f7b8f", "#eceef2", "#1b6cc0", "#d1401a"
 SEEN, GAP = "#dcebfa", "#ffc95c"
@@ -19,18 +20,31 @@ SEEN, GAP = "#dcebfa", "#ffc95c"
 _SHAPES = ("#1f78c1", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#7b5fc9", "#b8ad1f")
 # Boxes lie on photographs, under dark lettering, so theirs are lighter.
 _BOXES = ("#ffc233", "#4fd1ff", "#ff8fc7", "#3fe0a8", "#ff8a50", "#b79bff", "#c8ec4a")
-_PROBABILITY = (CLUTTER, "#86c5c0", "#3fa3cc", "#1b6cc0")
+DISTANCE_RAMP = ("#27509b", "#5fa8d3", "#ecdf9c", "#f08a4b", "#b2182b")
+TEMPLATE_POINTS = "#d9480f"
+METHOD_COLOURS = {"truth": "#8b95a5", "surface": "#f09a1a", "template": "#009e73", "least_squares": "#d0459b"}
 
 
 def rgb(colour: str) -> Floats:
     return np.array(ImageColor.getrgb(colour), dtype=float)
 
 
-def probability_colours(probability: Floats) -> Floats:
-    """RGB `(..., 3)` from grey, which recedes, to deep blue."""
-    stops = np.array([rgb(colour) for colour in _PROBABILITY])
-    places = np.linspace(0, 1, len(stops))
-    return np.stack([np.interp(probability, places, channel) for channel in stops.T], axis=-1)
+def probability_ramp(palette: Palette) -> tuple[str, ...]:
+    """From grey, which recedes, to the blue that stands out most against the background."""
+    rest = ("#3f8f96", "#45a9d8", "#7cc4ff") if palette.is_dark else ("#86c5c0", "#3fa3cc", "#1b6cc0")
+    return palette.clutter, *rest
+
+
+def ramp_colours(ramp: tuple[str, ...], shares: Floats) -> Floats:
+    """RGB `(N, 3)` for shares from 0 to 1."""
+    places = (np.nan_to_num(shares).clip(0, 1) * 255).astype(np.uint8)
+    return _table(ramp).take(places, axis=0)
+
+
+@cache
+def _table(ramp: tuple[str, ...]) -> Floats:
+    stops, places = np.array([rgb(colour) for colour in ramp]), np.linspace(0, 255, len(ramp))
+    return np.stack([np.interp(np.arange(256), places, each) for each in stops.T], axis=-1).astype(np.float32)
 
 
 def shape_colour(index: int, count: int) -> str:

@@ -1,4 +1,4 @@
-"""Labels, the colour bar and the legend, as small images.
+"""Labels and legends, as small images.
 
 VTK's own text would read the dollar signs and bars in a user's label as mathematics and table columns.
 """
@@ -12,7 +12,6 @@ import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from spheroid.gui.scenes.colours import probability_colours
 from spheroid.gui.scenes.palette import LIGHT, Palette
 
 _LONGEST_LABEL = 40
@@ -55,7 +54,7 @@ def tag(text: str, colour: str, scale: float) -> Image.Image:
     if len(text) > _LONGEST_LABEL:
         text = text[: _LONGEST_LABEL - 1] + "…"
     letters = font(11 * scale)
-    image, draw = _canvas(letters.getlength(text) + 10 * scale, 17 * scale)
+    image, draw = canvas(letters.getlength(text) + 10 * scale, 17 * scale)
     draw.rounded_rectangle((0, 0, image.width - 1, image.height - 1), 3 * scale, colour)
     draw.text((image.width / 2, image.height / 2), text, "#14181f", letters, anchor="mm")
     return image
@@ -64,7 +63,7 @@ def tag(text: str, colour: str, scale: float) -> Image.Image:
 @lru_cache(maxsize=16)
 def symbol(letter: str, scale: float, palette: Palette = LIGHT) -> Image.Image:
     """An italic letter with a rim, which reads against any points."""
-    image, draw = _canvas(22 * scale, 26 * scale)
+    image, draw = canvas(22 * scale, 26 * scale)
     middle, letters = (image.width / 2, image.height / 2), font(21 * scale, "STIXGeneralItalic")
     draw.text(
         middle,
@@ -79,25 +78,11 @@ def symbol(letter: str, scale: float, palette: Palette = LIGHT) -> Image.Image:
 
 
 @lru_cache(maxsize=4)
-def colour_bar(scale: float, palette: Palette = LIGHT) -> Image.Image:
-    image, draw = _plate(184, 62, scale, palette)
-    left, width = round(12 * scale), round(160 * scale)
-    ramp = probability_colours(np.linspace(0, 1, width))[None].astype(np.uint8)
-    image.paste(Image.fromarray(ramp).resize((width, round(9 * scale))), (left, round(28 * scale)))
-    draw.text((left, 15 * scale), "Inlier probability", palette.ink, font(13 * scale), anchor="lm")
-    for value, anchor in ((0, "lm"), (0.5, "mm"), (1, "rm")):
-        draw.text(
-            (left + value * width, 48 * scale), f"{value:g}", palette.ink, font(11 * scale), anchor=anchor
-        )
-    return image
-
-
-@lru_cache(maxsize=4)
 def legend(entries: Sequence[tuple[str, str]], scale: float, palette: Palette = LIGHT) -> Image.Image:
     """A dot and a name for each pair of name and colour."""
     letters = font(13 * scale)
     width = max(letters.getlength(name) for name, _ in entries) / scale + 42
-    image, draw = _plate(width, 20 * len(entries) + 12, scale, palette)
+    image, draw = plate(width, 20 * len(entries) + 12, scale, palette)
     for row, (name, colour) in enumerate(entries):
         y = (16 + 20 * row) * scale
         draw.text((17 * scale, y), "●", colour, font(14 * scale), anchor="mm")  # Smoother than a circle.
@@ -110,7 +95,7 @@ def key(entries: Sequence[tuple[str, str, str]], scale: float, palette: Palette 
     """A legend in one row: for each entry a mark, a name and the mark's colour."""
     letters = font(12 * scale)
     starts = np.cumsum([12 * scale, *(letters.getlength(name) + 36 * scale for _, name, _ in entries)])
-    image, draw = _plate(starts[-1] / scale - 6, 24, scale, palette)
+    image, draw = plate(starts[-1] / scale - 6, 24, scale, palette)
     for x, (mark, name, colour) in zip(starts, entries, strict=False):
         draw.text((x + 6 * scale, 11.5 * scale), mark, colour, font(13 * scale), anchor="mm")
         draw.text((x + 17 * scale, 12 * scale), name, palette.ink, letters, anchor="lm")
@@ -120,20 +105,20 @@ def key(entries: Sequence[tuple[str, str, str]], scale: float, palette: Palette 
 @lru_cache(maxsize=8)
 def caption(title: str, note: str, scale: float, palette: Palette = LIGHT) -> Image.Image:
     bold, plain = font(14 * scale, "DejaVuSans-Bold"), font(12 * scale)
-    image, draw = _plate(max(bold.getlength(title), plain.getlength(note)) / scale + 12, 38, scale, palette)
+    image, draw = plate(max(bold.getlength(title), plain.getlength(note)) / scale + 12, 38, scale, palette)
     draw.text((image.width / 2, 10 * scale), title, palette.ink, bold, anchor="mm")
     draw.text((image.width / 2, 28 * scale), note, palette.muted, plain, anchor="mm")
     return image
 
 
-def _plate(
+def plate(
     width: float, height: float, scale: float, palette: Palette
 ) -> tuple[Image.Image, ImageDraw.ImageDraw]:
-    image, draw = _canvas(width * scale, height * scale)
+    image, draw = canvas(width * scale, height * scale)
     draw.rounded_rectangle((0, 0, image.width - 1, image.height - 1), 6 * scale, f"{palette.background}e1")
     return image, draw
 
 
-def _canvas(width: float, height: float) -> tuple[Image.Image, ImageDraw.ImageDraw]:
+def canvas(width: float, height: float) -> tuple[Image.Image, ImageDraw.ImageDraw]:
     image = Image.new("RGBA", (max(round(width), 1), max(round(height), 1)), (255, 255, 255, 0))
     return image, ImageDraw.Draw(image)

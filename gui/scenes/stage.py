@@ -1,13 +1,13 @@
 """Standing a cloud upright at the origin, and finding its best side."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from spheroid.core.records.arrays import Floats
 from spheroid.gui.documents.camera import Camera
-from spheroid.gui.documents.cloud import CloudDocument
+from spheroid.gui.documents.fitted import FittedDocument
 
 _Y_UP_FORMATS = (".obj", ".off", ".ply")
 _ENOUGH_POINTS = 20_000
@@ -33,8 +33,8 @@ class Stage:
     """The points are a depth camera's, and it stood on the scene's +x side."""
 
     @classmethod
-    def of(cls, document: CloudDocument) -> Self:
-        points = document.sample.points[:_ENOUGH_POINTS]
+    def of(cls, document: FittedDocument[Any]) -> Self:
+        points = document.first_sample.points[:_ENOUGH_POINTS]
         origin = np.median(points, axis=0)
         radius = float(np.quantile(np.linalg.norm(points - origin, axis=1), 0.9)) or 1.0
         # Depth cameras look along z with y down, or along -z with y up.
@@ -52,7 +52,7 @@ class Stage:
         placed: Floats = (points - self.origin) / self.radius @ self.rotation.T
         return placed
 
-    def best_side(self, document: CloudDocument) -> tuple[Camera, Floats]:
+    def best_side(self, document: FittedDocument[Any]) -> tuple[Camera, Floats]:
         """The angles to look from, and the points that the picture should hold."""
         points = self.place(document.sample.points[:_ENOUGH_POINTS])
         flatness = np.linalg.norm(document.sample.normals[:_ENOUGH_POINTS], axis=1)
@@ -69,7 +69,7 @@ class Stage:
         away = np.linalg.norm(points - middle, axis=1)
         solid = (flatness > 0.9) & (away < 3 * reach)
         is_object = solid[labels < 0].sum() > 0.2 * (labels < 0).sum()
-        around = points[solid if is_object else away < 1.1 * reach]
+        around = points[(solid if is_object else away < 1.1 * reach) & (result.nearest[:_ENOUGH_POINTS] >= 0)]
         shapes = np.concatenate(surfaces)
         shapes = middle + 1.08 * (shapes[np.linalg.norm(shapes - middle, axis=1) < 4 * reach] - middle)
         # A scan covers the side of each shape that faced the scanner.

@@ -1,0 +1,75 @@
+"""Playing and scrubbing an EM run, above its plots."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from PyQt6.QtCore import QSignalBlocker, Qt, QTimer
+from PyQt6.QtGui import QAction
+from PyQt6.QtWidgets import QFrame
+
+from spheroid.gui.documents import cloud_plots
+from spheroid.gui.documents.fitted import FittedDocument
+from spheroid.gui.panels.layout import button_for, column, plain_label, row
+from spheroid.gui.panels.player import Player
+from spheroid.gui.panels.plot import PlotView
+
+_PLOTS_LAG_MS = 200
+
+
+class ReplayStrip(QFrame):
+    def __init__(self, document: FittedDocument[Any], actions: Mapping[str, QAction]) -> None:
+        super().__init__()
+        self.setObjectName("strip")
+        self._document = document
+        self._played: object = None
+        self._plotted: object = None
+        self.player = Player(cloud_plots.SECONDS_A_RUN)
+        self.player.slider.setToolTip("Drag to go through the steps of the fit.")
+        self.player.moved.connect(document.go_to)
+        self.place = plain_label("", "note")
+        self.place.setMinimumWidth(self.fontMetrics().horizontalAdvance("Step 000 of 000"))
+        self.place.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        self.plots = [PlotView() for _ in range(3)]
+        for curve in self.plots[:2]:
+            curve.picked.connect(lambda step: self.go_to(round(step) - 1))
+        self._lag = QTimer(self)
+        self._lag.setSingleShot(True)
+        self._lag.timeout.connect(self._show_plots)
+
+        back, on = button_for(actions["previous_step"]), button_for(actions["next_step"])
+        plots = row(*self.plots)
+        plots.setSpacing(14)
+        for index, share in enumerate((3, 3, 4)):
+            plots.setStretch(index, share)
+        layout = column(spacing=2)
+        layout.addLayout(row(self.player, back, on, self.place, stretched=self.player))
+        layout.addLayout(plots, stretch=1)
+        layout.setContentsMargins(10, 4, 10, 2)
+        self.setLayout(layout)
+
+    @property
+    def step(self) -> int:
+        return len(self._document.history) - 1 if self._document.step is None else self._document.step
+
+    def go_to(self, step: int | None) -> None:
+        self.player.pause()
+        self._document.go_to(step)
+
+    def refresh(self, *, is_dragging: bool) -> None:
+        document, count = self._document, len(self._document.history)
+        if document.fit is not self._played:
+            self._played = document.fit
+            self.player.set_last(max(count - 1, 0))
+        with QSignalBlocker(self.player.slider):
+            self.player.slider.setValue(self.step)
+        self.player.setEnabled(count > 1)
+        self.place.setText(f"Step {self.step + 1} of {count}" if count else "")
+        # The picture comes first: under a slider of the fit, the plots wait for a pause.
+        self._lag.start(_PLOTS_LAG_MS if is_dragging else 0)
+
+    def _show_plots(self) -> None:
+        now = self._document.result, self._document.selected, self._document.step
+        if now != self._plotted:
+            self._plotted = now
+            for view, plot in zip(self.plots, cloud_plots.plots(self._document), strict=True):
+                view.show_plot(plot)

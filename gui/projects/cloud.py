@@ -1,0 +1,234 @@
+"""What a point cloud and the playground keep in a project. These fields are the file format."""
+
+import math
+from contextlib import suppress
+from dataclasses import fields
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, FiniteFloat
+
+from spheroid.core.errors import InputError
+from spheroid.core.fitting import FitOptions
+from spheroid.core.progress import Progress, portion
+from spheroid.core.records import shapes
+from spheroid.core.records.fits import Fit
+from spheroid.gui.documents.base import Source
+from spheroid.gui.documents.cloud import CloudDocument, CloudState
+from spheroid.gui.documents.fitted import CloudDisplay, FittedDocument
+from spheroid.gui.documents.found import NO_VALUES
+from spheroid.gui.documents.playground import Overlays, PlaygroundDocument, PlaygroundState, Recipe
+from spheroid.gui.documents.region import Region
+from spheroid.gui.jobs import cloud_tasks, playground_tasks
+from spheroid.gui.jobs.store import Store
+from spheroid.gui.projects.stored import Part, Stored
+
+Vector = tuple[FiniteFloat, FiniteFloat, FiniteFloat]
+Positive = Annotated[FiniteFloat, Field(gt=0)]
+
+
+class _Mirror(Part):
+    """Its fields have the names of a record's."""
+
+    @classmethod
+    def of(cls, record: object) -> Self:
+        return cls(**{name: getattr(record, name) for name in cls.model_fields})
+
+
+class StoredOptions(_Mirror):
+    shape: str = "ellipsoid"
+    count: int = 1
+    method: str = "surface"
+    noise: float | None = None
+    outlier_share: float | None = None
+    min_radius: float | None = None
+    max_radius: float | None = None
+    radius: float | None = None
+    effort: str = "auto"
+    template_size: int | None = None
+    accelerate: bool = True
+    seed: int = 0
+
+
+class StoredDisplay(_Mirror):
+    colour: str | None = None
+    outliers: bool = True
+    shapes: bool = True
+    point_size: int | None = None
+    distance_range: float | None = None
+    up: str = "auto"
+    left_out: bool = True
+    key: bool = True
+    marks: bool = True
+
+
+class StoredRegion(_Mirror):
+    keep: bool
+    eye: Vector
+    axes: tuple[Vector, Vector, Vector]
+    orthographic: bool
+    outline: tuple[tuple[FiniteFloat, FiniteFloat], ...] = Field(min_length=3)
+
+
+class StoredRecipe(_Mirror):
+    shape: str = "ellipsoid"
+    noise: float = 0.03
+    outlier_share: float = 0.4
+    coverage: float = 1.0
+    count: int = 1500
+    axis_ratio: int = 2
+    clumped: bool = False
+    seed: int = 0
+
+
+class StoredOverlays(_Mirror):
+    truth: bool = True
+    surface: bool = True
+    template: bool = True
+    least_squares: bool = True
+
+
+class _Fit(Part):
+    """The keys are those of `spheroid fit --json`. A standard error that nothing fixes is null."""
+
+    method: str = "surface"
+    sigma: Positive
+    inlier_fraction: FiniteFloat
+    coverage: FiniteFloat
+    reliable: bool
+    warnings: tuple[str, ...] = ()
+    std_errors: dict[str, float | list[float | None] | None] = Field(default_factory=dict)
+
+    def as_fit(self, kind: type[shapes.Shape]) -> Fit:
+        values = {item.name: getattr(self, item.name) for item in fields(kind)}
+        shape = kind(
+            **{key: np.array(each) if isinstance(each, tuple) else each for key, each in values.items()}
+        )
+        errors = {
+            key: np.nan_to_num(np.array(each, float), nan=math.inf).tolist()
+            for key, each in self.std_errors.items()
+        }
+        measures = self.sigma, self.inlier_fraction, self.coverage, self.reliable, self.warnings
+        return Fit(shape, self.method, *measures, errors, 0, NO_VALUES, NO_VALUES, ())
+
+
+class _Ellipsoid(_Fit):
+    shape: Literal["ellipsoid"]
+    center: Vector
+    semi_axes: tuple[Positive, Positive, Positive]
+    axes: tuple[Vector, Vector, Vector]
+
+
+class _Sphere(_Fit):
+    shape: Literal["sphere"]
+    center: Vector
+    radius: Positive
+
+
+class _Cylinder(_Fit):
+    shape: Literal["cylinder"]
+    center: Vector
+    axis: Vector
+    radius: Positive
+    length: FiniteFloat
+
+
+class _Cone(_Fit):
+    shape: Literal["cone"]
+    apex: Vector
+    axis: Vector
+    half_angle_degrees: FiniteFloat
+    height_range: tuple[FiniteFloat, FiniteFloat]
+
+
+class _Plane(_Fit):
+    shape: Literal["plane"]
+    center: Vector
+    normal: Vector
+    axes: tuple[Vector, Vector]
+    size: tuple[FiniteFloat, FiniteFloat]
+
+
+StoredFit = Annotated[_Ellipsoid | _Sphere | _Cylinder | _Cone | _Plane, Field(discriminator="shape")]
+_SHAPES = {
+    each.name: each for each in (shapes.Ellipsoid, shapes.Sphere, shapes.Cylinder, shapes.Cone, shapes.Plane)
+}
+
+
+class _StoredFitted(Stored):
+    display: StoredDisplay = StoredDisplay()
+    orthographic: bool = False
+    selected: int = Field(0, ge=0)
+    step: int | None = Field(None, ge=0)
+    """The iteration on show, from 0; null for the result."""
+    picked: Vector | None = None
+
+    @classmethod
+    def shared(cls, document: FittedDocument[Any]) -> dict[str, Any]:
+        view = {name: getattr(document, name) for name in ("orthographic", "selected", "step", "picked")}
+        return {**cls.basics(document), **view, "display": StoredDisplay.of(document.state.display)}
+
+    def restore_view(self, document: FittedDocument[Any]) -> None:
+        document.set_orthographic(self.orthographic)
+        document.select(self.selected if self.selected < len(document.result or ()) else 0)
+        document.go_to(self.step)
+        document.pick(self.picked)
+
+
+class StoredCloud(_StoredFitted):
+    kind: Literal["cloud"] = "cloud"
+    options: StoredOptions = StoredOptions()
+    regions: tuple[StoredRegion, ...] = ()
+    fits: tuple[StoredFit, ...] | None = None
+    """Null where the fit had not finished."""
+
+    @classmethod
+    def of(cls, document: CloudDocument) -> Self:
+        result = None if document.needs_fit else document.result
+        fits = None if result is None else [fit.to_dict() for fit in result]
+        options, regions = StoredOptions.of(document.state.options), map(StoredRegion.of, document.regions)
+        return cls.model_validate(
+            cls.shared(document) | {"options": options, "regions": tuple(regions), "fits": fits}
+        )
+
+    def restore(self, source: Source, store: Store, progress: Progress) -> CloudDocument:
+        document = cloud_tasks.open_cloud(source, store, progress)
+        document.state = CloudState(
+            FitOptions(**dict(self.options)),
+            tuple(Region(**dict(each)) for each in self.regions),
+            display=CloudDisplay(**dict(self.display)),
+        )
+        with suppress(InputError):  # The document still opens; fitting it again then says what is wrong.
+            if self.fits is None or self.is_stale(source):
+                cloud_tasks.settle(document, store, progress)
+            else:
+                fits = [each.as_fit(_SHAPES[each.shape]) for each in self.fits]
+                found = cloud_tasks.reinstate(source, document.request, fits, store, progress)
+                document.settle(document.request, found)
+        self.restore_view(document)
+        return document
+
+
+class StoredPlayground(_StoredFitted):
+    """Its points and fits are made again from the recipe."""
+
+    kind: Literal["playground"] = "playground"
+    recipe: StoredRecipe = StoredRecipe()
+    overlays: StoredOverlays = StoredOverlays()
+    followed: Literal["surface", "template"] = "surface"
+
+    @classmethod
+    def of(cls, document: PlaygroundDocument) -> Self:
+        recipe, overlays = StoredRecipe.of(document.state.recipe), StoredOverlays.of(document.state.overlays)
+        own = {"recipe": recipe, "overlays": overlays, "followed": document.followed}
+        return cls.model_validate(cls.shared(document) | own)
+
+    def restore(self, source: Source, store: Store, progress: Progress) -> PlaygroundDocument:
+        recipe, display = Recipe(**dict(self.recipe)), CloudDisplay(**dict(self.display))
+        trial = playground_tasks.start_trial(recipe, store, portion(progress, 0, 0.2))
+        trial = playground_tasks.finish_trial(trial, store, portion(progress, 0.2, 1))
+        state = PlaygroundState(recipe, Overlays(**dict(self.overlays)), display=display)
+        document = PlaygroundDocument(source, trial, state)
+        document.follow(self.followed)
+        self.restore_view(document)
+        return document

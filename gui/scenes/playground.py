@@ -1,0 +1,63 @@
+"""The playground: the true shape as glass, under the outline of what each method found."""
+
+import numpy as np
+from pyvista.plotting import BasePlotter
+
+from spheroid.core.records.arrays import Floats
+from spheroid.core.records.shapes import Plane
+from spheroid.gui.documents.camera import Camera
+from spheroid.gui.documents.playground import TITLES, PlaygroundDocument
+from spheroid.gui.scenes import lettering
+from spheroid.gui.scenes.base import Frame
+from spheroid.gui.scenes.cloud import CloudScene
+from spheroid.gui.scenes.cloud_shapes import Outline
+from spheroid.gui.scenes.colours import METHOD_COLOURS
+from spheroid.gui.scenes.lettering import Sprite
+from spheroid.gui.scenes.stage import Stage
+
+# Each lies on a wider one, so that all show where they agree.
+_WIDTHS = {"truth": 7.0, "least_squares": 2.6, "template": 4.2, "surface": 2.2}
+_STAGE = Stage(np.zeros(3), 1.5, np.eye(3), seen_from_front=False)
+
+
+class PlaygroundScene(CloudScene[PlaygroundDocument]):
+    def __init__(self, plotter: BasePlotter, document: PlaygroundDocument) -> None:
+        super().__init__(plotter, document)
+        self._outlines = {name: Outline(self._renderer, rank + 1) for rank, name in enumerate(_WIDTHS)}
+
+    @property
+    def stage(self) -> Stage:
+        return _STAGE
+
+    def is_outdated(self) -> bool:
+        return (
+            self._is_new("trial", self.document.trial, self.document.state.overlays) | super().is_outdated()
+        )
+
+    def _best_side(self) -> tuple[Camera, Floats]:
+        recipe, truth = self.document.trial.recipe, self.document.trial.truth
+        if self._is_new("home", recipe.shape, recipe.axis_ratio, recipe.seed):
+            corners = _STAGE.place(truth.mesh(24)[0])
+            middle = corners.mean(axis=0)
+            # A plane is seen at a slant, and anything else from its broad side.
+            thinnest = np.linalg.eigh(np.cov(corners.T))[1][:, 0]
+            side = Camera.facing(thinnest if thinnest[2] > 0 else -thinnest)
+            side = Camera(side.azimuth + (65 if isinstance(truth, Plane) else 15), min(side.elevation, 30))
+            self._side = side, middle + 1.3 * (corners - middle)
+        return self._side
+
+    def _update_shapes(self, frame: Frame, camera: Camera) -> list[Sprite]:
+        display = self.document.state.display
+        shapes = self.document.overlaid() if display.shapes else {}
+        colours = {name: self.palette.resolve(METHOD_COLOURS[name]) for name in _WIDTHS}
+        if self._is_new("shapes", truth := shapes.get("truth")):
+            self._glass.show(_STAGE, [truth] if truth else [], [colours["truth"]], self.palette, axes=False)
+        self._glass.glaze(frame, camera)
+        for name, outline in self._outlines.items():
+            outline.show(_STAGE, shapes.get(name), colours[name], _WIDTHS[name] * frame.scale, camera)
+        if not (shapes and display.key):
+            return []
+        image = lettering.legend(
+            tuple((TITLES[name], colours[name]) for name in shapes), frame.scale, self.palette
+        )
+        return [Sprite(image, *(np.array(frame.size) - image.size - 10 * frame.scale))]
