@@ -1,5 +1,6 @@
 """The widget that shows a plot live."""
 
+import math
 from html import escape
 from itertools import zip_longest
 from typing import Any
@@ -14,6 +15,7 @@ from spheroid.gui import theme
 from spheroid.gui.documents.plot import Area, Bars, Dots, Line, Plot, Rule, Series, Text
 from spheroid.gui.panels.layout import column, plain_label, row
 
+_LABEL_WIDTH = 34
 _SMOOTH = 4000
 """Longer curves are drawn thin and without anti-aliasing, which is many times quicker."""
 
@@ -72,6 +74,8 @@ class PlotView(QWidget):
         plot, canvas, palette = self.plot, self.canvas, theme.palette()
         canvas.setBackground(palette.background)
         canvas.setAspectLocked(plot.is_diagram)
+        margin = 0 if plot.is_diagram else 12  # Room for the last labels.
+        canvas.getPlotItem().setContentsMargins(0, margin, margin, 0)
         place = Qt.AlignmentFlag.AlignHCenter if plot.is_diagram else Qt.AlignmentFlag.AlignLeft
         self.title.setAlignment(place | Qt.AlignmentFlag.AlignVCenter)
         for side, label, is_log in (("bottom", plot.x_label, plot.log_x), ("left", plot.y_label, plot.log_y)):
@@ -142,6 +146,22 @@ class _Axis(pg.AxisItem):  # type: ignore[misc]
         levels = super().tickSpacing(low, high, size)
         return [(max(round(step), 1) if self.is_whole else step, offset) for step, offset in levels]
 
+    def logTickValues(self, low: float, high: float, size: float, _: object) -> list[tuple[int, list[float]]]:
+        """As many round numbers as have room, where pyqtgraph would write them over each other."""
+        room = size / (_LABEL_WIDTH if self.orientation == "bottom" else _LABEL_WIDTH / 2)
+        decades = range(math.floor(low), math.ceil(high) + 1)
+        for digits in (range(1, 10), (1, 2, 5), (1, 3), (1,)):
+            ticks = [decade + math.log10(digit) for decade in decades for digit in digits]
+            ticks = [tick for tick in ticks if low <= tick <= high]
+            if np.diff(ticks).min(initial=np.inf) * room >= high - low:
+                break
+        else:
+            ticks = ticks[:: math.ceil((high - low) / max(room, 1))]
+        return [(1, ticks)]
+
+    def logTickStrings(self, values: list[float], *_: object) -> list[str]:
+        return [f"{10.0**value:g}" for value in values]
+
 
 class _Canvas(pg.PlotWidget):  # type: ignore[misc]
     def __init__(self, view: PlotView, zooms: bool) -> None:
@@ -154,10 +174,9 @@ class _Canvas(pg.PlotWidget):  # type: ignore[misc]
         if not zooms:
             self.hideButtons()
         for side, axis in axes.items():
-            axis.setStyle(maxTickLevel=0, tickLength=4)
+            axis.setStyle(maxTickLevel=0, tickLength=4, hideOverlappingLabels=False)
             axis.enableAutoSIPrefix(False)
             self.showAxis(side, False)
-        self.getPlotItem().setContentsMargins(0, 8, 8, 0)  # Room for the last labels.
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         super().mousePressEvent(event)

@@ -2,7 +2,7 @@
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from spheroid.gui.documents.exports import Chart
 from spheroid.gui.documents.plot import Area, Bars, Dots, Line, Plot, Rule, Series, Text
@@ -16,7 +16,7 @@ def draw_chart(chart: Chart, figure: Figure, palette: Palette) -> None:
     for axes, plot in zip(figure.subplots(1, len(chart.plots), squeeze=False)[0], chart.plots, strict=True):
         _draw_plot(axes, plot, palette)
     if chart.caption:
-        figure.supxlabel(chart.caption, fontsize="medium", color=palette.muted)
+        figure.supxlabel(chart.caption, fontsize="medium", color=palette.muted, parse_math=False)
 
 
 def _draw_plot(axes: Axes, plot: Plot, palette: Palette) -> None:
@@ -26,16 +26,27 @@ def _draw_plot(axes: Axes, plot: Plot, palette: Palette) -> None:
         drawn = _draw_series(axes, series, palette.resolve(series.colour), 3 + order)
         if not isinstance(series, Text) and series.name:
             key[series.name] = drawn
-    axes.set(xlabel=plot.x_label, ylabel=plot.y_label, xlim=plot.x_range, ylim=plot.y_range)
-    axes.set_title(plot.title, loc="center" if plot.is_diagram else "left")
+    # A user's words between two dollar signs are no formula.
+    axes.set_xlabel(plot.x_label, parse_math=False)
+    axes.set_ylabel(plot.y_label, parse_math=False)
+    axes.set(xlim=plot.x_range, ylim=plot.y_range)
+    axes.set_title(plot.title, loc="center" if plot.is_diagram else "left", parse_math=False)
     if plot.whole_x and not plot.log_x:
         axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
+    for axis, is_log in ((axes.xaxis, plot.log_x), (axes.yaxis, plot.log_y)):
+        low, high = axis.get_view_interval()
+        if is_log and low > 1e-4 and high < 1e5:
+            axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     if plot.is_diagram:
         axes.set_aspect("equal")
         axes.set_axis_off()
     if key:
         below = (0.5, 0 if plot.is_diagram else -0.16)
-        axes.legend(key.values(), key, loc="upper center", bbox_to_anchor=below, ncols=3, frameon=False)
+        legend = axes.legend(
+            key.values(), key, loc="upper center", bbox_to_anchor=below, ncols=3, frameon=False
+        )
+        for name in legend.get_texts():
+            name.set_parse_math(False)
 
 
 def _draw_series(axes: Axes, series: Series, colour: str, order: int) -> object:
@@ -53,4 +64,6 @@ def _draw_series(axes: Axes, series: Series, colour: str, order: int) -> object:
         case Rule():
             return (axes.axvline if series.vertical else axes.axhline)(series.at, ls="--", lw=0.8, **look)
         case Text():
-            return axes.text(series.x, series.y, series.text, ha="center", va="center", **look)
+            return axes.text(
+                series.x, series.y, series.text, ha="center", va="center", parse_math=False, **look
+            )
