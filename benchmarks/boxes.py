@@ -3,54 +3,22 @@
 import argparse
 import json
 import multiprocessing
-import resource
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import spherely
 import torch
+from inputs import jittered, scattered, truth_and_predictions
+from measuring import peak_megabytes, timed
 from torch import Tensor
 
 from spheroid.core import sphere
 from spheroid.core.io.boxes import write_boxes
-from spheroid.core.records.boxes import Box
-
-T = TypeVar("T")
-generator = np.random.default_rng(0)
-
-
-def scattered(count: int, fov: tuple[float, float] = (5, 90)) -> Tensor:
-    """Boxes spread evenly over the sphere, at any roll."""
-    boxes = generator.uniform([-180, -1, fov[0], fov[0], -90], [180, 1, fov[1], fov[1], 90], (count, 5))
-    boxes[:, 1] = np.degrees(np.arcsin(boxes[:, 1]))
-    return torch.from_numpy(boxes)
-
-
-def jittered(boxes: Tensor, amount: float = 0.15) -> Tensor:
-    """What a detector might predict for each box."""
-    noise = amount * torch.from_numpy(generator.normal(size=boxes.shape))
-    moved = boxes + noise * torch.cat([boxes[:, [2, 3, 2, 3]], torch.full_like(boxes[:, :1], 45)], dim=1)
-    moved[:, 1].clamp_(-90, 90)
-    moved[:, 2:4].clamp_(1, 179)
-    return moved
-
-
-def timed(job: Callable[[], T], runs: int = 3) -> tuple[float, T]:
-    """The shortest of a few runs in seconds, and the result."""
-    seconds = []
-    for _ in range(runs):
-        start = time.perf_counter()
-        result = job()
-        seconds.append(time.perf_counter() - start)
-    return min(seconds), result
 
 
 def polygons(boxes: Tensor) -> np.ndarray:
@@ -76,12 +44,6 @@ def race(name: str, first: Tensor, second: Tensor, *, matrix: bool = False) -> N
     print(f"| {name} | {overlapping:.0%} | {rates} | {error:.0e} |", flush=True)
 
 
-def peak_megabytes() -> float:
-    return (
-        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
-    )
-
-
 def anchors_job(name: str, threads: int) -> str:
     """Runs in a process of its own, so that the peak is this job's."""
     torch.set_num_threads(threads)
@@ -103,29 +65,18 @@ def time_anchors(threads: int) -> None:
 
 
 def time_nms() -> None:
-    scores = torch.from_numpy(generator.random(5000))
+    scores = torch.from_numpy(np.random.default_rng(0).random(5000))
     for name, boxes in (
         ("scattered", scattered(5000)),
         ("in 100 piles", jittered(scattered(100).repeat(50, 1))),
     ):
         for threshold in 0.3, 0.5, 0.7:
-            seconds, kept = timed(partial(sphere.nms, boxes, scores, threshold))
+            seconds, kept = timed(partial(sphere.nms, boxes, scores, threshold), runs=3)
             print(f"| NMS at {threshold}, 5,000 of one class, {name} | {seconds:.2f} | {len(kept):,} kept |")
 
 
-def records(boxes: Tensor, classes: np.ndarray, scores: list[float | None]) -> list[Box]:
-    rows = zip(boxes.tolist(), classes.tolist(), scores, strict=True)
-    return [Box(*angles, f"class {number}", score) for angles, number, score in rows]
-
-
 def time_ap(images: int = 3000) -> None:
-    truth, predicted = [], []
-    for _ in range(images):
-        boxes, classes = scattered(25), generator.integers(37, size=25)
-        truth.append(records(boxes, classes, [None] * 25))
-        predicted.append(
-            records(jittered(boxes.repeat(4, 1), 0.1), np.tile(classes, 4), generator.random(100).tolist())
-        )
+    truth, predicted = truth_and_predictions(images)
     name = f"{images:,} images x 100 detections, 25 true boxes, 37 classes"
     seconds, result = timed(partial(sphere.average_precision, truth, predicted), runs=1)
     print(f"| `average_precision`, {name} | {seconds:.2f} | AP {result.ap:.3f} |", flush=True)

@@ -5,10 +5,8 @@ import itertools
 import json
 import multiprocessing
 import os
-import resource
 import sys
 import tempfile
-import time
 import types
 import warnings
 from collections.abc import Callable, Iterator
@@ -16,6 +14,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from measuring import peak_megabytes, timed
 
 from spheroid.core.fitting import fit
 from spheroid.core.fitting.synthetic import make_scene
@@ -76,12 +75,6 @@ def load_ems(checkout: Path) -> Fitter:
     return run
 
 
-def timed(function: Callable[[], object]) -> tuple[float, object]:
-    start = time.perf_counter()
-    result = function()
-    return time.perf_counter() - start, result
-
-
 def accuracy_row(name: str, fitter: Fitter, cases: list[Case]) -> str:
     seconds, results = zip(*(timed(partial(fitter, points)) for points, _ in cases), strict=True)
     shapes = [getattr(result, "shape", result) for result in results]
@@ -128,9 +121,9 @@ def large(path: Path, device: str) -> tuple[float, float]:
     """Seconds, and gigabytes of main memory above the input. Runs in a process of its own."""
     fit(make_scene().points, device=device)
     points = np.load(path)
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    before = peak_megabytes()
     seconds, _ = timed(partial(fit, points, device=device))
-    return seconds, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1e6
+    return seconds, (peak_megabytes() - before) / 1000
 
 
 def save_large(path: Path, count: int) -> None:

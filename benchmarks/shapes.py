@@ -8,7 +8,8 @@ from functools import partial
 
 import numpy as np
 import pyransac3d
-from ellipsoids import DATA, timed
+from ellipsoids import DATA
+from measuring import timed
 
 from spheroid.core.fitting import fit, fit_many
 from spheroid.core.fitting.synthetic import Scene, make_scene

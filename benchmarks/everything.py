@@ -1,0 +1,116 @@
+"""Times every feature through every interface, on fresh inputs of three sizes, as a Markdown table.
+
+Each cell is a process of its own: seconds, and peak gigabytes of main memory. Python's is the second call,
+with imports and models loaded; a command's is from start to exit; the window's is from asking for the file
+to the picture. For the window, run under `xvfb-run -a -s "-screen 0 1280x800x24"`.
+"""
+
+import argparse
+import os
+import secrets
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Timer
+
+from features import FEATURES
+from measuring import peak_megabytes, timed
+
+SPHEROID = [sys.executable, "-m", "spheroid.main"]
+INTERFACES = ("python", "command", "window", "peer")
+SIZES = ("small", "usual", "large")
+_LONG_SECONDS = 3
+"""A first call that takes longer is not repeated: what it spent on getting ready hardly shows."""
+
+
+def do_one(task: str, name: str, size: int, arguments: argparse.Namespace) -> None:
+    """In a process of its own. Prints the seconds, and the megabytes of its worker."""
+    feature = FEATURES[name]
+    if task == "write":
+        feature.write(size, arguments.seed)
+    elif task == "window":
+        from window_harness import running
+
+        with running() as bench:
+            bench.window.desk.shell.device = arguments.device
+            print(timed(lambda: feature.window(bench))[0], bench.peak_of_worker())
+    elif job := feature.python(arguments.device) if task == "python" else feature.peer(arguments.peer):
+        first, _ = timed(job)
+        is_settled = first > _LONG_SECONDS and arguments.device == "cpu" and task == "python"
+        print(first if is_settled else timed(job, runs=3 if first < 1 else 1)[0], 0)
+
+
+def measure(command: list[str], folder: str, patience: float, *, times_itself: bool) -> str:
+    started = time.perf_counter()
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
+        (alarm := Timer(patience, process.send_signal, [signal.SIGALRM])).start()
+        printed = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+        alarm.cancel()
+    seconds, others = time.perf_counter() - started, 0.0
+    if status:
+        return f"over {patience:.0f} s" if seconds >= patience else "FAILED"
+    if times_itself:
+        if not printed:
+            return ""
+        seconds, others = map(float, printed.split()[-2:])
+    return f"{seconds:#.3g}".rstrip(".") + f" s, {(peak_megabytes(usage) + others) / 1000:.1f} GB"
+
+
+def row(name: str, size: int, arguments: argparse.Namespace) -> list[str]:
+    feature, cells = FEATURES[name], []
+    again = [sys.executable, str(Path(__file__).absolute()), "--device", arguments.device]
+    again += ["--seed", str(arguments.seed), *(["--peer", str(arguments.peer)] if arguments.peer else [])]
+    with TemporaryDirectory() as folder:
+        subprocess.run([*again, "--one", "write", name, str(size)], cwd=folder, check=True)
+        for interface in arguments.interfaces:
+            command = [*again, "--one", interface, name, str(size)]
+            if interface == "command":
+                command = [*SPHEROID, *feature.command.replace("DEVICE", arguments.device).split()]
+            patience = 30 if interface == "peer" else 600
+            applies = getattr(feature, interface)
+            cells.append(
+                measure(command, folder, patience, times_itself=interface != "command") if applies else ""
+            )
+    return [name, f"{size:,} {feature.unit}", *cells]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--features", nargs="+", choices=FEATURES, default=FEATURES)
+    parser.add_argument("--interfaces", nargs="+", choices=INTERFACES, default=INTERFACES)
+    parser.add_argument("--sizes", nargs="+", choices=SIZES, default=SIZES)
+    parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6), help="a new one each time")
+    parser.add_argument("--peer", type=lambda text: Path(text).absolute(), help="a checkout of EMS")
+    parser.add_argument("--one", nargs=3, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.one:
+        task, name, size = arguments.one
+        return do_one(task, name, int(size), arguments)
+
+    print(f"Device {arguments.device}, seed {arguments.seed}")
+    if "command" in arguments.interfaces:
+        for title, command in (
+            ("--help", [*SPHEROID, "--help"]),
+            ("import torch", [sys.executable, "-c", "import torch"]),
+        ):
+            print(
+                f"{title}: {timed(lambda command=command: subprocess.check_output(command), runs=3)[0]:.2f} s"
+            )
+    print(f"\n| Feature | Input | {' | '.join(map(str.capitalize, arguments.interfaces))} |")
+    print("|---" * (2 + len(arguments.interfaces)) + "|")
+    for name in arguments.features:
+        for label in arguments.sizes:
+            print(
+                f"| {' | '.join(row(name, FEATURES[name].sizes[SIZES.index(label)], arguments))} |",
+                flush=True,
+            )
+    return None
+
+
+if __name__ == "__main__":
+    main()
