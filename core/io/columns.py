@@ -265,7 +265,7 @@ def _is_named_clock(column: Column) -> bool:
 
 
 def _never_falls(values: Floats) -> bool:
-    return not (np.diff(values) < 0).any()
+    return not (values[1:] < values[:-1]).any()
 
 
 def _is_extra(column: Column) -> bool:

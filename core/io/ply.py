@@ -214,6 +214,8 @@ def _by_property(element: _Element, rows: list[list[Any]]) -> _Values:
 def _triangles(vertices: Floats, faces: Any) -> Integers:
     if faces is None:
         return np.empty((0, 3), dtype=np.int64)
+    if not np.ndim(faces[0]):
+        raise FileError("its faces are not lists of vertices")
     if isinstance(faces, np.ndarray) and faces.shape[1] == 3:
         return faces.astype(np.int64)
     from spheroid.core.io.vtk_files import triangulate
