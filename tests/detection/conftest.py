@@ -5,6 +5,7 @@ from scipy import ndimage
 
 from spheroid.core import sphere
 from spheroid.core.detection.lifting import Rectangles
+from spheroid.core.detection.plans import PLANS
 from spheroid.core.detection.views import ViewDetector
 
 
@@ -12,6 +13,7 @@ class BlobNetwork:
     """A perfect flat detector for a world of red, green and blue blobs on black."""
 
     labels = ("red", "green", "blue")
+    sure_score = 0.9
     device = torch.device("cpu")
 
     def __init__(self):
@@ -34,7 +36,10 @@ class BlobNetwork:
 
 @pytest.fixture
 def network(monkeypatch):
-    monkeypatch.setattr("spheroid.core.detection.views._VIEW_PIXELS", 160)
+    """With views of a quarter the size, for speed."""
+    for quality, plan in PLANS.items():
+        views = tuple(view._replace(width=view.width // 4, height=view.height // 4) for view in plan.views)
+        monkeypatch.setitem(PLANS, quality, plan._replace(views=views, look_pixels=plan.look_pixels // 3))
     return BlobNetwork()
 
 

@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from spheroid.core.detection import DetectOptions, Findings, select_boxes
+from spheroid.core.detection.pieces import without_parts
 from spheroid.core.errors import InputError
 
 LABELS = ("chair", "couch")
@@ -17,7 +18,7 @@ def findings(*rows):
 
 
 def merged(*rows, **options):
-    boxes = select_boxes(findings(*rows), DetectOptions(**{"min_score": 0} | options))
+    boxes = select_boxes(without_parts(findings(*rows)), DetectOptions(**{"min_score": 0} | options))
     return [(box.fov_x, box.label, round(box.score, 6)) for box in boxes]
 
 
