@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
+from spheroid.core.fitting.em import SurfaceEM
 from spheroid.core.fitting.evidence import NOISIEST, SIGNIFICANT, relative_noise, widths
-from spheroid.core.fitting.mixture import Mixture
+from spheroid.core.fitting.mixture import Mixture, Sample
 from spheroid.core.fitting.refine import Refined
 from spheroid.core.fitting.search import Finding
 from spheroid.core.fitting.uncertainty import Variations
@@ -14,6 +15,8 @@ from spheroid.core.records.arrays import Floats
 _LOOSEST = 0.085
 """The standard error of the surface where it is least known, as a share of the shape's size."""
 _FARTHEST_RIVAL = 0.15
+_THICK = 0.06
+"""Of `relative_noise`. A thinner shell gains too little from the rim of a solid to be found there."""
 
 
 def doubts(refined: Refined, finding: Finding, varied: Variations, surface: Floats) -> list[str]:
@@ -34,6 +37,8 @@ def doubts(refined: Refined, finding: Finding, varied: Variations, surface: Floa
         reasons.append(f"The {name} hardly stands out from the clutter, and may be a chance pattern.")
     elif not (noise := relative_noise(em, mixture)) <= NOISIEST:
         reasons.append(f"The points scatter by {noise:.0%} of the {name}'s size: they form no clear surface.")
+    elif len(radii) and noise > _THICK and _is_filled(em, mixture, finding.survey.sample):
+        reasons.append(f"The points are as dense inside the {name} as on it: they fill a solid.")
 
     looseness = math.sqrt((varied.stretch**2 @ gaps(varied.mixture) ** 2).max())
     # A sheet of noisy points also passes for a pancake, with half of them on each face.
@@ -61,6 +66,16 @@ def doubts(refined: Refined, finding: Finding, varied: Variations, surface: Floa
             f"Another shape fits these points much better: {finding.better_kind.em.primitive.name}."
         )
     return reasons
+
+
+def _is_filled(em: SurfaceEM, mixture: Mixture, sample: Sample) -> bool:
+    """Whether the layer beneath the covered part is nearly as dense as the shell itself."""
+    measured = em.measure(mixture.to(sample.points), sample.points, precision=1)
+    depth = measured.distance / -float(mixture.sigma)
+    shrinkage = (1 + measured.curvature * measured.distance).clamp_min(0.3).square()
+    weights = sample.weights * measured.window / shrinkage
+    on, beneath = (float(weights[(depth - middle).abs() < 1].sum()) for middle in (0, 2.5))
+    return beneath > 0.65 * on
 
 
 def _wanted_change(refined: Refined) -> str:

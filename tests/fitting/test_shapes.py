@@ -256,3 +256,14 @@ def test_a_shallow_dish_is_a_sphere_where_its_curve_is_far_above_the_noise(radiu
     [found] = fit_many(np.c_[flat, height], 3, "auto")
     assert found.shape.radius == pytest.approx(radius, rel=0.02)
     assert found.shape.name == "sphere"
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("shape", ["ellipsoid", "sphere"])
+def test_a_solid_ball_is_no_surface_but_a_thick_shell_is(shape, seed):
+    rng = np.random.default_rng(seed)
+    cube, clutter = rng.uniform(-1, 1, (6000, 3)), rng.uniform(-8, 8, (600, 3))
+    lengths = np.linalg.norm(cube, axis=1, keepdims=True)
+    shell = (cube / lengths + rng.normal(scale=0.13, size=cube.shape))[:3000]
+    assert not fit(np.r_[cube[lengths[:, 0] < 1], clutter], shape).reliable
+    assert fit(np.r_[shell, clutter], shape).reliable
