@@ -13,7 +13,7 @@ from PyQt6.QtCore import QEvent, QEventLoop, QPoint, Qt, QTimer
 from PyQt6.QtTest import QTest
 from PyQt6.QtWidgets import QApplication, QWidget
 
-from spheroid.gui import app
+from spheroid.gui import app, warming
 
 if TYPE_CHECKING:
     from spheroid.gui.window import MainWindow
@@ -116,7 +116,7 @@ def running(*files: Path, settled: bool = True) -> Iterator[Bench]:
         with app.started(files) as window:
             bench = Bench(window, Path(folder))
             if settled:
-                bench.wait(lambda: window.is_idle and app.is_warm.is_set())
+                bench.wait(lambda: window.is_idle and warming.is_done.is_set())
                 bench.pause(400)
             yield bench
             window.autosave.stop()

@@ -155,16 +155,17 @@ def _from_project(file: Path, name: str | None, out: Path, device: str) -> "Docu
 
 
 def _fitted_cloud(source: "Source", options: FitOptions, up: str) -> "Document[Any]":
-    from spheroid.gui.documents.cloud import CloudDisplay, CloudState
+    from spheroid.gui.documents.cloud import CloudState
+    from spheroid.gui.documents.fitted import CloudDisplay
     from spheroid.gui.jobs import cloud_tasks
     from spheroid.gui.jobs.store import Store
 
-    store, state = Store(options.device), CloudState(options, CloudDisplay(up=up.lower()))
+    store, state = Store(options.device), CloudState(options, display=CloudDisplay(up=up.lower()))
     with progress_bar() as progress:
         document = cloud_tasks.open_cloud(source, store, progress)
         document.state = state
-        result = cloud_tasks.fit(document.source, options, store, progress)
-    document.settle(options, result)
+        cloud_tasks.settle(document, store, progress)
+    result = document.result
     for note in document.sample.notes:
         report("note", note)
     warnings = [warning for fit in result for warning in fit.warnings] if result else ["No shape was found."]
@@ -180,8 +181,9 @@ def _calibrated_log(source: "Source", options: CalibrationOptions) -> "Document[
     store = Store(options.device)
     with progress_bar() as progress:
         document = log_tasks.open_log(source, store, progress)
-        outcome = log_tasks.calibrate(source, options, store, progress)
-    document.settle(options, outcome)
+        document.state = replace(document.state, options=options)
+        log_tasks.settle(document, store, progress)
+    outcome = document.outcome
     for note in outcome.trace.notes:
         report("note", note)
     for warning in outcome.calibration.warnings if outcome.calibration else [outcome.problem]:
@@ -190,16 +192,14 @@ def _calibrated_log(source: "Source", options: CalibrationOptions) -> "Document[
 
 
 def _panorama(file: Path, boxes: Path | None) -> "Document[Any]":
-    from spheroid.core.io.boxes import boxes_of, read_boxes
     from spheroid.core.progress import silent
     from spheroid.gui.documents.base import Source
     from spheroid.gui.jobs import panorama_tasks
     from spheroid.gui.jobs.store import Store
 
-    document = panorama_tasks.open_panorama(Source.of(file), Store(), silent)
     if boxes:
-        document.state = replace(document.state, boxes=boxes_of(read_boxes(boxes), file))
-    return document
+        return panorama_tasks.open_with_boxes(Source.of(file), boxes, Store(), silent)
+    return panorama_tasks.open_panorama(Source.of(file), Store(), silent)
 
 
 def _parse_size(text: str) -> tuple[int, int]:

@@ -1,5 +1,6 @@
 """Starting the desktop app."""
 
+import gc
 import os
 import signal
 import sys
@@ -7,7 +8,6 @@ import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from threading import Event, Thread
 from types import TracebackType
 from typing import TYPE_CHECKING
 
@@ -15,7 +15,7 @@ from PyQt6.QtCore import QMessageLogContext, QTimer, QtMsgType, qInstallMessageH
 from PyQt6.QtWidgets import QApplication
 
 from spheroid.core.errors import InputError
-from spheroid.gui import settings
+from spheroid.gui import settings, warming
 from spheroid.gui.jobs import tasks
 from spheroid.gui.jobs.worker import Job, Worker
 
@@ -23,10 +23,6 @@ if TYPE_CHECKING:
     from spheroid.gui.window import MainWindow
 
 _NO_DISPLAY = "The commands `spheroid fit`, `detect` and `render` need no display."
-
-
-is_warm = Event()
-"""It is set once what loads in the background has done so."""
 
 
 def run(files: Iterable[Path] = ()) -> int:
@@ -41,11 +37,14 @@ def started(files: Iterable[Path]) -> "Iterator[MainWindow]":
     settings.keep_in(Path(home) if (home := os.environ.get("SPHEROID_SETTINGS")) else None)
     worker = Worker(app)
     worker.submit(Job("", tasks.list_devices))  # It loads torch while this process loads VTK.
+    gc.disable()  # Imports make much that lasts, and little garbage.
     from spheroid.gui.theme import apply_theme
     from spheroid.gui.window import MainWindow
 
     apply_theme(app)
     window = MainWindow(worker)
+    gc.freeze()
+    gc.enable()
 
     def show_exception(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
         if isinstance(error, InputError):
@@ -59,20 +58,12 @@ def started(files: Iterable[Path]) -> "Iterator[MainWindow]":
     window.show()
     window.activateWindow()
     window.start(list(files))
-    QTimer.singleShot(200, Thread(target=_load_torch).start)
+    QTimer.singleShot(200, warming.start)
     try:
         yield window
     finally:
         worker.shut_down()
         window.studio.shut_down()
-
-
-def _load_torch() -> None:
-    """For box geometry alone, which is too small to gain from more threads."""
-    import torch
-
-    torch.set_num_threads(1)
-    is_warm.set()
 
 
 def _connect_to_display() -> QApplication:

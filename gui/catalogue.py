@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from spheroid.gui import cloud_commands, panorama_commands
 from spheroid.gui.absent_workspace import AbsentWorkspace
 from spheroid.gui.capture_workspace import CaptureWorkspace
 from spheroid.gui.cloud_playground import PlaygroundWorkspace
@@ -25,6 +24,3 @@ WORKSPACES: dict[type[Document[Any]], type[Workspace[Any]]] = {
     AbsentDocument: AbsentWorkspace,
     PanoramaDocument: PanoramaWorkspace,
 }
-
-for _kind, _tables in ((CloudWorkspace, cloud_commands), (PanoramaWorkspace, panorama_commands)):
-    _kind.commands, _kind.examples = _kind.commands or _tables.COMMANDS, _kind.examples or _tables.EXAMPLES

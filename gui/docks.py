@@ -11,7 +11,6 @@ from spheroid.gui.theme import COLOURS
 from spheroid.gui.workspace import Workspace
 
 _USUAL_SIZE = QSize(1280, 800)
-_VIEW_AND_STRIP = [480, 260]
 _LEFT, _RIGHT = Qt.DockWidgetArea.LeftDockWidgetArea, Qt.DockWidgetArea.RightDockWidgetArea
 
 
@@ -32,6 +31,9 @@ class Docks:
         self.splitter.addWidget(self._stage)
         self.splitter.addWidget(self._strips)
         self.splitter.setChildrenCollapsible(False)
+        self.splitter.setStretchFactor(0, 1)
+        self.splitter.splitterMoved.connect(self._note_strip_height)
+        self._shown: Workspace[Any] | None = None
         middle, left = QWidget(), QWidget()
         middle.setLayout(column(banner, self.splitter, stretched=self.splitter))
         window.setCentralWidget(middle)
@@ -39,13 +41,17 @@ class Docks:
         self.left, self.right = self._dock("Files", left), self._dock("Settings", self._settings)
         screen = QApplication.primaryScreen()
         window.resize(_USUAL_SIZE.boundedTo(screen.availableSize()) if screen else _USUAL_SIZE)
-        self.reset()
+        self._place_docks()
         settings = QSettings()
         window.restoreGeometry(settings.value("layout/window", QByteArray(), QByteArray))
         window.restoreState(settings.value("layout/docks", QByteArray(), QByteArray))
-        self.splitter.restoreState(settings.value("layout/strip", QByteArray(), QByteArray))
 
     def reset(self) -> None:
+        QSettings().remove("layout")
+        self._place_docks()
+        self._size_strip()
+
+    def _place_docks(self) -> None:
         letter = self._window.fontMetrics().horizontalAdvance("0")
         for dock, area in ((self.left, _LEFT), (self.right, _RIGHT)):
             self._window.addDockWidget(area, dock)
@@ -54,13 +60,11 @@ class Docks:
         self._window.resizeDocks(
             [self.left, self.right], [28 * letter, 42 * letter], Qt.Orientation.Horizontal
         )
-        self.splitter.setSizes(_VIEW_AND_STRIP)
 
     def remember(self) -> None:
         settings = QSettings()
         settings.setValue("layout/window", self._window.saveGeometry())
         settings.setValue("layout/docks", self._window.saveState())
-        settings.setValue("layout/strip", self.splitter.saveState())
 
     def show(self, workspace: Workspace[Any] | None) -> None:
         """Only the panels on show are in the layout, so that no other workspace's can widen a dock."""
@@ -74,6 +78,17 @@ class Docks:
         self._stage.setCurrentWidget(self._view if workspace else self._placeholder)
         self._stage.setVisible(not (workspace and workspace.strip_fills))
         self._strips.setVisible(panels[2] is not None)
+        if workspace is not self._shown:
+            self._shown = workspace
+            self._size_strip()
+
+    def _size_strip(self) -> None:
+        if shown := self._shown:
+            height = QSettings().value(f"layout/{type(shown).__name__}", shown.strip_height, int)
+            self.splitter.setSizes([max(self.splitter.height() - height, 1), height])
+
+    def _note_strip_height(self) -> None:
+        QSettings().setValue(f"layout/{type(self._shown).__name__}", self._strips.height())
 
     def _dock(self, name: str, widget: QWidget) -> QDockWidget:
         dock = QDockWidget(name, self._window)

@@ -14,7 +14,7 @@ from PyQt6.QtWidgets import QApplication
 
 from spheroid.gui import dialogs, theme
 from spheroid.gui.documents.camera import Size
-from spheroid.gui.documents.exports import Animation, Export
+from spheroid.gui.documents.exports import Animation, Export, View
 from spheroid.gui.documents.order import FORMATS, PIXELS, Film, Orbit, Order, Screenshot, Subject, formats_for
 from spheroid.gui.jobs import picture_tasks
 from spheroid.gui.jobs.worker import Job
@@ -38,7 +38,10 @@ class Exporter:
             (Offer("3-D view", PIXELS, self._aspect), lambda _: document),
             (Offer("Orbit", formats_for(Orbit), self._aspect), lambda _: Orbit(document)),
         ]
-        own = [self._offer_of(export) for export in workspace.exports()]
+        exports = workspace.exports()
+        own = [self._offer_of(export) for export in exports]
+        if any(isinstance(export, View) for export in exports):
+            del scene[0]
         whole = Offer("Whole window", PIXELS, window.width() / window.height(), is_window=True)
         offers = [*own, *scene] if workspace.strip_fills else [*scene, *own]
         offers.append((whole, self._screenshot))
@@ -73,6 +76,8 @@ class Exporter:
         self._copy(Order(subject(size), size, theme.palette()))
 
     def _offer_of(self, export: Export) -> tuple[Offer, Callable[[Size], Subject]]:
+        if isinstance(export, View):
+            return Offer(export.title, PIXELS, self._aspect), lambda _: export.document
         if not isinstance(export, Animation):
             return Offer(export.title, formats_for(type(export)), export.aspect), lambda _: export
         frames = cache(export.frames)

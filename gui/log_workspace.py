@@ -12,13 +12,16 @@ from spheroid.core.errors import InputError
 from spheroid.core.io.atomic import replacing
 from spheroid.core.records.calibrations import Calibration
 from spheroid.gui.commands import Command, Example
+from spheroid.gui.documents.exports import Chart, Drawing, Export
 from spheroid.gui.documents.log import LogDocument, Outcome
+from spheroid.gui.documents.strength import strength_plot
 from spheroid.gui.documents.table import Columns
 from spheroid.gui.jobs import log_tasks
 from spheroid.gui.jobs.worker import Job
 from spheroid.gui.panels.calibration import CalibrationPanel, ExportList
 from spheroid.gui.panels.layout import Section, plain_label, scrolling
 from spheroid.gui.panels.strength import LogStrip
+from spheroid.gui.scenes.coverage import draw_coverage
 from spheroid.gui.workspace import Shell, Workspace
 
 Shown = TypeVar("Shown", bound=LogDocument)
@@ -86,6 +89,14 @@ class SensorWorkspace(Workspace[Shown]):
         return super().unavailable() | (
             set() if self._calibration else {"export_calibration", "export_samples"}
         )
+
+    def exports(self) -> list[Export]:
+        calibration = self.document.outcome.calibration
+        strength = Chart("Field strength", [strength_plot(self.document)])
+        return [
+            strength,
+            *([Drawing("Coverage", partial(draw_coverage, calibration), 1.8)] if calibration else []),
+        ]
 
     def calibrate(self) -> None:
         self._submit(f"Calibrating {self.document.name}")

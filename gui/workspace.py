@@ -99,6 +99,8 @@ class Workspace(Generic[Shown]):
     """For the right: parameters and results."""
     strip: QWidget | None = None
     """For below the 3-D view."""
+    strip_height = 240
+    """Until the user drags it to another."""
 
     def __init__(self, document: Shown, shell: Shell) -> None:
         self.document, self.shell = document, shell

@@ -14,6 +14,14 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
+class View:
+    """A snapshot, drawn in 3-D. A workspace that offers any names its 3-D views itself."""
+
+    title: str
+    document: Document[Any]
+
+
+@dataclass(frozen=True)
 class Chart:
     """Plots side by side."""
 
@@ -50,4 +58,4 @@ class Animation:
     """Width over height; by default that of the 3-D view."""
 
 
-Export = Chart | Drawing | Animation
+Export = View | Chart | Drawing | Animation

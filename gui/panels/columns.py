@@ -23,7 +23,6 @@ from spheroid.gui.documents.camera import Camera
 from spheroid.gui.documents.table import Columns, Preview
 from spheroid.gui.files import Purpose
 from spheroid.gui.panels.layout import column, plain_label, row
-from spheroid.gui.scenes.colours import CALIBRATED
 from spheroid.gui.theme import COLOURS
 
 _SIDE = 150
@@ -153,7 +152,7 @@ def _picture(values: Floats, ratio: float) -> QIcon:
         flat = (values if values.shape[1] == 2 else values @ Camera(35, 20).axes[:2].T) * (1, -1)
         low, high = np.quantile(flat, [0.005, 0.995], axis=0)
         pixels = _SIDE * (0.5 + 0.88 * (flat - (low + high) / 2) / ((high - low).max() or 1))
-        colour = QColor(CALIBRATED)
+        colour = QColor(COLOURS["accent"])
         colour.setAlphaF(0.6)
         with QPainter(picture) as painter:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)

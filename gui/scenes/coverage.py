@@ -1,16 +1,39 @@
 """Which directions a sensor has seen: as colours for the globe, and as a flat map of all of it."""
 
 import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image, ImageDraw
 
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.calibrations import Calibration
-from spheroid.gui.scenes.colours import GAP, INK, SEEN, rgb
+from spheroid.gui.scenes.colours import rgb
 from spheroid.gui.scenes.lettering import font
+from spheroid.gui.scenes.palette import DARK, LIGHT, Palette
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _RING = (0.66, 0.98)
+
+
+@dataclass(frozen=True)
+class SensorColours:
+    raw: str
+    shell: str
+    calibrated: str
+    rejected: str
+    seen: str
+    gap: str
+
+
+SENSOR_COLOURS = {
+    LIGHT: SensorColours("#6f7b8f", "#eceef2", LIGHT.accent, "#d1401a", "#dcebfa", "#ffc95c"),
+    DARK: SensorColours("#a9b4c6", "#2e343f", DARK.accent, "#ff7d5c", "#21364f", "#b98420"),
+}
 
 
 def in_space(vectors: Floats) -> Floats:
@@ -18,8 +41,16 @@ def in_space(vectors: Floats) -> Floats:
     return np.concatenate([vectors, np.zeros((*vectors.shape[:-1], 3 - vectors.shape[-1]))], axis=-1)
 
 
-def coverage_colours(calibration: Calibration, directions: Floats, blur: float) -> Floats:
+def coverage_colours(calibration: Calibration, directions: Floats, blur: float, palette: Palette) -> Floats:
     """RGB `(..., 3)` for unit `directions`. Each gap's edge is `blur` radians wide."""
+    seen, gap = rgb(SENSOR_COLOURS[palette].seen), rgb(SENSOR_COLOURS[palette].gap)
+    share = (0.5 + _into_gap(calibration, directions) / blur).clip(0, 1)
+    colours: Floats = seen + share[..., None] * (gap - seen)
+    return colours
+
+
+def _into_gap(calibration: Calibration, directions: Floats) -> Floats:
+    """Roughly how many radians each direction lies within a gap; negative outside one."""
     cells, seen = in_space(calibration.cells.directions), calibration.cells.counts > 0
     # Each cell has some say near its neighbours, which rounds the corners off the gaps.
     spacing = float(np.median(np.arccos(np.sort(cells @ cells.T)[:, -2].clip(-1, 1))))
@@ -27,41 +58,64 @@ def coverage_colours(calibration: Calibration, directions: Floats, blur: float) 
     say = np.exp(
         sharpness * (directions.astype(np.float32) @ cells.T.astype(np.float32) - 1).clip(-60 / sharpness)
     )
-    into_gap = np.log((say @ ~seen + 1e-30) / (say @ seen + 1e-30)) / (sharpness * spacing)
-    share = (0.5 + into_gap / blur).clip(0, 1)
-    colours: Floats = rgb(SEEN) + share[..., None] * (rgb(GAP) - rgb(SEEN))
-    return colours
+    depth: Floats = np.log((say @ ~seen + 1e-30) / (say @ seen + 1e-30)) / (sharpness * spacing)
+    return depth
 
 
-def coverage_map(calibration: Calibration, width: int, scale: float, now: Floats | None) -> Image.Image:
+def coverage_map(
+    calibration: Calibration, width: int, scale: float, now: Floats | None, palette: Palette = LIGHT
+) -> Image.Image:
     """The whole globe in Hammer's equal-area projection, or the ring of a two-axis compass."""
     height, size = width // 2, len(calibration.offset)
-    x, y = np.meshgrid(np.linspace(-2, 2, width), np.linspace(1, -1, height))
-    if size == 3:
-        directions, inside = _from_hammer(x, y), 1 - np.hypot(x / 2, y)
-    else:
-        turn, radius = np.arctan2(y, x), np.hypot(x, y)
-        directions = in_space(np.stack([np.cos(turn), np.sin(turn)], axis=-1))
-        inside = np.minimum(radius - _RING[0], _RING[1] - radius)
-    colours = coverage_colours(calibration, directions, blur=6 / width)
+    directions, inside = _map_of(size, *np.meshgrid(np.linspace(-2, 2, width), np.linspace(1, -1, height)))
+    colours = coverage_colours(calibration, directions, 6 / width, palette)
     opacity = 255 * (inside * height / 2).clip(0, 1)
     image = Image.fromarray(np.dstack([colours, opacity]).astype(np.uint8))
-
-    def pixel(direction: Floats) -> tuple[float, float]:
-        if size == 3:
-            across, up = np.clip(_to_hammer(direction), (-1.8, -0.86), (1.8, 0.86))
-        else:
-            flat = direction[:2]
-            across, up = flat / (np.linalg.norm(flat) or 1) * np.mean(_RING)
-        return width / 2 + across * height / 2, height / 2 * (1 - up)
-
-    draw = ImageDraw.Draw(image)
-    for letter, axis in zip("xyz"[:size], np.eye(3), strict=False):
-        for sign, end in (("+", axis), ("−", -axis)):
-            draw.text(pixel(end), sign + letter, INK, font(11 * scale), anchor="mm")
+    marks = [(text, place, 11) for text, place in _axis_marks(size)]
     if now is not None:
-        draw.text(pixel(in_space(now)), "●", INK, font(14 * scale), anchor="mm")
+        marks.append(("●", _place_of(size, in_space(now)), 14))
+    for text, (across, up), pixels in marks:
+        at = width / 2 + across * height / 2, height / 2 * (1 - up)
+        ImageDraw.Draw(image).text(at, text, palette.ink, font(pixels * scale), anchor="mm")
     return image
+
+
+def draw_coverage(calibration: Calibration, figure: "Figure", palette: Palette) -> None:
+    """The same map in vectors."""
+    size, colours = len(calibration.offset), SENSOR_COLOURS[palette]
+    x, y = np.meshgrid(np.linspace(-2.02, 2.02, 400), np.linspace(-1.01, 1.01, 200))
+    directions, inside = _map_of(size, x, y)
+    axes = figure.add_axes((0.02, 0.02, 0.96, 0.86), aspect="equal")
+    in_gap = np.minimum(inside, _into_gap(calibration, directions))
+    for region, colour in ((inside, colours.seen), (in_gap, colours.gap)):
+        axes.contourf(x, y, region, [0, 2], colors=[colour])
+    for text, place in _axis_marks(size):
+        axes.text(*place, text, ha="center", va="center")
+    axes.set_title(f"Coverage {calibration.coverage:.0%}")
+    axes.set_axis_off()
+
+
+def _map_of(size: int, x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    """The direction at each place, and how far within the map's edge it is."""
+    if size == 3:
+        return _from_hammer(x, y), 1 - np.hypot(x / 2, y)
+    turn, radius = np.arctan2(y, x), np.hypot(x, y)
+    directions = in_space(np.stack([np.cos(turn), np.sin(turn)], axis=-1))
+    return directions, np.minimum(radius - _RING[0], _RING[1] - radius)
+
+
+def _place_of(size: int, direction: Floats) -> tuple[float, float]:
+    if size == 3:
+        across, up = np.clip(_to_hammer(direction), (-1.8, -0.86), (1.8, 0.86))
+    else:
+        across, up = direction[:2] / (np.linalg.norm(direction[:2]) or 1) * np.mean(_RING)
+    return across, up
+
+
+def _axis_marks(size: int) -> Iterator[tuple[str, tuple[float, float]]]:
+    for letter, axis in zip("xyz"[:size], np.eye(3), strict=False):
+        yield f"+{letter}", _place_of(size, axis)
+        yield f"−{letter}", _place_of(size, -axis)
 
 
 def _from_hammer(x: Floats, y: Floats) -> Floats:

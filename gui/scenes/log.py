@@ -11,12 +11,13 @@ from spheroid.core.records.arrays import Floats
 from spheroid.core.records.calibrations import Calibration
 from spheroid.gui.documents.camera import Camera, Size, focal_length
 from spheroid.gui.documents.log import LogDocument, Outcome
-from spheroid.gui.scenes import colours, lettering
+from spheroid.gui.scenes import lettering
 from spheroid.gui.scenes.base import Frame, Scene
 from spheroid.gui.scenes.colours import rgb
-from spheroid.gui.scenes.coverage import coverage_colours, in_space
+from spheroid.gui.scenes.coverage import SENSOR_COLOURS, SensorColours, coverage_colours, in_space
 from spheroid.gui.scenes.layers import Layer, quads, surface, with_opacity
 from spheroid.gui.scenes.lettering import Sprite
+from spheroid.gui.scenes.palette import Palette
 
 _REACH = 1.4
 """From a body's middle to halfway to the other. Rejected samples beyond it would seem to be the other's."""
@@ -60,48 +61,51 @@ class LogScene(Scene[LogDocument]):
         outcome = self.document.outcome
         calibration = outcome.calibration
         if self._is_new("samples", outcome):
-            self._bodies = list(_bodies(outcome))
+            self._bodies = list(_bodies(outcome, SENSOR_COLOURS[self.palette]))
             for view in self._views:
                 view.hide()
             for view, body in zip(self._views, self._bodies, strict=False):
-                view.show(body, outcome, is_globe=view is self._views[1])
+                view.show(body, outcome, self.palette, is_globe=view is self._views[1])
         pixel = camera.distance / focal_length(frame.size) * frame.scale
         # Each body turns about its own middle, so the two stay side by side.
         middles = np.outer([-_REACH, _REACH] if calibration else [0], camera.axes[0])
         sprites, lettered = [], min(frame.scale, frame.size[0] / _NARROW)
         for view, body, middle in zip(self._views, self._bodies, middles, strict=False):
             view.place(middle, camera, pixel, frame.scale)
-            image = lettering.caption(body.title, body.note, lettered)
+            image = lettering.caption(body.title, body.note, lettered, self.palette)
             x, y = camera.project(middle[None] + 1.36 * camera.axes[1], frame.size)[0]
             sprites.append(Sprite(image, x - image.width / 2, y))
         self._now.hide()
         if self.document.is_recording and self._bodies:
             latest = np.array([body.points[-1] for body in self._bodies]) + middles
-            self._now.show_points(latest, np.tile(rgb(colours.INK), (len(latest), 1)))
+            self._now.show_points(latest, np.tile(rgb(self.palette.ink), (len(latest), 1)))
             self._now.actor.prop.point_size = 11 * frame.scale
         if not self._bodies:
-            image = lettering.caption("No samples yet", "They will appear here as they come.", frame.scale)
+            image = lettering.caption(
+                "No samples yet", "They will appear here as they come.", frame.scale, self.palette
+            )
             sprites.append(Sprite(image, *(np.array(frame.size) - image.size) / 2))
         if calibration:
             for letter, axis in zip("xyz"[: len(calibration.offset)], np.eye(3), strict=False):
                 end = middles[1] + (_AXIS + 0.08) * axis
                 if abs(axis @ camera.axes[2]) < 0.6 or axis @ camera.axes[2] > 0:
-                    image = lettering.symbol(letter, frame.scale)
+                    image = lettering.symbol(letter, frame.scale, self.palette)
                     x, y = camera.project(end[None], frame.size)[0] - np.array(image.size) / 2
                     sprites.append(Sprite(image, x, y))
-            key = lettering.key(self._key(calibration), lettered)
+            key = lettering.key(self._key(calibration), lettered, self.palette)
             sprites.append(Sprite(key, (frame.size[0] - key.width) / 2, 6 * frame.scale))
         return [sprite for sprite in sprites if np.isfinite([sprite.x, sprite.y]).all()]
 
     def _key(self, calibration: Calibration) -> tuple[tuple[str, str, str], ...]:
-        entries = [("●", "Raw", colours.RAW), ("●", "Calibrated", colours.CALIBRATED)]
+        colours = SENSOR_COLOURS[self.palette]
+        entries = [("●", "Raw", colours.raw), ("●", "Calibrated", colours.calibrated)]
         if self.document.is_recording:
-            entries.append(("●", "Latest", colours.INK))
+            entries.append(("●", "Latest", self.palette.ink))
         if calibration.rejected:
             is_far = any(view.has_far_samples for view in self._views)
-            entries.append(("✕", "Rejected" + " (some out of view)" * is_far, colours.REJECTED))
+            entries.append(("✕", "Rejected" + " (some out of view)" * is_far, colours.rejected))
         if calibration.coverage < 1:
-            entries.append(("■", "Gap in coverage", colours.GAP))
+            entries.append(("■", "Gap in coverage", colours.gap))
         return tuple(entries)
 
 
@@ -120,7 +124,8 @@ class _BodyView:
         for layer in self._layers:
             layer.hide()
 
-    def show(self, body: _Body, outcome: Outcome, *, is_globe: bool) -> None:
+    def show(self, body: _Body, outcome: Outcome, palette: Palette, *, is_globe: bool) -> None:
+        self._colours = SENSOR_COLOURS[palette]
         calibration, is_rejected = outcome.calibration, outcome.is_rejected
         kept, rejected = body.points[~is_rejected], body.points[is_rejected]
         self._points.show_points(kept, np.tile(rgb(body.colour), (len(kept), 1)))
@@ -134,7 +139,9 @@ class _BodyView:
         # The shell lies just under the noise, so that it veils the far samples and none of the near ones.
         stretch = body.stretch * max(1 - 2.5 * calibration.spread, 0.85)
         directions, points = _sphere(121, 241) if plane is None else _ring(plane)
-        tint = coverage_colours(calibration, directions, 0.04) if is_globe else rgb(colours.RAW_SHELL)
+        tint = (
+            coverage_colours(calibration, directions, 0.04, palette) if is_globe else rgb(self._colours.shell)
+        )
         mesh = surface((points @ stretch).reshape(-1, 3), quads(*points.shape[:2]))
         normals = (
             directions @ np.linalg.inv(stretch) if plane is None else np.broadcast_to(plane[2], points.shape)
@@ -149,27 +156,27 @@ class _BodyView:
             self._grid.show_lines(1.003 * lines @ stretch, ink)
         if is_globe:
             axes = np.eye(3)[: len(calibration.offset), None] * np.array([[0], [_AXIS]])
-            self._axes.show_lines(axes, np.tile(rgb(colours.INK), (len(axes), 1)))
+            self._axes.show_lines(axes, np.tile(rgb(palette.ink), (len(axes), 1)))
 
     def place(self, middle: Floats, camera: Camera, pixel: float, scale: float) -> None:
         arm = 3.2 if len(self._rejected) < 300 else 2.0
         strokes = np.array([[[-1, -1], [1, 1]], [[-1, 1], [1, -1]]]) @ camera.axes[:2] * arm * pixel
         crosses = (self._rejected[:, None, None] + strokes).reshape(-1, 2, 3)
-        self._crosses.show_lines(crosses, np.tile(rgb(colours.REJECTED), (len(crosses), 1)))
+        self._crosses.show_lines(crosses, np.tile(rgb(self._colours.rejected), (len(crosses), 1)))
         self._points.actor.prop.point_size = self._diameter * scale
         for layer in self._layers:
             layer.actor.position = tuple(middle)
             layer.actor.prop.line_width = (1.0 if layer is self._grid else 1.5) * scale
 
 
-def _bodies(outcome: Outcome) -> Iterator[_Body]:
+def _bodies(outcome: Outcome, colours: SensorColours) -> Iterator[_Body]:
     raw, calibration = in_space(outcome.trace.raw), outcome.calibration
     if not len(raw):
         return
     if calibration is None:
         raw = raw - np.quantile(raw, [0.01, 0.99], axis=0).mean(axis=0)
         radius = np.quantile(np.linalg.norm(raw, axis=1), 0.99) or 1.0
-        yield _Body("Raw", "not calibrated", colours.RAW, 1.15 * raw / radius)
+        yield _Body("Raw", "not calibrated", colours.raw, 1.15 * raw / radius)
         return
     count = len(calibration.offset)
     stretch = np.eye(3) * calibration.field / calibration.gain
@@ -179,10 +186,10 @@ def _bodies(outcome: Outcome) -> Iterator[_Body]:
     radius = max(calibration.field / calibration.gain, float(np.linalg.norm(stretch, 2)) / 1.25)
     shift = np.linalg.norm(calibration.offset) * calibration.gain / calibration.field
     note = f"spread {calibration.spread_before:.1%}, offset {shift:.0%} of the field"
-    yield _Body("Raw", note, colours.RAW, raw / radius, stretch / radius)
+    yield _Body("Raw", note, colours.raw, raw / radius, stretch / radius)
     note = f"spread {calibration.spread:.1%}, coverage {calibration.coverage:.0%}"
     points = in_space(outcome.calibrated) / calibration.field
-    yield _Body("Calibrated", note, colours.CALIBRATED, points, np.eye(3))
+    yield _Body("Calibrated", note, colours.calibrated, points, np.eye(3))
 
 
 def _best_side(calibration: Calibration | None, *, faces_gap: bool) -> Camera:

@@ -201,10 +201,7 @@ class User:
     def fill_in(self, dialog, what=None, kind=None, size=None, background=None):
         for box, text in ((dialog.what, what), (dialog.format, kind), (dialog.background, background)):
             if text:
-                assert text in map(box.itemText, range(box.count()))
-                QTest.keyClick(box, Qt.Key.Key_Home)
-                for _ in range(box.findText(text)):
-                    QTest.keyClick(box, Qt.Key.Key_Down)
+                self.choose(box, text)
         if size and dialog.linked.isEnabled():
             self.click(dialog.linked, QPoint(6, dialog.linked.height() // 2))
         for box, value in zip((dialog.across, dialog.up), size or (), strict=False):
@@ -249,8 +246,13 @@ class User:
         QTest.keyClick(field.text, Qt.Key.Key_Return)
 
     def choose(self, field, choice):
-        QTest.keyClicks(field.box, choice)
-        assert field.box.currentText() == choice
+        """From the open list of a field or a combo box, since plain letters may be shortcuts."""
+        box = getattr(field, "box", field)
+        assert choice in map(box.itemText, range(box.count()))
+        box.showPopup()
+        box.view().setCurrentIndex(box.model().index(box.findText(choice), 0))
+        QTest.keyClick(box.view(), Qt.Key.Key_Return)
+        assert box.currentText() == choice
 
     def click(self, widget, at=None):
         QTest.mouseClick(widget, LEFT, pos=at or widget.rect().center())

@@ -93,7 +93,7 @@ def test_unplugging_loses_no_sample_and_the_capture_resumes_and_saves(user, plug
     plug_in().print(second)
     calibration_of(user, 600)
     user.press("Ctrl+R")
-    user.press("Ctrl+S", tmp_path / "boat")
+    user.press("Ctrl+Shift+E", tmp_path / "boat")
     assert (tmp_path / "boat.txt").read_bytes() == first + second
     scratch = user.document.source.path
     user.press("Ctrl+W")

@@ -2,7 +2,6 @@ import json
 
 import numpy as np
 import pytest
-from PyQt6.QtCore import Qt
 from PyQt6.QtTest import QTest
 from PyQt6.QtWidgets import QApplication
 
@@ -10,10 +9,12 @@ from spheroid.core.calibration import EXPORTS, export_text
 from spheroid.core.io.logs import read_log
 from spheroid.gui.jobs.tables import is_sensor_log
 from spheroid.gui.jobs.worker import Job
-from spheroid.gui.scenes import colours
-from spheroid.gui.scenes.coverage import coverage_map
+from spheroid.gui.scenes.colours import rgb
+from spheroid.gui.scenes.coverage import SENSOR_COLOURS, coverage_map
+from spheroid.gui.scenes.palette import LIGHT
 from spheroid.resources import example_log
 
+COLOURS = SENSOR_COLOURS[LIGHT]
 OFFSET = pytest.approx((20, -10, 5), abs=0.2)
 
 
@@ -27,7 +28,7 @@ def write(tmp_path):
 
 
 def near(pixels, colour):
-    return np.abs(pixels[..., :3] - colours.rgb(colour)).max(axis=-1) < 45
+    return np.abs(pixels[..., :3] - rgb(colour)).max(axis=-1) < 45
 
 
 @pytest.mark.parametrize(
@@ -58,20 +59,21 @@ def test_rows_that_name_their_sensor_make_a_log(tumble, tmp_path, row):
 
 
 def test_the_example_is_calibrated_and_everything_is_drawn(user):
-    user.press("Alt+F")
-    QTest.keyClick(QApplication.activePopupWidget(), Qt.Key.Key_N)
+    user.press("Alt+X")
+    menu = QApplication.activePopupWidget()
+    user.click(menu, menu.actionGeometry(user.window.commands["Example sensor log"]).center())
     user.wait()
     calibration = user.document.outcome.calibration
     assert calibration.offset == pytest.approx(example_log.OFFSET, abs=0.1)
     assert calibration.verdict[:20] in user.workspace.result.text()
     left, right = np.array_split(user.sees()[70:-40], 2, axis=1)
-    assert near(left, colours.RAW).sum() > 1000 > near(left, colours.CALIBRATED).sum()
-    assert near(right, colours.CALIBRATED).sum() > 1000
-    assert near(right, colours.GAP).sum() > 1000
-    assert near(right, colours.REJECTED).sum() > 50
-    plot = user.workspace.plots.plot
-    assert np.std(plot.after.yData) < 0.5 < 10 < np.std(plot.before.yData)
-    assert np.mean(np.abs(plot.rejected.xData - 38) < 1) > 0.5, "the passing magnet is not marked"
+    assert near(left, COLOURS.raw).sum() > 1000 > near(left, COLOURS.calibrated).sum()
+    assert near(right, COLOURS.calibrated).sum() > 1000
+    assert near(right, COLOURS.gap).sum() > 1000
+    assert near(right, COLOURS.rejected).sum() > 50
+    before, after, rejected = user.workspace.plots.strength.plot.series
+    assert np.std(after.y) < 0.5 < 10 < np.std(before.y)
+    assert np.mean(np.abs(rejected.x - 38) < 1) > 0.5, "the passing magnet is not marked"
 
 
 def test_the_map_shows_a_gap_where_it_is_and_as_large_as_it_is(user, write, tumble):
@@ -79,11 +81,11 @@ def test_the_map_shows_a_gap_where_it_is_and_as_large_as_it_is(user, write, tumb
     calibration = user.document.outcome.calibration
     pixels = np.asarray(coverage_map(calibration, 400, 1, None))
     inside = pixels[..., 3] > 128
-    gap = near(pixels, colours.GAP) & inside
+    gap = near(pixels, COLOURS.gap) & inside
     assert gap.sum() / inside.sum() == pytest.approx(1 - calibration.coverage, abs=0.03)
     assert 0.15 < gap.sum() / inside.sum() < 0.25
     assert gap[:100].sum() > 0.98 * gap.sum()
-    assert near(user.sees(user.workspace.plots.map), colours.GAP).any()
+    assert near(user.sees(user.workspace.plots.map), COLOURS.gap).any()
 
 
 def test_one_click_copies_each_export_and_another_saves_it(user, write, tumble, tmp_path):
@@ -94,7 +96,7 @@ def test_one_click_copies_each_export_and_another_saves_it(user, write, tumble, 
         assert QApplication.clipboard().text() == export_text(calibration, target)
     user.answering(lambda: user.click(exports.saves["python"]), tmp_path / "paste")
     assert (tmp_path / "paste.py").read_text(encoding="utf-8") == export_text(calibration, "python")
-    user.press("Ctrl+S", tmp_path / "whole")
+    user.press("Ctrl+Shift+E", tmp_path / "whole")
     assert json.loads((tmp_path / "whole.json").read_text())["offset"] == OFFSET
 
 
@@ -120,12 +122,12 @@ def test_samples_are_exported_at_the_given_field_and_never_over_the_log(
     assert not user.workspace.targets.isEnabled(), "a stale calibration can be copied"
     user.window.worker.withdraw("busy")
     user.wait()
-    user.press("Ctrl+Shift+S", tmp_path / "calibrated.csv")
+    user.do("export_samples", tmp_path / "calibrated.csv")
     user.wait()
     lengths = np.linalg.norm(read_log(tmp_path / "calibrated.csv").samples, axis=1)
     assert lengths == pytest.approx(np.full(600, 1000), rel=0.02)
     original = log.read_bytes()
-    user.press("Ctrl+Shift+S", log, "Yes")
+    user.do("export_samples", log, "Yes")
     assert "is an input" in user.message
     assert log.read_bytes() == original
     user.press("Ctrl+Z")
@@ -176,8 +178,8 @@ def test_samples_that_allow_no_calibration_are_shown_with_the_reason(user, write
     assert "No calibration" in user.workspace.result.text()
     assert outcome.problem[:15] in user.workspace.result.text()
     assert "Unexpected" not in outcome.problem
-    assert near(user.sees()[70:], colours.RAW).any()
-    assert len(user.workspace.plots.plot.before.yData) == len(rows)
+    assert near(user.sees()[70:], COLOURS.raw).any()
+    assert len(user.workspace.plots.strength.plot.series[0].y) == len(rows)
     assert not user.window.commands["export_calibration"].isEnabled()
 
 
@@ -189,5 +191,5 @@ def test_a_sensor_that_turned_on_the_level_is_drawn_as_a_ring(user, write, width
     user.press("Ctrl+L", write(ring[:, :width]))
     user.wait()
     assert user.document.outcome.calibration.status == "planar"
-    assert near(user.sees()[70:-40], colours.CALIBRATED).sum() > 500
-    assert near(user.sees(user.workspace.plots.map), colours.GAP).any() == (width == 3)
+    assert near(user.sees()[70:-40], COLOURS.calibrated).sum() > 500
+    assert near(user.sees(user.workspace.plots.map), COLOURS.gap).any() == (width == 3)
