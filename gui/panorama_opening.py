@@ -1,17 +1,20 @@
 """Opening panoramas, and giving each the boxes that a file lists for it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from spheroid.core.errors import InputError
-from spheroid.core.io.boxes import matching_entry
-from spheroid.core.records.boxes import Box
-from spheroid.gui.documents.base import Source
+from spheroid.core.io.box_entries import counted, some
+from spheroid.core.io.images import IMAGE_SUFFIXES
+from spheroid.core.records.boxes import Dataset
+from spheroid.gui.documents.box_files import listed_in
+from spheroid.gui.documents.panorama import PanoramaDocument
 from spheroid.gui.files import kind_of
 from spheroid.gui.jobs import panorama_tasks
 from spheroid.gui.jobs.worker import Job
+from spheroid.gui.panorama_files import read_boxes
 from spheroid.gui.panorama_workspace import PanoramaWorkspace
 
 if TYPE_CHECKING:
@@ -19,39 +22,66 @@ if TYPE_CHECKING:
 
 
 def open_panoramas(desk: "Desk", paths: Sequence[Path]) -> None:
-    """`paths` are images, folders and boxes files. Boxes come last, to find their panoramas open."""
-    for path in sorted(paths, key=lambda path: kind_of(path) == "boxes"):
-        if kind_of(path) == "boxes":
-            _read_boxes(desk, path.absolute())
-        else:
-            _read_image(desk, path)
+    """The images and folders among `paths` make one document. Boxes come last, to find it open."""
+    boxes = [path for path in paths if kind_of(path) == "boxes" or _holds_only_boxes(path)]
+    if images := [path for path in paths if path not in boxes]:
+        _read_images(desk, images)
+    if boxes:
+        read_boxes(desk.shell, boxes, partial(_hand_out, desk))
 
 
-def _read_image(desk: "Desk", path: Path) -> None:
-    source = Source.of(path)
-    if held := desk.holding(source):
-        desk.show(held)
-    else:
-        desk.read(source, partial(panorama_tasks.open_panorama, source))
+def _holds_only_boxes(path: Path) -> bool:
+    """As a folder of 360-Indoor's annotations does."""
+    suffixes = {each.suffix.lower() for each in path.glob("[!.]*")}
+    return ".json" in suffixes and suffixes.isdisjoint({"", *IMAGE_SUFFIXES})
 
 
-def _read_boxes(desk: "Desk", path: Path, *, is_retry: bool = False) -> None:
-    task, done = partial(panorama_tasks.open_boxes, path), partial(_hand_out, desk, path, is_retry)
-    desk.shell.worker.submit(Job(f"Reading {path.name}", task, done, desk.shell.banner.show_error))
+def _read_images(desk: "Desk", paths: Sequence[Path], dataset: Dataset | None = None) -> None:
+    def place(opened: tuple[PanoramaDocument, list[str]]) -> None:
+        document, faults = opened
+        workspace = _showing(desk, document) or desk.place(document)
+        if dataset and isinstance(workspace, PanoramaWorkspace):
+            desk.shell.attempt(partial(workspace.take_boxes, dataset))
+            if missing := len(dataset.images) - len(paths):
+                desk.shell.banner.show_note(
+                    f"{counted(missing, 'image')} of the boxes file could not be found."
+                )
+        for fault in faults:
+            desk.shell.banner.show_error(fault)
+
+    task = partial(panorama_tasks.open_many, paths)
+    desk.shell.worker.submit(Job(f"Reading {paths[0].name}", task, place, desk.shell.banner.show_error))
 
 
-def _hand_out(desk: "Desk", path: Path, is_retry: bool, images: Mapping[Path, tuple[Box, ...]]) -> None:
-    """To each open panorama that the file lists. If there is none, to the first that can be found."""
-    panoramas = [each for each in desk.recent if isinstance(each, PanoramaWorkspace)]
-    entries = {each: matching_entry(images, each.document.source.path) for each in panoramas}
-    for workspace, entry in entries.items():
-        if entry and workspace in desk.workspaces:
+def _showing(desk: "Desk", document: PanoramaDocument) -> PanoramaWorkspace | None:
+    """The workspace that has these panoramas already, turned to the first of them."""
+    wanted = [sheet.path for sheet in document.state.sheets]
+    for workspace in _panoramas(desk):
+        held = [sheet.path for sheet in workspace.document.state.sheets]
+        if set(held) >= set(wanted) and not (len(held) == 1 and workspace.document.source.has_changed):
+            if len(wanted) < len(held):
+                workspace.document.turn_to(held.index(wanted[0]))
             desk.show(workspace)
-            workspace.take_boxes(images[entry], path)
-    if any(entries.values()) or is_retry:
+            return workspace
+    return None
+
+
+def _hand_out(desk: "Desk", dataset: Dataset) -> None:
+    """To each open document of which it lists a panorama. If there is none, its images are opened."""
+    takers = [each for each in _panoramas(desk) if listed_in(dataset, each.document.state)]
+    for workspace in reversed(takers):
+        desk.show(workspace)
+        workspace.take_boxes(dataset)
+    if takers:
         return
-    image = next((image for image in images if image.is_file()), None)
-    if image is None:
-        raise InputError(f"{path}: lists no panorama that is open or can be found. Open the panorama first.")
-    _read_image(desk, image)
-    _read_boxes(desk, path, is_retry=True)
+    if not (images := [image for image in dataset.images if image.is_file()]):
+        listed = f" It lists {some(dataset.images)}." if dataset.images else ""
+        raise InputError(
+            f"{dataset.sources[0]}: lists no panorama that is open or can be found.{listed} "
+            "Open the panorama first."
+        )
+    _read_images(desk, images, dataset)
+
+
+def _panoramas(desk: "Desk") -> list[PanoramaWorkspace]:
+    return [each for each in reversed(desk.recent) if isinstance(each, PanoramaWorkspace)]

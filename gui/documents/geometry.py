@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from spheroid.core import sphere
 from spheroid.core.records.arrays import Floats
@@ -13,41 +14,57 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 
+def unit(vectors: Floats) -> Floats:
+    scaled: Floats = vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-300)
+    return scaled
+
+
 def direction(lon: Floats | float, lat: Floats | float) -> Floats:
-    return sphere.directions(_tensor(lon), _tensor(lat)).numpy()
+    return sphere.directions(tensor(lon), tensor(lat)).numpy()
 
 
 def lon_lat(directions: Floats) -> Floats:
     """Degrees `(..., 2)` of directions `(..., 3)` of any length."""
-    unit = directions / np.linalg.norm(directions, axis=-1, keepdims=True)
-    return np.stack([angle.numpy() for angle in sphere.lon_lat(_tensor(unit))], axis=-1)
+    return np.stack([angle.numpy() for angle in sphere.lon_lat(tensor(directions))], axis=-1)
+
+
+def frames(boxes: Sequence[Box]) -> Floats:
+    """`(N, 3, 3)`: each box's right, up and centre, as rows."""
+    return sphere.frame(angles(boxes)).numpy()
+
+
+def from_frames(rows: Floats, fov: Floats) -> Floats:
+    """The five numbers `(N, 5)` of the boxes with these frames and fields of view."""
+    return sphere.from_frame(tensor(rows), tensor(fov)).numpy()
 
 
 def centres(boxes: Sequence[Box]) -> Floats:
-    return sphere.frame(_angles(boxes))[:, 2].numpy()
+    return frames(boxes)[:, 2]
+
+
+def gaussian_points(boxes: Sequence[Box], offsets: Floats) -> Floats:
+    """Points `(N, M, 3)` on each tangent plane. `offsets` `(M, 2)` are 1 at the sides, which is one sigma."""
+    return sphere.from_plane(angles(boxes), tensor(offsets)).numpy()
 
 
 def corners(boxes: Sequence[Box]) -> Floats:
-    return sphere.corners(_angles(boxes)).numpy()
+    return sphere.corners(angles(boxes)).numpy()
 
 
 def outlines(boxes: Sequence[Box], samples_per_edge: int) -> Floats:
     """Closed loops on the sphere."""
-    return closed(sphere.outline(_angles(boxes), samples_per_edge).numpy())
+    return closed(sphere.outline(angles(boxes), samples_per_edge).numpy())
 
 
 def closed(lines: Floats) -> Floats:
     return np.concatenate([lines, lines[:, :1]], axis=1)
 
 
-def gaussian_points(boxes: Sequence[Box], offsets: Floats) -> Floats:
-    """Points `(N, M, 3)` on each tangent plane, at `offsets` `(M, 2)` in sigmas along the box's sides."""
-    angles = _angles(boxes)
-    mean, covariance = (part.numpy() for part in sphere.gaussian(angles))
-    sides = sphere.frame(angles)[:, :2].numpy()
-    sigmas = np.sqrt(np.einsum("nsi,nij,nsj->ns", sides, covariance, sides).clip(0))
-    points: Floats = mean[:, None] + offsets @ (sigmas[..., None] * sides)
-    return points
+def divided(lines: Floats, pieces: int) -> Floats:
+    """Polylines `(N, M, 3)` with each segment cut into so many."""
+    shares = np.arange(pieces)[:, None] / pieces
+    points = lines[:, :-1, None] + shares * np.diff(lines, axis=1)[:, :, None]
+    return np.concatenate([points.reshape(len(lines), (lines.shape[1] - 1) * pieces, 3), lines[:, -1:]], 1)
 
 
 def circle(count: int) -> Floats:
@@ -56,36 +73,40 @@ def circle(count: int) -> Floats:
     return np.stack([np.cos(turn), np.sin(turn)], axis=-1)
 
 
-def ellipses(boxes: Sequence[Box], samples: int) -> Floats:
-    """Closed loops at one sigma, on the tangent planes."""
-    return gaussian_points(boxes, circle(samples + 1))
+def ellipses(boxes: Sequence[Box], samples: int, sigmas: float = 1.0) -> Floats:
+    """Closed loops on the tangent planes."""
+    return gaussian_points(boxes, sigmas * circle(samples + 1))
 
 
-def flat_loops(loops: Floats) -> Floats:
-    """Loops of directions `(N, M, 3)` in degrees. They run on past the seam, rather than jump across."""
-    places = lon_lat(loops)
-    places[..., 0] = np.unwrap(places[..., 0], period=360)
-    return places
+def holds(boxes: Sequence[Box], directions: Floats) -> Floats:
+    """Whether the boxes hold the directions: one of them for all boxes, or any number for one box."""
+    return sphere.contains(angles(boxes), tensor(directions)).numpy()
 
 
-def box_at(boxes: Sequence[Box], lon: float, lat: float) -> int | None:
-    """The smallest box that holds the point, so that one inside another can be picked."""
-    inside = sphere.contains(_angles(boxes), _tensor(direction(lon, lat))).flatten().tolist()
-    holding = [index for index, holds in enumerate(inside) if holds]
+def box_at(boxes: Sequence[Box], toward: Floats) -> int | None:
+    """The smallest box that holds the direction, so that one inside another can be picked."""
+    holding: list[int] = np.flatnonzero(holds(boxes, toward)).tolist()
     return min(holding, key=lambda index: boxes[index].fov_x * boxes[index].fov_y, default=None)
 
 
-def without_repeats(boxes: Sequence[Box], others: Sequence[Box]) -> list[Box]:
-    """The boxes that do not mark the same object as one of `others`."""
-    overlaps = sphere.pairwise_iou(_angles(boxes), _angles(others))
-    return [box for box, repeats in zip(boxes, (overlaps > 0.5).any(dim=1), strict=True) if not repeats]
+def overlaps(first: Sequence[Box], second: Sequence[Box]) -> Floats:
+    """IoU `(N, M)`."""
+    return sphere.pairwise_iou(angles(first), angles(second)).numpy()
 
 
-def _angles(boxes: Sequence[Box]) -> "Tensor":
-    return _tensor([box.angles for box in boxes]).reshape(-1, 5)
-
-
-def _tensor(values: object) -> "Tensor":
+def tangent_view(image: NDArray[np.uint8], box: Box, width: int, height: int) -> NDArray[np.uint8]:
+    """What is seen through the box, undistorted."""
     import torch
 
-    return torch.tensor(values, dtype=torch.float64, device="cpu")
+    view = sphere.tangent_views(torch.from_numpy(image), angles([box])[0].float(), height, width)
+    return view.round().byte().numpy()
+
+
+def angles(boxes: Sequence[Box]) -> "Tensor":
+    return tensor([box.angles for box in boxes]).reshape(-1, 5)
+
+
+def tensor(values: object) -> "Tensor":
+    import torch
+
+    return torch.astensor(np.array(values, dtype=float), device="cpu")

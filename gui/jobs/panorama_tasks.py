@@ -1,58 +1,150 @@
-"""The worker's tasks for reading a panorama and detecting in it."""
+"""The worker's tasks for reading panoramas and boxes, and for detecting."""
 
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-from PIL import Image
-
 from spheroid.core import detection
 from spheroid.core.detection import DetectOptions
+from spheroid.core.errors import InputError
+from spheroid.core.io.box_entries import absolute
+from spheroid.core.io.box_formats import read_dataset
+from spheroid.core.io.boxes import boxes_of
+from spheroid.core.io.image_placement import UnknownFieldOfViewError
+from spheroid.core.io.images import find_panoramas, read_panorama
 from spheroid.core.progress import Progress, portion
-from spheroid.core.records.boxes import Box
+from spheroid.core.records.boxes import Box, Dataset
 from spheroid.gui.documents.base import Source
-from spheroid.gui.documents.panorama import PanoramaDocument, Pixels
+from spheroid.gui.documents.panorama import BLANK, PanoramaDocument, Picture, Pixels, source_of
+from spheroid.gui.documents.panorama_state import PanoramaState
+from spheroid.gui.documents.sheets import Offer, Sheet
 from spheroid.gui.jobs.store import Store
 
-_LARGEST_TEXTURE = (4096, 2048)
+DISPLAY_WIDTH = 4096
 
 
-def _read(source: Source) -> Pixels:
-    from spheroid.core.io.images import read_panorama
+def read_pixels(source: Source, sheet: Sheet, max_width: int | None = None) -> Pixels:
     from spheroid.resources.example_panorama import example_panorama
 
-    return example_panorama() if source.built_in else read_panorama(source.path)
+    return (
+        example_panorama() if source.built_in else read_panorama(sheet.path, sheet.fov, max_width=max_width)
+    )
 
 
-def _no_findings(source: Source) -> "dict[tuple[str, str], detection.Findings]":
-    return {}
-
-
-def findings(
-    source: Source, options: DetectOptions, store: Store, progress: Progress
-) -> "detection.Findings":
-    """They are kept, so that detecting again with another threshold does not run the network."""
-    known, key = store.held(source, _no_findings), (options.model, options.quality)
-    if key not in known:
-        load = partial(detection.load_detector, options.model, options.device, portion(progress, 0, 0.2))
-        detector = store.model((options.model, options.device), load)
-        known[key] = detector.find(store.held(source, _read), options.quality, portion(progress, 0.2, 1))
-    return known[key]
+def read_picture(source: Source, sheet: Sheet, max_width: int = DISPLAY_WIDTH) -> Picture:
+    return Picture.of(read_pixels(source, sheet, max_width))
 
 
 def open_panorama(source: Source, store: Store, progress: Progress) -> PanoramaDocument:
+    """One image, the first in a folder, or the example."""
     from spheroid.resources.example_panorama import example_boxes
 
-    image = Image.fromarray(store.held(source, _read))
-    image.thumbnail(_LARGEST_TEXTURE, Image.Resampling.BOX)
-    return PanoramaDocument(source, np.asarray(image), example_boxes() if source.built_in else ())
+    path = source.path if source.built_in else list_panoramas([source.path], store, progress)[0][0]
+    sheet = Sheet(path, boxes=tuple(example_boxes()) if source.built_in else ())
+    return PanoramaDocument(source, PanoramaState((sheet,)), read_picture(source, sheet))
 
 
-def open_boxes(path: Path, store: Store, progress: Progress) -> dict[Path, tuple[Box, ...]]:
-    from spheroid.core.io.boxes import read_boxes
+def open_with_boxes(source: Source, boxes: Path, store: Store, progress: Progress) -> PanoramaDocument:
+    document = open_panorama(source, store, progress)
+    listed = boxes_of(read_dataset(boxes).images, document.state.sheet.path)
+    document.state = document.state.with_imported({0: listed})
+    return document
 
-    return read_boxes(path)
+
+def open_many(paths: Sequence[Path], store: Store, progress: Progress) -> tuple[PanoramaDocument, list[str]]:
+    """Images and folders as one document, and the faults of the folders. Only the first image is read."""
+    images, faults = list_panoramas(paths, store, progress)
+    return open_state(source_of(images), PanoramaState(tuple(map(Sheet, images)))), faults
 
 
-def detect(source: Source, options: DetectOptions, store: Store, progress: Progress) -> tuple[Box, ...]:
-    return detection.select_boxes(findings(source, options, store, progress), options)
+def open_state(source: Source, state: PanoramaState) -> PanoramaDocument:
+    """The window asks for a missing field of view, and names an unreadable image among several."""
+    picture = BLANK
+    with suppress(UnknownFieldOfViewError if len(state.sheets) == 1 else InputError):
+        picture = read_picture(source, state.sheet)
+    return PanoramaDocument(source, state, picture)
+
+
+def list_panoramas(paths: Sequence[Path], store: Store, progress: Progress) -> tuple[list[Path], list[str]]:
+    images, faults = find_panoramas(paths)
+    if not images:
+        raise InputError("\n".join(faults))
+    return [absolute(image) for image in images], faults
+
+
+def read_boxes(paths: Sequence[Path], store: Store, progress: Progress) -> list[Dataset]:
+    """The files' boxes; or two readings of them, where their numbers could be degrees or radians."""
+    readings = [_read_all(paths, "sph2pob")]
+    if readings[0].format == "sph2pob" and readings[0].boxes:
+        with suppress(InputError):
+            if (other := _read_all(paths, "pandora")).format == "pandora":
+                readings.append(other)
+    return readings
+
+
+def detect(
+    source: Source,
+    sheet: Sheet,
+    options: DetectOptions,
+    place: tuple[int, int],
+    store: Store,
+    progress: Progress,
+) -> Offer | InputError:
+    """A fault of the image is returned, so that a folder can carry on. `place` is which of how many it is."""
+    done, total = place
+
+    def report(fraction: float, message: str) -> None:
+        title = f"{sheet.path.name}, {done + 1} of {total}: {message}" if total > 1 else message
+        progress((done + fraction) / total, title)
+
+    load = partial(detection.load_detector, options.model, store.device, portion(report, 0, 0.1))
+    version = last_change(options.model)
+    detector = store.model((options.model, store.device, version), load)
+    try:
+        image = read_pixels(source, sheet)
+    except InputError as error:
+        return error
+    findings = detector.find(image, options.quality, portion(report, 0.1, 1))
+    offer = Offer(findings, model=options.model, quality=options.quality, version=version)
+    offer.merged(options.merge_iou)  # Here, so that the window need not.
+    return offer
+
+
+def write_crops(
+    source: Source, sheets: Sequence[Sheet], folder: Path, store: Store, progress: Progress
+) -> int:
+    count = 0
+    for done, sheet in enumerate(sheets):
+        report = portion(progress, done / len(sheets), (done + 1) / len(sheets))
+        count += len(
+            detection.write_crops(read_pixels(source, sheet), sheet.boxes, folder, sheet.path.stem, report)
+        )
+    return count
+
+
+def bare(sheet: Sheet) -> Sheet:
+    """What a task needs of a sheet."""
+    return replace(sheet, dismissed=(), truth=None, basis=None)
+
+
+def last_change(model: str) -> int:
+    """A model that has been trained again into the same folder must be loaded again."""
+    with suppress(OSError, ValueError, RuntimeError):
+        return max(file.stat().st_mtime_ns for file in Path(model).expanduser().iterdir())
+    return 0
+
+
+def _read_all(paths: Sequence[Path], if_unclear: str) -> Dataset:
+    parts = [read_dataset(path, if_unclear=if_unclear) for path in paths]
+    images: dict[Path, tuple[Box, ...]] = {}
+    for part in parts:
+        images |= {image: (*images.get(image, ()), *boxes) for image, boxes in part.images.items()}
+    return replace(
+        parts[0],
+        images=images,
+        indoor_classes={label: number for part in parts for label, number in part.indoor_classes.items()},
+        sources=tuple(source for part in parts for source in part.sources),
+        warnings=tuple(warning for part in parts for warning in part.warnings),
+    )

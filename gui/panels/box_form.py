@@ -1,6 +1,10 @@
-"""The label and the five numbers of the selected box."""
+"""The label and the five numbers of the selected boxes."""
 
 import math
+from collections.abc import Sequence
+
+from PyQt6.QtCore import QStringListModel, Qt
+from PyQt6.QtWidgets import QCompleter
 
 from spheroid.core.errors import InputError
 from spheroid.core.records.boxes import Box
@@ -21,19 +25,32 @@ class BoxForm(Form):
     def __init__(self) -> None:
         super().__init__()
         rows = Rows()
-        self._add(rows.grid, "label", "Label", "What the box holds.", TextField())
+        self._label, self._classes = TextField(), QStringListModel(self)
+        completer = QCompleter(self._classes, self)
+        completer.setCaseSensitivity(Qt.CaseSensitivity.CaseInsensitive)
+        self._label.text.setCompleter(completer)
+        self._add(rows.grid, "label", "Label", "What the box holds. F2 starts typing it.", self._label)
         for name, (label, tip, scale) in ANGLES.items():
             self._add(rows.grid, name, label, f"{tip} In degrees.", NumberField(scale, "°"))
         self.setLayout(column(rows))
 
-    def show_box(self, box: Box | None) -> None:
-        self.setEnabled(box is not None)
+    def show_boxes(self, boxes: Sequence[Box], classes: Sequence[str]) -> None:
+        """A field on which the boxes differ is left empty."""
+        self.setEnabled(bool(boxes))
+        if self._classes.stringList() != classes:
+            self._classes.setStringList(classes)
         for name, field in self.fields.items():
-            if isinstance(field, NumberField):
-                field.text.setPlaceholderText("")
-                field.show_value(round(getattr(box, name), 2) if box else None)
-            else:
-                field.show_value(box.label if box else "")
+            values = {getattr(box, name) for box in boxes}
+            shared = next(iter(values)) if len(values) == 1 else None
+            if isinstance(field, TextField):
+                field.text.setPlaceholderText("mixed" if len(values) > 1 else "")
+            field.show_value(
+                (shared or "") if name == "label" else None if shared is None else round(shared, 2)
+            )
+
+    def start_typing_label(self) -> None:
+        self._label.text.setFocus()
+        self._label.text.selectAll()
 
 
 def checked(name: str, value: object) -> str | float:

@@ -1,166 +1,170 @@
-"""The flat panorama, on which boxes curve, and wrap over the seam and the poles."""
+"""The flat panorama, which zooms, and scrolls round past the seam."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
-from PIL.ImageQt import ImageQt
 from PyQt6.QtCore import QPointF, QRectF, QSize, Qt, pyqtSignal
-from PyQt6.QtGui import (
-    QColor,
-    QImage,
-    QMouseEvent,
-    QPainter,
-    QPaintEvent,
-    QPen,
-    QPixmap,
-    QPolygonF,
-    QTransform,
-)
+from PyQt6.QtGui import QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QPixmap, QTransform, QWheelEvent
 from PyQt6.QtWidgets import QWidget
 
-from spheroid.core.records.arrays import Floats
-from spheroid.core.records.boxes import Box
 from spheroid.gui.documents import geometry
+from spheroid.gui.documents.figures import Figure, Lines
+from spheroid.gui.documents.lenses import FlatLens, InsideLens
 from spheroid.gui.documents.panorama import PanoramaDocument
-from spheroid.gui.scenes import lettering
-from spheroid.gui.scenes.colours import box_colours
-from spheroid.gui.scenes.panorama import box_title, by_importance
+from spheroid.gui.panels.lens_view import LensView, as_image, polygon, tint
+from spheroid.gui.panorama_editor import Editor
+from spheroid.gui.scenes.box_figures import Sketch, handle_sprites
+from spheroid.gui.scenes.flat import Trace, traces, turns
 
-_MARGIN = 8
-_PIXELS_A_LABEL = 40
-"""With less width than this for each box, labels would bury the image, so only the selected box has one."""
-_WHOLE_SPHERE = QRectF(-180, -90, 360, 180)
-Place = tuple[float, float]
+_ARROWS = {
+    Qt.Key.Key_Left: (1, 0),
+    Qt.Key.Key_Right: (-1, 0),
+    Qt.Key.Key_Up: (0, -1),
+    Qt.Key.Key_Down: (0, 1),
+}
 
 
-class FlatView(QWidget):
-    """Its signals give a longitude and latitude, or None beside the image."""
+class FlatView(LensView):
+    clicked = pyqtSignal(object)
+    """The direction of a click beside every box, or None beside the image."""
+    zoomed = pyqtSignal()
 
-    pressed = pyqtSignal(object)
-    dragged = pyqtSignal(object)
-    released = pyqtSignal()
-    double_clicked = pyqtSignal(object)
-    hovered = pyqtSignal(object)
-
-    def __init__(self, document: PanoramaDocument) -> None:
-        super().__init__()
-        self._document = document
-        self._backdrop = QPixmap()
-        self._outlines: dict[Box, QPolygonF] = {}
-        self._ellipses: dict[Box, QPolygonF] = {}
-        self._pressed_at: QPointF | None = None
-        self.setMouseTracking(True)
-        self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
-        self.setMinimumHeight(100)
-
-    def sizeHint(self) -> QSize:
-        return QSize(600, 280)
+    def __init__(self, document: PanoramaDocument, editor: Editor, main_view: QWidget) -> None:
+        super().__init__(document, editor)
+        self._main_view = main_view
+        self._lens = FlatLens((1, 1))
+        self._last: QPointF | None = None
+        self._has_panned = False
+        self._still: tuple[Sequence[Figure], list[Trace]] = (), []
+        self._backdrop: tuple[object, QPixmap] = None, QPixmap()
+        self._underlay: tuple[object, QPixmap] = None, QPixmap()
+        self.setMinimumSize(160, 80)
+        self.setAccessibleName("Flat panorama")
 
     @property
-    def image_rect(self) -> QRectF:
-        height = max(min(self.height() - 2 * _MARGIN, self.width() // 2 - _MARGIN), 1)
-        return QRectF(self.width() // 2 - height, (self.height() - height) // 2, 2 * height, height)
+    def lens(self) -> FlatLens:
+        return replace(self._lens, size=(self.width(), self.height())).panned(0, 0)
+
+    def look_through(self, lens: FlatLens) -> None:
+        self._lens = lens
+        self.update()
+        self.zoomed.emit()
+
+    def sizeHint(self) -> QSize:
+        return QSize(480, 240)
 
     def paintEvent(self, event: QPaintEvent | None) -> None:
-        state, area = self._document.state, self.image_rect
-        self._trace_new_boxes(state.boxes)
-        colours = box_colours(state.boxes)
+        ratio, lens = self.devicePixelRatioF(), self.lens
+        fine = replace(lens, size=(round(self.width() * ratio), round(self.height() * ratio)))
+        sketch = Sketch.of(self._document, fine, ratio, hurried=self._has_panned)
         with QPainter(self) as painter:
-            painter.drawPixmap(area.topLeft(), self._scaled_image(area))
-            painter.setClipRect(area)
-            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-            for box, colour in zip(state.boxes, colours, strict=True):
-                if state.display.gaussians:
-                    self._stroke(painter, self._ellipses[box], QPen(QColor(colour), 0.8))
-                if state.display.outlines:
-                    self._stroke(painter, self._outlines[box], QPen(QColor(colour), 1.6))
-            if state.box:
-                self._stroke(painter, self._outlines[state.box], QPen(QColor("white"), 2.2))
-            if state.display.labels:
-                self._label(painter, colours)
+            painter.drawPixmap(0, 0, self._painted_underlay(sketch.still))
+            self._look(painter)
+            self._paint(painter, traces((*self._footprint(), *sketch.lively)))
+            painter.setClipping(False)
+            tags = [sprite for _, sprite in sketch.tags(fine, 0.9 * ratio)]
+            self._paint_sprites(painter, tags + handle_sprites(sketch.handles, ratio))
 
     def mousePressEvent(self, event: QMouseEvent | None) -> None:
-        if event and event.button() == Qt.MouseButton.LeftButton:
-            self._pressed_at = event.position()
-            self.pressed.emit(self._place_if_inside(event))
+        super().mousePressEvent(event)
+        self._last = event.position() if event and not self._is_editing else None
 
     def mouseMoveEvent(self, event: QMouseEvent | None) -> None:
-        if not event:
-            return
-        self.hovered.emit(self._place_if_inside(event))
-        if self._pressed_at is not None and (event.position() - self._pressed_at).manhattanLength() < 4:
-            return  # A click with an unsteady hand selects, and moves nothing.
-        self._pressed_at = None
-        if event.buttons() & Qt.MouseButton.LeftButton:
-            self.dragged.emit(self._place(event))
+        if event and self._last is not None:
+            step = event.position() - self._last
+            if self._has_panned or step.manhattanLength() >= 4:
+                self._last, self._has_panned = event.position(), True
+                self.look_through(self.lens.panned(step.x(), -step.y()))
+        super().mouseMoveEvent(event)
 
     def mouseReleaseEvent(self, event: QMouseEvent | None) -> None:
-        self._pressed_at = None
-        self.released.emit()
+        is_click = self._last is not None and not self._has_panned
+        if event and is_click and event.button() == Qt.MouseButton.LeftButton:
+            self.clicked.emit(self._touch(event).place)
+        self._last, self._has_panned = None, False
+        self.update()
+        super().mouseReleaseEvent(event)
 
     def mouseDoubleClickEvent(self, event: QMouseEvent | None) -> None:
         if event and event.button() == Qt.MouseButton.LeftButton:
-            self.double_clicked.emit(self._place_if_inside(event))
+            self._editor.double_click(self._touch(event))
 
-    def leaveEvent(self, event: object) -> None:
-        self.hovered.emit(None)
+    def wheelEvent(self, event: QWheelEvent | None) -> None:
+        if event:
+            turn = event.angleDelta()
+            lens = (
+                self.lens.zoomed(1.2 ** (turn.y() / 120), self._touch(event).pixel) if turn.y() else self.lens
+            )
+            self.look_through(lens.panned(turn.x() / 4, 0))
 
-    def _place(self, event: QMouseEvent) -> Place:
-        place = self._to_pixels().inverted()[0].map(event.position())
-        return place.x(), place.y()
+    def keyPressEvent(self, event: QKeyEvent | None) -> None:
+        for key, (right, up) in _ARROWS.items():
+            if event and event.key() == key:
+                self.look_through(self.lens.panned(right * self.width() / 12, up * self.width() / 12))
 
-    def _place_if_inside(self, event: QMouseEvent) -> Place | None:
-        return self._place(event) if self.image_rect.contains(event.position()) else None
+    def _footprint(self) -> list[Figure]:
+        """What the inside view sees, or a ring where the globe faces the viewer."""
+        document = self._document
+        if document.view == "flat":
+            return []
+        window = InsideLens.linked((self._main_view.width(), self._main_view.height()), document.gaze).window
+        if document.view == "inside":
+            loop = geometry.outlines([window], 24)
+        else:
+            side = 9 / self.lens.sharpness
+            loop = geometry.ellipses([replace(window, fov_x=min(side, 30), fov_y=min(side, 30))], 16)
+        return [Lines(loop, "#14181f", 2.6, 0.3), Lines(loop, "#ffffff", 1.0, 0.9)]
 
-    def _to_pixels(self) -> QTransform:
-        area = self.image_rect
-        return QTransform(
-            area.width() / 360, 0, 0, -area.height() / 180, area.center().x(), area.center().y()
-        )
+    def _look(self, painter: QPainter) -> None:
+        """From here on the painter works in degrees."""
+        lens, (across, up) = self.lens, self.lens.reach
+        view = QTransform(lens.sharpness, 0, 0, -lens.sharpness, self.width() / 2, self.height() / 2)
+        painter.setTransform(view.translate(-lens.lon, -lens.lat))
+        painter.setClipRect(QRectF(lens.lon - across, lens.lat - up, 2 * across, 2 * up))
 
-    def _scaled_image(self, area: QRectF) -> QPixmap:
-        ratio = self.devicePixelRatioF()
-        size = (area.size() * ratio).toSize()
-        if self._backdrop.size() != size:
-            pixels = np.ascontiguousarray(self._document.image)
-            height, width = pixels.shape[:2]
-            image = QImage(pixels.tobytes(), width, height, 3 * width, QImage.Format.Format_RGB888)
-            smooth = Qt.TransformationMode.SmoothTransformation
-            self._backdrop = QPixmap.fromImage(image.scaled(size, transformMode=smooth))
-            self._backdrop.setDevicePixelRatio(ratio)
-        return self._backdrop
+    def _painted_underlay(self, still: Sequence[Figure]) -> QPixmap:
+        """The image with the boxes that are not selected, which a drag leaves as they are."""
+        seen = self.lens, self.devicePixelRatioF(), self._document.picture
+        if self._backdrop[0] != seen:
+            self._backdrop = seen, self._painted_image()
+        if self._still[0] is not still:
+            self._still = still, list(traces(still))
+        if self._underlay[0] != (seen, still):
+            self._underlay = (seen, still), self._backdrop[1].copy()
+            with QPainter(self._underlay[1]) as painter:
+                self._look(painter)
+                self._paint(painter, self._still[1])
+        return self._underlay[1]
 
-    def _trace_new_boxes(self, boxes: tuple[Box, ...]) -> None:
-        """A drag changes one box, so the others keep their lines, which are in degrees."""
-        if new := [box for box in boxes if box not in self._outlines]:
-            samples = 48 if len(new) <= 100 else 8
-            self._outlines |= zip(new, _polygons(geometry.outlines(new, samples)), strict=True)
-            self._ellipses |= zip(new, _polygons(geometry.ellipses(new, 4 * samples)), strict=True)
-            for gone in self._outlines.keys() - set(boxes):
-                del self._outlines[gone], self._ellipses[gone]
+    def _painted_image(self) -> QPixmap:
+        ratio, lens = self.devicePixelRatioF(), self.lens
+        pixmap = QPixmap(self.size() * ratio)
+        pixmap.setDevicePixelRatio(ratio)
+        pixmap.fill(Qt.GlobalColor.transparent)
+        image = as_image(self._document.picture.level(360 * lens.sharpness * ratio))
+        with QPainter(pixmap) as painter:
+            self._look(painter)
+            painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
+            painter.scale(1, -1)
+            for turn in turns(-180, 180, lens):
+                painter.drawImage(QRectF(turn - 180, -90, 360, 180), image)
+        return pixmap
 
-    def _stroke(self, painter: QPainter, loop: QPolygonF, pen: QPen) -> None:
-        painter.setPen(pen)
-        for turn in (-360, 0, 360):
-            if (line := loop.translated(turn, 0)).boundingRect().intersects(_WHOLE_SPHERE):
-                painter.drawPolyline(self._to_pixels().map(line))
-
-    def _label(self, painter: QPainter, colours: list[str]) -> None:
-        state, area, ratio = self._document.state, self.image_rect, self.devicePixelRatioF()
-
-        def sprite(index: int) -> lettering.Sprite:
-            image = lettering.tag(box_title(state.boxes[index]), colours[index], 0.9 * ratio)
-            box = state.boxes[index]
-            top = self._to_pixels().map(QPointF(box.lon, self._outlines[box].boundingRect().bottom())) * ratio
-            x, y = top.x() - image.width / 2, top.y() - image.height - 2 * ratio
-            x = min(max(x, area.left() * ratio), area.right() * ratio - image.width)
-            return lettering.Sprite(image, round(x), round(max(y, area.top() * ratio)))
-
-        painter.scale(1 / ratio, 1 / ratio)
-        labelled = by_importance(state.boxes, state.selected)
-        if len(labelled) > area.width() / _PIXELS_A_LABEL:
-            labelled = [] if state.selected is None else [state.selected]
-        for each in lettering.uncrowded(map(sprite, labelled)):
-            painter.drawImage(QPointF(each.x, each.y), ImageQt(each.image))
-
-
-def _polygons(loops: Floats) -> list[QPolygonF]:
-    return [QPolygonF([QPointF(*place) for place in loop]) for loop in geometry.flat_loops(loops).tolist()]
+    def _paint(self, painter: QPainter, drawn: Iterable[Trace]) -> None:
+        lens = self.lens
+        for trace in drawn:
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing, trace.kind != "fill")
+            last = None
+            for shape, *look in zip(trace.shapes, trace.colours, trace.opacities.tolist(), strict=True):
+                if look != last:
+                    last = colour, opacity = look
+                    pen = self._pen(colour, opacity, trace.width)
+                    if trace.kind == "dot":
+                        pen.setCapStyle(Qt.PenCapStyle.RoundCap)
+                    painter.setPen(Qt.PenStyle.NoPen if trace.kind == "fill" else pen)
+                    painter.setBrush(tint(colour, opacity))
+                draw = {"line": painter.drawPolyline, "fill": painter.drawPolygon, "dot": painter.drawPoints}
+                lons = shape[:, 0].tolist()
+                for turn in turns(min(lons), max(lons), lens):
+                    draw[trace.kind](polygon(shape + np.array([turn, 0]) if turn else shape))

@@ -1,162 +1,234 @@
-"""A panorama on a globe, and each box as its outline, its tangent rectangle and its Gaussian."""
+"""A panorama on a sphere, seen as a globe or from its centre, with its boxes."""
 
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyvista as pv
 from pyvista.plotting import BasePlotter
+from vtkmodules.vtkRenderingCore import vtkRenderer
 
-from spheroid.core.records.boxes import Box
+from spheroid.core.records.arrays import Floats
 from spheroid.gui.documents import geometry
 from spheroid.gui.documents.camera import Camera, Size
-from spheroid.gui.documents.panorama import PanoramaDocument
+from spheroid.gui.documents.figures import Areas, Dots, Figure, Lines, Tag, each_colour
+from spheroid.gui.documents.lenses import GlobeLens, InsideLens, Lens
+from spheroid.gui.documents.panorama import PanoramaDocument, Pixels
 from spheroid.gui.scenes import lettering
 from spheroid.gui.scenes.base import Frame, Scene
-from spheroid.gui.scenes.colours import box_colours, rgb
+from spheroid.gui.scenes.box_figures import CROWD, Sketch
+from spheroid.gui.scenes.colours import rgb
 from spheroid.gui.scenes.layers import Layer, quads, surface, with_opacity
 from spheroid.gui.scenes.lettering import Sprite
 
 _LIFT = 1.002
 """What lies on the globe is drawn a little above it, or the two would flicker through each other."""
-_WIDE = 0.6
-"""From a box's centre to its corner, on the tangent plane."""
-_RINGS = np.linspace(0, 2.4, 13)
-"""Where the density is sampled, in sigmas."""
+_MIRROR = np.array([1.0, -1.0, 1.0])
+"""Longitude grows to the right both on the globe and from inside, so one is the other's mirror image."""
+_NEAREST, _FARTHEST = 1.2, 9.0
+_WHOLE_TEXTURE = 2048
+"""Sharper than this, only the part that is in view is sent to OpenGL."""
+_GRID = (64, 128)
+
+
+def lens_of(document: PanoramaDocument, size: Size) -> Lens:
+    """That of the 3-D view."""
+    return (
+        InsideLens.linked(size, document.gaze)
+        if document.view == "inside"
+        else GlobeLens(size, document.gaze)
+    )
+
+
+def zoomed(camera: Camera, factor: float) -> Camera:
+    """The surface grows by the factor."""
+    return replace(camera, distance=min(max(1 + (camera.distance - 1) / factor, _NEAREST), _FARTHEST))
 
 
 class PanoramaScene(Scene[PanoramaDocument]):
-    nearest = 1.3
+    """Its camera is the globe's in both views, so the two stay linked."""
 
     def __init__(self, plotter: BasePlotter, document: PanoramaDocument) -> None:
         super().__init__(plotter, document)
-        globe = Layer(self._renderer, lighting=True, ambient=0.86, diffuse=0.2, color="white")
-        globe.show(_globe())
-        globe.actor.prop.culling = "back"
-        globe.actor.texture = texture = pv.Texture(document.image)
-        texture.mipmap = texture.interpolate = True
+        self._sphere, self._close_up = _Skin(self._renderer), _Skin(self._renderer)
+        self._still, self._lively = _Figures(self._renderer, 16), _Figures(self._renderer, 0)
+
+    @property
+    def is_inside(self) -> bool:
+        return self.document.view == "inside"
+
+    @property
+    def is_heavy(self) -> bool:
+        return len(self.document.state.boxes) > CROWD
+
+    def lens(self, size: Size) -> Lens:
+        return lens_of(self.document, size)
+
+    def home(self, size: Size, angles: tuple[float, float] | None = None) -> Camera:
+        return Camera(*angles) if angles else self.document.gaze
+
+    def orbited(self, camera: Camera, right: float, up: float, size: Size) -> Camera:
+        """The picture keeps pace with the pointer."""
+        rate = 1 / self.lens(size).sharpness
+        return camera.orbited(-rate * right, -rate * up)
+
+    def panned(self, camera: Camera, right: float, up: float, size: Size) -> Camera:
+        return self.orbited(camera, right, up, size)
+
+    def zoomed(self, camera: Camera, factor: float) -> Camera:
+        return zoomed(camera, factor)
+
+    def pointed_at(self, x: float, y: float, size: Size) -> Floats | None:
+        """The direction under a pixel, if the sphere is there."""
+        lens = self.lens(size)
+        return lens.toward((x, y)) if lens.covers((x, y)) else None
+
+    def prepare(self, frame: Frame) -> None:
+        super().prepare(frame)
+        if isinstance(lens := self.lens(frame.size), InsideLens):
+            inside, camera = Camera.inside(-lens.lon, lens.lat), self._renderer.GetActiveCamera()
+            camera.SetPosition(0, 0, 0)
+            camera.SetFocalPoint(*inside.focus)
+            camera.SetViewUp(*inside.axes[1])
+            camera.SetViewAngle(lens.window.fov_y)
+            camera.SetClippingRange(0.02, 1.1)
+
+    def _update(self, frame: Frame, camera: Camera) -> list[Sprite]:
+        document, lens = self.document, self.lens(frame.size)
+        self._show_picture(lens, frame)
+        sketch = Sketch.of(document, lens, frame.scale, hurried=frame.hurried, editing=not frame.for_export)
+        place = (lambda points: 0.98 * _MIRROR * geometry.unit(points)) if self.is_inside else _lifted
+        if self._is_new("still", sketch.still, frame.scale, self.is_inside):
+            self._still.show(sketch.still, place, frame.scale)
+        self._lively.show(sketch.lively, place, frame.scale)
+        sprites = sketch.sprites(lens, frame.scale)
+        if outcomes := document.outcomes:
+            key = lettering.legend(outcomes.key, frame.scale, self.palette)
+            sprites.append(Sprite(key, 10 * frame.scale, 10 * frame.scale))
+        return sprites
+
+    def _show_picture(self, lens: Lens, frame: Frame) -> None:
+        picture, mirror = self.document.picture, _MIRROR if self.is_inside else np.ones(3)
+        wanted = picture.level(min(360 * lens.sharpness, 1e5))
+        whole = picture.level(min(wanted.shape[1], _WHOLE_TEXTURE))
+        if self._is_new("sphere", picture, whole.shape, self.is_inside):
+            self._sphere.show(whole, (0, _GRID[0], 0, _GRID[1]), mirror, is_lit=not self.is_inside)
+        if wanted is whole:
+            self._close_up.layer.hide()
+            self._is_new("close-up")
+        elif not frame.hurried or self._is_new("close-up of", picture, self.is_inside):
+            cells = _cells_in_view(lens)
+            self._is_new("close-up of", picture, self.is_inside)
+            if self._is_new("close-up", picture, wanted.shape, cells, self.is_inside):
+                lift = 0.995 if self.is_inside else 1.0002
+                self._close_up.show(wanted, cells, lift * mirror, is_lit=not self.is_inside)
+
+
+class _Skin:
+    """Part of the sphere, with that part of a panorama on it."""
+
+    def __init__(self, renderer: vtkRenderer) -> None:
+        self.layer = Layer(renderer, ambient=0.86, diffuse=0.2, color="white")
+
+    def show(self, image: Pixels, cells: tuple[int, int, int, int], scale: Floats, *, is_lit: bool) -> None:
+        """`cells` are the first and last lines of the grid, from the top and from the left. Columns wrap."""
+        (top, bottom, left, right), (height, width) = cells, image.shape[:2]
+        across, down = np.meshgrid(
+            np.arange(left, right + 1) / _GRID[1], np.arange(bottom, top - 1, -1) / _GRID[0]
+        )
+        points = geometry.direction(360 * across - 180, 90 - 180 * down).reshape(-1, 3)
+        # A pixel to spare at each side, so that the seam is blended like anywhere else.
+        first_row, last_row = math.floor(down.min() * height), math.ceil(down.max() * height)
+        columns = np.arange(math.floor(across.min() * width) - 1, math.ceil(across.max() * width) + 1)
+        mesh = surface(points * scale, quads(*across.shape))
+        u, v = (
+            (across * width - columns[0]) / len(columns),
+            (last_row - down * height) / (last_row - first_row),
+        )
+        mesh.active_texture_coordinates = np.stack([u.ravel(), v.ravel()], axis=-1)
+        mesh.point_data.active_normals = points
+        self.layer.show(mesh)
+        actor = self.layer.actor
+        actor.prop.lighting = is_lit
+        actor.prop.ambient, actor.prop.diffuse = (0.86, 0.2) if is_lit else (1.0, 0.0)
+        actor.prop.culling = "back"  # The mirror turns the faces inwards.
+        actor.texture = texture = pv.Texture(image[first_row:last_row].take(columns, axis=1, mode="wrap"))
+        texture.interpolate = True
         # VTK filters anisotropically by default, which can stall software OpenGL for minutes at the rim.
         texture.SetMaximumAnisotropicFiltering(1)
         texture.wrap = pv.Texture.WrapType.CLAMP_TO_EDGE
-        self._outlines = Layer(self._renderer)
-        self._selection = Layer(self._renderer)
-        self._panes = Layer(self._renderer)
-        self._densities = Layer(self._renderer)
-        self._rectangles = Layer(self._renderer)
-        self._ellipses = Layer(self._renderer)
 
-    def home(self, size: Size, angles: tuple[float, float] | None = None) -> Camera:
-        return Camera(*angles) if angles else globe_camera(self.document.state.boxes)
 
-    def orbit_rate(self, camera: Camera) -> float:
-        return min((camera.distance - 1) / 6, 1)  # Close up, the surface keeps pace with the pointer.
+class _Figures:
+    """A layer for each figure. They blend in order, so the first `reserved` lie under any made later."""
 
-    def pointed_at(self, x: float, y: float, size: Size) -> tuple[float, float] | None:
-        """The longitude and latitude under a pixel, if the globe is there."""
-        camera = self.camera(size)
-        eye, ray = camera.position, camera.ray(x, y, size)
-        nearest = eye - (eye @ ray) * ray
-        if nearest @ nearest > 1 or eye @ ray > 0:
-            return None
-        lon, lat = geometry.lon_lat(nearest - np.sqrt(1 - nearest @ nearest) * ray)
-        return float(lon), float(lat)
+    def __init__(self, renderer: vtkRenderer, reserved: int) -> None:
+        self._renderer = renderer
+        self._layers = [self._layer() for _ in range(reserved)]
+        self._shown: list[object] = []
 
-    def _update(self, frame: Frame, camera: Camera) -> list[Sprite]:
-        state = self.document.state
-        if self._is_new("boxes", state.boxes, state.display):
-            self._show_boxes(state.boxes)
-        selected = [] if state.box is None or frame.for_export else [state.box]
-        if self._is_new("selection", selected):
-            rim = geometry.outlines(selected, 24) * (_LIFT + 0.002)
-            self._selection.show_lines(rim, np.full((len(selected), 3), 255.0))
-        widths = {self._outlines: 2.2, self._selection: 2.8, self._rectangles: 0.9, self._ellipses: 1.2}
-        for layer, width in widths.items():
-            layer.actor.prop.line_width = width * frame.scale
-        return lettering.uncrowded(self._labels(frame, camera)) if state.display.labels else []
-
-    def _show_boxes(self, boxes: Sequence[Box]) -> None:
-        display = self.document.state.display
-        colours = np.array([rgb(colour) for colour in box_colours(boxes)]).reshape(-1, 3)
-        self._centres, self._corners = geometry.centres(boxes), geometry.corners(boxes)
-        few = len(boxes) <= 100
-        # A wide Gaussian is thin; at full strength it would tint the whole picture.
-        reach = np.linalg.norm(self._corners[:, 0] - self._centres, axis=1)
-        thinning = (_WIDE / np.maximum(reach, _WIDE)) ** 2
-        self._outlines.show_lines(geometry.outlines(boxes, 24 if few else 12) * _LIFT, colours)
-        self._rectangles.show_lines(geometry.closed(self._corners) * _LIFT, with_opacity(colours, 0.95))
-        self._panes.show_patches(
-            self._corners * _LIFT, np.array([[0, 1, 2, 3]]), with_opacity(colours, 0.05 * thinning)
-        )
-
-        self._ellipses.show_lines(geometry.ellipses(boxes, 64) * _LIFT, with_opacity(colours, 0.95))
-        radii, spokes = (_RINGS, 49) if few else (_RINGS[::4], 13)
-        disc = geometry.gaussian_points(
-            boxes, (radii[:, None, None] * geometry.circle(spokes)).reshape(-1, 2)
-        )
-        density = np.exp(-(radii**2) / 2)
-        opacity = 0.32 * thinning[:, None] * np.repeat(density - density[-1], spokes)
-        faces = quads(len(radii), spokes)
-        self._densities.show_patches(disc * _LIFT, faces, with_opacity(colours[:, None], opacity))
-
-        for is_wanted, layers in (
-            (display.outlines, [self._outlines]),
-            (display.rectangles, [self._rectangles, self._panes]),
-            (display.gaussians, [self._ellipses, self._densities]),
-        ):
-            for layer in [] if is_wanted else layers:
+    def show(self, figures: Sequence[Figure], place: Callable[[Floats], Floats], scale: float) -> None:
+        drawn = [figure for figure in figures if not isinstance(figure, Tag)]
+        self._layers += [self._layer() for _ in range(len(drawn) - len(self._layers))]
+        for layer in self._layers[len(drawn) :]:
+            layer.actor.visibility = False
+        for layer, figure in zip(self._layers, drawn, strict=False):
+            count = len(figure.rims if isinstance(figure, Areas) else figure.points)
+            colours = _rgb(each_colour(figure.colours, count))
+            if not count:
                 layer.hide()
+            elif isinstance(figure, Lines):
+                layer.actor.GetProperty().SetLineWidth(figure.width * scale)
+                layer.show_lines(place(figure.points), with_opacity(colours, figure.opacity))
+            elif isinstance(figure, Dots):
+                layer.actor.GetProperty().SetPointSize(figure.size * scale)
+                layer.show_points(place(figure.points), with_opacity(colours, 1.0))
+            else:
+                rings, shares = _rings(figure)
+                opacity = np.reshape(figure.opacity, (-1, 1)) * np.repeat(shares, rings.shape[2])
+                faces, tints = quads(*rings.shape[1:3]), with_opacity(colours[:, None], opacity)
+                layer.show_patches(place(rings.reshape(count, -1, 3)), faces, tints)
 
-    def _labels(self, frame: Frame, camera: Camera) -> Iterator[Sprite]:
-        """Above each box on the near side, the most important first."""
-        state = self.document.state
-        colours = box_colours(state.boxes)
-        is_near = self._centres @ camera.position > 1 + 0.25 * (camera.distance - 1)
-        for index in by_importance(state.boxes, None if frame.for_export else state.selected):
-            if not is_near[index]:
-                continue
-            corners = self._corners[index]
-            if np.linalg.norm(corners[0] - self._centres[index]) > 2 * _WIDE:
-                corners = np.tile(self._centres[index], (4, 1))  # Its corners are out of the picture.
-            elif not state.display.rectangles:
-                corners = corners / np.linalg.norm(corners, axis=1, keepdims=True)
-            pixels = camera.project(corners, frame.size)
-            x, y = pixels[np.argsort(pixels[:, 1])[2:]].mean(axis=0)[0], pixels[:, 1].max()
-            image = lettering.tag(box_title(state.boxes[index]), colours[index], frame.scale)
-            if 0 < x < frame.size[0] and y > 0:
-                top = frame.size[1] - image.height - 4 * frame.scale
-                yield Sprite(image, x - image.width / 2, min(y + 3 * frame.scale, top))
+    def _layer(self) -> Layer:
+        layer = Layer(self._renderer)
+        layer.actor.ForceTranslucentOn()
+        return layer
 
 
-def box_title(box: Box) -> str:
-    return box.label if box.score is None else f"{box.label} {box.score:.2f}"
+def _lifted(points: Floats) -> Floats:
+    return _LIFT * points
 
 
-def by_importance(boxes: Sequence[Box], selected: int | None) -> list[int]:
-    """Whose label wins where two collide: the selected box, then the user's own, then by score."""
-    scores = [2 if box.score is None else box.score for box in boxes]
-    return sorted(range(len(boxes)), key=lambda index: (index != selected, -scores[index]))
+def _rgb(colours: Sequence[str]) -> Floats:
+    known = {colour: rgb(colour) for colour in set(colours)}
+    return np.array([known[colour] for colour in colours]).reshape(-1, 3)
 
 
-@lru_cache(maxsize=1)
-def globe_camera(boxes: tuple[Box, ...]) -> Camera:
-    """It faces the side of the globe that shows the most boxes well."""
-    if not boxes:
-        return Camera()
-    centres = geometry.centres(boxes[:2000])
-    weights = np.array([np.sqrt(min(box.fov_x, box.fov_y, 30)) for box in boxes[:2000]])
-    sides = centres
-    for _ in range(5):  # Mean shift: from each box, climb towards the middle of those in good view.
-        in_view = (sides @ centres.T > 0.5) * weights
-        sides = in_view @ centres
-        sides /= np.linalg.norm(sides, axis=1, keepdims=True)
-    return Camera.facing(sides[in_view.sum(axis=1).argmax()])
+def _rings(areas: Areas) -> tuple[Floats, Floats]:
+    """Loops `(N, R, M, 3)` from the middle of each area to its rim, and the share of the opacity at each."""
+    rims, steps = geometry.closed(areas.rims), max(len(areas.fading), 2)
+    if areas.on_sphere:  # No cell may be so large that it sinks below the surface.
+        longest = np.linalg.norm(np.diff(geometry.unit(rims), axis=1), axis=-1).max()
+        widest = np.linalg.norm(geometry.unit(rims) - geometry.unit(rims[:, :1]), axis=-1).max()
+        rims, steps = (
+            geometry.divided(rims, math.ceil(longest / 0.05 + 1e-9)),
+            steps + math.ceil(widest / 0.07),
+        )
+    middles, reach = areas.rims.mean(axis=1)[:, None, None], np.linspace(0, 1, steps)
+    rings = middles + reach[:, None, None] * (rims[:, None] - middles)
+    shares = np.interp(reach, np.linspace(0, 1, len(areas.fading)), areas.fading)
+    return geometry.unit(rings) if areas.on_sphere else rings, shares
 
 
-def _globe() -> pv.PolyData:
-    """Longitude grows to the right both in the image and seen from outside, so writing is not mirrored."""
-    across, up = np.meshgrid(np.linspace(0, 1, 193), np.linspace(0, 1, 97))
-    points = geometry.direction(360 * across - 180, 180 * up - 90).reshape(-1, 3)
-    globe = surface(points, quads(*across.shape))
-    globe.active_texture_coordinates = np.stack([across.ravel(), up.ravel()], axis=-1)
-    globe.point_data.active_normals = points.astype(float)
-    return globe
+def _cells_in_view(lens: Lens) -> tuple[int, int, int, int]:
+    """The part of the grid that holds all that the lens sees, with a margin."""
+    width, height = lens.size
+    seen = np.array([lens.toward((x * width / 6, y * height / 6)) for x in range(7) for y in range(7)])
+    lon, lat = geometry.lon_lat(seen).T
+    lon = lon[24] + (lon - lon[24] + 180) % 360 - 180
+    rows, columns = (90 - lat) / 180 * _GRID[0], (lon + 180) / 360 * _GRID[1]
+    top, bottom = max(math.floor(rows.min()) - 1, 0), min(math.ceil(rows.max()) + 1, _GRID[0])
+    if np.ptp(lon) > 200:  # A pole is in view.
+        return (0, bottom, 0, _GRID[1]) if lat[24] > 0 else (top, _GRID[0], 0, _GRID[1])
+    return top, bottom, math.floor(columns.min()) - 1, math.ceil(columns.max()) + 1

@@ -1,0 +1,97 @@
+"""Matching a file's images to the open panoramas, and writing boxes without losing those of other images."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from spheroid.core.errors import InputError
+from spheroid.core.io.box_entries import counted
+from spheroid.core.io.box_formats import check_not_foreign, read_dataset, write_dataset
+from spheroid.core.io.boxes import pair_images
+from spheroid.core.records.boxes import Box, Dataset
+from spheroid.gui.documents.panorama_state import PanoramaState
+
+
+def listed_in(dataset: Dataset, state: PanoramaState) -> dict[int, Sequence[Box]]:
+    """The dataset's boxes for each sheet that it lists."""
+    paths = [sheet.path for sheet in state.sheets]
+    entries = _entries(paths, dataset)
+    return {index: dataset.images[entries[path]] for index, path in enumerate(paths) if path in entries}
+
+
+def to_write(state: PanoramaState, *, only_current: bool = False) -> dict[Path, tuple[Box, ...]]:
+    """A panorama that nobody has labelled is left out, since an empty entry says that it holds nothing."""
+    if only_current or len(state.sheets) == 1:
+        return {state.sheet.path: state.boxes}
+    sheets = map(state.sifted, range(len(state.sheets)))
+    return {sheet.path: sheet.boxes for sheet in sheets if sheet.is_labelled}
+
+
+def write_into(
+    path: Path,
+    images: Mapping[Path, Sequence[Box]],
+    format: str,
+    *,
+    numbering: Dataset,
+    is_origin: bool = False,
+) -> list[str]:
+    """The other images in the file keep their boxes. It returns warnings of what the format could not hold.
+
+    `numbering` gives the ids of classes and images, and the `sources` that must not be written over.
+    `is_origin` says that the boxes were read from this file, so that it has to be readable still.
+    """
+    if format == "spheroid":
+        check_not_foreign(path)
+    stored = Dataset({})
+    if path.is_file():
+        try:
+            stored = read_dataset(path, if_unclear=format if format in ("pandora", "sph2pob") else "sph2pob")
+        except InputError:
+            if is_origin or _lists_boxes(path):
+                raise
+    if is_origin or stored.format != "spheroid":
+        entries = _entries(list(images), stored)
+    else:  # A namesake in another folder is another image.
+        places = {_place(entry): entry for entry in stored.images}
+        entries = {image: places[_place(image)] for image in images if _place(image) in places}
+    others = stored.images.keys() - entries.values()
+    if others and stored.format != format:
+        raise InputError(
+            f"{path}: holds the boxes of {counted(len(others), 'other image')} as {stored.format}, "
+            "so it is not replaced. Choose another name."
+        )
+    ours = {entries.get(image, image): boxes for image, boxes in images.items()}
+    ids = stored if others or is_origin else numbering
+    coco_images = {
+        **{
+            image: ids.coco_images[entry]
+            for image, entry in _entries(list(ours), ids).items()
+            if entry in ids.coco_images
+        },
+        **(ids.coco_images if ids is stored else {}),
+    }
+    merged = replace(
+        ids, images={**stored.images, **ours}, coco_images=coco_images, sources=numbering.sources
+    )
+    return write_dataset(path, merged, format)
+
+
+def _entries(images: Sequence[Path], dataset: Dataset) -> dict[Path, Path]:
+    """The dataset's own path for each image that it lists. 360-Indoor does not name an image's suffix."""
+    if dataset.format != "360indoor":
+        return pair_images(Dataset(dict.fromkeys(images, ())), dataset)
+    stems = {entry.stem.casefold(): entry for entry in dataset.images}
+    return {image: stems[image.stem.casefold()] for image in images if image.stem.casefold() in stems}
+
+
+def _lists_boxes(path: Path) -> bool:
+    """Whether it is a file of boxes, though some of them are bad."""
+    try:
+        read_dataset(path, if_unclear="sph2pob", faults=[])
+    except InputError:
+        return False
+    return True
+
+
+def _place(image: Path) -> Path:
+    return image.parent.resolve() / image.name

@@ -1,0 +1,138 @@
+"""One panorama's boxes: the user's own, and those that a detector offers.
+
+A box with a score is the detector's. One without is the user's: drawn, corrected, accepted or imported.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+import numpy as np
+
+from spheroid.core import detection
+from spheroid.core.detection import DetectOptions
+from spheroid.core.records.boxes import Box
+from spheroid.gui.documents import geometry
+
+if TYPE_CHECKING:
+    from spheroid.core.detection import Findings
+
+# The IoUs above which a found box is one that the user has already dealt with.
+_SAME_OBJECT = 0.5
+_SAME_OUTLINE = 0.75  # though the model has a class of its own for each of the two
+_BEST_MATCH = 0.3  # for the closest box of a class, since another run may outline the object differently
+
+
+class Sieve(NamedTuple):
+    """What chooses among a detector's findings."""
+
+    min_score: float | None = None
+    merge_iou: float = DetectOptions.merge_iou
+    hidden: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True, eq=False)
+class Offer:
+    """A detector's findings in one panorama or, with none, the scored boxes that a file listed."""
+
+    findings: "Findings | None" = None
+    listed: tuple[Box, ...] = ()
+    model: str = ""
+    quality: str = ""
+    version: int = 0
+    """It changes when the model is trained again."""
+    _merged: dict[float, tuple[Box, ...]] = field(default_factory=dict, repr=False)
+
+    @property
+    def recipe(self) -> tuple[str, int, str]:
+        return self.model, self.version, self.quality
+
+    @property
+    def sure_score(self) -> float:
+        return 0.0 if self.findings is None else self.findings.sure_score
+
+    def is_merged(self, merge_iou: float) -> bool:
+        return self.findings is None or merge_iou in self._merged
+
+    def merged(self, merge_iou: float) -> tuple[Box, ...]:
+        """One box for each object, however unsure, so that moving the threshold costs nothing."""
+        if self.findings is None:
+            return self.listed
+        if merge_iou not in self._merged:
+            options = DetectOptions(min_score=0.0, merge_iou=merge_iou)
+            self._merged[merge_iou] = detection.select_boxes(self.findings, options)
+        return self._merged[merge_iou]
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    path: Path
+    fov: tuple[float, ...] | None = None
+    """What a picture covers that is not a whole sphere, where the user has said so."""
+    boxes: tuple[Box, ...] = ()
+    dismissed: tuple[Box, ...] = ()
+    """What the user has deleted, and the detector's boxes as they were before being corrected."""
+    truth: tuple[Box, ...] | None = None
+    basis: tuple[Offer, Sieve] | None = None
+    """What the detector's share of `boxes` was taken from."""
+
+    @cached_property
+    def own(self) -> tuple[Box, ...]:
+        return tuple(box for box in self.boxes if box.score is None)
+
+    @cached_property
+    def labels(self) -> tuple[str, ...]:
+        """The classes of the user's boxes."""
+        return tuple(dict.fromkeys(box.label for box in self.own))
+
+    @property
+    def is_labelled(self) -> bool:
+        """Otherwise nobody has said what it holds, which is not the same as holding nothing."""
+        return bool(self.boxes or self.dismissed or self.basis)
+
+    def with_changed(self, changes: Mapping[int, Box]) -> Self:
+        boxes = list(self.boxes)
+        replaced = [boxes[index] for index in changes if boxes[index].score is not None]
+        for index, box in changes.items():
+            boxes[index] = replace(box, score=None)
+        return replace(self, boxes=tuple(boxes), dismissed=(*self.dismissed, *replaced))
+
+    def without(self, indices: Sequence[int]) -> Self:
+        gone = set(indices)
+        boxes = tuple(box for index, box in enumerate(self.boxes) if index not in gone)
+        return replace(self, boxes=boxes, dismissed=(*self.dismissed, *(self.boxes[i] for i in indices)))
+
+    def under(self, offer: Offer | None, sieve: Sieve) -> "Sheet":
+        """The sheet with the offered boxes that pass the sieve, in place of the detector's earlier ones."""
+        if offer is None or self.basis == (offer, sieve):
+            return self
+        lowest = offer.sure_score if sieve.min_score is None else sieve.min_score
+        passed = (
+            box
+            for box in _unclaimed(offer, sieve.merge_iou, self.own, self.dismissed)
+            if (box.score or 0) >= lowest and box.label not in sieve.hidden
+        )
+        return replace(self, boxes=(*self.own, *passed), basis=(offer, sieve))
+
+
+@lru_cache(maxsize=4096)
+def _unclaimed(
+    offer: Offer, merge_iou: float, own: tuple[Box, ...], dismissed: tuple[Box, ...]
+) -> tuple[Box, ...]:
+    """The offered boxes that mark no object which the user has drawn, corrected or deleted."""
+    offered, claims = offer.merged(merge_iou), (*own, *dismissed)
+    if offer.findings is None:
+        refused = set(dismissed)
+        return tuple(box for box in offered if box not in refused)
+    if not claims or not offered:
+        return offered
+    overlap = geometry.overlaps(claims, offered)
+    claimed, named = (np.array([box.label.casefold() for box in boxes]) for boxes in (claims, offered))
+    is_foreign = ~np.isin(claimed, [label.casefold() for label in offer.findings.labels])
+    is_alike = (claimed[:, None] == named) | is_foreign[:, None]
+    repeats = overlap > np.where(is_alike, _SAME_OBJECT, _SAME_OUTLINE)
+    kin = overlap * (claimed[:, None] == named)
+    repeats |= (kin > _BEST_MATCH) & (kin == kin.max(axis=1, keepdims=True))
+    return tuple(box for box, is_repeat in zip(offered, repeats.any(axis=0), strict=True) if not is_repeat)

@@ -1,0 +1,99 @@
+"""The Detect page: the model and its options, the classes to keep, and the score against true boxes."""
+
+from collections.abc import Mapping
+from html import escape
+from typing import TYPE_CHECKING
+
+from PyQt6.QtGui import QAction
+from PyQt6.QtWidgets import QToolButton, QWidget
+
+from spheroid.core.io.box_entries import counted
+from spheroid.gui.documents import scoring
+from spheroid.gui.documents.panorama import PanoramaDocument
+from spheroid.gui.panels.fields import TextField
+from spheroid.gui.panels.forms import OptionsForm, Rows
+from spheroid.gui.panels.layout import Section, button_for, column, plain_label
+from spheroid.gui.panels.panorama_lists import ClassFilter
+from spheroid.gui.panels.plot import PlotView
+from spheroid.gui.panels.table import Column, Table
+from spheroid.gui.theme import swatch
+
+if TYPE_CHECKING:
+    from spheroid.core.sphere import Evaluation
+
+_MODEL_TIP = "A detector's name on the Hugging Face Hub, or a folder, such as one that you have trained."
+
+
+class DetectionPage(QWidget):
+    def __init__(
+        self, document: PanoramaDocument, options: OptionsForm, actions: Mapping[str, QAction]
+    ) -> None:
+        super().__init__()
+        self._document, self._options = document, options
+        self.model, self.classes = TextField(), ClassFilter(document)
+        self.model.text.setAccessibleName("Model")
+        rows = Rows()
+        for place, widget in enumerate(
+            (plain_label("Model"), self.model, button_for(actions["choose_model"]))
+        ):
+            rows.grid.addWidget(widget, 0, place)
+        detect_all, self._compare = (_framed(actions[name]) for name in ("detect_all", "open_truth"))
+        self._filter = Section("Classes to keep", self.classes)
+        self._key: list[tuple[str, str]] = []
+        self._outcomes = Table(
+            "Outcomes", Column("", lambda i: self._key[i][0], mark=lambda i: swatch(self._key[i][1]))
+        )
+        self._outcomes.setSelectionMode(Table.SelectionMode.NoSelection)
+        self.summary = plain_label(wraps=True)
+        self._plot: PlotView | None = None
+        self._plotted: Evaluation | None = None
+        self._truth = Section(
+            "Against true boxes",
+            self._compare,
+            self._outcomes,
+            self.summary,
+            actions=(actions["close_truth"],),
+        )
+        self.setLayout(column(Section("Detection", rows, options, detect_all), self._filter, self._truth))
+        detect_all.setVisible(len(document.state.sheets) > 1)
+
+    def refresh(self, evaluation: "Evaluation | None") -> None:
+        state, outcomes = self._document.state, self._document.outcomes
+        offer = state.offer(state.current)
+        self._options.show_options(state.options, {"min_score": offer.sure_score} if offer else None)
+        self.model.show_value(state.options.model)
+        self.model.setToolTip(f"{_MODEL_TIP}<br><nobr>{escape(state.options.model)}</nobr>")
+        self.classes.refresh()
+        self._filter.setVisible(bool(self.classes.labels))
+        known = sum(sheet.truth is not None for sheet in state.sheets)
+        self._compare.setVisible(not known)
+        self._key = list(outcomes.key) if outcomes else []
+        self._outcomes.show_items(len(self._key), [])
+        self._outcomes.fit_rows(3)
+        self.summary.setText(_summary(evaluation, known))
+        self.summary.setVisible(bool(known))
+        self._show_curve(evaluation)
+
+    def _show_curve(self, evaluation: "Evaluation | None") -> None:
+        if evaluation and not self._plot and (layout := self._truth.layout()):
+            self._plot = PlotView()
+            self._plot.setFixedHeight(210)
+            layout.addWidget(self._plot)
+        if self._plot:
+            self._plot.setVisible(evaluation is not None)
+            if evaluation and evaluation is not self._plotted:
+                self._plot.show_plot(scoring.curve(evaluation))
+        self._plotted = evaluation
+
+
+def _summary(evaluation: "Evaluation | None", known: int) -> str:
+    if not evaluation:
+        return "There is no true box to score against."
+    scope = f" over {counted(known, 'panorama')}" if known > 1 else ""
+    return f"AP {evaluation.ap:.3f}{scope}, for the boxes that are shown."
+
+
+def _framed(action: QAction) -> QToolButton:
+    button = button_for(action, with_text=True)
+    button.setObjectName("framed")
+    return button

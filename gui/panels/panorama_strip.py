@@ -1,0 +1,59 @@
+"""What lies below the 3-D view: the flat panorama, the inset, and the bar that switches views."""
+
+from collections.abc import Mapping
+
+from PyQt6.QtGui import QAction, QResizeEvent
+from PyQt6.QtWidgets import QBoxLayout, QStackedWidget, QWidget
+
+from spheroid.gui.panels.close_up import CloseUp
+from spheroid.gui.panels.flat import FlatView
+from spheroid.gui.panels.layout import button_for, column, row, switch_for
+
+_GAP = 8
+
+
+class PanoramaStrip(QWidget):
+    def __init__(self, flat: FlatView, close_up: CloseUp, actions: Mapping[str, QAction]) -> None:
+        super().__init__()
+        self._flat, self._close_up = flat, close_up
+        self._pictures, self._guests = QWidget(), QStackedWidget()
+        self._pair = QBoxLayout(QBoxLayout.Direction.LeftToRight, self._pictures)
+        self._pair.setContentsMargins(_GAP, _GAP, _GAP, 0)
+        self._pair.setSpacing(_GAP)
+        self._pair.addWidget(flat, 2)
+        self._pair.addWidget(close_up, 1)
+        draw, gap, bar = button_for(actions["draw_boxes"], with_text=True), QWidget(), QWidget()
+        draw.setObjectName("framed")
+        views = switch_for(*(actions[f"view_{name}"] for name in ("globe", "inside", "flat")))
+        layout = row(
+            views, draw, gap, button_for(actions["zoom_out"]), button_for(actions["zoom_in"]), stretched=gap
+        )
+        layout.setContentsMargins(_GAP, 5, _GAP, 5)
+        bar.setLayout(layout)
+        whole = column(self._pictures, self._guests, bar)
+        whole.setStretch(0, 1)
+        whole.setStretch(1, 1)
+        self.setLayout(whole)
+        self._guests.hide()
+
+    def add_guest(self, guest: QWidget) -> None:
+        self._guests.addWidget(guest)
+
+    def show_guest(self, guest: QWidget | None, *, keeps_pictures: bool) -> None:
+        """Another page's widget takes the place of the pictures."""
+        if guest:
+            self._guests.setCurrentWidget(guest)
+        self._guests.setVisible(guest is not None)
+        self._pictures.setVisible(guest is None or keeps_pictures)
+        self._arrange()
+
+    def resizeEvent(self, event: QResizeEvent | None) -> None:
+        self._arrange()
+
+    def _arrange(self) -> None:
+        """The inset goes below the flat panorama where that leaves the panorama more room."""
+        height = self.height() / (1 if self._guests.isHidden() else 2)
+        is_tall = height > 0.55 * self.width()
+        direction = QBoxLayout.Direction.TopToBottom if is_tall else QBoxLayout.Direction.LeftToRight
+        if direction != self._pair.direction():
+            self._pair.setDirection(direction)

@@ -1,0 +1,183 @@
+"""Importing, saving and exporting boxes."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from spheroid.core.errors import InputError
+from spheroid.core.io.atomic import check_target
+from spheroid.core.io.box_entries import counted, some
+from spheroid.core.records.boxes import Box, Dataset
+from spheroid.gui import dialogs
+from spheroid.gui.documents import box_files
+from spheroid.gui.documents.panorama import PanoramaDocument
+from spheroid.gui.documents.sheets import Sheet
+from spheroid.gui.jobs import panorama_tasks
+from spheroid.gui.jobs.worker import Job
+from spheroid.gui.panels.panorama_dialogs import CROPS, ChoiceDialog
+from spheroid.gui.workspace import Shell, Workspace
+
+_JSON = {"Boxes": [".json"]}
+_DIALECTS = {"sph2pob": "Degrees, as in Sph2Pob", "pandora": "Radians, as in PANDORA"}
+
+
+def read_boxes(shell: Shell, paths: list[Path], then: Callable[[Dataset], object]) -> None:
+    """Have the worker read files of any format, as one dataset."""
+
+    def take(readings: list[Dataset]) -> None:
+        if len(readings) > 1:
+            text = f"The centres in {paths[0].name} could be in either unit. Which is it?"
+            dialog = ChoiceDialog(shell.window, "Import Boxes", text, _DIALECTS)
+            if not dialogs.run(dialog):
+                return
+            readings = [each for each in readings if each.format == dialog.choice]
+        shell.attempt(partial(then, readings[0]))
+
+    task = partial(panorama_tasks.read_boxes, [path.absolute() for path in paths])
+    shell.worker.submit(Job(f"Reading {paths[0].name}", task, take, shell.banner.show_error))
+
+
+class PanoramaFiles(Workspace[PanoramaDocument]):
+    def __init__(self, document: PanoramaDocument, shell: Shell) -> None:
+        super().__init__(document, shell)
+        self._numbering = Dataset({})
+        """The last import, whose ids an export keeps."""
+
+    def inputs(self) -> list[Path]:
+        images = [] if self.document.source.built_in else [sheet.path for sheet in self.document.state.sheets]
+        return [*images, *self.document.imported]
+
+    def import_boxes(self) -> None:
+        if paths := dialogs.ask_to_open(self.shell.window, "Import Boxes", _JSON):
+            read_boxes(self.shell, paths, self.take_boxes)
+
+    def open_truth(self) -> None:
+        if paths := dialogs.ask_to_open(self.shell.window, "Open True Boxes", _JSON):
+            read_boxes(self.shell, paths, self.take_truth)
+
+    def take_boxes(self, dataset: Dataset) -> None:
+        """They replace the boxes of the panoramas that the dataset lists."""
+        document, listed = self.document, self._listed(dataset)
+        state, was_unsaved = document.state, document.has_unsaved_work
+        replaced = sum(len(set(state.sheets[index].own) - set(boxes)) for index, boxes in listed.items())
+        is_ours = dataset.format == "spheroid" and len(dataset.sources) == 1
+        if is_ours and all(sheet.truth is None for sheet in state.sheets):
+            document.boxes_path = dataset.sources[0]
+        self._protect(dataset)
+        self._numbering = replace(dataset, images=dict.fromkeys(dataset.images, ()))
+        document.camera = None
+        self.history.change("Import Boxes", state.with_imported(listed))
+        if not was_unsaved and not self.shell.desk.session.path:
+            document.mark_kept()
+        count = counted(sum(map(len, listed.values())), "box")
+        self.shell.status.tell(f"Read {count} for {counted(len(listed), 'panorama')} as {dataset.format}")
+        undoing = [f"They replace {counted(replaced, 'box')} of yours, which Undo brings back."] * bool(
+            replaced
+        )
+        if notes := [*dataset.warnings, *undoing]:
+            self.shell.banner.show_note("\n".join(notes))
+
+    def take_truth(self, dataset: Dataset) -> None:
+        listed = self._listed(dataset)
+        self._protect(dataset)
+        if self.document.boxes_path in dataset.sources:
+            self.document.boxes_path = None  # Saving must not put the boxes being scored among the true ones.
+        self.history.change("Compare with True Boxes", self.document.state.with_truth(listed))
+        if dataset.warnings:
+            self.shell.banner.show_note("\n".join(dataset.warnings))
+
+    def save(self) -> None:
+        if path := self.document.boxes_path:
+            self._save_to(path)
+        else:
+            self.save_as()
+
+    def save_as(self) -> None:
+        if path := self._ask_where("Save Boxes", ".json"):
+            self._save_to(path)
+
+    def export_boxes(self) -> None:
+        document, window = self.document, self.shell.window
+        dialog = ChoiceDialog.for_export(window, len(document.state.sheets))
+        if not dialogs.run(dialog):
+            return
+        format, images = (
+            dialog.choice,
+            box_files.to_write(document.state, only_current=not dialog.for_all.isChecked()),
+        )
+        if not images:
+            raise InputError("No panorama has boxes to export yet.")
+        if format in (CROPS, "360indoor"):
+            path = dialogs.ask_for_folder(window, "Export into a Folder")
+        else:
+            path = self._ask_where("Export Boxes", f"-{format}.json")
+        if path and format == CROPS:
+            self._export_crops(images, path)
+        elif path and (
+            format != "360indoor" or self._may_replace([path / f"{each.stem}.json" for each in images])
+        ):
+            numbering = replace(self._numbering, sources=tuple(self.shell.inputs()))
+            warnings = box_files.write_into(path, images, format, numbering=numbering)
+            self.shell.status.tell(f"Saved {path}")
+            if warnings:
+                self.shell.banner.show_note("\n".join(warnings))
+
+    def _listed(self, dataset: Dataset) -> dict[int, Sequence[Box]]:
+        if not (listed := box_files.listed_in(dataset, self.document.state)):
+            name, others = self.document.name, some(dataset.images) or "no image"
+            raise InputError(f"{dataset.sources[0]}: has no boxes for {name}. It lists {others}.")
+        return listed
+
+    def _protect(self, dataset: Dataset) -> None:
+        self.document.imported = tuple(dict.fromkeys((*self.document.imported, *dataset.sources)))
+
+    def _ask_where(self, title: str, ending: str) -> Path | None:
+        """A folder's boxes go inside it."""
+        source = self.document.source
+        if len(self.document.state.sheets) > 1:
+            suggestion = source.path / f"boxes{ending}"
+        else:
+            suggestion = (
+                Path(source.path.stem + ending)
+                if source.built_in
+                else source.path.parent / (source.path.stem + ending)
+            )
+        path = dialogs.ask_to_save(self.shell.window, title, suggestion, _JSON)
+        if path and (path != self.document.boxes_path or ending != ".json"):
+            check_target(path, self.shell.inputs())
+        return path
+
+    def _may_replace(self, files: list[Path]) -> bool:
+        present = [file for file in files if file.exists()]
+        for file in present:
+            check_target(file, self.document.imported)
+        question = f"Replace {counted(len(present), 'file')} in that folder?"
+        return not present or dialogs.confirm_saving(self.shell.window, question, some(present))
+
+    def _save_to(self, path: Path) -> None:
+        document = self.document
+        images, numbering = box_files.to_write(document.state), replace(self._numbering, sources=())
+        box_files.write_into(
+            path, images, "spheroid", numbering=numbering, is_origin=path == document.boxes_path
+        )
+        document.boxes_path = path
+        if not self.shell.desk.session.path:  # Otherwise the project is still behind.
+            document.mark_kept()
+        self.shell.status.tell(f"Saved {path}")
+
+    def _export_crops(self, images: Mapping[Path, Sequence[Box]], folder: Path) -> None:
+        document, shell = self.document, self.shell
+        sheets = [
+            Sheet(sheet.path, sheet.fov, tuple(images[sheet.path]))
+            for sheet in document.state.sheets
+            if images.get(sheet.path)
+        ]
+
+        def done(count: int) -> None:
+            shell.status.tell(f"Saved {counted(count, 'picture')} in {folder}")
+
+        task = partial(panorama_tasks.write_crops, document.source, sheets, folder)
+        shell.worker.submit(
+            Job("Saving the boxes' pictures", task, done, shell.banner.show_error, writes=True)
+        )

@@ -1,0 +1,132 @@
+"""Stepping through panoramas, each of which is read when it is first shown."""
+
+from concurrent.futures import Future
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from spheroid.core.errors import InputError
+from spheroid.core.io.image_placement import UnknownFieldOfViewError
+from spheroid.gui import dialogs
+from spheroid.gui.documents.panorama import BLANK, PanoramaDocument, Picture
+from spheroid.gui.documents.sheets import Sheet
+from spheroid.gui.jobs import panorama_tasks
+from spheroid.gui.jobs.aside import Aside
+from spheroid.gui.jobs.panorama_tasks import DISPLAY_WIDTH
+from spheroid.gui.panels.layout import Section
+from spheroid.gui.panels.panorama_dialogs import FieldOfViewDialog
+from spheroid.gui.panels.panorama_lists import SheetList
+from spheroid.gui.panorama_views import PanoramaViews
+from spheroid.gui.workspace import Shell
+
+_KEPT_PICTURES = 4
+_SHARPEST_WIDTH = 8192
+_Key = tuple[Path, tuple[float, ...] | None]
+
+
+class PanoramaFolder(PanoramaViews):
+    def __init__(self, document: PanoramaDocument, shell: Shell) -> None:
+        super().__init__(document, shell)
+        self.sheets, self.reader = SheetList(document), Aside()
+        self.sheets.picked.connect(lambda rows: document.turn_to(rows[0]) if rows else self.refresh())
+        steps = shell.actions["previous_panorama"], shell.actions["next_panorama"]
+        self._sheet_section = Section("", self.sheets, actions=steps)
+        self._shown = None if document.picture is BLANK else _key(document.state.sheet)
+        self._pictures: dict[_Key, Picture] = {self._shown: document.picture} if self._shown else {}
+        self._sharpened: _Key | None = None
+        self._complaint = ""
+        self.flat.zoomed.connect(self._sharpen)
+        document.subscribe(self._sharpen, to_camera_too=True)
+        self._read_ahead()
+
+    def unavailable(self) -> set[str]:
+        state = self.document.state
+        is_off = {
+            "previous_panorama": state.current == 0,
+            "next_panorama": state.current == len(state.sheets) - 1,
+            "set_field_of_view": self.document.source.built_in,
+        }
+        return super().unavailable() | {name for name, flag in is_off.items() if flag}
+
+    def close(self) -> None:
+        self.reader.close()
+        super().close()
+
+    def next_panorama(self) -> None:
+        self.document.turn_to(self.document.state.current + 1)
+
+    def previous_panorama(self) -> None:
+        self.document.turn_to(self.document.state.current - 1)
+
+    def set_field_of_view(self, reason: str = "") -> None:
+        state = self.document.state
+        dialog = FieldOfViewDialog(self.shell.window, reason, state.sheet.fov, len(state.sheets))
+        if dialogs.run(dialog):
+            index, state = state.current, self.document.state
+            indices = range(len(state.sheets)) if dialog.for_all.isChecked() else [index]
+            changes = {each: replace(state.sheets[each], fov=dialog.fov) for each in indices}
+            self.history.change("Change Field of View", state.with_sheets(changes))
+
+    def _show_folder(self) -> None:
+        document, state = self.document, self.document.state
+        if (key := _key(state.sheet)) != self._shown:
+            if self._complaint and self._complaint == self.shell.banner.message.text():
+                self.shell.banner.dismiss()
+            self._shown, self._sharpened, document.picture = key, None, self._pictures.get(key, BLANK)
+            if document.picture is BLANK:
+                self._read(state.sheet)
+            else:
+                self._read_ahead()
+        if len(state.sheets) > 1 and not document.is_held:
+            self._sheet_section.heading.setText(f"Panorama {state.current + 1:,} of {len(state.sheets):,}")
+            self.sheets.refresh()
+
+    def _read(self, sheet: Sheet, width: int = DISPLAY_WIDTH) -> None:
+        read = partial(panorama_tasks.read_picture, self.document.source, sheet, width)
+        self.reader.submit(read, partial(self._take_picture, sheet, width))
+
+    def _read_ahead(self) -> None:
+        state = self.document.state
+        for sheet in state.sheets[state.current + 1 : state.current + 2]:
+            if self._shown and _key(sheet) not in self._pictures:
+                self._read(sheet)
+
+    def _sharpen(self) -> None:
+        """A very large panorama is read in more detail once a view is zoomed far enough to show it."""
+        width = self.document.image.shape[1]
+        may_gain = self._sharpened != self._shown and width > 0.6 * DISPLAY_WIDTH
+        if may_gain and 360 * self.lens.sharpness * self.flat.devicePixelRatioF() > 1.3 * width:
+            self._sharpened = self._shown
+            self._read(self.document.state.sheet, _SHARPEST_WIDTH)
+
+    def _take_picture(self, sheet: Sheet, width: int, done: Future[Picture]) -> None:
+        key, document = _key(sheet), self.document
+        is_wanted = key == self._shown and (document.picture is BLANK or width > DISPLAY_WIDTH)
+        try:
+            picture = done.result()
+        except InputError as error:
+            if is_wanted:
+                self._complain(sheet, error)
+            return
+        if width == DISPLAY_WIDTH:
+            self._pictures = dict([*self._pictures.items(), (key, picture)][-_KEPT_PICTURES:])
+        if is_wanted:
+            document.picture = picture
+            document.notify()
+            self._read_ahead()
+
+    def _complain(self, sheet: Sheet, error: InputError) -> None:
+        if not isinstance(error, UnknownFieldOfViewError):
+            self._complaint = str(error)
+            self.shell.banner.show_error(self._complaint)
+            return
+        self._complaint = (
+            f"{sheet.path.name} is {error.width} × {error.height} pixels, so it is not a whole sphere. "
+        )
+        self.shell.banner.show_note(self._complaint, self.shell.actions["set_field_of_view"])
+        if len(self.document.state.sheets) == 1 and self.shell.desk.current is self:
+            self.set_field_of_view(self._complaint)
+
+
+def _key(sheet: Sheet) -> _Key:
+    return sheet.path, sheet.fov

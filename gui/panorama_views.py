@@ -1,0 +1,162 @@
+"""Looking at a panorama: the three linked views, and flying to a box."""
+
+import math
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from PyQt6.QtCore import QEasingCurve, QVariantAnimation
+
+from spheroid.core.records.arrays import Floats
+from spheroid.core.records.boxes import Box
+from spheroid.gui.documents import geometry
+from spheroid.gui.documents.camera import Camera
+from spheroid.gui.documents.exports import Drawing, Export
+from spheroid.gui.documents.lenses import FlatLens, Lens
+from spheroid.gui.documents.panorama import PanoramaDocument, View
+from spheroid.gui.panels.close_up import CloseUp
+from spheroid.gui.panels.flat import FlatView
+from spheroid.gui.panels.panorama_strip import PanoramaStrip
+from spheroid.gui.panorama_editor import Editor
+from spheroid.gui.scenes.flat import draw_close_up, draw_flat
+from spheroid.gui.scenes.panorama import lens_of, zoomed
+from spheroid.gui.workspace import Shell, Workspace
+
+_FLIGHT_MS = 320
+_ZOOM_STEP = 1.4
+
+
+class PanoramaViews(Workspace[PanoramaDocument]):
+    strip: PanoramaStrip
+
+    def __init__(self, document: PanoramaDocument, shell: Shell) -> None:
+        super().__init__(document, shell)
+        self.editor = Editor(document, self.history)
+        self.flat, self.close_up = FlatView(document, self.editor, shell.view), CloseUp(document, self.editor)
+        self.strip = PanoramaStrip(self.flat, self.close_up, shell.actions)
+        self.flight = QVariantAnimation(self.strip)
+        self.flight.setDuration(_FLIGHT_MS)
+        self.flight.setEasingCurve(QEasingCurve.Type.InOutQuad)
+        self.flight.setStartValue(0.0)
+        self.flight.setEndValue(1.0)
+        self.flight.valueChanged.connect(self._fly)
+        self._route: tuple[Camera, Camera, Camera] | None = None
+        """Where the flight began, where it last put the camera, and where it ends."""
+        self.editor.finished.connect(self.keep_in_view)
+        self.editor.opened.connect(self.zoom_to_box)
+        self.flat.clicked.connect(self._look_at)
+        for view in (self.flat, self.close_up):
+            view.hovered.connect(self.point_at)
+        document.subscribe(self.flat.update, to_camera_too=True)
+        document.subscribe(self.close_up.update)
+
+    @property
+    def strip_fills(self) -> bool:
+        return self.document.view == "flat"
+
+    @property
+    def lens(self) -> Lens:
+        """That of the large view."""
+        return self.flat.lens if self.strip_fills else lens_of(self.document, self.shell.view.extent)
+
+    def checked(self) -> set[str]:
+        return super().checked() | {f"view_{self.document.view}"}
+
+    def exports(self) -> list[Export]:
+        document = self.document.snapshot()
+        exports: list[Export] = [Drawing("Flat panorama", partial(draw_flat, document), 2.0)]
+        if chosen := document.state.chosen:
+            width, height = (math.tan(math.radians(fov / 2)) for fov in (chosen[0].fov_x, chosen[0].fov_y))
+            aspect = min(max(width / height, 0.25), 4)
+            exports.append(Drawing("Selected box", partial(draw_close_up, document), aspect))
+        return exports + super().exports()
+
+    def point_at(self, place: Floats | None) -> None:
+        text = ""
+        if place is not None:
+            text = "lon {:z.1f}°   lat {:z.1f}°".format(*geometry.lon_lat(place))
+        self.shell.status.pointer.setText(text)
+
+    def click_on(self, place: Floats | None) -> None:
+        self.editor.click(place)
+
+    def view_globe(self) -> None:
+        self._switch_to("globe")
+
+    def view_inside(self) -> None:
+        self._switch_to("inside")
+
+    def view_flat(self) -> None:
+        self._switch_to("flat")
+
+    def reset_view(self) -> None:
+        self.flat.look_through(FlatLens(self.flat.lens.size))
+        self.document.look(None)
+        self.document.look(self.document.gaze if self.document.state.boxes else None)
+
+    def zoom_in(self) -> None:
+        self._zoom(_ZOOM_STEP)
+
+    def zoom_out(self) -> None:
+        self._zoom(1 / _ZOOM_STEP)
+
+    def zoom_to_box(self) -> None:
+        box, lens = self.document.state.chosen[-1], self.lens
+        factor = min(lens.size) / (2.2 * max(box.fov_x, box.fov_y) * lens.sharpness)
+        if self.strip_fills:
+            self._zoom(factor)
+        self.fly_to(
+            box.lon, box.lat, None if self.strip_fills else zoomed(self.document.gaze, factor).distance
+        )
+
+    def fly_to(self, lon: float, lat: float, distance: float | None = None) -> None:
+        start, flat = self.document.gaze, self.flat.lens
+        if flat.zoom > 1:
+            self.flat.look_through(replace(flat, lon=lon, lat=lat))
+        self.flight.stop()
+        self.document.camera = start
+        self._route = start, start, Camera(lon, lat, distance or start.distance)
+        self.flight.start()
+
+    def keep_in_view(self) -> None:
+        """Turn to the box that was selected last, unless some of it is well in sight."""
+        if (chosen := self.document.state.chosen) and not self._shows(chosen[-1]):
+            self.fly_to(chosen[-1].lon, chosen[-1].lat)
+
+    def _shows(self, box: Box) -> bool:
+        lens = self.lens
+        points = geometry.unit(geometry.gaussian_points([box], geometry.circle(9) * [[0], *[[0.8]] * 8])[0])
+        pixels, middle = lens.pixels(points), lens.toward((lens.size[0] / 2, lens.size[1] / 2))
+        is_facing = isinstance(lens, FlatLens) or points @ middle > math.cos(math.radians(60))
+        return bool((((pixels > 0) & (pixels < lens.size)).all(axis=1) & is_facing).any())
+
+    def _fly(self, share: Any) -> None:
+        if not self._route or self.document.camera is not self._route[1] or self.editor.is_dragging:
+            self.flight.stop()  # The user has taken over.
+            return
+        start, _, end = self._route
+        turn = math.remainder(end.azimuth - start.azimuth, 360)
+        between = replace(
+            start.orbited(share * turn, share * (end.elevation - start.elevation)),
+            distance=start.distance + share * (end.distance - start.distance),
+        )
+        self._route = start, end if share == 1 else between, end
+        self.shell.view.hurry()
+        self.document.look(self._route[1])
+
+    def _look_at(self, place: Floats | None) -> None:
+        self.document.select()
+        if place is not None and self.flat.lens.zoom == 1:
+            self.fly_to(*geometry.lon_lat(place).tolist())
+
+    def _switch_to(self, view: View) -> None:
+        self.document.view = view
+        self.document.notify()
+        (self.flat if view == "flat" else self.shell.view).setFocus()
+
+    def _zoom(self, factor: float) -> None:
+        if self.strip_fills:
+            lens = self.flat.lens
+            self.flat.look_through(lens.zoomed(factor, (lens.size[0] / 2, lens.size[1] / 2)))
+        else:
+            self.document.look(zoomed(self.document.gaze, factor))

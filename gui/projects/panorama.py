@@ -1,0 +1,231 @@
+"""Panoramas in a project: their boxes, what the user has deleted, and all that the detector found."""
+
+import os
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, FiniteFloat
+
+from spheroid.core import detection
+from spheroid.core.detection import DetectOptions
+from spheroid.core.detection.options import DEFAULT_MODEL
+from spheroid.core.errors import InputError
+from spheroid.core.progress import Progress
+from spheroid.core.records.boxes import Box
+from spheroid.gui.documents import geometry
+from spheroid.gui.documents.base import Source
+from spheroid.gui.documents.panorama import PanoramaDocument, View, source_of
+from spheroid.gui.documents.panorama_state import PanoramaDisplay, PanoramaState
+from spheroid.gui.documents.sheets import Offer, Sheet, Sieve
+from spheroid.gui.jobs import panorama_tasks
+from spheroid.gui.jobs.store import Store
+from spheroid.gui.projects.lab import StoredLab
+from spheroid.gui.projects.stored import Part, Stored, StoredPath
+
+_Latitude = Annotated[float, Field(ge=-90, le=90)]
+_Fov = Annotated[float, Field(gt=0, lt=180)]
+_Colour = Annotated[str, Field(pattern=r"^#[0-9a-fA-F]{6}$")]
+
+
+class StoredBox(Part):
+    lon: FiniteFloat
+    lat: _Latitude
+    fov_x: _Fov
+    fov_y: _Fov
+    roll: FiniteFloat = 0.0
+    label: str = "object"
+    score: FiniteFloat | None = None
+    crowd: bool = False
+
+
+class StoredOffer(Part):
+    model: str = ""
+    model_changed_ns: int = 0
+    quality: str = ""
+    sure_score: float = 0.5
+    labels: tuple[str, ...] = ()
+    findings: tuple[tuple[float, float, float, float, float, float, int, bool], ...] | None = None
+    """Before merging: lon, lat, fov_x, fov_y, roll, score, an index into `labels`, and whether it was cut."""
+    listed: tuple[StoredBox, ...] = ()
+    """In place of findings, the scored boxes of an imported file."""
+
+    def restore(self) -> Offer:
+        if self.findings is None:
+            return Offer(listed=_restored(self.listed))
+        if not all(0 <= row[6] < len(self.labels) for row in self.findings):
+            raise InputError("A stored detection has a class that is not among its labels.")
+        rows = geometry.tensor(self.findings).reshape(-1, 8)
+        columns = rows[:, :5], rows[:, 5], rows[:, 6].long(), rows[:, 7].bool()
+        findings = detection.Findings(*(each.clone() for each in columns), self.labels, self.sure_score)
+        return Offer(findings, model=self.model, quality=self.quality, version=self.model_changed_ns)
+
+
+class StoredImage(Part):
+    file: StoredPath | None = None
+    """None for the example."""
+    fov: tuple[float, ...] | None = None
+    boxes: tuple[StoredBox, ...] = ()
+    dismissed: tuple[StoredBox, ...] = ()
+    truth: tuple[StoredBox, ...] | None = None
+    detections: StoredOffer | None = None
+    is_sifted: bool = True
+    """`boxes` holds those of `detections` that pass the present settings. Otherwise they are taken anew."""
+
+
+class StoredDetection(Part):
+    model: str = DEFAULT_MODEL
+    """A name, unless there is a folder."""
+    model_folder: StoredPath | None = None
+    quality: str = "standard"
+    min_score: float | None = None
+    merge_iou: float = 0.5
+    hidden_classes: tuple[str, ...] = ()
+
+
+class StoredDisplay(Part):
+    outlines: bool = True
+    labels: bool = True
+    graticule: bool = False
+    rectangles: bool = True
+    axes: bool = False
+    gaussians: bool = True
+    details: Literal["auto", "selected", "all"] = "auto"
+
+
+class StoredPanorama(Stored):
+    kind: Literal["panorama"] = "panorama"
+    images: tuple[StoredImage, ...] = Field((StoredImage(),), min_length=1)
+    current: int = 0
+    selection: tuple[int, ...] = ()
+    view: View = "globe"
+    detection: StoredDetection = StoredDetection()
+    display: StoredDisplay = StoredDisplay()
+    colours: dict[str, _Colour] = Field(default_factory=dict)
+    boxes_file: StoredPath | None = None
+    imported_files: tuple[StoredPath, ...] = ()
+    lab: StoredLab = StoredLab()
+
+    @classmethod
+    def of(cls, document: PanoramaDocument) -> Self:
+        state, options, is_example = document.state, document.state.options, document.source.built_in
+        folder = Path(options.model) if Path(options.model).is_absolute() else None
+        return cls(
+            **cls.basics(document),
+            images=tuple(
+                _stored_image(sheet, state.offer(index), state.sieve, is_example)
+                for index, sheet in enumerate(state.sheets)
+            ),
+            current=state.current,
+            selection=state.selection,
+            view=document.view,
+            detection=StoredDetection(
+                model=folder.name if folder else options.model,
+                model_folder=folder,
+                quality=options.quality,
+                min_score=options.min_score,
+                merge_iou=options.merge_iou,
+                hidden_classes=tuple(sorted(state.hidden)),
+            ),
+            display=StoredDisplay(
+                **{name: getattr(state.display, name) for name in StoredDisplay.model_fields}
+            ),
+            colours=document.palette | dict(state.colours),
+            boxes_file=document.boxes_path,
+            imported_files=document.imported,
+            lab=StoredLab.of(state.lab),
+        )
+
+    def restore(self, source: Source, store: Store, progress: Progress) -> PanoramaDocument:
+        chosen = self.detection
+        model, hidden = str(chosen.model_folder or chosen.model), frozenset(chosen.hidden_classes)
+        options = DetectOptions(chosen.quality, chosen.min_score, chosen.merge_iou, model=model)
+        sieve = Sieve(options.min_score, options.merge_iou, hidden)
+        offers = {
+            index: each.detections.restore() for index, each in enumerate(self.images) if each.detections
+        }
+        sheets = tuple(
+            Sheet(
+                image.file or source.path,
+                image.fov,
+                _restored(image.boxes),
+                _restored(image.dismissed),
+                None if image.truth is None else _restored(image.truth),
+                (offers[index], sieve) if index in offers and image.is_sifted else None,
+            )
+            for index, image in enumerate(self.images)
+        )
+        current = self.current % len(sheets)
+        selection = dict.fromkeys(
+            index for index in self.selection if 0 <= index < len(sheets[current].boxes)
+        )
+        state = PanoramaState(
+            sheets,
+            current,
+            tuple(selection),
+            (offers,) if offers else (),
+            options,
+            hidden,
+            display=PanoramaDisplay(**dict(self.display)),
+            lab=self.lab.restore(),
+        )
+        if len(sheets) > 1:
+            source = source_of([sheet.path for sheet in sheets])
+        document = panorama_tasks.open_state(source, state)
+        document.view, document.palette = self.view, dict(self.colours)
+        document.boxes_path, document.imported = self.boxes_file, self.imported_files
+        return document
+
+    def relinked(self, path: Path) -> Self:
+        """A folder is found again by its new place, or by any of its images."""
+        if len(self.images) == 1 or not self.file:
+            return self.model_copy(update={"file": path, "images": (_moved(self.images[0], path),)})
+        inner = [Path(os.path.relpath(image.file or self.file, self.file)) for image in self.images]
+        if not path.is_dir():
+            depth = next(
+                (len(each.parts) for each in inner if path.parts[-len(each.parts) :] == each.parts), 1
+            )
+            path = path.parents[depth - 1]
+        images = tuple(_moved(image, path / each) for image, each in zip(self.images, inner, strict=True))
+        return self.model_copy(update={"file": path, "images": images})
+
+
+def _moved(image: StoredImage, path: Path) -> StoredImage:
+    return image.model_copy(update={"file": path})
+
+
+@lru_cache(maxsize=4096)
+def _stored_image(sheet: Sheet, offer: Offer | None, sieve: Sieve, is_example: bool) -> StoredImage:
+    return StoredImage(
+        file=None if is_example else sheet.path,
+        fov=sheet.fov,
+        boxes=_stored(sheet.boxes),
+        dismissed=_stored(sheet.dismissed),
+        truth=None if sheet.truth is None else _stored(sheet.truth),
+        detections=offer and _stored_offer(offer),
+        is_sifted=offer is None or sheet.basis == (offer, sieve),
+    )
+
+
+@lru_cache(maxsize=4096)
+def _stored_offer(offer: Offer) -> StoredOffer:
+    if (found := offer.findings) is None:
+        return StoredOffer(listed=_stored(offer.listed))
+    columns = found.boxes.tolist(), found.scores.tolist(), found.classes.tolist(), found.cut.tolist()
+    return StoredOffer(
+        model=offer.model,
+        model_changed_ns=offer.version,
+        quality=offer.quality,
+        sure_score=found.sure_score,
+        labels=found.labels,
+        findings=tuple((*angles, *rest) for angles, *rest in zip(*columns, strict=True)),
+    )
+
+
+def _stored(boxes: Iterable[Box]) -> tuple[StoredBox, ...]:
+    return tuple(StoredBox(**vars(box)) for box in boxes)
+
+
+def _restored(boxes: Sequence[StoredBox]) -> tuple[Box, ...]:
+    return tuple(Box(**dict(box)) for box in boxes)
