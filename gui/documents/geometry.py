@@ -109,4 +109,4 @@ def angles(boxes: Sequence[Box]) -> "Tensor":
 def tensor(values: object) -> "Tensor":
     import torch
 
-    return torch.astensor(np.array(values, dtype=float), device="cpu")
+    return torch.as_tensor(np.array(values, dtype=float), device="cpu")
