@@ -11,8 +11,8 @@ from spheroid.gui.documents.cloud import CloudDocument
 from spheroid.gui.documents.log import CaptureDocument, LogDocument
 from spheroid.gui.documents.panorama import PanoramaDocument
 from spheroid.gui.documents.playground import PlaygroundDocument
+from spheroid.gui.lab_workspace import LabWorkspace
 from spheroid.gui.log_workspace import LogWorkspace
-from spheroid.gui.panorama_workspace import PanoramaWorkspace
 from spheroid.gui.projects.absent import AbsentDocument
 from spheroid.gui.workspace import Workspace
 
@@ -22,5 +22,5 @@ WORKSPACES: dict[type[Document[Any]], type[Workspace[Any]]] = {
     LogDocument: LogWorkspace,
     CaptureDocument: CaptureWorkspace,
     AbsentDocument: AbsentWorkspace,
-    PanoramaDocument: PanoramaWorkspace,
+    PanoramaDocument: LabWorkspace,
 }

@@ -1,0 +1,126 @@
+"""The anchors that each rule of assignment would train on one box."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from spheroid.core import sphere
+from spheroid.core.io.box_entries import counted
+from spheroid.core.progress import Progress
+from spheroid.core.records.arrays import Floats
+from spheroid.core.records.boxes import Box
+from spheroid.gui.documents import geometry
+from spheroid.gui.documents.exports import Chart
+from spheroid.gui.documents.figures import Dots, Figure, Lines
+from spheroid.gui.documents.lab import GldlOptions
+from spheroid.gui.documents.lessons import slide
+from spheroid.gui.documents.lessons.little_globe import LittleGlobe
+from spheroid.gui.documents.lessons.slide import TARGET, Slide, outline
+from spheroid.gui.documents.plot import Line, Plot, Rule
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+RULES = {"Fixed IoU": slide.SMOOTH_L1, "IoU-ATSS": slide.IOU, "GLDL-ATSS": slide.GLDL}
+
+_STRICT = "Fixed IoU, without its fallback"
+_WIDTH = 512
+"""The anchors are those of a detector that sees panoramas of this many pixels."""
+_SIZES = np.geomspace(2, 100, 14)
+_PLACES = 16
+
+Counts = dict[str, Floats]
+"""For each rule, the mean number of positives at each size."""
+
+
+def anchors_slide(box: Box, gldl: GldlOptions, by_size: Counts | None) -> Slide:
+    chosen = _chosen(box, gldl)
+    drawn = {rule: _drawn(chosen[rule], colour) for rule, colour in RULES.items()}
+    everything = [box, *(anchor for anchors in chosen.values() for anchor in anchors)]
+    globe, target = LittleGlobe.framing(geometry.outlines(everything, 2)), outline(box, TARGET)
+    plots = [globe.diagram(f"{rule}: {len(chosen[rule])}", [*drawn[rule], target]) for rule in RULES]
+    size = float(np.sqrt(box.fov_x * box.fov_y))
+    curves = [
+        Line(_SIZES, counts, RULES.get(rule, slide.SMOOTH_L1), dashed=rule == _STRICT, width=1.8)
+        for rule, counts in (by_size or {}).items()
+    ]
+    plots.append(
+        Plot(
+            "Mean count by size",
+            "size (°)",
+            series=(Rule(size, TARGET), *curves),
+            log_x=True,
+            x_range=(min(_SIZES[0], size), max(_SIZES[-1], size)),
+        )
+    )
+    caption = "The anchors that learn this box under each rule. Dashed: those whose IoU truly reaches 0.5."
+    return Slide(
+        Chart("Anchors", plots, caption),
+        [*(figure for figures in drawn.values() for figure in figures), target],
+        [(rule, counted(len(chosen[rule]), "anchor")) for rule in RULES],
+        _remark(chosen),
+    )
+
+
+def count_by_size(gldl: GldlOptions, progress: Progress) -> Counts:
+    """For objects twice as wide as high, at the same random places and rolls for every size."""
+    lon, height, roll = np.random.default_rng(0).uniform(-1, 1, (3, _PLACES))
+    places = np.column_stack([180 * lon, np.degrees(np.arcsin(height)), 90 * roll])
+    counts = {rule: np.zeros(len(_SIZES)) for rule in (*RULES, _STRICT)}
+    for index, size in enumerate(_SIZES):
+        progress(index / len(_SIZES), "Counting anchors")
+        for lon, lat, roll in places:
+            for rule, anchors in _chosen(Box(lon, lat, size * 2**0.5, size / 2**0.5, roll), gldl).items():
+                counts[rule][index] += len(anchors) / _PLACES
+    return dict(counts)
+
+
+@cache
+def _levels() -> "list[Tensor]":
+    from spheroid.core.detection.gldl.anchors import anchor_levels
+
+    return [level.double() for level in anchor_levels(_WIDTH)]
+
+
+def _chosen(box: Box, gldl: GldlOptions) -> dict[str, list[Box]]:
+    import torch
+
+    rules: tuple[Callable[..., Tensor], ...] = (
+        sphere.assign_by_iou,
+        sphere.assign_by_iou_atss,
+        partial(sphere.assign_by_gldl_atss, c=gldl.c, radial_variance=gldl.radial_variance),
+        partial(sphere.assign_by_iou, keep_best=False),
+    )
+    anchors, target = torch.cat(_levels()), geometry.angles([box])
+    return {
+        name: [Box(*angles) for angles in anchors[rule(_levels(), target) == 0].tolist()]
+        for name, rule in zip((*RULES, _STRICT), rules, strict=True)
+    }
+
+
+def _drawn(anchors: list[Box], colour: str) -> list[Figure]:
+    opacity = 0.9 if len(anchors) < 30 else 0.3
+    return [
+        Lines(geometry.outlines(anchors, 8), colour, 1, opacity),
+        Dots(geometry.centres(anchors), colour, 5),
+    ]
+
+
+def _remark(chosen: dict[str, list[Box]]) -> str:
+    _, by_iou, by_gldl, strict = chosen.values()
+    if not by_iou and by_gldl:
+        return (
+            "No likely anchor has its centre in this box, so IoU-ATSS would never learn it. "
+            "Gaussians can be compared without overlap, so GLDL-ATSS still finds some."
+        )
+    if not strict:
+        return (
+            "No anchor reaches an IoU of 0.5, so the fixed rule falls back on those that overlap most. "
+            "ATSS sets a threshold for each object from its own nearest anchors."
+        )
+    return (
+        "A fixed threshold gives many anchors to boxes that happen to fit them, most of all near the poles, "
+        "where anchors crowd. ATSS gives every object about as many."
+    )

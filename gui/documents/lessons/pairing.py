@@ -1,0 +1,39 @@
+"""Which two boxes are compared. The pair holds while either of them is selected and moved."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from spheroid.core.records.boxes import Box
+from spheroid.gui.documents import geometry
+
+
+class Pair(NamedTuple):
+    predicted: Box
+    target: Box
+
+
+def paired(earlier: Pair | None, boxes: Sequence[Box], selection: Sequence[int]) -> Pair | None:
+    """Two selected boxes in their order. One that is new to the pair is compared with its nearest."""
+    if len(selection) > 1:
+        return Pair(boxes[selection[0]], boxes[selection[-1]])
+    if not selection:
+        return earlier if earlier and all(box in boxes for box in earlier) else None
+    selected, others = boxes[selection[0]], [*boxes[: selection[0]], *boxes[selection[0] + 1 :]]
+    if earlier:
+        predicted, target = earlier
+        # The one of the two that is no longer to be found has just been changed.
+        if target in others and (selected == predicted or predicted not in others):
+            return Pair(selected, target)
+        if predicted in others and (selected == target or target not in others):
+            return Pair(predicted, selected)
+    if not others:
+        return None
+    return Pair(selected, others[(geometry.centres(others) @ geometry.centres([selected])[0]).argmax()])
+
+
+def near_miss(target: Box) -> Box:
+    """A prediction to start from: upright, a little too plump, and off to one side."""
+    side = (target.fov_x * target.fov_y) ** 0.5
+    lon, lat = geometry.lon_lat(geometry.corners([target])[0, 0] + geometry.centres([target])[0])
+    numbers = float(lon), float(lat), (side + target.fov_x) / 2, (side + target.fov_y) / 2
+    return Box(*(round(number, 2) for number in numbers), label="prediction")  # type: ignore[arg-type]
