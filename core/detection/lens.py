@@ -26,6 +26,7 @@ class View(NamedTuple):
     height: int
     only_class: int | None = None
     """A very wide view is coarse and bent, so it counts only for the class at which it was aimed."""
+    mirrored: bool = False
 
     @property
     def focal_length(self) -> float:
@@ -34,7 +35,7 @@ class View(NamedTuple):
 
     def rays(self, x: Tensor, y: Tensor) -> Tensor:
         """Directions `(..., 3)`, not of unit length, through points at these shares from left and top."""
-        right = (x - 0.5) * (self.width / self.focal_length)
+        right = (0.5 - x if self.mirrored else x - 0.5) * (self.width / self.focal_length)
         up = (0.5 - y) * (self.height / self.focal_length)
         local = torch.stack(torch.broadcast_tensors(2 * right, 2 * up, 1 - right**2 - up**2), dim=-1)
         return local @ sphere.frame(x.new_tensor([self.lon, self.lat, 0, 0, 0]))

@@ -7,13 +7,13 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
-from spheroid.core import sphere
 from spheroid.core.detection.findings import Findings
 from spheroid.core.detection.lifting import box_round, ellipses_within
 from spheroid.core.detection.merging import DOUBT
 from spheroid.core.detection.overlaps import PART_OF, overlaps
 
 _MOST_OF = 0.5  # the IoU at which a piece shows most of a whole box
+_SLANTED_PART_OF = 0.3
 _LIKELY = 0.5  # the lowest score of a piece that is followed up
 _TOUCHING = 0.2  # of a piece, shared with another of the same object
 
@@ -39,16 +39,17 @@ def box_of_pieces(pieces: Findings) -> Tensor:
 
 
 def with_pieces_joined(found: Findings, sources: Tensor) -> Findings:
-    """Adds a whole box wherever two or more views, numbered by `sources`, each saw a piece of one object."""
-    joined = found
+    """Makes a whole box of an object's pieces, if they come from two or more of the `sources`."""
+    joined, apart = [], torch.ones_like(found.cut)
     for rows in loose_pieces(found):
         surest = rows[found.scores[rows].argmax()]
         witnesses = rows[sources[rows] != sources[surest]]
         if len(witnesses):
             # It is as sure as the view that bears out the surest.
             second = found[witnesses[found.scores[witnesses].argmax(0, keepdim=True)]]
-            joined += replace(second, boxes=box_of_pieces(found[rows])[None], cut=~second.cut)
-    return joined
+            joined.append(replace(second, boxes=box_of_pieces(found[rows])[None], cut=~second.cut))
+            apart[rows] = False
+    return sum(joined, found[apart])
 
 
 def _explained(found: Findings) -> tuple[Tensor, Tensor]:
@@ -58,8 +59,7 @@ def _explained(found: Findings) -> tuple[Tensor, Tensor]:
     piece, whole = found[pairs.first], found[pairs.second]
     # A piece that a view cut at a slant has a swollen box, which sticks out of its object's.
     shorter = piece.boxes[:, 2:4].amax(-1) < whole.boxes[:, 2:4].amax(-1)
-    centred = sphere.contains(whole.boxes, sphere.frame(piece.boxes)[:, 2])
-    within = (pairs.covered >= PART_OF) | (shorter & centred)
+    within = pairs.covered >= torch.where(shorter, _SLANTED_PART_OF, PART_OF)
     pairs = pairs.where(within & (DOUBT * piece.scores <= whole.scores))
     claims = pairs.highest(found.scores[pairs.second], len(found))
     lent = pairs.where((found.scores[pairs.second] == claims[pairs.first]) & (pairs.iou >= _MOST_OF))

@@ -22,19 +22,23 @@ def _ring(
     )
 
 
-# Near a pole, north turns quickly across a view, and networks know only upright objects. Hence many small views.
+# Near a pole, north turns quickly across a view, and networks know only upright objects. So views are narrow.
 _ALL_ROUND = (
-    *_ring(5, 0, 92, 832, 672),
-    *_ring(6, 58, 68, 416, 448),
+    *_ring(6, 0, 78, 672, 640),
+    *_ring(6, 58, 68, 416, 448, turn=0.5),
     *_ring(6, -58, 68, 416, 448, turn=0.5),
 )
-_CLOSER = (
-    *_ring(8, 0, 78, 800, 800, turn=0.25),
-    *_ring(8, 58, 56, 544, 672, turn=0.5),
-    *_ring(8, -58, 56, 544, 672),
+# A network makes other mistakes in a mirror, so these views are a second opinion as well as a closer one.
+_CLOSER = tuple(
+    view._replace(mirrored=True)
+    for view in (
+        *_ring(8, 0, 78, 800, 800, turn=0.5),
+        *_ring(8, 58, 56, 544, 672),
+        *_ring(8, -58, 56, 544, 672),
+    )
 )
 
 PLANS = {
-    "standard": Plan(_ALL_ROUND, second_looks=9, for_cut_objects=5, look_pixels=448),
+    "standard": Plan(_ALL_ROUND, second_looks=8, for_cut_objects=5, look_pixels=448),
     "best": Plan(_ALL_ROUND + _CLOSER, second_looks=24, for_cut_objects=10, look_pixels=576),
 }

@@ -19,7 +19,7 @@ _MOST_IN_A_PICTURE = 100
 _UNUSED_LABEL = "N/A"  # fills the gaps in COCO's class numbers
 _PROBE_PIXELS = 192
 # A softmax over the classes and "nothing" is sure of itself. Models that score each class apart are not.
-_SURE_OF_SOFTMAX, _SURE_OF_SIGMOID = 0.85, 0.5
+_SURE_OF_SOFTMAX, _SURE_OF_SIGMOID = 0.8, 0.5
 
 
 class PretrainedNetwork:

@@ -21,6 +21,7 @@ _CONTEXT = 2.5  # a close view's width over its object's
 _MOST_ENLARGED = 3.0  # beyond this, a closer view shows only blur
 _SMALL_PIXELS = 48
 _MOST_CANDIDATES = 200
+_SAME_AIM = 0.4  # the reach within which an object needs no look of its own
 _STILL_OPEN = 0.25  # of the doubt about an object, after a look at it
 
 
@@ -63,13 +64,14 @@ def aim_at_doubtful_objects(sightings: Sightings, most: int, pixels: int, image_
     reach, sizes = appearance(found.boxes, candidates)
     # A look tells more, the more it enlarges an object.
     tells = (reach < _WELL_INSIDE) * (sizes / clearest.clamp_min(1)[:, None]).clamp_max(2)
-    return [candidates[index] for index in _greedy_cover(doubt, tells, most)]
+    return [candidates[index] for index in _greedy_cover(doubt, tells, reach < _SAME_AIM, most)]
 
 
-def _greedy_cover(doubt: Tensor, tells: Tensor, most: int) -> list[int]:
+def _greedy_cover(doubt: Tensor, tells: Tensor, repeats: Tensor, most: int) -> list[int]:
+    """Rows are objects, and columns the looks aimed at them."""
     chosen: list[int] = []
     while len(chosen) < most and (gains := doubt @ tells).any():
         chosen.append(int(gains.argmax()))
         doubt = torch.where(tells[:, chosen[-1]] > 0, _STILL_OPEN * doubt, doubt)
-        tells[:, chosen[-1]] = 0
+        tells[:, chosen[-1]] = tells[:, repeats[:, chosen[-1]]] = 0
     return chosen

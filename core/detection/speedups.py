@@ -26,7 +26,7 @@ _TOLERANCE = 2e-3
 def sped_up(model: nn.Module, probe: Callable[[nn.Module], Tensor], tiled: bool) -> nn.Module:
     """A quicker copy of a model in evaluation mode, or the model itself if `probe` can tell the two apart.
 
-    Batch norms are folded into their convolutions. `tiled` is for the CPU, whose library lacks Winograd's method.
+    Batch norms are folded into their convolutions. `tiled` is for the CPU: a GPU's library does its own.
     """
     quick = copy.deepcopy(model)
     expected, chains = _trace(quick, probe)

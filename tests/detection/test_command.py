@@ -1,4 +1,5 @@
 import json
+import sys
 
 import pytest
 from PIL import Image
@@ -103,3 +104,42 @@ def test_a_model_in_a_folder_gives_the_same_boxes_each_time(spheroid, rooms, tin
     assert (status, err) == (0, "")
     assert json.loads(out)["images"][0]["boxes"]
     assert spheroid(*arguments, "--device", "cpu", "--seed", 3)[1] == out
+
+
+def test_classes_are_filtered_and_an_unknown_one_is_named(run, network):
+    status, _, err = run("rooms", "--classes", "red,pink")
+    assert (status, network.batches) == (1, [])
+    assert "no class 'pink'. Its classes are: blue, green, red." in err
+    assert "1 object" in run("rooms/a.png", "--classes", "Red, green")[1]
+    assert "no objects" in run("rooms/a.png", "--classes", "blue")[1]
+
+
+def test_a_partial_panorama_needs_its_field_of_view(run, rooms):
+    Image.open(rooms / "a.png").crop((160, 120, 560, 240)).save("strip.png")
+    status, _, err = run("strip.png")
+    assert status == 1
+    assert "--fov" in err
+    [box] = json.loads(run("strip.png", "--fov", "200", "--json")[1])["images"][0]["boxes"]
+    assert [box[key] for key in ("lon", "lat", "fov_x", "fov_y")] == pytest.approx([20, 10, 30, 20], abs=1)
+
+
+def test_crops_are_saved_but_not_among_the_panoramas(run, rooms, network):
+    for folder, cause in ("rooms/crops", "is within rooms"), ("rooms/a.png/crops", "not a folder"):
+        status, _, err = run("rooms", "--crops", folder)
+        assert (status, network.batches) == (1, [])
+        assert cause in err
+    assert run("rooms", "--crops", "crops")[0] == 0
+    assert {path.name for path in (rooms.parent / "crops").iterdir()} == {
+        "a-001-red.png",
+        "c [red]-001-red.png",
+    }
+
+
+def test_a_trained_model_is_used_by_its_folder(spheroid, rooms, monkeypatch):
+    from spheroid.core.detection.gldl import TrainOptions, train
+
+    truth = {rooms / "a.png": [Box(20, 10, 30, 20, label="blob")]}
+    train(truth, rooms.parent / "mine", TrainOptions(steps=1, width=128, backbone="tiny"))
+    monkeypatch.setitem(sys.modules, "spheroid.core.detection.pretrained", None)
+    status, _, err = spheroid("detect", "rooms/a.png", "--model", "mine", "--classes", "blob")
+    assert (status, err) == (0, "")

@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
+from spheroid.core import sphere
 from spheroid.core.detection import DetectOptions, Findings, select_boxes
 from spheroid.core.detection.pieces import without_parts
 from spheroid.core.errors import InputError
@@ -71,3 +74,24 @@ def test_raising_the_lowest_score_only_takes_boxes_away():
 def test_options_are_checked(wrong):
     with pytest.raises(InputError, match="must be"):
         DetectOptions(**wrong)
+
+
+def test_classes_only_take_boxes_away():
+    rows = (0, 30, "chair", 0.95, False), (0, 31, "couch", 0.97, False), (90, 10, "chair", 0.9, False)
+    assert merged(*rows, classes=("CHAIR",)) == [(10, "chair", 0.9)]
+
+
+def test_the_detector_sets_the_lowest_score_unless_the_user_does():
+    found = replace(findings((0, 9, "chair", 0.4, False), (90, 9, "chair", 0.2, False)), sure_score=0.3)
+    assert [len(select_boxes(found, DetectOptions(min_score=score))) for score in (None, 0, 0.5)] == [1, 2, 0]
+
+
+@pytest.mark.parametrize("merge_iou", [0, 0.2, 0.5, 0.9])
+def test_whole_boxes_survive_as_in_greedy_suppression(merge_iou):
+    random = np.random.default_rng(1)
+    columns = random.uniform(-180, 180, 600), random.uniform(5, 40, 600), ["chair"] * 600, random.random(600)
+    found = findings(*zip(*columns, [False] * 600, strict=True))
+    boxes = select_boxes(found, DetectOptions(min_score=0, merge_iou=merge_iou))
+    assert {box.lon for box in boxes} == set(
+        found.boxes[sphere.nms(found.boxes, found.scores, merge_iou), 0].tolist()
+    )

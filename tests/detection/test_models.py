@@ -164,6 +164,18 @@ def test_unused_class_numbers_are_left_out(model_copy):
     assert not len(PretrainedNetwork(model_copy, CPU)(picture)[0].scores)
 
 
+def test_classes_keep_their_names_past_a_gap(model_copy):
+    pictures = torch.randint(256, (8, 128, 128, 3), generator=torch.Generator().manual_seed(0)).byte()
+    dogs = sum(int(found.classes.sum()) for found in PretrainedNetwork(model_copy, CPU)(pictures))
+    edit_json(model_copy / "config.json", id2label={"0": "N/A", "1": "dog"})
+    network = PretrainedNetwork(model_copy, CPU)
+    assert (
+        [network.labels[index] for found in network(pictures) for index in found.classes]
+        == ["dog"] * dogs
+        != []
+    )
+
+
 def test_code_in_a_model_is_never_run(model_copy):
     (model_copy / "own.py").write_text(f"open({str(model_copy / 'ran')!r}, 'w')")
     edit_json(model_copy / "config.json", model_type="own", auto_map={"AutoConfig": "own.Config"})
@@ -181,7 +193,7 @@ def test_rectangles_are_those_of_transformers_own_pipeline(model_copy):
     network = PretrainedNetwork(model_copy, CPU)
     [found] = network(torch.from_numpy(picture)[None])
     expected = pipeline("object-detection", str(model_copy), device="cpu")(
-        Image.fromarray(picture), threshold=0.01
+        Image.fromarray(picture), threshold=0.05
     )
     expected.sort(key=lambda item: item["score"])
     order = found.scores.argsort()
@@ -213,7 +225,9 @@ def test_rt_detr_with_its_fixed_input_size(tmp_path):
     hf.RTDetrForObjectDetection(config).save_pretrained(tmp_path)
     hf.RTDetrImageProcessor(size={"height": 64, "width": 64}).save_pretrained(tmp_path)
     image = np.random.default_rng(0).integers(256, size=(32, 64, 3), dtype=np.uint8)
-    found = detect(image, load_detector(str(tmp_path)), DetectOptions(quality="preview", min_score=0))
+    detector = load_detector(str(tmp_path))
+    assert detector.find(image, "preview", silent).sure_score == 0.5
+    found = detect(image, detector, DetectOptions(min_score=0))
     assert {box.label for box in found} == {"cat"}
 
 

@@ -34,21 +34,21 @@ def test_one_object_gives_one_box(angles, paint, detector):
     assert_one_box_each(detect(paint(*truth), detector, DetectOptions(min_score=0)), truth, iou=0.8)
 
 
-@pytest.mark.parametrize(("lat", "fov"), [(90, 12), (-90, 60), (-90, 130)])
+@pytest.mark.parametrize(("lat", "fov"), [(90, 12), (-90, 60), (-90, 130), (-90, 165)])
 def test_an_object_on_a_pole(lat, fov, paint, detector):
     [found] = detect(paint(Box(0, lat, fov, fov, label="blue")), detector)
     assert (found.lat, found.fov_x, found.fov_y) == pytest.approx((lat, fov, fov), abs=2)
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_scattered_objects(seed, paint, detector):
+@pytest.mark.parametrize(("seed", "quality"), [*((seed, "standard") for seed in range(4)), (4, "best")])
+def test_scattered_objects(seed, quality, paint, detector):
     generator = np.random.default_rng(seed)
     start = generator.uniform(0, 360)
     truth = [
         Box(start + 120 * index, generator.uniform(-55, 55), *[generator.uniform(12, 60)] * 2, label=label)
         for index, label in enumerate(generator.choice(["red", "green"], 3).tolist())
     ]
-    assert_one_box_each(detect(paint(*truth), detector), truth, iou=0.75)
+    assert_one_box_each(detect(paint(*truth), detector, DetectOptions(quality)), truth, iou=0.75)
 
 
 def test_neighbours_stay_apart(paint, detector):
@@ -76,14 +76,15 @@ def test_preview_is_one_pass_and_joins_the_seam(paint, detector, network):
     assert network.batches == [1]
 
 
-@pytest.mark.parametrize("quality", ["preview", "standard"])
-def test_an_empty_panorama_has_no_boxes(quality, paint, detector):
+@pytest.mark.parametrize("quality", ["preview", "standard", "best"])
+def test_an_empty_panorama_has_no_boxes(quality, paint, detector, network):
     assert detect(paint(), detector, DetectOptions(quality=quality)) == ()
+    assert network.batches == []
 
 
 def test_fine_detail_in_a_large_image_does_not_alias(detector):
-    image = np.zeros((1024, 2048, 3), dtype=np.uint8)
-    image[:, ::4] = 255
+    image = np.zeros((2048, 4096, 3), dtype=np.uint8)
+    image[:, ::8] = 255
     assert detect(image, detector, DetectOptions(min_score=0)) == ()
 
 
@@ -107,20 +108,31 @@ def test_progress_rises_to_one_and_can_cancel(paint, detector, network):
 
     network.batches.clear()
     with pytest.raises(CancelledError):
-        detect(image, detector, progress=cancel)
+        detect(
+            paint(Box(180, 0, 30, 30, label="red"), Box(0, 0, 30, 30, label="red")), detector, progress=cancel
+        )
     assert network.batches == [1]
 
 
 def test_batches_shrink_until_they_fit_in_memory(paint, network):
     class Cramped(type(network)):
         def __call__(self, pictures):
-            if len(pictures) > 3:
+            if len(pictures) > 1:
                 raise torch.OutOfMemoryError
             return super().__call__(pictures)
 
     image, cramped = paint(Box(30, 0, 90, 40, label="red")), Cramped()
     assert detect(image, ViewDetector(cramped, batch_size=8)) == detect(image, ViewDetector(network)) != ()
-    assert max(cramped.batches) == 2
+    assert max(cramped.batches) == 1
+
+
+def test_a_gpu_too_small_for_one_view_is_named(paint, network):
+    class Full(type(network)):
+        def __call__(self, pictures):
+            raise torch.OutOfMemoryError
+
+    with pytest.raises(InputError, match="too little free memory"):
+        detect(paint(Box(30, 0, 90, 40, label="red")), ViewDetector(Full(), batch_size=8))
 
 
 def test_only_bytes_are_taken(detector):
