@@ -4,6 +4,7 @@ import math
 import re
 import shutil
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -14,6 +15,7 @@ from spheroid.core.calibration import CalibrationOptions
 from spheroid.core.errors import InputError
 from spheroid.core.fitting import FitOptions
 from spheroid.core.io.atomic import check_target
+from spheroid.gui.documents.exports import Drawing, Still
 from spheroid.gui.documents.order import (
     LARGEST_GIF_SIDE,
     LARGEST_SIDE,
@@ -125,7 +127,11 @@ def render(
         case _:
             document = _fitted_cloud(source, options, up)
     order = Order(
-        Orbit(document) if is_orbit else document, pixels, DARK if dark else LIGHT, transparent, angles
+        Orbit(document) if is_orbit else _as_shown(document),
+        pixels,
+        DARK if dark else LIGHT,
+        transparent,
+        angles,
     )
     with progress_bar() as progress:
         picture_tasks.save(order, out, Store(), progress)
@@ -144,7 +150,7 @@ def _from_project(file: Path, name: str | None, out: Path, device: str) -> "Docu
     if entry is None:
         names = ", ".join(each.name for each in entries)
         raise InputError(f"{file}: holds nothing called {name!r}. It holds {names}.")
-    check_target(out, project.files)
+    check_target(out, project.paths())
     source = entry.source()
     try:
         with progress_bar() as progress:
@@ -152,6 +158,15 @@ def _from_project(file: Path, name: str | None, out: Path, device: str) -> "Docu
     finally:
         if source.live:
             shutil.rmtree(source.path.parent, ignore_errors=True)
+
+
+def _as_shown(document: "Document[Any]") -> Still:
+    from spheroid.gui.documents.panorama import PanoramaDocument
+    from spheroid.gui.scenes.flat import draw_flat
+
+    if isinstance(document, PanoramaDocument) and document.view == "flat":
+        return Drawing(document.name, partial(draw_flat, document), 2.0)
+    return document
 
 
 def _fitted_cloud(source: "Source", options: FitOptions, up: str) -> "Document[Any]":

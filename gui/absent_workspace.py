@@ -1,5 +1,7 @@
 """The place of a project's file while it is being read, or while it cannot be."""
 
+from pathlib import Path
+
 from PyQt6.QtCore import Qt
 from PyQt6.QtWidgets import QFrame, QPushButton, QWidget
 
@@ -58,6 +60,9 @@ class AbsentWorkspace(Workspace[AbsentDocument]):
             "export_picture",
             "copy_picture",
         }
+
+    def inputs(self) -> list[Path]:
+        return list(self.document.state.paths())
 
     def close(self) -> None:
         self.shell.worker.withdraw(self.document)

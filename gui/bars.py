@@ -56,7 +56,7 @@ def shortcuts(actions: Iterable[QAction]) -> list[tuple[str, str]]:
     return [
         (", ".join(keys.toString(native) for keys in action.shortcuts()), action.iconText().strip())
         for action in actions
-        if action.shortcuts()
+        if not action.shortcut().isEmpty()
     ]
 
 

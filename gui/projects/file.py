@@ -13,7 +13,7 @@ from spheroid.gui.documents.base import Document, Source, entry_for
 from spheroid.gui.jobs.store import Store
 from spheroid.gui.projects.absent import AbsentDocument
 from spheroid.gui.projects.catalogue import FORMS
-from spheroid.gui.projects.stored import Part, Stored, StoredPath
+from spheroid.gui.projects.stored import Part, Stored, StoredPath, places_of
 
 FORMAT, VERSION = "spheroid project", 1
 _LARGEST_MB = 512
@@ -40,10 +40,6 @@ class Project(Part):
             return entries
         return [_entry(number, entry, info.context) for number, entry in enumerate(entries, 1)]
 
-    @property
-    def files(self) -> list[Path]:
-        return [entry.file for entry in self.documents if entry.file]
-
 
 def entry_of(document: Document[Any]) -> Stored:
     if isinstance(document, AbsentDocument):
@@ -61,7 +57,7 @@ def restore(entry: Stored, source: Source, store: Store, progress: Progress) -> 
 
 def write_project(path: Path, project: Project) -> None:
     # An autosave lies far from its files, so its paths stay absolute.
-    context = None if project.recovery else {"folder": path.resolve().parent}
+    context = None if project.recovery else places_of(path)
     fields = project.model_dump(
         mode="json", context=context, exclude=None if project.recovery else {"recovery"}
     )
@@ -88,7 +84,7 @@ def read_project(path: Path) -> Project:
         advice = " Update Spheroid to open it." * (isinstance(version, int) and version > VERSION)
         raise InputError(f"{path}: has version {version}, and this Spheroid reads version {VERSION}.{advice}")
     try:
-        return Project.model_validate(fields, context={"folder": path.resolve().parent})
+        return Project.model_validate(fields, context=places_of(path))
     except ValidationError as error:
         raise InputError(f"{path}: is damaged: {_first_fault(error)}.") from error
 

@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Literal, Self
 
+from pydantic import Field
+
 from spheroid.core.calibration import CalibrationOptions
 from spheroid.core.progress import Progress
 from spheroid.gui.documents.base import Source
@@ -44,7 +46,7 @@ class StoredCapture(Stored):
     kind: Literal["capture"] = "capture"
     title: str = "Capture"
     sensor: StoredSensor = StoredSensor()
-    text: str = ""
+    text: str = Field("", pattern=r"^[\x00-\xff]*$")
     """All that the port sent, with one Latin-1 character for each byte."""
 
     @classmethod

@@ -1,6 +1,7 @@
 """What every document keeps in a project. These fields are the file format, so none may be renamed."""
 
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -23,14 +24,28 @@ from spheroid.gui.jobs.store import Store
 
 
 def _anchored(path: Path, info: ValidationInfo) -> Path:
+    if "\0" in str(path):
+        raise ValueError("a path cannot hold a null character")
     return Path(os.path.normpath(info.context["folder"] / path)) if info.context else path
 
 
 def _relative(path: Path, info: SerializationInfo) -> str:
-    if info.context:
-        with suppress(ValueError):  # It is on another drive.
-            path = Path(os.path.relpath(path.parent.resolve() / path.name, info.context["folder"]))
+    if not info.context:
+        return path.as_posix()
+    folder = info.context["folder"]
+    # A link within the folder moves with it, and so is not followed.
+    for parent in path.parents:
+        if parent in info.context["spellings"] and ".." not in (inner := path.relative_to(parent)).parts:
+            return inner.as_posix()
+    with suppress(ValueError):  # It is on another drive.
+        path = Path(os.path.relpath(path.parent.resolve() / path.name, folder))
     return path.as_posix()
+
+
+def places_of(project: Path) -> dict[str, Any]:
+    """The context in which a project's paths are read and written."""
+    folder, given = project.resolve().parent, project.absolute().parent
+    return {"folder": folder, "spellings": {folder, given} if given.resolve() == folder else {folder}}
 
 
 StoredPath = Annotated[Path, AfterValidator(_anchored), PlainSerializer(_relative)]
@@ -39,6 +54,15 @@ StoredPath = Annotated[Path, AfterValidator(_anchored), PlainSerializer(_relativ
 
 class Part(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True, ser_json_inf_nan="strings")
+
+    def paths(self) -> Iterator[Path]:
+        """Every file and folder that it refers to."""
+        for _, value in self:
+            for each in value if isinstance(value, tuple) else (value,):
+                if isinstance(each, Path):
+                    yield each
+                elif isinstance(each, Part):
+                    yield from each.paths()
 
 
 class StoredCamera(Part):

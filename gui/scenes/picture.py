@@ -17,7 +17,7 @@ from spheroid.gui.scenes.base import Frame, Scene
 from spheroid.gui.scenes.catalogue import SCENES
 from spheroid.gui.scenes.palette import LIGHT, Palette
 
-_ORDINARY_SIDE = 640
+_ORDINARY_SIDE = 540
 """A picture of any size looks like a view whose shorter side has this many pixels."""
 _LARGEST_OVERSAMPLED = 5000
 

@@ -10,10 +10,10 @@ from PIL import Image
 from PyQt6.QtCore import QEvent, QPoint, Qt, QTimer
 from PyQt6.QtGui import QKeySequence
 from PyQt6.QtTest import QTest
-from PyQt6.QtWidgets import QApplication, QFileDialog, QLineEdit, QMessageBox, QToolButton
+from PyQt6.QtWidgets import QApplication, QFileDialog, QLineEdit, QListView, QMessageBox, QToolButton
 
 LEFT = Qt.MouseButton.LeftButton
-PATIENCE_MS = 60_000
+PATIENCE_MS = int(os.environ.get("SPHEROID_TEST_PATIENCE_MS", 60_000))
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -217,6 +217,7 @@ class User:
         def answer():
             dialog = QApplication.activeModalWidget()
             if isinstance(dialog, QFileDialog) and waiting and isinstance(waiting[0], Path):
+                dialog.findChild(QListView, "listView").clearSelection()
                 name = dialog.findChild(QLineEdit, "fileNameEdit")
                 name.setText(str(waiting.pop(0)))
                 QTimer.singleShot(0, lambda: QTest.keyClick(name, Qt.Key.Key_Return))

@@ -13,6 +13,10 @@ def process_id(store, progress):
     return os.getpid()
 
 
+def device(store, progress):
+    return store.device
+
+
 def has_opengl(store, progress):
     return "vtkmodules.vtkRenderingOpenGL2" in sys.modules
 

@@ -1,17 +1,22 @@
+import gc
 import os
 import shutil
 import subprocess
 import sys
 import time
+import weakref
 from functools import partial
+from html import escape
 
 import numpy as np
 import pytest
 from PIL import Image
-from PyQt6.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
+from PyQt6.QtCore import QEvent, QMimeData, QPoint, QPointF, QSettings, Qt, QUrl
 from PyQt6.QtGui import QDragEnterEvent, QDropEvent
-from PyQt6.QtWidgets import QApplication
+from PyQt6.QtTest import QTest
+from PyQt6.QtWidgets import QApplication, QToolBar
 
+from spheroid.gui import bars
 from spheroid.gui.jobs.worker import Job
 
 SPHEROID = [sys.executable, "-m", "spheroid.main"]
@@ -46,32 +51,95 @@ def test_each_bad_file_is_named_and_the_open_one_stays(user, cloud_file, tmp_pat
     assert user.document.name == "ball.xyz"
 
 
-def test_a_screenshot_is_the_view_at_a_higher_resolution(user, cloud_file, tmp_path):
+def test_the_theme_reaches_every_part_and_it_the_layout_and_recent_files_are_remembered(new_user, cloud_file):
+    user = new_user()
+    window, view = user.window, user.window.view
     user.open(cloud_file)
-    user.drag(user.window.view, QPoint(30, 30), QPoint(90, 60))
-    user.press("Ctrl+E", tmp_path / "figure")
+    user.do("Example sensor log")
     user.wait()
-    picture, seen = Image.open(tmp_path / "figure.png"), Image.fromarray(user.sees().astype(np.uint8))
-    assert max(picture.size) == 2400
-    thumbnails = [np.ravel(image.convert("L").resize((60, 60))) for image in (picture, seen)]
-    assert np.corrcoef(thumbnails)[0, 1] > 0.9
+    parts = view, user.workspace.plots.strength.canvas, window.docks.right, window.menuBar()
+    assert min(np.median(user.sees(part)) for part in parts) > 230
+    user.press("Ctrl+Shift+T")
+    assert max(np.median(user.sees(part)) for part in parts) < 50
+    glyph = np.asarray(Image.fromqpixmap(window.commands["open_files"].icon().pixmap(18, 18)))
+    assert glyph[glyph[..., 3] > 200][:, :3].min() > 200
+    user.press("Ctrl+Tab")
+    assert user.document.name == "ball.xyz"
+    assert np.median(user.sees()) < 50
 
+    edge, width = window.docks.right.geometry().topLeft() + QPoint(-1, 200), window.docks.right.width()
+    user.drag(window, edge, QPoint(-60, 0), after_each=lambda: QTest.qWait(20))
+    assert window.docks.right.width() == pytest.approx(width + 60, abs=2)
+    user.press("F9")
+    cpu = next(action for action in window.status.device.choices.actions() if action.text() == "CPU")
+    cpu.trigger()
+    user.press("Ctrl+Q")
 
-def test_a_screenshot_leaves_the_worker_free_of_opengl_and_its_errors_are_shown(
-    user, panorama_file, stand_ins, tmp_path
-):
-    """A detector that is loaded after software OpenGL crashes its process."""
-    user.open(panorama_file)
-    user.press("Ctrl+E", tmp_path / "figure.bmp")
-    loaded = []
-    user.window.worker.submit(Job("", stand_ins.has_opengl, loaded.append))
+    user = new_user()
+    window = user.window
     user.wait()
-    assert loaded == [False]
-    assert "must end in .png" in user.message
+    assert window.docks.left.isHidden()
+    assert window.docks.right.width() == pytest.approx(width + 60, abs=2)
+    assert window.commands["theme_dark"].isChecked()
+    assert window.status.device.text() == "Device: CPU"
+    user.press("Alt+F")
+    for key in (Qt.Key.Key_R, Qt.Key.Key_1):
+        QTest.keyClick(QApplication.activePopupWidget(), key)
+    user.wait()
+    assert user.document.source.path == cloud_file
+    user.do("reset_layout")
+    assert window.docks.left.isVisible()
+    user.wait(lambda: abs(window.docks.right.width() - width) < 3)
 
 
-def test_quitting_waits_for_a_file_that_is_being_written(user, stand_ins, tmp_path, monkeypatch):
-    monkeypatch.setattr(user.window.worker, "shut_down", lambda: None)  # Other tests share it.
+def test_jobs_get_the_chosen_device_and_never_one_that_has_gone(new_user, stand_ins):
+    QSettings().setValue("device", "cuda:97")
+    user, seen = new_user(), []
+    user.window.worker.submit(Job("", stand_ins.device, seen.append))
+    user.wait()
+    user.window.status.device.choices.actions()[-1].trigger()
+    user.window.worker.submit(Job("", stand_ins.device, seen.append))
+    user.wait()
+    assert seen == ["auto", "cpu"]
+
+
+def test_every_example_fits_a_small_screen_and_has_its_keys_to_itself_and_on_the_sheet(user):
+    window, sheets = user.window, []
+
+    def read(sheet):
+        sheets.append(" ".join(label.text() for label in sheet.columns))
+        sheet.reject()
+
+    window.resize(1280, 690)
+    for title in bars.EXAMPLES:
+        user.do(title)
+        user.wait()
+        user.press("F1", read)
+        assert not window.banner.has_error, user.message
+        assert (window.width(), window.height()) == (1280, 690), title
+        toolbar = window.findChild(QToolBar)
+        assert toolbar.sizeHint().width() <= 1280, title
+        shown = [action for action in window.commands.values() if action.isVisible()]
+        keys = [each.toString() for action in shown for each in action.shortcuts() if not each.isEmpty()]
+        assert len(set(keys)) == len(keys), title
+        assert all(escape(each) in sheets[-1] for each in keys), title
+        assert all(callable(window._method(name)) for name, each in window.commands.items() if each in shown)
+
+
+def test_a_closed_file_leaves_nothing_behind(user, cloud_file, panorama_file):
+    user.open(cloud_file, panorama_file)
+    user.do("Example sensor log")
+    user.wait()
+    documents = [weakref.ref(each.document) for each in user.window.desk.workspaces]
+    user.press("Ctrl+N")
+    user.wait()
+    QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+    QApplication.processEvents()
+    gc.collect()
+    assert [document() for document in documents] == [None] * 3
+
+
+def test_quitting_waits_for_a_file_that_is_being_written(user, stand_ins, tmp_path):
     written = []
     task = partial(stand_ins.answer_when, tmp_path / "gate", "written")
     user.window.worker.submit(Job("Saving", task, written.append, writes=True))
@@ -100,7 +168,7 @@ def test_without_a_display_it_says_so(settings):
 
 @pytest.mark.skipif(not shutil.which("xdotool"), reason="needs xdotool")
 def test_the_command_opens_a_window_that_ctrl_q_closes(display, cloud_file, tmp_path):
-    environment = os.environ | {"XDG_CONFIG_HOME": str(tmp_path), "QT_QPA_PLATFORM": "xcb"}
+    environment = os.environ | {"QT_QPA_PLATFORM": "xcb"}
     with subprocess.Popen([*SPHEROID, cloud_file], env=environment, stderr=subprocess.PIPE, text=True) as app:
         try:
             search = [
