@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from spheroid.core.detection.gldl.options import WIDTHS
+from spheroid.core.detection.gldl.options import MOST_CLASSES, WIDTHS
 from spheroid.core.errors import InputError
 from spheroid.core.io.box_entries import checked_box, counted
 from spheroid.core.io.images import read_panorama
@@ -119,7 +119,11 @@ def _label_faults(images: Images) -> list[str]:
                     faults.append(f"{path}, box {number}: its label is empty.")
             except InputError as error:
                 faults.append(str(error))
-    return faults if objects_of(images) else [*faults, "There is no box to learn from."]
+    if not (classes := len(labels_of(images))):
+        faults.append("There is no box to learn from.")
+    elif classes > MOST_CLASSES:
+        faults.append(f"The boxes have {classes:,} different labels, and the limit is {MOST_CLASSES:,}.")
+    return faults
 
 
 def _read_all(

@@ -10,8 +10,9 @@ from torch import Tensor
 from spheroid.core import sphere
 from spheroid.core.detection.findings import Findings, Pixels
 from spheroid.core.detection.gldl import offsets
+from spheroid.core.detection.gldl.anchors import anchor_levels
 from spheroid.core.detection.gldl.data import resized
-from spheroid.core.detection.gldl.network import Network, anchor_levels
+from spheroid.core.detection.gldl.network import Network
 from spheroid.core.detection.gldl.settings import Settings
 from spheroid.core.detection.gldl.storage import read_model
 from spheroid.core.detection.gldl.turning import turned
@@ -20,21 +21,13 @@ from spheroid.core.progress import Progress, silent
 _LOWEST_SCORE = 0.03
 _MOST_IN_A_VIEW = 400
 _MOST_FOUND = 200
-_SAME_OBJECT = 0.4
-_POWER = 2
+_SAME_OBJECT = 0.5
+_SQUARE = 0.15  # the logarithm of the ratio of the sides
 
-# Turns about z, y and z again, in degrees. The first three put each axis in turn through the poles, so that
-# every direction lies within 36 degrees of some view's equator.
-_FREE_TURNS = [
-    (0, 0, 0),
-    (0, 90, 0),
-    (90, 90, 0),
-    (45, 55, 20),
-    (135, 55, 70),
-    (225, 55, 140),
-    (315, 55, 250),
-]
-_FREE_TURNS += [(180, 180, 33), (45, 90, 100), (135, 90, 200)]
+# Turns about z, y and z again, in degrees. They put a cube's three axes and four diagonals through the
+# poles, so that every direction lies near the equator of several views. The later ones are upside down.
+_FREE_TURNS = [(0, 0, 0), (0, 90, 0), (90, 90, 0), *((45 + 90 * n, 55, 20 + 77 * n) for n in range(4))]
+_FREE_TURNS += [(before, lean + 180, after + 33) for before, lean, after in _FREE_TURNS]
 _UPRIGHT_TURNS = [(0, 0, 0), (183, 0, 0), (91, 0, 0), (274, 0, 0)]
 
 
@@ -48,7 +41,7 @@ class TrainedDetector:
     @torch.no_grad()
     def find(self, image: Pixels, quality: str, progress: Progress = silent) -> Findings:
         turns = _FREE_TURNS if self._any_way_up else _UPRIGHT_TURNS
-        count = {"preview": 1, "standard": 3 if self._any_way_up else 2}.get(quality)
+        count = {"preview": 1, "standard": len(turns) // 2}.get(quality)
         rotations = torch.from_numpy(Rotation.from_euler("zyz", turns[:count], degrees=True).as_matrix())
         panorama = torch.from_numpy(np.array(resized(image, self.settings.width))).to(self._device)
         seen = []
@@ -61,12 +54,15 @@ class TrainedDetector:
         boxes = sphere.canonical(boxes)
         if not self.settings.rolled:
             boxes[:, 4] = 0
+        elif not self._any_way_up:
+            # The network cannot tell a square's roll, and most of this model's objects stand upright.
+            boxes[(boxes[:, 2] / boxes[:, 3]).log().abs() < _SQUARE, 4] = 0
         progress(1, "Merging the views")
         cut = torch.zeros_like(classes, dtype=torch.bool)
         return Findings(boxes, scores, classes, cut, self.labels, sure_score=self.settings.sure_score)
 
     def _look(self, panorama: Tensor, rotation: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        logits, shifts = self._network(turned(panorama[None], rotation[None].float().to(self._device)))
+        logits, shifts = self._network(turned(panorama, rotation.float().to(self._device))[None])
         scores, places = (each.cpu() for each in logits.flatten().topk(min(_MOST_IN_A_VIEW, logits.numel())))
         scores = scores.double().sigmoid()
         scores, places = scores[scores >= _LOWEST_SCORE], places[scores >= _LOWEST_SCORE]
@@ -81,7 +77,7 @@ class TrainedDetector:
         """An object's score is the mean of the views' best, and its box the mean of all that were given."""
         # A view has the less say, the nearer to its poles a box lies.
         height = sphere.directions(boxes[:, 0], boxes[:, 1]) @ rotations[:, 2].T
-        say = (1.01 - height.square()) ** _POWER
+        say = 1.01 - height.square()
         say /= say.sum(1, keepdim=True)
         votes = scores * say.gather(1, views[:, None])[:, 0]
         leaders = sphere.nms(boxes, votes, _SAME_OBJECT, classes)[:_MOST_FOUND]

@@ -2,18 +2,15 @@
 
 import math
 from collections import OrderedDict
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torchvision.ops import Conv2dNormActivation, FeaturePyramidNetwork
 
-from spheroid.core import sphere
+from spheroid.core.detection.gldl.anchors import level_rows
 
-_FINEST_STRIDE = 8
-_COARSEST_ROWS = 8
-_ANCHOR_CELLS = 3.0
-_LARGEST_ANCHOR = 120.0
 _PRIOR = 0.01  # what an untrained network scores everything, as in RetinaNet
 _MEAN, _DEVIATION = (123.7, 116.3, 103.5), (58.4, 57.1, 57.4)  # of ImageNet
 
@@ -23,9 +20,8 @@ class _Head(NamedTuple):
     depth: int
 
 
-_HEADS = {"tiny": _Head(48, 2), "resnet18": _Head(96, 3), "resnet50": _Head(256, 4)}
-_TINY_CHANNELS = (24, 48, 96, 128)
-_TINY_BLOCKS = (0, 1, 1, 1)
+_HEADS = {"tiny": _Head(32, 2), "resnet18": _Head(96, 3), "resnet50": _Head(256, 4)}
+_TINY_CHANNELS = (16, 32, 64, 96)
 
 
 class Network(nn.Module):
@@ -40,7 +36,7 @@ class Network(nn.Module):
         self.backbone, feature_channels = _backbone(backbone)
         self.pyramid = FeaturePyramidNetwork(feature_channels, channels)
         self.coarser = nn.ModuleList(
-            nn.Conv2d(channels, channels, 3, 2, 1) for _ in _level_rows(width)[len(feature_channels) :]
+            nn.Conv2d(channels, channels, 3, 2, 1) for _ in level_rows(width)[len(feature_channels) :]
         )
         # A convolution cannot tell its latitude, on which the stretch of what it sees depends.
         self.by_latitude = nn.Conv2d(3, 2 * channels, 1)
@@ -78,23 +74,6 @@ class Network(nn.Module):
         return outputs.permute(0, 2, 3, 1).flatten(1, 2)
 
 
-def anchor_levels(width: int) -> list[Tensor]:
-    """The square anchors `(N, 5)` of each level, on the CPU, in the order of the network's outputs."""
-    return [
-        sphere.anchor_grid(
-            rows, 2 * rows, [min(_ANCHOR_CELLS * 180 / rows, _LARGEST_ANCHOR)], device="cpu"
-        ).reshape(-1, 5)
-        for rows in _level_rows(width)
-    ]
-
-
-def _level_rows(width: int) -> list[int]:
-    rows = [width // 2 // _FINEST_STRIDE >> level for level in range(3)]
-    while rows[-1] > _COARSEST_ROWS:
-        rows.append(rows[-1] // 2)
-    return rows
-
-
 def _backbone(name: str) -> tuple[nn.Module, list[int]]:
     """It gives features at the strides 8, 16 and 32, with these numbers of channels."""
     if name == "tiny":
@@ -111,10 +90,10 @@ class _Tiny(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.stages = nn.ModuleList()
-        for before, after, blocks in zip((3, *_TINY_CHANNELS), _TINY_CHANNELS, _TINY_BLOCKS, strict=False):
+        for before, after in pairwise((3, *_TINY_CHANNELS)):
             shape = (3, 2, 1) if self.stages else (4, 4, 0)
             entry = Conv2dNormActivation(before, after, *shape)
-            self.stages.append(nn.Sequential(entry, *(_Residual(after) for _ in range(blocks))))
+            self.stages.append(nn.Sequential(entry, _Residual(after)))
 
     def forward(self, pixels: Tensor) -> list[Tensor]:
         features = [pixels]

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from spheroid.core.detection.gldl.network import Network
 
-_RATE = 4e-3
+_RATE = 6e-3
 _PRETRAINED_RATE = 2e-4
 _DECAY = 0.05
 _MOMENTUM = 0.9

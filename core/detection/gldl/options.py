@@ -9,6 +9,7 @@ BACKBONES = ("tiny", "resnet18", "resnet50")
 ASSIGNMENTS = ("gldl-atss", "iou-atss", "fixed-iou")
 LOSSES = ("gldl", "iou", "smooth-l1")
 WIDTHS = (128, 256, 512, 1024, 2048)
+MOST_CLASSES = 2000
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,16 @@ class TrainOptions:
             "Training turns each panorama about its axis, and tilts it by up to this many degrees.",
             "integer",
             limits=(0, 180),
+            advanced=True,
+        ),
+    )
+    paste: int | None = option(
+        None,
+        Control(
+            "Paste",
+            "Paste the objects of this many other panoramas into the gaps of each one.",
+            "integer",
+            limits=(0, 16),
             advanced=True,
         ),
     )

@@ -16,6 +16,7 @@ from spheroid.core.io.box_entries import least_roll
 _RESNET_MINUTES = 30  # In less, a CPU shows a ResNet too few images.
 _EPOCHS = 60
 _FEWEST_STEPS = 2000
+_DONORS = 4
 _UPRIGHT_ROLL = 5.0
 _UPRIGHT_TILT = 10
 
@@ -34,6 +35,7 @@ class Recipe(BaseModel):
     width: Literal[128, 256, 512, 1024, 2048]
     batch: Annotated[int, Field(gt=0)]
     tilt: int
+    paste: int
     mirror: bool
     validation: float
     seed: int
@@ -54,6 +56,7 @@ def choose_recipe(options: TrainOptions, images: Images, read: Reader, device: s
         "pretrained": options.pretrained and backbone != "tiny",
         "width": next(width for width in WIDTHS if width >= wanted),
         "batch": batch,
+        "paste": (_DONORS if backbone == "tiny" else 0) if options.paste is None else options.paste,
         "tilt": _tilt(images) if options.tilt is None else options.tilt,
     }
     return Recipe.model_validate(vars(options) | chosen)

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from spheroid.core.detection.gldl.state import State
 
 _VALIDATIONS = 8
-_VALIDATION_SHARE = 0.05  # of the time, at most, for those on the way
+_VALIDATION_COST = 2.5  # Until one is timed: an image costs as much as learning from this many.
+_VALIDATION_SHARE = 0.03  # of the time, at most, for those on the way
 _CHECKPOINT_SECONDS = 10.0
 _CHECKPOINT_SHARE = 0.02
 _CLOSING_SECONDS = 2.5  # Python takes a while to start, and to unload torch.
@@ -19,7 +20,7 @@ class Schedule:
         self._zero = started - state.seconds
         self._first_step, self._first_share = state.step, state.share
         self._began = time.monotonic()
-        self._validation_steps = validation_images / state.recipe.batch
+        self._validation_steps = _VALIDATION_COST * validation_images / state.recipe.batch
         self._validation_seconds: float | None = None
         self._validated_share, self._next_validation = state.share, 0.0
         self._saving_seconds = self._next_checkpoint = 0.0
@@ -53,7 +54,7 @@ class Schedule:
             # Two validations' worth of steps lie between any two, and before the last.
             apart = min(share - self._validated_share, 1 - share) * self._recipe.steps
             return in_turn and apart > 2 * self._validation_steps
-        in_time = self._budget_left() > 3 * self._closing_seconds()
+        in_time = self._budget_left() > 2 * self._closing_seconds()
         return in_turn and in_time and time.monotonic() >= self._next_validation
 
     def checkpoint_is_due(self) -> bool:
@@ -81,6 +82,5 @@ class Schedule:
         return (time.monotonic() - self._began) / (self._state.step - self._first_step)
 
     def _closing_seconds(self) -> float:
-        # Until one is timed: three views of an image cost about as much as learning from it.
         validation = self._validation_seconds or self._validation_steps * self._step_seconds()
         return 1.5 * validation + 2 * self._saving_seconds + self._step_seconds() + _CLOSING_SECONDS

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from spheroid.core.detection.gldl.options import MOST_CLASSES
 from spheroid.core.errors import InputError
 
 VERSION = 1
@@ -21,7 +22,7 @@ _T = TypeVar("_T", bound=Versioned)
 
 
 class Settings(Versioned):
-    labels: Annotated[tuple[str, ...], Field(min_length=1, max_length=10_000)]
+    labels: Annotated[tuple[str, ...], Field(min_length=1, max_length=MOST_CLASSES)]
     backbone: Literal["tiny", "resnet18", "resnet50"]
     width: Literal[128, 256, 512, 1024, 2048]
     rolled: bool

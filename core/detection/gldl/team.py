@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import torch
 from torch import distributed, nn
 
-from spheroid.core.device import pick_device
+from spheroid.core.device import HOST, pick_device
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Team:
         """Each process has its own clock and its own Ctrl+C, but all must act alike."""
         if self.size == 1:
             return list(values)
-        agreed = torch.tensor(values, dtype=torch.float64, device="cpu")
+        agreed = torch.tensor(values, dtype=torch.float64, device=HOST)
         distributed.all_reduce(agreed, distributed.ReduceOp.MAX)
         return agreed.tolist()
 
@@ -45,7 +45,7 @@ def joining(device_name: str) -> Iterator[Team]:
         device = pick_device(f"cuda:{os.environ['LOCAL_RANK']}")
         torch.cuda.set_device(device)
     else:
-        device = torch.device("cpu")  # Apple's GPUs cannot share gradients.
+        device = HOST  # Apple's GPUs cannot share gradients.
     distributed.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
     try:
         yield Team(device, distributed.get_rank(), distributed.get_world_size())

@@ -61,7 +61,7 @@ def train(
     from which the minutes count.
     """
     started = started or time.monotonic()
-    options, output = options or TrainOptions(), Path(output)
+    options, output = options or TrainOptions(), Path(output).expanduser()
     check_output(output, overwrite=overwrite, resume=resume)
     with joining(options.device) as team:
         if resume:
@@ -149,7 +149,7 @@ class _Run:
         except torch.OutOfMemoryError as error:
             raise InputError(
                 f"The GPU has too little memory for batches of {self._recipe.batch} at a width of "
-                f"{self._recipe.width}. Lower either, or choose a smaller backbone."
+                f"{self._recipe.width}. Start again with --overwrite, and less of either."
             ) from error
 
     def _learn(self) -> None:
@@ -158,11 +158,10 @@ class _Run:
         losses: list[Tensor] = []
         next_loss, cancelled = 0.0, None
         while True:
-            share, stop = team.highest(schedule.share(), cancelled is not None)
+            state.share, stop = team.highest(schedule.share(), cancelled is not None)
             if stop:
                 raise cancelled or CancelledError
-            state.share = share
-            if share >= 1:
+            if state.share >= 1:
                 return
             losses.append(self._step(shared))
             loss = None
@@ -179,7 +178,7 @@ class _Run:
                 self._save()
 
     def _step(self, shared: torch.nn.Module) -> Tensor:
-        batch = self._batches[self._state.step * self._team.size + self._team.rank]
+        batch = self._batches.make(self._state.step * self._team.size + self._team.rank, self._state.share)
         with torch.autocast(self._team.device.type, torch.bfloat16, enabled=self._mixed):
             logits, offsets = shared(batch.panoramas)
         loss = detection_loss(logits, offsets, batch, self._recipe.loss)

@@ -1,4 +1,4 @@
-"""Turning whole panoramas, for augmentation and for looking at the poles from the side."""
+"""Turning panoramas, for augmentation and for looking at the poles from the side."""
 
 from functools import lru_cache
 
@@ -9,21 +9,24 @@ from torch import Tensor
 from spheroid.core import sphere
 
 
-def turned(panoramas: Tensor, rotations: Tensor) -> Tensor:
-    """`(B, 3, H, W)` floats from `(B, H, W, 3)` bytes, each turned as `sphere.rotate` turns its boxes.
+def turned(panorama: Tensor, rotation: Tensor, only: Tensor | None = None) -> Tensor:
+    """`(3, H, W)` floats from `(H, W, 3)` bytes, turned as `sphere.rotate` turns their boxes.
 
-    `sphere.sample_panorama` gives the same, but takes as long as the tiny network's forward pass.
+    With `only`, the result is `(3, N)`: the pixels of those indices, counted row by row.
+    `sphere.sample_panorama` gives the same, but takes longer than the tiny network's forward pass.
     """
-    count, height, width, _ = panoramas.shape
-    x, y, z = (rotations.mT @ _rays(height, width, panoramas.device)).unbind(1)
+    height, width, _ = panorama.shape
+    rays = pixel_rays(height, panorama.device)
+    x, y, z = rotation.T @ (rays if only is None else rays.index_select(1, only))
     across = torch.atan2(y, x) * (width / (width + 2) / torch.pi)
-    down = z.clamp(-1, 1).asin() * (-2 / torch.pi)
     # Within the outer pixels' centres, since Apple's GPUs cannot pad with the border.
-    grid = torch.stack([across, down.clamp(1 / height - 1, 1 - 1 / height)], -1).view(count, height, width, 2)
-    wrapped = torch.cat([panoramas[:, :, -1:], panoramas, panoramas[:, :, :1]], dim=2)
-    return F.grid_sample(wrapped.permute(0, 3, 1, 2).float(), grid, align_corners=False)
+    down = (z.clamp(-1, 1).asin() * (-2 / torch.pi)).clamp(1 / height - 1, 1 - 1 / height)
+    wrapped = torch.cat([panorama[:, -1:], panorama, panorama[:, :1]], dim=1).permute(2, 0, 1).float()
+    colours = F.grid_sample(wrapped[None], torch.stack([across, down], -1)[None, None], align_corners=False)
+    return colours.view(3, height, width) if only is None else colours[0, :, 0]
 
 
-@lru_cache(maxsize=2)
-def _rays(height: int, width: int, device: torch.device) -> Tensor:
-    return sphere.pixel_directions(height, width, device=device).flatten(0, 1).T.contiguous()
+@lru_cache(maxsize=4)
+def pixel_rays(height: int, device: torch.device) -> Tensor:
+    """`(3, H * W)` unit vectors."""
+    return sphere.pixel_directions(height, 2 * height, device=device).flatten(0, 1).T.contiguous()

@@ -6,9 +6,10 @@ import numpy as np
 import torch
 
 from spheroid.core import sphere
+from spheroid.core.device import HOST
 from spheroid.core.records.boxes import Box
 
-_RECALL_WEIGHT = 2.0  # A wrong box takes one key to delete; a missing one has to be drawn.
+_RECALL_WEIGHT = 3.0  # A wrong box takes one key to delete; a missing one has to be drawn.
 _THRESHOLDS = np.linspace(0.05, 0.7, 66)
 _NEARLY = 0.99
 
@@ -29,7 +30,7 @@ def best_threshold(truth: Sequence[Sequence[Box]], found: Sequence[Sequence[Box]
 def _outcomes(truth: Sequence[Box], found: Sequence[Box]) -> list[tuple[float, bool]]:
     """Each found box's score, and whether it is the first on an object. Those on crowds are left out."""
     ours, theirs = (
-        torch.tensor([box.angles for box in boxes], dtype=torch.float64, device="cpu").reshape(-1, 5)
+        torch.tensor([box.angles for box in boxes], dtype=torch.float64, device=HOST).reshape(-1, 5)
         for boxes in (found, truth)
     )
     overlaps = sphere.pairwise_iou(ours, theirs).tolist()

@@ -1,0 +1,187 @@
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from hypothesis import given
+from hypothesis import strategies as st
+
+from spheroid.core import sphere
+from spheroid.core.detection.gldl import TrainOptions, offsets
+from spheroid.core.detection.gldl.anchors import anchor_levels, assign
+from spheroid.core.detection.gldl.batches import Batches
+from spheroid.core.detection.gldl.data import Examples, load_examples, split
+from spheroid.core.detection.gldl.losses import detection_loss
+from spheroid.core.detection.gldl.network import Network, _Wrap
+from spheroid.core.detection.gldl.optimizer import _orthogonal
+from spheroid.core.detection.gldl.options import ASSIGNMENTS, LOSSES
+from spheroid.core.detection.gldl.recipe import choose_recipe
+from spheroid.core.detection.gldl.scenes import Scenes, random_rotation
+from spheroid.core.detection.gldl.turning import turned
+from spheroid.core.detection.gldl.validation import best_threshold
+from spheroid.core.device import HOST
+from spheroid.core.progress import silent
+from spheroid.core.records.boxes import Box
+from spheroid.resources.lake_generator import generate_panorama
+from spheroid.resources.lake_things import THINGS, paint_things
+
+BOXES = st.tuples(
+    st.floats(-180, 180), st.floats(-90, 90), st.floats(1, 170), st.floats(1, 170), st.floats(-180, 180)
+)
+
+
+def prepared(scenes, read, **options):
+    images = {Path(str(number)): boxes for number, boxes in enumerate(scenes)}
+    recipe = choose_recipe(TrainOptions(**options), images, lambda path: read(images[path]), "cpu", 1)
+    return load_examples(images, lambda path: read(images[path]), recipe.width, silent), recipe
+
+
+@given(BOXES, BOXES)
+def test_offsets_give_the_box_back_however_it_is_written(anchor, box):
+    anchor, box = torch.tensor([anchor, box], dtype=torch.float64)
+    box[2] += 0.3 * (abs(box[2] - box[3]) < 0.1)  # Offsets do not hold a square's roll.
+    swapped = box[[0, 1, 3, 2, 4]] + torch.tensor([0, 0, 0, 0, 90])
+    half_turned = box + torch.tensor([0, 0, 0, 0, 180])
+    encoded = offsets.encode(offsets.seen_from(anchor, torch.stack([box, swapped, half_turned])), anchor[2])
+    back = offsets.placed_at(anchor, offsets.decode(encoded, anchor[2]))
+    assert sphere.iou(back, box).min() > 0.999
+    if encoded[0, 1].abs() * anchor[2] / 2 < 89:
+        assert torch.allclose(encoded[:, 2:], encoded[0, 2:], atol=1e-6)
+
+
+def test_offsets_are_in_the_anchors_own_frame():
+    anchor, box = torch.tensor([[0.0, 80, 20, 20, 0], [180, 90, 20, 20, 180]])
+    encoded = offsets.encode(offsets.seen_from(anchor, box), anchor[2])
+    assert encoded.tolist() == pytest.approx([0, 1, 0, 0, 0], abs=1e-5)
+
+
+@pytest.mark.parametrize(("backbone", "width"), [("tiny", 128), ("tiny", 1024), ("resnet18", 128)])
+def test_the_network_has_no_seam(backbone, width):
+    torch.manual_seed(0)
+    network, image = Network(backbone, 2, width).eval(), 255 * torch.rand(1, 3, width // 2, width)
+    with torch.no_grad():
+        plain, moved = (torch.cat(network(each), -1)[0] for each in (image, image.roll(width // 4, -1)))
+    counts = [len(level) for level in anchor_levels(width)]
+    for ours, theirs in zip(plain.split(counts), moved.split(counts), strict=True):
+        rows = round((len(ours) / 2) ** 0.5)
+        assert torch.allclose(ours.view(rows, -1, 7).roll(rows // 2, 1).view(-1, 7), theirs, atol=1e-4)
+        assert not torch.allclose(ours, theirs, atol=1e-4)
+
+
+def test_wrapping_is_circular_padding_of_the_columns():
+    features = torch.rand(2, 3, 2, 5, dtype=torch.float64, requires_grad=True)
+    assert torch.equal(_Wrap.apply(features, 3), F.pad(features, (3, 3, 0, 0), "circular"))
+    assert torch.autograd.gradcheck(lambda each: _Wrap.apply(each, 3), features)
+
+
+def test_turning_agrees_with_plain_sampling():
+    image = torch.from_numpy(generate_panorama(0, 0, 128)[0])
+    rotation = random_rotation(180, np.random.default_rng(1))
+    expected = sphere.sample_panorama(image, sphere.pixel_directions(64, 128) @ rotation)
+    assert torch.allclose(turned(image, rotation).permute(1, 2, 0), expected, atol=0.1)
+
+
+def test_rotations_keep_within_their_tilt_and_fill_it():
+    random = np.random.default_rng(0)
+    slight, free = (torch.stack([random_rotation(tilt, random) for _ in range(300)]) for tilt in (10, 180))
+    assert 9.5 < slight[:, 2, 2].acos().rad2deg().max() <= 10.01
+    assert free.mean(0).abs().max() < 0.12
+
+
+def test_turned_mirrored_and_pasted_objects_lie_in_their_boxes(paint):
+    scenes = [
+        (Box(170, 80, 40, 15, 30, "red"), Box(0, 0, 12, 30, -20, "grün [b]")),
+        (Box(10, -20, 30, 20, 10, "red"), Box(33, -20, 20, 20, 0, "grün [b]"), Box(-99, 9, 25, 9, 50, "red")),
+    ]
+    examples, recipe = prepared(scenes, lambda boxes: paint(boxes, 512), mirror=True)
+    rays, counts = sphere.pixel_directions(256, 512), []
+    for seed in range(6):
+        scene = Scenes(examples, recipe, HOST).draw(0, [1, 0, 1, 1], np.random.default_rng(seed))
+        counts.append(len(scene.boxes))
+        for number, channel in enumerate((1, 0)):
+            boxes = scene.boxes[scene.classes == number][:, None, None]
+            margin = torch.tensor([0, 0, 2.5, 2.5, 0])
+            assert (scene.pixels[channel][sphere.contains(boxes - margin, rays).any(0)] > 200).all()
+            assert (scene.pixels[channel][~sphere.contains(boxes + margin, rays).any(0)] < 100).all()
+    assert min(counts) > 3
+
+
+@pytest.mark.parametrize("assignment", ASSIGNMENTS)
+def test_no_box_makes_a_loss_or_gradient_that_is_not_a_number(assignment):
+    scenes = [
+        (Box(0, 90, 1e-9, 1e-9), Box(180, -90, 179.9999, 179.9999)),
+        (Box(0, 0, 179.9, 1e-4, 45), Box(5, 5, 20, 20), Box(5, 5, 20, 20)),
+        (Box(-180, 89.99, 30, 30), Box(0, -40, 90, 90, crowd=True)),
+        (),
+    ]
+    grey = np.zeros((64, 128, 3), dtype=np.uint8)
+    examples, recipe = prepared(scenes, lambda _: grey, assignment=assignment, tilt=0)
+    torch.manual_seed(0)
+    for chosen in [0, 1, 2, 3], [3]:
+        batch = Batches(examples, chosen, recipe, HOST).make(0, 0)
+        assert bool(len(batch.positives)) == (len(chosen) > 1) == (not batch.counted.all())
+        for loss in LOSSES:
+            for spread in 0, 1e-3, 1, 1e3:
+                outputs = (spread * torch.randn(*batch.counted.shape, 6)).requires_grad_()
+                value = detection_loss(outputs[..., :1], outputs[..., 1:], batch, loss)
+                value.backward()
+                assert value.isfinite() and outputs.grad.isfinite().all(), (loss, spread)
+
+
+def test_an_object_that_the_rule_leaves_out_still_gets_a_near_anchor():
+    levels, left_out = anchor_levels(512), 0
+    for number in range(6):
+        targets = torch.tensor([box.angles for box in generate_panorama(0, number, 128)[1]])
+        left_out += len(targets) + 1 - len(sphere.assign_by_gldl_atss(levels, targets).unique())
+        assigned = assign("gldl-atss", levels, targets)
+        for index, target in enumerate(targets):
+            assert sphere.iou(torch.cat(levels)[assigned == index], target).max() > 0.1
+    assert left_out
+
+
+def test_muons_direction_is_the_nearest_orthogonal_matrix():
+    matrix = torch.randn(40, 12, generator=torch.Generator().manual_seed(0))
+    left, _, right = torch.linalg.svd(matrix, full_matrices=False)
+    assert torch.allclose(left.T @ _orthogonal(matrix) @ right.T, torch.eye(12), atol=0.35)
+
+
+def test_the_split_leaves_every_class_to_be_learnt():
+    boxes = [[Box(0, 0, 9, 9, label="common")]] * 17 + [[Box(0, 0, 9, 9, label="rare")], [], []]
+    for seed in range(20):
+        taught, held = split(Examples(None, boxes, ("common", "rare")), 0.1, seed)
+        assert sorted(taught + held) == list(range(20))
+        assert len(held) == 2 and 17 in taught and any(boxes[index] for index in held)
+
+
+def test_defaults_follow_the_data_and_the_device():
+    def recipe(roll, width, device, **options):
+        images = {Path("a"): [Box(0, 0, 20, 10, roll)]}
+        return choose_recipe(TrainOptions(**options), images, lambda _: np.empty((1, width, 3)), device, 1)
+
+    upright, rolled = recipe(90, 8000, "cuda"), recipe(25, 400, "cpu", minutes=6)
+    assert (upright.backbone, upright.pretrained, upright.width, upright.tilt) == ("resnet50", True, 1024, 10)
+    assert (rolled.backbone, rolled.pretrained, rolled.width, rolled.tilt) == ("tiny", False, 512, 180)
+    assert recipe(0, 8000, "cpu", minutes=60).backbone == "resnet18"
+
+
+def test_the_threshold_parts_right_boxes_from_wrong_ones_and_repeats():
+    truth = [Box(0, 0, 20, 20), Box(90, 0, 20, 20), Box(-90, 0, 60, 60, crowd=True)]
+    on_crowd = [Box(-90, 0, 10, 10, score=0.65)] * 9
+    found = [
+        *on_crowd,
+        replace(truth[0], score=0.6),
+        replace(truth[1], score=0.4),
+        replace(truth[0], score=0.2),
+    ]
+    assert best_threshold([truth], [found]) == pytest.approx(0.3, abs=0.011)
+
+
+@pytest.mark.parametrize("label", THINGS)
+def test_a_generated_thing_just_fills_its_box(label):
+    box, image = Box(175, 70, 50, 35, 25, label), np.full((256, 512, 3), -1000.0)
+    paint_things(image, {box: ("#ffffff", "#ffffff")})
+    local = sphere.pixel_directions(256, 512)[image[..., 0] > -600] @ sphere.frame(torch.tensor(box.angles)).T
+    places = local[:, :2] / local[:, 2:] / torch.tensor([25, 17.5]).deg2rad().tan()
+    assert torch.cat([places.amax(0), -places.amin(0)]).tolist() == pytest.approx([1] * 4, abs=0.09)

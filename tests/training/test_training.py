@@ -1,0 +1,168 @@
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+
+from spheroid.core import sphere
+from spheroid.core.detection import DetectOptions, detect, gldl, load_detector
+from spheroid.core.detection.gldl import TrainOptions, schedule, storage
+from spheroid.core.errors import CancelledError, InputError
+from spheroid.core.io.boxes import read_boxes
+from spheroid.resources.example_panorama import example_boxes, example_panorama
+from spheroid.resources.lake_generator import generate_panorama
+
+QUICK = TrainOptions(steps=6, backbone="tiny", batch=2)
+
+
+def stop_after(step):
+    def report(news):
+        if news.step >= step:
+            raise CancelledError
+
+    return report
+
+
+def weights(folder):
+    return (folder / "detector.safetensors").read_bytes()
+
+
+def test_a_resumed_training_ends_exactly_as_a_whole_one(plates, tmp_path):
+    images, whole, parted = read_boxes(plates), tmp_path / "whole", tmp_path / "new" / "parted"
+    gldl.train(images, whole, QUICK)
+    with pytest.raises(CancelledError):
+        gldl.train(images, parted, QUICK, stop_after(3))
+    assert (gldl.read_state(parted).step, gldl.read_state(parted).share) == (3, 0.5)
+
+    with pytest.raises(InputError, match="--resume"):
+        gldl.train(images, parted, QUICK)
+    with pytest.raises(InputError, match="not finished"):
+        load_detector(str(parted))
+    with pytest.raises(InputError, match="began with loss gldl"):
+        gldl.train(images, parted, TrainOptions(loss="iou"), resume=True)
+    with pytest.raises(InputError, match="other images"):
+        gldl.train(dict(list(images.items())[1:]), parted, resume=True)
+
+    assert gldl.train(images, parted, resume=True).steps == 6
+    assert weights(parted) == weights(whole)
+    assert sorted(file.name for file in parted.iterdir()) == ["detector.json", "detector.safetensors"]
+
+
+def test_an_earlier_model_stays_until_its_successor_is_finished(plates, tmp_path, version_1):
+    images, model = read_boxes(plates), shutil.copytree(version_1, tmp_path / "model")
+    with pytest.raises(InputError, match="already holds a model"):
+        gldl.train(images, model, QUICK)
+    with pytest.raises(CancelledError):
+        gldl.train(images, model, QUICK, stop_after(5), overwrite=True)
+    assert weights(model) == weights(version_1)
+    assert "kite" in load_detector(str(model)).labels
+    gldl.train(images, model, resume=True)
+    assert load_detector(str(model)).labels == ("grün [b]", "red")
+
+
+def test_the_minutes_cover_the_whole_run_across_a_stop(plates, tmp_path, monkeypatch):
+    clock = [100.0]
+    monkeypatch.setattr(schedule, "time", type("Clock", (), {"monotonic": lambda: clock[0]}))
+    shares = []
+
+    def report(news, stop=None):
+        clock[0] += 4
+        shares.append(news.fraction)
+        if news.step == stop:
+            raise CancelledError
+
+    options = TrainOptions(minutes=4, backbone="tiny", batch=1)
+    with pytest.raises(CancelledError):
+        gldl.train(read_boxes(plates), tmp_path, options, lambda news: report(news, 6), started=90)
+    used, clock[0] = clock[0] - 90, 5000
+    gldl.train(read_boxes(plates), tmp_path, report=report, resume=True, started=5000)
+    assert 215 < used + clock[0] - 5000 <= 240
+    assert shares == sorted(shares) and shares[-1] == 1
+
+
+def test_upright_labels_give_upright_boxes_and_one_class_in_any_letter_case(plates, tmp_path):
+    images = {
+        path: [replace(box, roll=0, label=label) for box, label in zip(boxes, ("Sign", "sign"), strict=False)]
+        for path, boxes in read_boxes(plates).items()
+    }
+    summary = gldl.train(images, tmp_path, replace(QUICK, steps=20))
+    assert summary.labels == ("Sign",) and "held out" in summary.warnings[0]
+    found = detect(generate_panorama(0, 0, 128)[0], load_detector(str(tmp_path)), DetectOptions(min_score=0))
+    assert found and not any(box.roll for box in found)
+
+
+def test_without_the_network_only_an_automatic_backbone_gives_way(plates, tmp_path, monkeypatch):
+    def offline(*_):
+        raise OSError
+
+    monkeypatch.setattr(storage, "hf_hub_download", offline)
+    with pytest.raises(InputError, match=r"resnet18.*cannot be downloaded.*--no-pretrained"):
+        gldl.train(read_boxes(plates), tmp_path, TrainOptions(backbone="resnet18"))
+    with pytest.raises(CancelledError):
+        gldl.train(read_boxes(plates), tmp_path, TrainOptions(minutes=60), stop_after(1))
+    assert gldl.read_state(tmp_path).recipe.backbone == "tiny"
+
+
+def test_a_resnet_starts_from_timms_weights(plates, tmp_path, monkeypatch):
+    import timm
+
+    published = timm.create_model("resnet18").state_dict()
+    save_file(published, tmp_path / "published")
+    monkeypatch.setattr(storage, "hf_hub_download", lambda *_: tmp_path / "published")
+    gldl.train(read_boxes(plates), tmp_path / "model", replace(QUICK, steps=2, backbone="resnet18"))
+    learnt = load_file(tmp_path / "model" / "detector.safetensors")["backbone.layer3.0.conv1.weight"]
+    assert 0 < (learnt - published["layer3.0.conv1.weight"]).abs().max() < 1e-3
+
+
+@pytest.mark.parametrize("quality", ["preview", "standard", "best"])
+def test_a_version_1_model_finds_fresh_things_by_default(version_1, quality):
+    detector, fresh = load_detector(str(version_1)), [generate_panorama(99, number) for number in range(4)]
+    found = [detect(pixels, detector, DetectOptions(quality)) for pixels, _ in fresh]
+    result = sphere.average_precision([boxes for _, boxes in fresh], found)
+    assert result.ap50 > 0.8 and result.predictions < 1.2 * result.truths
+    assert detect(np.full((64, 128, 3), 128, dtype=np.uint8), detector, DetectOptions(quality)) == ()
+
+
+def test_the_example_is_of_the_generators_kind(version_1):
+    found = detect(example_panorama(), load_detector(str(version_1)))
+    assert sphere.average_precision([example_boxes()], [found]).ap50 > 0.9
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"version": 2}, "version 2.*Update"),
+        ({"version": "one"}, "version number"),
+        ({"width": 10**9}, "width"),
+        ({"backbone": "hf-hub:someone/code"}, "backbone"),
+        ({"labels": ["one"]}, "detector.safetensors: does not hold the weights"),
+    ],
+)
+def test_wrong_settings_are_named(version_1, tmp_path, change, message):
+    settings = shutil.copytree(version_1, tmp_path / "model") / "detector.json"
+    settings.write_text(json.dumps(json.loads(settings.read_text()) | change))
+    with pytest.raises(InputError, match=message):
+        load_detector(str(settings.parent))
+
+
+def test_damaged_files_are_named(version_1, plates, tmp_path):
+    model = shutil.copytree(version_1, tmp_path / "model")
+    for name in "detector.safetensors", "checkpoint.safetensors":
+        (model / name).write_bytes(weights(version_1)[:-9])
+    with pytest.raises(InputError, match=r"detector\.safetensors: is damaged"):
+        load_detector(str(model))
+    with pytest.raises(InputError, match=r"checkpoint\.safetensors: is damaged"):
+        gldl.train(read_boxes(plates), model, resume=True)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+def test_a_gpu_trains_its_default_backbone_repeatably_for_the_cpu_to_use(plates, tmp_path):
+    options, losses = TrainOptions(steps=12, pretrained=False, width=256), []
+    summary = gldl.train(read_boxes(plates), tmp_path / "a", options, lambda news: losses.append(news.loss))
+    gldl.train(read_boxes(plates), tmp_path / "b", options)
+    assert summary.backbone == "resnet50" and np.isfinite([each for each in losses if each is not None]).all()
+    assert load_detector(str(tmp_path / "a"), "cpu").labels == summary.labels
+    assert weights(tmp_path / "a") == weights(tmp_path / "b")
