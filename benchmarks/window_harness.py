@@ -25,7 +25,7 @@ class Stalls:
 
     wall: list[float] = field(default_factory=list)
     cpu: list[float] = field(default_factory=list)
-    """What the window's own thread spent in each, which a busy machine changes little."""
+    """What the window's process spent in each, which a busy machine changes little."""
 
     def __str__(self) -> str:
         return f"{max(self.wall):.0f} ms ({max(self.cpu):.0f} ms of CPU)"
@@ -83,10 +83,10 @@ class Bench:
 
     @contextmanager
     def stalls(self) -> Iterator[Stalls]:
-        found, last = Stalls(), [time.perf_counter(), time.thread_time()]
+        found, last = Stalls(), [time.perf_counter(), time.process_time()]
 
         def tick() -> None:
-            now = [time.perf_counter(), time.thread_time()]
+            now = [time.perf_counter(), time.process_time()]
             found.wall.append(1000 * (now[0] - last[0]))
             found.cpu.append(1000 * (now[1] - last[1]))
             last[:] = now

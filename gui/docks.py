@@ -42,6 +42,7 @@ class Docks:
         screen = QApplication.primaryScreen()
         window.resize(_USUAL_SIZE.boundedTo(screen.availableSize()) if screen else _USUAL_SIZE)
         self._place_docks()
+        self.show(None)
         settings = QSettings()
         window.restoreGeometry(settings.value("layout/window", QByteArray(), QByteArray))
         window.restoreState(settings.value("layout/docks", QByteArray(), QByteArray))

@@ -23,9 +23,9 @@ from spheroid.gui.panels.shortcuts import ShortcutSheet
 from spheroid.gui.panels.status import Banner, StatusBar
 from spheroid.gui.panels.tool import Tool
 from spheroid.gui.panels.view import SceneView
-from spheroid.gui.projects.absent import AbsentDocument
+from spheroid.gui.presenter import Presenter
 from spheroid.gui.window_commands import COMMANDS, GESTURES, NEEDING_A_FILE
-from spheroid.gui.workspace import Shell, Workspace
+from spheroid.gui.workspace import Shell
 
 _STUDIO_RESTS_MS = 120_000
 
@@ -53,14 +53,12 @@ class MainWindow(QMainWindow):
         self.addToolBar(bars.make_toolbar(self._table, self.commands))
         self.setStatusBar(self.status)
         self.docks = Docks(self, self.banner, self.view, self.files)
-        self._shown: Workspace[Any] | None = None
+        self.presenter = Presenter(self.docks, self.view, self.status)
         self._is_leaving = self._can_recover = False
 
         self.desk.changed.connect(self._refresh)
         self.files.entries.picked.connect(lambda index: self.desk.show(self.desk.workspaces[index]))
         self.recent.picked.connect(lambda path: self.desk.open([path]))
-        self.view.hovered.connect(lambda place: self._shown.point_at(place) if self._shown else None)
-        self.view.clicked.connect(lambda place: self._shown.click_on(place) if self._shown else None)
         self.menus.menus["File"].aboutToShow.connect(self._look_for_lost_work)
         for dock in (self.docks.left, self.docks.right):
             dock.visibilityChanged.connect(self._refresh_commands)
@@ -72,7 +70,7 @@ class MainWindow(QMainWindow):
 
     @property
     def is_idle(self) -> bool:
-        return self.worker.is_idle and self.studio.is_idle
+        return self.worker.is_idle and self.studio.is_idle and self.presenter.is_done
 
     def start(self, paths: list[Path]) -> None:
         self._look_for_lost_work()
@@ -109,9 +107,9 @@ class MainWindow(QMainWindow):
             self.banner.dismiss()
 
     def show_shortcuts(self) -> None:
-        own = self._shown.commands if self._shown else {}
+        own = self.desk.current.commands if self.desk.current else {}
         others = [name for name, each in self._table.items() if name in COMMANDS or each.always]
-        gestures = GESTURES | dict(self._shown.gestures if self._shown else {})
+        gestures = GESTURES | dict(self.desk.current.gestures if self.desk.current else {})
         here = {
             "In this workspace": bars.shortcuts(self.commands[name] for name in own if name not in others),
             "Mouse": list(gestures.items()),
@@ -161,7 +159,9 @@ class MainWindow(QMainWindow):
 
     def _perform(self, name: str) -> None:
         _commit_typing()
+        self.presenter.finish()
         self._shell.attempt(self._method(name))
+        self.presenter.finish()
         self._refresh_commands()
 
     def _method(self, name: str) -> Callable[[], object]:
@@ -195,7 +195,7 @@ class MainWindow(QMainWindow):
         return passed_on.get(name) or getattr(self if name in COMMANDS else current, name)
 
     def _tool(self) -> Tool:
-        return self._shown.tool if self._shown else Tool()
+        return self.presenter.tool
 
     def _look_for_lost_work(self) -> None:
         self._can_recover = bool(self.autosave.left_behind())
@@ -208,17 +208,11 @@ class MainWindow(QMainWindow):
 
     def _refresh(self) -> None:
         current, session = self.desk.current, self.desk.session
-        if current is not self._shown:
-            self._shown, document = current, current.document if current else None
-            self.view.show_document(None if isinstance(document, AbsentDocument) else document)
-            self.status.pointer.clear()
-            self.update()  # Or the toolbar keeps a sliver of the button that it has just hidden.
-        self.docks.show(current)
+        self.presenter.present(current)
         self.files.show_workspaces(self.desk.workspaces, current)
         project = f"{session.path.stem}{'*' * session.has_unsaved_work} – " if session.path else ""
         self.setWindowTitle(f"{project}Spheroid")
         self._refresh_commands()
-        self.view.redraw()
 
     def _refresh_commands(self) -> None:
         current, docks = self.desk.current, self.docks

@@ -52,6 +52,7 @@ class SceneView(QtInteractor):
         self.renderer.RemoveAllViewProps()
         self.scene = entry_for(document, SCENES)(self, document) if document else None
         self.unsetCursor()
+        self._claimant = self._last = None
         self.repaint_scene()
 
     def hurry(self) -> None:
