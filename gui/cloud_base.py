@@ -23,6 +23,7 @@ Shown = TypeVar("Shown", bound=FittedDocument[Any])
 
 class FittedWorkspace(Workspace[Shown]):
     kind = "cloud"
+    strip_height = 200
     gestures = cloud_commands.GESTURES
 
     def __init__(self, document: Shown, shell: Shell, radius: float) -> None:

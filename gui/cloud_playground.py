@@ -52,6 +52,7 @@ class PlaygroundWorkspace(FittedWorkspace[PlaygroundDocument]):
         super().refresh()
         self.recipe.show_options(document.state.recipe)
         self.overlays.show_options(document.state.overlays)
+        self.overlays.fields["template"].setEnabled(document.request.suits_template)
         runs = {
             name: document.trial.attempts[name].run for name in _EM_METHODS if name in document.trial.attempts
         }

@@ -17,6 +17,7 @@ from spheroid.gui.jobs.worker import Job
 from spheroid.gui.panels.layout import Section, button_for, plain_label, scrolling
 from spheroid.gui.panels.lists import Entry, EntryList
 from spheroid.gui.panels.result import ResultPanel, fit_table
+from spheroid.gui.scenes.cloud import POINTS_WHILE_MOVING
 from spheroid.gui.scenes.colours import shape_colour
 from spheroid.gui.scenes.stage import Stage
 from spheroid.gui.workspace import Shell
@@ -34,6 +35,8 @@ class CloudWorkspace(FittedWorkspace[CloudDocument]):
         self.shapes = EntryList()
         self.shapes.picked.connect(document.select)
         self.options = self._form_for("options", self._radius)
+        self.options.dragging.connect(self._set_tuning)
+        self._is_tuning = False
         self.result = ResultPanel()
         actions = tuple(shell.actions[name] for name in ("copy_results", "export_shapes", "export_points"))
         self._result_section = Section("Result", self.result, actions=actions)
@@ -49,6 +52,8 @@ class CloudWorkspace(FittedWorkspace[CloudDocument]):
             Section("Show", self.display),
         )
         self._requested = None if document.needs_fit else document.request
+        if len(document.sample.points) > POINTS_WHILE_MOVING:
+            shell.view.hurry()  # A rough picture first: laying out the panels takes time enough.
         document.subscribe(self.refresh)
         self.refresh()
 
@@ -76,7 +81,8 @@ class CloudWorkspace(FittedWorkspace[CloudDocument]):
         )
         self.options.show_options(document.state.options, estimates)
         title = shape_title(document.selected, fit) if fit else "Result"
-        self._result_section.heading.setText(f"{title} (refitting…)" if fit and document.needs_fit else title)
+        is_behind = fit and (document.needs_fit or self._is_tuning)
+        self._result_section.heading.setText(f"{title} (refitting…)" if is_behind else title)
         if fit:
             self.result.show_fit(fit)
         else:
@@ -133,6 +139,11 @@ class CloudWorkspace(FittedWorkspace[CloudDocument]):
         )
         self.shell.worker.submit(job)
         document.expect_fit()
+
+    def _set_tuning(self, is_tuning: bool) -> None:
+        """The heading would flicker if it followed each step of a drag."""
+        self._is_tuning = is_tuning
+        self.refresh()
 
     def _fail(self, request: Request, message: str) -> None:
         if request == self._requested:

@@ -12,18 +12,21 @@ from spheroid.core.fitting.poses import unscaled
 from spheroid.core.fitting.shapes import PRIMITIVES
 from spheroid.core.fitting.shapes.base import Pose, Primitive, Spread
 from spheroid.core.progress import Progress, portion, silent
+from spheroid.core.records.arrays import Floats
 from spheroid.core.records.shapes import Shape
 
 _STARTS = 12
 _SEARCH_POINTS = 400
 _SEARCH_STEPS, _MOST_STEPS = 25, 100
+_RUNAWAY = 3
 
 
 @torch.inference_mode()
 def fit_least_squares(points: ArrayLike, shape: str = "ellipsoid", progress: Progress = silent) -> Shape:
     """Every point counts alike, so outliers pull the shape away. On clean points it is the best there is.
 
-    Several starts are tried, so that a poor answer is the criterion's fault and not the search's.
+    Several starts are tried, so that a poor answer is the criterion's fault and not the search's. Among
+    outliers the nearest ellipsoid is often an endless tube; then the algebraic fit is returned instead.
     """
     primitive = PRIMITIVES[shape]
     cloud = prepare(points, None, primitive.parameters, "cpu")
@@ -37,7 +40,27 @@ def fit_least_squares(points: ArrayLike, shape: str = "ellipsoid", progress: Pro
         everything = cloud.batch(slice(None), torch.float64).points
         best, _ = _descend(primitive, best, everything, _MOST_STEPS, portion(progress, 0.5, 1))
     origin, axes, size = (field[0] for field in unscaled(primitive, best, cloud))
-    return primitive.record(origin, axes, size, primitive.extent(size, (cloud.points - origin) @ axes.T))
+    found = primitive.record(origin, axes, size, primitive.extent(size, (cloud.points - origin) @ axes.T))
+    if shape == "ellipsoid" and (quadric := _algebraic(everything.T.numpy())):
+        centre, axes, radii = quadric
+        if size.max() > _RUNAWAY * cloud.scale * radii.max():
+            return primitive.record(
+                cloud.origin + cloud.scale * centre, axes, cloud.scale * radii, np.empty(0)
+            )
+    return found
+
+
+def _algebraic(points: Floats) -> tuple[Floats, Floats, Floats] | None:
+    """The centre, axes and semi-axes of the least-squares quadric of trace 3, if it is an ellipsoid."""
+    x, y, z = points.T
+    terms = np.column_stack([x * x - z * z, y * y - z * z, 2 * x * y, 2 * x * z, 2 * y * z, 2 * points, x**0])
+    a, b, xy, xz, yz, *linear, constant = np.linalg.lstsq(terms, -(points**2).sum(axis=1))[0]
+    matrix = np.eye(3) + np.array([[a, xy, xz], [xy, b, yz], [xz, yz, -a - b]])
+    values, vectors = np.linalg.eigh(matrix)
+    if values[0] < 1e-9:
+        return None
+    centre = -np.linalg.solve(matrix, linear)
+    return centre, vectors.T, np.sqrt((centre @ matrix @ centre - constant) / values)
 
 
 def _spread(points: Tensor, count: int) -> Spread:

@@ -13,7 +13,7 @@ from spheroid.gui.panels.layout import button_for, column, plain_label, row
 from spheroid.gui.panels.player import Player
 from spheroid.gui.panels.plot import PlotView
 
-_PLOTS_LAG_MS = 200
+_PLOTS_LAG_MS = 150
 
 
 class ReplayStrip(QFrame):
@@ -29,21 +29,18 @@ class ReplayStrip(QFrame):
         self.place = plain_label("", "note")
         self.place.setMinimumWidth(self.fontMetrics().horizontalAdvance("Step 000 of 000"))
         self.place.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
-        self.plots = [PlotView() for _ in range(3)]
-        for curve in self.plots[:2]:
-            curve.picked.connect(lambda step: self.go_to(round(step) - 1))
+        self.plots: list[PlotView] = []
         self._lag = QTimer(self)
         self._lag.setSingleShot(True)
         self._lag.timeout.connect(self._show_plots)
 
         back, on = button_for(actions["previous_step"]), button_for(actions["next_step"])
-        plots = row(*self.plots)
-        plots.setSpacing(14)
-        for index, share in enumerate((3, 3, 4)):
-            plots.setStretch(index, share)
+        self._plot_row = row()
+        self._plot_row.setSpacing(14)
         layout = column(spacing=2)
         layout.addLayout(row(self.player, back, on, self.place, stretched=self.player))
-        layout.addLayout(plots, stretch=1)
+        layout.addLayout(self._plot_row, stretch=1)
+        layout.addStretch()
         layout.setContentsMargins(10, 4, 10, 2)
         self.setLayout(layout)
 
@@ -65,9 +62,25 @@ class ReplayStrip(QFrame):
         self.player.setEnabled(count > 1)
         self.place.setText(f"Step {self.step + 1} of {count}" if count else "")
         # The picture comes first: under a slider of the fit, the plots wait for a pause.
-        self._lag.start(_PLOTS_LAG_MS if is_dragging else 0)
+        if self.plots and not is_dragging:
+            self._lag.start(0)
+        elif document.result:
+            self._lag.start(_PLOTS_LAG_MS)
+
+    def _add_plots(self) -> None:
+        """Only once there is a fit, since making them would hold up a file's first picture."""
+        self.plots = [PlotView() for _ in range(3)]
+        for view, share in zip(self.plots, (3, 3, 4), strict=True):
+            self._plot_row.addWidget(view, stretch=share)
+        for curve in self.plots[:2]:
+            curve.picked.connect(lambda step: self.go_to(round(step) - 1))
+        self.plots[0].setToolTip(
+            "The mean over the points. It can dip where the fit moves to a larger sample."
+        )
 
     def _show_plots(self) -> None:
+        if not self.plots:
+            self._add_plots()
         now = self._document.result, self._document.selected, self._document.step
         if now != self._plotted:
             self._plotted = now

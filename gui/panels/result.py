@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from html import escape
 
 import numpy as np
-from PyQt6.QtCore import Qt
+from PyQt6.QtCore import QSize, Qt
+from PyQt6.QtGui import QTextDocument
 from PyQt6.QtWidgets import QLabel
 
 from spheroid.core.records.fits import Fit
@@ -22,6 +24,25 @@ class Report(QLabel):
         self.setMinimumWidth(1)
         self.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.setToolTip(tip)
+        self.setAlignment(Qt.AlignmentFlag.AlignTop)
+        self._page, self._measured = QTextDocument(self), ""
+        self._page.setDocumentMargin(0)
+
+    # A label lays its table out a dozen times to answer these, which would hold up every step of a slider.
+    def heightForWidth(self, width: int) -> int:
+        if self._measured != self.text():
+            self._measured = self.text()
+            self._page.setDefaultFont(self.font())
+            self._page.setHtml(self._measured)
+        if self._page.textWidth() != width:
+            self._page.setTextWidth(width)
+        return math.ceil(self._page.size().height())
+
+    def sizeHint(self) -> QSize:
+        return QSize(self.width(), self.heightForWidth(self.width()))
+
+    def minimumSizeHint(self) -> QSize:
+        return QSize(1, self.heightForWidth(self.width()))
 
     def show_message(self, message: str) -> None:
         self.setText(coloured(message, "muted"))
@@ -32,9 +53,14 @@ class ResultPanel(Report):
         super().__init__("Lengths are in the file's own units. After each ± comes one standard error.")
 
     def show_fit(self, fit: Fit) -> None:
+        self.setText(self._worded(fit, tuple(COLOURS.values())))
+
+    @staticmethod
+    @lru_cache(maxsize=1)
+    def _worded(fit: Fit, theme: object) -> str:
         verdict = coloured("✓ Reliable", "good") if fit.reliable else coloured("✗ Not reliable", "bad")
         warnings = "".join(paragraph(text, "warning") for text in fit.warnings)
-        self.setText(f"<b>{verdict}</b>{warnings}{table([*parameter_rows(fit), *summary_rows(fit)])}")
+        return f"<b>{verdict}</b>{warnings}{table([*parameter_rows(fit), *summary_rows(fit)])}"
 
 
 class ProbePanel(Report):

@@ -1,6 +1,7 @@
 """A point cloud with its fitted shapes."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,7 +14,7 @@ from spheroid.gui.documents.fitted import FittedDocument, shape_title
 from spheroid.gui.documents.region import Region, Vector, vector
 from spheroid.gui.scenes import cloud_marks, lettering
 from spheroid.gui.scenes.base import Frame, Scene
-from spheroid.gui.scenes.cloud_points import BEADS, PointLayers, colouring, distance_range, shape_colours
+from spheroid.gui.scenes.cloud_points import PointLayers, colouring, distance_range, shape_colours
 from spheroid.gui.scenes.cloud_shapes import Glass, bring_to_front
 from spheroid.gui.scenes.colours import DISTANCE_RAMP, TEMPLATE_POINTS, probability_ramp, rgb
 from spheroid.gui.scenes.layers import Layer
@@ -23,6 +24,8 @@ from spheroid.gui.scenes.stage import Stage
 Shown = TypeVar("Shown", bound=FittedDocument[Any])
 
 POINTS_WHILE_MOVING = 30_000
+_POINTS_WITHOUT_A_GPU = 120_000
+"""A still frame of more would hold up the window."""
 _LONGEST_LEGEND = 12
 _MARGIN = 10
 _ORTHOGRAPHIC_DEPTH = 1000
@@ -32,7 +35,9 @@ class CloudScene(Scene[Shown]):
     def __init__(self, plotter: BasePlotter, document: Shown) -> None:
         super().__init__(plotter, document)
         self._points = PointLayers(self._renderer)
-        self._template = Layer(self._renderer, **BEADS)
+        self._template = Layer(
+            self._renderer, lighting=True, ambient=0.8, diffuse=0.25, render_points_as_spheres=True
+        )
         self._glass = Glass(self._renderer)
         self._plumb_line = Layer(self._renderer)
 
@@ -100,6 +105,11 @@ class CloudScene(Scene[Shown]):
             lens = self._renderer.GetActiveCamera()
             lens.SetClippingRange(distance - _ORTHOGRAPHIC_DEPTH, distance + _ORTHOGRAPHIC_DEPTH)
 
+    @cached_property
+    def _is_software(self) -> bool:
+        report = self._renderer.GetRenderWindow().ReportCapabilities().lower()
+        return any(name in report for name in ("llvmpipe", "softpipe", "basic render", "software renderer"))
+
     def _best_side(self) -> tuple[Camera, Floats]:
         # The camera holds still while a slider tunes the same shapes.
         result = self.document.result
@@ -116,18 +126,23 @@ class CloudScene(Scene[Shown]):
         if display.key and (key := self._key(frame.scale)):
             sprites.append(Sprite(key, margin, margin))
         if display.marks:
-            axes = cloud_marks.axes((camera.axes @ self.stage.rotation).T, frame.scale, self.palette)
+            directions = tuple(map(vector, (camera.axes @ self.stage.rotation).T))
+            axes = cloud_marks.axes(directions, frame.scale, self.palette)
             pixels_a_unit = camera.focal_length(frame.size) / camera.distance / self.stage.radius
             bar = cloud_marks.scale_bar(pixels_a_unit, frame.scale, self.palette)
             left = frame.size[0] - axes.width - margin / 2
             sprites += [Sprite(axes, left, margin / 2), Sprite(bar, left - bar.width, margin)]
         if step := self.document.iteration:
+            top = frame.size[1] - margin
             lines = (
                 f"Step {(self.document.step or 0) + 1} of {len(self.document.history)}",
                 f"σ = {step.sigma:.3g}, inliers {step.inlier_fraction:.0%}",
             )
             image = cloud_marks.note(lines, frame.scale, self.palette)
-            sprites.append(Sprite(image, margin, frame.size[1] - margin - image.height))
+            sprites.append(Sprite(image, margin, top - image.height))
+            if step.template is not None and display.key:
+                key = lettering.key((("●", "Template points", TEMPLATE_POINTS),), frame.scale, self.palette)
+                sprites.append(Sprite(key, margin, top - image.height - key.height))
         return sprites
 
     def _update_points(self, frame: Frame, camera: Camera) -> None:
@@ -135,7 +150,10 @@ class CloudScene(Scene[Shown]):
         sample, shown, display = document.sample, document.shown, document.state.display
         side, subject = self._best_side()
         count = len(sample.points) if shown is None else len(shown.labels)
-        count = min(count, POINTS_WHILE_MOVING) if frame.hurried else count
+        if frame.hurried:
+            count = min(count, POINTS_WHILE_MOVING)
+        elif count > _POINTS_WITHOUT_A_GPU and not frame.for_export and self._is_software:
+            count = _POINTS_WITHOUT_A_GPU
         if self._is_new("places", stage, sample, side):
             self._sample = sample
             self._points.place(stage, sample.points, sample.normals, light=side.orbited(-35, 30).axes[2])
@@ -152,7 +170,7 @@ class CloudScene(Scene[Shown]):
             self._template.show_points(
                 stage.place(template), np.tile(rgb(TEMPLATE_POINTS), (len(template), 1))
             )
-        self._template.actor.prop.point_size = 5 * frame.scale
+        self._template.actor.prop.point_size = min(frame.size) / 100
 
     def _update_shapes(self, frame: Frame, camera: Camera) -> list[Sprite]:
         document, display = self.document, self.document.state.display

@@ -8,6 +8,7 @@ from PIL import Image, ImageDraw
 
 from spheroid.core.records.arrays import Floats
 from spheroid.gui.documents.fitted import rounded
+from spheroid.gui.documents.region import Vector
 from spheroid.gui.scenes.colours import ramp_colours
 from spheroid.gui.scenes.lettering import canvas, font, plate
 from spheroid.gui.scenes.palette import Palette
@@ -46,10 +47,11 @@ def scale_bar(pixels_a_unit: float, scale: float, palette: Palette) -> Image.Ima
     return image
 
 
-def axes(directions: Floats, scale: float, palette: Palette) -> Image.Image:
-    """`directions` has a row for each of the file's x, y and z: right, up, and towards the eye."""
+@lru_cache(maxsize=1)
+def axes(seen: tuple[Vector, ...], scale: float, palette: Palette) -> Image.Image:
+    """`seen` has a row for each of the file's x, y and z: right, up, and towards the eye."""
     smoothing = _SMOOTHING if scale < 2 else 1
-    unit = scale * smoothing
+    unit, directions = scale * smoothing, np.array(seen)
     image, draw = canvas(round(76 * scale) * smoothing, round(76 * scale) * smoothing)
     middle = np.array(image.size) / 2
     for index in np.argsort(directions[:, 2]):

@@ -16,7 +16,6 @@ from spheroid.gui.scenes.layers import Layer
 from spheroid.gui.scenes.palette import Palette
 from spheroid.gui.scenes.stage import Stage
 
-BEADS = {"lighting": True, "ambient": 0.8, "diffuse": 0.25, "render_points_as_spheres": True}
 _MOST_BEADS = 20_000
 """Round points take half as long again as square ones, and only large ones show the difference."""
 _UNFITTED = "#93a3b8"
@@ -52,7 +51,7 @@ class _Part:
 
 class PointLayers:
     def __init__(self, renderer: vtkRenderer) -> None:
-        self._layers = [Layer(renderer, **BEADS), Layer(renderer, **BEADS)]
+        self._layers = [Layer(renderer), Layer(renderer)]
         """Points on surfaces; and loose clutter, which is drawn smaller."""
         self._parts: list[_Part] = []
         self._projected: tuple[Camera, Size, Floats] | None = None
@@ -78,8 +77,10 @@ class PointLayers:
             colours, is_outlier = np.tile(rgb(_UNFITTED).astype("f"), (count, 1)), np.zeros(count, dtype=bool)
         colours *= self._shade[:count, None]
         if not kept.all():
-            ghost = rgb(palette.clutter) * self._shade[:count][~kept, None]
-            colours[~kept] = 0.4 * ghost + 0.6 * rgb(palette.background)
+            clutter, background = (rgb(each).astype("f") for each in (palette.clutter, palette.background))
+            np.copyto(
+                colours, 0.4 * clutter * self._shade[:count, None] + 0.6 * background, where=~kept[:, None]
+            )
         np.minimum(colours, 255, out=colours)
         is_shown = np.where(kept, ~is_outlier | display.outliers, display.left_out)
         is_loose = ~kept | (is_outlier & (self._flatness[:count] < 0.5))
@@ -88,9 +89,6 @@ class PointLayers:
             rows = np.flatnonzero(chosen)
             part = _Part(layer, rows, self._placed.take(rows, axis=0), colours.take(rows, axis=0))
             layer.show_points(part.points, part.colours)
-            is_round = len(self._placed) <= _MOST_BEADS
-            layer.actor.prop.render_points_as_spheres = layer.actor.prop.lighting = is_round
-            layer.actor.prop.ambient, layer.actor.prop.diffuse = (0.8, 0.25) if is_round else (0, 1)
             self._parts.append(part)
 
     def fade(self, subject: Floats, towards_eye: Floats, palette: Palette) -> None:
@@ -104,9 +102,16 @@ class PointLayers:
     def resize(self, spacing: float, chosen: int | None, frame: Frame, camera: Camera) -> None:
         """Points just large enough to touch make a dense scan look like a surface, at any zoom."""
         touching = 1.6 * spacing * camera.focal_length(frame.size) / camera.distance / frame.scale
-        diameter = chosen or float(np.clip(touching, 1.5, 4.2 if len(self._placed) < _DENSE else 5.6))
-        for layer, pixels in zip(self._layers, (diameter, chosen or min(diameter, 3.2)), strict=True):
-            layer.actor.prop.point_size = pixels * frame.scale
+        bead = float(np.clip(min(frame.size) / frame.scale / 140, 3.2, 4.6))
+        diameter = chosen or float(np.clip(touching, 1.5, bead if len(self._placed) < _DENSE else 5.6))
+        is_round = len(self._placed) <= _MOST_BEADS and not frame.hurried
+        for layer, pixels in zip(self._layers, (diameter, chosen or min(diameter, 0.8 * bead)), strict=True):
+            look = layer.actor.GetProperty()
+            look.SetRenderPointsAsSpheres(is_round)
+            look.SetLighting(is_round)
+            look.SetAmbient(0.8 * is_round)
+            look.SetDiffuse(0.25 if is_round else 1)
+            look.SetPointSize(pixels * frame.scale)
 
     def row_at(self, x: float, y: float, camera: Camera, size: Size) -> int | None:
         """In the sample: the foremost of the points under a pixel, or else the nearest beside it."""

@@ -22,9 +22,9 @@ _RIM_POINTS = 129
 
 def bring_to_front(layer: Layer, camera: Camera, rank: int = 0) -> None:
     """It looks the same, but only a layer of a higher rank hides it."""
-    layer.actor.origin = tuple(camera.position)
-    layer.actor.scale = 1.0 if camera.orthographic else 0.2 * 0.8**rank
-    layer.actor.position = tuple(camera.axes[2] * (50 + 10 * rank) * camera.orthographic)
+    layer.actor.SetOrigin(*camera.position)
+    layer.actor.SetScale(1.0 if camera.orthographic else 0.2 * 0.8**rank)
+    layer.actor.SetPosition(*camera.axes[2] * (50 + 10 * rank) * camera.orthographic)
 
 
 class Glass:
@@ -45,7 +45,7 @@ class Glass:
         if not shapes:
             return
         self._colours = np.array([rgb(colour) for colour in colours])
-        around, along = (65, 25) if len(shapes) < 8 else (33, 13)
+        around, along = (65, 21) if len(shapes) < 8 else (33, 13)
         patches, normals = zip(*(_patch(stage, shape, around, along) for shape in shapes), strict=True)
         self._normals = np.stack(normals)
         self._surfaces.show_patches(np.stack(patches), quads(along, around), self._colours)
@@ -139,7 +139,9 @@ def _rim(stage: Stage, shape: Shape, camera: Camera) -> Floats:
     points, normals = (each.reshape(3, -1, 3)[1] for each in _patch(stage, shape, 721, 3))
     sides = np.flatnonzero(np.diff(np.einsum("ij,ij->i", normals, eye - points) > 0)) / 720
     u, v = np.meshgrid(sides, np.linspace(0, 1, _RIM_POINTS), indexing="ij")
-    return stage.place(np.concatenate([_grid(shape, 0, 2), shape.surface(u[..., None], v[..., None])]))
+    return stage.place(
+        np.concatenate([_grid(shape, 0, 2, _RIM_POINTS), shape.surface(u[..., None], v[..., None])])
+    )
 
 
 def _patch(stage: Stage, shape: Shape, around: int, along: int) -> tuple[Floats, Floats]:
@@ -155,9 +157,9 @@ def _patch(stage: Stage, shape: Shape, around: int, along: int) -> tuple[Floats,
     )
 
 
-def _grid(shape: Shape, meridians: int, parallels: int) -> Floats:
+def _grid(shape: Shape, meridians: int, parallels: int, length: int = 65) -> Floats:
     """Lines `(N, M, 3)` on the surface, which show its form where no points lie."""
-    along = np.linspace(0, 1, _RIM_POINTS if meridians < 3 else 65)
+    along = np.linspace(0, 1, length)
     u, v = np.meshgrid(np.linspace(0, 1, meridians), along, indexing="ij")
     level, around = np.meshgrid(np.linspace(0, 1, parallels), along, indexing="ij")
     return shape.surface(np.concatenate([u, around])[..., None], np.concatenate([v, level])[..., None])

@@ -4,7 +4,7 @@ import numpy as np
 from pyvista.plotting import BasePlotter
 
 from spheroid.core.records.arrays import Floats
-from spheroid.core.records.shapes import Plane
+from spheroid.core.records.shapes import Cone, Cylinder, Plane
 from spheroid.gui.documents.camera import Camera
 from spheroid.gui.documents.playground import TITLES, PlaygroundDocument
 from spheroid.gui.scenes import lettering
@@ -16,7 +16,7 @@ from spheroid.gui.scenes.lettering import Sprite
 from spheroid.gui.scenes.stage import Stage
 
 # Each lies on a wider one, so that all show where they agree.
-_WIDTHS = {"truth": 7.0, "least_squares": 2.6, "template": 4.2, "surface": 2.2}
+_WIDTHS = {"truth": 5.4, "least_squares": 2.2, "template": 3.6, "surface": 2.0}
 _STAGE = Stage(np.zeros(3), 1.5, np.eye(3), seen_from_front=False)
 
 
@@ -39,10 +39,14 @@ class PlaygroundScene(CloudScene[PlaygroundDocument]):
         if self._is_new("home", recipe.shape, recipe.axis_ratio, recipe.seed):
             corners = _STAGE.place(truth.mesh(24)[0])
             middle = corners.mean(axis=0)
-            # A plane is seen at a slant, and anything else from its broad side.
-            thinnest = np.linalg.eigh(np.cov(corners.T))[1][:, 0]
-            side = Camera.facing(thinnest if thinnest[2] > 0 else -thinnest)
-            side = Camera(side.azimuth + (65 if isinstance(truth, Plane) else 15), min(side.elevation, 30))
+            # An ellipsoid is seen from its broad side, and anything with an axis at a slant to that.
+            if isinstance(truth, Plane | Cylinder | Cone):
+                axis = truth.normal if isinstance(truth, Plane) else truth.axis
+                way = 0.4 * axis * np.sign(axis[2]) + np.cross(axis, (0, 0, 1)) / np.hypot(*axis[:2])
+            else:
+                way = np.linalg.eigh(np.cov(corners.T))[1][:, 0]
+            side = Camera.facing(way if way[2] > 0 else -way)
+            side = Camera(side.azimuth, min(side.elevation, 30))
             self._side = side, middle + 1.3 * (corners - middle)
         return self._side
 

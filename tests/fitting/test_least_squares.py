@@ -35,6 +35,13 @@ def test_a_sphere_has_the_mean_distance_as_its_radius_and_agrees_with_scipy():
     assert [*sphere.center, sphere.radius] == pytest.approx(peer.x, abs=1e-3)
 
 
+def test_outliers_swell_an_ellipsoid_but_do_not_make_it_a_tube():
+    for seed in range(4):
+        scene = make_scene(outlier_share=0.5, axis_ratio=2, unit=7, offset=50, seed=seed)
+        found = fit_least_squares(scene.points)
+        assert 1.05 < (found.semi_axes / scene.truth.semi_axes).max() < 6
+
+
 @pytest.mark.parametrize("shape", SHAPE_NAMES)
 def test_no_sum_of_squares_is_above_the_truths(shape):
     scene = make_scene(shape, count=500, noise=0.03, outlier_share=0.2, seed=1)
