@@ -12,14 +12,14 @@ from spheroid.core.detection.lifting import box_round, ellipses_within
 from spheroid.core.detection.merging import DOUBT
 from spheroid.core.detection.overlaps import PART_OF, overlaps
 
-_MOST_OF = 0.5  # the IoU at which a piece shows most of a whole box
+_MUCH_OF = 1 / 3  # the IoU at which a piece shows enough of a whole box to vouch for its class
 _SLANTED_PART_OF = 0.3
 _LIKELY = 0.5  # the lowest score of a piece that is followed up
 _TOUCHING = 0.2  # of a piece, shared with another of the same object
 
 
 def without_parts(found: Findings) -> Findings:
-    """Drops each piece within a whole box of its class. Being most of the surest, it lends its score."""
+    """Drops each piece within a whole box of its class. Being much of the surest, it lends its score."""
     explained, scores = _explained(found)
     return replace(found, scores=scores)[~explained]
 
@@ -62,5 +62,5 @@ def _explained(found: Findings) -> tuple[Tensor, Tensor]:
     within = pairs.covered >= torch.where(shorter, _SLANTED_PART_OF, PART_OF)
     pairs = pairs.where(within & (DOUBT * piece.scores <= whole.scores))
     claims = pairs.highest(found.scores[pairs.second], len(found))
-    lent = pairs.where((found.scores[pairs.second] == claims[pairs.first]) & (pairs.iou >= _MOST_OF))
+    lent = pairs.where((found.scores[pairs.second] == claims[pairs.first]) & (pairs.iou >= _MUCH_OF))
     return claims > 0, found.scores.scatter_reduce(0, lent.second, found.scores[lent.first], "amax")

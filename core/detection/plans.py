@@ -39,6 +39,6 @@ _CLOSER = tuple(
 )
 
 PLANS = {
-    "standard": Plan(_ALL_ROUND, second_looks=8, for_cut_objects=5, look_pixels=448),
+    "standard": Plan(_ALL_ROUND, second_looks=9, for_cut_objects=5, look_pixels=448),
     "best": Plan(_ALL_ROUND + _CLOSER, second_looks=24, for_cut_objects=10, look_pixels=576),
 }

@@ -5,7 +5,7 @@ from spheroid.core import sphere
 from spheroid.core.detection import DetectOptions, Findings, select_boxes
 from spheroid.core.detection.consensus import agreed
 from spheroid.core.detection.lens import View, appearance
-from spheroid.core.detection.lifting import Sightings
+from spheroid.core.detection.lifting import Rectangles, Sightings, lift_from_views
 from spheroid.core.detection.pieces import with_pieces_joined
 from spheroid.core.detection.plans import PLANS
 from spheroid.core.detection.second_looks import aim_at_doubtful_objects
@@ -75,3 +75,10 @@ def test_close_looks_go_to_doubtful_objects_and_are_not_repeated():
     )
     sharp, coarse = (aim_at_doubtful_objects(seen, 1, 448, width)[0].across for width in (4096, 1024))
     assert sharp < coarse
+
+
+def test_a_rectangle_round_the_whole_view_is_no_object():
+    edges = torch.tensor([[0, 0, 1, 1], [0, 0.5, 1, 1], [0.2, 0.2, 0.8, 0.8]]).double()
+    seen = Rectangles(edges, torch.tensor([0.9, 0.8, 0.7]).double(), torch.zeros(3, dtype=torch.long))
+    found = lift_from_views([seen], [looking(0)], ("sofa",)).found
+    assert (found.scores.tolist(), found.cut.tolist()) == (pytest.approx([0.8, 0.7]), [True, False])
