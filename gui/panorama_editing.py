@@ -44,6 +44,7 @@ class PanoramaEditing(PanoramaViews):
         for number in range(9):
             QShortcut(QKeySequence(str(number + 1)), self.strip, partial(self._give_class, number))
         self._resume_at: int | None = None
+        self._tabled: object = None
         actions = shell.actions
         self._no_boxes = plain_label("Press Detect, or press D and drag to draw a box.", "note", wraps=True)
         self._no_classes = plain_label("Type a box's label to make a class.", "note", wraps=True)
@@ -169,16 +170,27 @@ class PanoramaEditing(PanoramaViews):
     roll_right = partialmethod(_nudge, "Roll", 1, 0)
 
     def _show_editing(self) -> None:
-        state = self.document.state
+        document, state = self.document, self.document.state
         if state.selection:
             self._resume_at = None
-        self.boxes.refresh(is_dragging=self.document.is_held)
+        if self._tabled != (
+            listed := (
+                state.sheets,
+                state.current,
+                state.selection,
+                state.colours,
+                document.pen,
+                document.is_held,
+            )
+        ):
+            self._tabled = listed
+            self.boxes.refresh(is_dragging=document.is_held)
+            if not document.is_held:
+                self.classes.refresh()
         self._box_section.heading.setText(f"Boxes ({len(state.boxes):,})" if state.boxes else "Boxes")
         self._no_boxes.setVisible(not state.boxes)
         self.boxes.header.setVisible(bool(state.boxes))
-        if not self.history.is_dragging:
-            self.classes.refresh()
-            self._no_classes.setVisible(not self.classes.labels)
+        self._no_classes.setVisible(not self.classes.labels)
         count = len(state.selection)
         self._form_section.heading.setText(f"{count:,} selected boxes" if count > 1 else "Selected box")
         self.box_form.show_boxes(state.chosen, self.classes.labels)

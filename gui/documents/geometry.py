@@ -1,6 +1,7 @@
 """`core.sphere` for boxes as records, in NumPy. Torch is imported on the first call, not with the window."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,6 +13,9 @@ from spheroid.core.records.boxes import Box
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+
+_CORNERS = np.array([(-1.0, -1.0), (1.0, -1.0), (1.0, 1.0), (-1.0, 1.0)])
 
 
 def unit(vectors: Floats) -> Floats:
@@ -30,7 +34,7 @@ def lon_lat(directions: Floats) -> Floats:
 
 def frames(boxes: Sequence[Box]) -> Floats:
     """`(N, 3, 3)`: each box's right, up and centre, as rows."""
-    return sphere.frame(angles(boxes)).numpy()
+    return _shapes(tuple(boxes))[0]
 
 
 def from_frames(rows: Floats, fov: Floats) -> Floats:
@@ -44,16 +48,18 @@ def centres(boxes: Sequence[Box]) -> Floats:
 
 def gaussian_points(boxes: Sequence[Box], offsets: Floats) -> Floats:
     """Points `(N, M, 3)` on each tangent plane. `offsets` `(M, 2)` are 1 at the sides, which is one sigma."""
-    return sphere.from_plane(angles(boxes), tensor(offsets)).numpy()
+    rows, halves = _shapes(tuple(boxes))
+    points: Floats = rows[:, 2:] + (offsets * halves[:, None]) @ rows[:, :2]
+    return points
 
 
 def corners(boxes: Sequence[Box]) -> Floats:
-    return sphere.corners(angles(boxes)).numpy()
+    return gaussian_points(boxes, _CORNERS)
 
 
 def outlines(boxes: Sequence[Box], samples_per_edge: int) -> Floats:
     """Closed loops on the sphere."""
-    return closed(sphere.outline(angles(boxes), samples_per_edge).numpy())
+    return _outlines(tuple(boxes), samples_per_edge)
 
 
 def closed(lines: Floats) -> Floats:
@@ -110,3 +116,20 @@ def tensor(values: object) -> "Tensor":
     import torch
 
     return torch.as_tensor(np.array(values, dtype=float), device="cpu")
+
+
+# One frame asks about the same boxes many times, and each call to torch costs as much as a thousand boxes.
+@lru_cache(maxsize=16)
+def _shapes(boxes: tuple[Box, ...]) -> tuple[Floats, Floats]:
+    numbers = angles(boxes)
+    return _frozen(sphere.frame(numbers).numpy()), _frozen(sphere.half_extents(numbers).numpy())
+
+
+@lru_cache(maxsize=8)
+def _outlines(boxes: tuple[Box, ...], samples_per_edge: int) -> Floats:
+    return _frozen(closed(sphere.outline(angles(boxes), samples_per_edge).numpy()))
+
+
+def _frozen(values: Floats) -> Floats:
+    values.flags.writeable = False
+    return values

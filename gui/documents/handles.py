@@ -20,6 +20,8 @@ _SIDES: tuple[Side, ...] = ((-1, -1), (1, -1), (1, 1), (-1, 1), (0, -1), (1, 0),
 _STEM = 20
 _REACH = 8
 _CRAMPED = 34
+_TINY = 10
+"""Handles would hide a smaller box. The inset has room for them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +42,7 @@ class Handles:
         is_shown = np.isfinite(pixels[:, 0])
         edges = np.linalg.norm(pixels[:4] - pixels[[1, 2, 3, 0]], axis=1)
         is_shown[4:8] &= ~(edges < _CRAMPED * scale)
+        is_shown &= not (edges < _TINY * scale).all()
         names = (*_SIDES, ROLL)
         shown = {names[index]: pixels[index] for index in np.flatnonzero(is_shown)}
         return cls(box, lens, dict(zip(names, points, strict=True)), shown)

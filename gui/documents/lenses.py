@@ -130,7 +130,7 @@ class FlatLens(Lens):
     def sharpness(self) -> float:
         return self.zoom * max(min(self.size[0] / 360, self.size[1] / 180), 1e-3)
 
-    @property
+    @cached_property
     def reach(self) -> tuple[float, float]:
         """The degrees that are on show to each side of the middle, and above and below it."""
         return min(self.size[0] / 2 / self.sharpness, 180), min(self.size[1] / 2 / self.sharpness, 90)

@@ -63,7 +63,7 @@ class PanoramaState:
     def sheet(self) -> Sheet:
         return self.sheets[self.current]
 
-    @property
+    @cached_property
     def boxes(self) -> tuple[Box, ...]:
         return self.sheet.boxes
 

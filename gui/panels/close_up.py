@@ -13,7 +13,7 @@ from spheroid.gui.documents.lenses import InsideLens
 from spheroid.gui.documents.panorama import BLANK, PanoramaDocument, Pixels
 from spheroid.gui.panels.lens_view import LensView, as_image, polygon, tint
 from spheroid.gui.panorama_editor import Editor
-from spheroid.gui.scenes.box_figures import handle_sprites
+from spheroid.gui.scenes.sketch import handle_sprites
 from spheroid.gui.theme import COLOURS
 
 _FILL = 0.7

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-import numpy as np
 from PyQt6.QtCore import QPointF, QRectF, QSize, Qt, pyqtSignal
 from PyQt6.QtGui import QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QPixmap, QTransform, QWheelEvent
 from PyQt6.QtWidgets import QWidget
@@ -14,8 +13,8 @@ from spheroid.gui.documents.lenses import FlatLens, InsideLens
 from spheroid.gui.documents.panorama import PanoramaDocument
 from spheroid.gui.panels.lens_view import LensView, as_image, polygon, tint
 from spheroid.gui.panorama_editor import Editor
-from spheroid.gui.scenes.box_figures import Sketch, handle_sprites
 from spheroid.gui.scenes.flat import Trace, traces, turns
+from spheroid.gui.scenes.sketch import Sketch, handle_sprites
 
 _ARROWS = {
     Qt.Key.Key_Left: (1, 0),
@@ -59,12 +58,12 @@ class FlatView(LensView):
         fine = replace(lens, size=(round(self.width() * ratio), round(self.height() * ratio)))
         sketch = Sketch.of(self._document, fine, ratio, hurried=self._has_panned)
         with QPainter(self) as painter:
-            painter.drawPixmap(0, 0, self._painted_underlay(sketch.still))
+            painter.drawPixmap(0, 0, self._painted_underlay(sketch.still.figures))
             self._look(painter)
             self._paint(painter, traces((*self._footprint(), *sketch.lively)))
             painter.setClipping(False)
             tags = [sprite for _, sprite in sketch.tags(fine, 0.9 * ratio)]
-            self._paint_sprites(painter, tags + handle_sprites(sketch.handles, ratio))
+            self._paint_sprites(painter, tags + handle_sprites(sketch.handles, 0.85 * ratio))
 
     def mousePressEvent(self, event: QMouseEvent | None) -> None:
         super().mousePressEvent(event)
@@ -152,19 +151,21 @@ class FlatView(LensView):
         return pixmap
 
     def _paint(self, painter: QPainter, drawn: Iterable[Trace]) -> None:
-        lens = self.lens
+        lens, degrees = self.lens, painter.transform()
         for trace in drawn:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing, trace.kind != "fill")
-            last = None
-            for shape, *look in zip(trace.shapes, trace.colours, trace.opacities.tolist(), strict=True):
-                if look != last:
-                    last = colour, opacity = look
-                    pen = self._pen(colour, opacity, trace.width)
-                    if trace.kind == "dot":
-                        pen.setCapStyle(Qt.PenCapStyle.RoundCap)
-                    painter.setPen(Qt.PenStyle.NoPen if trace.kind == "fill" else pen)
-                    painter.setBrush(tint(colour, opacity))
-                draw = {"line": painter.drawPolyline, "fill": painter.drawPolygon, "dot": painter.drawPoints}
-                lons = shape[:, 0].tolist()
-                for turn in turns(min(lons), max(lons), lens):
-                    draw[trace.kind](polygon(shape + np.array([turn, 0]) if turn else shape))
+            draw = {"line": painter.drawPolyline, "fill": painter.drawPolygon, "dot": painter.drawPoints}[
+                trace.kind
+            ]
+            places, starts = polygon(trace.places), trace.starts.tolist()
+            looks, last = list(zip(trace.colours, trace.opacities.tolist(), strict=True)), None
+            for turn, indices in trace.copies(lens):
+                painter.setTransform(QTransform.fromTranslate(turn, 0) * degrees)
+                for index in sorted(indices, key=looks.__getitem__):
+                    if looks[index] != last:
+                        last = looks[index]
+                        painter.setPen(
+                            Qt.PenStyle.NoPen if trace.kind == "fill" else self._pen(*last, trace.width)
+                        )
+                        painter.setBrush(tint(*last))
+                    draw(places.mid(starts[index], starts[index + 1] - starts[index]))

@@ -73,6 +73,7 @@ class LensView(QWidget):
         # Qt draws a line of one pixel many times faster than any wider one.
         pen = QPen(tint(colour, opacity), 1 if width <= 1 and ratio < 2 else width * ratio)
         pen.setCosmetic(True)
+        pen.setCapStyle(Qt.PenCapStyle.RoundCap if width > 1 else Qt.PenCapStyle.FlatCap)
         return pen
 
 

@@ -31,7 +31,7 @@ class Pages(QWidget):
         button.setStyleSheet("padding: 4px 2px;")
         button.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
         button.clicked.connect(lambda: self.turn_to(title))
-        if layout := self._switch.layout():
+        if (layout := self._switch.layout()) is not None:
             layout.addWidget(button)
         self._stack.addWidget(page)
 

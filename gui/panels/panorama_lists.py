@@ -17,13 +17,14 @@ class BoxTable(Table):
 
     def __init__(self, document: PanoramaDocument) -> None:
         self._document = document
+        self._boxes: tuple[Box, ...] = ()
 
         def box(index: int) -> Box:
-            return document.state.boxes[index]
+            return self._boxes[index]
 
         def angle(name: str) -> Column:
             def value(index: int) -> float:
-                return float(getattr(box(index), name))
+                return float(getattr(self._boxes[index], name))
 
             widest = "▴Height" if name.startswith("fov") else "-000°"
             return Column(_ANGLES[name], lambda index: f"{value(index):z.0f}°", widest, value)
@@ -41,8 +42,15 @@ class BoxTable(Table):
         )
 
     def refresh(self, *, is_dragging: bool) -> None:
-        state = self._document.state
-        self.show_items(len(state.boxes), state.selection, keeps_order=is_dragging)
+        state, earlier = self._document.state, self._boxes
+        self._boxes = state.boxes
+        if is_dragging and len(earlier) == len(state.boxes) and list(state.selection) == self._selected:
+            self.repaint_selected()
+            return
+        if self.isColumnHidden(1) != (is_unscored := len(state.sheet.own) == len(state.boxes)):
+            self.setColumnHidden(1, is_unscored)
+            self.fit_columns()
+        self.show_items(len(state.boxes), state.selection)
 
     def _mark(self, index: int) -> QIcon:
         document, outcomes = self._document, self._document.outcomes
@@ -90,7 +98,7 @@ class ClassList(Table):
         super().__init__(
             "Classes",
             Column("", lambda i: self.labels[i], mark=lambda i: swatch(document.colour_of(self.labels[i]))),
-            Column("", lambda i: f"× {self._counts[self.labels[i]]}".replace("× 0", ""), "× 0000"),
+            Column("", lambda index: str(self._counts[self.labels[index]] or ""), "0000"),
             Column("", lambda index: f"key {index + 1}" if index < 9 else "", "key 00"),
         )
 

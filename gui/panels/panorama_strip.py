@@ -15,13 +15,12 @@ _GAP = 8
 class PanoramaStrip(QWidget):
     def __init__(self, flat: FlatView, close_up: CloseUp, actions: Mapping[str, QAction]) -> None:
         super().__init__()
-        self._flat, self._close_up = flat, close_up
         self._pictures, self._guests = QWidget(), QStackedWidget()
         self._pair = QBoxLayout(QBoxLayout.Direction.LeftToRight, self._pictures)
         self._pair.setContentsMargins(_GAP, _GAP, _GAP, 0)
         self._pair.setSpacing(_GAP)
-        self._pair.addWidget(flat, 2)
-        self._pair.addWidget(close_up, 1)
+        self._pair.addWidget(flat)
+        self._pair.addWidget(close_up)
         draw, gap, bar = button_for(actions["draw_boxes"], with_text=True), QWidget(), QWidget()
         draw.setObjectName("framed")
         views = switch_for(*(actions[f"view_{name}"] for name in ("globe", "inside", "flat")))
@@ -30,6 +29,7 @@ class PanoramaStrip(QWidget):
         )
         layout.setContentsMargins(_GAP, 5, _GAP, 5)
         bar.setLayout(layout)
+        self._bar = bar
         whole = column(self._pictures, self._guests, bar)
         whole.setStretch(0, 1)
         whole.setStretch(1, 1)
@@ -57,3 +57,8 @@ class PanoramaStrip(QWidget):
         direction = QBoxLayout.Direction.TopToBottom if is_tall else QBoxLayout.Direction.LeftToRight
         if direction != self._pair.direction():
             self._pair.setDirection(direction)
+        # Side by side, the panorama takes no more width than it can fill.
+        room = self.width() - 3 * _GAP
+        wide = min(2 * round(height - self._bar.sizeHint().height() - _GAP), round(0.72 * room))
+        for index, share in enumerate((2, 1) if is_tall else (max(wide, 1), max(room - wide, 1))):
+            self._pair.setStretch(index, share)

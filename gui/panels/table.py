@@ -15,8 +15,8 @@ from PyQt6.QtCore import (
     Qt,
     pyqtSignal,
 )
-from PyQt6.QtGui import QColor, QIcon
-from PyQt6.QtWidgets import QHeaderView, QTableView
+from PyQt6.QtGui import QColor, QIcon, QResizeEvent
+from PyQt6.QtWidgets import QHeaderView, QTableView, QWidget
 
 from spheroid.gui.theme import COLOURS
 
@@ -56,6 +56,7 @@ class Table(QTableView):
         self.setObjectName("listing")
         self.setAccessibleName(name)
         self.setShowGrid(False)
+        self.setCornerWidget(QWidget())
         self.setWordWrap(False)
         self.setTabKeyNavigation(False)
         self.setTextElideMode(Qt.TextElideMode.ElideRight if several else Qt.TextElideMode.ElideMiddle)
@@ -103,6 +104,10 @@ class Table(QTableView):
         if viewport := self.viewport():
             viewport.update()
 
+    def repaint_selected(self) -> None:
+        if (viewport := self.viewport()) and (chooser := self.selectionModel()):
+            viewport.update(self.visualRegionForSelection(chooser.selection()))
+
     def fit_rows(self, most: int) -> None:
         self.setFixedHeight(_ROW_HEIGHT * min(len(self.order), most))
 
@@ -116,18 +121,22 @@ class Table(QTableView):
             )
             self.picked.emit(list(self._selected))
 
-    def resizeEvent(self, event: Any) -> None:
+    def resizeEvent(self, event: QResizeEvent | None) -> None:
+        self.fit_columns()
+        super().resizeEvent(event)
+
+    def fit_columns(self) -> None:
         """The name is never squeezed: columns that do not fit are reached by scrolling."""
-        measure, columns = self.fontMetrics().horizontalAdvance, self._model.columns
-        widths = [measure(column.widest) + 12 if column.widest else 0 for column in columns]
-        room = event.size().width()
-        for width in widths:
-            if room - width < measure("0") * 10:
+        measure, viewport = self.fontMetrics().horizontalAdvance, self.viewport()
+        shown = (each for each in enumerate(self._model.columns) if not self.isColumnHidden(each[0]))
+        widths = {index: measure(column.widest) + 14 if column.widest else 0 for index, column in shown}
+        room = viewport.width() if viewport else 0
+        for width in widths.values():
+            if room - width < measure("0") * 12:
                 break
             room -= width
-        for index, width in enumerate(widths):
+        for index, width in widths.items():
             self.setColumnWidth(index, width or room)
-        super().resizeEvent(event)
 
     def _sort(self) -> None:
         self.show_items(len(self.order), self._selected)

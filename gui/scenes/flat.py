@@ -7,19 +7,20 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from spheroid.core.records.arrays import Floats
+from spheroid.core.records.arrays import Floats, Integers
 from spheroid.gui.documents import geometry
 from spheroid.gui.documents.figures import Areas, Dots, Figure, Lines, each_colour
 from spheroid.gui.documents.lenses import FlatLens, InsideLens
 from spheroid.gui.documents.panorama import PanoramaDocument
-from spheroid.gui.scenes.box_figures import Sketch
 from spheroid.gui.scenes.palette import Palette
+from spheroid.gui.scenes.sketch import Sketch
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure as Page
 
 _LONGEST_STEP = 6.0
-"""Degrees of longitude. A longer segment is halved, as happens often where a line passes a pole."""
+"""Degrees of longitude. A longer segment is cut in four, again and again where it passes a pole."""
+_MOST_CUTS = 4
 _LARGEST_CLOSE_UP = 2400
 _EXPORT_SIZE = (1000, 500)
 """An export of any size looks like a view of this one."""
@@ -27,39 +28,55 @@ _EXPORT_SIZE = (1000, 500)
 
 @dataclass(frozen=True, eq=False)
 class Trace:
-    """Shapes in degrees `(M, 2)`. Each starts within the image, and runs on past the seam."""
+    """Shapes in degrees, one after another. Each starts within the image, and runs on past the seam."""
 
     kind: Literal["line", "fill", "dot"]
-    shapes: list[Floats]
+    places: Floats
+    """`(P, 2)`"""
+    starts: Integers
+    """Where each shape begins in `places`, and where the last one ends."""
     colours: Sequence[str]
     opacities: Floats
     width: float = 0.0
+
+    def copies(self, lens: FlatLens) -> Iterator[tuple[int, list[int]]]:
+        """Each shift in longitude that brings some shapes into sight, and which those are."""
+        low, high = (each.reduceat(self.places[:, 0], self.starts[:-1]) for each in (np.minimum, np.maximum))
+        for turn in turns(low.min(), high.max(), lens):
+            gap = np.maximum(low + turn - lens.lon, lens.lon - high - turn)
+            yield turn, np.flatnonzero(gap <= lens.reach[0]).tolist()
 
 
 def traces(figures: Sequence[Figure]) -> Iterator[Trace]:
     for figure in figures:
         if isinstance(figure, Lines) and (count := len(figure.points)):
             colours, opacities = each_colour(figure.colours, count), np.full(count, figure.opacity)
-            yield Trace("line", flattened(figure.points), colours, opacities, figure.width)
+            yield Trace("line", *flattened(figure.points), colours, opacities, figure.width)
         elif isinstance(figure, Dots) and (count := len(figure.points)):
-            places = list(geometry.lon_lat(figure.points)[:, None])
-            yield Trace("dot", places, each_colour(figure.colours, count), np.ones(count), figure.size)
+            places, colours = geometry.lon_lat(figure.points), each_colour(figure.colours, count)
+            yield Trace("dot", places, np.arange(count + 1), colours, np.ones(count), figure.size)
         elif isinstance(figure, Areas) and len(figure.rims):
-            yield from _fills(figure)
+            yield _filled(figure)
 
 
-def flattened(lines: Floats) -> list[Floats]:
-    places = _unwrapped(lines)
-    flat = list(places)
-    for index in np.flatnonzero(np.abs(np.diff(places[..., 0])).max(axis=1, initial=0) > _LONGEST_STEP):
-        line = lines[index]
-        for _ in range(10):
-            long = np.flatnonzero(np.abs(np.diff(flat[index][:, 0])) > _LONGEST_STEP)
-            if not len(long):
-                break
-            line = np.insert(line, long + 1, (line[long] + line[long + 1]) / 2, axis=0)
-            flat[index] = _unwrapped(line)
-    return flat
+def flattened(lines: Floats) -> tuple[Floats, Integers]:
+    """The `places` and `starts` of polylines `(N, M, 3)`."""
+    points, owners = lines.reshape(-1, 3), np.repeat(np.arange(len(lines)), lines.shape[1])
+    places = geometry.lon_lat(points)
+    for _ in range(_MOST_CUTS):
+        steps = np.abs((np.diff(places[:, 0]) + 180) % 360 - 180)
+        if not len(long := np.flatnonzero((steps > _LONGEST_STEP) & (np.diff(owners) == 0))):
+            break
+        between = geometry.divided(np.stack([points[long], points[long + 1]], axis=1), 4)[:, 1:-1].reshape(
+            -1, 3
+        )
+        after = np.repeat(long + 1, 3)
+        points, owners = np.insert(points, after, between, axis=0), np.insert(owners, after, owners[after])
+        places = np.insert(places, after, geometry.lon_lat(between), axis=0)
+    starts = np.searchsorted(owners, np.arange(len(lines) + 1))
+    laps = np.append(0, np.cumsum(np.round(np.diff(places[:, 0]) / 360)))
+    places[:, 0] -= 360 * (laps - laps[starts[owners]])
+    return places, starts
 
 
 def turns(low: float, high: float, lens: FlatLens) -> range:
@@ -81,13 +98,10 @@ def draw_flat(document: PanoramaDocument, page: "Page", palette: Palette) -> Non
     image = document.picture.level(max(width * page.dpi, 2048))
     axes.imshow(image, extent=(-180, 180, -90, 90), interpolation="antialiased")
     sketch = Sketch.of(document, lens, 1.0, editing=False)
-    for order, trace in enumerate(traces((*sketch.still, *sketch.lively)), 1):
-        copies = [
-            (shape + np.array([turn, 0]), index)
-            for index, shape in enumerate(trace.shapes)
-            for turn in turns(shape[:, 0].min(), shape[:, 0].max(), lens)
-        ]
-        shapes, rows = [shape for shape, _ in copies], [index for _, index in copies]
+    for order, trace in enumerate(traces((*sketch.still.figures, *sketch.lively)), 1):
+        copies = [(turn, index) for turn, indices in trace.copies(lens) for index in indices]
+        parts, rows = np.split(trace.places, trace.starts[1:-1]), [index for _, index in copies]
+        shapes = [parts[index] + np.array([turn, 0]) for turn, index in copies]
         colours, size = to_rgba_array(list(trace.colours), trace.opacities)[rows], points * trace.width
         if trace.kind == "line":
             axes.add_collection(LineCollection(shapes, colors=colours, linewidths=size, zorder=order))
@@ -129,32 +143,22 @@ def draw_close_up(document: PanoramaDocument, page: "Page", palette: Palette) ->
     axes.set_axis_off()
 
 
-def _unwrapped(lines: Floats) -> Floats:
-    places = geometry.lon_lat(lines)
-    places[..., 0] = np.unwrap(places[..., 0], period=360)
-    return places
-
-
-def _fills(areas: Areas) -> Iterator[Trace]:
+def _filled(areas: Areas) -> Trace:
     """A fading area is a stack of ever smaller ones."""
     count, fading = len(areas.rims), np.array(areas.fading)
-    rims = geometry.divided(geometry.closed(areas.rims), math.ceil(48 / areas.rims.shape[1]))
+    shares = fading - np.append(fading[1:], 0)
+    reaches = np.minimum((np.arange(len(fading)) + 0.5) / max(len(fading) - 1, 0.5), 1)[shares > 0]
+    rims = geometry.divided(geometry.closed(areas.rims), math.ceil(32 / areas.rims.shape[1]))
     middles = areas.rims.mean(axis=1, keepdims=True)
-    reaches = np.minimum((np.arange(len(fading)) + 0.5) / (len(fading) - 1), 1) if len(fading) > 1 else [1.0]
-    for reach, share in zip(reaches, fading - np.append(fading[1:], 0), strict=True):
-        if share > 0:
-            loops = flattened(middles + reach * (rims - middles))
-            shapes = [
-                _closed_over_pole(loop, middle[0, 2]) for loop, middle in zip(loops, middles, strict=True)
-            ]
-            yield Trace(
-                "fill", shapes, each_colour(areas.colours, count), share * areas.opacity * np.ones(count)
-            )
-
-
-def _closed_over_pole(loop: Floats, height: float) -> Floats:
-    """A loop round a pole spans the image, and its inside reaches to the image's edge."""
-    if abs(loop[-1, 0] - loop[0, 0]) < 180:
-        return loop
-    pole = math.copysign(90, height)
-    return np.vstack([loop, (loop[-1, 0], pole), (loop[0, 0], pole)])
+    places, starts = flattened(
+        (middles + reaches[:, None, None, None] * (rims - middles)).reshape(-1, *rims.shape[1:])
+    )
+    # A loop round a pole spans the image, and its inside reaches to the image's edge.
+    first, last = places[starts[:-1]], places[starts[1:] - 1]
+    is_polar = np.abs(last[:, 0] - first[:, 0]) > 180
+    poles = np.tile(np.copysign(90, middles[:, 0, 2]), len(reaches))
+    edges = np.stack([last[:, 0], poles, first[:, 0], poles], axis=1)[is_polar].reshape(-1, 2)
+    places = np.insert(places, np.repeat(starts[1:][is_polar], 2), edges, axis=0)
+    opacities = np.outer(shares[shares > 0], np.broadcast_to(areas.opacity, count)).ravel()
+    colours = list(each_colour(areas.colours, count)) * len(reaches)
+    return Trace("fill", places, starts + 2 * np.append(0, is_polar.cumsum()), colours, opacities)

@@ -5,6 +5,10 @@ from typing import Any
 
 import numpy as np
 import pyvista as pv
+from numpy.typing import NDArray
+from vtkmodules.util.numpy_support import numpy_to_vtk
+from vtkmodules.vtkCommonCore import vtkPoints
+from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkImageData, vtkPolyData
 from vtkmodules.vtkRenderingCore import vtkActor2D, vtkImageMapper, vtkPolyDataMapper, vtkRenderer
 
 from spheroid.core.records.arrays import Floats, Integers
@@ -15,7 +19,7 @@ class Layer:
     """Any number of things merged into one mesh. Colours run from 0 to 255, and a fourth is the opacity."""
 
     def __init__(self, renderer: vtkRenderer, **look: Any) -> None:
-        self._mesh = pv.PolyData()
+        self._mesh = vtkPolyData()
         self._mapper = vtkPolyDataMapper()
         self._mapper.SetColorModeToDirectScalars()
         self.actor = pv.Actor()
@@ -25,20 +29,21 @@ class Layer:
         self.show(self._mesh)
         renderer.AddActor(self.actor)
 
-    def show(self, mesh: pv.PolyData, colours: Floats | None = None) -> None:
+    def show(self, mesh: vtkPolyData, colours: Floats | None = None) -> None:
         self._mesh = mesh
         self._mapper.SetInputData(mesh)
-        self.actor.visibility = mesh.n_points > 0
+        self.actor.SetVisibility(mesh.GetNumberOfPoints() > 0)
         if colours is not None:
             self.recolour(colours)
 
     def hide(self) -> None:
-        self.show(pv.PolyData())
+        self.show(vtkPolyData())
 
     def recolour(self, colours: Floats) -> None:
-        if self._mesh.n_points:
-            self._mesh.point_data["colours"] = colours.reshape(self._mesh.n_points, -1).astype(np.uint8)
-            self._mesh.set_active_scalars("colours", preference="point")
+        if count := self._mesh.GetNumberOfPoints():
+            scalars = _array(colours.reshape(count, -1), np.uint8)
+            scalars.SetName("colours")
+            self._mesh.GetPointData().SetScalars(scalars)
 
     def bring_to_front(self, eye: Floats) -> None:
         """Shrunk towards the eye, it looks the same but nothing hides it."""
@@ -52,8 +57,9 @@ class Layer:
         count, length = lines.shape[:2]
         if not count:
             return self.hide()
-        cells = pv.CellArray.from_regular_cells(np.arange(count * length).reshape(count, length))
-        return self.show(pv.PolyData(lines.reshape(-1, 3), lines=cells), _for_each_point(colours, length))
+        mesh = _mesh_of(lines)
+        mesh.SetLines(_cells(np.arange(count * length).reshape(count, length)))
+        return self.show(mesh, _for_each_point(colours, length))
 
     def show_patches(self, patches: Floats, faces: Integers, colours: Floats) -> None:
         """Surfaces `(N, M, 3)` that share one table of `faces`, with colours as in `show_lines`."""
@@ -61,7 +67,8 @@ class Layer:
         if not count:
             return self.hide()
         every_face = (faces + length * np.arange(count)[:, None, None]).reshape(-1, faces.shape[1])
-        mesh = surface(patches.reshape(-1, 3), every_face)
+        mesh = _mesh_of(patches)
+        mesh.SetPolys(_cells(every_face))
         return self.show(mesh, _for_each_point(colours, length))
 
 
@@ -82,6 +89,24 @@ def with_opacity(colours: Floats, opacity: Floats | float) -> Floats:
     alpha = 255 * np.asarray(opacity)[..., None]
     wide, alpha = np.broadcast_arrays(colours, alpha)
     return np.concatenate([wide, alpha[..., :1]], axis=-1)
+
+
+def _array(values: NDArray[Any], kind: type) -> Any:
+    """Straight to VTK: pyvista's checks would take most of a frame."""
+    return numpy_to_vtk(np.ascontiguousarray(values, dtype=kind), deep=True)  # type: ignore[no-untyped-call]
+
+
+def _mesh_of(points: Floats) -> vtkPolyData:
+    mesh, held = vtkPolyData(), vtkPoints()
+    held.SetData(_array(points.reshape(-1, 3), np.float32))
+    mesh.SetPoints(held)
+    return mesh
+
+
+def _cells(corners: Integers) -> vtkCellArray:
+    cells, offsets = vtkCellArray(), np.arange(len(corners) + 1) * corners.shape[1]
+    cells.SetData(_array(offsets, np.int64), _array(corners.ravel(), np.int64))
+    return cells
 
 
 def _for_each_point(colours: Floats, length: int) -> Floats:
@@ -106,7 +131,8 @@ class Overlay:
         for index, (actor, _) in enumerate(self._slots):
             actor.SetVisibility(index < len(sprites))
         for (actor, mapper), sprite in zip(self._slots, sprites, strict=False):
-            pixels = pv.ImageData(dimensions=(*sprite.image.size, 1))
-            pixels.point_data["colours"] = np.asarray(sprite.image)[::-1].reshape(-1, 4)
+            pixels = vtkImageData()
+            pixels.SetDimensions(*sprite.image.size, 1)
+            pixels.GetPointData().SetScalars(_array(np.asarray(sprite.image)[::-1].reshape(-1, 4), np.uint8))
             mapper.SetInputData(pixels)
             actor.SetPosition(round(sprite.x), round(sprite.y))

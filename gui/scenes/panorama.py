@@ -17,10 +17,11 @@ from spheroid.gui.documents.lenses import GlobeLens, InsideLens, Lens
 from spheroid.gui.documents.panorama import PanoramaDocument, Pixels
 from spheroid.gui.scenes import lettering
 from spheroid.gui.scenes.base import Frame, Scene
-from spheroid.gui.scenes.box_figures import CROWD, Sketch
+from spheroid.gui.scenes.box_figures import CROWD
 from spheroid.gui.scenes.colours import rgb
 from spheroid.gui.scenes.layers import Layer, quads, surface, with_opacity
 from spheroid.gui.scenes.lettering import Sprite
+from spheroid.gui.scenes.sketch import Sketch, handle_sprites
 
 _LIFT = 1.002
 """What lies on the globe is drawn a little above it, or the two would flicker through each other."""
@@ -97,12 +98,15 @@ class PanoramaScene(Scene[PanoramaDocument]):
     def _update(self, frame: Frame, camera: Camera) -> list[Sprite]:
         document, lens = self.document, self.lens(frame.size)
         self._show_picture(lens, frame)
+        for skin in (self._sphere, self._close_up):
+            skin.shade(lens)
         sketch = Sketch.of(document, lens, frame.scale, hurried=frame.hurried, editing=not frame.for_export)
         place = (lambda points: 0.98 * _MIRROR * geometry.unit(points)) if self.is_inside else _lifted
         if self._is_new("still", sketch.still, frame.scale, self.is_inside):
-            self._still.show(sketch.still, place, frame.scale)
+            self._still.show(sketch.still.figures, place, frame.scale)
         self._lively.show(sketch.lively, place, frame.scale)
-        sprites = sketch.sprites(lens, frame.scale)
+        sprites = [sprite for _, sprite in sketch.tags(lens, frame.scale)]
+        sprites += handle_sprites(sketch.handles, frame.scale)
         if outcomes := document.outcomes:
             key = lettering.legend(outcomes.key, frame.scale, self.palette)
             sprites.append(Sprite(key, 10 * frame.scale, 10 * frame.scale))
@@ -113,7 +117,7 @@ class PanoramaScene(Scene[PanoramaDocument]):
         wanted = picture.level(min(360 * lens.sharpness, 1e5))
         whole = picture.level(min(wanted.shape[1], _WHOLE_TEXTURE))
         if self._is_new("sphere", picture, whole.shape, self.is_inside):
-            self._sphere.show(whole, (0, _GRID[0], 0, _GRID[1]), mirror, is_lit=not self.is_inside)
+            self._sphere.show(whole, (0, _GRID[0], 0, _GRID[1]), mirror)
         if wanted is whole:
             self._close_up.layer.hide()
             self._is_new("close-up")
@@ -122,16 +126,18 @@ class PanoramaScene(Scene[PanoramaDocument]):
             self._is_new("close-up of", picture, self.is_inside)
             if self._is_new("close-up", picture, wanted.shape, cells, self.is_inside):
                 lift = 0.995 if self.is_inside else 1.0002
-                self._close_up.show(wanted, cells, lift * mirror, is_lit=not self.is_inside)
+                self._close_up.show(wanted, cells, lift * mirror)
 
 
 class _Skin:
     """Part of the sphere, with that part of a panorama on it."""
 
     def __init__(self, renderer: vtkRenderer) -> None:
-        self.layer = Layer(renderer, ambient=0.86, diffuse=0.2, color="white")
+        self.layer = Layer(renderer, culling="back")  # The mirror turns the faces inwards.
+        self._points = np.zeros((0, 3))
+        self._lit_from: object = None
 
-    def show(self, image: Pixels, cells: tuple[int, int, int, int], scale: Floats, *, is_lit: bool) -> None:
+    def show(self, image: Pixels, cells: tuple[int, int, int, int], scale: Floats) -> None:
         """`cells` are the first and last lines of the grid, from the top and from the left. Columns wrap."""
         (top, bottom, left, right), (height, width) = cells, image.shape[:2]
         across, down = np.meshgrid(
@@ -147,17 +153,23 @@ class _Skin:
             (last_row - down * height) / (last_row - first_row),
         )
         mesh.active_texture_coordinates = np.stack([u.ravel(), v.ravel()], axis=-1)
-        mesh.point_data.active_normals = points
+        self._points, self._lit_from = points, None
         self.layer.show(mesh)
-        actor = self.layer.actor
-        actor.prop.lighting = is_lit
-        actor.prop.ambient, actor.prop.diffuse = (0.86, 0.2) if is_lit else (1.0, 0.0)
-        actor.prop.culling = "back"  # The mirror turns the faces inwards.
-        actor.texture = texture = pv.Texture(image[first_row:last_row].take(columns, axis=1, mode="wrap"))
+        self.layer.actor.texture = texture = pv.Texture(
+            image[first_row:last_row].take(columns, axis=1, mode="wrap")
+        )
         texture.interpolate = True
         # VTK filters anisotropically by default, which can stall software OpenGL for minutes at the rim.
         texture.SetMaximumAnisotropicFiltering(1)
         texture.wrap = pv.Texture.WrapType.CLAMP_TO_EDGE
+
+    def shade(self, lens: Lens) -> None:
+        """The globe darkens towards its rim. OpenGL's lighting would add a quarter to a software frame."""
+        eye = lens.camera.axes[2].tolist() if isinstance(lens, GlobeLens) else []
+        if eye != self._lit_from:
+            self._lit_from = eye
+            light = (0.84 + 0.2 * self._points @ eye).clip(0, 1) if eye else np.ones(len(self._points))
+            self.layer.recolour(np.repeat(255 * light, 3))
 
 
 class _Figures:
@@ -166,13 +178,12 @@ class _Figures:
     def __init__(self, renderer: vtkRenderer, reserved: int) -> None:
         self._renderer = renderer
         self._layers = [self._layer() for _ in range(reserved)]
-        self._shown: list[object] = []
 
     def show(self, figures: Sequence[Figure], place: Callable[[Floats], Floats], scale: float) -> None:
         drawn = [figure for figure in figures if not isinstance(figure, Tag)]
         self._layers += [self._layer() for _ in range(len(drawn) - len(self._layers))]
         for layer in self._layers[len(drawn) :]:
-            layer.actor.visibility = False
+            layer.actor.SetVisibility(False)
         for layer, figure in zip(self._layers, drawn, strict=False):
             count = len(figure.rims if isinstance(figure, Areas) else figure.points)
             colours = _rgb(each_colour(figure.colours, count))

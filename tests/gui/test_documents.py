@@ -7,12 +7,10 @@ from hypothesis import strategies as st
 
 from spheroid.core.errors import InputError
 from spheroid.core.fitting import FitOptions
-from spheroid.core.records.boxes import Box
 from spheroid.core.records.clouds import Cloud
-from spheroid.gui.documents import geometry, sample
+from spheroid.gui.documents import sample
 from spheroid.gui.documents.camera import Camera
 from spheroid.gui.documents.options import revised
-from spheroid.gui.documents.panorama import PanoramaState
 
 sizes = st.tuples(st.integers(100, 3000), st.integers(100, 3000))
 cameras = st.builds(Camera, st.floats(-180, 180), st.floats(-90, 90))
@@ -61,27 +59,3 @@ def test_a_sample_is_finite_bounded_and_knows_its_rows(monkeypatch):
     assert (drawn.total, len(set(drawn.rows))) == (750, 300)
     assert np.array_equal(drawn.points, points[drawn.rows])
     assert np.allclose(np.abs(drawn.normals), (0, 0, 1))
-
-
-def test_detections_replace_only_earlier_detections():
-    drawn, old = Box(10, 0, 20, 20, label="mine"), Box(90, 0, 20, 20, score=0.9)
-    state = PanoramaState((drawn, old, Box(-90, 0, 20, 20, score=0.9)), selected=2).with_selected_changed(
-        lat=2.0
-    )
-    corrected, new = state.box, Box(170, 30, 10, 10, score=0.95)
-    after = state.with_detections([Box(-90, 0, 20, 20, score=0.9), new, Box(11, 0, 20, 20, score=0.99)])
-    assert after.boxes == (drawn, corrected, new)
-    assert after.box is corrected
-
-
-def test_the_one_sigma_ellipse_touches_the_rectangle_at_the_middle_of_each_side():
-    boxes = [Box(140, 70, 50, 20, 25)]
-    corners = geometry.corners(boxes)[0]
-    middles = (corners + np.roll(corners, -1, axis=0)) / 2
-    assert np.allclose(geometry.ellipses(boxes, 4)[0, :4], np.roll(middles, -1, axis=0))
-
-
-def test_flat_outlines_run_on_across_the_seam_and_round_a_pole():
-    seam, pole = geometry.flat_loops(geometry.outlines([Box(178, 0, 20, 20), Box(0, 88, 30, 30)], 32))
-    assert np.ptp(seam[:, 0]) == pytest.approx(20)
-    assert abs(pole[-1, 0] - pole[0, 0]) == pytest.approx(360)

@@ -1,0 +1,38 @@
+"""A detector that finds what a test says. The worker imports this by name."""
+
+import time
+from types import SimpleNamespace
+from unittest.mock import patch
+
+import torch
+
+from spheroid.core import detection
+from spheroid.gui.jobs import panorama_tasks
+from spheroid.gui.jobs.store import Store
+
+real_detect = panorama_tasks.detect
+
+
+def findings(boxes, sure_score=0.5):
+    labels = ("chair", "couch", "lamp", "cup")
+    return detection.Findings(
+        torch.tensor([box.angles for box in boxes], dtype=torch.float64).reshape(-1, 5),
+        torch.tensor([box.score for box in boxes], dtype=torch.float64),
+        torch.tensor([labels.index(box.label) for box in boxes], dtype=torch.long),
+        torch.zeros(len(boxes), dtype=torch.bool),
+        labels,
+        sure_score,
+    )
+
+
+def detect(by_quality, gate, source, sheet, options, place, store, progress):
+    """It waits while a file in the folder `gate` has the name of the image or of the quality."""
+
+    def find(image, quality, report):
+        while (gate / sheet.path.name).exists() or (gate / quality).exists():
+            report(0.5, "Looking")
+            time.sleep(0.01)
+        return findings(by_quality[quality])
+
+    with patch.object(detection, "load_detector", lambda *_: SimpleNamespace(find=find)):
+        return real_detect(source, sheet, options, place, Store(), progress)

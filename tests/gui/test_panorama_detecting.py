@@ -1,0 +1,168 @@
+"""Detecting in the window, in one panorama and in a folder, and keeping it all in a project."""
+
+import importlib
+import os
+from dataclasses import replace
+from functools import partial
+from types import SimpleNamespace
+
+import pytest
+from PIL import Image
+from PyQt6.QtCore import QPoint
+
+from spheroid.core import detection
+from spheroid.core.detection import DetectOptions
+from spheroid.core.io.boxes import read_boxes, write_boxes
+from spheroid.core.progress import silent
+from spheroid.core.records.boxes import Box
+from spheroid.gui.documents.base import Source
+from spheroid.gui.documents.scoring import FALSE, HIT
+from spheroid.gui.documents.sheets import Sheet
+from spheroid.gui.jobs import panorama_tasks
+from spheroid.gui.jobs.store import Store
+
+CHAIR, LAMP = Box(-20, 10, 30, 20, 0, "chair", 0.9), Box(25, -15, 16, 16, 0, "lamp", 0.8)
+CUP, FAINT = Box(100, 0, 10, 10, 0, "cup", 0.7), Box(170, 0, 10, 10, 0, "cup", 0.2)
+ROUGH = replace(CHAIR, lon=-17, fov_x=34), replace(LAMP, lat=-13)
+
+
+@pytest.fixture
+def gate(stand_ins, monkeypatch, tmp_path):
+    """A file in it holds up the detection that it names."""
+    detect = importlib.import_module("panorama_stand_ins").detect
+    (folder := tmp_path / "gate").mkdir()
+    found = {"preview": ROUGH, "standard": (CHAIR, LAMP, CUP, FAINT)}
+    monkeypatch.setattr(panorama_tasks, "detect", partial(detect, found, folder))
+    return folder
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (folder := tmp_path / "salle à manger").mkdir()
+    for name, shade in zip("abcd", (40, 80, 120, 160), strict=True):
+        Image.new("RGB", (128, 64), (shade,) * 3).save(folder / f"{name}.png")
+    return folder
+
+
+def test_the_preview_is_refined_around_the_users_edits_and_scored(user, gate, panorama_file, tmp_path):
+    user.open(panorama_file)
+    workspace, document = user.workspace, user.document
+    (gate / "standard").touch()
+    user.press("Ctrl+R")
+    user.wait(lambda: bool(document.state.boxes))
+    assert document.state.boxes == ROUGH
+    for keys in ("N", "Del", "N", "]"):
+        user.press(keys)
+    mine = replace(ROUGH[1], roll=-1, score=None)
+    (gate / "standard").unlink()
+    user.wait()
+    assert document.state.boxes == (mine, CUP)
+    assert document.state.chosen == (mine,)
+
+    user.type_into(workspace.options.fields["min_score"], "0.1")
+    assert document.state.boxes == (mine, CUP, FAINT)
+    assert user.window.is_idle, "a threshold needs no job"
+    classes = workspace.detection.classes
+    assert classes.labels == ["cup"]
+    user.click(classes.viewport(), QPoint(12, 12))
+    assert document.state.boxes == (mine,)
+    user.press("Ctrl+Z")
+    user.press("Ctrl+R")
+    user.wait()
+    assert document.state.boxes == (mine, CUP, FAINT)
+
+    truth = [replace(box, score=None) for box in (CHAIR, LAMP, CUP)]
+    write_boxes(tmp_path / "truth.json", {panorama_file: truth})
+    user.do("open_truth", tmp_path / "truth.json")
+    user.wait(lambda: bool(workspace.evaluation))
+    assert (document.outcomes.colours, document.outcomes.missed) == ((HIT, HIT, FALSE), (truth[0],))
+    assert workspace.evaluation.ap50 == pytest.approx(2 / 3)
+    assert [each.title for each in workspace.exports()][-3:] == [
+        "Flat panorama",
+        "Selected box",
+        "Precision and recall",
+    ]
+    user.press("Ctrl+Shift+E", tmp_path / "truth.json", "Yes")
+    assert "is an input" in user.message
+    assert read_boxes(tmp_path / "truth.json") == {panorama_file: tuple(truth)}
+
+    while workspace.history.stack.canUndo():
+        user.press("Ctrl+Z")
+    assert (document.state.boxes, document.outcomes) == ((), None)
+
+
+def test_a_folder_keeps_its_edits_and_what_was_found_before_cancelling(user, gate, folder, tmp_path):
+    (folder / "e.png").write_text("not a picture")
+    user.open(folder)
+    workspace, document = user.workspace, user.document
+    user.press("Ctrl+B")
+    (mine,) = document.state.boxes
+    (gate / "c.png").touch()
+    user.press("Ctrl+Shift+R")
+    user.wait(lambda: "c.png, 3 of 5" in user.window.status.activity.text())
+    user.press("PgDown")
+    user.wait(lambda: document.image[0, 0, 0] == 80)  # It does not wait for the worker.
+    user.press("N")
+    user.press("Del")
+    user.press("Esc")
+    user.wait()
+    found = CHAIR, LAMP, CUP
+    assert list(document.labelled().values()) == [(mine, *found), (LAMP, CUP), (), (), ()]
+
+    user.press("Ctrl+Shift+E", tmp_path / "boxes.json")
+    assert [path.name for path in read_boxes(tmp_path / "boxes.json")] == ["a.png", "b.png"]
+    (gate / "c.png").rename(gate / "a.png")  # One that is done must not be looked at again.
+    user.press("Ctrl+Shift+R")
+    user.wait()
+    assert "e.png" in user.message
+    expected = [(mine, *found), (LAMP, CUP), found, found, ()]
+    assert list(document.labelled().values()) == expected
+
+    user.type_into(workspace.options.fields["min_score"], "0.75")
+    user.press("I")
+    user.press("N")
+    shown, colours = document.labelled(), {label: document.colour_of(label) for label in ("cup", "lamp")}
+    user.press("Ctrl+S", tmp_path / "work")
+    user.press("Ctrl+W")
+    user.open(tmp_path / "work.spheroid")
+    document = user.document
+    assert (document.labelled(), document.view, document.state.chosen) == (shown, "inside", (LAMP,))
+    assert {label: document.colour_of(label) for label in colours} == colours
+    assert (document.image[0, 0, 0], document.boxes_path) == (80, tmp_path / "boxes.json")
+    assert not document.has_unsaved_work
+    user.workspace.show_page("Detect")
+    user.type_into(user.workspace.options.fields["min_score"], "auto")
+    assert list(document.labelled().values()) == expected
+
+    stored = user.window.desk.session.project().documents[0]
+    for found_at in (tmp_path / "moved", tmp_path / "moved" / "c.png"):
+        (tmp_path / "moved").mkdir(exist_ok=True)
+        assert stored.relinked(found_at).images[1].file == tmp_path / "moved" / "b.png"
+
+
+def test_a_model_that_cannot_be_loaded_is_named_and_the_boxes_stay(user, panorama_file, tmp_path):
+    (tmp_path / "hollow").mkdir()
+    user.open(panorama_file)
+    user.press("Ctrl+B")
+    boxes = user.document.state.boxes
+    user.do("choose_model", tmp_path / "hollow")
+    user.press("Ctrl+R")
+    user.wait()
+    assert "hollow" in user.message
+    assert "Unexpected" not in user.message
+    assert user.document.state.boxes == boxes
+
+
+def test_a_model_is_loaded_again_only_after_it_was_trained_again(
+    stand_ins, panorama_file, tmp_path, monkeypatch
+):
+    found, loads = importlib.import_module("panorama_stand_ins").findings([CUP]), []
+    detector = SimpleNamespace(find=lambda *_: found)
+    monkeypatch.setattr(detection, "load_detector", lambda *_: loads.append(1) or detector)
+    (weights := tmp_path / "model" / "weights").parent.mkdir()
+    weights.touch()
+    store, options = Store(), DetectOptions(model=str(weights.parent))
+    for changed, count in ((1, 1), (1, 1), (2, 2)):
+        os.utime(weights, (changed, changed))
+        panorama_tasks.detect(Source.of(panorama_file), Sheet(panorama_file), options, (0, 1), store, silent)
+        assert len(loads) == count

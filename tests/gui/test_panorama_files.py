@@ -1,0 +1,147 @@
+"""Opening panoramas and boxes, saving and exporting them, and exporting the views."""
+
+import numpy as np
+import pytest
+from PIL import Image
+from PyQt6.QtTest import QTest
+
+from spheroid.core.errors import InputError
+from spheroid.core.io.box_formats import FORMATS, read_dataset, write_dataset
+from spheroid.core.io.boxes import read_boxes, write_boxes
+from spheroid.core.records.boxes import Box, Dataset
+from spheroid.gui.documents.box_files import write_into
+
+CHAIR, LAMP = Box(20, 10, 30, 20, label="chair"), Box(-25, -15, 16, 16, label="lamp", score=0.8)
+
+
+def choosing(name, for_all=True):
+    def answer(dialog):
+        dialog.choices.setCurrentIndex(dialog.choices.findData(name))
+        dialog.for_all.setChecked(for_all)
+        dialog.accept()
+
+    return answer
+
+
+def test_saving_keeps_the_rest_of_the_file_and_nothing_is_lost_unasked(user, panorama_file, tmp_path):
+    path, other = tmp_path / "boxes.json", tmp_path / "other.png"
+    write_dataset(path, Dataset({other: [LAMP], panorama_file: [CHAIR, LAMP]}, coco_classes={"chair": 62}))
+    user.open(path)
+    assert (user.document.name, user.document.state.boxes) == ("room.png", (CHAIR, LAMP))
+    assert "1 image" in user.message
+    assert not user.document.has_unsaved_work
+    user.press("Ctrl+B")
+    boxes = user.document.state.boxes
+    user.press("Ctrl+Q", "Cancel")
+    user.press("Ctrl+W", "Cancel")
+    user.open(panorama_file)
+    assert user.document.state.boxes == boxes
+    user.open(path)
+    assert user.document.state.boxes == (CHAIR, LAMP)
+    assert "Undo" in user.message
+    user.press("Ctrl+Z")
+    user.press("Ctrl+Shift+E")
+    assert read_boxes(path) == {other: (LAMP,), panorama_file: boxes}
+    assert read_dataset(path).coco_classes == {"chair": 62}
+    assert not user.document.has_unsaved_work
+
+    user.press("Ctrl+B")
+    path.write_text("damaged meanwhile")
+    user.press("Ctrl+Shift+E")
+    assert "boxes.json" in user.message
+    assert user.document.has_unsaved_work
+
+
+def test_every_format_is_exported_and_imported_and_no_input_is_replaced(user, tmp_path):
+    images = {tmp_path / "a.png": (CHAIR,), tmp_path / "b.webp": (Box(-170, -60, 25, 40, label="seat"),)}
+    for image in images:
+        Image.new("RGB", (128, 64), "grey").save(image)
+    write_boxes(tmp_path / "boxes.json", images)
+    user.open(tmp_path / "boxes.json")
+    (tmp_path / "crops").mkdir()
+    user.do("export_boxes", choosing("crops"), tmp_path / "crops")
+    user.wait()
+    assert sorted(each.name for each in (tmp_path / "crops").iterdir()) == [
+        "a-001-chair.png",
+        "b-001-seat.png",
+    ]
+
+    for name in FORMATS:
+        target = tmp_path / (name if name == "360indoor" else f"{name}.json")
+        if name == "360indoor":
+            target.mkdir()
+        user.do("export_boxes", choosing(name), target)
+        assert read_dataset(target).format == name
+        user.press("Ctrl+A")
+        user.press("Del")
+        user.open(target)
+        shown = user.document.labelled()
+        assert [box.angles for boxes in shown.values() for box in boxes] == [
+            pytest.approx(boxes[0].angles) for boxes in images.values()
+        ]
+    before = target.read_bytes()
+    user.do("export_boxes", choosing("pandora"), target, "Yes")
+    assert "is an input" in user.message
+    assert target.read_bytes() == before
+    user.do("export_boxes", choosing("spheroid", for_all=False), tmp_path / "one.json")
+    assert list(read_boxes(tmp_path / "one.json")) == [tmp_path / "a.png"]
+
+
+@pytest.mark.parametrize("name", ["spheroid", "pandora", "sph2pob", "360vot"])
+def test_writing_into_a_file_keeps_its_other_images_or_is_refused(tmp_path, name):
+    path, first, second = tmp_path / "labels.json", tmp_path / "a.jpg", tmp_path / "b.jpg"
+    write_dataset(path, Dataset({first: [CHAIR], second: [CHAIR]}), name)
+    write_into(path, {second: [Box(-90, 0, 10, 10)]}, name, numbering=Dataset({}))
+    assert [box.lon for box in read_dataset(path).boxes] == pytest.approx([20, -90])
+    before = path.read_bytes()
+    with pytest.raises(InputError, match="not replaced"):
+        write_into(path, {second: []}, "pandora" if name == "360vot" else "360vot", numbering=Dataset({}))
+    assert path.read_bytes() == before
+
+
+def test_a_namesake_in_another_folder_keeps_its_boxes(tmp_path):
+    path, theirs, ours = tmp_path / "boxes.json", tmp_path / "x" / "a.jpg", tmp_path / "y" / "a.jpg"
+    write_boxes(path, {theirs: [CHAIR]})
+    write_into(path, {ours: [LAMP]}, "spheroid", numbering=Dataset({}))
+    assert read_boxes(path) == {theirs: (CHAIR,), ours: (LAMP,)}
+
+
+def test_a_picture_that_is_no_whole_sphere_is_asked_about(user, tmp_path):
+    Image.new("RGB", (300, 100), "red").save(tmp_path / "wide.png")
+
+    def answer(dialog):
+        QTest.keyClicks(dialog.text, "wide")
+        dialog.accept()
+        assert dialog.isVisible()
+        dialog.text.setText("180")
+        dialog.accept()
+
+    def open_it():
+        user.open(tmp_path / "wide.png")
+        user.wait(lambda: user.document.image[..., 0].max() == 255)
+
+    user.answering(open_it, answer)
+    is_covered = user.document.image[..., 0] > 128
+    assert (is_covered.any(axis=0).mean(), is_covered.any(axis=1).mean()) == pytest.approx(
+        (1 / 2, 1 / 3), abs=0.02
+    )
+    assert not user.message
+
+
+def test_every_view_is_exported_with_its_boxes_and_without_handles(user, panorama_file, tmp_path):
+    write_boxes(tmp_path / "boxes.json", {panorama_file: [Box(180, 0, 40, 40, label=r"$\bad{<b>$")]})
+    user.open(tmp_path / "boxes.json")
+    user.press("I")
+    user.press("N")
+    user.export(tmp_path / "inside.png", size=(400, 300))
+    inside = np.asarray(Image.open(tmp_path / "inside.png").convert("RGB")).astype(int)
+    assert np.ptp(inside, axis=2).max() > 150
+    assert inside.min(axis=2).max() < 200, "there is white: a background, or the mark of the selection"
+
+    user.export(tmp_path / "flat.png", "Flat panorama", size=(720, 360))
+    is_outlined = np.ptp(np.asarray(Image.open(tmp_path / "flat.png").convert("RGB"))[180], axis=1) > 100
+    assert set(np.round(np.flatnonzero(is_outlined) / 20)) == {2, 34}  # 20 degrees from each side
+    user.export(tmp_path / "flat.svg", "Flat panorama")
+    assert "&lt;b&gt;" in (tmp_path / "flat.svg").read_text()
+    user.export(tmp_path / "box.png", "Selected box", size=(64, 64))
+    assert np.asarray(Image.open(tmp_path / "box.png").convert("RGB")) == pytest.approx(60, abs=1)
