@@ -1,0 +1,166 @@
+"""The cloud's documents, tasks and stored form, with no window."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from matplotlib.path import Path as Polygon
+from scipy.spatial.transform import Rotation
+
+from spheroid.core.fitting import FitOptions
+from spheroid.core.fitting.options import SHAPE_NAMES
+from spheroid.core.fitting.synthetic import make_scene
+from spheroid.core.options import controls
+from spheroid.core.progress import silent
+from spheroid.core.records.feet import distances_and_feet
+from spheroid.core.records.shapes import Sphere
+from spheroid.gui.documents import cloud_plots
+from spheroid.gui.documents.base import Source
+from spheroid.gui.documents.cloud import CloudState, Request
+from spheroid.gui.documents.fitted import CloudDisplay
+from spheroid.gui.documents.playground import Overlays, Recipe
+from spheroid.gui.documents.region import Region, kept_by
+from spheroid.gui.jobs import cloud_tasks, playground_tasks
+from spheroid.gui.jobs.store import Store
+from spheroid.gui.projects import cloud as stored
+
+FROM_ABOVE = (0, 0, 100), ((1, 0, 0), (0, 1, 0), (0, 0, 1))
+
+
+def fitted(path, state=None):
+    store = Store()
+    document = cloud_tasks.open_cloud(Source.of(path), store, silent)
+    document.state = state or CloudState()
+    cloud_tasks.settle(document, store, silent)
+    return document
+
+
+def reopened(document, change=lambda entry: None):
+    entry = json.loads(stored.StoredCloud.of(document).model_dump_json())
+    change(entry)
+    form, store = stored.StoredCloud.model_validate(entry), Store()
+    return form.restore(form.source(), store, silent), store
+
+
+@pytest.mark.parametrize("orthographic", [False, True])
+def test_a_region_agrees_with_matplotlib(orthographic):
+    random = np.random.default_rng(0)
+    for _ in range(10):
+        turns = np.sort(random.uniform(0, 2 * np.pi, 30))
+        outline = random.uniform(0.1, 1, (30, 1)) * np.column_stack([np.cos(turns), np.sin(turns)])
+        axes, eye = Rotation.random(random_state=random).as_matrix(), random.normal(0, 1e6, 3)
+        flat, depth = random.uniform(-1, 1, (2000, 2)), random.uniform(-1, 5, (2000, 1))
+        points = eye + np.hstack([flat if orthographic else flat * depth, -depth]) @ axes
+        expected = Polygon(outline).contains_points(flat) & (orthographic | (depth[:, 0] > 0))
+        region = Region(True, tuple(eye), tuple(map(tuple, axes)), orthographic, tuple(map(tuple, outline)))
+        assert np.array_equal(region.contains(points), expected)
+
+
+def test_regions_narrow_each_other_and_a_second_turn_leaves_no_hole():
+    square = (-2, -2), (2, -2), (2, 2), (-2, 2)
+    twice = Region(True, *FROM_ABOVE, True, square * 2)
+    right = Region(False, *FROM_ABOVE, True, tuple((x + 3, y) for x, y in square))
+    points = np.array([[0, 0, 0], [1.5, 0, 0], [-3, 0, 0], [np.nan, 0, 0], [np.inf, 0, 0]])
+    assert kept_by([twice, right], points).tolist() == [True, False, False, False, False]
+
+
+@pytest.mark.parametrize(
+    ("form", "record"),
+    [
+        (stored.StoredOptions, FitOptions),
+        (stored.StoredDisplay, CloudDisplay),
+        (stored.StoredRecipe, Recipe),
+        (stored.StoredOverlays, Overlays),
+    ],
+)
+def test_every_control_is_stored(form, record):
+    assert set(form.model_fields) == {name for name, _, _ in controls(record)}
+
+
+@pytest.mark.parametrize("shape", SHAPE_NAMES)
+def test_each_shape_comes_back_whole_with_its_colours_and_steps(shape, tmp_path):
+    points = make_scene(shape, count=500, outlier_share=0.2, offset=1e5).points
+    np.save(tmp_path / "scan.npy", np.insert(points, 7, np.nan, axis=0))
+    display = CloudDisplay("signed distance", False, False, 3, 0.5, "-y", False, False, False)
+    document = fitted(tmp_path / "scan.npy", CloudState(FitOptions(shape, noise=0.012), display=display))
+    document.go_to(0)
+    document.pick(tuple(points[3].tolist()))
+    document.set_orthographic(True)
+    again, _ = reopened(document)
+    assert not again.needs_fit
+    assert (again.state, again.step, again.picked, again.orthographic) == (
+        document.state,
+        0,
+        document.picked,
+        True,
+    )
+    assert again.result.to_dict() == document.result.to_dict()
+    assert np.array_equal(again.result.probability, document.result.probability)
+    exact = distances_and_feet(again.fit.shape, again.sample.points)[0]
+    assert again.result.distance == pytest.approx(exact, abs=1e-5)
+
+
+def test_a_saved_fit_stands_where_a_new_search_would_find_another(cloud_file, tmp_path):
+    ball = np.loadtxt(cloud_file)[:600]
+    np.savetxt(cloud_file, np.concatenate([ball, ball[:300] / 2 + 9]))
+    small = {
+        "center": [11.5, 12, 12.5],
+        "radius": 1.0,
+        "inlier_fraction": 1 / 3,
+        "std_errors": {"radius": None},
+    }
+    document = fitted(cloud_file, CloudState(FitOptions("sphere")))
+    again, store = reopened(document, lambda entry: entry["fits"][0].update(small))
+    assert (again.fit.shape.radius, again.fit.std_errors["radius"]) == (1, np.inf)
+    assert np.array_equal(again.result.labels == 0, again.sample.rows >= 600)
+    for each in (store, Store()):
+        cloud_tasks.export_shapes(
+            again.source, again.request, again.result, tmp_path / "s.json", each, silent
+        )
+        assert json.loads((tmp_path / "s.json").read_text())["shapes"][0]["radius"] == 1
+    assert cloud_tasks.fit_afresh(again.source, again.request, store, silent)[0].shape.radius > 1.9
+
+    np.savetxt(cloud_file, 3 * ball)
+    assert reopened(document)[0].fit.shape.radius == pytest.approx(6, abs=0.03), "a changed file kept its fit"
+
+
+def test_a_request_gives_one_fit_whatever_came_before(cloud_file):
+    source, wanted = Source.of(cloud_file), Request(FitOptions("sphere", noise=0.02))
+    store = Store()
+    for options in (FitOptions(noise=0.3), FitOptions("sphere", noise=0.3)):
+        cloud_tasks.fit(source, Request(options), store, silent)
+    first, second = (cloud_tasks.fit(source, wanted, each, silent).to_dict() for each in (store, Store()))
+    assert first == second
+
+
+def test_the_histogram_and_the_replay_tell_the_true_noise_and_inliers(cloud_file):
+    document = fitted(cloud_file)
+    _, inliers, curve = cloud_plots.plots(document)[2].series
+    middles = (inliers.edges[1:] + inliers.edges[:-1]) / 2
+    assert inliers.heights.sum() == pytest.approx(600, abs=6)
+    assert np.average(middles**2, weights=inliers.heights) ** 0.5 == pytest.approx(0.01, rel=0.1)
+    assert np.trapezoid(curve.y, curve.x) / (middles[1] - middles[0]) == pytest.approx(600, abs=6)
+    document.go_to(len(document.history) - 2)
+    assert ((document.shown.labels == 0) == (document.sample.rows < 600)).mean() > 0.99
+
+
+@pytest.mark.parametrize("shape", SHAPE_NAMES)
+def test_the_playgrounds_points_follow_its_recipe(shape):
+    recipe = Recipe(shape, noise=0.02, outlier_share=0.25, count=4000, seed=3)
+    truth, points = playground_tasks.generate(recipe)
+    distances = distances_and_feet(truth, points)[0]
+    assert len(points) == 4000
+    assert distances[:3000].std() == pytest.approx(0.02, rel=0.06)
+    assert distances[3000:].std() > 0.1
+    least = replace(recipe, coverage=0.1, outlier_share=0, count=10_000)
+    assert len(playground_tasks.generate(least)[1]) == 10_000
+    assert max(playground_tasks.errors(truth, truth).values()) < 1e-6
+
+
+def test_coverage_and_errors_have_their_closed_forms_on_a_sphere():
+    truth, points = playground_tasks.generate(Recipe("sphere", 0, 0, coverage=0.3, count=5000))
+    assert np.linalg.norm(points.mean(axis=0) - truth.center) == pytest.approx(1 - 0.3, abs=0.01)
+    moved = playground_tasks.errors(Sphere(truth.center + np.array([0, 0.03, 0]), 1.04), truth)
+    expected = {"Surface": np.hypot(0.04, 0.03 / np.sqrt(3)), "Centre": 0.03, "Radius": 0.04}
+    assert moved == pytest.approx(expected, rel=0.02)
