@@ -93,9 +93,7 @@ def main() -> None:
         fresh = write_data(given.data, Path(folder, "fresh"), 2, given.fresh)
         jobs = pool.map(partial(run, taught, fresh, shared), product(ROWS, range(given.seeds)))
         scores = np.array(list(jobs)).reshape(len(ROWS), given.seeds, -1)
-        print(
-            f"{given.data}, {given.steps} steps at {given.width}: mean ± standard deviation of {given.seeds} seeds\n"
-        )
+        print(f"{given.data}, {given.steps} steps at {given.width}: mean ± s.d., {given.seeds} seeds\n")
         print("| Assignment | Loss | One pass: AP50 | AP75 | AP | Seven views: AP50 | AP75 | AP |")
         print("|---" * 8 + "|")
         for names, runs in zip(ROWS, scores, strict=True):

@@ -60,10 +60,9 @@ def train(
     from spheroid.core.detection.gldl.data import refuse
 
     started = time.monotonic()
-    given = asdict(options).items()
-    settings = TrainOptions(
-        **{key: each.strip().lower() if isinstance(each, str) else each for key, each in given}
-    )  # type: ignore[arg-type]
+    given = asdict(options)
+    given |= {name: given[name].strip().lower() for name in ("backbone", "assignment", "loss")}
+    settings = TrainOptions(**given)
     output = output.expanduser()
     check_output(output, overwrite=overwrite, resume=resume)
     speaks = os.environ.get("RANK", "0") == "0"  # Under torchrun, every process runs this command.

@@ -11,6 +11,20 @@ from spheroid.core.io.boxes import read_boxes
 from spheroid.core.io.images import read_panorama
 
 TINY = ("--backbone", "tiny")
+SPY = """
+import json, os, pathlib
+from spheroid.core.detection.gldl.training import _Run
+from spheroid.main import main
+
+def step(run, network, real=_Run._step):
+    loss = real(run, network)
+    seen = {"loss": loss.item(), "weights": [each.sum().item() for each in network.parameters()]}
+    pathlib.Path(f"{__file__}.{os.environ['RANK']}").write_text(json.dumps(seen))
+    return loss
+
+_Run._step = step
+main()
+"""
 
 
 def test_it_learns_a_few_images_for_detect_to_find_with_its_defaults(spheroid, plates, tmp_path):
@@ -105,10 +119,13 @@ def test_two_processes_train_as_one(plates, tmp_path):
         "--local-addr",
         "127.0.0.1",
     ]
+    (tmp_path / "spy.py").write_text(SPY)
     meeting = ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0"]
-    command = map(str, [*torchrun, *meeting, "-m", "spheroid.main", *arguments, "-o", tmp_path / "two"])
+    command = map(str, [*torchrun, *meeting, tmp_path / "spy.py", *arguments, "-o", tmp_path / "two"])
     environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
     done = subprocess.run(list(command), capture_output=True, encoding="utf-8", env=environment, timeout=300)
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout)["steps"] == 4 and done.stderr.count("in 2 processes") == 1
     assert gldl.is_trained_model(tmp_path / "two") and not gldl.has_checkpoint(tmp_path / "two")
+    first, second = (json.loads((tmp_path / f"spy.py.{rank}").read_text()) for rank in (0, 1))
+    assert first["weights"] == second["weights"] and first["loss"] != second["loss"]

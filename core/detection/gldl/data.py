@@ -90,7 +90,8 @@ def objects_of(images: Images) -> list[Box]:
 
 
 def resized(pixels: Pixels, width: int) -> Pixels:
-    return np.asarray(Image.fromarray(pixels).resize((width, width // 2), Image.Resampling.BILINEAR))
+    size = width, width // 2
+    return np.array(Image.fromarray(pixels).resize(size, Image.Resampling.BILINEAR, reducing_gap=3))
 
 
 def split(examples: Examples, share: float, seed: int) -> tuple[list[int], list[int]]:

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import numpy as np
 import torch
 from scipy.spatial.transform import Rotation
 from torch import Tensor
@@ -43,7 +42,7 @@ class TrainedDetector:
         turns = _FREE_TURNS if self._any_way_up else _UPRIGHT_TURNS
         count = {"preview": 1, "standard": len(turns) // 2}.get(quality)
         rotations = torch.from_numpy(Rotation.from_euler("zyz", turns[:count], degrees=True).as_matrix())
-        panorama = torch.from_numpy(np.array(resized(image, self.settings.width))).to(self._device)
+        panorama = torch.from_numpy(resized(image, self.settings.width)).to(self._device)
         seen = []
         for number, rotation in enumerate(rotations):
             progress(number / len(rotations), f"View {number + 1} of {len(rotations)}")

@@ -9,7 +9,7 @@ from spheroid.core.detection.gldl.batches import Batch
 from spheroid.core.detection.gldl.offsets import decode, encode
 
 # They give the three losses slopes of about the same size near a match.
-_WEIGHTS = {"gldl": 6.0, "iou": 2.0, "smooth-l1": 1.0}
+_WEIGHTS = {"gldl": 15.0, "iou": 5.0, "smooth-l1": 2.5}
 _SMOOTH_BELOW = 1 / 9  # as in RetinaNet
 _PERFECT_GLDL = 0.5
 

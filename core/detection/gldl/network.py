@@ -102,15 +102,16 @@ class _Tiny(nn.Module):
         return features[2:]
 
 
-class _Residual(nn.Sequential):
+class _Residual(nn.Module):
     def __init__(self, channels: int) -> None:
-        super().__init__(
+        super().__init__()
+        self.change = nn.Sequential(
             Conv2dNormActivation(channels, channels),
             Conv2dNormActivation(channels, channels, activation_layer=None),
         )
 
     def forward(self, features: Tensor) -> Tensor:
-        change: Tensor = super().forward(features)
+        change: Tensor = self.change(features)
         return (features + change).relu_()
 
 
@@ -121,7 +122,7 @@ def _wrap_in_longitude(network: nn.Module) -> None:
             margin = layer.padding if isinstance(layer.padding, int) else int(layer.padding[0])
             if margin:
                 layer.padding = (margin, 0)
-                layer.register_forward_pre_hook(lambda _, inputs, by=margin: _Wrap.apply(inputs[0], by))  # type: ignore[misc]
+                layer.register_forward_pre_hook(lambda _, inputs, by=margin: _Wrap.apply(inputs[0], by))
 
 
 class _Wrap(torch.autograd.Function):

@@ -182,7 +182,7 @@ class _Run:
         with torch.autocast(self._team.device.type, torch.bfloat16, enabled=self._mixed):
             logits, offsets = shared(batch.panoramas)
         loss = detection_loss(logits, offsets, batch, self._recipe.loss)
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         self.optimizer.step(self._state.share)
         self._state.step += 1
         return loss.detach()
@@ -234,7 +234,8 @@ class _Run:
                 "No image was held out, so AP is that of training images. New ones will score less."
             )
         if result.ap50 < _LEAST_AP50:
-            warnings.append("The model finds little so far. It needs more training, or more labelled images.")
+            advice = " For photographs, choose a ResNet." if self._recipe.backbone == "tiny" else ""
+            warnings.append(f"The model finds little. It needs more training or more images.{advice}")
         return warnings
 
     def _plan(self) -> str:
