@@ -15,11 +15,10 @@ from PyQt6.QtCore import QLockFile, QObject, QTimer, pyqtSignal
 from spheroid.core.errors import InputError
 from spheroid.gui import settings
 from spheroid.gui.desk import Desk
-from spheroid.gui.documents.base import Source
 from spheroid.gui.files import PROJECT_SUFFIX
 from spheroid.gui.jobs import project_tasks
 from spheroid.gui.jobs.worker import Job
-from spheroid.gui.projects.file import Project, Recovery, write_project
+from spheroid.gui.projects.file import Project, write_project
 
 _DELAY_SECONDS = 1.0
 _REST_PER_WORK = 20
@@ -75,8 +74,7 @@ class Autosave(QObject):
             return
         self._discard()
         self.path, self._lock, self._written = path, lock, project
-        saved = project.recovery and project.recovery.project
-        self._desk.session.take(project, Source.of(saved) if saved else None)
+        self._desk.session.take(project)
         more = " File > Recover Unsaved Work has more, from another window." * bool(self.left_behind())
         self._banner.show_note(f"Spheroid did not close properly. Your unsaved work has been restored.{more}")
 
@@ -100,12 +98,10 @@ class Autosave(QObject):
     def _update(self) -> None:
         if not self._writing.done():
             return self._schedule()
-        desk, started = self._desk, time.thread_time()
-        unsaved = tuple(index for index, each in enumerate(desk.workspaces) if each.document.has_unsaved_work)
-        if not unsaved:
+        session, started = self._desk.session, time.thread_time()
+        if not session.has_unsaved_work:
             return self._discard()
-        recovery = Recovery(project=desk.session.path, unsaved=unsaved)
-        project = desk.session.project().model_copy(update={"recovery": recovery})
+        project = session.project().model_copy(update={"recovery": session.recovery()})
         if project != self._written or self._has_failed:
             with suppress(OSError):  # Writing will say what is wrong.
                 self._folder.mkdir(parents=True, exist_ok=True, mode=0o700)

@@ -50,14 +50,16 @@ def make_actions(
     return actions
 
 
-def shortcuts(actions: Iterable[QAction]) -> list[tuple[str, str]]:
-    """The keys and the title of each action that has keys."""
-    native = QKeySequence.SequenceFormat.NativeText
-    return [
-        (", ".join(keys.toString(native) for keys in action.shortcuts()), action.iconText().strip())
-        for action in actions
-        if not action.shortcut().isEmpty()
-    ]
+def shortcuts(commands: Iterable[Command]) -> list[tuple[str, str]]:
+    """The keys and the title of each command that has keys."""
+    lines = []
+    for command in commands:
+        if command.keys:
+            native = QKeySequence.SequenceFormat.NativeText
+            keys = ", ".join(each.toString(native) for each in QKeySequence.listFromString(command.keys))
+            title = ": ".join([*command.menu.split("/")[2:], command.text])
+            lines.append((keys, title.replace("&", "").rstrip("…")))
+    return lines
 
 
 class MenuBar(QMenuBar):

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from PyQt6.QtCore import QByteArray, QPointF, QSettings, QSize, Qt
+from PyQt6.QtCore import QByteArray, QEvent, QObject, QPointF, QSettings, QSize, Qt
 from PyQt6.QtGui import QColor, QPainter, QPaintEvent, QPen
 from PyQt6.QtWidgets import QApplication, QDockWidget, QMainWindow, QSplitter, QStackedWidget, QWidget
 
@@ -14,8 +14,9 @@ _USUAL_SIZE = QSize(1280, 800)
 _LEFT, _RIGHT = Qt.DockWidgetArea.LeftDockWidgetArea, Qt.DockWidgetArea.RightDockWidgetArea
 
 
-class Docks:
+class Docks(QObject):
     def __init__(self, window: QMainWindow, banner: QWidget, view: QWidget, files: QWidget) -> None:
+        super().__init__(window)
         self._window, self._view = window, view
         self._contents, self._settings, self._strips, self._stage = (QStackedWidget() for _ in range(4))
         self._placeholder = plain_label(
@@ -46,6 +47,19 @@ class Docks:
         settings = QSettings()
         window.restoreGeometry(settings.value("layout/window", QByteArray(), QByteArray))
         window.restoreState(settings.value("layout/docks", QByteArray(), QByteArray))
+        self._widths_at_press: dict[QDockWidget, int] = {}
+        window.installEventFilter(self)
+
+    def eventFilter(self, watched: QObject | None, event: QEvent | None) -> bool:
+        """A width is the user's choice only if it was dragged, since a wide panel may force one."""
+        if event and event.type() == QEvent.Type.MouseButtonPress:
+            self._widths_at_press = {dock: dock.width() for dock in (self.left, self.right)}
+        elif event and event.type() == QEvent.Type.MouseButtonRelease:
+            for dock, width in self._widths_at_press.items():
+                if dock.width() != width:
+                    QSettings().setValue(f"layout/{dock.objectName()}", dock.width())
+            self._widths_at_press = {}
+        return False
 
     def reset(self) -> None:
         QSettings().remove("layout")
@@ -53,14 +67,18 @@ class Docks:
         self._size_strip()
 
     def _place_docks(self) -> None:
-        letter = self._window.fontMetrics().horizontalAdvance("0")
         for dock, area in ((self.left, _LEFT), (self.right, _RIGHT)):
             self._window.addDockWidget(area, dock)
             dock.setFloating(False)
             dock.show()
-        self._window.resizeDocks(
-            [self.left, self.right], [28 * letter, 42 * letter], Qt.Orientation.Horizontal
-        )
+        self._size_docks()
+
+    def _size_docks(self) -> None:
+        letter = self._window.fontMetrics().horizontalAdvance("0")
+        usual = {self.left: 28 * letter, self.right: 42 * letter}
+        docked = [dock for dock in usual if not dock.isFloating()]
+        widths = [QSettings().value(f"layout/{dock.objectName()}", usual[dock], int) for dock in docked]
+        self._window.resizeDocks(docked, widths, Qt.Orientation.Horizontal)
 
     def remember(self) -> None:
         settings = QSettings()
@@ -81,6 +99,7 @@ class Docks:
         self._strips.setVisible(panels[2] is not None)
         if workspace is not self._shown:
             self._shown = workspace
+            self._size_docks()
             self._size_strip()
 
     def _size_strip(self) -> None:

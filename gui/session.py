@@ -13,7 +13,7 @@ from spheroid.gui.files import PROJECT_SUFFIX
 from spheroid.gui.jobs import project_tasks
 from spheroid.gui.jobs.worker import Job
 from spheroid.gui.projects.absent import AbsentDocument
-from spheroid.gui.projects.file import Project, entry_of, restore, write_project
+from spheroid.gui.projects.file import Project, Recovery, entry_of, restore, write_project
 
 if TYPE_CHECKING:
     from spheroid.gui.desk import Desk
@@ -38,6 +38,15 @@ class Session:
         desk = self._desk
         current = desk.workspaces.index(desk.current) if desk.current else 0
         return Project(current=current, documents=tuple(entry_of(each.document) for each in desk.workspaces))
+
+    def recovery(self) -> Recovery:
+        documents = [each.document for each in self._desk.workspaces]
+        return Recovery(
+            project=self.path,
+            stamp=self._file.stamp if self._file else None,
+            unsaved=tuple(index for index, each in enumerate(documents) if each.has_unsaved_work),
+            closed=tuple(self._members - self._paths()),
+        )
 
     def save(self) -> bool:
         """Whether it was saved."""
@@ -90,25 +99,31 @@ class Session:
         """The project takes the place of what is open, and then `others` join it."""
 
         def take(project: Project) -> None:
-            was_saved = file.has_changed
-            if self.close():
-                if file.has_changed and not was_saved:  # The answer was to save, and into that very file.
-                    return self.open(path, others)
+            before = self._file
+            if not self.may_discard():
+                return
+            was_saved = self._file is not before
+            self._desk.close_all()
+            if was_saved:  # Perhaps into that very file.
+                self.open(path, others)
+            else:
                 self.take(project, file)
                 settings.add_recent_file(file.path)
                 self._desk.open(others)
-            return None
 
         file, task = Source.of(path), partial(project_tasks.read, path)
         self._shell.worker.submit(Job(f"Reading {path.name}", task, take, self._shell.banner.show_error))
 
-    def take(self, project: Project, file: Source | None) -> None:
+    def take(self, project: Project, file: Source | None = None) -> None:
         """Every entry is listed at once, so that saving too early, or cancelling, loses none."""
         listed = [self._desk.place(AbsentDocument(entry), shows=False) for entry in project.documents]
+        recovery = project.recovery or Recovery()
         for index, workspace in enumerate(listed):
-            if project.recovery and index in project.recovery.unsaved:
+            if index in recovery.unsaved:
                 workspace.document.mark_unsaved()
-        self._file, self._members = file, self._paths()
+        if file is None and recovery.project:
+            file = Source(recovery.project, stamp=recovery.stamp)
+        self._file, self._members = file, self._paths() | set(recovery.closed)
         if listed:
             self._desk.show(listed[project.current % len(listed)])
         for workspace in reversed(self._desk.recent):

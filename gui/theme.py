@@ -56,15 +56,24 @@ def choice() -> str:
 
 def choose(name: str) -> None:
     QSettings().setValue("theme", name)
+    _tell_the_system()
     _apply()
 
 
 def apply_theme(app: QApplication) -> None:
     app.setStyle("Fusion")
     app.setWindowIcon(QIcon(str(_RESOURCES / "icon.svg")))
+    _tell_the_system()
     _apply()
     if hints := app.styleHints():
         hints.colorSchemeChanged.connect(_apply)
+
+
+def _tell_the_system() -> None:
+    """So that the title bar and the system's own dialogs match."""
+    schemes = {"light": Qt.ColorScheme.Light, "dark": Qt.ColorScheme.Dark}
+    if hints := QApplication.styleHints():
+        hints.setColorScheme(schemes.get(choice(), Qt.ColorScheme.Unknown))
 
 
 def _apply() -> None:

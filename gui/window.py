@@ -107,15 +107,15 @@ class MainWindow(QMainWindow):
             self.banner.dismiss()
 
     def show_shortcuts(self) -> None:
-        own = self.desk.current.commands if self.desk.current else {}
-        others = [name for name, each in self._table.items() if name in COMMANDS or each.always]
-        gestures = GESTURES | dict(self.desk.current.gestures if self.desk.current else {})
-        here = {
-            "In this workspace": bars.shortcuts(self.commands[name] for name in own if name not in others),
-            "Mouse": list(gestures.items()),
+        current = self.desk.current
+        shared = [each for name, each in self._table.items() if name in COMMANDS or each.always]
+        own = [each for each in current.commands.values() if each not in shared] if current else []
+        columns = {
+            "Everywhere": bars.shortcuts(shared),
+            "In this workspace": bars.shortcuts(own),
+            "Mouse": list({**GESTURES, **(current.gestures if current else {})}.items()),
         }
-        everywhere = {"Everywhere": bars.shortcuts(self.commands[name] for name in others)}
-        dialogs.run(ShortcutSheet(self, [everywhere, here]))
+        dialogs.run(ShortcutSheet(self, columns))
 
     def about(self) -> None:
         summary = "Robust shape fitting in point clouds, and spherical boxes in 360° panoramas."

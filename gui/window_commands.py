@@ -23,7 +23,7 @@ COMMANDS = {
     "choose_columns": Command("Choose C&olumns…", "table-column", "", "Edit/table"),
     "show_panorama": Command("&Panorama", "panorama-sphere-outline", "Ctrl+1", "View/kind", checkable=True),
     "show_cloud": Command("Point &cloud", "scatter-plot-outline", "Ctrl+2", "View/kind", checkable=True),
-    "next_file": Command("&Next File", "", "Ctrl+Tab", "View/kind"),
+    "next_file": Command("&Next File", "", "Ctrl+Tab; F6", "View/kind"),
     "reset_view": Command("&Reset View", "fit-to-screen-outline", "Ctrl+0", "View/camera"),
     "toggle_files": Command("Fi&les Panel", "", "F9", "View/window", checkable=True),
     "toggle_settings": Command("&Settings Panel", "", "F10", "View/window", checkable=True),

@@ -169,17 +169,6 @@ class Workspace(Generic[Shown]):
     def reset_view(self) -> None:
         self.document.look(None)
 
-    def _offer_to_save(self, question: str, detail: str, save: Callable[[], bool]) -> bool:
-        """Whether the unsaved work, if any, has now been saved or given up."""
-        if not self.document.has_unsaved_work:
-            return True
-        answer = dialogs.ask_about_unsaved(self.shell.window, question, detail)
-        try:
-            return save() if answer == dialogs.Answer.Save else answer == dialogs.Answer.Discard
-        except InputError as error:
-            self.shell.banner.show_error(str(error))
-            return False
-
     def _columns_button(self) -> list[QWidget]:
         source = self.document.source
         if source.built_in or not is_table(source.path):

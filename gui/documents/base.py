@@ -126,8 +126,6 @@ class Document(Generic[State]):
         for listener in self._listeners:
             listener()
 
-    _notify = notify
-
 
 def entry_for(document: Document[Any], table: Mapping[type[Document[Any]], T]) -> T:
     """What a catalogue lists for the document's class, or else for its nearest base."""

@@ -6,6 +6,7 @@ They have a worker of their own, since the detector's Triton crashes if Mesa has
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from io import BytesIO
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -62,17 +63,21 @@ def save(order: Order, path: Path, store: Store, progress: Progress) -> None:
 
     subject = order.subject
     kind = format_of(path, formats_for(type(subject)), transparent=order.transparent)
+    content = BytesIO()  # A process that is killed while it draws leaves no scratch file.
+    if isinstance(subject, Orbit | Film):
+        _save_gif(content, order, subject, store, progress)
+    elif isinstance(subject, Chart | Drawing) and kind in VECTORS:
+        content.write(figure_bytes(subject, order.size, order.palette, order.transparent, kind))
+    else:
+        draw(order, store, progress).save(content, kind, dpi=_DPI, **_SAVING[kind])
     with replacing(path) as scratch:
-        if isinstance(subject, Orbit | Film):
-            _save_gif(scratch, order, subject, store, progress)
-        elif isinstance(subject, Chart | Drawing) and kind in VECTORS:
-            scratch.write_bytes(figure_bytes(subject, order.size, order.palette, order.transparent, kind))
-        else:
-            draw(order, store, progress).save(scratch, kind, dpi=_DPI, **_SAVING[kind])
         progress(0.99, f"Saving {path.name}")  # The last chance to cancel.
+        scratch.write_bytes(content.getbuffer())
 
 
-def _save_gif(path: Path, order: Order, subject: Orbit | Film, store: Store, progress: Progress) -> None:
+def _save_gif(
+    content: BytesIO, order: Order, subject: Orbit | Film, store: Store, progress: Progress
+) -> None:
     count, step_ms = (
         subject.count if isinstance(subject, Orbit) else len(subject.frames),
         subject.seconds_each * 1000,
@@ -90,7 +95,7 @@ def _save_gif(path: Path, order: Order, subject: Orbit | Film, store: Store, pro
     durations = [max(round(step_ms, -1), 20)] * count  # A GIF counts hundredths, and browsers want two.
     if isinstance(subject, Film):
         durations[-1] = max(durations[-1], _LAST_FRAME_MS)
-    frames[0].save(path, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0)
+    frames[0].save(content, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0)
 
 
 def _in_few_colours(picture: Image.Image, background: str) -> Image.Image:

@@ -14,10 +14,10 @@ Lines = Sequence[tuple[str, str]]
 
 
 class ShortcutSheet(QDialog):
-    def __init__(self, parent: QWidget, columns: Sequence[Mapping[str, Lines]]) -> None:
+    def __init__(self, parent: QWidget, columns: Mapping[str, Lines]) -> None:
         super().__init__(parent)
         self.setWindowTitle("Shortcuts")
-        self.columns = [QLabel(_table(sections)) for sections in columns]
+        self.columns = [QLabel(_table(title, lines)) for title, lines in columns.items() if lines]
         for label in self.columns:
             label.setAlignment(Qt.AlignmentFlag.AlignTop)
         content, side_by_side = QWidget(), row(*self.columns)
@@ -33,14 +33,11 @@ class ShortcutSheet(QDialog):
         )
 
 
-def _table(sections: Mapping[str, Lines]) -> str:
-    rows = []
-    for title, lines in sections.items():
-        if lines:
-            rows.append(f'<tr><td colspan="2" style="padding: 10px 0 3px"><b>{escape(title)}</b></td></tr>')
-        rows += [
-            f'<tr><td style="padding: 2px 16px 2px 0; color: {COLOURS["accent"]}">{escape(keys)}</td>'
-            f'<td style="padding: 2px 0">{escape(effect)}</td></tr>'
-            for keys, effect in lines
-        ]
-    return f'<table cellspacing="0">{"".join(rows)}</table>'
+def _table(title: str, lines: Lines) -> str:
+    rows = "".join(
+        f'<tr><td style="padding: 1px 16px 1px 0; color: {COLOURS["accent"]}">{escape(keys)}</td>'
+        f'<td style="padding: 1px 0">{escape(effect)}</td></tr>'
+        for keys, effect in lines
+    )
+    heading = f'<tr><td colspan="2" style="padding: 10px 0 5px"><b>{escape(title)}</b></td></tr>'
+    return f'<table cellspacing="0">{heading}{rows}</table>'

@@ -24,8 +24,12 @@ class Recovery(Part):
 
     project: StoredPath | None = None
     """Where the work was last saved."""
+    stamp: tuple[int, int] | None = None
+    """That file's size, and its time in nanoseconds."""
     unsaved: tuple[int, ...] = ()
     """Which documents had changed since."""
+    closed: tuple[StoredPath, ...] = ()
+    """Those in the project's file that had been closed since."""
 
 
 class Project(Part):

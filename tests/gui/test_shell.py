@@ -111,12 +111,17 @@ def test_every_example_fits_a_small_screen_and_has_its_keys_to_itself_and_on_the
         sheet.reject()
 
     window.resize(1280, 690)
+    usual = window.docks.right.width()
+    user.press("Ctrl+1")
+    user.wait()
     for title in bars.EXAMPLES:
         user.do(title)
         user.wait()
         user.press("F1", read)
         assert not window.banner.has_error, user.message
         assert (window.width(), window.height()) == (1280, 690), title
+        if user.workspace.kind == "cloud":
+            user.wait(lambda: window.docks.right.width() == usual)
         toolbar = window.findChild(QToolBar)
         assert toolbar.sizeHint().width() <= 1280, title
         shown = [action for action in window.commands.values() if action.isVisible()]
