@@ -14,6 +14,20 @@ from spheroid.core.errors import InputError
 from spheroid.core.progress import Progress, portion, silent
 from spheroid.core.records.boxes import Box
 
+# COCO numbered these classes, and the default model's settings name them, but no image has a box of one.
+_NEVER_ANNOTATED = (
+    "blender",
+    "desk",
+    "door",
+    "eye glasses",
+    "hat",
+    "mirror",
+    "plate",
+    "shoe",
+    "street sign",
+    "window",
+)
+
 
 def load_detector(model: str = DEFAULT_MODEL, device: str = "auto", progress: Progress = silent) -> Detector:
     """The detector in a folder, or the one of that name on the Hugging Face Hub, downloaded on first use."""
@@ -26,7 +40,9 @@ def load_detector(model: str = DEFAULT_MODEL, device: str = "auto", progress: Pr
 
     folder = model_folder(model, portion(progress, 0, 0.9))
     progress(0.9, "Loading the model")
-    detector = ViewDetector(PretrainedNetwork(folder, chosen))
+    detector = ViewDetector(
+        PretrainedNetwork(folder, chosen, _NEVER_ANNOTATED if model == DEFAULT_MODEL else ())
+    )
     progress(1, "Loading the model")
     return detector
 

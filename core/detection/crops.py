@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from PIL import Image
+from torch.utils.dlpack import from_dlpack
 
 from spheroid.core import sphere
 from spheroid.core.detection.findings import Pixels
@@ -33,7 +34,7 @@ def crop(image: Pixels, box: Box, longest: int | None = None) -> Pixels:
     angles = torch.tensor(box.angles, dtype=torch.float32, device="cpu")
     rays = sphere.view_directions(angles, *within(min(_OVERSAMPLING * longest, _LONGEST_SIDE)))
     # DLPack shares the memory whether or not the array may be written to.
-    source = torch.from_dlpack(np.ascontiguousarray(image))
+    source = from_dlpack(np.ascontiguousarray(image))
     strips = [sphere.sample_panorama(source, part).round().byte() for part in rays.split(_ROWS_AT_ONCE)]
     height, width = within(longest)
     return np.array(Image.fromarray(torch.cat(strips).numpy()).resize((width, height)))

@@ -1,6 +1,6 @@
 """An ordinary object detector from the transformers library, for flat pictures."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,8 @@ _SURE_OF_SOFTMAX, _SURE_OF_SIGMOID = 0.8, 0.5
 
 
 class PretrainedNetwork:
-    def __init__(self, folder: Path, device: torch.device) -> None:
+    def __init__(self, folder: Path, device: torch.device, unlearnt: Collection[str] = ()) -> None:
+        """`unlearnt` are classes that the model's settings name, but that it was never shown."""
         with _quiet_transformers():
             self._processor, model = _load(folder)
             generator = torch.Generator().manual_seed(0)
@@ -51,8 +52,8 @@ class PretrainedNetwork:
         self.sure_score = _SURE_OF_SOFTMAX if has_nothing_class else _SURE_OF_SIGMOID
         names = model.config.id2label
         every = [str(names.get(index, _UNUSED_LABEL)) for index in range(max(names) + 1)]
-        self.labels = tuple(label for label in every if label != _UNUSED_LABEL)
-        self._used = torch.tensor([label != _UNUSED_LABEL for label in every], device="cpu")
+        self.labels = tuple(label for label in every if label not in (_UNUSED_LABEL, *unlearnt))
+        self._used = torch.tensor([label in self.labels for label in every], device="cpu")
 
     @torch.inference_mode()
     def __call__(self, pictures: Tensor) -> list[Rectangles]:

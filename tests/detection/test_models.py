@@ -233,7 +233,9 @@ def test_rt_detr_with_its_fixed_input_size(tmp_path):
 
 def test_the_default_model_finds_the_chairs(data):
     image = read_panorama(data / "panoramas" / "christmas_photo_studio_07.jpg")
-    chairs = torch.tensor([box.angles for box in detect(image, load_detector()) if box.label == "chair"])
+    detector = load_detector()
+    assert len(detector.labels) == 80
+    chairs = torch.tensor([box.angles for box in detect(image, detector) if box.label == "chair"])
     # Two at the dining table and three armchairs.
     seats = sphere.directions(*torch.tensor([[-116.0, -22], [-87, -22], [-22, -31], [60, -17], [75, -19]]).T)
     assert sphere.contains(chairs[:, None], seats).sum(0).tolist() == [1] * 5
