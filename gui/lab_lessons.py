@@ -12,7 +12,7 @@ from spheroid.core.records.boxes import Box
 from spheroid.gui.documents.exports import Animation, Chart, Export
 from spheroid.gui.documents.lessons import anchors, descent, gaussian, losses
 from spheroid.gui.documents.lessons.pairing import Pair, near_miss, paired
-from spheroid.gui.documents.lessons.slide import Slide
+from spheroid.gui.documents.lessons.slide import Frames, Slide, on_photograph
 from spheroid.gui.documents.plot import Range
 from spheroid.gui.jobs.lesson_tasks import compute
 from spheroid.gui.jobs.worker import Job
@@ -27,8 +27,6 @@ TITLE = "GLDL"
 
 _STEEPEST = 65.0
 """The camera follows the Gaussian, but sees a pole from aside."""
-_HELD_FRAMES = 12
-"""An animation rests on its last frame before it begins again."""
 
 
 class _Answer(Generic[T]):
@@ -132,15 +130,15 @@ class Lessons:
             self.slide = self._slide()
             self.page.show_slide(self.slide)
             self.chart.show_chart(self.slide.chart)
-            self._document.show_figures(self.slide.figures)
+            self._document.show_figures(list(on_photograph(self.slide.figures)))
 
     def _slide(self) -> Slide:
         page, box, lab = self.page, self._box, self._document.state.lab
         match page.lesson:
             case "Gaussian" if box:
                 return gaussian.gaussian_slide(box, page.placing.frame)
-            case "Anchors" if box:
-                return anchors.anchors_slide(box, lab.gldl, self._counts.to(lab.gldl))
+            case "Anchors" if box:  # The loss's tau is no reason to count again.
+                return anchors.anchors_slide(box, lab.gldl, self._counts.to(replace(lab.gldl, tau=1)))
             case "Losses" if self.pair:
                 return losses.losses_slide(*self.pair, lab, self._held_ends)
             case "Descent" if self.pair:
@@ -211,8 +209,5 @@ class Lessons:
 
 
 def _animation(chart: Chart, slide_at: Callable[[int], Slide], last: int) -> Animation:
-    def frames() -> list[Chart]:
-        charts = [slide_at(frame).chart for frame in range(last + 1)]
-        return charts + charts[-1:] * _HELD_FRAMES
-
+    frames = partial(Frames, slide_at, range(last + 1))
     return Animation(f"{chart.title}, animated", frames, 0.08, chart.aspect)

@@ -7,20 +7,19 @@ from dataclasses import replace
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Literal
 
 from spheroid.core.detection import gldl
 from spheroid.core.detection.gldl.folder import check_output
 from spheroid.core.errors import InputError
 from spheroid.core.records.boxes import Box
 from spheroid.gui import dialogs
-from spheroid.gui.documents.exports import Chart, Export
+from spheroid.gui.documents.exports import Export
 from spheroid.gui.documents.options import revised
 from spheroid.gui.documents.panorama import PanoramaDocument
 from spheroid.gui.documents.training_material import Material
 from spheroid.gui.documents.training_run import Run
 from spheroid.gui.jobs.aside import Aside
-from spheroid.gui.jobs.training import Request
+from spheroid.gui.jobs.training import Mode, Request
 from spheroid.gui.panels.chart import ChartView
 from spheroid.gui.panels.training import TrainingPage
 from spheroid.gui.panorama_workspace import PanoramaWorkspace
@@ -102,9 +101,7 @@ class Training:
             self.page.show_running(run, is_stopping=self.trainer.is_stopping)
         else:
             self.page.show_resting(run, stopped=_stopped(folder), has_model=gldl.is_trained_model(folder))
-        self.chart.show_chart(
-            run.chart() if run else Chart("", [], "The curves appear here once training begins.")
-        )
+        self.chart.show_chart((run or Run(folder)).chart())
 
     def _set_option(self, name: str, value: object) -> None:
         self._shell.banner.dismiss()
@@ -130,7 +127,7 @@ class Training:
     def _train(self) -> None:
         folder = self.folder
         if not gldl.is_trained_model(folder):
-            self._start(Run(folder), "new")
+            self._begin(folder, "new")
             return
         others = (folder.with_name(f"{folder.name} {number}") for number in count(2))
         other = next(each for each in others if not os.path.lexists(each))
@@ -142,21 +139,42 @@ class Training:
             {dialogs.Answer.No: "Keep Both", dialogs.Answer.Yes: "Replace"},
         )
         if answer == dialogs.Answer.Yes:
-            self._start(Run(folder), "overwrite")
+            self._begin(folder, "overwrite")
         elif answer == dialogs.Answer.No:
-            self._start(Run(other), "new")
+            self._begin(other, "new")
+
+    def _begin(self, folder: Path, mode: Mode) -> None:
+        self._start(self._request(folder, mode), Run(folder))
 
     def _resume(self) -> None:
-        self._start((self._run or Run(self.folder)).resumed(gldl.read_state(self.folder).step), "resume")
+        """It needs the images and classes that it began with, though more may have been labelled since."""
+        from spheroid.core.detection.gldl.data import labels_of
+        from spheroid.core.detection.gldl.state import fingerprint
 
-    def _start(self, run: Run, mode: Literal["new", "overwrite", "resume"]) -> None:
-        self._shell.banner.dismiss()
-        check_output(run.folder, overwrite=mode == "overwrite", resume=mode == "resume")
-        self._chosen_folder = run.folder
+        state, request = gldl.read_state(self.folder), self._request(self.folder, "resume")
+        run = (self._run or Run(self.folder)).resumed(state.step)
+
+        def fits(each: Request) -> bool:
+            return (fingerprint(each.images), labels_of(each.images)) == (state.images, state.labels)
+
+        earlier = self.trainer.request
+        if fits(other := replace(request, with_empty=not request.with_empty)) and not fits(request):
+            request, self._with_empty = other, other.with_empty
+        elif earlier and earlier.folder == run.folder and fits(earlier) and not fits(request):
+            request = replace(earlier, options=request.options, mode="resume")
+            run.notes.append("The panoramas or classes have changed, so it goes on with its earlier boxes.")
+        self._start(request, run)
+
+    def _request(self, folder: Path, mode: Mode) -> Request:
         options = replace(self._options, device=self._shell.worker.device)
-        self.trainer.start(
-            Request(_material(self._documents()), run.folder, options, self._with_empty, mode), run
-        )
+        return Request(_material(self._documents()), folder, options, self._with_empty, mode)
+
+    def _start(self, request: Request, run: Run) -> None:
+        self._shell.banner.dismiss()
+        check_output(run.folder, overwrite=request.mode == "overwrite", resume=request.mode == "resume")
+        self._chosen_folder = run.folder
+        self.trainer.start(request, run)
+        self.refresh()
 
     def _detect(self) -> None:
         self._workspace.use_model(str(self.folder))

@@ -28,6 +28,7 @@ class Trainer(QObject):
     def __init__(self, shell: Shell) -> None:
         super().__init__(shell.window)
         self._shell = shell
+        self.request: Request | None = None
         self.run: Run | None = None
         self.process: BaseProcess | None = None
         self._unwanted = c_bool(False)
@@ -39,6 +40,7 @@ class Trainer(QObject):
         self.badge = QToolButton()
         self.badge.setToolTip("Show the training")
         self.badge.clicked.connect(shell.actions["train_detector"].trigger)
+        self.badge.clicked.connect(lambda: self.badge.setVisible(self.is_running))
         shell.status.insertPermanentWidget(2, self.badge)
         self.badge.hide()
         shell.quit_guards.append(self._may_quit)
@@ -57,7 +59,7 @@ class Trainer(QObject):
         return self.is_running and self._unwanted.value
 
     def start(self, request: Request, run: Run) -> None:
-        self.run = run
+        self.request, self.run = request, run
         self.process, pipe, self._unwanted = start(serve_training)
         self._listener = Thread(target=self._listen, args=(self.process, pipe, request), daemon=True)
         self._listener.start()

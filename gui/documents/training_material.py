@@ -31,20 +31,16 @@ class Material:
     def empty(self) -> list[Path]:
         return [path for path, boxes in self.images.items() if not boxes]
 
-    def for_training(self, *, with_empty: bool) -> dict[Path, Sequence[Box]]:
-        """In an order that does not depend on how they were opened, so that a training can be resumed."""
-        return {path: self.images[path] for path in sorted(self.images) if with_empty or self.images[path]}
-
     def summary(self) -> str:
         objects = self.objects
         if not objects:
             return "There are no boxes yet. Detect or draw some first."
         detected = sum(box.score is not None for box in objects)
-        classes = [f"{min(labels)} {labels.total()}" for labels in self._classes().values()]
+        whose = f"{len(objects) - detected:,} of yours and {counted(detected, 'detection')}"
+        classes = (f"{min(labels)} {labels.total()}" for labels in self._classes().values())
         return (
             f"{counted(len(objects), 'box')} in {counted(len(self.images) - len(self.empty), 'panorama')}: "
-            f"{len(objects) - detected} of yours, and {counted(detected, 'detection')} as shown.\n"
-            f"Classes: {listed(classes)}."
+            f"{whose if detected else 'all yours'}.\nClasses: {listed(classes)}."
         )
 
     def doubts(self) -> list[str]:

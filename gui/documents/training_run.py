@@ -47,7 +47,7 @@ class Run:
         precision: list[Series] = []
         for name, values, colour in (("AP50", scores[:, 1], "good"), ("AP", scores[:, 2], "muted")):
             precision += [Line(scores[:, 0], values, colour, name), Dots(scores[:, 0], values, colour)]
-        steps = 0, 1.02 * max(self.latest.step, *losses[-1:, 0], 1)
+        steps = 0, 1.02 * max(self.latest.step, *losses[-1:, 0], 10)
         highest = 1.05 * losses[:, 1].max(initial=0) or 1
         loss = Line(losses[:, 0], losses[:, 1], width=2)
         return Chart(

@@ -2,6 +2,7 @@
 
 import signal
 import traceback
+from collections.abc import Sequence
 from contextlib import suppress
 from ctypes import c_bool
 from dataclasses import dataclass
@@ -11,10 +12,13 @@ from typing import TYPE_CHECKING, Literal
 
 from spheroid.core.detection import gldl
 from spheroid.core.errors import CancelledError, InputError
+from spheroid.core.records.boxes import Box
 from spheroid.gui.documents.training_material import Material
 
 if TYPE_CHECKING:
     from spheroid.core.detection.gldl.data import Pixels
+
+Mode = Literal["new", "overwrite", "resume"]
 
 
 @dataclass(frozen=True)
@@ -24,7 +28,13 @@ class Request:
     options: gldl.TrainOptions
     with_empty: bool = False
     """Panoramas with no boxes are learnt as background."""
-    mode: Literal["new", "overwrite", "resume"] = "new"
+    mode: Mode = "new"
+
+    @property
+    def images(self) -> dict[Path, Sequence[Box]]:
+        """In an order that does not depend on how they were opened, so that a training can be resumed."""
+        images = self.material.images
+        return {path: images[path] for path in sorted(images) if self.with_empty or images[path]}
 
 
 @dataclass(frozen=True)
@@ -66,7 +76,7 @@ def _outcome(request: Request, report: gldl.Reporter) -> Message | None:
 
     try:
         return gldl.train(
-            material.for_training(with_empty=request.with_empty),
+            request.images,
             request.folder,
             request.options,
             report,

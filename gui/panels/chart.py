@@ -21,7 +21,7 @@ class ChartView(QFrame):
         self.caption.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self._row, layout = row(), column(self.caption, spacing=4)
         layout.insertLayout(0, self._row, stretch=1)
-        layout.setContentsMargins(10, 8, 6, 6)
+        layout.setContentsMargins(10, 8, 10, 6)
         self.setLayout(layout)
 
     def show_chart(self, chart: Chart) -> None:
@@ -35,3 +35,4 @@ class ChartView(QFrame):
         for view, plot in zip(self.views, chart.plots, strict=False):
             view.show_plot(plot)
         self.caption.setText(chart.caption)
+        self.caption.setVisible(bool(chart.caption))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from html import escape
 
 from PyQt6.QtCore import Qt, pyqtSignal
-from PyQt6.QtWidgets import QFrame, QPushButton, QSizePolicy, QToolButton, QWidget
+from PyQt6.QtWidgets import QPushButton, QSizePolicy, QToolButton, QWidget
 
 from spheroid.gui.documents.lab import GldlOptions, SweepOptions
 from spheroid.gui.documents.lessons.slide import Slide
@@ -23,6 +23,11 @@ LESSONS = {
     "each object; an object with none is never learnt.",
 }
 _SECONDS = 4
+_TABS = """
+QToolButton { background: none; border-bottom: 2px solid transparent; border-radius: 0; padding: 4px 0; }
+QToolButton:hover, QToolButton:focus { border-bottom-color: palette(placeholder-text); }
+QToolButton:checked { border-bottom-color: palette(highlight); color: palette(highlight); }
+"""
 
 
 class LessonsPage(QWidget):
@@ -32,13 +37,10 @@ class LessonsPage(QWidget):
         super().__init__()
         self.tabs = {lesson: _tab(lesson) for lesson in LESSONS}
         self.tabs["Gaussian"].setChecked(True)
-        switch, tabs = QFrame(), row(*self.tabs.values())
         for tab in self.tabs.values():
             tab.toggled.connect(lambda is_on: self.chosen.emit() if is_on else None)
-        tabs.setContentsMargins(2, 2, 2, 2)
-        tabs.setSpacing(2)
-        switch.setObjectName("switch")
-        switch.setLayout(tabs)
+        switch = _holding(*self.tabs.values())
+        switch.setStyleSheet(_TABS)
         self.idea, self.remark = plain_label("", "note", wraps=True), plain_label(wraps=True)
         self.readings = Report("")
         self.swap, self.add = QPushButton("Swap"), QPushButton("Add a Prediction")
@@ -87,12 +89,11 @@ def _tab(text: str) -> QToolButton:
     tab.setText(text)
     tab.setCheckable(True)
     tab.setAutoExclusive(True)
-    tab.setStyleSheet("padding: 3px 0")
     tab.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
     return tab
 
 
-def _holding(*buttons: QPushButton) -> QWidget:
+def _holding(*buttons: QWidget) -> QWidget:
     holder = QWidget()
     holder.setLayout(row(*buttons))
     for button in buttons:

@@ -30,14 +30,18 @@ class TrainingPage(QWidget):
         self.train, self.resume, self.stop = QPushButton("Train"), QPushButton("Resume"), QPushButton("Stop")
         self.stop.setToolTip("It can be resumed later.")
         self.detect = QPushButton("Detect with This Model")
+        self.detect.setToolTip(
+            "In the panorama on show. It replaces earlier detections, never your own boxes."
+        )
         self.bar, self.news = QProgressBar(), Report("")
         self.bar.setRange(0, 1000)
         self.bar.setTextVisible(False)
         buttons = QWidget()
-        buttons.setLayout(row(self.train, self.resume, self.stop, self.detect))
+        buttons.setLayout(row(self.train, self.resume, self.detect, self.bar, self.stop, stretched=self.bar))
         self._settings = Section("Settings", place, self.options)
         learning = Section("Boxes to learn", self.material, self.with_empty)
-        self.setLayout(column(learning, Section("Training", buttons, self.bar, self.news), self._settings))
+        self.setLayout(column(learning, Section("Training", buttons, self.news), self._settings))
+        self._offer(self.train)
 
     def show_material(self, material: Material, *, with_empty: bool) -> None:
         empty = material.empty if material.objects else []
@@ -96,10 +100,11 @@ class TrainingPage(QWidget):
 def _verdict(summary: Summary) -> list[tuple[str, str]]:
     held = summary.validation_images
     where = counted(held, "held-out panorama") if held else "panoramas that it learnt from"
-    by_class = listed(f"{label} {ap50:.2f}" for label, ap50 in summary.ap50_per_class.items())
+    by_class = sorted(summary.ap50_per_class.items(), key=lambda entry: entry[1])
     return [
         (f"Finished after {counted(summary.steps, 'step')} in {_duration(summary.seconds)}.", "good"),
-        (f"AP50 is {summary.ap50:.2f} on {where}: {by_class}.", "text"),
+        (f"AP50 is {summary.ap50:.2f} on {where}.", "text"),
+        (f"Weakest first: {listed(f'{label} {ap50:.2f}' for label, ap50 in by_class)}.", "muted"),
         *((warning, "warning") for warning in summary.warnings),
     ]
 

@@ -32,7 +32,7 @@ def _draw_plot(axes: Axes, plot: Plot, palette: Palette) -> None:
     axes.set(xlim=plot.x_range, ylim=plot.y_range)
     axes.set_title(plot.title, loc="center" if plot.is_diagram else "left", parse_math=False)
     if plot.whole_x and not plot.log_x:
-        axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
+        axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
     for axis, is_log in ((axes.xaxis, plot.log_x), (axes.yaxis, plot.log_y)):
         low, high = axis.get_view_interval()
         if is_log and low > 1e-4 and high < 1e5:

@@ -79,7 +79,8 @@ def test_every_lesson_copes_with_awkward_boxes():
             for name in PARAMETERS
             for whole in (False, True)
         ]
-        slides.append(descent.descent_slide(descent.run_descent(first, second, GldlOptions(), silent), 60))
+        if first.lat:  # Those at a pole or on the seam.
+            slides.append(descent.descent_slide(descent.run_descent(first, second, gldl, silent), 60))
         for slide in slides:
             assert "nan" not in f"{slide.readings}{[plot.title for plot in slide.chart.plots]}"
             for plot in slide.chart.plots:

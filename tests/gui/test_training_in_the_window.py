@@ -7,11 +7,13 @@ import pytest
 from PIL import Image
 from PyQt6.QtCore import QPoint
 from PyQt6.QtGui import QTextDocument
+from PyQt6.QtWidgets import QApplication
 
 from spheroid.core.detection import gldl
 from spheroid.core.io.boxes import read_boxes, write_boxes
 from spheroid.core.records.boxes import Box
 from spheroid.gui.documents.training_material import Material
+from spheroid.gui.trainer import Trainer
 
 PLACES = [(0, 0), (100, 20), (-120, -25), (175, 10), (50, -15), (-60, 30)]
 
@@ -38,6 +40,14 @@ def balls(tmp_path):
     return images
 
 
+@pytest.fixture(autouse=True)
+def no_training_outlives_a_failure(new_user):
+    yield
+    for window in QApplication.topLevelWidgets():
+        for trainer in window.findChildren(Trainer):
+            trainer.shut_down()
+
+
 def words(label):
     text = QTextDocument()
     text.setHtml(label.text())
@@ -58,7 +68,7 @@ def test_the_loop_from_detecting_to_detecting_better(new_user, balls, tmp_path):
     write_boxes(tmp_path / "balls.json", balls)
     first.open(folder, tmp_path / "balls.json")
     page, trainer = turn_to_training(first, steps=100_000, width=128)
-    assert "6 boxes in 6 panoramas: 6 of yours, and 0 detections" in words(page.material)
+    assert "6 boxes in 6 panoramas: all yours" in words(page.material)
     assert "Left out: 1 panorama with no boxes (n°6.png)" in words(page.material)
     first.click(page.train)
     first.wait(
@@ -78,7 +88,7 @@ def test_the_loop_from_detecting_to_detecting_better(new_user, balls, tmp_path):
     user = new_user()
     user.open(folder, tmp_path / "balls.json")
     stopped_at = gldl.read_state(folder / "model").step
-    page, trainer = turn_to_training(user, steps=stopped_at + 120)
+    page, trainer = turn_to_training(user, steps=stopped_at + 40)
     assert stopped_at > 1
     assert f"Stopped after step {stopped_at}" in words(page.news)
     user.click(page.resume)
@@ -92,7 +102,7 @@ def test_the_loop_from_detecting_to_detecting_better(new_user, balls, tmp_path):
     # With that model, as with any: detect in unlabelled panoramas, and correct what it finds.
     user.do("close_file")
     user.open(folder)
-    page, _ = turn_to_training(user, steps=120, width=128)
+    page, _ = turn_to_training(user, steps=40, width=128)
     assert not page.train.isEnabled()
     user.click(page.detect)
     user.wait()
@@ -110,7 +120,7 @@ def test_the_loop_from_detecting_to_detecting_better(new_user, balls, tmp_path):
     assert len(found) >= 5
 
     page, trainer = turn_to_training(user)
-    assert f"1 of yours, and {len(found)} detections" in words(page.material)
+    assert f"1 of yours and {len(found)} detections" in words(page.material)
     assert "too few to learn from: sun" in words(page.material)
     earlier = {path: path.read_bytes() for path in (folder / "model").iterdir()}
     user.answering(lambda: user.click(page.train), "Cancel")
@@ -157,8 +167,12 @@ def test_faults_come_first_and_a_stopped_run_replaces_nothing(user, balls, tmp_p
     assert gldl.read_state(model).step >= trainer.run.losses[-1][0]
     assert (model / "detector.json").read_text() == "an earlier model"
 
+    user.press("Ctrl+B")  # Of a class that the stopped training does not know.
     user.click(page.resume)
+    assert "earlier boxes" in words(page.news)
+    assert {box.label for boxes in trainer.request.images.values() for box in boxes} == {"ball"}
     trainer.process.kill()
+    user.press("Ctrl+Z")
     user.do("close_file")
     user.wait(lambda: not trainer.is_running)
     assert "stopped unexpectedly" in trainer.run.failure

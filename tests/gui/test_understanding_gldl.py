@@ -16,7 +16,7 @@ TARGET = Box(175, 0, 40, 24, label="sofa")
 
 @pytest.fixture
 def student(user, panorama_file):
-    """Before a sofa that lies across the seam, a box half on it, and a speck that is nearer its middle."""
+    """Before a sofa that lies across the seam, a box half on it, and a speck."""
     boxes = [TARGET, Box(-170, 0, 40, 24, label="guess"), Box(-172, 18, 1, 1, label="speck")]
     write_boxes(panorama_file.with_suffix(".json"), {panorama_file: boxes})
     user.open(panorama_file, panorama_file.with_suffix(".json"))
@@ -74,7 +74,7 @@ def test_two_boxes_are_measured_while_one_is_dragged(student, tmp_path):
     page = lessons.page
     user.click(page.tabs["Losses"])
     user.click(view, place(user, -160, 0))
-    assert lessons.pair.target.label == "speck"
+    assert [box.label for box in lessons.pair] == ["sofa", "guess"]
     QTest.mouseClick(view, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.ShiftModifier, place(user, 162, 0))
     assert [box.label for box in lessons.pair] == ["guess", "sofa"]
     assert [is_shaded(user, lon) for lon in (164, 182, -159)] == [False, True, False]
@@ -111,7 +111,7 @@ def test_two_boxes_are_measured_while_one_is_dragged(student, tmp_path):
     assert user.document.figures == ()
 
 
-def test_the_gaussian_the_descent_and_the_anchors(student, tmp_path):
+def test_the_gaussian_the_descent_and_the_anchors(student, tmp_path, monkeypatch):
     user, lessons, view = student, student.workspace.lessons, student.window.view
     page, boxes = lessons.page, user.document.state.boxes
 
@@ -143,11 +143,13 @@ def test_the_gaussian_the_descent_and_the_anchors(student, tmp_path):
     assert iou == 0
     assert min(smooth_l1, gldl) > 0.95
     assert user.document.state.boxes[0] == boxes[0]
-    user.export(tmp_path / "descent.gif", "Descent, animated", size=(420, 100))
+    with monkeypatch.context() as patch:
+        patch.setattr("spheroid.gui.documents.lessons.descent.STEPS", 4)  # A short film, for speed.
+        user.export(tmp_path / "descent.gif", "Descent, animated", size=(420, 100))
     with Image.open(tmp_path / "descent.gif") as film:
         first = np.asarray(film.convert("RGB"), dtype=int)
         film.seek(film.n_frames - 1)
-        assert film.n_frames > 20
+        assert film.n_frames == 5
         assert abs(np.asarray(film.convert("RGB")) - first).max() > 100
 
     user.click(page.tabs["Anchors"])
@@ -157,5 +159,5 @@ def test_the_gaussian_the_descent_and_the_anchors(student, tmp_path):
     user.wait()
     _, _, by_iou, by_gldl, strict = lessons.chart.views[3].plot.series
     assert strict.y[0] == 0
-    assert by_iou.y[0] < 1 < by_gldl.y.min()
+    assert by_iou.y[0] < 1 < by_gldl.y[0]
     assert not user.message

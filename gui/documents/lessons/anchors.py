@@ -55,7 +55,7 @@ def anchors_slide(box: Box, gldl: GldlOptions, by_size: Counts | None) -> Slide:
             x_range=(min(_SIZES[0], size), max(_SIZES[-1], size)),
         )
     )
-    caption = "The anchors that learn this box under each rule. Dashed: those whose IoU truly reaches 0.5."
+    caption = "The anchors that learn this box under each rule. Pink dashes: fixed IoU without its fallback."
     return Slide(
         Chart("Anchors", plots, caption),
         [*(figure for figures in drawn.values() for figure in figures), target],
@@ -65,14 +65,14 @@ def anchors_slide(box: Box, gldl: GldlOptions, by_size: Counts | None) -> Slide:
 
 
 def count_by_size(gldl: GldlOptions, progress: Progress) -> Counts:
-    """For objects twice as wide as high, at the same random places and rolls for every size."""
-    lon, height, roll = np.random.default_rng(0).uniform(-1, 1, (3, _PLACES))
-    places = np.column_stack([180 * lon, np.degrees(np.arcsin(height)), 90 * roll])
+    """For objects up to three times as wide as high, at the same random places and rolls for every size."""
+    lon, height, roll, shape = np.random.default_rng(0).uniform(-1, 1, (4, _PLACES))
+    places = np.column_stack([180 * lon, np.degrees(np.arcsin(height)), 90 * roll, np.sqrt(2 + shape)])
     counts = {rule: np.zeros(len(_SIZES)) for rule in (*RULES, _STRICT)}
     for index, size in enumerate(_SIZES):
         progress(index / len(_SIZES), "Counting anchors")
-        for lon, lat, roll in places:
-            for rule, anchors in _chosen(Box(lon, lat, size * 2**0.5, size / 2**0.5, roll), gldl).items():
+        for lon, lat, roll, stretch in places:
+            for rule, anchors in _chosen(Box(lon, lat, size * stretch, size / stretch, roll), gldl).items():
                 counts[rule][index] += len(anchors) / _PLACES
     return dict(counts)
 
@@ -110,10 +110,15 @@ def _drawn(anchors: list[Box], colour: str) -> list[Figure]:
 
 def _remark(chosen: dict[str, list[Box]]) -> str:
     _, by_iou, by_gldl, strict = chosen.values()
-    if not by_iou and by_gldl:
+    if len(by_gldl) < 2:
         return (
-            "No likely anchor has its centre in this box, so IoU-ATSS would never learn it. "
-            "Gaussians can be compared without overlap, so GLDL-ATSS still finds some."
+            "ATSS takes the anchors that stand out from the nearest ones. Here two sizes fit about as well, "
+            "so under GLDL-ATSS hardly any does. Lower C, or shrink the box to see where GLDL-ATSS is strong."
+        )
+    if not by_iou:
+        return (
+            "IoU-ATSS wants a good anchor whose centre lies in the box, and there is none, so it would never "
+            "learn this one. GLDL-ATSS needs no overlap, and still finds some."
         )
     if not strict:
         return (
@@ -121,6 +126,6 @@ def _remark(chosen: dict[str, list[Box]]) -> str:
             "ATSS sets a threshold for each object from its own nearest anchors."
         )
     return (
-        "A fixed threshold gives many anchors to boxes that happen to fit them, most of all near the poles, "
-        "where anchors crowd. ATSS gives every object about as many."
+        "A fixed threshold favours boxes that happen to fit an anchor, most of all near the poles, where "
+        "anchors crowd. Try a thinner or a smaller box."
     )

@@ -15,7 +15,7 @@ from spheroid.gui.documents.figures import Areas, Figure, Lines
 from spheroid.gui.documents.lab import GldlOptions
 from spheroid.gui.documents.lessons import slide
 from spheroid.gui.documents.lessons.little_globe import LittleGlobe
-from spheroid.gui.documents.lessons.slide import TARGET, Slide, outline, tag
+from spheroid.gui.documents.lessons.slide import TARGET, Slide, outline
 from spheroid.gui.documents.plot import Line, Plot, Rule
 
 STEPS = 60
@@ -73,7 +73,7 @@ def descent_slide(descent: Descent, step: int) -> Slide:
         start = Lines(geometry.outlines([descent.box(loss, 0)], 12), colour, 1, opacity=0.45)
         plots.append(descent.globe.diagram(f"{loss}: IoU {ious[step]:.2f}", [start, target, *moving]))
         curves.append(Line(steps, ious[: step + 1], colour, width=2))
-        figures += [trail, outline(box, colour), tag(box, loss, colour, descent.target)]
+        figures += [trail, outline(box, colour)]
     progress = Plot(
         f"IoU at step {step}",
         "step",
