@@ -39,6 +39,8 @@ class FittedWorkspace(Workspace[Shown]):
         document, probe = self.document, self.document.probe
         self.display.show_options(document.state.display, {"distance_range": distance_range(document)})
         self.replay.refresh(is_dragging=self.history.is_dragging)
+        if self.replay.player.is_playing:
+            self.shell.view.hurry()
         self._probe_section.setHidden(probe is None)
         if probe:
             self.probe.show_probe(probe, document.result)

@@ -193,4 +193,5 @@ class CloudWorkspace(FittedWorkspace[CloudDocument]):
         elif result is not None and not document.needs_fit:
             count += f", of which the lasso keeps {result.fitted:,}"
         count += f"; {len(sample.points):,} are drawn" * is_thinned
-        return "\n\n".join((f"{count}.", *sample.notes))
+        notes = () if document.picked else sample.notes  # The clicked point needs their room.
+        return "\n\n".join((f"{count}.", *notes))

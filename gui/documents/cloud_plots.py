@@ -80,7 +80,7 @@ def _histogram(document: FittedDocument[Any]) -> Plot:
     sigma = shown[index].sigma
     reach = rounded(4.5 * sigma)
     own = shown.nearest == index
-    shares = shown.distance[own] / reach
+    shares = shown.distance[own] / np.float64(reach)
     within = np.abs(shares) < 1
     bins = ((shares[within] + 1) * (_BINS / 2)).astype(int).clip(0, _BINS - 1)
     everything = np.bincount(bins, minlength=_BINS).astype(float)

@@ -59,17 +59,20 @@ def judged(fits: Sequence[Fit], points: Floats) -> Segmentation:
     It takes the inliers to cover each shape evenly, and the outliers to fill the points' bounding box.
     """
     finite = np.isfinite(points).all(axis=1)
-    distances = np.full((len(fits), len(points)), np.nan)
-    densities = np.zeros((len(fits) + 1, len(points)))
-    for index, fit in enumerate(fits):
-        distances[index, finite] = away = distances_and_feet(fit.shape, points[finite])[0]
-        peak = fit.inlier_fraction / (np.sqrt(2 * np.pi) * fit.sigma * _area(fit.shape))
-        densities[index, finite] = peak * np.exp(-0.5 * np.minimum(np.abs(away / fit.sigma), 30) ** 2)
-    some = points[finite][:: finite.sum() // 2000 + 1]
-    sides = np.ptp(np.quantile(some, [0.002, 0.998], axis=0), axis=0) if len(some) else np.ones(3)
+    usable = points[finite]
+    sides = np.ptp(np.quantile(usable[:: len(usable) // 2000 + 1], [0.002, 0.998], axis=0), axis=0)
     volume = np.maximum(sides, max((6 * fit.sigma for fit in fits), default=1)).prod()
-    densities[-1] = max(1 - sum(fit.inlier_fraction for fit in fits), 1e-4) / volume
-    probabilities = densities / densities.sum(axis=0)
+    clutter = max(1 - sum(fit.inlier_fraction for fit in fits), 1e-4) / volume
+    distances = np.full((len(fits), len(points)), np.nan, np.float32)
+    probabilities = np.zeros((len(fits) + 1, len(points)), np.float32)
+    probabilities[-1] = 1
+    for index, fit in enumerate(fits):
+        distances[index, finite] = away = distances_and_feet(fit.shape, usable)[0]
+        odds = fit.inlier_fraction / (np.sqrt(2 * np.pi) * fit.sigma * _area(fit.shape) * clutter)
+        probabilities[index, finite] = min(odds, 1e30) * np.exp(
+            -0.5 * np.minimum(np.abs(away / fit.sigma), 30) ** 2
+        )
+    probabilities /= probabilities.sum(axis=0)
     valued = tuple(
         replace(fit, inlier_probability=probability, distance=distance)
         for fit, probability, distance in zip(fits, probabilities, distances, strict=False)

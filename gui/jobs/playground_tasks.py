@@ -107,8 +107,10 @@ def _pool(shape: str, ratio: int, clumped: bool, seed: int) -> tuple[Shape, Floa
     if isinstance(truth, Cylinder | Cone):  # A scanner sees one side of these, from end to end.
         across = (surface - surface.mean(axis=0)) @ frame_about(truth.axis)[:2].T
         reached = np.abs(np.arctan2(*across.T))
+    elif isinstance(truth, Ellipsoid | Plane):  # From one end, where the gap shows from the broad side.
+        reached = surface @ ((0.8, 0.6) @ truth.axes[:2])
     else:
-        reached = -surface @ (0.6, 0.3, 0.74)
+        reached = -surface[:, 2]
     return truth, surface, reached.argsort().argsort(), random.normal(size=surface.shape), scene.points
 
 

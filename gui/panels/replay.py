@@ -22,7 +22,7 @@ class ReplayStrip(QFrame):
         self.setObjectName("strip")
         self._document = document
         self._played: object = None
-        self._plotted: object = None
+        self._plotted: tuple[object, ...] = (None,)
         self.player = Player(cloud_plots.SECONDS_A_RUN)
         self.player.slider.setToolTip("Drag to go through the steps of the fit.")
         self.player.moved.connect(document.go_to)
@@ -61,11 +61,11 @@ class ReplayStrip(QFrame):
             self.player.slider.setValue(self.step)
         self.player.setEnabled(count > 1)
         self.place.setText(f"Step {self.step + 1} of {count}" if count else "")
-        # The picture comes first: under a slider of the fit, the plots wait for a pause.
-        if self.plots and not is_dragging:
-            self._lag.start(0)
-        elif document.result:
-            self._lag.start(_PLOTS_LAG_MS)
+        # A new fit's picture comes first, and under a slider its plots wait for a pause.
+        if self.plots and self._plotted[0] is document.result:
+            self._show_plots()
+        elif self.plots or document.result:
+            self._lag.start(_PLOTS_LAG_MS if is_dragging or not self.plots else 30)
 
     def _add_plots(self) -> None:
         """Only once there is a fit, since making them would hold up a file's first picture."""

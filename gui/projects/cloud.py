@@ -6,7 +6,7 @@ from dataclasses import fields
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, FiniteFloat
+from pydantic import Field, FiniteFloat, model_validator
 
 from spheroid.core.errors import InputError
 from spheroid.core.fitting import FitOptions
@@ -99,6 +99,16 @@ class _Fit(Part):
     warnings: tuple[str, ...] = ()
     std_errors: dict[str, float | list[float | None] | None] = Field(default_factory=dict)
 
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        for key, errors in self.std_errors.items():
+            if isinstance(errors, list) and np.shape(errors) != np.shape(getattr(self, key, (0, 0, 0))):
+                raise ValueError(f"the standard errors of {key} do not match it")
+        for key in ("axis", "normal", "axes"):
+            if not np.allclose(np.linalg.norm(getattr(self, key, (1,)), axis=-1), 1, atol=1e-3):
+                raise ValueError(f"{key} must have a length of 1")
+        return self
+
     def as_fit(self, kind: type[shapes.Shape]) -> Fit:
         values = {item.name: getattr(self, item.name) for item in fields(kind)}
         shape = kind(
@@ -179,7 +189,7 @@ class StoredCloud(_StoredFitted):
     kind: Literal["cloud"] = "cloud"
     options: StoredOptions = StoredOptions()
     regions: tuple[StoredRegion, ...] = ()
-    fits: tuple[StoredFit, ...] | None = None
+    fits: tuple[StoredFit, ...] | None = Field(None, max_length=100)
     """Null where the fit had not finished."""
 
     @classmethod

@@ -16,7 +16,7 @@ from spheroid.gui.scenes import cloud_marks, lettering
 from spheroid.gui.scenes.base import Frame, Scene
 from spheroid.gui.scenes.cloud_points import PointLayers, colouring, distance_range, shape_colours
 from spheroid.gui.scenes.cloud_shapes import Glass, bring_to_front
-from spheroid.gui.scenes.colours import DISTANCE_RAMP, TEMPLATE_POINTS, probability_ramp, rgb
+from spheroid.gui.scenes.colours import DISTANCE_RAMP, SHAPE_COLOURS, TEMPLATE_POINTS, probability_ramp, rgb
 from spheroid.gui.scenes.layers import Layer
 from spheroid.gui.scenes.lettering import Sprite
 from spheroid.gui.scenes.stage import Stage
@@ -26,7 +26,6 @@ Shown = TypeVar("Shown", bound=FittedDocument[Any])
 POINTS_WHILE_MOVING = 30_000
 _POINTS_WITHOUT_A_GPU = 120_000
 """A still frame of more would hold up the window."""
-_LONGEST_LEGEND = 12
 _MARGIN = 10
 _ORTHOGRAPHIC_DEPTH = 1000
 
@@ -182,7 +181,9 @@ class CloudScene(Scene[Shown]):
             self._glass.show(self.stage, [fit.shape for fit in shown or ()], colours, self.palette, axes=True)
         is_marked = len(shown or ()) > 1 and not frame.for_export
         self._glass.glaze(frame, camera, document.selected if is_marked else None)
-        return self._glass.axis_names(frame, camera)
+        has_legend = colouring(document) == "shape" and len(shown or ()) <= SHAPE_COLOURS
+        numbers = self._glass.numbers(frame, camera) if display.key and not has_legend else []
+        return [*self._glass.axis_names(frame, camera), *numbers]
 
     def _update_probe(self, frame: Frame, camera: Camera) -> list[Sprite]:
         probe = self.document.probe
@@ -224,7 +225,7 @@ class CloudScene(Scene[Shown]):
         indices = [document.selected] if document.iteration else range(len(document.result))
         titles = [shape_title(index, document.result[index]) for index in indices]
         names = list(zip(titles, shape_colours(document), strict=True))
-        if len(names) > _LONGEST_LEGEND:
-            names[_LONGEST_LEGEND - 1 :] = [(f"and {len(names) - _LONGEST_LEGEND + 1} more", "#ffffff00")]
+        if len(names) > SHAPE_COLOURS:  # The colours repeat, so the shapes wear their numbers instead.
+            return None
         outliers = [("Outliers", palette.clutter)] * document.state.display.outliers
         return lettering.legend((*names, *outliers), scale, palette)

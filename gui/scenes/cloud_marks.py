@@ -75,7 +75,7 @@ def ring(radius: float, is_filled: bool, scale: float, palette: Palette) -> Imag
     return image.reduce(_SMOOTHING)
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=64)
 def note(lines: Sequence[str], scale: float, palette: Palette) -> Image.Image:
     letters = font(12 * scale)
     width = max(map(letters.getlength, lines)) / scale + 16

@@ -103,7 +103,7 @@ class PointLayers:
         """Points just large enough to touch make a dense scan look like a surface, at any zoom."""
         touching = 1.6 * spacing * camera.focal_length(frame.size) / camera.distance / frame.scale
         bead = float(np.clip(min(frame.size) / frame.scale / 140, 3.2, 4.6))
-        diameter = chosen or float(np.clip(touching, 1.5, bead if len(self._placed) < _DENSE else 5.6))
+        diameter = chosen or float(np.clip(touching, 1.5, bead if len(self._placed) < _DENSE else 7))
         is_round = len(self._placed) <= _MOST_BEADS and not frame.hurried
         for layer, pixels in zip(self._layers, (diameter, chosen or min(diameter, 0.8 * bead)), strict=True):
             look = layer.actor.GetProperty()
@@ -139,7 +139,7 @@ def _colours(document: FittedDocument[Any], shown: Found, count: int, palette: P
             table = np.array([rgb(each) for each in (*shape_colours(document), palette.clutter)], "f")
             return table.take(shown.labels[:count], axis=0)
         case "signed distance":
-            shares = shown.distance[:count] / distance_range(document)
+            shares = shown.distance[:count] / np.float64(distance_range(document))
             colours = ramp_colours(DISTANCE_RAMP, 0.5 + shares / 2)
             colours[~(np.abs(shares) <= 1)] = rgb(palette.clutter)
             return colours

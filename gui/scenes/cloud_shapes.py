@@ -8,7 +8,7 @@ from vtkmodules.vtkRenderingCore import vtkRenderer
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.shapes import Ellipsoid, Plane, Shape, Sphere, frame_about
 from spheroid.gui.documents.camera import Camera
-from spheroid.gui.scenes import lettering
+from spheroid.gui.scenes import cloud_marks, lettering
 from spheroid.gui.scenes.base import Frame
 from spheroid.gui.scenes.colours import rgb
 from spheroid.gui.scenes.layers import Layer, quads, with_opacity
@@ -47,7 +47,7 @@ class Glass:
         self._colours = np.array([rgb(colour) for colour in colours])
         around, along = (65, 21) if len(shapes) < 8 else (33, 13)
         patches, normals = zip(*(_patch(stage, shape, around, along) for shape in shapes), strict=True)
-        self._normals = np.stack(normals)
+        self._normals, self._middles = np.stack(normals), np.mean(patches, axis=1)
         self._surfaces.show_patches(np.stack(patches), quads(along, around), self._colours)
 
         grids = [
@@ -98,6 +98,17 @@ class Glass:
             if (np.abs(corner) < 1e6).all():
                 sprites.append(Sprite(image, *corner))
         return sprites
+
+    def numbers(self, frame: Frame, camera: Camera) -> list[Sprite]:
+        """Where there are several shapes, each one's place in the list."""
+        sprites = []
+        for index, at in enumerate(
+            camera.project(self._middles, frame.size) if len(self._shapes) > 1 else ()
+        ):
+            image = cloud_marks.note((str(index + 1),), frame.scale, frame.palette)
+            if (np.abs(at) < 1e6).all():
+                sprites.append(Sprite(image, *(at - np.array(image.size) / 2)))
+        return lettering.uncrowded(sprites)
 
 
 class Outline:

@@ -18,6 +18,7 @@ RAW, RAW_SHELL, CALIBRATED, REJECTED = "#6f7b8f", "#eceef2", "#1b6cc0", "#d1401a
 SEEN, GAP = "#dcebfa", "#ffc95c"
 
 _SHAPES = ("#1f78c1", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#7b5fc9", "#b8ad1f")
+SHAPE_COLOURS = len(_SHAPES)
 # Boxes lie on photographs, under dark lettering, so theirs are lighter.
 _BOXES = ("#ffc233", "#4fd1ff", "#ff8fc7", "#3fe0a8", "#ff8a50", "#b79bff", "#c8ec4a")
 DISTANCE_RAMP = ("#27509b", "#5fa8d3", "#ecdf9c", "#f08a4b", "#b2182b")

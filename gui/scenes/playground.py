@@ -4,7 +4,7 @@ import numpy as np
 from pyvista.plotting import BasePlotter
 
 from spheroid.core.records.arrays import Floats
-from spheroid.core.records.shapes import Cone, Cylinder, Plane
+from spheroid.core.records.shapes import Cone, Cylinder, Ellipsoid, Plane
 from spheroid.gui.documents.camera import Camera
 from spheroid.gui.documents.playground import TITLES, PlaygroundDocument
 from spheroid.gui.scenes import lettering
@@ -44,7 +44,7 @@ class PlaygroundScene(CloudScene[PlaygroundDocument]):
                 axis = truth.normal if isinstance(truth, Plane) else truth.axis
                 way = 0.4 * axis * np.sign(axis[2]) + np.cross(axis, (0, 0, 1)) / np.hypot(*axis[:2])
             else:
-                way = np.linalg.eigh(np.cov(corners.T))[1][:, 0]
+                way = truth.axes[2] if isinstance(truth, Ellipsoid) else np.array([2.0, -3.0, 1.0])
             side = Camera.facing(way if way[2] > 0 else -way)
             side = Camera(side.azimuth, min(side.elevation, 30))
             self._side = side, middle + 1.3 * (corners - middle)

@@ -121,6 +121,8 @@ def test_a_saved_fit_stands_where_a_new_search_would_find_another(cloud_file, tm
         assert json.loads((tmp_path / "s.json").read_text())["shapes"][0]["radius"] == 1
     assert cloud_tasks.fit_afresh(again.source, again.request, store, silent)[0].shape.radius > 1.9
 
+    with pytest.raises(ValueError, match="standard errors of center"):
+        reopened(document, lambda entry: entry["fits"][0].update(std_errors={"center": [1, 2]}))
     np.savetxt(cloud_file, 3 * ball)
     assert reopened(document)[0].fit.shape.radius == pytest.approx(6, abs=0.03), "a changed file kept its fit"
 

@@ -220,6 +220,11 @@ def test_several_shapes_are_listed_and_each_shows_its_own_numbers(user, cloud_fi
     assert user.document.selected == 1
     assert user.workspace.result.text() != first
 
+    ((x, y),) = pixels_of(user, [ball[0]])
+    user.press("C")
+    user.sees()
+    user.click(user.window.view, QPoint(round(x), user.window.view.height() - round(y)))
+    assert user.document.fit.shape.radius == pytest.approx(2, abs=0.01)
     user.press("Ctrl+C")
     rows = [line.split("\t") for line in QApplication.clipboard().text().splitlines()]
     radii = {shape: (float(value), float(error)) for shape, name, value, error in rows if name == "radius"}
