@@ -60,7 +60,7 @@ class CloudWorkspace(FittedWorkspace[CloudDocument]):
     def refresh(self) -> None:
         document = self.document
         if document.request != self._requested:
-            self._fit_with(cloud_tasks.fit)  # It notifies, which refreshes.
+            self._request_fit(afresh=False)  # It notifies, which refreshes.
             return
         super().refresh()
         fits, fit = document.result or (), document.fit
@@ -104,7 +104,7 @@ class CloudWorkspace(FittedWorkspace[CloudDocument]):
         super().close()
 
     def fit(self) -> None:
-        self._fit_with(cloud_tasks.fit_afresh)
+        self._request_fit(afresh=True)
 
     def lasso_to_fit(self) -> None:
         self._toggle_lasso(keep=True)
@@ -122,13 +122,13 @@ class CloudWorkspace(FittedWorkspace[CloudDocument]):
     def export_points(self) -> None:
         self._export("Export Labelled Points", "-labelled", POINT_SUFFIXES, cloud_tasks.export_points)
 
-    def _fit_with(self, task: Callable[..., object]) -> None:
+    def _request_fit(self, *, afresh: bool) -> None:
         document = self.document
         earlier, request = self._requested, document.request
         self._requested = request
         job = Job(
             f"Fitting {document.name}",
-            partial(task, document.source, request),
+            partial(cloud_tasks.fit, document.source, request, afresh=afresh),
             on_done=partial(document.settle, request),
             on_failed=partial(self._fail, request),
             on_cancelled=partial(

@@ -11,7 +11,7 @@ from spheroid.gui.documents.sample import Sample
 
 @dataclass(frozen=True)
 class Request:
-    """All that a fit depends on besides the points. The same request always gives the same fit."""
+    """All that a fit depends on besides the points."""
 
     options: FitOptions = field(default_factory=FitOptions)
     regions: tuple[Region, ...] = ()

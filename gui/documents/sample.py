@@ -31,7 +31,7 @@ class Sample:
     @classmethod
     def of(cls, cloud: Cloud, kept: Mask | None = None) -> Self:
         """Most of it is drawn from the rows that are `kept`, so that a small region shows in full."""
-        random, finite = np.random.default_rng(0), np.isfinite(cloud.points).all(axis=1)
+        random, finite = np.random.default_rng(0), np.asarray(np.isfinite(cloud.points).all(axis=1))
 
         def some(among: Mask, most: int) -> Integers:
             rows = np.flatnonzero(among)

@@ -55,25 +55,24 @@ class HeldCloud:
             self._selection = _Selection(regions, self._cloud.points[kept], rows, sample)
         return self._selection
 
-    def fit(self, request: Request, device: str, progress: Progress) -> Segmentation:
+    def fit(self, request: Request, device: str, progress: Progress, *, afresh: bool = False) -> Segmentation:
         """A tuned fit starts from the untuned one: that is quick, and no earlier slider leaves a trace."""
         points = self.select(request.regions, progress).points
 
         def solve(wanted: Request, start: Segmentation | None) -> _Solved:
-            options = asdict(wanted.options) | {"device": device}
+            options = asdict(replace(wanted.options, device=device))
             return wanted, fitting.fit_many(points, start=start, progress=progress, **options)
 
+        if afresh:
+            self.last = self._untuned = None
         if self.last is None or self.last[0] != request:
-            if request.options.method == "template":  # It takes no start.
+            if afresh or request.options.method == "template":  # That takes no start.
                 self.last = solve(request, None)
             else:
                 if self._untuned is None or self._untuned[0] != request.untuned:
                     self._untuned = solve(request.untuned, None)
                 self.last = self._untuned if request == request.untuned else solve(request, self._untuned[1])
         return self.last[1]
-
-    def forget_fits(self) -> None:
-        self.last = self._untuned = None
 
 
 def _read(source: Source) -> HeldCloud:
@@ -90,19 +89,14 @@ def open_cloud(source: Source, store: Store, progress: Progress) -> CloudDocumen
     return CloudDocument(source, store.held(source, _read).sample)
 
 
-def fit(source: Source, request: Request, store: Store, progress: Progress) -> Found:
+def fit(source: Source, request: Request, store: Store, progress: Progress, *, afresh: bool = False) -> Found:
     cloud = store.held(source, _read)
     try:
-        whole = cloud.fit(request, store.device, progress)
+        whole = cloud.fit(request, store.device, progress, afresh=afresh)
     except InputError as error:
         raise InputError(f"{source.path.name}: {error}") from error
     selection = cloud.select(request.regions, progress)
     return Found.of(whole, selection.rows, selection.sample)
-
-
-def fit_afresh(source: Source, request: Request, store: Store, progress: Progress) -> Found:
-    store.held(source, _read).forget_fits()
-    return fit(source, request, store, progress)
 
 
 def settle(document: CloudDocument, store: Store, progress: Progress) -> None:
@@ -143,7 +137,9 @@ def _hold(
 ) -> Segmentation:
     """Make `fits` the cloud's answer, even where this version or device would find other shapes."""
     again = cloud.fit(request, device, progress)
-    if len(again) == len(fits) and all(map(_agree, again, fits)):
+    if not _agree(again, fits) and request != request.untuned:
+        again = cloud.fit(request, device, progress, afresh=True)
+    if _agree(again, fits):
         valued = tuple(
             replace(
                 kept, inlier_probability=new.inlier_probability, distance=new.distance, history=new.history
@@ -156,7 +152,9 @@ def _hold(
     return cloud.last[1]
 
 
-def _agree(first: Fit, second: Fit) -> bool:
-    if first.shape.name != second.shape.name:
-        return False
-    return bool(np.abs(first.shape.mesh(4)[0] - second.shape.mesh(4)[0]).max() <= second.sigma / 10)
+def _agree(first: Sequence[Fit], second: Sequence[Fit]) -> bool:
+    return len(first) == len(second) and all(
+        one.shape.name == other.shape.name
+        and np.abs(one.shape.mesh(4)[0] - other.shape.mesh(4)[0]).max() <= other.sigma / 10
+        for one, other in zip(first, second, strict=True)
+    )

@@ -74,7 +74,7 @@ class ProbePanel(Report):
         rows = self._rows("At", probe.point)
         if fits and probe.foot is not None:
             rows += self._rows("Foot", probe.foot)
-            rows += [("Distance", "", *coordinates([probe.distance], self._radius), "")]
+            rows += [("Distance", "", coordinates([probe.distance], self._radius)[0], "")]
             rows += [("Shape", "", shape_title(probe.shape_index, fits[probe.shape_index]), "")]
         if probe.probability is not None:
             rows += [("Inlier", "p", f"{probe.probability:.3f}", "")]
@@ -112,7 +112,7 @@ def fit_table(fits: Sequence[Fit]) -> list[list[str]]:
     return rows
 
 
-def _written(error: float | None) -> str:
+def _written(error: object) -> str:
     return "not fixed" if error is None else str(error)
 
 

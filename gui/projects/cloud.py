@@ -102,7 +102,7 @@ class _Fit(Part):
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         for key, errors in self.std_errors.items():
-            if isinstance(errors, list) and np.shape(errors) != np.shape(getattr(self, key, (0, 0, 0))):
+            if isinstance(errors, list) and (len(errors),) != np.shape(getattr(self, key, (0, 0, 0))):
                 raise ValueError(f"the standard errors of {key} do not match it")
         for key in ("axis", "normal", "axes"):
             if not np.allclose(np.linalg.norm(getattr(self, key, (1,)), axis=-1), 1, atol=1e-3):

@@ -39,7 +39,8 @@ class Glass:
     def show(
         self, stage: Stage, shapes: Sequence[Shape], colours: Sequence[str], palette: Palette, *, axes: bool
     ) -> None:
-        self._shapes, self._ends = shapes, np.zeros((0, 2, 3))
+        self._shapes = shapes
+        self._ends: Floats = np.zeros((0, 2, 3))
         for layer in (self._surfaces, self._grids, self._axes, self._hidden_grids, self._hidden_axes):
             layer.hide()
         if not shapes:
@@ -139,7 +140,7 @@ def _rim(stage: Stage, shape: Shape, camera: Camera) -> Floats:
         )
         centre, arms = stage.place(shape.center), arms @ stage.rotation.T / stage.radius
         seen_from = np.linalg.solve(arms.T, eye - centre)
-        square = max(seen_from @ seen_from, 1.0)
+        square = max(float(seen_from @ seen_from), 1.0)
         turn = np.linspace(0, 2 * np.pi, _RIM_POINTS)[:, None]
         first, second, _ = frame_about(seen_from / np.linalg.norm(seen_from))
         circle = seen_from / square + np.sqrt(1 - 1 / square) * (np.cos(turn) * first + np.sin(turn) * second)

@@ -39,7 +39,8 @@ def probability_ramp(palette: Palette) -> tuple[str, ...]:
 def ramp_colours(ramp: tuple[str, ...], shares: Floats) -> Floats:
     """RGB `(N, 3)` for shares from 0 to 1."""
     places = (np.nan_to_num(shares).clip(0, 1) * 255).astype(np.uint8)
-    return _table(ramp).take(places, axis=0)
+    colours: Floats = _table(ramp).take(places, axis=0)
+    return colours
 
 
 @cache

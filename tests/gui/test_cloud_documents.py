@@ -8,7 +8,7 @@ import pytest
 from matplotlib.path import Path as Polygon
 from scipy.spatial.transform import Rotation
 
-from spheroid.core.fitting import FitOptions
+from spheroid.core.fitting import FitOptions, fit
 from spheroid.core.fitting.options import SHAPE_NAMES
 from spheroid.core.fitting.synthetic import make_scene
 from spheroid.core.options import controls
@@ -119,7 +119,7 @@ def test_a_saved_fit_stands_where_a_new_search_would_find_another(cloud_file, tm
             again.source, again.request, again.result, tmp_path / "s.json", each, silent
         )
         assert json.loads((tmp_path / "s.json").read_text())["shapes"][0]["radius"] == 1
-    assert cloud_tasks.fit_afresh(again.source, again.request, store, silent)[0].shape.radius > 1.9
+    assert cloud_tasks.fit(again.source, again.request, store, silent, afresh=True)[0].shape.radius > 1.9
 
     with pytest.raises(ValueError, match="standard errors of center"):
         reopened(document, lambda entry: entry["fits"][0].update(std_errors={"center": [1, 2]}))
@@ -134,6 +134,8 @@ def test_a_request_gives_one_fit_whatever_came_before(cloud_file):
         cloud_tasks.fit(source, Request(options), store, silent)
     first, second = (cloud_tasks.fit(source, wanted, each, silent).to_dict() for each in (store, Store()))
     assert first == second
+    afresh = cloud_tasks.fit(source, wanted, store, silent, afresh=True)
+    assert afresh[0].to_dict() == fit(np.loadtxt(cloud_file), "sphere", noise=0.02).to_dict()
 
 
 def test_the_histogram_and_the_replay_tell_the_true_noise_and_inliers(cloud_file):
