@@ -76,6 +76,7 @@ class Lessons:
         for part, form in (("gldl", page.gldl), ("sweep", page.sweep)):
             form.edited.connect(partial(self._set_option, part))
             form.dragging.connect(workspace.history.set_dragging)
+        chart.prepare(4)
         chart.picked.connect(self._scrub)
         chart.dragging.connect(self._hold_ends)
 

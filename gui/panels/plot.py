@@ -44,6 +44,8 @@ class PlotView(QWidget):
         is_new_frame = not self._items or _frame_of(plot) != _frame_of(earlier)
         if is_new_frame:
             self._show_frame()
+        if is_new_frame or (plot.x_range, plot.y_range) != (earlier.x_range, earlier.y_range):
+            self._show_ranges()
         for index, (old, new) in enumerate(zip_longest(earlier.series, plot.series)):
             if new is None:
                 self.canvas.removeItem(self._items.pop())
@@ -56,6 +58,7 @@ class PlotView(QWidget):
             if is_new_frame or old != new:
                 self._fill(self._items[index], new)
         self._show_heading()
+        self.canvas.scene().prepareForPaint()  # Left until it paints, this would ask for a second frame.
 
     def _recolour(self) -> None:
         self._show_frame()
@@ -86,6 +89,9 @@ class PlotView(QWidget):
             axis.setLogMode(is_log)
             canvas.showAxis(side, bool(plot.series) and not plot.is_diagram)
         canvas.getAxis("bottom").is_whole = plot.whole_x
+
+    def _show_ranges(self) -> None:
+        plot, canvas = self.plot, self.canvas
         canvas.enableAutoRange(x=plot.x_range is None, y=plot.y_range is None)
         ranges = {
             name: tuple(_placed(limits, is_log))
@@ -198,7 +204,7 @@ class _Canvas(pg.PlotWidget):  # type: ignore[misc]
 
 
 def _frame_of(plot: Plot) -> tuple[object, ...]:
-    axes = plot.x_label, plot.y_label, plot.log_x, plot.log_y, plot.x_range, plot.y_range
+    axes = plot.x_label, plot.y_label, plot.log_x, plot.log_y
     return *axes, plot.whole_x, plot.is_diagram, bool(plot.series)
 
 

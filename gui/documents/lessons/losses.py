@@ -47,7 +47,7 @@ def losses_slide(predicted: Box, target: Box, lab: LabState, ends: Range | None 
                 Dots(np.array([at]), np.array([now[measure]]), PREDICTION, size=10),
             ),
             x_range=(low, high),
-            y_range=ranges.get(measure, (-0.03 * curve.max(), 1.03 * curve.max())),
+            y_range=ranges.get(measure) or _range_up_to(curve.max()),
         )
         for measure, curve in curves.items()
     ]
@@ -106,6 +106,12 @@ def _span(predicted: Box, target: Box, sweep: SweepOptions) -> tuple[float, floa
         reach *= 2
     span: Range = max(goal - reach, limits[0]), min(goal + reach, limits[1])
     return *span, at, goal
+
+
+def _range_up_to(highest: float) -> Range:
+    """In coarse steps, so that a drag moves the curve and not the axis."""
+    top = 1.5 ** math.ceil(math.log(max(1.02 * highest, 1e-3), 1.5))
+    return -0.03 * top, top
 
 
 def _pair(predicted: Box, target: Box) -> list[Figure]:
