@@ -154,8 +154,8 @@ class CloudWorkspace(FittedWorkspace[CloudDocument]):
         document = self.document
         shown = document.source, document.request, cloud_tasks.bare(document.result or ())
         formats = {suffix[1:].upper(): [suffix] for suffix in suffixes}
-        if path := self._ask_to_save(title, ending + suffixes[0], formats):
-            self._write(path, partial(task, *shown, path))
+        if path := self.ask_to_save(title, ending + suffixes[0], formats):
+            self.shell.write(path, partial(task, *shown, path))
 
     def _toggle_lasso(self, *, keep: bool) -> None:
         is_in_hand = isinstance(self.tool, Lasso) and self.tool.keep == keep

@@ -103,13 +103,17 @@ def fit_table(fits: Sequence[Fit]) -> list[list[str]]:
             # One angle is the error of a whole direction, so it has a row of its own.
             is_direction = key in errors and spread.shape != numbers.shape
             for place in np.ndindex(numbers.shape):
-                name = "_".join([key, *(str(each + 1) for each in place)])
                 error = "" if is_direction or key not in errors else _written(spread[place])
-                rows.append([title, name, str(numbers[place]), error])
+                rows.append([title, _named(key, place), str(numbers[place]), error])
             if is_direction:
-                rows += [[title, f"{key}_error_degrees", "", _written(each)] for each in spread.flat]
+                for place in np.ndindex(spread.shape):
+                    rows.append([title, f"{_named(key, place)}_degrees", "", _written(spread[place])])
         rows += [[title, "warning", warning, ""] for warning in warnings]
     return rows
+
+
+def _named(key: str, place: tuple[int, ...]) -> str:
+    return "_".join([key, *(str(each + 1) for each in place)])
 
 
 def _written(error: object) -> str:

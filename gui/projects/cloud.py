@@ -6,7 +6,7 @@ from dataclasses import fields
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, FiniteFloat, model_validator
+from pydantic import Field, FiniteFloat, ValidationError, model_validator
 
 from spheroid.core.errors import InputError
 from spheroid.core.fitting import FitOptions
@@ -102,7 +102,7 @@ class _Fit(Part):
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         for key, errors in self.std_errors.items():
-            if isinstance(errors, list) and (len(errors),) != np.shape(getattr(self, key, (0, 0, 0))):
+            if isinstance(errors, list) and (len(errors),) != np.shape(getattr(self, key, (0, 0, 0)))[:1]:
                 raise ValueError(f"the standard errors of {key} do not match it")
         for key in ("axis", "normal", "axes"):
             if not np.allclose(np.linalg.norm(getattr(self, key, (1,)), axis=-1), 1, atol=1e-3):
@@ -190,16 +190,16 @@ class StoredCloud(_StoredFitted):
     options: StoredOptions = StoredOptions()
     regions: tuple[StoredRegion, ...] = ()
     fits: tuple[StoredFit, ...] | None = Field(None, max_length=100)
-    """Null where the fit had not finished."""
+    """Null where there was no finished fit to keep."""
 
     @classmethod
     def of(cls, document: CloudDocument) -> Self:
-        result = None if document.needs_fit else document.result
-        fits = None if result is None else [fit.to_dict() for fit in result]
         options, regions = StoredOptions.of(document.state.options), map(StoredRegion.of, document.regions)
-        return cls.model_validate(
-            cls.shared(document) | {"options": options, "regions": tuple(regions), "fits": fits}
-        )
+        work = cls.shared(document) | {"options": options, "regions": tuple(regions)}
+        if document.result is not None and not document.needs_fit:
+            with suppress(ValidationError):  # A degenerate fit must not keep the rest from being saved.
+                return cls.model_validate(work | {"fits": [fit.to_dict() for fit in document.result]})
+        return cls.model_validate(work)
 
     def restore(self, source: Source, store: Store, progress: Progress) -> CloudDocument:
         document = cloud_tasks.open_cloud(source, store, progress)

@@ -23,6 +23,7 @@ from spheroid.gui.documents.playground import Overlays, Recipe
 from spheroid.gui.documents.region import Region, kept_by
 from spheroid.gui.jobs import cloud_tasks, playground_tasks
 from spheroid.gui.jobs.store import Store
+from spheroid.gui.panels.result import fit_table
 from spheroid.gui.projects import cloud as stored
 
 FROM_ABOVE = (0, 0, 100), ((1, 0, 0), (0, 1, 0), (0, 0, 1))
@@ -87,6 +88,7 @@ def test_each_shape_comes_back_whole_with_its_colours_and_steps(shape, tmp_path)
     document.go_to(0)
     document.pick(tuple(points[3].tolist()))
     document.set_orthographic(True)
+    assert stored.StoredCloud.of(document).fits[0].shape == shape
     again, _ = reopened(document)
     assert not again.needs_fit
     assert (again.state, again.step, again.picked, again.orthographic) == (
@@ -97,6 +99,8 @@ def test_each_shape_comes_back_whole_with_its_colours_and_steps(shape, tmp_path)
     )
     assert again.result.to_dict() == document.result.to_dict()
     assert np.array_equal(again.result.probability, document.result.probability)
+    _, *rows = fit_table(again.result)
+    assert len({name for _, name, _, _ in rows if name != "warning"}) == len(rows) - len(again.fit.warnings)
     exact = distances_and_feet(again.fit.shape, again.sample.points)[0]
     assert again.result.distance == pytest.approx(exact, abs=1e-5)
 

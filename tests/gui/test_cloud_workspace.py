@@ -340,12 +340,12 @@ def test_the_run_is_played_scrubbed_and_exported_with_its_template(user, fields,
 
     user.choose(fields["method"], "template")
     user.wait()
-    user.wait(lambda: replay.plots and len(replay.plots[1].plot.series[0].y) == len(document.history))
+    user.wait(lambda: bool(replay.plots) and len(replay.plots[1].plot.series[0].y) == len(document.history))
     assert replay.plots[1].plot.series[0].y.tolist() == [step.sigma for step in document.history]
     assert template_pixels() == 0
     user.press("Space")
     assert document.step == 0
-    user.wait(lambda: document.step)
+    user.wait(lambda: bool(document.step))
     user.press("Space")
     assert not replay.player.is_playing
     assert template_pixels() > 500
