@@ -16,6 +16,7 @@ from spheroid.core.detection.lens import View
 
 _ELLIPSE_POINTS = 32
 _BORDER = 0.012  # of the picture's side: a network stops a few pixels short of where an object is cut
+_WHOLE_PICTURE = 0.9  # of its area
 _FOV_LIMITS = (0.01, 179.0)
 
 
@@ -47,12 +48,12 @@ class Sightings(NamedTuple):
 def lift_from_views(seen: Sequence[Rectangles], views: Sequence[View], labels: tuple[str, ...]) -> Sightings:
     """What was seen in each of one or more views."""
     # A rectangle round the whole picture is a guess at the scene, such as a ceiling taken for a clock.
-    seen = [found.rows(~_at_border(found.edges).all(-1)) for found in seen]
+    seen = [found.rows((found.edges[:, 2:] - found.edges[:, :2]).prod(-1) < _WHOLE_PICTURE) for found in seen]
     rims = torch.cat([view.rays(*_ellipses(found.edges)) for found, view in zip(seen, views, strict=True)])
     edges, scores, classes = map(torch.cat, zip(*seen, strict=True))
     sources = torch.cat([torch.full_like(found.classes, index) for index, found in enumerate(seen)])
     return Sightings(
-        Findings(box_round(rims), scores, classes, _at_border(edges).any(-1), labels), tuple(views), sources
+        Findings(box_round(rims), scores, classes, _at_border(edges), labels), tuple(views), sources
     )
 
 
@@ -61,7 +62,7 @@ def lift_from_flat(found: Rectangles, span: float, labels: tuple[str, ...]) -> F
     x, y = _ellipses(found.edges)
     boxes = box_round(sphere.directions((x - 0.5) * span, (0.5 - y) * 180))
     # Its top and bottom are the poles, beyond which nothing is hidden.
-    return Findings(boxes, found.scores, found.classes, _at_border(found.edges[:, ::2]).any(-1), labels)
+    return Findings(boxes, found.scores, found.classes, _at_border(found.edges[:, ::2]), labels)
 
 
 def box_round(directions: Tensor) -> Tensor:
@@ -89,4 +90,4 @@ def _ellipses(edges: Tensor) -> tuple[Tensor, ...]:
 
 
 def _at_border(edges: Tensor) -> Tensor:
-    return (edges < _BORDER) | (edges > 1 - _BORDER)
+    return ((edges < _BORDER) | (edges > 1 - _BORDER)).any(-1)

@@ -78,7 +78,7 @@ def test_close_looks_go_to_doubtful_objects_and_are_not_repeated():
 
 
 def test_a_rectangle_round_the_whole_view_is_no_object():
-    edges = torch.tensor([[0, 0, 1, 1], [0, 0.5, 1, 1], [0.2, 0.2, 0.8, 0.8]]).double()
+    edges = torch.tensor([[0, 0.03, 1, 1], [0, 0.5, 1, 1], [0.2, 0.2, 0.8, 0.8]]).double()
     seen = Rectangles(edges, torch.tensor([0.9, 0.8, 0.7]).double(), torch.zeros(3, dtype=torch.long))
     found = lift_from_views([seen], [looking(0)], ("sofa",)).found
     assert (found.scores.tolist(), found.cut.tolist()) == (pytest.approx([0.8, 0.7]), [True, False])

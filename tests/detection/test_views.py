@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -138,3 +140,10 @@ def test_a_gpu_too_small_for_one_view_is_named(paint, network):
 def test_only_bytes_are_taken(detector):
     with pytest.raises(InputError, match="uint8"):
         detect(np.zeros((4, 8, 3)), detector)
+
+
+def test_half_a_turn_of_the_panorama_turns_the_boxes_with_it(paint, detector):
+    image = paint(Box(171, -20, 95, 50, label="red"), Box(12, 64, 9, 14, label="green"))
+    found, turned = (detect(pixels, detector) for pixels in (image, np.roll(image, 360, axis=1)))
+    assert len(found) == 2
+    assert_one_box_each(turned, [replace(box, lon=box.lon + 180) for box in found], iou=0.98)
