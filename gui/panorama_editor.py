@@ -81,11 +81,6 @@ class Editor(QObject):
     def is_dragging(self) -> bool:
         return self._gesture is not None and self._gesture.has_moved
 
-    @property
-    def is_hurried(self) -> bool:
-        """A box or a slider is being dragged."""
-        return self._history.is_dragging
-
     def change(self, text: str, state: PanoramaState) -> None:
         self._document.camera = self._document.gaze  # Left to itself it would follow the boxes.
         self._history.change(text, state)

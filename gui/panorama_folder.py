@@ -31,7 +31,7 @@ class PanoramaFolder(PanoramaViews):
         self.sheets.picked.connect(lambda rows: document.turn_to(rows[0]) if rows else self.refresh())
         steps = shell.actions["previous_panorama"], shell.actions["next_panorama"]
         self._sheet_section = Section("", self.sheets, actions=steps)
-        self._shown = None if document.picture is BLANK else _key(document.state.sheet)
+        self._shown = None if document.picture.is_blank else _key(document.state.sheet)
         self._pictures: dict[_Key, Picture] = {self._shown: document.picture} if self._shown else {}
         self._sharpened: _Key | None = None
         self._complaint = ""
@@ -73,7 +73,7 @@ class PanoramaFolder(PanoramaViews):
             if self._complaint and self._complaint == self.shell.banner.message.text():
                 self.shell.banner.dismiss()
             self._shown, self._sharpened, document.picture = key, None, self._pictures.get(key, BLANK)
-            if document.picture is BLANK:
+            if document.picture.is_blank:
                 self._read(state.sheet)
             else:
                 self._read_ahead()
@@ -101,7 +101,7 @@ class PanoramaFolder(PanoramaViews):
 
     def _take_picture(self, sheet: Sheet, width: int, done: Future[Picture]) -> None:
         key, document = _key(sheet), self.document
-        is_wanted = key == self._shown and (document.picture is BLANK or width > DISPLAY_WIDTH)
+        is_wanted = key == self._shown and (document.picture.is_blank or width > DISPLAY_WIDTH)
         try:
             picture = done.result()
         except InputError as error:

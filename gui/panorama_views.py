@@ -11,9 +11,9 @@ from spheroid.core.records.arrays import Floats
 from spheroid.core.records.boxes import Box
 from spheroid.gui.documents import geometry
 from spheroid.gui.documents.camera import Camera
-from spheroid.gui.documents.exports import Drawing, Export
+from spheroid.gui.documents.exports import Drawing, Export, View
 from spheroid.gui.documents.lenses import FlatLens, Lens
-from spheroid.gui.documents.panorama import PanoramaDocument, View
+from spheroid.gui.documents.panorama import PanoramaDocument, ViewName
 from spheroid.gui.panels.close_up import CloseUp
 from spheroid.gui.panels.flat import FlatView
 from spheroid.gui.panels.panorama_strip import PanoramaStrip
@@ -64,7 +64,14 @@ class PanoramaViews(Workspace[PanoramaDocument]):
 
     def exports(self) -> list[Export]:
         document = self.document.snapshot()
-        exports: list[Export] = [Drawing("Flat panorama", partial(draw_flat, document), 2.0)]
+        globe, inside = document.snapshot(), document.snapshot()
+        globe.view, inside.view = "globe", "inside"
+        views: dict[str, Export] = {
+            "globe": View("Globe", globe),
+            "inside": View("Inside view", inside),
+            "flat": Drawing("Flat panorama", partial(draw_flat, document), 2.0),
+        }
+        exports = [views.pop(document.view), *views.values()]
         if chosen := document.state.chosen:
             width, height = (math.tan(math.radians(fov / 2)) for fov in (chosen[0].fov_x, chosen[0].fov_y))
             aspect = min(max(width / height, 0.25), 4)
@@ -149,7 +156,7 @@ class PanoramaViews(Workspace[PanoramaDocument]):
         if place is not None and self.flat.lens.zoom == 1:
             self.fly_to(*geometry.lon_lat(place).tolist())
 
-    def _switch_to(self, view: View) -> None:
+    def _switch_to(self, view: ViewName) -> None:
         self.document.view = view
         self.document.notify()
         (self.flat if view == "flat" else self.shell.view).setFocus()
@@ -159,4 +166,5 @@ class PanoramaViews(Workspace[PanoramaDocument]):
             lens = self.flat.lens
             self.flat.look_through(lens.zoomed(factor, (lens.size[0] / 2, lens.size[1] / 2)))
         else:
+            self.shell.view.hurry()
             self.document.look(zoomed(self.document.gaze, factor))

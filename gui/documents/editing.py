@@ -65,7 +65,7 @@ def resized(box: Box, side: Side, to: Floats, *, from_centre: bool = False) -> B
         across = rows[1 if side[0] else 0]
         to = unit(to - (to @ across) * across)
     turn = _shortest_turn(rows[2], unit(anchor + to))
-    wide = _reaching(_turned([box], turn, keeps_roll=True)[0], to)
+    wide = _reaching(_turned([box], turn, keeps_roll=not box.roll)[0], to)
     return replace(wide, fov_x=(wide if side[0] else box).fov_x, fov_y=(wide if side[1] else box).fov_y)
 
 

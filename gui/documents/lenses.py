@@ -56,7 +56,8 @@ class GlobeLens(Lens):
 
     def toward(self, pixel: Pixel) -> Floats:
         nearest, ray = self._passing(pixel)
-        return geometry.unit(nearest - math.sqrt(max(1 - nearest @ nearest, 0)) * ray)
+        depth = math.sqrt(max(1 - float(nearest @ nearest), 0))
+        return geometry.unit(nearest - depth * ray)
 
     @property
     def sharpness(self) -> float:

@@ -21,7 +21,7 @@ from spheroid.gui.documents.panorama_state import PanoramaState
 from spheroid.gui.documents.scoring import Outcomes
 
 Pixels = NDArray[np.uint8]
-View = Literal["globe", "inside", "flat"]
+ViewName = Literal["globe", "inside", "flat"]
 
 # Boxes lie on photographs, under dark lettering, so their colours are light.
 CLASS_COLOURS = (
@@ -36,10 +36,12 @@ class Picture:
     """A panorama `(H, W, 3)` at sizes that halve, so that no view has to shrink it far."""
 
     levels: tuple[Pixels, ...]
+    is_blank: bool = False
+    """It stands in for one that has not been read."""
 
     @classmethod
     def of(cls, pixels: Pixels) -> Self:
-        levels, image = [np.require(pixels, requirements="CW")], Image.fromarray(pixels)
+        levels, image = [np.require(pixels, requirements=["C", "W"])], Image.fromarray(pixels)
         while image.width >= 2 * _SMALLEST_LEVEL:
             image = image.reduce(2)
             levels.append(np.array(image))
@@ -50,7 +52,7 @@ class Picture:
         return next((level for level in reversed(self.levels) if level.shape[1] >= width), self.levels[0])
 
 
-BLANK = Picture((np.full((2, 4, 3), 128, dtype=np.uint8),))
+BLANK = Picture((np.full((2, 4, 3), 128, dtype=np.uint8),), is_blank=True)
 
 
 def source_of(images: Sequence[Path]) -> Source:
@@ -66,7 +68,7 @@ class PanoramaDocument(Document[PanoramaState]):
         super().__init__(source, state.settled())
         self.picture = picture
         """The current sheet's, reduced for drawing. The detector sees the original."""
-        self.view: View = "globe"
+        self.view: ViewName = "globe"
         self.boxes_path: Path | None = None
         """Where Save Boxes writes."""
         self.imported: tuple[Path, ...] = ()

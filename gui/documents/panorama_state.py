@@ -11,7 +11,7 @@ from spheroid.core.records.boxes import Box
 from spheroid.gui.documents.lab import LabState
 from spheroid.gui.documents.sheets import Offer, Sheet, Sieve
 
-FEW_BOXES = 12
+FEW_BOXES = 20
 
 Run = dict[int, Offer]
 """The offers of one detection or import, by sheet. It fills as results arrive, and is undone as a whole."""

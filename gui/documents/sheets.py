@@ -135,4 +135,4 @@ def _unclaimed(
     repeats = overlap > np.where(is_alike, _SAME_OBJECT, _SAME_OUTLINE)
     kin = overlap * (claimed[:, None] == named)
     repeats |= (kin > _BEST_MATCH) & (kin == kin.max(axis=1, keepdims=True))
-    return tuple(box for box, is_repeat in zip(offered, repeats.any(axis=0), strict=True) if not is_repeat)
+    return tuple(offered[index] for index in np.flatnonzero(~repeats.any(axis=0)))

@@ -107,6 +107,10 @@ def detect(
     except InputError as error:
         return error
     findings = detector.find(image, options.quality, portion(report, 0.1, 1))
+    # Far finer than a pixel, and a third of the digits for a project to keep.
+    boxes, scores = findings.boxes.round(decimals=3), findings.scores.double().round(decimals=5)
+    boxes[:, 2:4].clamp_(0.001, 179.999)
+    findings = replace(findings, boxes=boxes, scores=scores)
     offer = Offer(findings, model=options.model, quality=options.quality, version=version)
     offer.merged(options.merge_iou)  # Here, so that the window need not.
     return offer

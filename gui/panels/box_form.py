@@ -28,6 +28,7 @@ class BoxForm(Form):
         self._label, self._classes = TextField(), QStringListModel(self)
         completer = QCompleter(self._classes, self)
         completer.setCaseSensitivity(Qt.CaseSensitivity.CaseInsensitive)
+        completer.activated.connect(self._complete)
         self._label.text.setCompleter(completer)
         self._add(rows.grid, "label", "Label", "What the box holds. F2 starts typing it.", self._label)
         for name, (label, tip, scale) in ANGLES.items():
@@ -51,6 +52,12 @@ class BoxForm(Form):
     def start_typing_label(self) -> None:
         self._label.text.setFocus()
         self._label.text.selectAll()
+
+    def _complete(self, label: str) -> None:
+        """Qt does not count a completion as typing."""
+        self._label.text.setText(label)
+        self._label.text.clearFocus()
+        self.edited.emit("label", label)
 
 
 def checked(name: str, value: object) -> str | float:

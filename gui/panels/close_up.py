@@ -88,7 +88,7 @@ class CloseUp(LensView):
 
     def _pixels(self) -> Pixels:
         lens, picture = self.lens, self._document.picture
-        most = _MOST_PIXELS[self._editor.is_hurried and not self._is_editing]
+        most = _MOST_PIXELS[self._document.is_held and not self._is_editing]
         zoom = min(self.devicePixelRatioF(), (most / (self.width() * self.height())) ** 0.5)
         if self._seen[0] != (lens, picture, zoom):
             width, height = (max(round(zoom * side), 1) for side in lens.size)

@@ -10,13 +10,12 @@ from PyQt6.QtWidgets import QToolButton, QWidget
 from spheroid.core.io.box_entries import counted
 from spheroid.gui.documents import scoring
 from spheroid.gui.documents.panorama import PanoramaDocument
+from spheroid.gui.documents.scoring import Outcomes
 from spheroid.gui.panels.fields import TextField
 from spheroid.gui.panels.forms import OptionsForm, Rows
 from spheroid.gui.panels.layout import Section, button_for, column, plain_label
 from spheroid.gui.panels.panorama_lists import ClassFilter
 from spheroid.gui.panels.plot import PlotView
-from spheroid.gui.panels.table import Column, Table
-from spheroid.gui.theme import swatch
 
 if TYPE_CHECKING:
     from spheroid.core.sphere import Evaluation
@@ -39,22 +38,16 @@ class DetectionPage(QWidget):
             rows.grid.addWidget(widget, 0, place)
         detect_all, self._compare = (_framed(actions[name]) for name in ("detect_all", "open_truth"))
         self._filter = Section("Classes to keep", self.classes)
-        self._key: list[tuple[str, str]] = []
-        self._outcomes = Table(
-            "Outcomes", Column("", lambda i: self._key[i][0], mark=lambda i: swatch(self._key[i][1]))
-        )
-        self._outcomes.setSelectionMode(Table.SelectionMode.NoSelection)
         self.summary = plain_label(wraps=True)
         self._plot: PlotView | None = None
         self._plotted: Evaluation | None = None
         self._truth = Section(
             "Against true boxes",
             self._compare,
-            self._outcomes,
             self.summary,
             actions=(actions["close_truth"],),
         )
-        self.setLayout(column(Section("Detection", rows, options, detect_all), self._filter, self._truth))
+        self.setLayout(column(Section("Detection", rows, options, detect_all), self._truth, self._filter))
         detect_all.setVisible(len(document.state.sheets) > 1)
 
     def refresh(self, evaluation: "Evaluation | None") -> None:
@@ -67,17 +60,14 @@ class DetectionPage(QWidget):
         self._filter.setVisible(bool(self.classes.labels))
         known = sum(sheet.truth is not None for sheet in state.sheets)
         self._compare.setVisible(not known)
-        self._key = list(outcomes.key) if outcomes else []
-        self._outcomes.show_items(len(self._key), [])
-        self._outcomes.fit_rows(3)
-        self.summary.setText(_summary(evaluation, known))
+        self.summary.setText(_summary(evaluation, known, outcomes))
         self.summary.setVisible(bool(known))
         self._show_curve(evaluation)
 
     def _show_curve(self, evaluation: "Evaluation | None") -> None:
         if evaluation and not self._plot and (layout := self._truth.layout()):
             self._plot = PlotView()
-            self._plot.setFixedHeight(210)
+            self._plot.setFixedHeight(190)
             layout.addWidget(self._plot)
         if self._plot:
             self._plot.setVisible(evaluation is not None)
@@ -86,11 +76,12 @@ class DetectionPage(QWidget):
         self._plotted = evaluation
 
 
-def _summary(evaluation: "Evaluation | None", known: int) -> str:
+def _summary(evaluation: "Evaluation | None", known: int, outcomes: Outcomes | None) -> str:
     if not evaluation:
         return "There is no true box to score against."
     scope = f" over {counted(known, 'panorama')}" if known > 1 else ""
-    return f"AP {evaluation.ap:.3f}{scope}, for the boxes that are shown."
+    here = "   ".join(name for name, _ in outcomes.key) if outcomes else "This panorama is not listed."
+    return f"{here}\nAP {evaluation.ap:.3f}{scope}, for the boxes as shown."
 
 
 def _framed(action: QAction) -> QToolButton:

@@ -1,12 +1,22 @@
 """The flat panorama, which zooms, and scrolls round past the seam."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from PyQt6.QtCore import QPointF, QRectF, QSize, Qt, pyqtSignal
-from PyQt6.QtGui import QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QPixmap, QTransform, QWheelEvent
+from PyQt6.QtGui import (
+    QKeyEvent,
+    QMouseEvent,
+    QPainter,
+    QPaintEvent,
+    QPixmap,
+    QPolygonF,
+    QTransform,
+    QWheelEvent,
+)
 from PyQt6.QtWidgets import QWidget
 
+from spheroid.gui import theme
 from spheroid.gui.documents import geometry
 from spheroid.gui.documents.figures import Figure, Lines
 from spheroid.gui.documents.lenses import FlatLens, InsideLens
@@ -14,6 +24,7 @@ from spheroid.gui.documents.panorama import PanoramaDocument
 from spheroid.gui.panels.lens_view import LensView, as_image, polygon, tint
 from spheroid.gui.panorama_editor import Editor
 from spheroid.gui.scenes.flat import Trace, traces, turns
+from spheroid.gui.scenes.lettering import Sprite, legend
 from spheroid.gui.scenes.sketch import Sketch, handle_sprites
 
 _ARROWS = {
@@ -63,6 +74,8 @@ class FlatView(LensView):
             self._paint(painter, traces((*self._footprint(), *sketch.lively)))
             painter.setClipping(False)
             tags = [sprite for _, sprite in sketch.tags(fine, 0.9 * ratio)]
+            if self._document.view == "flat" and (outcomes := self._document.outcomes):
+                tags.append(Sprite(legend(outcomes.key, ratio, theme.palette()), 0, 0))
             self._paint_sprites(painter, tags + handle_sprites(sketch.handles, 0.85 * ratio))
 
     def mousePressEvent(self, event: QMouseEvent | None) -> None:
@@ -154,9 +167,11 @@ class FlatView(LensView):
         lens, degrees = self.lens, painter.transform()
         for trace in drawn:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing, trace.kind != "fill")
-            draw = {"line": painter.drawPolyline, "fill": painter.drawPolygon, "dot": painter.drawPoints}[
-                trace.kind
-            ]
+            draws: dict[str, Callable[[QPolygonF], None]] = {
+                "line": painter.drawPolyline,
+                "fill": painter.drawPolygon,
+                "dot": lambda place: painter.drawPoint(place.first()),
+            }
             places, starts = polygon(trace.places), trace.starts.tolist()
             looks, last = list(zip(trace.colours, trace.opacities.tolist(), strict=True)), None
             for turn, indices in trace.copies(lens):
@@ -168,4 +183,4 @@ class FlatView(LensView):
                             Qt.PenStyle.NoPen if trace.kind == "fill" else self._pen(*last, trace.width)
                         )
                         painter.setBrush(tint(*last))
-                    draw(places.mid(starts[index], starts[index + 1] - starts[index]))
+                    draws[trace.kind](places.mid(starts[index], starts[index + 1] - starts[index]))

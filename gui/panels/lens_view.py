@@ -92,4 +92,5 @@ def polygon(points: Floats) -> QPolygonF:
 def as_image(pixels: Pixels) -> QImage:
     """It shares the pixels, which must outlive it."""
     height, width = pixels.shape[:2]
-    return QImage(pixels.data, width, height, 3 * width, QImage.Format.Format_RGB888)  # type: ignore[call-overload]
+    image: QImage = QImage(pixels.data, width, height, 3 * width, QImage.Format.Format_RGB888)  # type: ignore[call-overload]
+    return image

@@ -9,6 +9,7 @@ from PyQt6.QtCore import QSignalBlocker, Qt, pyqtSignal
 from PyQt6.QtGui import QColor
 from PyQt6.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem
 
+from spheroid.gui import theme
 from spheroid.gui.theme import COLOURS, icon, swatch
 
 
@@ -37,6 +38,7 @@ class EntryList(QTreeWidget):
             header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
             header.setSectionResizeMode(1, QHeaderView.ResizeMode.ResizeToContents)
         self.itemSelectionChanged.connect(self._pick)
+        theme.changed.connect(self._recolour)
 
     def show_entries(self, entries: Sequence[Entry], selected: int | None) -> None:
         with QSignalBlocker(self):
@@ -50,6 +52,11 @@ class EntryList(QTreeWidget):
                 self.clearSelection()
             elif (item := self.topLevelItem(selected)) and not item.isSelected():
                 self.setCurrentItem(item)
+
+    def _recolour(self) -> None:
+        for index, entry in enumerate(self._entries):
+            if item := self.topLevelItem(index):
+                _fill(item, entry)
 
     def _pick(self) -> None:
         for item in self.selectedItems():

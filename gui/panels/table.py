@@ -114,7 +114,9 @@ class Table(QTableView):
     def selectionChanged(self, selected: QItemSelection, deselected: QItemSelection) -> None:
         super().selectionChanged(selected, deselected)
         if not self._is_showing and (chooser := self.selectionModel()):
-            rows = (row for part in chooser.selection() for row in range(part.top(), part.bottom() + 1))
+            selection = chooser.selection()
+            parts = [selection[index] for index in range(len(selection))]
+            rows = (row for part in parts for row in range(part.top(), part.bottom() + 1))
             items = dict.fromkeys(self.order[row] for row in rows)
             self._selected = list(
                 dict.fromkeys([*(each for each in self._selected if each in items), *items])
@@ -132,7 +134,7 @@ class Table(QTableView):
         widths = {index: measure(column.widest) + 14 if column.widest else 0 for index, column in shown}
         room = viewport.width() if viewport else 0
         for width in widths.values():
-            if room - width < measure("0") * 12:
+            if room - width < measure("0") * 11:
                 break
             room -= width
         for index, width in widths.items():

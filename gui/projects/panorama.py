@@ -6,6 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
+import numpy as np
 from pydantic import Field, FiniteFloat
 
 from spheroid.core import detection
@@ -16,7 +17,7 @@ from spheroid.core.progress import Progress
 from spheroid.core.records.boxes import Box
 from spheroid.gui.documents import geometry
 from spheroid.gui.documents.base import Source
-from spheroid.gui.documents.panorama import PanoramaDocument, View, source_of
+from spheroid.gui.documents.panorama import PanoramaDocument, ViewName, source_of
 from spheroid.gui.documents.panorama_state import PanoramaDisplay, PanoramaState
 from spheroid.gui.documents.sheets import Offer, Sheet, Sieve
 from spheroid.gui.jobs import panorama_tasks
@@ -46,19 +47,29 @@ class StoredOffer(Part):
     quality: str = ""
     sure_score: float = 0.5
     labels: tuple[str, ...] = ()
-    findings: tuple[tuple[float, float, float, float, float, float, int, bool], ...] | None = None
-    """Before merging: lon, lat, fov_x, fov_y, roll, score, an index into `labels`, and whether it was cut."""
+    findings: str | None = None
+    """Before merging, a line each: lon, lat, fov_x, fov_y, roll, score, an index into `labels`, and 1 if it
+    was cut. As lists, the thousand of each panorama would make a folder's project slow to save."""
     listed: tuple[StoredBox, ...] = ()
     """In place of findings, the scored boxes of an imported file."""
 
     def restore(self) -> Offer:
         if self.findings is None:
             return Offer(listed=_restored(self.listed))
-        if not all(0 <= row[6] < len(self.labels) for row in self.findings):
-            raise InputError("A stored detection has a class that is not among its labels.")
-        rows = geometry.tensor(self.findings).reshape(-1, 8)
-        columns = rows[:, :5], rows[:, 5], rows[:, 6].long(), rows[:, 7].bool()
-        findings = detection.Findings(*(each.clone() for each in columns), self.labels, self.sure_score)
+        try:
+            table = np.array(self.findings.split(), dtype=float).reshape(-1, 8)
+        except ValueError as error:
+            raise InputError("The stored detections are not rows of eight numbers.") from error
+        if not (np.isfinite(table).all() and np.isin(table[:, 6], range(len(self.labels))).all()):
+            raise InputError("A stored detection has a number that is not finite, or an unknown class.")
+        rows = geometry.tensor(table)
+        boxes, scores, classes, cut = (
+            rows[:, :5].clone(),
+            rows[:, 5].clone(),
+            rows[:, 6].long(),
+            rows[:, 7].bool(),
+        )
+        findings = detection.Findings(boxes, scores, classes, cut, self.labels, self.sure_score)
         return Offer(findings, model=self.model, quality=self.quality, version=self.model_changed_ns)
 
 
@@ -99,7 +110,7 @@ class StoredPanorama(Stored):
     images: tuple[StoredImage, ...] = Field((StoredImage(),), min_length=1)
     current: int = 0
     selection: tuple[int, ...] = ()
-    view: View = "globe"
+    view: ViewName = "globe"
     detection: StoredDetection = StoredDetection()
     display: StoredDisplay = StoredDisplay()
     colours: dict[str, _Colour] = Field(default_factory=dict)
@@ -203,7 +214,7 @@ def _stored_image(sheet: Sheet, offer: Offer | None, sieve: Sieve, is_example: b
         boxes=_stored(sheet.boxes),
         dismissed=_stored(sheet.dismissed),
         truth=None if sheet.truth is None else _stored(sheet.truth),
-        detections=offer and _stored_offer(offer),
+        detections=_stored_offer(offer) if offer else None,
         is_sifted=offer is None or sheet.basis == (offer, sieve),
     )
 
@@ -212,14 +223,16 @@ def _stored_image(sheet: Sheet, offer: Offer | None, sieve: Sieve, is_example: b
 def _stored_offer(offer: Offer) -> StoredOffer:
     if (found := offer.findings) is None:
         return StoredOffer(listed=_stored(offer.listed))
-    columns = found.boxes.tolist(), found.scores.tolist(), found.classes.tolist(), found.cut.tolist()
+    columns = found.boxes.tolist(), found.scores.tolist(), found.classes.tolist(), found.cut.int().tolist()
     return StoredOffer(
         model=offer.model,
         model_changed_ns=offer.version,
         quality=offer.quality,
         sure_score=found.sure_score,
         labels=found.labels,
-        findings=tuple((*angles, *rest) for angles, *rest in zip(*columns, strict=True)),
+        findings="\n".join(
+            " ".join(map(str, (*angles, *rest))) for angles, *rest in zip(*columns, strict=True)
+        ),
     )
 
 

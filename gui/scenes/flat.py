@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _LONGEST_STEP = 6.0
 """Degrees of longitude. A longer segment is cut in four, again and again where it passes a pole."""
-_MOST_CUTS = 4
+_MOST_CUTS = 5
 _LARGEST_CLOSE_UP = 2400
 _EXPORT_SIZE = (1000, 500)
 """An export of any size looks like a view of this one."""
@@ -108,7 +108,8 @@ def draw_flat(document: PanoramaDocument, page: "Page", palette: Palette) -> Non
         elif trace.kind == "fill":
             axes.add_collection(PolyCollection(shapes, facecolors=colours, linewidths=0, zorder=order))
         else:
-            axes.scatter(*np.concatenate(shapes).T, s=size**2, c=colours, linewidths=0, zorder=order)
+            lon, lat = np.concatenate(shapes).T
+            axes.scatter(lon, lat, s=size**2, c=colours, linewidths=0, zorder=order)
     for tag, sprite in sketch.tags(lens, 1.0):
         axes.text(
             *lens.place((sprite.x + sprite.image.width / 2, sprite.y + sprite.image.height / 2)),

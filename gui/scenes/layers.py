@@ -91,6 +91,15 @@ def with_opacity(colours: Floats, opacity: Floats | float) -> Floats:
     return np.concatenate([wide, alpha[..., :1]], axis=-1)
 
 
+def image_data(rows: NDArray[np.uint8]) -> vtkImageData:
+    """From pixels `(H, W, C)`, the bottom row first."""
+    height, width, channels = rows.shape
+    image = vtkImageData()
+    image.SetDimensions(width, height, 1)
+    image.GetPointData().SetScalars(_array(rows.reshape(-1, channels), np.uint8))
+    return image
+
+
 def _array(values: NDArray[Any], kind: type) -> Any:
     """Straight to VTK: pyvista's checks would take most of a frame."""
     return numpy_to_vtk(np.ascontiguousarray(values, dtype=kind), deep=True)  # type: ignore[no-untyped-call]
@@ -119,6 +128,7 @@ class Overlay:
     def __init__(self, renderer: vtkRenderer) -> None:
         self._renderer = renderer
         self._slots: list[tuple[vtkActor2D, vtkImageMapper]] = []
+        self._images: dict[int, object] = {}
 
     def show(self, sprites: Sequence[Sprite]) -> None:
         while len(self._slots) < len(sprites):
@@ -130,9 +140,8 @@ class Overlay:
             self._slots.append((actor, mapper))
         for index, (actor, _) in enumerate(self._slots):
             actor.SetVisibility(index < len(sprites))
-        for (actor, mapper), sprite in zip(self._slots, sprites, strict=False):
-            pixels = vtkImageData()
-            pixels.SetDimensions(*sprite.image.size, 1)
-            pixels.GetPointData().SetScalars(_array(np.asarray(sprite.image)[::-1].reshape(-1, 4), np.uint8))
-            mapper.SetInputData(pixels)
+        for index, ((actor, mapper), sprite) in enumerate(zip(self._slots, sprites, strict=False)):
+            if self._images.get(index) is not sprite.image:
+                self._images[index] = sprite.image
+                mapper.SetInputData(image_data(np.asarray(sprite.image)[::-1]))
             actor.SetPosition(round(sprite.x), round(sprite.y))

@@ -5,9 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
-import pyvista as pv
 from pyvista.plotting import BasePlotter
-from vtkmodules.vtkRenderingCore import vtkRenderer
+from vtkmodules.vtkRenderingCore import vtkRenderer, vtkTexture
 
 from spheroid.core.records.arrays import Floats
 from spheroid.gui.documents import geometry
@@ -19,7 +18,7 @@ from spheroid.gui.scenes import lettering
 from spheroid.gui.scenes.base import Frame, Scene
 from spheroid.gui.scenes.box_figures import CROWD
 from spheroid.gui.scenes.colours import rgb
-from spheroid.gui.scenes.layers import Layer, quads, surface, with_opacity
+from spheroid.gui.scenes.layers import Layer, image_data, quads, surface, with_opacity
 from spheroid.gui.scenes.lettering import Sprite
 from spheroid.gui.scenes.sketch import Sketch, handle_sprites
 
@@ -53,7 +52,7 @@ class PanoramaScene(Scene[PanoramaDocument]):
     def __init__(self, plotter: BasePlotter, document: PanoramaDocument) -> None:
         super().__init__(plotter, document)
         self._sphere, self._close_up = _Skin(self._renderer), _Skin(self._renderer)
-        self._still, self._lively = _Figures(self._renderer, 16), _Figures(self._renderer, 0)
+        self._still, self._lively = _Figures(self._renderer), _Figures(self._renderer)
 
     @property
     def is_inside(self) -> bool:
@@ -104,6 +103,7 @@ class PanoramaScene(Scene[PanoramaDocument]):
         place = (lambda points: 0.98 * _MIRROR * geometry.unit(points)) if self.is_inside else _lifted
         if self._is_new("still", sketch.still, frame.scale, self.is_inside):
             self._still.show(sketch.still.figures, place, frame.scale)
+            self._lively.lay_on_top()
         self._lively.show(sketch.lively, place, frame.scale)
         sprites = [sprite for _, sprite in sketch.tags(lens, frame.scale)]
         sprites += handle_sprites(sketch.handles, frame.scale)
@@ -134,7 +134,7 @@ class _Skin:
 
     def __init__(self, renderer: vtkRenderer) -> None:
         self.layer = Layer(renderer, culling="back")  # The mirror turns the faces inwards.
-        self._points = np.zeros((0, 3))
+        self._points: Floats = np.zeros((0, 3))
         self._lit_from: object = None
 
     def show(self, image: Pixels, cells: tuple[int, int, int, int], scale: Floats) -> None:
@@ -155,13 +155,14 @@ class _Skin:
         mesh.active_texture_coordinates = np.stack([u.ravel(), v.ravel()], axis=-1)
         self._points, self._lit_from = points, None
         self.layer.show(mesh)
-        self.layer.actor.texture = texture = pv.Texture(
-            image[first_row:last_row].take(columns, axis=1, mode="wrap")
-        )
-        texture.interpolate = True
+        part = image[first_row:last_row][::-1].take(columns, axis=1, mode="wrap")
+        texture = vtkTexture()
+        texture.SetInputData(image_data(part))
+        texture.InterpolateOn()
         # VTK filters anisotropically by default, which can stall software OpenGL for minutes at the rim.
         texture.SetMaximumAnisotropicFiltering(1)
-        texture.wrap = pv.Texture.WrapType.CLAMP_TO_EDGE
+        texture.SetWrap(vtkTexture.ClampToEdge)
+        self.layer.actor.SetTexture(texture)
 
     def shade(self, lens: Lens) -> None:
         """The globe darkens towards its rim. OpenGL's lighting would add a quarter to a software frame."""
@@ -173,11 +174,11 @@ class _Skin:
 
 
 class _Figures:
-    """A layer for each figure. They blend in order, so the first `reserved` lie under any made later."""
+    """A layer for each figure. They blend in order."""
 
-    def __init__(self, renderer: vtkRenderer, reserved: int) -> None:
+    def __init__(self, renderer: vtkRenderer) -> None:
         self._renderer = renderer
-        self._layers = [self._layer() for _ in range(reserved)]
+        self._layers: list[Layer] = []
 
     def show(self, figures: Sequence[Figure], place: Callable[[Floats], Floats], scale: float) -> None:
         drawn = [figure for figure in figures if not isinstance(figure, Tag)]
@@ -200,6 +201,12 @@ class _Figures:
                 opacity = np.reshape(figure.opacity, (-1, 1)) * np.repeat(shares, rings.shape[2])
                 faces, tints = quads(*rings.shape[1:3]), with_opacity(colours[:, None], opacity)
                 layer.show_patches(place(rings.reshape(count, -1, 3)), faces, tints)
+
+    def lay_on_top(self) -> None:
+        props = self._renderer.GetViewProps()
+        for layer in self._layers:  # Not by way of the renderer, which would free their buffers.
+            props.RemoveItem(layer.actor)
+            props.AddItem(layer.actor)
 
     def _layer(self) -> Layer:
         layer = Layer(self._renderer)

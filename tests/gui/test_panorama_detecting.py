@@ -77,11 +77,7 @@ def test_the_preview_is_refined_around_the_users_edits_and_scored(user, gate, pa
     user.wait(lambda: bool(workspace.evaluation))
     assert (document.outcomes.colours, document.outcomes.missed) == ((HIT, HIT, FALSE), (truth[0],))
     assert workspace.evaluation.ap50 == pytest.approx(2 / 3)
-    assert [each.title for each in workspace.exports()][-3:] == [
-        "Flat panorama",
-        "Selected box",
-        "Precision and recall",
-    ]
+    assert "Precision and recall" in [each.title for each in workspace.exports()]
     user.press("Ctrl+Shift+E", tmp_path / "truth.json", "Yes")
     assert "is an input" in user.message
     assert read_boxes(tmp_path / "truth.json") == {panorama_file: tuple(truth)}

@@ -251,6 +251,12 @@ def test_the_keyboard_the_form_and_the_table_edit_too(user, workspace):
     assert [box.label for box in document.state.boxes] == ["seat", "lamp", "seat"]
     assert document.colour_of("seat") == colour
 
+    user.press("F2")
+    QTest.keyClicks(fields["label"].text, "L")
+    for key in (Qt.Key.Key_Down, Qt.Key.Key_Return):
+        QTest.keyClick(fields["label"].text.completer().popup(), key)
+    assert document.state.chosen[0].label == "lamp"
+
 
 def test_the_example_has_a_thing_in_each_box_and_nothing_to_save(user):
     from spheroid.resources.example_panorama import _landscape

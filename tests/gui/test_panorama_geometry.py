@@ -62,6 +62,7 @@ def test_a_corner_goes_to_the_pointer_and_the_opposite_one_stays():
         after = editing.resized(box, (x, y), to)
         assert point(after, x, y) == pytest.approx(to, abs=1e-9)
         assert point(after, -x, -y) == pytest.approx(point(box, -x, -y), abs=1e-9)
+    assert editing.resized(Box(0, 50, 20, 20), (1, 1), geometry.direction(40, 62)).roll == 0
 
 
 def test_edges_and_the_knob_have_closed_forms_on_the_equator():
