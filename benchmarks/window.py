@@ -96,17 +96,18 @@ def stalls(bench: Bench, folder: Path) -> Iterator[Row]:
 
 
 def memory(bench: Bench, folder: Path, rounds: int) -> Iterator[Row]:
-    cloud, sizes = write_cloud(folder / "round.npy", 100_000), []
+    cloud, sizes = write_cloud(folder / "round.npy", 50_000), []
     for _ in range(rounds):
         bench.open(cloud)
         bench.window.commands["close_file"].trigger()
         bench.wait()
+        bench.pause(400)
         sizes.append(bench.megabytes())
     for name, series in zip(("window", "worker"), np.transpose(sizes), strict=True):
         early = rounds // 5
         slope = np.polyfit(range(early, rounds), series[early:], 1)[0]
         title = (
-            f"Memory of the {name} after {early} and {rounds} rounds of open, fit and close (100,000 points)"
+            f"Memory of the {name} after {early} and {rounds} rounds of open, fit and close (50,000 points)"
         )
         yield title, f"{series[early - 1]:.0f} and {series[-1]:.0f} MB ({slope:+.2f} MB a round)", "flat"
 

@@ -1,5 +1,6 @@
 """The documents that are open, and opening and closing them."""
 
+import gc
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
@@ -7,7 +8,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from PyQt6.QtCore import QObject, pyqtSignal
+from PyQt6.QtCore import QObject, QTimer, pyqtSignal
 
 from spheroid.core.errors import InputError
 from spheroid.gui import settings
@@ -26,6 +27,9 @@ from spheroid.gui.panorama_opening import open_panoramas
 from spheroid.gui.session import Session
 from spheroid.gui.workspace import Shell, Workspace
 
+_SWEEP_MS = 300
+"""A closed workspace and its panels refer to each other, so only a collection frees their arrays."""
+
 
 class Desk(QObject):
     changed = pyqtSignal()
@@ -38,6 +42,9 @@ class Desk(QObject):
         self.recent: list[Workspace[Any]] = []
         """The same, with the one last shown at the end."""
         self.session = Session(self)
+        self._sweep = QTimer(self)
+        self._sweep.setSingleShot(True)
+        self._sweep.timeout.connect(gc.collect)
 
     @property
     def current(self) -> Workspace[Any] | None:
@@ -195,7 +202,7 @@ class Desk(QObject):
         for order in (self.workspaces, self.recent):
             order[order.index(earlier)] = workspace
         self.changed.emit()
-        earlier.close()
+        self._close(earlier)
         return workspace
 
     def _place_example(self, document: Document[Any]) -> None:
@@ -214,4 +221,8 @@ class Desk(QObject):
         if not self.workspaces:
             self.session.forget()
         self.changed.emit()
+        self._close(workspace)
+
+    def _close(self, workspace: Workspace[Any]) -> None:
         workspace.close()
+        self._sweep.start(_SWEEP_MS)

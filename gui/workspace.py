@@ -186,11 +186,6 @@ class Workspace(Generic[Shown]):
             check_target(path, self.shell.inputs())
         return path
 
-    _ask_to_save = ask_to_save
-
-    def _write(self, path: Path, task: Task) -> None:
-        self.shell.write(path, task)
-
     def _form_for(self, part: str, length: float | None = 1.0) -> OptionsForm:
         """A form that edits the options in the field of the document's state that is called `part`."""
         form = OptionsForm(type(getattr(self.document.state, part)), length)

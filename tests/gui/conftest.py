@@ -214,20 +214,30 @@ class User:
 
         waiting, unexpected = list(answers), []
 
+        def later(act):
+            """It may open the next dialog, which only a timer that is not inside its own slot can answer."""
+
+            def go():
+                timer.start()
+                act()
+
+            timer.stop()
+            QTimer.singleShot(0, go)
+
         def answer():
             dialog = QApplication.activeModalWidget()
             if isinstance(dialog, QFileDialog) and waiting and isinstance(waiting[0], Path):
                 dialog.findChild(QListView, "listView").clearSelection()
                 name = dialog.findChild(QLineEdit, "fileNameEdit")
                 name.setText(str(waiting.pop(0)))
-                QTimer.singleShot(0, lambda: QTest.keyClick(name, Qt.Key.Key_Return))
+                later(lambda: QTest.keyClick(name, Qt.Key.Key_Return))
             elif isinstance(dialog, QMessageBox) and waiting and isinstance(waiting[0], str):
                 button = dialog.button(QMessageBox.StandardButton[waiting.pop(0)])
-                QTimer.singleShot(0, lambda: QTest.mouseClick(button, LEFT))
+                later(lambda: QTest.mouseClick(button, LEFT))
             elif dialog and waiting and callable(waiting[0]):
                 waiting.pop(0)(dialog)
             elif isinstance(dialog, ExportDialog) and waiting:
-                QTimer.singleShot(0, lambda: QTest.mouseClick(dialog.save, LEFT))
+                later(lambda: QTest.mouseClick(dialog.save, LEFT))
             elif dialog:
                 unexpected.append(dialog.windowTitle())
                 dialog.reject()
