@@ -65,4 +65,4 @@ class LabWorkspace(PanoramaWorkspace):
         if isinstance(shell.desk.current, cls):
             turn()
         else:
-            shell.worker.idle.connect(turn, Qt.ConnectionType.SingleShotConnection)  # type: ignore[call-arg]
+            shell.worker.idle.connect(turn, Qt.ConnectionType.SingleShotConnection)

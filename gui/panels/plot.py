@@ -58,13 +58,14 @@ class PlotView(QWidget):
             if is_new_frame or old != new:
                 self._fill(self._items[index], new)
         self._show_heading()
-        self.canvas.scene().prepareForPaint()  # Left until it paints, this would ask for a second frame.
+        self.canvas.viewport().update()
 
     def _recolour(self) -> None:
         self._show_frame()
         self._show_heading()
         for item, series in zip(self._items, self.plot.series, strict=True):
             self._fill(item, series)
+        self.canvas.viewport().update()
 
     def _show_heading(self) -> None:
         resolve = theme.palette().resolve
@@ -179,6 +180,9 @@ class _Canvas(pg.PlotWidget):  # type: ignore[misc]
         self.setMouseEnabled(x=zooms, y=False)
         if not zooms:
             self.hideButtons()
+            # Left to itself, each plot has the whole window composed anew, which is slow on software OpenGL.
+            self.setViewportUpdateMode(self.ViewportUpdateMode.NoViewportUpdate)
+            self.getViewBox().sigResized.connect(lambda: self.viewport().update())
         for side, axis in axes.items():
             axis.setStyle(maxTickLevel=0, tickLength=4, hideOverlappingLabels=False)
             axis.enableAutoSIPrefix(False)

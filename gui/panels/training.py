@@ -37,6 +37,7 @@ class TrainingPage(QWidget):
         self.bar.setRange(0, 1000)
         self.bar.setTextVisible(False)
         buttons = QWidget()
+        buttons.setStyleSheet("#primary:disabled { background: palette(mid); border-color: palette(mid); }")
         buttons.setLayout(row(self.train, self.resume, self.detect, self.bar, self.stop, stretched=self.bar))
         self._settings = Section("Settings", place, self.options)
         learning = Section("Boxes to learn", self.material, self.with_empty)

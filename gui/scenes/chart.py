@@ -1,5 +1,8 @@
 """Plots drawn by matplotlib, which writes them as true vectors."""
 
+from typing import Any
+
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
@@ -49,8 +52,8 @@ def _draw_plot(axes: Axes, plot: Plot, palette: Palette) -> None:
             name.set_parse_math(False)
 
 
-def _draw_series(axes: Axes, series: Series, colour: str, order: int) -> object:
-    look = {"color": colour, "zorder": order}
+def _draw_series(axes: Axes, series: Series, colour: str, order: int) -> Artist:
+    look: dict[str, Any] = {"color": colour, "zorder": order}
     match series:
         case Line():
             dashes, width = "--" if series.dashed else "-", series.width * _POINTS_A_PIXEL

@@ -57,6 +57,17 @@ def test_the_curves_against_longitude_are_the_closed_form_across_the_seam():
     assert smooth_l1.series[1].y == pytest.approx(np.where(abs(offset) < 1, offset**2 / 2, abs(offset) - 0.5))
 
 
+@pytest.mark.parametrize(
+    ("form", "at_the_antipode"), [("2-D", (math.pi / half_tangent(30)) ** 2 / 2), ("3-D", 2)]
+)
+def test_only_the_3d_form_falls_again_towards_the_antipode(form, at_the_antipode):
+    lab = LabState(GldlOptions(form=form), SweepOptions(whole_range=True))
+    curve = losses.losses_slide(Box(9, 0, 30, 20), Box(0, 0, 30, 20), lab).chart.plots[1].series[1]
+    assert curve.x[-1] == 180
+    assert curve.y[-1] == pytest.approx(at_the_antipode)
+    assert (curve.y.max() > 2 * curve.y[-1]) == (form == "3-D")
+
+
 def test_the_shaded_overlap_is_the_inner_box_seen_from_afar():
     inner, outer = Box(50, 70, 10, 6, 20), Box(50, 70, 30, 30)
     globe = losses.with_globe(losses.losses_slide(inner, outer, LabState()).chart, inner, outer).plots[0]

@@ -69,7 +69,7 @@ def descent_slide(descent: Descent, step: int) -> Slide:
     for loss, colour in _COLOURS.items():
         box, ious = descent.box(loss, step), descent.ious[loss]
         trail = Lines(geometry.direction(*descent.paths[loss][: step + 1, :2].T)[None], colour, 1.2)
-        moving = [trail, Areas(geometry.corners([box]), colour, 0.22), outline(box, colour)]
+        moving: list[Figure] = [trail, Areas(geometry.corners([box]), colour, 0.22), outline(box, colour)]
         start = Lines(geometry.outlines([descent.box(loss, 0)], 12), colour, 1, opacity=0.45)
         plots.append(descent.globe.diagram(f"{loss}: IoU {ious[step]:.2f}", [start, target, *moving]))
         curves.append(Line(steps, ious[: step + 1], colour, width=2))

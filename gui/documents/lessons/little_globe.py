@@ -78,9 +78,10 @@ class LittleGlobe:
     @cached_property
     def _backdrop(self) -> tuple[plot.Series, ...]:
         x, y = geometry.circle(97).T
+        across, up = self._lines(self._graticule())
         return (
             plot.Area(x, y, "faint", opacity=0.13),
-            plot.Line(*self._lines(self._graticule()), "faint", width=1, opacity=0.55),
+            plot.Line(across, up, "faint", width=1, opacity=0.55),
             plot.Line(x, y, "faint", width=1),
         )
 

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -77,8 +77,8 @@ def with_value(box: Box, sweep: SweepOptions, value: float) -> Box:
         value = math.remainder(value, 360)
     else:
         value = float(np.clip(value, *((-90, 90) if name == "lat" else _FOV_RANGE)))
-    changes: dict[str, float] = {name: round(value, 2)}
-    return replace(box, **changes)  # type: ignore[arg-type]
+    changes: dict[str, Any] = {name: round(value, 2)}
+    return replace(box, **changes)
 
 
 def _measures(predicted: "Tensor", target: "Tensor", gldl: GldlOptions) -> dict[str, Floats]:

@@ -35,5 +35,5 @@ def near_miss(target: Box) -> Box:
     """A prediction to start from: upright, a little too plump, and off to one side."""
     side = (target.fov_x * target.fov_y) ** 0.5
     lon, lat = geometry.lon_lat(geometry.corners([target])[0, 0] + geometry.centres([target])[0])
-    numbers = float(lon), float(lat), (side + target.fov_x) / 2, (side + target.fov_y) / 2
-    return Box(*(round(number, 2) for number in numbers), label="prediction")  # type: ignore[arg-type]
+    fov_x, fov_y = (round((side + fov) / 2, 2) for fov in (target.fov_x, target.fov_y))
+    return Box(round(float(lon), 2), round(float(lat), 2), fov_x, fov_y, label="prediction")
