@@ -212,7 +212,7 @@ class User:
     def answering(self, act, *answers):
         from spheroid.gui.panels.export import ExportDialog
 
-        waiting, unexpected = list(answers), []
+        waiting, seen, unexpected = list(answers), [], []
 
         def later(act):
             """It may open the next dialog, which only a timer that is not inside its own slot can answer."""
@@ -221,6 +221,7 @@ class User:
                 timer.start()
                 act()
 
+            seen.clear()
             timer.stop()
             QTimer.singleShot(0, go)
 
@@ -238,6 +239,8 @@ class User:
                 waiting.pop(0)(dialog)
             elif isinstance(dialog, ExportDialog) and waiting:
                 later(lambda: QTest.mouseClick(dialog.save, LEFT))
+            elif dialog and seen[-3:] != [dialog] * 3:
+                seen.append(dialog)  # One that has been answered may take a moment to close.
             elif dialog:
                 unexpected.append(dialog.windowTitle())
                 dialog.reject()
