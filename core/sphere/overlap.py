@@ -54,7 +54,7 @@ def pairwise_iou(first: Tensor, second: Tensor) -> Tensor:
     if first.ndim < 2 or second.ndim < 2:
         raise ValueError("pairwise_iou takes lists of boxes, of the shapes (..., N, 5) and (..., M, 5).")
     dtype = float_type(first, second)
-    batch = torch.broadcast_shapes(first.shape[:-2], second.shape[:-2])
+    batch = torch.Size(np.broadcast_shapes(first.shape[:-2], second.shape[:-2]))  # torch's imports SymPy.
     first, second = (_widened(boxes).expand(*batch, *boxes.shape[-2:]) for boxes in (first, second))
     height, width = first.shape[-2], second.shape[-2]
     matrix = torch.zeros(batch.numel() * height * width, device=first.device, dtype=dtype)
