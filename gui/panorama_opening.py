@@ -9,7 +9,7 @@ from spheroid.core.errors import InputError
 from spheroid.core.io.box_entries import counted, some
 from spheroid.core.io.images import IMAGE_SUFFIXES
 from spheroid.core.records.boxes import Dataset
-from spheroid.gui.documents.box_files import listed_in
+from spheroid.gui.documents.box_files import listed_in, place_of
 from spheroid.gui.documents.panorama import PanoramaDocument
 from spheroid.gui.files import kind_of
 from spheroid.gui.jobs import panorama_tasks
@@ -27,7 +27,7 @@ def open_panoramas(desk: "Desk", paths: Sequence[Path]) -> None:
     if images := [path for path in paths if path not in boxes]:
         _read_images(desk, images)
     if boxes:
-        read_boxes(desk.shell, boxes, partial(_hand_out, desk))
+        read_boxes(desk.shell, boxes, partial(_hand_out, desk, bool(images)))
 
 
 def _holds_only_boxes(path: Path) -> bool:
@@ -66,15 +66,25 @@ def _showing(desk: "Desk", document: PanoramaDocument) -> PanoramaWorkspace | No
     return None
 
 
-def _hand_out(desk: "Desk", dataset: Dataset) -> None:
-    """To each open document of which it lists a panorama. If there is none, its images are opened."""
-    takers = [each for each in _panoramas(desk) if listed_in(dataset, each.document.state)]
-    for workspace in reversed(takers):
-        desk.show(workspace)
-        workspace.take_boxes(dataset)
-    if takers:
-        return
-    if not (images := [image for image in dataset.images if image.is_file()]):
+def _hand_out(desk: "Desk", came_with_images: bool, dataset: Dataset) -> None:
+    """To the document that has the dataset's own images. If there is none, they are opened.
+
+    Folders often repeat file names, so mere namesakes take the boxes only if they came with them, or if the
+    images have moved.
+    """
+    images = [image for image in dataset.images if image.is_file()]
+    places = {place_of(image) for image in images}
+    for rank, workspace in enumerate(_panoramas(desk)):
+        state = workspace.document.state
+        may_take = not images or (came_with_images and rank == 0)
+        is_listed = (
+            listed_in(dataset, state) if may_take else places & {place_of(each.path) for each in state.sheets}
+        )
+        if is_listed:
+            desk.show(workspace)
+            workspace.take_boxes(dataset)
+            return
+    if not images:
         listed = f" It lists {some(dataset.images)}." if dataset.images else ""
         raise InputError(
             f"{dataset.sources[0]}: lists no panorama that is open or can be found.{listed} "

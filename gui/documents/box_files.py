@@ -52,8 +52,8 @@ def write_into(
     if is_origin or stored.format != "spheroid":
         entries = _entries(list(images), stored)
     else:  # A namesake in another folder is another image.
-        places = {_place(entry): entry for entry in stored.images}
-        entries = {image: places[_place(image)] for image in images if _place(image) in places}
+        places = {place_of(entry): entry for entry in stored.images}
+        entries = {image: places[place_of(image)] for image in images if place_of(image) in places}
     others = stored.images.keys() - entries.values()
     if others and stored.format != format:
         raise InputError(
@@ -80,8 +80,9 @@ def _entries(images: Sequence[Path], dataset: Dataset) -> dict[Path, Path]:
     """The dataset's own path for each image that it lists. 360-Indoor does not name an image's suffix."""
     if dataset.format != "360indoor":
         return pair_images(Dataset(dict.fromkeys(images, ())), dataset)
-    stems = {entry.stem.casefold(): entry for entry in dataset.images}
-    return {image: stems[image.stem.casefold()] for image in images if image.stem.casefold() in stems}
+    ours, theirs = ({path.with_suffix(""): path for path in paths} for paths in (images, dataset.images))
+    pairs = pair_images(Dataset(dict.fromkeys(ours, ())), Dataset(dict.fromkeys(theirs, ())))
+    return {ours[image]: theirs[entry] for image, entry in pairs.items()}
 
 
 def _lists_boxes(path: Path) -> bool:
@@ -93,5 +94,6 @@ def _lists_boxes(path: Path) -> bool:
     return True
 
 
-def _place(image: Path) -> Path:
+def place_of(image: Path) -> Path:
+    """The same for every way to its folder."""
     return image.parent.resolve() / image.name

@@ -10,7 +10,7 @@ from spheroid.core.records.arrays import Floats
 from spheroid.core.records.boxes import Box
 from spheroid.gui.documents import geometry
 from spheroid.gui.documents.editing import Side
-from spheroid.gui.documents.lenses import Lens, Pixel
+from spheroid.gui.documents.lenses import InsideLens, Lens, Pixel
 
 ROLL: Side = (0, 0)
 """The knob above the top edge."""
@@ -35,7 +35,12 @@ class Handles:
     @classmethod
     def of(cls, box: Box, lens: Lens, scale: float = 1.0) -> Self:
         _, up, centre = geometry.frames([box])[0]
-        rise = math.radians(box.fov_y / 2 + min(_STEM * scale / lens.sharpness, 25))
+        # A pinhole magnifies what is far from its axis.
+        sharpness = lens.sharpness
+        if isinstance(lens, InsideLens):
+            top = lens.pixels(geometry.gaussian_points([box], np.array([[0.0, 1.0]]))[0, 0])
+            sharpness *= 1 + np.nan_to_num(math.dist(top, np.array(lens.size) / 2) / lens.focal) ** 2
+        rise = math.radians(box.fov_y / 2 + min(_STEM * scale / sharpness, 25))
         rim = geometry.unit(geometry.gaussian_points([box], np.array(_SIDES))[0])
         points = np.vstack([rim, math.cos(rise) * centre + math.sin(rise) * up])
         pixels = lens.pixels(points)

@@ -16,7 +16,7 @@ from spheroid.gui.panorama_editor import Editor
 from spheroid.gui.scenes.sketch import handle_sprites
 from spheroid.gui.theme import COLOURS
 
-_FILL = 0.7
+_FILL = 0.68
 _MOST_PIXELS = {True: 20_000, False: 250_000}
 """During a drag, and otherwise."""
 _HINT = "Select a box to see it undistorted.\n\nTo draw one, press D and drag."

@@ -81,7 +81,7 @@ def _summary(evaluation: "Evaluation | None", known: int, outcomes: Outcomes | N
         return "There is no true box to score against."
     scope = f" over {counted(known, 'panorama')}" if known > 1 else ""
     here = "   ".join(name for name, _ in outcomes.key) if outcomes else "This panorama is not listed."
-    return f"{here}\nAP {evaluation.ap:.3f}{scope}, for the boxes as shown."
+    return f"{here}\nAP {evaluation.ap:.3f}{scope}, as shown"
 
 
 def _framed(action: QAction) -> QToolButton:

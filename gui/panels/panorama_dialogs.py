@@ -72,6 +72,7 @@ class FieldOfViewDialog(_Question):
         super().__init__(parent, "Field of View", question, self.text, self._fault, self.for_all)
         self._fault.hide()
         self.for_all.setVisible(count > 1)
+        self.resize(self.minimumWidth(), self.heightForWidth(self.minimumWidth()))
 
     def accept(self) -> None:
         try:

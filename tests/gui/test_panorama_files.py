@@ -1,5 +1,7 @@
 """Opening panoramas and boxes, saving and exporting them, and exporting the views."""
 
+import json
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -104,6 +106,24 @@ def test_a_namesake_in_another_folder_keeps_its_boxes(tmp_path):
     write_boxes(path, {theirs: [CHAIR]})
     write_into(path, {ours: [LAMP]}, "spheroid", numbering=Dataset({}))
     assert read_boxes(path) == {theirs: (CHAIR,), ours: (LAMP,)}
+
+
+def test_boxes_go_to_their_own_folder_and_an_unclear_unit_is_asked_about(user, tmp_path):
+    for name in "xy":
+        (tmp_path / name).mkdir()
+        Image.new("RGB", (128, 64), "grey").save(tmp_path / name / "a.png")
+    annotation = {"image_id": 1, "category_id": 1, "bbox": [1, 0.5, 20, 10, 0]}
+    coco = {"images": [{"id": 1, "file_name": "a.png"}], "categories": [{"id": 1, "name": "cup"}]}
+    (tmp_path / "y" / "coco.json").write_text(json.dumps(coco | {"annotations": [annotation]}))
+    write_boxes(tmp_path / "y" / "boxes.json", {tmp_path / "y" / "a.png": [CHAIR]})
+    user.open(tmp_path / "x")
+    user.press("Ctrl+B")
+    first, mine = user.document, user.document.state.boxes
+    user.open(tmp_path / "y" / "boxes.json")
+    assert (first.state.boxes, user.document.state.boxes) == (mine, (CHAIR,))
+
+    user.answering(lambda: user.open(tmp_path / "y" / "coco.json"), choosing("pandora"))
+    assert user.document.state.boxes[0].angles == pytest.approx((57.296, 28.648, 20, 10, 0), abs=1e-3)
 
 
 def test_a_picture_that_is_no_whole_sphere_is_asked_about(user, tmp_path):
