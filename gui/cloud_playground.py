@@ -29,6 +29,7 @@ class PlaygroundWorkspace(FittedWorkspace[PlaygroundDocument]):
     def __init__(self, document: PlaygroundDocument, shell: Shell) -> None:
         super().__init__(document, shell, radius=1.0)
         self.recipe, self.overlays = self._form_for("recipe"), self._form_for("overlays")
+        self.recipe.dragging.connect(self._complete)
         self.display.hide_fields("up", "left_out", "shapes")
         self.methods = EntryList()
         self.methods.picked.connect(lambda index: document.follow(_EM_METHODS[index]))
@@ -87,15 +88,22 @@ class PlaygroundWorkspace(FittedWorkspace[PlaygroundDocument]):
         )
 
     def _take(self, trial: Trial) -> None:
+        self.document.show_trial(trial)
+        self._complete()
+
+    def _complete(self) -> None:
         """The template method takes seconds, so it starts only once the sliders have come to rest."""
-        if trial.recipe == self._requested and not trial.is_complete:
+        trial, worker = self.document.trial, self.shell.worker
+        is_running = any(job.channel == self._slow_channel for job in worker.jobs)
+        if not (self.document.needs_fit or trial.is_complete or self.history.is_dragging or is_running):
             task, done = (
                 partial(playground_tasks.run_em, trial, "template"),
                 partial(self._add_template, trial),
             )
-            job = Job("Running the template method", task, done, self._stop, self._stop, self._slow_channel)
-            self.shell.worker.submit(job)
-        self.document.show_trial(trial)
+            self._is_stopped = False
+            worker.submit(
+                Job("Running the template method", task, done, self._stop, self._stop, self._slow_channel)
+            )
 
     def _add_template(self, trial: Trial, attempt: Attempt) -> None:
         self.document.show_trial(trial.with_template(attempt))

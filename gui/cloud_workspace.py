@@ -22,6 +22,8 @@ from spheroid.gui.scenes.colours import shape_colour
 from spheroid.gui.scenes.stage import Stage
 from spheroid.gui.workspace import Shell
 
+_FITTED_IN_A_BLINK = 50_000
+
 
 class CloudWorkspace(FittedWorkspace[CloudDocument]):
     purpose = "cloud"
@@ -126,8 +128,12 @@ class CloudWorkspace(FittedWorkspace[CloudDocument]):
         document = self.document
         earlier, request = self._requested, document.request
         self._requested = request
+        follows = earlier is not None and earlier != request and earlier.untuned == request.untuned
+        # A step of a drag that takes a blink goes unannounced: the status bar would flicker and cost a frame.
+        is_small = document.sample.total * request.options.count <= _FITTED_IN_A_BLINK
+        is_quick = follows and self._is_tuning and is_small and request.options.method == "surface"
         job = Job(
-            f"Fitting {document.name}",
+            "" if is_quick else f"Fitting {document.name}",
             partial(cloud_tasks.fit, document.source, request, afresh=afresh),
             on_done=partial(document.settle, request),
             on_failed=partial(self._fail, request),
@@ -135,7 +141,7 @@ class CloudWorkspace(FittedWorkspace[CloudDocument]):
                 document.settle, request, None, "The fit was cancelled. Press Fit to start again."
             ),
             channel=document.source,
-            follows=earlier is not None and earlier != request and earlier.untuned == request.untuned,
+            follows=follows,
         )
         self.shell.worker.submit(job)
         document.expect_fit()

@@ -17,7 +17,7 @@ from spheroid.core.records.shapes import Shape
 
 _STARTS = 12
 _SEARCH_POINTS = 400
-_SEARCH_STEPS, _MOST_STEPS = 25, 100
+_SEARCH_STEPS, _MOST_STEPS = 15, 100
 _RUNAWAY = 3
 
 
@@ -38,20 +38,17 @@ def fit_least_squares(points: ArrayLike, shape: str = "ellipsoid", progress: Pro
         poses, costs = _descend(primitive, starts, few, _SEARCH_STEPS, portion(progress, 0, 0.5))
         best = Pose(*(field[costs.argmin(0, keepdim=True)] for field in poses))
         everything = cloud.batch(slice(None), torch.float64).points
-        best, _ = _descend(primitive, best, everything, _MOST_STEPS, portion(progress, 0.5, 1))
+        quadric = _algebraic(everything.T.numpy()) if shape == "ellipsoid" else None
+        longest = np.inf if quadric is None else _RUNAWAY * float(quadric.size.max())
+        best, _ = _descend(primitive, best, everything, _MOST_STEPS, portion(progress, 0.5, 1), longest)
+    if quadric is not None and best.size.max() > longest:
+        best = quadric
     origin, axes, size = (field[0] for field in unscaled(primitive, best, cloud))
-    found = primitive.record(origin, axes, size, primitive.extent(size, (cloud.points - origin) @ axes.T))
-    if shape == "ellipsoid" and (quadric := _algebraic(everything.T.numpy())):
-        centre, axes, radii = quadric
-        if size.max() > _RUNAWAY * cloud.scale * radii.max():
-            return primitive.record(
-                cloud.origin + cloud.scale * centre, axes, cloud.scale * radii, np.empty(0)
-            )
-    return found
+    return primitive.record(origin, axes, size, primitive.extent(size, (cloud.points - origin) @ axes.T))
 
 
-def _algebraic(points: Floats) -> tuple[Floats, Floats, Floats] | None:
-    """The centre, axes and semi-axes of the least-squares quadric of trace 3, if it is an ellipsoid."""
+def _algebraic(points: Floats) -> Pose | None:
+    """The least-squares quadric of trace 3, if it is an ellipsoid."""
     x, y, z = points.T
     terms = np.column_stack([x * x - z * z, y * y - z * z, 2 * x * y, 2 * x * z, 2 * y * z, 2 * points, x**0])
     a, b, xy, xz, yz, *linear, constant = np.linalg.lstsq(terms, -(points**2).sum(axis=1))[0]
@@ -60,7 +57,8 @@ def _algebraic(points: Floats) -> tuple[Floats, Floats, Floats] | None:
     if values[0] < 1e-9:
         return None
     centre = -np.linalg.solve(matrix, linear)
-    return centre, vectors.T, np.sqrt((centre @ matrix @ centre - constant) / values)
+    semi_axes = np.sqrt((centre @ matrix @ centre - constant) / values)
+    return Pose(*(torch.from_numpy(each[None]) for each in (centre, vectors.T, semi_axes)))
 
 
 def _spread(points: Tensor, count: int) -> Spread:
@@ -68,9 +66,12 @@ def _spread(points: Tensor, count: int) -> Spread:
 
 
 def _descend(
-    primitive: Primitive, pose: Pose, points: Tensor, steps: int, progress: Progress
+    primitive: Primitive, pose: Pose, points: Tensor, steps: int, progress: Progress, longest: float = np.inf
 ) -> tuple[Pose, Tensor]:
-    """Levenberg and Marquardt's method on each pose, and the sums of squares that it ends with."""
+    """Levenberg and Marquardt's method on each pose, and the sums of squares that it ends with.
+
+    It gives up once a size passes `longest`.
+    """
     pose = Pose(*(field.clone() for field in pose))
     spread = _spread(points, len(pose.origin))
 
@@ -95,6 +96,6 @@ def _descend(
         for field, new in zip((*pose, sums), (*trial, trial_sums), strict=True):
             field[better] = new[better]
         damping *= torch.where(better, 0.2, 8.0)[:, None]
-        if (gain.abs() <= 1e-9 * cost + 1e-24).all():
+        if (gain.abs() <= 1e-9 * cost + 1e-24).all() or (pose.size > longest).any():
             break
     return pose, sums[:, -1, -1].nan_to_num(torch.inf)
