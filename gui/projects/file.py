@@ -86,7 +86,9 @@ def read_project(path: Path) -> Project:
         raise InputError(f"{path}: is not a Spheroid project.")
     if (version := fields.get("version")) != VERSION:
         advice = " Update Spheroid to open it." * (isinstance(version, int) and version > VERSION)
-        raise InputError(f"{path}: has version {version}, and this Spheroid reads version {VERSION}.{advice}")
+        raise InputError(
+            f"{path}: has version {version!r}, and this Spheroid reads version {VERSION}.{advice}"
+        )
     try:
         return Project.model_validate(fields, context=places_of(path))
     except ValidationError as error:

@@ -75,10 +75,11 @@ def own_settings(tmp_path, monkeypatch):
 @pytest.fixture
 def new_user(app, shared_worker, shared_studio, qtbot, tmp_path, monkeypatch):
     """Each call opens another window, with the same settings."""
-    from spheroid.gui import settings, theme
+    from spheroid.gui import recorder, settings, theme
     from spheroid.gui.window import MainWindow
 
     settings.keep_in(tmp_path / "settings")
+    monkeypatch.setattr(recorder, "port_names", list)  # Listing the real ports opens some of them.
     users = []
     for worker in (shared_worker, shared_studio):
         monkeypatch.setattr(worker, "shut_down", lambda: None)

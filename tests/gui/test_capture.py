@@ -4,8 +4,6 @@ import numpy as np
 import pytest
 from PyQt6.QtTest import QTest
 
-from spheroid.gui import recorder
-
 tty = pytest.importorskip("tty", reason="needs pseudo-terminals", exc_type=ImportError)
 
 OFFSET = pytest.approx((20, -10, 5), abs=0.3)
@@ -32,9 +30,8 @@ class Board:
 
 
 @pytest.fixture
-def plug_in(user, monkeypatch):
+def plug_in(user):
     """Starts capturing from a new board, in a capture that is opened first."""
-    monkeypatch.setattr(recorder, "port_names", list)  # Listing the real ports opens some of them.
     user.press("Ctrl+Shift+L")
     boards = []
 
