@@ -11,8 +11,6 @@ from spheroid.core.records.arrays import Floats
 from spheroid.core.records.boxes import Box
 from spheroid.gui.scenes.palette import Palette
 
-BACKGROUND = "#ffffff"
-INK = "#242b36"
 ONLY_SHAPE = "#f09a1a"
 RAW, RAW_SHELL, CALIBRATED, REJECTED = "#6f7b8f", "#eceef2", "#1b6cc0", "#d1401a"
 SEEN, GAP = "#dcebfa", "#ffc95c"
