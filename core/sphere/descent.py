@@ -11,7 +11,8 @@ from spheroid.core.sphere.boxes import canonical
 
 Loss = Callable[[Tensor, Tensor], Tensor]
 
-_FOV_LIMITS = (0.01, 179.0)
+_FOV_LIMITS = (0.5, 179.0)
+"""A box that overshoots is held within these, unless its target is smaller still."""
 
 
 def smooth_l1_loss(predicted: Tensor, target: Tensor) -> Tensor:
@@ -43,6 +44,7 @@ def descend(
         [{"params": part, "lr": rate} for part, rate in zip(boxes, rates, strict=True)]
     )
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
+    narrowest = (targets[..., 2:4].amin(-1, keepdim=True) / 2).clamp_max(_FOV_LIMITS[0])
     path = [torch.stack(boxes).detach()]
     for step in range(steps):
         progress(step / steps, "Descending")
@@ -51,6 +53,6 @@ def descend(
         optimiser.step()
         schedule.step()
         for part in boxes:
-            part.data[..., 2:4].clamp_(*_FOV_LIMITS)
+            part.data[..., 2:4].clamp_min_(narrowest).clamp_max_(_FOV_LIMITS[1])
         path.append(torch.stack(boxes).detach())
     return torch.stack(path)

@@ -30,3 +30,10 @@ def test_only_the_iou_loss_leaves_a_distant_box_where_it_is():
 def test_the_first_step_is_as_long_as_the_rate():
     path = descend(smooth_l1_loss, box(0, 0, 20, 20, 0), box(10, -10, 30, 10, 0), [2], 10)
     assert path[1, 0].tolist() == pytest.approx([2, -2, 22, 18, 0])
+
+
+def test_a_speck_can_be_reached_and_no_box_turns_inside_out():
+    target = box(0, 0, 0.2, 0.1, 0)
+    path = descend(smooth_l1_loss, box(0, 0, 1, 1, 0), target, [0.1, 30], 80)
+    assert sphere.iou(path[-1, 0], target) > 0.8
+    assert path[..., 2:4].min() > 0
