@@ -149,7 +149,7 @@ def as_array(values: ArrayLike | Tensor, name: str) -> Floats:
 
 def _shared(array: Floats) -> Tensor:
     """A tensor on the same memory, unless torch cannot use that as it is."""
-    return torch.from_numpy(np.require(array, requirements="CW"))
+    return torch.from_numpy(np.require(array, requirements=["C", "W"]))
 
 
 def _checked_weights(weights: ArrayLike | Tensor, count: int) -> Floats:
