@@ -14,6 +14,8 @@ from spheroid.gui.jobs.process import Report, Task, start
 
 _PATIENCE_MS = 3000
 """How long a cancelled task may ignore its cancellation, as inside a file reader, before it is killed."""
+_QUIET_MS = 100
+"""A job that ends sooner reports no progress, since each report costs the window a repaint."""
 _FITS_THE_PIPE = 4096
 """Sending more waits for the process to read it, which a new one is slow to do."""
 
@@ -63,6 +65,10 @@ class Worker(QObject):
         self._patience = QTimer(self)
         self._patience.setSingleShot(True)
         self._patience.timeout.connect(lambda: self._process.kill())
+        self._untold: tuple[float, str] | None = None
+        self._quiet = QTimer(self)
+        self._quiet.setSingleShot(True)
+        self._quiet.timeout.connect(self._tell_progress)
         self._pipe: Connection | None = None
         self._retirement = QTimer(self)
         self._retirement.setSingleShot(True)
@@ -122,12 +128,18 @@ class Worker(QObject):
         else:
             self.idle.emit()
 
+    def _tell_progress(self) -> None:
+        if self._untold and self._running and self._running.title and not self._unwanted.value:
+            self.progressed.emit(*self._untold)
+
     def _advance(self) -> None:
         if self._running is None and self._waiting:
             pipe, job = self._pipe or self._start_process(), self._waiting.pop(0)
             message = pickle.dumps((job.task, self.device))
             self._running, self._unwanted.value = job, False
             self._retirement.stop()
+            self._untold = None
+            self._quiet.start(_QUIET_MS)
             if len(message) < _FITS_THE_PIPE:
                 _send(pipe, message)
             else:
@@ -160,11 +172,12 @@ class Worker(QObject):
         if pipe is not self._pipe:
             return
         kind, value = report
-        job = None if self._unwanted.value else self._running
         if kind == "progress":
-            if job and job.title:
-                self.progressed.emit(*value)
+            self._untold = value
+            if not self._quiet.isActive():
+                self._tell_progress()
             return
+        job = None if self._unwanted.value else self._running
         was_idle, self._running = self._running is None, None
         self._patience.stop()
         if kind == "exited":

@@ -49,3 +49,7 @@ def fault(store, progress):
 
 def detect(found, source, options, store, progress):
     return found
+
+
+def brief(store, progress):
+    progress(0.5, "Half done")

@@ -87,3 +87,12 @@ def test_a_bug_or_a_crash_fails_one_job_and_the_next_runs(worker, finish, stand_
     assert results == ["next"]
     assert errors[0] == "Unexpected ZeroDivisionError: a bug"
     assert "stopped unexpectedly (exit code 3)" in errors[1]
+
+
+def test_a_job_that_ends_at_once_reports_no_progress(worker, finish, stand_ins, monkeypatch):
+    monkeypatch.setattr(worker_module, "_QUIET_MS", 60_000)
+    shares = []
+    worker.progressed.connect(lambda share, _: shares.append(share))
+    worker.submit(Job("Job", stand_ins.brief))
+    finish()
+    assert shares == [None]
