@@ -138,6 +138,9 @@ def render(
 
 
 def _from_project(file: Path, name: str | None, out: Path, device: str) -> "Document[Any]":
+    from spheroid.gui.documents.cloud import CloudDocument
+    from spheroid.gui.files import is_there
+    from spheroid.gui.jobs import cloud_tasks
     from spheroid.gui.jobs.store import Store
     from spheroid.gui.projects.file import read_project, restore
 
@@ -150,11 +153,14 @@ def _from_project(file: Path, name: str | None, out: Path, device: str) -> "Docu
     if entry is None:
         names = ", ".join(each.name for each in entries)
         raise InputError(f"{file}: holds nothing called {name!r}. It holds {names}.")
-    check_target(out, project.paths())
-    source = entry.source()
+    check_target(out, filter(is_there, project.paths()))
+    source, store = entry.source(), Store(device)
     try:
         with progress_bar() as progress:
-            return restore(entry, source, Store(device), progress)
+            document = restore(entry, source, store, progress)
+            if isinstance(document, CloudDocument) and document.needs_fit:
+                cloud_tasks.settle(document, store, progress)  # It failed, and this says why.
+            return document
     finally:
         if source.live:
             shutil.rmtree(source.path.parent, ignore_errors=True)

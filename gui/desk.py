@@ -18,7 +18,7 @@ from spheroid.gui.commands import Example
 from spheroid.gui.documents.base import Document, Source, entry_for
 from spheroid.gui.documents.log import CaptureDocument, Trace, capture_source
 from spheroid.gui.documents.table import Columns, Preview
-from spheroid.gui.files import Kind, Purpose, kind_of
+from spheroid.gui.files import Kind, Purpose, is_there, kind_of
 from spheroid.gui.jobs import tasks
 from spheroid.gui.jobs.process import Task
 from spheroid.gui.jobs.worker import Job
@@ -51,7 +51,7 @@ class Desk(QObject):
         return self.recent[-1] if self.recent else None
 
     def inputs(self) -> list[Path]:
-        return [path for each in self.workspaces for path in each.inputs()]
+        return [path for each in self.workspaces for path in each.inputs() if is_there(path)]
 
     def open(self, paths: Iterable[Path], purpose: Purpose | None = None) -> None:
         paths, others = list(paths), []
@@ -180,6 +180,8 @@ class Desk(QObject):
         """An example that was only looked at makes way, as does the same file read in another way."""
         earlier = self.holding(document.source) if shows else None
         workspace = self.swap(earlier, document) if earlier else self._workspace_for(document)
+        if earlier and self.session.holds(document.source.path):
+            document.mark_unsaved()  # The project has it as it was read before.
         if not earlier:
             self.workspaces.append(workspace)
             self.recent.insert(0, workspace)

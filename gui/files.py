@@ -1,5 +1,6 @@
 """Which kind of document a file becomes."""
 
+import os
 from pathlib import Path
 from typing import Literal
 
@@ -29,6 +30,11 @@ def kind_of(path: Path) -> Kind:
     if suffix == PROJECT_SUFFIX:
         return "project"
     return "boxes" if suffix == ".json" else "cloud"
+
+
+def is_there(path: Path) -> bool:
+    """Unlike `Path.exists`, it does not raise for a forbidden folder or an impossible name."""
+    return os.access(path, os.F_OK)
 
 
 def is_table(path: Path) -> bool:

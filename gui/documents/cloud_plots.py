@@ -49,7 +49,7 @@ def exports(document: FittedDocument[Any]) -> list[Export]:
         made = [still.snapshot() for _ in steps]
         for frame, step in zip(made, steps, strict=True):
             frame.go_to(step)
-        return made + made[-1:] * round(1 / seconds)  # It rests on the result before it starts again.
+        return made
 
     return [
         Chart("EM plots", (likelihood, sigma, distances)),

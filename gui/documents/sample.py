@@ -1,5 +1,6 @@
 """The part of a cloud that is drawn. The whole of it stays in the worker."""
 
+import zlib
 from dataclasses import dataclass
 from typing import Self
 
@@ -27,6 +28,8 @@ class Sample:
     total: int
     """How many finite points the cloud has."""
     notes: tuple[str, ...]
+    checksum: int
+    """Of the whole cloud's coordinates."""
 
     @classmethod
     def of(cls, cloud: Cloud, kept: Mask | None = None) -> Self:
@@ -43,7 +46,8 @@ class Sample:
             others = some(finite & ~kept, _MOST_LEFT_OUT)
             rows = random.permutation(np.append(some(finite & kept, MOST_POINTS - len(others)), others))
         points = cloud.points[rows]
-        return cls(points, *_normals_and_spacing(points), rows, int(finite.sum()), cloud.notes)
+        checksum = zlib.crc32(np.ascontiguousarray(cloud.points).data)
+        return cls(points, *_normals_and_spacing(points), rows, int(finite.sum()), cloud.notes, checksum)
 
 
 def _normals_and_spacing(points: Floats) -> tuple[Floats, float]:

@@ -24,7 +24,11 @@ from spheroid.gui.jobs.store import Store
 from spheroid.gui.projects.stored import Part, Stored
 
 Vector = tuple[FiniteFloat, FiniteFloat, FiniteFloat]
-Positive = Annotated[FiniteFloat, Field(gt=0)]
+Bounded = Annotated[float, Field(ge=-1e30, le=1e30)]
+"""Small enough to be drawn, which is done in single precision."""
+Place = tuple[Bounded, Bounded, Bounded]
+Positive = Annotated[float, Field(ge=1e-30, le=1e30)]
+Share = Annotated[float, Field(ge=0, le=1.001)]
 
 
 class _Mirror(Part):
@@ -93,8 +97,8 @@ class _Fit(Part):
 
     method: str = "surface"
     sigma: Positive
-    inlier_fraction: FiniteFloat
-    coverage: FiniteFloat
+    inlier_fraction: Share
+    coverage: Share
     reliable: bool
     warnings: tuple[str, ...] = ()
     std_errors: dict[str, float | list[float | None] | None] = Field(default_factory=dict)
@@ -124,39 +128,39 @@ class _Fit(Part):
 
 class _Ellipsoid(_Fit):
     shape: Literal["ellipsoid"]
-    center: Vector
+    center: Place
     semi_axes: tuple[Positive, Positive, Positive]
     axes: tuple[Vector, Vector, Vector]
 
 
 class _Sphere(_Fit):
     shape: Literal["sphere"]
-    center: Vector
+    center: Place
     radius: Positive
 
 
 class _Cylinder(_Fit):
     shape: Literal["cylinder"]
-    center: Vector
+    center: Place
     axis: Vector
     radius: Positive
-    length: FiniteFloat
+    length: Bounded
 
 
 class _Cone(_Fit):
     shape: Literal["cone"]
-    apex: Vector
+    apex: Place
     axis: Vector
-    half_angle_degrees: FiniteFloat
-    height_range: tuple[FiniteFloat, FiniteFloat]
+    half_angle_degrees: float = Field(ge=0, lt=90)
+    height_range: tuple[Bounded, Bounded]
 
 
 class _Plane(_Fit):
     shape: Literal["plane"]
-    center: Vector
+    center: Place
     normal: Vector
     axes: tuple[Vector, Vector]
-    size: tuple[FiniteFloat, FiniteFloat]
+    size: tuple[Bounded, Bounded]
 
 
 StoredFit = Annotated[_Ellipsoid | _Sphere | _Cylinder | _Cone | _Plane, Field(discriminator="shape")]
@@ -191,11 +195,14 @@ class StoredCloud(_StoredFitted):
     regions: tuple[StoredRegion, ...] = ()
     fits: tuple[StoredFit, ...] | None = Field(None, max_length=100)
     """Null where there was no finished fit to keep."""
+    checksum: int | None = None
+    """Of the points that were fitted. Two scans from one sensor often have the very same size."""
 
     @classmethod
     def of(cls, document: CloudDocument) -> Self:
         options, regions = StoredOptions.of(document.state.options), map(StoredRegion.of, document.regions)
         work = cls.shared(document) | {"options": options, "regions": tuple(regions)}
+        work["checksum"] = document.sample.checksum
         if document.result is not None and not document.needs_fit:
             with suppress(ValidationError):  # A degenerate fit must not keep the rest from being saved.
                 return cls.model_validate(work | {"fits": [fit.to_dict() for fit in document.result]})
@@ -208,8 +215,9 @@ class StoredCloud(_StoredFitted):
             tuple(Region(**dict(each)) for each in self.regions),
             display=CloudDisplay(**dict(self.display)),
         )
+        is_stale = self.is_stale(source) or self.checksum not in (None, document.sample.checksum)
         with suppress(InputError):  # The document still opens; fitting it again then says what is wrong.
-            if self.fits is None or self.is_stale(source):
+            if self.fits is None or is_stale:
                 cloud_tasks.settle(document, store, progress)
             else:
                 fits = [each.as_fit(_SHAPES[each.shape]) for each in self.fits]

@@ -10,6 +10,7 @@ from spheroid.core.errors import InputError
 from spheroid.core.io.atomic import replacing
 from spheroid.core.progress import Progress
 from spheroid.gui.documents.base import Document, Source, entry_for
+from spheroid.gui.files import is_there
 from spheroid.gui.jobs.store import Store
 from spheroid.gui.projects.absent import AbsentDocument
 from spheroid.gui.projects.catalogue import FORMS
@@ -52,7 +53,7 @@ def entry_of(document: Document[Any]) -> Stored:
 
 
 def restore(entry: Stored, source: Source, store: Store, progress: Progress) -> Document[Any]:
-    if entry.file and not entry.file.exists():
+    if entry.file and not is_there(entry.file):
         raise InputError(f"{entry.file}: cannot be found. It may have been moved or renamed.")
     document = entry.restore(source, store, progress)
     document.camera = entry.camera.restore() if entry.camera else None
@@ -80,7 +81,7 @@ def read_project(path: Path) -> Project:
         fields = json.loads(path.read_bytes())
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}.") from error
-    except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: is not a Spheroid project, or is damaged: {error}.") from error
     if not isinstance(fields, dict) or fields.get("format") != FORMAT:
         raise InputError(f"{path}: is not a Spheroid project.")

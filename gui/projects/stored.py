@@ -77,8 +77,10 @@ class StoredCamera(Part):
     def of(cls, camera: Camera) -> Self:
         return cls(**{name: getattr(camera, name) for name in cls.model_fields})
 
-    def restore(self) -> Camera:
-        return Camera(**dict(self))
+    def restore(self) -> Camera | None:
+        """One that is too far off or too close to show anything gives way to the usual view."""
+        lengths = self.distance, 1 / self.distance, 1 / self.view_angle, *map(abs, self.focus)
+        return Camera(**dict(self)) if max(lengths) < 1e9 else None
 
 
 class Stored(Part):

@@ -13,6 +13,7 @@ from PyQt6.QtCore import QPoint
 
 from spheroid.core.errors import InputError
 from spheroid.gui import settings
+from spheroid.gui.projects.cloud import StoredCloud
 from spheroid.gui.projects.file import Project, read_project, write_project
 from spheroid.gui.projects.log import StoredCapture, StoredLog
 
@@ -275,3 +276,60 @@ def test_any_bytes_of_a_capture_and_any_place_of_a_file_come_back(tmp_path):
     assert first == capture
     assert all(log.file.samefile(file) for log, file in zip(logs, files, strict=True))
     assert json.loads(path.read_bytes())["documents"][1]["file"] == "data/磁 場.csv"
+
+
+def test_another_scan_of_the_same_size_is_fitted_again(user, cloud_file, tmp_path):
+    points, project = np.loadtxt(cloud_file), tmp_path / "study.spheroid"
+    np.savetxt(cloud_file, points + 10)
+    size = cloud_file.stat().st_size
+    user.open(cloud_file)
+    user.press("Ctrl+S", project)
+    np.savetxt(cloud_file, points + 11)
+    assert cloud_file.stat().st_size == size
+    user.open(project)
+    assert user.document.result[0].shape.center == pytest.approx((16, 17, 18), abs=0.01)
+
+    user.do("use_as_log")
+    user.wait()
+    assert user.document.has_unsaved_work, "the project no longer has the file as it is shown"
+
+
+def test_a_file_that_cannot_be_reached_does_not_block_saving(user, cloud_file, tmp_path):
+    project = tmp_path / "study.spheroid"
+    write_project(project, Project(documents=(StoredLog(file=tmp_path / ("n" * 300)),)))
+    user.open(project)
+    assert "cannot be found" in user.workspace.reason.text()
+    user.open(cloud_file)
+    user.press("Ctrl+S")
+    assert len(read_project(project).documents) == 2
+
+
+def test_render_says_why_a_project_has_no_fit(cloud_file, tmp_path, spheroid):
+    project = tmp_path / "study.spheroid"
+    write_project(project, Project(documents=(StoredCloud(file=cloud_file),)))
+    status, _, errors = spheroid("render", project, tmp_path / "out.png", "--device", "cuda:99")
+    assert status != 0
+    assert "cuda" in errors.lower()
+    assert not (tmp_path / "out.png").exists()
+
+
+def test_huge_numbers_are_refused_or_set_aside(user, tmp_path):
+    project = shutil.copytree(SAMPLE.parent, tmp_path / "copy") / SAMPLE.name
+
+    def open_with(change):
+        fields = json.loads(SAMPLE.read_bytes())
+        change(cloud := fields["documents"][0])
+        project.write_text(json.dumps(fields | {"documents": [cloud]}).replace('"endless"', "9" * 5000))
+        user.open(project)
+        user.sees()
+        return user.message
+
+    for key, value in (("sigma", 1e308), ("sigma", 1e-320), ("radius", 1e200), ("inlier_fraction", -3)):
+        assert f"{key}: input should be" in open_with(
+            lambda cloud, new={key: value}: cloud["fits"][0].update(new)
+        )
+    assert "is damaged" in open_with(lambda cloud: cloud.update(selected="endless"))
+    for change in ({"distance": 1e308}, {"distance": 1e-320}, {"view_angle": 1e-320}, {"focus": [1e308] * 3}):
+        camera = {"azimuth": 0, "elevation": 0, "distance": 5} | change
+        assert not open_with(lambda cloud, camera=camera: cloud.update(camera=camera))
+        assert user.document.camera is None
