@@ -1,49 +1,110 @@
-"""Regenerates docs/images from the built-in examples.
+"""Regenerates docs/images from the built-in examples and generated input.
 
-xvfb-run --auto-servernum --server-args='-screen 0 1600x1000x24' .venv/bin/python scripts/screenshots.py
+xvfb-run -a -s "-screen 0 1600x1000x24" .venv/bin/python scripts/screenshots.py [NAME ...]
 """
 
 import sys
-import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from PIL import Image
-from PyQt6.QtCore import QSettings
-from PyQt6.QtTest import QTest
-from PyQt6.QtWidgets import QApplication
+from PyQt6.QtCore import QTimer
+from PyQt6.QtWidgets import QApplication, QWidget
 
-from spheroid.gui.jobs.worker import Worker
-from spheroid.gui.theme import apply_theme
-from spheroid.gui.window import MainWindow
+from spheroid.gui import theme
+from spheroid.resources.lake_generator import generate_panorama
 
-FOLDER = Path(__file__).parents[1] / "docs" / "images"
+ROOT = Path(__file__).parents[1]
+sys.path.append(str(ROOT / "benchmarks"))
+
+from window_harness import Bench, running  # noqa: E402
 
 
-def capture(window: MainWindow, name: str) -> None:
-    while not window.worker.is_idle:
-        QTest.qWait(50)
-    if window.banner.has_error:
-        sys.exit(window.banner.message.text())
-    QTest.qWait(500)
-    Image.fromqpixmap(window.grab()).convert("RGB").save(FOLDER / name, optimize=True)
+def do(bench: Bench, command: str) -> None:
+    bench.window.commands[command].trigger()
+    settle(bench)
+
+
+def settle(bench: Bench) -> None:
+    """Lets debounced jobs begin and end, and the camera arrive."""
+    for _ in range(2):
+        bench.wait()
+        bench.pause(600)
+
+
+def grab(bench: Bench, widget: QWidget | None = None) -> Image.Image:
+    settle(bench)
+    return Image.fromqpixmap((widget or bench.window).grab())
+
+
+def point_cloud(bench: Bench) -> Image.Image:
+    do(bench, "Example ellipsoid")
+    return grab(bench)
+
+
+def playground(bench: Bench) -> Image.Image:
+    theme.choose("dark")
+    do(bench, "Fitting playground")
+    return grab(bench)
+
+
+def calibration(bench: Bench) -> Image.Image:
+    do(bench, "Example sensor log")
+    return grab(bench)
+
+
+def panorama(bench: Bench) -> Image.Image:
+    do(bench, "Example lake")
+    bench.window.desk.current.document.select(0)
+    return grab(bench)
+
+
+def lesson(bench: Bench) -> Image.Image:
+    theme.choose("dark")
+    panorama(bench)
+    do(bench, "understand_gldl")
+    page = bench.window.desk.current.lessons.page
+    page.tabs["Losses"].click()
+    page.add.click()
+    return grab(bench)
+
+
+def export(bench: Bench) -> Image.Image:
+    do(bench, "Example ellipsoid")
+    pictures = []
+
+    def take() -> None:
+        dialog = QApplication.activeModalWidget()
+        pictures.append(grab(bench, dialog))
+        dialog.reject()
+
+    QTimer.singleShot(500, take)
+    do(bench, "export_picture")
+    return pictures[0]
+
+
+def generated(bench: Bench) -> Image.Image:
+    width, height, gap = 420, 210, 6
+    sheet = Image.new("RGB", (3 * width + 2 * gap, 2 * height + gap), "white")
+    for number in range(6):
+        pixels, _ = generate_panorama(0, number, width)
+        sheet.paste(Image.fromarray(pixels), (number % 3 * (width + gap), number // 3 * (height + gap)))
+    return sheet
+
+
+PICTURES: dict[str, Callable[[Bench], Image.Image]] = {
+    take.__name__.replace("_", "-"): take
+    for take in (point_cloud, playground, calibration, panorama, lesson, export, generated)
+}
 
 
 def main() -> None:
-    app = QApplication(["spheroid"])
-    apply_theme(app)
-    FOLDER.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory() as settings:  # Not the size that the user last gave the window.
-        QSettings.setDefaultFormat(QSettings.Format.IniFormat)
-        QSettings.setPath(QSettings.Format.IniFormat, QSettings.Scope.UserScope, settings)
-        window = MainWindow(Worker(app))
-        window.show()
-        window.start([])
-        capture(window, "point-cloud.png")
-        window.open_example_log()
-        capture(window, "calibration.png")
-        window.show_panorama()
-        capture(window, "panorama.png")
-        window.close()
+    with running() as bench:
+        for name in sys.argv[1:] or PICTURES:
+            bench.window.desk.close_all()
+            theme.choose("light")
+            picture = PICTURES[name](bench).convert("RGB")
+            picture.save(ROOT / "docs" / "images" / f"{name}.png", optimize=True)
 
 
 if __name__ == "__main__":
