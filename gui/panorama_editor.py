@@ -62,6 +62,14 @@ class _Gesture:
     slack: Pixel = (0, 0)
     """From the pointer to the handle that it holds."""
     has_moved: bool = False
+    left: PanoramaState | None = None
+    """As the last step of the drag left it."""
+
+    def holds(self, state: PanoramaState) -> bool:
+        """A key or a detection in the middle of the drag may have put other boxes in the selection."""
+        before = self.left or self.state
+        now, then = ([box.angles for box in each.chosen] for each in (state, before))
+        return state.current == before.current and now == then
 
 
 class Editor(QObject):
@@ -105,11 +113,12 @@ class Editor(QObject):
             document.redraw()
         elif gesture.kind == "Draw" and is_first:
             self.change("Draw Box", state.with_added(self._drawn(gesture.start, touch)))
-        else:
-            boxes = self._dragged(gesture, touch)
-            if len(boxes) == len(state.selection) and state.current == gesture.state.current:
-                text = f"{gesture.kind} {'Boxes' if len(boxes) > 1 else 'Box'}"
-                self.change(text, state.with_chosen([editing.tidied(box) for box in boxes]))
+            gesture.left = document.state
+        elif gesture.holds(state):
+            tidy = map(editing.tidied, self._dragged(gesture, touch), state.chosen)
+            boxes = list(map(editing.with_angles, state.chosen, (box.angles for box in tidy)))
+            self.change(f"{gesture.kind} {'Boxes' if len(boxes) > 1 else 'Box'}", state.with_chosen(boxes))
+            gesture.left = document.state
 
     def release(self, touch: Touch) -> None:
         if not (gesture := self._gesture):
@@ -126,10 +135,11 @@ class Editor(QObject):
     def cancel(self) -> bool:
         """Whether there was a drag to take back."""
         gesture, state = self._gesture, self._document.state
-        if gesture and gesture.has_moved and gesture.kind != "Select":
-            text = self._history.stack.undoText()
-            if text.startswith(gesture.kind) and state.runs is gesture.state.runs:
-                self._history.change(text, gesture.state)
+        if gesture and gesture.left and gesture.holds(state) and state.current == gesture.state.current:
+            text, before = self._history.stack.undoText(), gesture.state
+            if state.runs is not before.runs:  # A detection has landed meanwhile, and stays.
+                text, before = "Cancel Drag", replace(before, runs=state.runs)
+            self._history.change(text, before)
         if gesture:
             self._end()
         return gesture is not None

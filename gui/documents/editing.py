@@ -19,11 +19,16 @@ _POLAR = 70.0
 _FOV = (0.2, 179.0)
 
 
-def tidied(box: Box) -> Box:
-    """To a hundredth of a degree, which is less than a pixel of any panorama."""
+def tidied(box: Box, earlier: Box | None = None) -> Box:
+    """To a hundredth of a degree, less than a pixel of any panorama. A size that was not changed stays."""
     lon, roll = (math.remainder(angle, 360) for angle in (box.lon, box.roll))
     fov_x, fov_y = (min(max(fov, _FOV[0]), _FOV[1]) for fov in (box.fov_x, box.fov_y))
-    return _with_angles(box, [round(angle, 2) + 0.0 for angle in (lon, box.lat, fov_x, fov_y, roll)])
+    tidy = with_angles(box, [round(angle, 2) + 0.0 for angle in (lon, box.lat, fov_x, fov_y, roll)])
+    return replace(
+        tidy,
+        fov_x=(box if earlier and box.fov_x == earlier.fov_x else tidy).fov_x,
+        fov_y=(box if earlier and box.fov_y == earlier.fov_y else tidy).fov_y,
+    )
 
 
 def drawn(first: Floats, second: Floats, up: Floats | None = None, *, from_centre: bool = False) -> Box:
@@ -85,7 +90,7 @@ def _reaching(box: Box, corner: Floats) -> Box:
 def _turned(boxes: Sequence[Box], turn: Floats, *, keeps_roll: bool) -> list[Box]:
     sizes = np.array([(box.fov_x, box.fov_y) for box in boxes], dtype=float)
     numbers = geometry.from_frames(geometry.frames(boxes) @ turn.T, sizes).tolist()
-    turned = [_with_angles(box, angles) for box, angles in zip(boxes, numbers, strict=True)]
+    turned = [with_angles(box, angles) for box, angles in zip(boxes, numbers, strict=True)]
     return [
         replace(new, roll=old.roll) if keeps_roll and max(abs(old.lat), abs(new.lat)) <= _POLAR else new
         for old, new in zip(boxes, turned, strict=True)
@@ -114,6 +119,6 @@ def _shortest_turn(start: Floats, end: Floats) -> Floats:
     return turn
 
 
-def _with_angles(box: Box, angles: Sequence[float]) -> Box:
+def with_angles(box: Box, angles: Sequence[float]) -> Box:
     lon, lat, fov_x, fov_y, roll = angles
     return replace(box, lon=lon, lat=lat, fov_x=fov_x, fov_y=fov_y, roll=roll)

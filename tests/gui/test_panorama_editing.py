@@ -270,3 +270,28 @@ def test_the_example_has_a_thing_in_each_box_and_nothing_to_save(user):
     assert set(owners) >= set(range(len(boxes)))
     assert owners.count(None) < 0.02 * len(owners)
     assert not user.document.has_unsaved_work
+
+
+def test_a_key_in_the_middle_of_a_drag_harms_no_other_box_and_moving_keeps_sizes(
+    user, panorama_file, tmp_path
+):
+    speck, wall = Box(60, 0, 0.05, 0.123), Box(-150, 0, 179.5, 3)
+    write_boxes(tmp_path / "boxes.json", {panorama_file: [CHAIR, speck, wall]})
+    user.open(tmp_path / "boxes.json")
+    user.press("F")
+    document, flat = user.document, user.workspace.flat
+    user.wait(lambda: flat.height() > 250)
+    document.select(0)
+    start = pixel(flat, flat.lens, geometry.direction(100, 40))
+    drag(flat, start, start + QPoint(30, 30), KEYS.ControlModifier, releases=False)
+    user.do("undo")
+    QTest.mouseMove(flat, start + QPoint(40, 40))
+    QTest.mouseRelease(flat, LEFT)
+    assert document.state.boxes == (CHAIR, speck, wall)
+
+    user.press("Ctrl+A")
+    user.do("move_right")
+    start = pixel(flat, flat.lens, geometry.direction(20, 10))
+    drag(flat, start, start + QPoint(20, 0))
+    assert document.state.boxes[0].lon > 25
+    assert [box.angles[2:4] for box in document.state.boxes] == [(30, 20), (0.05, 0.123), (179.5, 3)]
