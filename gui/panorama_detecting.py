@@ -146,6 +146,9 @@ class PanoramaDetecting(Workspace[PanoramaDocument]):
 
     def _take(self, search: _Search, step: int, offer: Offer | InputError) -> None:
         document = self.document
+        if search.run and not document.state.has_run(search.run):
+            self.shell.status.tell("The detection was undone, so it has stopped.")
+            return
         if isinstance(offer, InputError):
             search.faults.append(str(offer))
         else:

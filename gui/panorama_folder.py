@@ -1,7 +1,6 @@
 """Stepping through panoramas, each of which is read when it is first shown."""
 
 from concurrent.futures import Future
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -64,7 +63,7 @@ class PanoramaFolder(PanoramaViews):
         if dialogs.run(dialog):
             index, state = state.current, self.document.state
             indices = range(len(state.sheets)) if dialog.for_all.isChecked() else [index]
-            changes = {each: replace(state.sheets[each], fov=dialog.fov) for each in indices}
+            changes = {each: state.sheets[each].covering(dialog.fov) for each in indices}
             self.history.change("Change Field of View", state.with_sheets(changes))
 
     def _show_folder(self) -> None:
@@ -112,8 +111,8 @@ class PanoramaFolder(PanoramaViews):
             self._pictures = dict([*self._pictures.items(), (key, picture)][-_KEPT_PICTURES:])
         if is_wanted:
             document.picture = picture
+            self._read_ahead()  # First, or it could replace a request for more detail.
             document.notify()
-            self._read_ahead()
 
     def _complain(self, sheet: Sheet, error: InputError) -> None:
         if not isinstance(error, UnknownFieldOfViewError):

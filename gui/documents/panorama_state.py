@@ -76,7 +76,12 @@ class PanoramaState:
         return Sieve(self.options.min_score, self.options.merge_iou, self.hidden)
 
     def offer(self, index: int) -> Offer | None:
-        return next((run[index] for run in self.runs if index in run), None)
+        offers = (run[index] for run in self.runs if index in run)
+        return next((offer for offer in offers if offer.suits(self.sheets[index])), None)
+
+    def has_run(self, run: Run) -> bool:
+        """It has not, once that is undone."""
+        return any(each is run for each in self.runs)
 
     def sifted(self, index: int) -> Sheet:
         """A sheet as it would be shown. Only the current one is kept up to date."""
@@ -133,7 +138,8 @@ class PanoramaState:
         for index, boxes in images.items():
             run[index] = offer = Offer(listed=tuple(box for box in boxes if box.score is not None))
             basis = offer, state.sieve
-            changes[index] = replace(self.sheets[index], boxes=tuple(boxes), dismissed=(), basis=basis)
+            old = self.sheets[index]
+            changes[index] = Sheet(old.path, old.fov, tuple(boxes), truth=old.truth, basis=basis)
         return replace(state.with_sheets(changes), runs=(run, *self.runs))
 
     def with_truth(self, images: Mapping[int, Sequence[Box]]) -> Self:

@@ -3,6 +3,7 @@
 A box with a score is the detector's. One without is the user's: drawn, corrected, accepted or imported.
 """
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
@@ -13,16 +14,25 @@ import numpy as np
 
 from spheroid.core import detection
 from spheroid.core.detection import DetectOptions
+from spheroid.core.errors import InputError
 from spheroid.core.records.boxes import Box
 from spheroid.gui.documents import geometry
 
 if TYPE_CHECKING:
     from spheroid.core.detection import Findings
 
+MOST_BOXES = 5000
+"""In one panorama."""
+
 # The IoUs above which a found box is one that the user has already dealt with.
 _SAME_OBJECT = 0.5
 _SAME_OUTLINE = 0.75  # though the model has a class of its own for each of the two
 _BEST_MATCH = 0.3  # for the closest box of a class, since another run may outline the object differently
+
+
+def check_count(count: int, place: str) -> None:
+    if count > MOST_BOXES:
+        raise InputError(f"{place}: {count:,} boxes are too many. The limit is {MOST_BOXES:,} in a panorama.")
 
 
 class Sieve(NamedTuple):
@@ -43,6 +53,8 @@ class Offer:
     quality: str = ""
     version: int = 0
     """It changes when the model is trained again."""
+    fov: tuple[float, ...] | None = None
+    """What the picture was taken to cover. With another, the findings lie beside their objects."""
     _merged: dict[float, tuple[Box, ...]] = field(default_factory=dict, repr=False)
 
     @property
@@ -52,6 +64,9 @@ class Offer:
     @property
     def sure_score(self) -> float:
         return 0.0 if self.findings is None else self.findings.sure_score
+
+    def suits(self, sheet: "Sheet") -> bool:
+        return self.findings is None or self.fov == sheet.fov
 
     def is_merged(self, merge_iou: float) -> bool:
         return self.findings is None or merge_iou in self._merged
@@ -77,6 +92,8 @@ class Sheet:
     truth: tuple[Box, ...] | None = None
     basis: tuple[Offer, Sieve] | None = None
     """What the detector's share of `boxes` was taken from."""
+    spared: frozenset[Box] = frozenset()
+    """The detector's boxes that the user saw, and left, beside one that was drawn, corrected or deleted."""
 
     @cached_property
     def own(self) -> tuple[Box, ...]:
@@ -91,6 +108,12 @@ class Sheet:
     def is_labelled(self) -> bool:
         """Otherwise nobody has said what it holds, which is not the same as holding nothing."""
         return bool(self.boxes or self.dismissed or self.basis)
+
+    def covering(self, fov: tuple[float, ...] | None) -> Self:
+        """Without what was detected under another field of view."""
+        sheet = replace(self, fov=fov)
+        is_stale = self.basis and not self.basis[0].suits(sheet)
+        return replace(sheet, boxes=self.own, basis=None) if is_stale else sheet
 
     def with_changed(self, changes: Mapping[int, Box]) -> Self:
         boxes = list(self.boxes)
@@ -109,25 +132,36 @@ class Sheet:
         if offer is None or self.basis == (offer, sieve):
             return self
         lowest = offer.sure_score if sieve.min_score is None else sieve.min_score
+        offered = offer.merged(sieve.merge_iou)
+        claimed, spared = _claimed(offer, sieve.merge_iou, self.own, self.dismissed), self.spared
+        if claimed:
+            seen = {offered[index] for index in claimed}.intersection(self.boxes)
+            spared = (spared | seen).difference(self.dismissed)
         passed = (
             box
-            for box in _unclaimed(offer, sieve.merge_iou, self.own, self.dismissed)
-            if (box.score or 0) >= lowest and box.label not in sieve.hidden
+            for index, box in enumerate(offered)
+            if (box.score or 0) >= lowest
+            and box.label not in sieve.hidden
+            and (index not in claimed or box in spared)
         )
-        return replace(self, boxes=(*self.own, *passed), basis=(offer, sieve))
+        return replace(self, boxes=(*self.own, *passed), basis=(offer, sieve), spared=spared)
 
 
 @lru_cache(maxsize=4096)
-def _unclaimed(
+def _claimed(
     offer: Offer, merge_iou: float, own: tuple[Box, ...], dismissed: tuple[Box, ...]
-) -> tuple[Box, ...]:
-    """The offered boxes that mark no object which the user has drawn, corrected or deleted."""
+) -> frozenset[int]:
+    """Which of the offered boxes mark an object that the user has drawn, corrected or deleted."""
     offered, claims = offer.merged(merge_iou), (*own, *dismissed)
-    if offer.findings is None:
-        refused = set(dismissed)
-        return tuple(box for box in offered if box not in refused)
     if not claims or not offered:
-        return offered
+        return frozenset()
+    if offer.findings is None:
+        refused, indices = Counter(dismissed), []
+        for index, box in enumerate(offered):
+            if refused[box]:  # Of a box that a file lists twice, the user may have deleted one.
+                refused[box] -= 1
+                indices.append(index)
+        return frozenset(indices)
     overlap = geometry.overlaps(claims, offered)
     claimed, named = (np.array([box.label.casefold() for box in boxes]) for boxes in (claims, offered))
     is_foreign = ~np.isin(claimed, [label.casefold() for label in offer.findings.labels])
@@ -135,4 +169,4 @@ def _unclaimed(
     repeats = overlap > np.where(is_alike, _SAME_OBJECT, _SAME_OUTLINE)
     kin = overlap * (claimed[:, None] == named)
     repeats |= (kin > _BEST_MATCH) & (kin == kin.max(axis=1, keepdims=True))
-    return tuple(offered[index] for index in np.flatnonzero(~repeats.any(axis=0)))
+    return frozenset(np.flatnonzero(repeats.any(axis=0)).tolist())

@@ -19,7 +19,7 @@ from spheroid.core.records.boxes import Box, Dataset
 from spheroid.gui.documents.base import Source
 from spheroid.gui.documents.panorama import BLANK, PanoramaDocument, Picture, Pixels, source_of
 from spheroid.gui.documents.panorama_state import PanoramaState
-from spheroid.gui.documents.sheets import Offer, Sheet
+from spheroid.gui.documents.sheets import Offer, Sheet, check_count
 from spheroid.gui.jobs.store import Store
 
 DISPLAY_WIDTH = 4096
@@ -49,6 +49,7 @@ def open_panorama(source: Source, store: Store, progress: Progress) -> PanoramaD
 def open_with_boxes(source: Source, boxes: Path, store: Store, progress: Progress) -> PanoramaDocument:
     document = open_panorama(source, store, progress)
     listed = boxes_of(read_dataset(boxes).images, document.state.sheet.path)
+    check_count(len(listed), str(boxes))
     document.state = document.state.with_imported({0: listed})
     return document
 
@@ -111,7 +112,7 @@ def detect(
     boxes, scores = findings.boxes.round(decimals=3), findings.scores.double().round(decimals=5)
     boxes[:, 2:4].clamp_(0.001, 179.999)
     findings = replace(findings, boxes=boxes, scores=scores)
-    offer = Offer(findings, model=options.model, quality=options.quality, version=version)
+    offer = Offer(findings, model=options.model, quality=options.quality, version=version, fov=sheet.fov)
     offer.merged(options.merge_iou)  # Here, so that the window need not.
     return offer
 
@@ -130,7 +131,7 @@ def write_crops(
 
 def bare(sheet: Sheet) -> Sheet:
     """What a task needs of a sheet."""
-    return replace(sheet, dismissed=(), truth=None, basis=None)
+    return Sheet(sheet.path, sheet.fov)
 
 
 def last_change(model: str) -> int:

@@ -19,7 +19,7 @@ from spheroid.gui.documents import geometry
 from spheroid.gui.documents.base import Source
 from spheroid.gui.documents.panorama import PanoramaDocument, ViewName, source_of
 from spheroid.gui.documents.panorama_state import PanoramaDisplay, PanoramaState
-from spheroid.gui.documents.sheets import Offer, Sheet, Sieve
+from spheroid.gui.documents.sheets import MOST_BOXES, Offer, Sheet, Sieve
 from spheroid.gui.jobs import panorama_tasks
 from spheroid.gui.jobs.store import Store
 from spheroid.gui.projects.lab import StoredLab
@@ -41,6 +41,10 @@ class StoredBox(Part):
     crowd: bool = False
 
 
+_Boxes = Annotated[tuple[StoredBox, ...], Field(max_length=2 * MOST_BOXES)]
+"""With room for a detector's, on top of the user's."""
+
+
 class StoredOffer(Part):
     model: str = ""
     model_changed_ns: int = 0
@@ -50,10 +54,10 @@ class StoredOffer(Part):
     findings: str | None = None
     """Before merging, a line each: lon, lat, fov_x, fov_y, roll, score, an index into `labels`, and 1 if it
     was cut. As lists, the thousand of each panorama would make a folder's project slow to save."""
-    listed: tuple[StoredBox, ...] = ()
+    listed: _Boxes = ()
     """In place of findings, the scored boxes of an imported file."""
 
-    def restore(self) -> Offer:
+    def restore(self, fov: tuple[float, ...] | None) -> Offer:
         if self.findings is None:
             return Offer(listed=_restored(self.listed))
         try:
@@ -70,16 +74,17 @@ class StoredOffer(Part):
             rows[:, 7].bool(),
         )
         findings = detection.Findings(boxes, scores, classes, cut, self.labels, self.sure_score)
-        return Offer(findings, model=self.model, quality=self.quality, version=self.model_changed_ns)
+        return Offer(findings, model=self.model, quality=self.quality, version=self.model_changed_ns, fov=fov)
 
 
 class StoredImage(Part):
     file: StoredPath | None = None
     """None for the example."""
     fov: tuple[float, ...] | None = None
-    boxes: tuple[StoredBox, ...] = ()
+    boxes: _Boxes = ()
     dismissed: tuple[StoredBox, ...] = ()
-    truth: tuple[StoredBox, ...] | None = None
+    spared: tuple[StoredBox, ...] = ()
+    truth: _Boxes | None = None
     detections: StoredOffer | None = None
     is_sifted: bool = True
     """`boxes` holds those of `detections` that pass the present settings. Otherwise they are taken anew."""
@@ -154,7 +159,9 @@ class StoredPanorama(Stored):
         options = DetectOptions(chosen.quality, chosen.min_score, chosen.merge_iou, model=model)
         sieve = Sieve(options.min_score, options.merge_iou, hidden)
         offers = {
-            index: each.detections.restore() for index, each in enumerate(self.images) if each.detections
+            index: each.detections.restore(each.fov)
+            for index, each in enumerate(self.images)
+            if each.detections
         }
         sheets = tuple(
             Sheet(
@@ -164,6 +171,7 @@ class StoredPanorama(Stored):
                 _restored(image.dismissed),
                 None if image.truth is None else _restored(image.truth),
                 (offers[index], sieve) if index in offers and image.is_sifted else None,
+                frozenset(_restored(image.spared)),
             )
             for index, image in enumerate(self.images)
         )
@@ -213,6 +221,7 @@ def _stored_image(sheet: Sheet, offer: Offer | None, sieve: Sieve, is_example: b
         fov=sheet.fov,
         boxes=_stored(sheet.boxes),
         dismissed=_stored(sheet.dismissed),
+        spared=_stored(sheet.spared),
         truth=None if sheet.truth is None else _stored(sheet.truth),
         detections=_stored_offer(offer) if offer else None,
         is_sifted=offer is None or sheet.basis == (offer, sieve),
