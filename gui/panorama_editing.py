@@ -14,6 +14,7 @@ from spheroid.core.records.boxes import Box
 from spheroid.gui import dialogs
 from spheroid.gui.documents import editing
 from spheroid.gui.documents.panorama import PanoramaDocument
+from spheroid.gui.documents.sheets import check_count
 from spheroid.gui.panels.box_form import BoxForm, checked
 from spheroid.gui.panels.layout import Section, plain_label, scrolling
 from spheroid.gui.panels.panorama_dialogs import NameDialog
@@ -91,8 +92,8 @@ class PanoramaEditing(PanoramaViews):
 
     def duplicate_boxes(self) -> None:
         state, step = self.document.state, min(14 / self.lens.sharpness, 5)
-        copies = map(editing.tidied, editing.nudged(state.chosen, step, -step))
-        self.editor.change(self._text("Duplicate"), state.with_added(*copies))
+        copies = map(editing.tidied, editing.nudged(state.chosen, step, -step), state.chosen)
+        self._add(self._text("Duplicate"), list(copies))
 
     def copy_boxes(self) -> None:
         if clipboard := QApplication.clipboard():
@@ -106,7 +107,7 @@ class PanoramaEditing(PanoramaViews):
             boxes = []
         if not boxes:
             raise InputError("The clipboard holds no boxes.")
-        self.editor.change("Paste", self.document.state.with_added(*boxes))
+        self._add("Paste", boxes)
         self.keep_in_view()
 
     def delete_box(self) -> None:
@@ -146,6 +147,11 @@ class PanoramaEditing(PanoramaViews):
             colours = {**document.state.colours, label: dialog.selectedColor().name()}
             self.history.change("Change Colour", replace(document.state, colours=colours))
 
+    def _add(self, text: str, boxes: Sequence[Box]) -> None:
+        state = self.document.state
+        check_count(len(state.boxes) + len(boxes), state.sheet.path.name)
+        self.editor.change(text, state.with_added(*boxes))
+
     def _nudge(self, verb: str, right: int, up: int) -> None:
         """By a step that looks the same at any zoom."""
         chosen, step = self.document.state.chosen, min(_NUDGE_PIXELS / self.lens.sharpness, 1)
@@ -156,7 +162,7 @@ class PanoramaEditing(PanoramaViews):
             boxes = [replace(box, fov_x=box.fov_x + wider, fov_y=box.fov_y + taller) for box in chosen]
         else:
             boxes = [replace(box, roll=box.roll - right) for box in chosen]
-        self._change_chosen(self._text(verb), [editing.tidied(box) for box in boxes])
+        self._change_chosen(self._text(verb), list(map(editing.tidied, boxes, chosen)))
 
     move_left = partialmethod(_nudge, "Move", -1, 0)
     move_right = partialmethod(_nudge, "Move", 1, 0)

@@ -1,6 +1,7 @@
 """Importing, saving and exporting boxes."""
 
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,6 +15,7 @@ from spheroid.gui.documents import box_files
 from spheroid.gui.documents.panorama import PanoramaDocument
 from spheroid.gui.documents.sheets import Sheet
 from spheroid.gui.jobs import panorama_tasks
+from spheroid.gui.jobs.aside import Aside
 from spheroid.gui.jobs.worker import Job
 from spheroid.gui.panels.panorama_dialogs import CROPS, ChoiceDialog
 from spheroid.gui.workspace import Shell, Workspace
@@ -43,6 +45,13 @@ class PanoramaFiles(Workspace[PanoramaDocument]):
         super().__init__(document, shell)
         self._numbering = Dataset({})
         """The last import, whose ids an export keeps."""
+        self.writer = Aside()
+        self._written: dict[Path, set[Path]] = {}
+        """The images that have been saved in each file. If their labelling is undone, they leave it again."""
+
+    def close(self) -> None:
+        self.writer.close()
+        super().close()
 
     def inputs(self) -> list[Path]:
         images = [] if self.document.source.built_in else [sheet.path for sheet in self.document.state.sheets]
@@ -61,13 +70,16 @@ class PanoramaFiles(Workspace[PanoramaDocument]):
         document, listed = self.document, self._listed(dataset)
         state, was_unsaved = document.state, document.has_unsaved_work
         replaced = sum(len(set(state.sheets[index].own) - set(boxes)) for index, boxes in listed.items())
-        is_ours = dataset.format == "spheroid" and len(dataset.sources) == 1
+        is_ours, imported = (
+            dataset.format == "spheroid" and len(dataset.sources) == 1,
+            state.with_imported(listed),
+        )
         if is_ours and all(sheet.truth is None for sheet in state.sheets):
-            document.boxes_path = dataset.sources[0]
+            document.adopt(dataset.sources[0], imported.runs[0])
         self._protect(dataset)
         self._numbering = replace(dataset, images=dict.fromkeys(dataset.images, ()))
         document.camera = None
-        self.history.change("Import Boxes", state.with_imported(listed))
+        self.history.change("Import Boxes", imported)
         if not was_unsaved and not self.shell.desk.session.path:
             document.mark_kept()
         count = counted(sum(map(len, listed.values())), "box")
@@ -156,15 +168,29 @@ class PanoramaFiles(Workspace[PanoramaDocument]):
         return not present or dialogs.confirm_saving(self.shell.window, question, some(present))
 
     def _save_to(self, path: Path) -> None:
+        """On a thread, since a folder's boxes take too long for the window to wait."""
         document = self.document
-        images, numbering = box_files.to_write(document.state), replace(self._numbering, sources=())
-        box_files.write_into(
-            path, images, "spheroid", numbering=numbering, is_origin=path == document.boxes_path
-        )
-        document.boxes_path = path
-        if not self.shell.desk.session.path:  # Otherwise the project is still behind.
-            document.mark_kept()
-        self.shell.status.tell(f"Saved {path}")
+        state, work, is_origin = document.state, document.work, path == document.boxes_path
+        numbering, earlier = replace(self._numbering, sources=()), self._written.setdefault(path, set())
+
+        def write() -> None:
+            images = box_files.to_write(state)
+            withdrawn = earlier - images.keys()
+            box_files.write_into(
+                path, images, "spheroid", numbering=numbering, is_origin=is_origin, withdrawn=withdrawn
+            )
+            earlier.clear()
+            earlier.update(images)
+
+        def finish(written: Future[None]) -> None:
+            written.result()
+            if document.state.runs is state.runs or not is_origin:  # An import meanwhile has its own file.
+                document.boxes_path = path
+            if not self.shell.desk.session.path:  # Otherwise the project is still behind.
+                (document.mark_kept if document.work == work else document.mark_unsaved)()
+            self.shell.status.tell(f"Saved {path}")
+
+        self.writer.submit(write, lambda written: self.shell.attempt(partial(finish, written)))
 
     def _export_crops(self, images: Mapping[Path, Sequence[Box]], folder: Path) -> None:
         document, shell = self.document, self.shell

@@ -1,6 +1,7 @@
 """Matching a file's images to the open panoramas, and writing boxes without losing those of other images."""
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,12 +11,15 @@ from spheroid.core.io.box_formats import check_not_foreign, read_dataset, write_
 from spheroid.core.io.boxes import pair_images
 from spheroid.core.records.boxes import Box, Dataset
 from spheroid.gui.documents.panorama_state import PanoramaState
+from spheroid.gui.documents.sheets import check_count
 
 
 def listed_in(dataset: Dataset, state: PanoramaState) -> dict[int, Sequence[Box]]:
     """The dataset's boxes for each sheet that it lists."""
     paths = [sheet.path for sheet in state.sheets]
     entries = _entries(paths, dataset)
+    for image, entry in entries.items():
+        check_count(len(dataset.images[entry]), f"{dataset.sources[0]}: {image.name}")
     return {index: dataset.images[entries[path]] for index, path in enumerate(paths) if path in entries}
 
 
@@ -34,11 +38,13 @@ def write_into(
     *,
     numbering: Dataset,
     is_origin: bool = False,
+    withdrawn: Collection[Path] = (),
 ) -> list[str]:
     """The other images in the file keep their boxes. It returns warnings of what the format could not hold.
 
     `numbering` gives the ids of classes and images, and the `sources` that must not be written over.
     `is_origin` says that the boxes were read from this file, so that it has to be readable still.
+    The `withdrawn` images lose their entries.
     """
     if format == "spheroid":
         check_not_foreign(path)
@@ -49,11 +55,11 @@ def write_into(
         except InputError:
             if is_origin or _lists_boxes(path):
                 raise
-    if is_origin or stored.format != "spheroid":
-        entries = _entries(list(images), stored)
-    else:  # A namesake in another folder is another image.
-        places = {place_of(entry): entry for entry in stored.images}
-        entries = {image: places[place_of(image)] for image in images if place_of(image) in places}
+    named = [*images, *withdrawn]
+    if stored.format == "spheroid":
+        entries = _own_entries(named, stored, may_have_moved=is_origin)
+    else:
+        entries = _entries(named, stored)
     others = stored.images.keys() - entries.values()
     if others and stored.format != format:
         raise InputError(
@@ -70,10 +76,24 @@ def write_into(
         },
         **(ids.coco_images if ids is stored else {}),
     }
-    merged = replace(
-        ids, images={**stored.images, **ours}, coco_images=coco_images, sources=numbering.sources
-    )
+    gone = {entries.get(image) for image in withdrawn}
+    kept = {entry: boxes for entry, boxes in stored.images.items() if entry not in gone}
+    merged = replace(ids, images=kept | ours, coco_images=coco_images, sources=numbering.sources)
     return write_dataset(path, merged, format)
+
+
+def _own_entries(images: Sequence[Path], stored: Dataset, *, may_have_moved: bool) -> dict[Path, Path]:
+    """A namesake in another folder is another image, unless it is no longer there."""
+    places, ours = (
+        {place_of(entry): entry for entry in stored.images},
+        {each: place_of(each) for each in images},
+    )
+    entries = {image: places[place] for image, place in ours.items() if place in places}
+    if may_have_moved:
+        lost = (entry for entry in stored.images.keys() - entries.values() if not os.path.exists(entry))  # noqa: PTH110
+        left = [image for image in images if image not in entries]
+        entries |= _entries(left, replace(stored, images=dict.fromkeys(lost, ())))
+    return entries
 
 
 def _entries(images: Sequence[Path], dataset: Dataset) -> dict[Path, Path]:

@@ -17,7 +17,7 @@ from spheroid.gui.documents import geometry
 from spheroid.gui.documents.base import Document, Source
 from spheroid.gui.documents.camera import Camera
 from spheroid.gui.documents.figures import Figure
-from spheroid.gui.documents.panorama_state import PanoramaState
+from spheroid.gui.documents.panorama_state import PanoramaState, Run
 from spheroid.gui.documents.scoring import Outcomes
 
 Pixels = NDArray[np.uint8]
@@ -29,6 +29,7 @@ CLASS_COLOURS = (
     *("#c8ec4a", "#7fa8ff", "#ff6f7d", "#8ff0e6", "#e8b98a", "#e58bff"),
 )
 _SMALLEST_LEVEL = 512
+_BAND_ROWS = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,10 +42,11 @@ class Picture:
 
     @classmethod
     def of(cls, pixels: Pixels) -> Self:
-        levels, image = [np.require(pixels, requirements=["C", "W"])], Image.fromarray(pixels)
-        while image.width >= 2 * _SMALLEST_LEVEL:
-            image = image.reduce(2)
-            levels.append(np.array(image))
+        levels = [np.require(pixels, requirements=["C", "W"])]
+        while (last := levels[-1]).shape[1] >= 2 * _SMALLEST_LEVEL:
+            # In bands, since Pillow holds up every other thread while it copies.
+            bands = np.split(last, range(_BAND_ROWS, len(last), _BAND_ROWS))
+            levels.append(np.concatenate([Image.fromarray(band).reduce(2) for band in bands]))
         return cls(tuple(levels))
 
     def level(self, width: float) -> Pixels:
@@ -69,8 +71,7 @@ class PanoramaDocument(Document[PanoramaState]):
         self.picture = picture
         """The current sheet's, reduced for drawing. The detector sees the original."""
         self.view: ViewName = "globe"
-        self.boxes_path: Path | None = None
-        """Where Save Boxes writes."""
+        self._boxes_files: tuple[tuple[Path | None, Run | None], ...] = ()
         self.imported: tuple[Path, ...] = ()
         """The files of boxes that have been read, which no export may replace."""
         self.palette: dict[str, str] = {}
@@ -94,6 +95,19 @@ class PanoramaDocument(Document[PanoramaState]):
     def state(self, state: PanoramaState) -> None:
         self._state = state.settled()
         self.notify()
+
+    @property
+    def boxes_path(self) -> Path | None:
+        """Where Save Boxes writes."""
+        return next((path for path, run in self._boxes_files if run is None or self.state.has_run(run)), None)
+
+    @boxes_path.setter
+    def boxes_path(self, path: Path | None) -> None:
+        self._boxes_files = ((path, None),)
+
+    def adopt(self, path: Path, run: Run) -> None:
+        """Save Boxes writes to the file that `run` was imported from, unless that is undone."""
+        self._boxes_files = ((path, run), *self._boxes_files)
 
     @property
     def image(self) -> Pixels:
@@ -167,6 +181,7 @@ class PanoramaDocument(Document[PanoramaState]):
         """Of the current sheet alone, which is all that a picture shows."""
         twin = super().snapshot()
         twin._state = replace(self.state, sheets=(replace(self.state.sheet, basis=None),), current=0, runs=())
+        twin.boxes_path = self.boxes_path
         return twin
 
 

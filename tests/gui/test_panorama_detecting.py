@@ -8,7 +8,8 @@ from types import SimpleNamespace
 
 import pytest
 from PIL import Image
-from PyQt6.QtCore import QPoint
+from PyQt6.QtCore import QPoint, Qt
+from PyQt6.QtTest import QTest
 
 from spheroid.core import detection
 from spheroid.core.detection import DetectOptions
@@ -17,7 +18,7 @@ from spheroid.core.progress import silent
 from spheroid.core.records.boxes import Box
 from spheroid.gui.documents.base import Source
 from spheroid.gui.documents.scoring import FALSE, HIT
-from spheroid.gui.documents.sheets import Sheet
+from spheroid.gui.documents.sheets import Offer, Sheet, Sieve
 from spheroid.gui.jobs import panorama_tasks
 from spheroid.gui.jobs.store import Store
 
@@ -106,6 +107,7 @@ def test_a_folder_keeps_its_edits_and_what_was_found_before_cancelling(user, gat
     assert list(document.labelled().values()) == [(mine, *found), (LAMP, CUP), (), (), ()]
 
     user.press("Ctrl+Shift+E", tmp_path / "boxes.json")
+    user.wait(lambda: user.workspace.writer.is_idle)
     assert [path.name for path in read_boxes(tmp_path / "boxes.json")] == ["a.png", "b.png"]
     (gate / "c.png").rename(gate / "a.png")  # One that is done must not be looked at again.
     user.press("Ctrl+Shift+R")
@@ -162,3 +164,48 @@ def test_a_model_is_loaded_again_only_after_it_was_trained_again(
         os.utime(weights, (changed, changed))
         panorama_tasks.detect(Source.of(panorama_file), Sheet(panorama_file), options, (0, 1), store, silent)
         assert len(loads) == count
+
+
+def test_deleting_one_of_two_boxes_on_an_object_keeps_the_other_through_any_threshold(stand_ins, tmp_path):
+    couch = replace(CHAIR, fov_x=33, label="couch", score=0.85)
+    found = Offer(importlib.import_module("panorama_stand_ins").findings([CHAIR, couch]))
+    for offer, left in ((found, couch), (Offer(listed=(CHAIR, CHAIR)), CHAIR)):
+        sheet = Sheet(tmp_path).under(offer, Sieve(merge_iou=0.95))
+        assert sheet.boxes == (CHAIR, left)
+        sheet = sheet.without([0])
+        for score, boxes in ((0.6, (left,)), (0.99, ()), (0.1, (left,))):
+            sheet = sheet.under(offer, Sieve(score, 0.95))
+            assert sheet.boxes == boxes
+
+
+def test_a_detection_meets_a_drag_an_undo_and_another_field_of_view(user, gate, folder):
+    user.open(folder)
+    workspace, document, view = user.workspace, user.document, user.window.view
+    (gate / "a.png").touch()
+    (gate / "b.png").touch()
+    user.press("Ctrl+Shift+R")
+    middle, left = view.rect().center(), Qt.MouseButton.LeftButton
+    QTest.mousePress(view, left, Qt.KeyboardModifier.ControlModifier, middle)
+    QTest.mouseMove(view, middle + QPoint(12, 12))
+    assert len(document.state.boxes) == 1
+    (gate / "a.png").unlink()
+    user.wait(lambda: len(document.state.boxes) == 4)
+    assert workspace.editor.cancel()
+    QTest.mouseRelease(view, left)
+    assert document.state.boxes == (CHAIR, LAMP, CUP)
+
+    def narrow(dialog):
+        dialog.text.setText("180")
+        dialog.accept()
+
+    user.do("set_field_of_view", narrow)
+    assert (document.state.boxes, document.state.offer(0)) == ((), None)
+    user.press("Ctrl+Z")
+    assert document.state.boxes == (CHAIR, LAMP, CUP)
+
+    while workspace.history.stack.canUndo():
+        user.press("Ctrl+Z")
+    (gate / "b.png").rename(gate / "c.png")  # It would wait there for ever.
+    user.wait()
+    assert not any(document.labelled().values())
+    assert not user.message

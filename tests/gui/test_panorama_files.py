@@ -43,6 +43,7 @@ def test_saving_keeps_the_rest_of_the_file_and_nothing_is_lost_unasked(user, pan
     assert "Undo" in user.message
     user.press("Ctrl+Z")
     user.press("Ctrl+Shift+E")
+    user.wait(lambda: user.workspace.writer.is_idle)
     assert read_boxes(path) == {other: (LAMP,), panorama_file: boxes}
     assert read_dataset(path).coco_classes == {"chair": 62}
     assert not user.document.has_unsaved_work
@@ -50,6 +51,7 @@ def test_saving_keeps_the_rest_of_the_file_and_nothing_is_lost_unasked(user, pan
     user.press("Ctrl+B")
     path.write_text("damaged meanwhile")
     user.press("Ctrl+Shift+E")
+    user.wait(lambda: user.workspace.writer.is_idle)
     assert "boxes.json" in user.message
     assert user.document.has_unsaved_work
 
@@ -165,3 +167,46 @@ def test_every_view_is_exported_with_its_boxes_and_without_handles(user, panoram
     assert "&lt;b&gt;" in (tmp_path / "flat.svg").read_text()
     user.export(tmp_path / "box.png", "Selected box", size=(64, 64))
     assert np.asarray(Image.open(tmp_path / "box.png").convert("RGB")) == pytest.approx(60, abs=1)
+
+
+def test_saving_again_spares_a_namesake_but_follows_an_image_that_has_moved(tmp_path):
+    path, theirs, ours = tmp_path / "boxes.json", tmp_path / "x" / "a.jpg", tmp_path / "y" / "a.jpg"
+    write_boxes(path, {theirs: [CHAIR]})
+    write_into(path, {ours: [LAMP]}, "spheroid", numbering=Dataset({}), is_origin=True)
+    assert read_boxes(path) == {theirs: (LAMP,)}
+    theirs.parent.mkdir()
+    theirs.touch()
+    write_into(path, {ours: [CHAIR]}, "spheroid", numbering=Dataset({}), is_origin=True)
+    assert read_boxes(path) == {theirs: (LAMP,), ours: (CHAIR,)}
+
+
+def test_saving_follows_undo_and_too_many_boxes_are_refused(user, tmp_path):
+    first, second, mine, theirs = (tmp_path / name for name in ("a.png", "b.png", "mine.json", "theirs.json"))
+    for image in (first, second):
+        Image.new("RGB", (128, 64), "grey").save(image)
+    write_boxes(theirs, {first: [CHAIR]})
+
+    def save(*answers):
+        user.press("Ctrl+Shift+E", *answers)
+        user.wait(lambda: user.workspace.writer.is_idle)
+
+    user.open(first, second)
+    for keys in ("Ctrl+B", "PgDown", "Ctrl+B"):
+        user.press(keys)
+    save(mine)
+    assert list(read_boxes(mine)) == [first, second]
+    user.open(theirs)
+    user.press("Ctrl+Z")
+    user.press("Ctrl+Z")
+    save()
+    assert (list(read_boxes(mine)), read_boxes(theirs)) == ([first], {first: (CHAIR,)})
+
+    crowd = [Box(index % 360 - 180, index // 360 * 5, 1, 1) for index in range(5001)]
+    write_boxes(theirs, {second: crowd})
+    user.open(theirs)
+    assert ("limit is 5,000" in user.message, user.document.state.boxes) == (True, ())
+    write_boxes(theirs, {second: crowd[1:]})
+    user.open(theirs)
+    user.press("Ctrl+A")
+    user.press("Ctrl+D")
+    assert ("10,000 boxes" in user.message, len(user.document.state.boxes)) == (True, 5000)

@@ -115,6 +115,7 @@ def test_the_loop_from_detecting_to_detecting_better(new_user, balls, tmp_path):
     for name, value in (("label", "sun"), ("lon", 0), ("lat", 0), ("fov_x", 44), ("fov_y", 44)):
         user.type_into(user.workspace.box_form.fields[name], str(value))
     user.press("Ctrl+Shift+E", tmp_path / "corrected.json")
+    user.wait(lambda: user.workspace.writer.is_idle)
     corrected = read_boxes(tmp_path / "corrected.json")
     found = [box for boxes in corrected.values() for box in boxes if box.score]
     assert len(found) >= 5
