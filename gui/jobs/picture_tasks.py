@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from PIL import Image, ImageColor
+from PIL import Image, ImageChops, ImageColor
 
 from spheroid.core.errors import InputError
 from spheroid.core.io.atomic import replacing
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 _MOST_FRAMES = 240
 _LAST_FRAME_MS = 1500
+_COMMON_COLOURS, _VISIBLY_OFF = 207, 16
 _DPI = (300, 300)
 _SAVING: dict[str, dict[str, Any]] = {
     "PNG": {},
@@ -99,12 +100,20 @@ def _save_gif(
 
 
 def _in_few_colours(picture: Image.Image, background: str) -> Image.Image:
-    """The background gets an entry of its own, or it would flicker."""
-    few = picture.quantize(255, Image.Quantize.MEDIANCUT)
-    colour = ImageColor.getrgb(background)
-    few.putpalette(bytes(few.getpalette() or []).ljust(3 * 255) + bytes(colour))
-    is_background = (np.asarray(picture) == colour).all(axis=-1)
-    few.paste(255, mask=Image.fromarray(is_background))
+    """The background gets an entry of its own, or it would flicker. Some are kept for thin lines."""
+    pixels, colour = np.asarray(picture), ImageColor.getrgb(background)
+    common = picture.quantize(_COMMON_COLOURS, Image.Quantize.MEDIANCUT)
+    entries, palette = np.array(common), bytes(common.getpalette() or []).ljust(3 * _COMMON_COLOURS)
+    is_off = (np.asarray(ImageChops.difference(common.convert("RGB"), picture)) > _VISIBLY_OFF).any(axis=-1)
+    if is_off.any():
+        rare = Image.fromarray(pixels[is_off][None]).quantize(
+            255 - _COMMON_COLOURS, Image.Quantize.MAXCOVERAGE
+        )
+        entries[is_off] = _COMMON_COLOURS + np.asarray(rare)[0]
+        palette += bytes(rare.getpalette() or [])
+    entries[(pixels == colour).all(axis=-1)] = 255
+    few = Image.fromarray(entries)
+    few.putpalette(palette.ljust(3 * 255) + bytes(colour))
     return few
 
 

@@ -17,7 +17,7 @@ from spheroid.gui.scenes.catalogue import SCENES
 
 _SETTLING_MS = 250
 """Frames are hurried during a drag or a zoom; a fine one follows after this long a pause."""
-_ARROWS = {
+ARROWS = {
     Qt.Key.Key_Left: (1, 0),
     Qt.Key.Key_Right: (-1, 0),
     Qt.Key.Key_Up: (0, -1),
@@ -131,7 +131,7 @@ class SceneView(QtInteractor):
     def keyPressEvent(self, event: QKeyEvent | None) -> None:
         if not event or not (scene := self.scene) or self._tool().key(event):
             return
-        for key, (right, up) in _ARROWS.items():
+        for key, (right, up) in ARROWS.items():
             if event.key() == key:
                 step = min(self.extent) / 20
                 camera = scene.camera(self.extent)

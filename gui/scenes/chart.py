@@ -12,10 +12,11 @@ from spheroid.gui.documents.plot import Area, Bars, Dots, Line, Plot, Rule, Seri
 from spheroid.gui.scenes.palette import Palette
 
 _POINTS_A_PIXEL = 0.75
+_MOST_STEPS = 7
 
 
 def draw_chart(chart: Chart, figure: Figure, palette: Palette) -> None:
-    figure.set_layout_engine("constrained")
+    figure.set_layout_engine("constrained", w_pad=0.08, h_pad=0.08)
     for axes, plot in zip(figure.subplots(1, len(chart.plots), squeeze=False)[0], chart.plots, strict=True):
         _draw_plot(axes, plot, palette)
     if chart.caption:
@@ -34,8 +35,8 @@ def _draw_plot(axes: Axes, plot: Plot, palette: Palette) -> None:
     axes.set_ylabel(plot.y_label, parse_math=False)
     axes.set(xlim=plot.x_range, ylim=plot.y_range)
     axes.set_title(plot.title, loc="center" if plot.is_diagram else "left", parse_math=False)
-    if plot.whole_x and not plot.log_x:
-        axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
+    if not plot.log_x:  # Matplotlib's own choice lets signed decimals touch.
+        axes.xaxis.set_major_locator(MaxNLocator(_MOST_STEPS, steps=[1, 2, 5, 10], integer=plot.whole_x))
     for axis, is_log in ((axes.xaxis, plot.log_x), (axes.yaxis, plot.log_y)):
         low, high = axis.get_view_interval()
         if is_log and low > 1e-4 and high < 1e5:

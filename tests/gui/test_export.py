@@ -138,3 +138,12 @@ def test_a_long_animation_keeps_its_ends_and_its_length(tmp_path, monkeypatch):
         durations.append(frame.info["duration"])
     assert np.diff(heights) == pytest.approx([-26, -26], abs=4)
     assert durations[:2] == [300, 300]
+
+
+def test_a_small_mark_keeps_its_colour_in_a_gif(tmp_path, monkeypatch):
+    pixels = np.random.default_rng(0).integers((0, 80, 160), (80, 160, 255), (200, 200, 3), np.uint8)
+    pixels[0, :3] = 0, 138, 100
+    monkeypatch.setattr(picture_tasks, "_frames", lambda *_: [Image.fromarray(pixels)])
+    picture_tasks.save(Order(Orbit(None, count=1), (200, 200)), tmp_path / "a.gif", Store(), silent)
+    with Image.open(tmp_path / "a.gif") as gif:
+        assert np.abs(np.asarray(gif.convert("RGB"), int) - pixels).max() <= 16
