@@ -216,10 +216,12 @@ class StoredCloud(_StoredFitted):
             display=CloudDisplay(**dict(self.display)),
         )
         is_stale = self.is_stale(source) or self.checksum not in (None, document.sample.checksum)
-        with suppress(InputError):  # The document still opens; fitting it again then says what is wrong.
-            if self.fits is None or is_stale:
+        # The document opens whatever the fit does, so that its options can be mended. A refit says why.
+        if self.fits is None or is_stale:
+            with suppress(ValueError, RuntimeError, ArithmeticError):
                 cloud_tasks.settle(document, store, progress)
-            else:
+        else:
+            with suppress(InputError):
                 fits = [each.as_fit(_SHAPES[each.shape]) for each in self.fits]
                 found = cloud_tasks.reinstate(source, document.request, fits, store, progress)
                 document.settle(document.request, found)

@@ -333,3 +333,16 @@ def test_huge_numbers_are_refused_or_set_aside(user, tmp_path):
         camera = {"azimuth": 0, "elevation": 0, "distance": 5} | change
         assert not open_with(lambda cloud, camera=camera: cloud.update(camera=camera))
         assert user.document.camera is None
+
+
+def test_a_cloud_whose_fit_fails_opens_so_that_it_can_be_mended(user, cloud_file, tmp_path):
+    project = tmp_path / "study.spheroid"
+    user.open(cloud_file)
+    user.type_into(user.workspace.options.fields["noise"], "1e308")
+    user.wait()
+    user.press("Ctrl+S", project)
+    user.open(project)
+    assert user.workspace.kind == "cloud"
+    user.type_into(user.workspace.options.fields["noise"], "auto")
+    user.wait()
+    assert user.document.result[0].shape.center == pytest.approx((5, 6, 7), abs=0.01)
