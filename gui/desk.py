@@ -160,7 +160,7 @@ class Desk(QObject):
     def _add(self, purpose: Purpose | None, read: Document[Any] | Preview) -> None:
         if isinstance(read, Preview):
             self._ask_for_columns(purpose, read)
-        elif not (earlier := self.holding(read.source)) or earlier.may_discard():
+        elif not (earlier := self.holding(read.source)) or self.session.may_replace(earlier):
             self.place(read)
         else:
             self.shell.worker.submit(Job("", partial(tasks.forget, read.source)))

@@ -17,6 +17,7 @@ from spheroid.gui.projects.file import Project, Recovery, entry_of, restore, wri
 
 if TYPE_CHECKING:
     from spheroid.gui.desk import Desk
+    from spheroid.gui.workspace import Workspace
 
 
 class Session:
@@ -36,7 +37,7 @@ class Session:
 
     def holds(self, path: Path) -> bool:
         """Whether the project, as it was saved, has that file."""
-        return path in self._members
+        return self._file is not None and path in self._members
 
     def project(self) -> Project:
         desk = self._desk
@@ -89,6 +90,16 @@ class Session:
         detail = f"The changes to {name or ', '.join(names)} will be lost otherwise."
         answer = dialogs.ask_about_unsaved(self._shell.window, f"Save your work in {where}?", detail)
         return self.save() if answer == dialogs.Answer.Save else answer == dialogs.Answer.Discard
+
+    def may_replace(self, workspace: "Workspace[Any]") -> bool:
+        """Ask before a file is read in another way, which starts it afresh."""
+        document = workspace.document
+        if not self.holds(document.source.path):
+            return workspace.may_discard()
+        question = f"Read {document.name} in another way?"
+        detail = "Its settings and results will be lost, and will leave the project when it is next saved."
+        answer = dialogs.ask(self._shell.window, question, detail, {dialogs.Answer.Yes: "&Read Again"})
+        return answer == dialogs.Answer.Yes
 
     def close(self) -> bool:
         """Whether everything has been closed."""

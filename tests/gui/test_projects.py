@@ -289,9 +289,20 @@ def test_another_scan_of_the_same_size_is_fitted_again(user, cloud_file, tmp_pat
     user.open(project)
     assert user.document.result[0].shape.center == pytest.approx((16, 17, 18), abs=0.01)
 
-    user.do("use_as_log")
-    user.wait()
-    assert user.document.has_unsaved_work, "the project no longer has the file as it is shown"
+
+def test_reading_a_saved_file_in_another_way_asks_first(user, cloud_file, tmp_path):
+    def use_as_log():
+        user.window.commands["use_as_log"].trigger()
+        user.wait()
+
+    user.open(cloud_file)
+    user.choose(user.workspace.options.fields["shape"], "sphere")
+    user.press("Ctrl+S", tmp_path / "study.spheroid")
+    user.answering(use_as_log, "Cancel")
+    assert user.document.state.options.shape == "sphere"
+    user.answering(use_as_log, "Yes")
+    assert user.workspace.purpose == "log"
+    assert user.document.has_unsaved_work
 
 
 def test_a_file_that_cannot_be_reached_does_not_block_saving(user, cloud_file, tmp_path):
