@@ -22,17 +22,11 @@ from spheroid.gui.documents.figures import Figure, Lines
 from spheroid.gui.documents.lenses import FlatLens, InsideLens
 from spheroid.gui.documents.panorama import PanoramaDocument
 from spheroid.gui.panels.lens_view import LensView, as_image, polygon, tint
+from spheroid.gui.panels.view import ARROWS
 from spheroid.gui.panorama_editor import Editor
 from spheroid.gui.scenes.flat import Trace, traces, turns
 from spheroid.gui.scenes.lettering import Sprite, legend
 from spheroid.gui.scenes.sketch import Sketch, handle_sprites
-
-_ARROWS = {
-    Qt.Key.Key_Left: (1, 0),
-    Qt.Key.Key_Right: (-1, 0),
-    Qt.Key.Key_Up: (0, -1),
-    Qt.Key.Key_Down: (0, 1),
-}
 
 
 class FlatView(LensView):
@@ -111,7 +105,7 @@ class FlatView(LensView):
             self.look_through(lens.panned(turn.x() / 4, 0))
 
     def keyPressEvent(self, event: QKeyEvent | None) -> None:
-        for key, (right, up) in _ARROWS.items():
+        for key, (right, up) in ARROWS.items():
             if event and event.key() == key:
                 self.look_through(self.lens.panned(right * self.width() / 12, up * self.width() / 12))
 

@@ -197,3 +197,12 @@ def test_the_command_opens_a_window_that_ctrl_q_closes(display, cloud_file, tmp_
             assert "Traceback" not in app.stderr.read()
         finally:
             app.kill()
+
+
+def test_quitting_asks_nothing_after_only_opening_and_orbiting(user, cloud_file):
+    user.open(cloud_file)
+    user.drag(user.window.view, QPoint(30, 30), QPoint(90, 60))
+    assert user.document.camera
+    assert user.window.windowTitle() == "Spheroid"
+    user.press("Ctrl+Q")
+    assert user.window.isHidden()
