@@ -37,7 +37,10 @@ class Control:
                 valid = isinstance(value, Integral) and low <= int(value) <= high
                 wanted = f"a whole number from {low:.0f} to {high:.0f}"
             case "length":
-                valid, wanted = isinstance(value, Real) and 0 < float(value) < math.inf, "a positive number"
+                valid, wanted = (
+                    isinstance(value, Real) and 1e-30 <= float(value) <= 1e30,
+                    "a positive number, from 1e-30 to 1e30",
+                )
             case "share" | "number":
                 valid = isinstance(value, Real) and math.isfinite(value) and low <= float(value) <= high
                 wanted = f"a number from {low:g} to {high:g}"

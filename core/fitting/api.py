@@ -25,6 +25,8 @@ from spheroid.core.progress import Progress, portion, silent
 from spheroid.core.records.fits import Fit, Segmentation
 
 _WORTH_THREADS = 500_000
+_SHORTEST, _LONGEST = 1e-9, 1e4
+"""Of the cloud's radius: the lengths that users may set."""
 
 
 def fit(
@@ -79,6 +81,15 @@ def _fit(
     primitives = list(PRIMITIVES.values()) if settings.shape == "auto" else [PRIMITIVES[settings.shape]]
     cloud = prepare(points, weights, min(each.parameters for each in primitives), settings.device)
     low, high = settings.radius_limits
+    for name, length in ("noise", settings.noise or 0), ("radius", low):
+        if length > _LONGEST * cloud.scale:
+            raise InputError(
+                f"A {name} of {length:g} dwarfs the cloud, which is about {2 * cloud.scale:.3g} across."
+            )
+    if min(settings.noise or high, high) < _SHORTEST * cloud.scale:
+        raise InputError(
+            f"The noise or radius is lost in rounding beside a cloud {2 * cloud.scale:.3g} across."
+        )
     noise = None if settings.noise is None else settings.noise / cloud.scale
     share = None if settings.outlier_share is None else 1 - settings.outlier_share
     ems = [SurfaceEM(each, noise, share, (low / cloud.scale, high / cloud.scale)) for each in primitives]

@@ -12,11 +12,12 @@ from spheroid.core.errors import InputError
 
 def check_target(path: Path, inputs: Iterable[Path], suffixes: Sequence[str] = ()) -> None:
     """Refuse, before any work is done, to write over an input, into no folder, or in an unknown format."""
-    if path.exists() and any(each.exists() and path.samefile(each) for each in inputs):
+    exists = os.path.exists  # Unlike Path's, it is false for what cannot be reached.
+    if exists(path) and any(exists(each) and path.samefile(each) for each in inputs):
         raise InputError(f"{path}: is an input, and would be overwritten. Choose another name.")
     if suffixes and path.suffix.lower() not in suffixes:
         raise InputError(f"{path}: the name must end in one of {', '.join(suffixes)}.")
-    if not path.resolve().parent.is_dir():
+    if not os.path.isdir(path.resolve().parent):  # noqa: PTH112
         raise InputError(f"{path}: cannot be written: its folder does not exist.")
     if not os.access(path.resolve().parent, os.W_OK):
         raise InputError(f"{path}: cannot be written: its folder is read-only.")
@@ -46,7 +47,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def _check_replaceable(path: Path) -> None:
     """A rename would replace these, where an ordinary write would not."""
-    if path.exists() and not path.is_file():
+    if os.path.exists(path) and not path.is_file():  # noqa: PTH110
         raise InputError(f"{path}: cannot be written: it is a folder, a pipe or a device.")
-    if path.exists() and not os.access(path, os.W_OK):
+    if os.access(path, os.F_OK) and not os.access(path, os.W_OK):
         raise InputError(f"{path}: cannot be written: it is read-only.")

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 
+from spheroid.core.errors import InputError
 from spheroid.core.fitting import fit, fit_many
 from spheroid.core.fitting.synthetic import make_scene
 
@@ -94,3 +95,14 @@ def test_whole_numbers_fit_like_any_others():
     assert fit(scene.points.round().astype(np.int16)).shape.semi_axes == pytest.approx(
         scene.truth.semi_axes, abs=0.2
     )
+
+
+@pytest.mark.parametrize("name", ["noise", "radius", "min_radius", "max_radius"])
+def test_any_length_gives_a_fit_or_a_message(name):
+    points, outcomes = make_scene(count=100).points, set()
+    for length in 1e-320, 1e-20, 1e-8, 1e-4, 9e3, 1e9, 9e29, 1e308:
+        try:
+            outcomes.add(fit(points, effort="quick", **{name: length}).shape.name)
+        except InputError:
+            outcomes.add("refused")
+    assert outcomes == {"ellipsoid", "refused"}
