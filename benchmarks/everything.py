@@ -27,7 +27,7 @@ _LONG_SECONDS = 3
 
 
 def do_one(task: str, name: str, size: int, arguments: argparse.Namespace) -> None:
-    """In a process of its own. Prints the seconds, and the megabytes of its worker."""
+    """In a process of its own. Prints the seconds, then the peak megabytes of each process."""
     feature = FEATURES[name]
     if task == "write":
         feature.write(size, arguments.seed)
@@ -35,12 +35,14 @@ def do_one(task: str, name: str, size: int, arguments: argparse.Namespace) -> No
         from window_harness import running
 
         with running() as bench:
-            bench.window.desk.shell.device = arguments.device
-            print(timed(lambda: feature.window(bench))[0], bench.peak_of_worker())
+            bench.window.worker.device = arguments.device
+            seconds, _ = timed(lambda: feature.window(bench))
+            status = Path(f"/proc/{bench.window.worker.process_id}/status").read_text()
+            print(seconds, int(status.partition("VmHWM:")[2].split()[0]) / 1000, peak_megabytes())
     elif job := feature.python(arguments.device) if task == "python" else feature.peer(arguments.peer):
         first, _ = timed(job)
         is_settled = first > _LONG_SECONDS and arguments.device == "cpu" and task == "python"
-        print(first if is_settled else timed(job, runs=3 if first < 1 else 1)[0], 0)
+        print(first if is_settled else timed(job, runs=3 if first < 1 else 1)[0], peak_megabytes())
 
 
 def measure(command: list[str], folder: str, patience: float, *, times_itself: bool) -> str:
@@ -50,14 +52,14 @@ def measure(command: list[str], folder: str, patience: float, *, times_itself: b
         printed = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
         alarm.cancel()
-    seconds, others = time.perf_counter() - started, 0.0
+    seconds, peaks = time.perf_counter() - started, [peak_megabytes(usage)]
     if status:
         return f"over {patience:.0f} s" if seconds >= patience else "FAILED"
     if times_itself:
         if not printed:
             return ""
-        seconds, others = map(float, printed.split()[-2:])
-    return f"{seconds:#.3g}".rstrip(".") + f" s, {(peak_megabytes(usage) + others) / 1000:.1f} GB"
+        seconds, *peaks = map(float, printed.splitlines()[-1].split())
+    return f"{seconds:#.3g}".rstrip(".") + f" s, {sum(peaks) / 1000:.1f} GB"
 
 
 def row(name: str, size: int, arguments: argparse.Namespace) -> list[str]:
