@@ -1,5 +1,6 @@
 """Comparing boxes with true ones: hits, misses and false finds, and the precision-recall curve."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
@@ -14,7 +15,9 @@ if TYPE_CHECKING:
     from spheroid.core.sphere import Evaluation
 
 HIT, FALSE, MISS, EXCUSED = "#4fd1ff", "#ff7a59", "#ffe14d", "#c9ced6"
-"""Colours that stay apart for colour-blind readers. A box on a crowd region is excused."""
+"""Colours that stay apart for colour-blind readers. A box that AP does not count is excused."""
+
+_MOST_OF_A_CLASS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,11 +33,13 @@ class Outcomes:
 
     @classmethod
     def of(cls, truth: tuple[Box, ...], boxes: tuple[Box, ...]) -> Self:
-        right, excused, is_found = sphere.match_boxes(truth, boxes)
-        colours = np.where(right, HIT, np.where(excused, EXCUSED, FALSE)).tolist()
+        counting = _counting(boxes)
+        right, excused, is_found = sphere.match_boxes(truth, [boxes[index] for index in counting])
+        colours = np.full(len(boxes), EXCUSED)
+        colours[counting] = np.where(right, HIT, np.where(excused, EXCUSED, FALSE))
         found = tuple(box for box, flag in zip(truth, is_found, strict=True) if flag)
         missed = tuple(box for box, flag in zip(truth, is_found, strict=True) if not flag and not box.crowd)
-        return cls(truth, boxes, tuple(colours), found, missed)
+        return cls(truth, boxes, tuple(colours.tolist()), found, missed)
 
     @property
     def key(self) -> tuple[tuple[str, str], ...]:
@@ -46,12 +51,23 @@ class Outcomes:
         )
 
 
+def _counting(boxes: tuple[Box, ...]) -> list[int]:
+    """AP takes only the surest boxes of each class, and one without a score is as sure as any."""
+    surest = max([1, *(box.score or 0 for box in boxes)])
+    scores = np.array([surest if box.score is None else box.score for box in boxes])
+    classes = defaultdict(list)
+    for index in np.argsort(-scores, kind="stable").tolist():
+        classes[boxes[index].label.casefold()].append(index)
+    return [index for ranked in classes.values() for index in ranked[:_MOST_OF_A_CLASS]]
+
+
 def evaluate(state: PanoramaState) -> "Evaluation | None":
     """The boxes as they are shown, in every panorama whose true boxes are known."""
     known = {index: sheet.truth for index, sheet in enumerate(state.sheets) if sheet.truth is not None}
     if all(box.crowd for truth in known.values() for box in truth):
         return None
-    return sphere.average_precision(list(known.values()), [state.sifted(index).boxes for index in known])
+    shown = [state.sifted(index).boxes for index in known]
+    return sphere.average_precision(list(known.values()), shown, max_detections=_MOST_OF_A_CLASS)
 
 
 def curve(evaluation: "Evaluation") -> Plot:

@@ -17,7 +17,8 @@ from spheroid.core.io.boxes import read_boxes, write_boxes
 from spheroid.core.progress import silent
 from spheroid.core.records.boxes import Box
 from spheroid.gui.documents.base import Source
-from spheroid.gui.documents.scoring import FALSE, HIT
+from spheroid.gui.documents.panorama_state import PanoramaState
+from spheroid.gui.documents.scoring import EXCUSED, FALSE, HIT, Outcomes, evaluate
 from spheroid.gui.documents.sheets import Offer, Sheet, Sieve
 from spheroid.gui.jobs import panorama_tasks
 from spheroid.gui.jobs.store import Store
@@ -209,3 +210,12 @@ def test_a_detection_meets_a_drag_an_undo_and_another_field_of_view(user, gate, 
     user.wait()
     assert not any(document.labelled().values())
     assert not user.message
+
+
+def test_a_box_that_ap_does_not_count_is_no_hit(tmp_path):
+    truth = (replace(CHAIR, score=None), replace(LAMP, score=None))
+    boxes = (replace(CHAIR, score=0.1), LAMP, *[replace(CHAIR, lon=90)] * 100)
+    outcomes = Outcomes.of(truth, boxes)
+    assert (outcomes.colours, outcomes.missed) == ((EXCUSED, HIT, *[FALSE] * 100), truth[:1])
+    assert evaluate(PanoramaState((Sheet(tmp_path, boxes=boxes, truth=truth),))).ap50 == 0.5
+    assert Outcomes.of(truth, ()).missed == truth
