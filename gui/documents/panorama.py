@@ -29,7 +29,6 @@ CLASS_COLOURS = (
     *("#c8ec4a", "#7fa8ff", "#ff6f7d", "#8ff0e6", "#e8b98a", "#e58bff"),
 )
 _SMALLEST_LEVEL = 512
-_BAND_ROWS = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,11 +41,10 @@ class Picture:
 
     @classmethod
     def of(cls, pixels: Pixels) -> Self:
-        levels = [np.require(pixels, requirements=["C", "W"])]
-        while (last := levels[-1]).shape[1] >= 2 * _SMALLEST_LEVEL:
-            # In bands, since Pillow holds up every other thread while it copies.
-            bands = np.split(last, range(_BAND_ROWS, len(last), _BAND_ROWS))
-            levels.append(np.concatenate([Image.fromarray(band).reduce(2) for band in bands]))
+        levels, image = [np.require(pixels, requirements=["C", "W"])], Image.fromarray(pixels)
+        while image.width >= 2 * _SMALLEST_LEVEL:
+            image = image.reduce(2)
+            levels.append(np.array(image))
         return cls(tuple(levels))
 
     def level(self, width: float) -> Pixels:

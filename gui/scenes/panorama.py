@@ -146,7 +146,7 @@ class _Skin:
         points = geometry.direction(360 * across - 180, 90 - 180 * down).reshape(-1, 3)
         # A pixel to spare at each side, so that the seam is blended like anywhere else.
         first_row, last_row = math.floor(down.min() * height), math.ceil(down.max() * height)
-        columns = np.arange(math.floor(across.min() * width) - 1, math.ceil(across.max() * width) + 1)
+        columns = range(math.floor(across.min() * width) - 1, math.ceil(across.max() * width) + 1)
         mesh = surface(points * scale, quads(*across.shape))
         u, v = (
             (across * width - columns[0]) / len(columns),
@@ -155,7 +155,7 @@ class _Skin:
         mesh.active_texture_coordinates = np.stack([u.ravel(), v.ravel()], axis=-1)
         self._points, self._lit_from = points, None
         self.layer.show(mesh)
-        part = image[first_row:last_row][::-1].take(columns, axis=1, mode="wrap")
+        part = wrapped(image[first_row:last_row][::-1], columns)
         texture = vtkTexture()
         texture.SetInputData(image_data(part))
         texture.InterpolateOn()
@@ -212,6 +212,13 @@ class _Figures:
         layer = Layer(self._renderer)
         layer.actor.ForceTranslucentOn()
         return layer
+
+
+def wrapped(image: Pixels, columns: range) -> Pixels:
+    """These columns, which may run on round the seam. `np.take` is several times slower."""
+    width = image.shape[1]
+    turns = range(columns.start // width * width, columns.stop, width)
+    return np.hstack([image[:, max(columns.start - turn, 0) : columns.stop - turn] for turn in turns])
 
 
 def _lifted(points: Floats) -> Floats:

@@ -151,3 +151,11 @@ def test_deleting_one_of_two_overlapping_boxes_keeps_the_other(detected):
         state = detected(PanoramaState((Sheet(Path("a.jpg")),)), chair, other)
         state = replace(state, selection=(1,)).without_chosen()
         assert replace(state, options=DetectOptions(min_score=0.3)).settled().boxes == (chair,)
+
+
+@pytest.mark.parametrize("columns", [range(-1, 9), range(2, 5), range(-5, 0), range(8, 11), range(6, 8)])
+def test_a_texture_runs_on_round_the_seam(columns):
+    from spheroid.gui.scenes.panorama import wrapped
+
+    image = np.arange(48).reshape(2, 8, 3)
+    assert np.array_equal(wrapped(image, columns), image.take(columns, axis=1, mode="wrap"))
