@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
+from html import escape
 from itertools import count
 from pathlib import Path
 
@@ -96,7 +97,7 @@ class Training:
             return
         folder, run = self.folder, self._run
         self.page.folder.show_value(str(folder))
-        self.page.folder.setToolTip(str(folder))
+        self.page.folder.setToolTip(f"<nobr>{escape(str(folder))}</nobr>")
         if run and self.trainer.is_running:
             self.page.show_running(run, is_stopping=self.trainer.is_stopping)
         else:

@@ -188,3 +188,15 @@ def test_doubtful_labels_are_named():
     assert "“object” of a new box is still on 1 box" in unnamed
     assert "“Chair” and “chairs”" in alike
     assert rare.endswith(": object.")
+
+
+def test_a_lessons_box_is_pointed_out_and_a_folders_name_stays_text(user, tmp_path):
+    user.press("Ctrl+G")
+    user.wait(lambda: user.workspace is not None and user.workspace.page_title == "GLDL")
+    user.workspace.lessons.page.add.click()
+    user.press("Ctrl+T")
+    training = user.workspace.training
+    user.type_into(training.page.folder, str(tmp_path / "<b>mine"))
+    user.wait(lambda: training.counting.is_idle)
+    assert "left over from the GLDL tab" in training.page.material.text()
+    assert "&lt;b&gt;mine" in training.page.folder.toolTip()

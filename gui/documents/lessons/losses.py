@@ -15,6 +15,7 @@ from spheroid.gui.documents.figures import Areas, Figure, Lines, Tag
 from spheroid.gui.documents.lab import PARAMETERS, GldlOptions, LabState, SweepOptions
 from spheroid.gui.documents.lessons import slide
 from spheroid.gui.documents.lessons.little_globe import LittleGlobe
+from spheroid.gui.documents.lessons.pairing import ADDED_LABEL
 from spheroid.gui.documents.lessons.slide import PREDICTION, TARGET, Slide, outline
 from spheroid.gui.documents.plot import Dots, Line, Plot, Range, Rule
 
@@ -53,7 +54,7 @@ def losses_slide(predicted: Box, target: Box, lab: LabState, ends: Range | None 
     ]
     formula = f"GLDL loss = 1 − 1 / ({gldl.tau:g} + √KL), with KL in {gldl.form}."
     tags = [_tag(target, "target", TARGET, predicted)]
-    if predicted.label != "prediction":
+    if predicted.label != ADDED_LABEL:
         tags.append(_tag(predicted, "prediction", PREDICTION, target))
     readings = {**now, "Similarity": 1 / (gldl.c + now["KL"])}
     return Slide(

@@ -6,6 +6,9 @@ from typing import NamedTuple
 from spheroid.core.records.boxes import Box
 from spheroid.gui.documents import geometry
 
+ADDED_LABEL = "prediction"
+"""The label of a box that a lesson adds."""
+
 
 class Pair(NamedTuple):
     predicted: Box
@@ -36,4 +39,4 @@ def near_miss(target: Box) -> Box:
     side = (target.fov_x * target.fov_y) ** 0.5
     lon, lat = geometry.lon_lat(geometry.corners([target])[0, 0] + geometry.centres([target])[0])
     fov_x, fov_y = (round((side + fov) / 2, 2) for fov in (target.fov_x, target.fov_y))
-    return Box(round(float(lon), 2), round(float(lat), 2), fov_x, fov_y, label="prediction")
+    return Box(round(float(lon), 2), round(float(lat), 2), fov_x, fov_y, label=ADDED_LABEL)
