@@ -12,7 +12,6 @@ from spheroid.core.fitting.poses import unscaled
 from spheroid.core.fitting.shapes import PRIMITIVES
 from spheroid.core.fitting.shapes.base import Pose, Primitive, Spread
 from spheroid.core.progress import Progress, portion, silent
-from spheroid.core.records.arrays import Floats
 from spheroid.core.records.shapes import Shape
 
 _STARTS = 12
@@ -38,27 +37,13 @@ def fit_least_squares(points: ArrayLike, shape: str = "ellipsoid", progress: Pro
         poses, costs = _descend(primitive, starts, few, _SEARCH_STEPS, portion(progress, 0, 0.5))
         best = Pose(*(field[costs.argmin(0, keepdim=True)] for field in poses))
         everything = cloud.batch(slice(None), torch.float64).points
-        quadric = _algebraic(everything.T.numpy()) if shape == "ellipsoid" else None
+        quadric = primitive.algebraic(everything.T.numpy())
         longest = np.inf if quadric is None else _RUNAWAY * float(quadric.size.max())
         best, _ = _descend(primitive, best, everything, _MOST_STEPS, portion(progress, 0.5, 1), longest)
     if quadric is not None and best.size.max() > longest:
         best = quadric
     origin, axes, size = (field[0] for field in unscaled(primitive, best, cloud))
     return primitive.record(origin, axes, size, primitive.extent(size, (cloud.points - origin) @ axes.T))
-
-
-def _algebraic(points: Floats) -> Pose | None:
-    """The least-squares quadric of trace 3, if it is an ellipsoid."""
-    x, y, z = points.T
-    terms = np.column_stack([x * x - z * z, y * y - z * z, 2 * x * y, 2 * x * z, 2 * y * z, 2 * points, x**0])
-    a, b, xy, xz, yz, *linear, constant = np.linalg.lstsq(terms, -(points**2).sum(axis=1))[0]
-    matrix = np.eye(3) + np.array([[a, xy, xz], [xy, b, yz], [xz, yz, -a - b]])
-    values, vectors = np.linalg.eigh(matrix)
-    if values[0] < 1e-9:
-        return None
-    centre = -np.linalg.solve(matrix, linear)
-    semi_axes = np.sqrt((centre @ matrix @ centre - constant) / values)
-    return Pose(*(torch.from_numpy(each[None]) for each in (centre, vectors.T, semi_axes)))
 
 
 def _spread(points: Tensor, count: int) -> Spread:

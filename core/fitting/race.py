@@ -79,6 +79,9 @@ def final(em: SurfaceEM, survey: Survey, mixture: Mixture, paths: _Paths | None 
 def least_squares(em: SurfaceEM, survey: Survey, starts: Mixture) -> list[Candidate]:
     """Finals from plain fits: a handful of points cannot pull a thick shell out of the background."""
     mixture = starts._replace(share=torch.full_like(starts.share, 0.99), clutter=starts.clutter / 50)
+    if direct := em.primitive.algebraic(survey.sample.points.T.double().numpy()):
+        first = mixture.select(slice(1)).at(direct).to(torch.float32)
+        mixture = Mixture.join([first, mixture])
     for _ in range(_PLAIN_STEPS):
         mixture = em.least_squares(mixture, survey.sample.points, survey.sample.weights[None])
     return final(em, survey, mixture)

@@ -34,7 +34,7 @@ def test_euler_angles_rebuild_the_axes_even_when_the_long_one_is_upright(angles)
     assert pytest.approx(axes) == Rotation.from_euler("ZYX", [beta, alpha, gamma], degrees=True).as_matrix().T
 
 
-@pytest.mark.parametrize("count", [15, 60, 1000])
+@pytest.mark.parametrize("count", [12, 15, 60, 1000])
 @pytest.mark.parametrize("half", [False, True])
 @pytest.mark.parametrize("axis_ratio", [1, 10])
 def test_noise_free_points_fit_exactly(error, count, half, axis_ratio):

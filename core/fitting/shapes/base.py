@@ -57,6 +57,10 @@ class Primitive(Protocol):
         """Rough poses for groups of points. `hint` `(H, D, D)` holds random frames, to vary them by."""
         ...
 
+    def algebraic(self, points: Floats) -> Pose | None:
+        """A fit in closed form to points `(N, D)`, where there is one. It is exact for exact points."""
+        return None
+
     def measure(self, pose: Pose, local: Tensor, spread: Spread, precision: int) -> Measurement:
         """For points `(H, D, N)` in the shape's frame. `precision` runs from 0, rough, to 2, exact."""
         ...

@@ -43,6 +43,23 @@ class EllipsoidModel(Primitive):
         variance = variance.maximum(variance[:, -1:] / 400).clamp_min(0)
         return Pose(spread.centroid, axes, (self.radii * variance).sqrt())
 
+    def algebraic(self, points: Floats) -> Pose | None:
+        """The least-squares quadric of trace 3, if it is an ellipsoid."""
+        if (self.radii, self._shears) != (3, 3):
+            return None
+        x, y, z = points.T
+        terms = np.column_stack(
+            [x * x - z * z, y * y - z * z, 2 * x * y, 2 * x * z, 2 * y * z, 2 * points, x**0]
+        )
+        a, b, xy, xz, yz, *linear, constant = np.linalg.lstsq(terms, -(points**2).sum(axis=1))[0]
+        matrix = np.eye(3) + np.array([[a, xy, xz], [xy, b, yz], [xz, yz, -a - b]])
+        values, vectors = np.linalg.eigh(matrix)
+        if values[0] < 1e-9:
+            return None
+        centre = -np.linalg.solve(matrix, linear)
+        semi_axes = np.sqrt((centre @ matrix @ centre - constant) / values)
+        return Pose(*(torch.from_numpy(each[None]) for each in (centre, vectors.T, semi_axes)))
+
     def measure(self, pose: Pose, local: Tensor, spread: Spread, precision: int) -> Measurement:
         semi_axes = pose.size[:, :, None]
         inverse = semi_axes.reciprocal()
