@@ -199,7 +199,7 @@ def test_every_option_that_is_named_exists(spheroid, monkeypatch):
 def test_the_table_of_limits_is_the_codes():
     from spheroid.core.detection.gldl.options import MOST_CLASSES
     from spheroid.core.io import box_formats, faults, images, table_cells
-    from spheroid.gui.documents import log, order, sample
+    from spheroid.gui.documents import log, order, sample, sheets
     from spheroid.gui.jobs import picture_tasks
     from spheroid.gui.projects import file
 
@@ -212,6 +212,7 @@ def test_the_table_of_limits_is_the_codes():
         "One line of a table": f"{table_cells.LONGEST_LINE:,} characters",
         "A panorama": f"As many pixels as {images.MAX_WIDTH} × {images.MAX_HEIGHT}",
         "A file of boxes": f"{box_formats.MAX_BYTES >> 30} GiB",
+        "Boxes in one panorama of the window": f"{sheets.MOST_BOXES:,}",
         "Classes to train on": f"{MOST_CLASSES:,}",
         "An exported picture": f"{order.SMALLEST_SIDE} to {order.LARGEST_SIDE} pixels a side",
         "An exported GIF": f"{order.LARGEST_GIF_SIDE} pixels a side",
