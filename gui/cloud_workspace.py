@@ -17,7 +17,6 @@ from spheroid.gui.jobs.worker import Job
 from spheroid.gui.panels.layout import Section, button_for, plain_label, scrolling
 from spheroid.gui.panels.lists import Entry, EntryList
 from spheroid.gui.panels.result import ResultPanel, fit_table
-from spheroid.gui.scenes.cloud import POINTS_WHILE_MOVING
 from spheroid.gui.scenes.colours import shape_colour
 from spheroid.gui.scenes.stage import Stage
 from spheroid.gui.workspace import Shell
@@ -54,8 +53,6 @@ class CloudWorkspace(FittedWorkspace[CloudDocument]):
             Section("Show", self.display),
         )
         self._requested = None if document.needs_fit else document.request
-        if len(document.sample.points) > POINTS_WHILE_MOVING:
-            shell.view.hurry()  # A rough picture first: laying out the panels takes time enough.
         document.subscribe(self.refresh)
         self.refresh()
 

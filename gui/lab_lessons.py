@@ -1,5 +1,6 @@
 """Understand GLDL: keeps the chosen lesson in step with the boxes of a panorama."""
 
+import time
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import partial
@@ -25,6 +26,7 @@ T = TypeVar("T")
 
 TITLE = "GLDL"
 
+_CHART_LAG_SECONDS = 0.25
 _STEEPEST = 65.0
 """The camera follows the Gaussian, but sees a pole from aside."""
 
@@ -61,6 +63,7 @@ class Lessons:
         self.pair: Pair | None = None
         self._held_ends: Range | None = None
         self._shown_for: object = None
+        self._charted = 0.0
         self._descent = _Answer(workspace.shell, descent.run_descent, self._play_descent)
         self._counts = _Answer(workspace.shell, anchors.count_by_size, self._draw)
 
@@ -98,7 +101,7 @@ class Lessons:
         page.sweep.show_options(state.lab.sweep)
         page.swap.setEnabled(self.pair is not None)
         page.add.setEnabled(self._box is not None)
-        subject = page.lesson, self._box, self.pair, state.lab
+        subject = page.lesson, self._box, self.pair, state.lab, self._document.is_held
         if self.slide is None or subject != self._shown_for:
             self._shown_for = subject
             self._draw()
@@ -130,7 +133,11 @@ class Lessons:
                 self._workspace.shell.view.hurry()
             self.slide = self._slide()
             self.page.show_slide(self.slide)
-            self.chart.show_chart(self.slide.chart)
+            # In a drag, the box comes first, unless the plots are what it is dragged for.
+            may_lag = self._document.is_held and self.page.lesson != "Losses"
+            if not may_lag or time.monotonic() > self._charted + _CHART_LAG_SECONDS:
+                self._charted = time.monotonic()
+                self.chart.show_chart(self.slide.chart)
             self._document.show_figures(list(on_photograph(self.slide.figures)))
 
     def _slide(self) -> Slide:
@@ -153,7 +160,9 @@ class Lessons:
         return Slide(Chart("", [], hint), remark=hint)
 
     def _run(self) -> descent.Descent | None:
-        return self._descent.to(*self.pair, self._document.state.lab.gldl) if self.pair else None
+        if self.pair is None or self._document.is_held:
+            return None
+        return self._descent.to(*self.pair, self._document.state.lab.gldl)
 
     def _play_descent(self) -> None:
         if self.slide and self.page.lesson == "Descent":

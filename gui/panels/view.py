@@ -53,6 +53,7 @@ class SceneView(QtInteractor):
         self.scene = entry_for(document, SCENES)(self, document) if document else None
         self.unsetCursor()
         self._claimant = self._last = None
+        self.hurry()  # The first frame has its shaders to compile.
         self.repaint_scene()
 
     def hurry(self) -> None:

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import compress
 from typing import Self
@@ -73,9 +73,13 @@ class Sketch:
         ]
         handles = Handles.of(chosen[0], lens, scale) if editing and len(chosen) == 1 else None
         has_knob = handles is not None and ROLL in handles.pixels
-        lively: list[Figure] = [each for each in lent if isinstance(each, Tag)]
+        roles = {each.text: each for each in lent if isinstance(each, Tag)}
+        labels = []
         if display.labels and 0 < len(chosen) <= CROWD:
-            lively += box_figures.tags(chosen, colours, handles if has_knob else None)
+            labels = box_figures.tags(chosen, colours, handles if has_knob else None)
+        # A label that already names its box's role in a lesson takes the role's colour and its place.
+        labels = [replace(tag, colour=roles.pop(tag.text, tag).colour) for tag in labels]
+        lively: list[Figure] = [*roles.values(), *labels]
         if chosen and (is_detailed or (len(chosen) <= FEW_BOXES and not lent)):
             lively += box_figures.details(chosen, colours, display, on_globe=on_globe)
         if chosen and (editing or display.outlines):

@@ -49,7 +49,9 @@ class Stage:
         return cls(origin, radius, np.array(_UPRIGHT[up], dtype=float), bool(in_sight) and up == usual)
 
     def place(self, points: Floats) -> Floats:
-        placed: Floats = (points - self.origin) / self.radius @ self.rotation.T
+        # Not a matrix product, whose threads would wait for the cores that the worker is using.
+        order = np.abs(self.rotation).argmax(axis=1)
+        placed: Floats = (points - self.origin)[..., order] * (self.rotation.sum(axis=1) / self.radius)
         return placed
 
     def best_side(self, document: FittedDocument[Any]) -> tuple[Camera, Floats]:

@@ -53,9 +53,7 @@ def losses_slide(predicted: Box, target: Box, lab: LabState, ends: Range | None 
         for measure, curve in curves.items()
     ]
     formula = f"GLDL loss = 1 − 1 / ({gldl.tau:g} + √KL), with KL in {gldl.form}."
-    tags = [_tag(target, "target", TARGET, predicted)]
-    if predicted.label != ADDED_LABEL:
-        tags.append(_tag(predicted, "prediction", PREDICTION, target))
+    tags = _tag(target, "target", TARGET, predicted), _tag(predicted, ADDED_LABEL, PREDICTION, target)
     readings = {**now, "Similarity": 1 / (gldl.c + now["KL"])}
     return Slide(
         Chart("Losses", plots, f"Dot: the prediction. Dashed: the target. {formula}"),
