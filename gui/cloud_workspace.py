@@ -179,6 +179,7 @@ class CloudWorkspace(FittedWorkspace[CloudDocument]):
         if region:
             state = self.document.state
             self.shell.banner.dismiss()
+            self.shell.view.hurry()  # Finding the points within it takes time enough for one frame.
             text = "Fit a Region" if region.keep else "Leave Out a Region"
             self.history.change(text, replace(state, regions=(*state.regions, region)))
         self.document.notify()

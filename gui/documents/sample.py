@@ -13,6 +13,8 @@ from spheroid.gui.documents.region import Mask
 MOST_POINTS = 200_000
 _MOST_LEFT_OUT = 40_000
 _NEIGHBOURS = 12
+_MOST_PATCHES = 50_000
+"""Further points take the normal of the nearest of these, which is several times quicker."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,12 +56,16 @@ def _normals_and_spacing(points: Floats) -> tuple[Floats, float]:
     from scipy.spatial import KDTree
 
     # A tree of repeated points takes quadratic time, and some scanners repeat one point by the thousand.
-    distinct, place = np.unique(points, axis=0, return_inverse=True)
+    distinct = np.unique(points[:_MOST_PATCHES], axis=0)
     if len(distinct) <= _NEIGHBOURS:
         return np.zeros(points.shape, np.float32), np.inf
-    distances, neighbours = KDTree(distinct).query(distinct, _NEIGHBOURS, workers=-1)
+    tree = KDTree(distinct)
+    distances, neighbours = tree.query(distinct, _NEIGHBOURS, workers=-1)
     patches = distinct[neighbours]
     patches -= patches.mean(axis=1, keepdims=True)
     spreads, directions = np.linalg.eigh(patches.transpose(0, 2, 1) @ patches)
     flatness = np.clip(1.2 - 4 * spreads[:, :1] / np.maximum(spreads[:, 1:2], 1e-300), 0, 1)
-    return (directions[..., 0] * flatness).astype(np.float32)[place], float(np.median(distances[:, 6]))
+    spacing = np.median(distances[:, 6]) * min(_MOST_PATCHES / len(points), 1) ** 0.5
+    return (directions[..., 0] * flatness).astype(np.float32)[tree.query(points, workers=-1)[1]], float(
+        spacing
+    )

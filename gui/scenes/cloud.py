@@ -24,7 +24,7 @@ from spheroid.gui.scenes.stage import Stage
 Shown = TypeVar("Shown", bound=FittedDocument[Any])
 
 POINTS_WHILE_MOVING = 30_000
-_POINTS_WITHOUT_A_GPU = 120_000
+_POINTS_WITHOUT_A_GPU = 80_000
 """A still frame of more would hold up the window."""
 _MARGIN = 10
 _ORTHOGRAPHIC_DEPTH = 1000
