@@ -74,7 +74,7 @@ def _richest(models: list[Model], samples: Floats, job: Job) -> tuple[Estimate |
             with suppress(InputError):
                 if found := estimate(model, samples, view, job):
                     tried.append(found)
-                    if not flaw(found):
+                    if not flaw(found) and not (best and _is_narrower(found, best, samples)):
                         best = found
                         return
 
@@ -96,6 +96,12 @@ def _richest(models: list[Model], samples: Floats, job: Job) -> tuple[Estimate |
     if best and best.model in ("diagonal", "offset") and best.share < 0.95:
         improve(seen[0]._replace(near=best.probability(samples) >= 0.5))
     return best, tried
+
+
+def _is_narrower(richer: Estimate, simpler: Estimate, samples: Floats) -> bool:
+    """Whether it sees far fewer directions and explains no more, as a fit to a magnet's path does."""
+    sees_less = simpler.plane is None and richer.cells.share < 0.75 * simpler.cells.share
+    return sees_less and richer.share_of(samples) <= simpler.share_of(samples)
 
 
 def flaw(found: Estimate) -> Flaw | None:

@@ -271,3 +271,13 @@ def test_a_rough_log_takes_the_same_steps_in_any_unit(unit):
     scaled = calibrate(samples * unit, progress=lambda _, doing: scaled_steps.append(doing))
     assert scaled_steps == steps
     np.testing.assert_allclose(scaled.offset / unit, plain.offset, atol=1e-9)
+
+
+def test_a_full_fit_to_a_strong_magnets_path_does_not_replace_a_simpler_sound_one(logs, data):
+    samples = read_log(data / "magnetometer" / "hobbeshunter_imu.csv", ["2", "3", "4"]).samples
+    clean, rng = calibrate(samples), np.random.default_rng(0)
+    for reach in 1.5, 5, 100:
+        logs.with_spikes(samples, reach, rng)  # The benchmark's draws, which lead to such a path.
+    for peak in 0.3, 1, 5:
+        disturbed = calibrate(logs.with_magnet(samples, peak * clean.field, rng))
+        assert np.linalg.norm(disturbed.offset - clean.offset) < 0.1 * clean.field
