@@ -4,16 +4,16 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from spheroid.core.errors import InputError
+from spheroid.core.progress import Progress, silent
 
 
 def check_target(path: Path, inputs: Iterable[Path], suffixes: Sequence[str] = ()) -> None:
     """Refuse, before any work is done, to write over an input, into no folder, or in an unknown format."""
-    exists = os.path.exists  # Unlike Path's, it is false for what cannot be reached.
-    if exists(path) and any(exists(each) and path.samefile(each) for each in inputs):
+    if os.path.exists(path) and any(os.path.exists(each) and path.samefile(each) for each in inputs):
         raise InputError(f"{path}: is an input, and would be overwritten. Choose another name.")
     if suffixes and path.suffix.lower() not in suffixes:
         raise InputError(f"{path}: the name must end in one of {', '.join(suffixes)}.")
@@ -25,10 +25,13 @@ def check_target(path: Path, inputs: Iterable[Path], suffixes: Sequence[str] = (
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A scratch path with the same suffix, which takes the place of `path` if the block succeeds."""
+def replacing(path: Path, progress: Progress = silent) -> Iterator[Path]:
+    """A scratch path with the same suffix, which takes the place of `path` if the block succeeds.
+
+    `progress` has a last chance to cancel, once all is written.
+    """
     target = path.resolve()
-    scratch = target.with_name(f".{secrets.token_hex(6)}{path.suffix}")
+    scratch = target.with_name(f"{_scratch_prefix(os.getpid())}{secrets.token_hex(6)}{path.suffix}")
     try:
         _check_replaceable(path)
         scratch.touch()
@@ -38,6 +41,7 @@ def replacing(path: Path) -> Iterator[Path]:
             yield scratch
             with scratch.open("r+b") as written:
                 os.fsync(written.fileno())
+            progress(1, "Saving")
             scratch.replace(target)
         finally:
             scratch.unlink(missing_ok=True)
@@ -45,9 +49,20 @@ def replacing(path: Path) -> Iterator[Path]:
         raise InputError(f"{path}: cannot be written: {error.strerror or error}.") from error
 
 
+def remove_scratch(folder: Path, pid: int) -> None:
+    """Clear away what a process was writing in `folder` when it was killed."""
+    with suppress(OSError):
+        for scratch in folder.glob(f"{_scratch_prefix(pid)}*"):
+            scratch.unlink()
+
+
+def _scratch_prefix(pid: int) -> str:
+    return f".spheroid-{pid}-"
+
+
 def _check_replaceable(path: Path) -> None:
     """A rename would replace these, where an ordinary write would not."""
     if os.path.exists(path) and not path.is_file():  # noqa: PTH110
         raise InputError(f"{path}: cannot be written: it is a folder, a pipe or a device.")
-    if os.access(path, os.F_OK) and not os.access(path, os.W_OK):
+    if os.path.exists(path) and not os.access(path, os.W_OK):
         raise InputError(f"{path}: cannot be written: it is read-only.")

@@ -12,11 +12,13 @@ from numpy.typing import NDArray
 from spheroid.core.errors import InputError
 from spheroid.core.io.atomic import replacing
 from spheroid.core.io.ply import write_ply
+from spheroid.core.io.table_writing import write_csv
+from spheroid.core.progress import Progress, silent
 from spheroid.core.records.arrays import Floats, Integers
 from spheroid.core.records.fits import Segmentation
 
 _Writer = TypeVar("_Writer")
-_BATCH = 50_000
+_Values = Mapping[str, NDArray[Any]]
 
 
 def write_shapes(path: Path | str, segmentation: Segmentation) -> None:
@@ -29,7 +31,9 @@ def write_shapes(path: Path | str, segmentation: Segmentation) -> None:
         write(scratch, segmentation)
 
 
-def write_points(path: Path | str, points: Floats, segmentation: Segmentation) -> None:
+def write_points(
+    path: Path | str, points: Floats, segmentation: Segmentation, progress: Progress = silent
+) -> None:
     """Every row of `points` with its label, signed distance and inlier probability.
 
     A labelled point has the values of its own shape, and a leftover those of the nearest shape.
@@ -44,9 +48,9 @@ def write_points(path: Path | str, points: Floats, segmentation: Segmentation) -
         nearer = np.isnan(distance) | (abs(fit.distance) < abs(distance))
         own = (labels == index) | ((labels < 0) & nearer)
         distance[own], probability[own] = fit.distance[own], fit.inlier_probability[own]
-    with replacing(path) as scratch:
-        coordinates = np.asarray(points, dtype=np.float64)
-        write(scratch, coordinates, label=labels, distance=distance, inlier_probability=probability)
+    values = {"label": labels, "distance": distance, "inlier_probability": probability}
+    with replacing(path, progress) as scratch:
+        write(scratch, np.asarray(points, dtype=np.float64), values, progress)
 
 
 def _writer(path: Path, writers: Mapping[str, _Writer], what: str) -> _Writer:
@@ -120,15 +124,12 @@ def _shapes_stl(path: Path, segmentation: Segmentation) -> None:
     path.write_text(trimesh.exchange.stl.export_stl_ascii(mesh), encoding="utf-8")
 
 
-def _points_csv(path: Path, points: Floats, **values: NDArray[Any]) -> None:
-    columns = [*points.T, *values.values()]
-    with path.open("w", encoding="utf-8", newline="") as stream:
-        writer = csv.writer(stream)
-        writer.writerow(["x", "y", "z", *values])
-        for start in range(0, len(points), _BATCH):
-            writer.writerows(
-                zip(*(column[start : start + _BATCH].tolist() for column in columns), strict=True)
-            )
+def _points_csv(path: Path, points: Floats, values: _Values, progress: Progress) -> None:
+    write_csv(path, {**dict(zip("xyz", points.T, strict=True)), **values}, progress)
+
+
+def _points_ply(path: Path, points: Floats, values: _Values, progress: Progress) -> None:
+    write_ply(path, points, None, **values)
 
 
 _SHAPE_WRITERS: dict[str, Callable[[Path, Segmentation], None]] = {
@@ -138,7 +139,10 @@ _SHAPE_WRITERS: dict[str, Callable[[Path, Segmentation], None]] = {
     ".obj": _shapes_obj,
     ".stl": _shapes_stl,
 }
-_POINT_WRITERS: dict[str, Callable[..., None]] = {".csv": _points_csv, ".ply": write_ply}
+_POINT_WRITERS: dict[str, Callable[[Path, Floats, _Values, Progress], None]] = {
+    ".csv": _points_csv,
+    ".ply": _points_ply,
+}
 
 SHAPE_SUFFIXES = tuple(_SHAPE_WRITERS)
 POINT_SUFFIXES = tuple(_POINT_WRITERS)

@@ -8,14 +8,15 @@ import numpy as np
 
 from spheroid.core.io.atomic import replacing
 from spheroid.core.io.columns import choose_columns, clocks, describe, stack
+from spheroid.core.io.table_writing import write_csv
 from spheroid.core.io.tables import Column, Table, read_table
+from spheroid.core.progress import Progress, silent
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.calibrations import Log
 
 _PATTERNS = {"mag": r"^m|mag|compass|^[bh] ?[xyz]$", "acc": "^a(?!ng)|acc"}
 """For the headers of each sensor's columns."""
 _SECONDS = {"s|secs?|seconds": 1.0, "ms|millis(econds)?": 1e-3, "[uμ]s|micros(econds)?": 1e-6, "ns": 1e-9}
-_BATCH = 50_000
 
 
 def read_log(path: Path | str, columns: Sequence[str] | None = None, sensor: str = "magnetometer") -> Log:
@@ -50,18 +51,15 @@ def write_samples(
     time: Floats | None = None,
     time_unit: str = "",
     inlier_probability: Floats | None = None,
+    progress: Progress = silent,
 ) -> None:
     """Samples `(N, D)`, raw or calibrated, as a CSV file that `read_log` reads back."""
     columns = {} if time is None else {_title("time", time_unit): time}
     columns |= {_title(axis, unit): values for axis, values in zip("xyz", samples.T, strict=False)}
     if inlier_probability is not None:
         columns["inlier_probability"] = inlier_probability.astype(np.float64).round(4)
-    rows, line = np.column_stack(list(columns.values())), ",".join(["%r"] * len(columns)) + "\n"
-    with replacing(Path(path)) as scratch, scratch.open("w", encoding="utf-8") as stream:
-        stream.write(",".join(columns) + "\n")
-        for start in range(0, len(rows), _BATCH):
-            batch = rows[start : start + _BATCH]
-            stream.write(line * len(batch) % tuple(batch.ravel().tolist()))
+    with replacing(Path(path), progress) as scratch:
+        write_csv(scratch, columns, progress)
 
 
 def _title(name: str, unit: str) -> str:

@@ -13,7 +13,7 @@ from spheroid.core.errors import InputError
 from spheroid.core.fitting import fit_many
 from spheroid.core.fitting.synthetic import make_scene
 from spheroid.core.io import exports
-from spheroid.core.io.atomic import replacing
+from spheroid.core.io.atomic import remove_scratch, replacing
 from spheroid.core.io.box_formats import FORMATS, write_dataset
 from spheroid.core.io.logs import write_samples
 from spheroid.core.records.boxes import Box, Dataset
@@ -28,13 +28,13 @@ def found():
     return fit_many(POINTS, 1)
 
 
-def save(path, found):
+def save(path, found, **progress):
     if path.stem == "shapes":
         exports.write_shapes(path, found)
     elif path.stem == "points":
-        exports.write_points(path, POINTS, found)
+        exports.write_points(path, POINTS, found, **progress)
     elif path.stem == "samples":
-        write_samples(path, POINTS, inlier_probability=np.ones(len(POINTS)))
+        write_samples(path, POINTS, inlier_probability=np.ones(len(POINTS)), **progress)
     else:
         write_dataset(path, Dataset({path.with_name("room.jpg"): [Box(1, 2, 3, 4)]}), path.stem)
 
@@ -59,6 +59,18 @@ def test_a_disk_that_fills_up_leaves_the_earlier_file(name, found, rationed, tmp
         assert list(tmp_path.iterdir()) == [path]
 
 
+@pytest.mark.parametrize("name", ["points.csv", "points.ply", "samples.csv"])
+def test_cancelling_at_the_last_moment_leaves_the_earlier_file(name, found, tmp_path):
+    def cancel(fraction, message):
+        if fraction == 1:
+            raise KeyboardInterrupt
+
+    (path := tmp_path / name).write_text("earlier")
+    with pytest.raises(KeyboardInterrupt):
+        save(path, found, progress=cancel)
+    assert {file: file.read_text() for file in tmp_path.iterdir()} == {path: "earlier"}
+
+
 def run_after_imports(script, folder):
     imports = "import os; from pathlib import Path; from spheroid.core.io.atomic import replacing"
     return subprocess.run(
@@ -69,8 +81,12 @@ def run_after_imports(script, folder):
 def test_a_kill_leaves_the_earlier_file(tmp_path):
     (tmp_path / "work.json").write_text("earlier")
     script = "with replacing(Path('work.json')) as new: new.write_text('half'); os.kill(os.getpid(), 9)"
-    assert run_after_imports(script, tmp_path).returncode == -9
-    assert (tmp_path / "work.json").read_text() == "earlier"
+    killed = run_after_imports(f"print(os.getpid(), flush=True)\n{script}", tmp_path)
+    assert killed.returncode == -9
+    remove_scratch(tmp_path, os.getpid())
+    assert sorted(file.read_text() for file in tmp_path.iterdir()) == ["earlier", "half"]
+    remove_scratch(tmp_path, int(killed.stdout))
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
 
 
 @pytest.mark.parametrize(("folder_mode", "file_mode"), [(0o555, 0o666), (0o777, 0o444)])
