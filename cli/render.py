@@ -139,7 +139,6 @@ def render(
 
 def _from_project(file: Path, name: str | None, out: Path, device: str) -> "Document[Any]":
     from spheroid.gui.documents.cloud import CloudDocument
-    from spheroid.gui.files import is_there
     from spheroid.gui.jobs import cloud_tasks
     from spheroid.gui.jobs.store import Store
     from spheroid.gui.projects.file import read_project, restore
@@ -153,7 +152,7 @@ def _from_project(file: Path, name: str | None, out: Path, device: str) -> "Docu
     if entry is None:
         names = ", ".join(each.name for each in entries)
         raise InputError(f"{file}: holds nothing called {name!r}. It holds {names}.")
-    check_target(out, filter(is_there, project.paths()))
+    check_target(out, project.paths())
     source, store = entry.source(), Store(device)
     try:
         with progress_bar() as progress:

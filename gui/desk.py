@@ -18,7 +18,7 @@ from spheroid.gui.commands import Example
 from spheroid.gui.documents.base import Document, Source, entry_for
 from spheroid.gui.documents.log import CaptureDocument, Trace, capture_source
 from spheroid.gui.documents.table import Columns, Preview
-from spheroid.gui.files import Kind, Purpose, is_there, kind_of
+from spheroid.gui.files import Kind, Purpose, kind_of
 from spheroid.gui.jobs import tasks
 from spheroid.gui.jobs.process import Task
 from spheroid.gui.jobs.worker import Job
@@ -51,7 +51,7 @@ class Desk(QObject):
         return self.recent[-1] if self.recent else None
 
     def inputs(self) -> list[Path]:
-        return [path for each in self.workspaces for path in each.inputs() if is_there(path)]
+        return [path for each in self.workspaces for path in each.inputs()]
 
     def open(self, paths: Iterable[Path], purpose: Purpose | None = None) -> None:
         paths, others = list(paths), []

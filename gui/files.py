@@ -25,16 +25,11 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".log", ".xyz", ".pts", ".asc")
 def kind_of(path: Path) -> Kind:
     """Tables of points come under any name, so whatever is not known to be something else is a cloud."""
     suffix = path.suffix.lower()
-    if suffix in IMAGE_SUFFIXES or path.is_dir():
+    if suffix in IMAGE_SUFFIXES or os.path.isdir(path):
         return "panorama"
     if suffix == PROJECT_SUFFIX:
         return "project"
     return "boxes" if suffix == ".json" else "cloud"
-
-
-def is_there(path: Path) -> bool:
-    """Unlike `Path.exists`, it does not raise for a forbidden folder or an impossible name."""
-    return os.access(path, os.F_OK)
 
 
 def is_table(path: Path) -> bool:

@@ -9,7 +9,7 @@ from spheroid.core.errors import InputError
 from spheroid.core.io.atomic import check_target
 from spheroid.gui import dialogs, settings
 from spheroid.gui.documents.base import Document, Source
-from spheroid.gui.files import PROJECT_SUFFIX, is_there
+from spheroid.gui.files import PROJECT_SUFFIX
 from spheroid.gui.jobs import project_tasks
 from spheroid.gui.jobs.worker import Job
 from spheroid.gui.projects.absent import AbsentDocument
@@ -168,11 +168,11 @@ class Session:
         old_folder = absent.source.path.parent
         moves = {absent: path}
         for other in (each.document for each in self._desk.workspaces):
-            if isinstance(other, AbsentDocument) and (file := other.state.file) and not is_there(file):
+            if isinstance(other, AbsentDocument) and (file := other.state.file) and not os.path.exists(file):
                 if file.anchor != old_folder.anchor:
                     continue
                 guess = Path(os.path.normpath(path.parent / os.path.relpath(file, old_folder)))
-                if is_there(guess):
+                if os.path.exists(guess):
                     moves.setdefault(other, guess)
         for document, new in moves.items():
             document.state = document.state.relinked(new)

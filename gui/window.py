@@ -192,7 +192,7 @@ class MainWindow(QMainWindow):
             **{f"theme_{each}": partial(theme.choose, each) for each in ("system", "light", "dark")},
             "switch_theme": lambda: theme.choose("light" if theme.palette().is_dark else "dark"),
         }
-        return passed_on.get(name) or getattr(self if name in COMMANDS else current, name)
+        return passed_on.get(name) or (getattr(self, name) if name in COMMANDS else current.method_for(name))
 
     def _tool(self) -> Tool:
         return self.presenter.tool

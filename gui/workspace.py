@@ -123,6 +123,11 @@ class Workspace(Generic[Shown]):
         """Make the panels show the document."""
         raise NotImplementedError
 
+    def method_for(self, command: str) -> Callable[[], object]:
+        """What answers one of `commands`: by default, the method of that name."""
+        method: Callable[[], object] = getattr(self, command)
+        return method
+
     def unavailable(self) -> set[str]:
         """The names of the window's actions that would do nothing just now."""
         source = self.document.source

@@ -1,6 +1,7 @@
 """Reading and writing a project, and making documents of its entries."""
 
 import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,6 @@ from spheroid.core.errors import InputError
 from spheroid.core.io.atomic import replacing
 from spheroid.core.progress import Progress
 from spheroid.gui.documents.base import Document, Source, entry_for
-from spheroid.gui.files import is_there
 from spheroid.gui.jobs.store import Store
 from spheroid.gui.projects.absent import AbsentDocument
 from spheroid.gui.projects.catalogue import FORMS
@@ -53,7 +53,7 @@ def entry_of(document: Document[Any]) -> Stored:
 
 
 def restore(entry: Stored, source: Source, store: Store, progress: Progress) -> Document[Any]:
-    if entry.file and not is_there(entry.file):
+    if entry.file and not os.path.exists(entry.file):
         raise InputError(f"{entry.file}: cannot be found. It may have been moved or renamed.")
     document = entry.restore(source, store, progress)
     document.camera = entry.camera.restore() if entry.camera else None
