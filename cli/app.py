@@ -1,5 +1,7 @@
 """The `spheroid` command: the table of subcommands, and how failures reach the user."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -26,6 +28,10 @@ COMMANDS = {
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    # Torch and VTK bring half a million lasting objects. Searching them for garbage, over and over while
+    # they load and again at exit, costs most of a second.
+    gc.set_threshold(30_000)
+    atexit.register(gc.freeze)
     app = App(
         name="spheroid",
         help="Robust shape fitting in point clouds, and spherical boxes in 360° panoramas.",

@@ -81,4 +81,5 @@ def _playback(
     shares = column(lambda s: s.mixture.share)[:, 0]
     likelihoods = column(lambda s: s.sums.log_likelihood / s.sums.total) - 3 * math.log(cloud.scale)
     shapes = records(primitive, pose, cloud, extent)
-    return tuple(map(Iteration, shapes, sigmas.tolist(), shares.tolist(), likelihoods.tolist()))
+    counts = [round(float(step.sums.total)) for step in steps]
+    return tuple(map(Iteration, shapes, sigmas.tolist(), shares.tolist(), likelihoods.tolist(), counts))

@@ -136,6 +136,7 @@ def fit_template(
             math.sqrt(each.variance) * cloud.scale,
             1 - float(each.outlier_share),
             likelihood - 3 * math.log(cloud.scale),
+            len(weights),
             template,
         )
         for shape, (each, likelihood), template in zip(shapes, history, templates, strict=True)

@@ -12,12 +12,15 @@ from spheroid.core.records.shapes import Shape
 
 @dataclass(frozen=True, eq=False)
 class Iteration:
-    """One EM step. `log_likelihood` is the mean over the points that the step used."""
+    """One EM step."""
 
     shape: Shape
     sigma: float
     inlier_fraction: float
     log_likelihood: float
+    """The mean over the points that the step used. Only steps on the same `points` compare."""
+    points: int
+    """How many those were. The search sees a small sample, and the last steps see all."""
     template: Floats | None = field(default=None, repr=False)
     """The paper's template points `(M, 3)` at this step; None for the surface method."""
 
