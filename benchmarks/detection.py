@@ -23,17 +23,15 @@ from PIL import Image
 
 from spheroid.core import sphere
 from spheroid.core.detection import DetectOptions, Detector, detect
-from spheroid.core.detection.download import model_folder
+from spheroid.core.detection.api import load_network
 from spheroid.core.detection.findings import Pixels
 from spheroid.core.detection.lifting import lift_from_flat
 from spheroid.core.detection.options import DEFAULT_MODEL
 from spheroid.core.detection.pictures import Pictures
-from spheroid.core.detection.pretrained import PretrainedNetwork
 from spheroid.core.detection.views import Network, ViewDetector
 from spheroid.core.device import describe_device, pick_device
 from spheroid.core.io.boxes import read_boxes
 from spheroid.core.io.images import read_panorama
-from spheroid.core.progress import silent
 from spheroid.core.records.boxes import Box
 
 DATA = Path(os.environ.get("SPHEROID_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
@@ -114,7 +112,7 @@ def main() -> None:
         )
         image = read_panorama(large)
 
-    network = PretrainedNetwork(model_folder(given.model, silent), pick_device(given.device))
+    network = load_network(given.model, pick_device(given.device))
     methods: dict[str, Method] = {q: partial(at_quality, ViewDetector(network), q) for q in given.quality}
     on_the_flat_image(network, image)  # The first pass prepares the library's kernels.
     for quality, cells in commands.items():

@@ -3,30 +3,21 @@
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from spheroid.core.detection import gldl
+from spheroid.core.detection.detr import Detr
+from spheroid.core.detection.download import model_folder
 from spheroid.core.detection.findings import Detector, Pixels
 from spheroid.core.detection.merging import select_boxes
 from spheroid.core.detection.options import DEFAULT_MODEL, DetectOptions
-from spheroid.core.detection.views import ViewDetector
+from spheroid.core.detection.pretrained import PretrainedNetwork
+from spheroid.core.detection.transformers_model import TransformersModel
+from spheroid.core.detection.views import TOO_LITTLE_MEMORY, ViewDetector
 from spheroid.core.device import pick_device
 from spheroid.core.errors import InputError
 from spheroid.core.progress import Progress, portion, silent
 from spheroid.core.records.boxes import Box
-
-# COCO numbered these classes, and the default model's settings name them, but no image has a box of one.
-_NEVER_ANNOTATED = (
-    "blender",
-    "desk",
-    "door",
-    "eye glasses",
-    "hat",
-    "mirror",
-    "plate",
-    "shoe",
-    "street sign",
-    "window",
-)
 
 
 def load_detector(model: str = DEFAULT_MODEL, device: str = "auto", progress: Progress = silent) -> Detector:
@@ -34,17 +25,20 @@ def load_detector(model: str = DEFAULT_MODEL, device: str = "auto", progress: Pr
     chosen = pick_device(device)
     if gldl.is_trained_model(model):
         return gldl.load_trained(Path(model).expanduser(), chosen)
+    return ViewDetector(load_network(model, chosen, progress))
 
-    from spheroid.core.detection.download import model_folder
-    from spheroid.core.detection.pretrained import PretrainedNetwork
 
+def load_network(model: str, device: torch.device, progress: Progress = silent) -> PretrainedNetwork:
+    """A detector for flat pictures."""
     folder = model_folder(model, portion(progress, 0, 0.9))
     progress(0.9, "Loading the model")
-    detector = ViewDetector(
-        PretrainedNetwork(folder, chosen, _NEVER_ANNOTATED if model == DEFAULT_MODEL else ())
-    )
+    kind = Detr if model == DEFAULT_MODEL and not Path(model).is_dir() else TransformersModel
+    try:
+        network = PretrainedNetwork(kind(folder, device), device)
+    except torch.OutOfMemoryError as error:
+        raise InputError(TOO_LITTLE_MEMORY) from error
     progress(1, "Loading the model")
-    return detector
+    return network
 
 
 def detect(

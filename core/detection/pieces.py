@@ -3,8 +3,6 @@
 from dataclasses import replace
 
 import torch
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from spheroid.core.detection.findings import Findings
@@ -26,6 +24,9 @@ def without_parts(found: Findings) -> Findings:
 
 def loose_pieces(found: Findings) -> list[Tensor]:
     """For each likely object that no view has shown whole, the indices of its pieces."""
+    from scipy.sparse import coo_array  # Slow to import, and a preview does without.
+    from scipy.sparse.csgraph import connected_components
+
     rows = (found.scores >= _LIKELY).nonzero()[:, 0]
     rows = rows[found.cut[rows] & ~_explained(found[rows])[0]]
     pairs = overlaps(found[rows])

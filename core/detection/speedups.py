@@ -18,8 +18,9 @@ _TO_TILES = (
 )
 _TO_KERNELS_24 = ((6, 0, 0), (-4, -4, -4), (-4, 4, -4), (1, 2, 4), (1, -2, 4), (0, 0, 24))
 _FROM_TILES = ((1, 1, 1, 1, 1, 0), (0, 1, -1, 2, -2, 0), (0, 1, 1, 4, 4, 0), (0, 1, -1, 8, -8, 1))
-_WORTH_TILING = 128  # channels: with fewer, moving the tiles costs more than they save
 _TOLERANCE = 2e-3
+
+WORTH_TILING = 128  # channels: with fewer, moving the tiles costs more than they save
 
 
 @torch.no_grad()
@@ -35,7 +36,7 @@ def sped_up(model: nn.Module, probe: Callable[[nn.Module], Tensor], tiled: bool)
         quick.set_submodule(name, nn.Identity())
     for name, layer in list(quick.named_modules()):
         if tiled and type(layer) is nn.Conv2d and _suits_tiling(layer):
-            quick.set_submodule(name, TiledConvolution(layer))
+            quick.set_submodule(name, TiledConvolution(layer.weight, layer.bias))
     try:
         same = torch.allclose(probe(quick), expected, rtol=_TOLERANCE, atol=_TOLERANCE)
     except AttributeError:  # The model reaches into a layer that has been replaced.
@@ -46,15 +47,15 @@ def sped_up(model: nn.Module, probe: Callable[[nn.Module], Tensor], tiled: bool)
 class TiledConvolution(nn.Module):
     """A 3 x 3 convolution by Winograd's method, which needs a quarter of the multiplications."""
 
-    def __init__(self, convolution: nn.Conv2d) -> None:
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         super().__init__()
-        weight = convolution.weight.detach()
         self._to_tiles, to_kernels, self._from_tiles = (
             torch.kron(matrix, matrix)
             for matrix in map(weight.new_tensor, (_TO_TILES, _TO_KERNELS_24, _FROM_TILES))
         )
-        self._kernels = (weight.flatten(2) @ to_kernels.T / 24**2).permute(2, 1, 0).contiguous()
-        self._bias = 0.0 if convolution.bias is None else convolution.bias.detach()
+        taps = weight.detach().permute(2, 3, 1, 0)
+        self._kernels = (to_kernels / 24**2 @ taps.reshape(9, -1)).view(36, *taps.shape[2:])
+        self._bias = 0.0 if bias is None else bias.detach()
 
     def forward(self, features: Tensor) -> Tensor:
         count, channels, height, width = features.shape
@@ -71,7 +72,7 @@ class TiledConvolution(nn.Module):
 def _suits_tiling(layer: nn.Conv2d) -> bool:
     shape = layer.kernel_size, layer.stride, layer.padding, layer.dilation, layer.groups, layer.padding_mode
     plain = shape == ((3, 3), (1, 1), (1, 1), (1, 1), 1, "zeros")
-    return plain and min(layer.in_channels, layer.out_channels) >= _WORTH_TILING
+    return plain and min(layer.in_channels, layer.out_channels) >= WORTH_TILING
 
 
 def _trace(model: nn.Module, probe: Callable[[nn.Module], Tensor]) -> tuple[Tensor, dict[str, nn.Conv2d]]:

@@ -140,6 +140,6 @@ def test_a_trained_model_is_used_by_its_folder(spheroid, rooms, monkeypatch):
 
     truth = {rooms / "a.png": [Box(20, 10, 30, 20, label="blob")]}
     train(truth, rooms.parent / "mine", TrainOptions(steps=1, width=128, backbone="tiny"))
-    monkeypatch.setitem(sys.modules, "spheroid.core.detection.pretrained", None)
+    monkeypatch.setitem(sys.modules, "transformers", None)
     status, _, err = spheroid("detect", "rooms/a.png", "--model", "mine", "--classes", "blob")
     assert (status, err) == (0, "")

@@ -2,10 +2,14 @@ import numpy as np
 import pytest
 import torch
 
-from spheroid.core.detection import DetectOptions, detect
+from spheroid.core.detection import DetectOptions, detect, load_detector
+from spheroid.core.detection.api import load_network
 from spheroid.core.detection.pretrained import PretrainedNetwork
+from spheroid.core.detection.transformers_model import TransformersModel
 from spheroid.core.detection.views import ViewDetector
 from spheroid.core.errors import InputError
+from spheroid.core.io.images import read_panorama
+from spheroid.core.sphere import pairwise_iou
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
@@ -29,10 +33,10 @@ def cap_memory():
 
 
 def test_half_precision_agrees_with_the_cpu(tiny_model, noise):
-    picture, network = torch.from_numpy(noise)[None], PretrainedNetwork(tiny_model, CUDA)
+    picture, network = torch.from_numpy(noise)[None], load_network(str(tiny_model), CUDA)
     [found], [expected] = (
         network(picture.to(CUDA)),
-        PretrainedNetwork(tiny_model, torch.device("cpu"))(picture),
+        load_network(str(tiny_model), torch.device("cpu"))(picture),
     )
     assert network.half_precision
     assert len(found.scores) == len(expected.scores) > 0
@@ -40,9 +44,20 @@ def test_half_precision_agrees_with_the_cpu(tiny_model, noise):
     assert torch.cdist(*tables).amin(0).max() < 0.02
 
 
+def test_the_default_model_agrees_with_the_cpu(data):
+    image = read_panorama(data / "panoramas" / "christmas_photo_studio_07.jpg")
+    found, expected = (
+        detect(image, load_detector(device=device), DetectOptions("preview", min_score=least))
+        for device, least in (("cuda", 0.8), ("cpu", 0.9))
+    )
+    angles = (torch.tensor([box.angles for box in boxes]) for boxes in (expected, found))
+    assert pairwise_iou(*angles).amax(1).min() > 0.8
+
+
 def test_a_model_that_overflows_in_half_precision_gets_full(tiny_model, noise):
-    network = PretrainedNetwork(tiny_model, CUDA)
-    next(layer for layer in network._model.modules() if isinstance(layer, torch.nn.Conv2d)).weight.data *= 1e5
+    model = TransformersModel(tiny_model, CUDA)
+    network = PretrainedNetwork(model, CUDA)
+    next(layer for layer in model._model.modules() if isinstance(layer, torch.nn.Conv2d)).weight.data *= 1e5
     [found] = network(torch.from_numpy(noise)[None].to(CUDA))
     assert not network.half_precision
     assert len(found.scores)
@@ -54,7 +69,7 @@ def test_batches_shrink_under_a_real_memory_cap(tiny_model, noise, cap_memory):
             torch.empty((len(pictures), 1 << 28), dtype=torch.uint8, device=CUDA)
             return super().__call__(pictures)
 
-    network, options = Hungry(tiny_model, CUDA), DetectOptions(min_score=0)
+    network, options = Hungry(TransformersModel(tiny_model, CUDA), CUDA), DetectOptions(min_score=0)
     expected = detect(noise, ViewDetector(network, batch_size=1), options)
     cap_memory(450 << 20)
     detector = ViewDetector(network)

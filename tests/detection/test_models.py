@@ -10,11 +10,9 @@ import numpy as np
 import pytest
 import torch
 
-from spheroid.core import sphere
-from spheroid.core.detection import DetectOptions, detect, download, load_detector
-from spheroid.core.detection.pretrained import PretrainedNetwork
+from spheroid.core.detection import DetectOptions, detect, download, is_at_hand, load_detector
+from spheroid.core.detection.api import load_network
 from spheroid.core.errors import CancelledError, InputError
-from spheroid.core.io.images import read_panorama
 from spheroid.core.progress import silent
 
 CPU = torch.device("cpu")
@@ -82,9 +80,12 @@ def edit_json(path, **changes):
 
 def test_downloads_once_quietly_then_needs_no_network(hub, capfd):
     capfd.readouterr()
+    assert not any(map(is_at_hand, ["test/tiny", "", "./no/such/folder", __file__]))
+    assert hub.asked == []
     load_detector("test/tiny", "cpu")
     assert set(hub.asked) == {"config.json", "preprocessor_config.json", "model.safetensors"}
     hub.asked.clear()
+    assert is_at_hand("test/tiny")
     load_detector("test/tiny", "cpu")
     assert hub.asked == []
     assert capfd.readouterr() == ("", "")
@@ -105,6 +106,7 @@ def test_a_stalled_download_reports_its_bytes_and_can_be_cancelled_and_repeated(
     share, message = reports[-1]
     assert 0 < share < 1
     assert message.endswith(f"{share * 25:.0f} of 25 MB")
+    assert not is_at_hand("test/tiny")
     hub.flowing.set()
     assert (download.model_folder("test/tiny", silent) / "model.safetensors").stat().st_size == 25 * 10**6
 
@@ -159,16 +161,16 @@ def test_a_damaged_model_names_its_fault(damage, cause, model_copy):
 
 def test_unused_class_numbers_are_left_out(model_copy):
     picture = torch.zeros((1, 128, 128, 3), dtype=torch.uint8)
-    assert len(PretrainedNetwork(model_copy, CPU)(picture)[0].scores)
+    assert len(load_network(str(model_copy), CPU)(picture)[0].scores)
     edit_json(model_copy / "config.json", id2label={"0": "N/A", "1": "N/A"})
-    assert not len(PretrainedNetwork(model_copy, CPU)(picture)[0].scores)
+    assert not len(load_network(str(model_copy), CPU)(picture)[0].scores)
 
 
 def test_classes_keep_their_names_past_a_gap(model_copy):
     pictures = torch.randint(256, (8, 128, 128, 3), generator=torch.Generator().manual_seed(0)).byte()
-    dogs = sum(int(found.classes.sum()) for found in PretrainedNetwork(model_copy, CPU)(pictures))
+    dogs = sum(int(found.classes.sum()) for found in load_network(str(model_copy), CPU)(pictures))
     edit_json(model_copy / "config.json", id2label={"0": "N/A", "1": "dog"})
-    network = PretrainedNetwork(model_copy, CPU)
+    network = load_network(str(model_copy), CPU)
     assert (
         [network.labels[index] for found in network(pictures) for index in found.classes]
         == ["dog"] * dogs
@@ -190,7 +192,7 @@ def test_rectangles_are_those_of_transformers_own_pipeline(model_copy):
 
     edit_json(model_copy / "preprocessor_config.json", size={"height": 128, "width": 128})
     picture = np.random.default_rng(0).integers(256, size=(300, 500, 3), dtype=np.uint8)
-    network = PretrainedNetwork(model_copy, CPU)
+    network = load_network(str(model_copy), CPU)
     [found] = network(torch.from_numpy(picture)[None])
     expected = pipeline("object-detection", str(model_copy), device="cpu")(
         Image.fromarray(picture), threshold=0.05
@@ -229,13 +231,3 @@ def test_rt_detr_with_its_fixed_input_size(tmp_path):
     assert detector.find(image, "preview", silent).sure_score == 0.5
     found = detect(image, detector, DetectOptions(min_score=0))
     assert {box.label for box in found} == {"cat"}
-
-
-def test_the_default_model_finds_the_chairs(data):
-    image = read_panorama(data / "panoramas" / "christmas_photo_studio_07.jpg")
-    detector = load_detector()
-    assert len(detector.labels) == 80
-    chairs = torch.tensor([box.angles for box in detect(image, detector) if box.label == "chair"])
-    # Two at the dining table and three armchairs.
-    seats = sphere.directions(*torch.tensor([[-116.0, -22], [-87, -22], [-22, -31], [60, -17], [75, -19]]).T)
-    assert sphere.contains(chairs[:, None], seats).sum(0).tolist() == [1] * 5

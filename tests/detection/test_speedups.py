@@ -25,7 +25,7 @@ def seeded():
 @pytest.mark.parametrize("size", [(1, 1), (4, 8), (5, 7), (14, 3)])
 def test_tiles_equal_the_plain_convolution(size, bias):
     plain, features = nn.Conv2d(5, 3, 3, padding=1, bias=bias).double(), torch.randn(2, 5, *size).double()
-    torch.testing.assert_close(TiledConvolution(plain)(features), plain(features))
+    torch.testing.assert_close(TiledConvolution(plain.weight, plain.bias)(features), plain(features))
 
 
 def test_a_quicker_model_answers_alike_on_other_input():
