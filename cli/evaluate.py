@@ -44,7 +44,7 @@ def evaluate(
     truth
         The true boxes, in any format that convert reads.
     predictions
-        The predicted boxes, likewise. A box with no score counts as certain.
+        The predicted boxes, likewise, or a list of COCO results. A box with no score counts as certain.
     if_unclear
         pandora or sph2pob, for a COCO file whose centres could be radians or degrees.
     max_detections
@@ -59,10 +59,9 @@ def evaluate(
         Has no effect: scoring draws no random numbers.
     """
     if plot:
-        check_target(plot, [truth, predictions])
-        if plot.suffix.lower() not in _PLOT_SUFFIXES:
-            raise InputError(f"{plot}: --plot needs a name that ends in one of {', '.join(_PLOT_SUFFIXES)}.")
-    true, found = (read_dataset(path, if_unclear=if_unclear) for path in (truth, predictions))
+        check_target(plot, [truth, predictions], _PLOT_SUFFIXES)
+    true = read_dataset(truth, if_unclear=if_unclear)
+    found = read_dataset(predictions, if_unclear=if_unclear, truth=true)
     if all(box.crowd for box in true.boxes):
         raise InputError(f"{truth}: has no true box to score against.")
     paired, warnings = _predictions_by_image(true, found, truth, predictions)

@@ -19,7 +19,7 @@ from pydantic import BeforeValidator, Field
 
 from spheroid.core.errors import InputError
 from spheroid.core.io import box_entries as entries
-from spheroid.core.io.box_entries import Entry, Export, FileName, Label, Number, checked, noted, tidy
+from spheroid.core.io.box_entries import Entry, Export, FileName, Label, Number, checked, checked_box, tidy
 from spheroid.core.records.boxes import Box, CocoImage, Dataset
 
 DIALECTS = ("pandora", "sph2pob")
@@ -63,10 +63,12 @@ def dialect_of(content: Any) -> str | None:
     """The dialect that most of the centres call for, or None if each would fit both."""
     document, votes = tidy(content), []
     for annotation in document["annotations"] if isinstance(document["annotations"], list) else ():
-        with suppress(LookupError, TypeError, ValueError, OverflowError):  # `read` names the fault.
+        try:
             x, y = map(float, tidy(annotation)["bbox"][:2])
-            # Radians from 0 to 2 pi are no evidence of degrees.
-            votes.append(1 if max(abs(x), abs(y)) > 6.3 else -1 if min(x, y) < 0 else 0)
+        except (LookupError, TypeError, ValueError, OverflowError):
+            continue  # `read` names the fault.
+        # Radians from 0 to 2 pi are no evidence of degrees.
+        votes.append(1 if abs(x) > 6.3 or abs(y) > 6.3 else -1 if x < 0 or y < 0 else 0)
     if sum(votes) or not votes:
         return "pandora" if sum(votes) < 0 else "sph2pob"
     mark = tidy(document.get("info")).get(_MARK)
@@ -87,10 +89,8 @@ def read(dialect: str, content: Any, path: Path, faults: list[str]) -> Dataset:
     seen: Counter[str] = Counter()
 
     for number, entry in enumerate(document.annotations, 1):
-        with noted(faults):
-            image_id = checked(_Link, entry, f"{path}: annotation {number}").image_id
-            if (name := names.get(str(image_id))) is None:
-                raise InputError(f"{path}: annotation {number}: no image has the id {image_id!r}.")
+        try:
+            name = _image_of(entry, names, f"{path}: annotation {number}")
             seen[name] += 1
             place = f"{path}: {name}, box {seen[name]} (annotation {number}, read as {dialect})"
             annotation = checked(_Annotation, entry, place)
@@ -102,9 +102,9 @@ def read(dialect: str, content: Any, path: Path, faults: list[str]) -> Dataset:
                 "score": annotation.score,
                 "crowd": annotation.iscrowd,
             }
-            images[files[name]].append(
-                entries.checked_box(box | _angles(dialect, annotation.bbox, place), place)
-            )
+            images[files[name]].append(checked_box(box | _angles(dialect, annotation.bbox, place), place))
+        except InputError as error:
+            faults.append(str(error))
     coco_images = {files[image.file_name]: CocoImage(**vars(image)) for image in listed}
     return Dataset(images, coco_images, {label: int(key) for key, label in labels.items()})
 
@@ -137,12 +137,31 @@ def write(dialect: str, dataset: Dataset, path: Path) -> Export:
     return Export({path: document}, [])
 
 
+def with_results(truth: Dataset, results: list[Any]) -> dict[str, Any]:
+    """The COCO file that a detector's bare list of `results` stands for."""
+    return {
+        "info": {_MARK: truth.format},
+        "images": [vars(image) for image in truth.coco_images.values()],
+        "annotations": results,
+        "categories": [{"id": number, "name": label} for label, number in truth.coco_classes.items()],
+    }
+
+
 def _by_id(items: Iterable[tuple[int | str, str]], place: str) -> dict[str, str]:
     table: dict[str, str] = {}
     for key, value in items:
         if table.setdefault(str(key), value) != value:
             raise InputError(f"{place} have the id {key!r}.")
     return table
+
+
+def _image_of(annotation: object, names: dict[str, str], place: str) -> str:
+    image_id = tidy(annotation).get("image_id")
+    if type(image_id) is not int:  # The usual kind needs no check.
+        image_id = checked(_Link, annotation, place).image_id
+    if (name := names.get(str(image_id))) is None:
+        raise InputError(f"{place}: no image has the id {image_id!r}.")
+    return name
 
 
 def _angles(dialect: str, bbox: list[float], place: str) -> dict[str, float]:

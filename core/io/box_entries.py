@@ -3,15 +3,16 @@
 import math
 import os
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import count
+from functools import lru_cache, partial
+from itertools import count, islice, product
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, TypeVar
 
 import pydantic
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic_core import SchemaValidator, core_schema
 
 from spheroid.core.errors import InputError
 from spheroid.core.records.boxes import Box, Dataset
@@ -34,7 +35,7 @@ FileName = Annotated[
     Field(min_length=1, pattern=r"^[^\x00]*$"),
     AfterValidator(lambda name: name.strip().replace("\\", "/")),  # as Windows writes it
 ]
-Label = Annotated[str, AfterValidator(str.strip)]
+Label = Annotated[str, pydantic.StringConstraints(strip_whitespace=True)]
 _Turn = Annotated[Number, AfterValidator(lambda degrees: math.remainder(degrees, 360))]
 _FieldOfView = Annotated[Number, Field(gt=0, lt=180)]
 
@@ -63,6 +64,31 @@ class _Box(Entry):
     crowd: bool = False
 
 
+def _plain_boxes() -> SchemaValidator:
+    """`_Box` for entries that need no tidying and no wrapping. It calls no Python, so it is far faster."""
+    number = partial(core_schema.float_schema, strict=True, allow_inf_nan=False)
+    schemas: dict[str, core_schema.CoreSchema] = {
+        "lon": number(ge=-180, le=180),
+        "lat": number(ge=-90, le=90),
+        "fov_x": number(gt=0, lt=180),
+        "fov_y": number(gt=0, lt=180),
+        "roll": number(ge=-180, le=180),
+        "label": core_schema.str_schema(strict=True, strip_whitespace=True),
+        "score": core_schema.nullable_schema(number()),
+        "crowd": core_schema.bool_schema(strict=True),
+    }
+    for name in schemas.keys() & vars(Box):
+        schemas[name] = core_schema.with_default_schema(schemas[name], default=getattr(Box, name))
+    fields = [core_schema.dataclass_field(name, schema) for name, schema in schemas.items()]
+    arguments = core_schema.dataclass_args_schema("Box", fields, extra_behavior="forbid")
+    return SchemaValidator(
+        core_schema.dataclass_schema(Box, arguments, list(schemas), revalidate_instances="always")
+    )
+
+
+_PLAIN_BOX = _plain_boxes()
+
+
 class Export(NamedTuple):
     """The JSON document of each file to write, and what the format could not hold."""
 
@@ -75,8 +101,16 @@ _EntryT = TypeVar("_EntryT", bound=Entry)
 
 def tidy(entry: object) -> dict[str, Any]:
     """An object as `Entry` sees it. Anything else has no keys."""
-    items = entry.items() if isinstance(entry, dict) else ()
-    return {key.strip().lower(): value for key, value in items if value is not None}
+    if not isinstance(entry, dict):
+        return {}
+    if _are_tidy(*entry) and None not in entry.values():
+        return entry
+    return {key.strip().lower(): value for key, value in entry.items() if value is not None}
+
+
+@lru_cache(maxsize=16)
+def _are_tidy(*keys: str) -> bool:
+    return all(key == key.strip().lower() for key in keys)
 
 
 def checked(model: type[_EntryT], entry: object, place: str) -> _EntryT:
@@ -96,16 +130,11 @@ def checked(model: type[_EntryT], entry: object, place: str) -> _EntryT:
 
 
 def checked_box(entry: object, place: str) -> Box:
-    return Box(**vars(checked(_Box, entry, place)))
-
-
-@contextmanager
-def noted(faults: list[str]) -> Iterator[None]:
-    """Go on after a bad box, so that its owner learns of them all at once."""
     try:
-        yield
-    except InputError as error:
-        faults.append(str(error))
+        box: Box = _PLAIN_BOX.validate_python(entry)
+    except ValidationError:
+        box = Box(**vars(checked(_Box, entry, place)))
+    return box
 
 
 def from_radians(lon: float, lat: float, place: str) -> dict[str, float]:
@@ -120,11 +149,18 @@ def absolute(path: Path) -> Path:
 
 
 def image_folder(path: Path, names: Iterable[str]) -> Path:
-    """Where the images of the file `path` lie: in a folder that datasets use, or else beside it."""
-    here, first = path.resolve().parent, next(iter(names), "")
-    usual = here, here / "image", here / "images", here.parent / "images"
-    # Unlike Path.is_file, this is false for a name that is too long.
-    return next((folder for folder in usual if os.path.isfile(folder / first)), here)  # noqa: PTH113
+    """Where the images of the file `path` lie, going by the first: where datasets keep them, or beside it."""
+    return find_image(path, list(islice(names, 1)) or [""])[0]
+
+
+def find_image(path: Path, names: Sequence[str]) -> tuple[Path, str]:
+    """The folder and the name of an image of the file `path`, which has one of the `names`."""
+    here = path.resolve().parent
+    # COCO keeps the images of annotations/instances_val2017.json in val2017.
+    beside = here.parent / "images", here.parent / path.stem.removeprefix("instances_")
+    places = product((here, here / "image", here / "images", *beside), names)
+    found = ((folder, name) for folder, name in places if os.path.isfile(f"{folder}/{name}"))
+    return next(found, (here, names[0]))
 
 
 def numbered(dataset: Dataset, known: Mapping[str, int], first: int) -> dict[str, int]:
@@ -135,7 +171,8 @@ def numbered(dataset: Dataset, known: Mapping[str, int], first: int) -> dict[str
 
 def least_roll(box: Box) -> Box:
     """The same box with its roll within 45 degrees of zero."""
-    quarters = round(box.roll / 90)
+    if not (quarters := round(box.roll / 90)):
+        return box
     fov_x, fov_y = (box.fov_y, box.fov_x) if quarters % 2 else (box.fov_x, box.fov_y)
     return replace(box, fov_x=fov_x, fov_y=fov_y, roll=box.roll - 90 * quarters)
 

@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pydantic_core import from_json, to_json
+
 from spheroid.core.errors import InputError
 from spheroid.core.io import box_coco, box_indoor, box_spheroid, box_vot
 from spheroid.core.io.atomic import replacing
@@ -44,26 +46,36 @@ def format_called(name: str) -> str:
 
 
 def read_dataset(
-    path: Path, format: str | None = None, *, if_unclear: str | None = None, faults: list[str] | None = None
+    path: Path,
+    format: str | None = None,
+    *,
+    if_unclear: str | None = None,
+    faults: list[str] | None = None,
+    truth: Dataset | None = None,
 ) -> Dataset:
     """Reads a file of any format, or a folder of 360-Indoor files. The images themselves need not exist.
 
     `if_unclear` is the format of a COCO file whose numbers could be either radians or degrees. The error
     lists the bad boxes; given a list of `faults`, they are left out instead, and their messages added to it.
+    A bare list of COCO results takes its images and classes from the `truth` that it is to be scored against.
     """
     found: list[str] = []
-    dataset = _read(Path(path), format, if_unclear, found if faults is None else faults)
+    dataset = _read(Path(path), format, if_unclear, found if faults is None else faults, truth)
     if found:
         more = [f"And {len(found) - _MOST_LISTED:,} more."] if len(found) > _MOST_LISTED else []
         raise InputError("\n".join(found[:_MOST_LISTED] + more))
     return dataset
 
 
-def _read(path: Path, format: str | None, if_unclear: str | None, faults: list[str]) -> Dataset:
+def _read(
+    path: Path, format: str | None, if_unclear: str | None, faults: list[str], truth: Dataset | None
+) -> Dataset:
     format, if_unclear = (name and format_called(name) for name in (format, if_unclear))
     if format in (None, "360indoor") and (files := _json_files(path)):
         return _read_folder(files, faults)
     content = _load(path)
+    if isinstance(content, list) and truth and truth.coco_images:
+        content = box_coco.with_results(truth, content)
     format = format or _recognise(content, path) or if_unclear
     if not format:
         raise InputError(
@@ -92,8 +104,11 @@ def write_dataset(path: Path, dataset: Dataset, format: str = "spheroid") -> lis
     # No file takes its place until all are written.
     with ExitStack() as pending:
         for file, document in files.items():
-            text = json.dumps(document, indent=2 if format == "spheroid" else None) + "\n"
-            pending.enter_context(replacing(file)).write_text(text, encoding="utf-8")
+            try:
+                content = to_json(document, indent=2 if format == "spheroid" else None, ensure_ascii=True)
+            except ValueError as error:
+                raise InputError(f"{file}: an image's path is not UTF-8 text. Rename it.") from error
+            pending.enter_context(replacing(file)).write_bytes(content + b"\n")
     return warnings
 
 
@@ -147,7 +162,9 @@ def _recognise(content: Any, path: Path) -> str | None:
     if any(tidy(frame).keys() & {"bfov", "rbfov"} for frame in keys.values()):
         return "360vot"
     if isinstance(content, list) and content and "image_id" in tidy(content[0]):
-        cause = 'it lists COCO results alone. Put them as "annotations" beside "images" and "categories"'
+        cause = (
+            "it lists COCO results alone, which can only be scored against the COCO file that they refer to"
+        )
     elif isinstance(content, dict):
         cause = f'"images" is missing, and it is in none of the formats {", ".join(FORMATS)}'
     else:
@@ -163,8 +180,8 @@ def _load(path: Path) -> Any:
         if content.isspace():
             raise FileError("is empty")
         try:
-            return json.loads(content)
-        except (ValueError, RecursionError) as error:
+            return from_json(content.decode(json.detect_encoding(content)))
+        except ValueError as error:
             raise FileError(f"not valid JSON: {error}") from error
 
 

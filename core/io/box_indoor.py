@@ -4,7 +4,6 @@ A box is [pixel x, pixel y, lon, lat, fov_x, fov_y, name], with lon and lat in r
 """
 
 import math
-import os
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ from pydantic import Field
 
 from spheroid.core.errors import InputError
 from spheroid.core.io import box_entries as entries
-from spheroid.core.io.box_entries import Entry, Export, Number, checked, checked_box, noted
+from spheroid.core.io.box_entries import Entry, Export, Number, checked, checked_box
 from spheroid.core.records.boxes import Box, Dataset
 
 # In the order of the dataset's class numbers.
@@ -38,20 +37,15 @@ class _Centre(Entry):
 
 def read(content: Any, path: Path, faults: list[str]) -> Dataset:
     document = checked(_Document, content, f"{path}: not a 360indoor file")
-    names = [path.stem + suffix for suffix in _IMAGE_SUFFIXES]
-    files = [entries.image_folder(path, [name]) / name for name in names]
-    image = next(filter(os.path.isfile, files), files[0])
+    folder, name = entries.find_image(path, [path.stem + suffix for suffix in _IMAGE_SUFFIXES])
     boxes = []
     for number, row in enumerate(document.boxes, 1):
-        place = f"{path}: {image.name}, box {number}"
-        with noted(faults):
-            if not isinstance(row, list) or len(row) != len(_ROW):
-                raise InputError(f"{place}: a list of {len(_ROW)} values was expected: {', '.join(_ROW)}.")
-            box = dict(zip(_ROW, row, strict=True))
-            centre = checked(_Centre, box, place)
-            boxes.append(checked_box(box | entries.from_radians(centre.lon, centre.lat, place), place))
+        try:
+            boxes.append(_box(row, f"{path}: {name}, box {number}"))
+        except InputError as error:
+            faults.append(str(error))
     numbers = zip(boxes, document.classes, strict=True) if len(boxes) == len(document.classes) else ()
-    return Dataset({image: boxes}, indoor_classes={box.label: number for box, number in numbers})
+    return Dataset({folder / name: boxes}, indoor_classes={box.label: number for box, number in numbers})
 
 
 def write(dataset: Dataset, path: Path) -> Export:
@@ -84,6 +78,14 @@ def write(dataset: Dataset, path: Path) -> Export:
         for boxes in dataset.images.values()
     )
     return Export(dict(zip(files, documents, strict=True)), warnings)
+
+
+def _box(row: object, place: str) -> Box:
+    if not isinstance(row, list) or len(row) != len(_ROW):
+        raise InputError(f"{place}: a list of {len(_ROW)} values was expected: {', '.join(_ROW)}.")
+    box = dict(zip(_ROW[2:], row[2:], strict=True))
+    centre = checked(_Centre, box, place)
+    return checked_box(box | entries.from_radians(centre.lon, centre.lat, place), place)
 
 
 def _row(box: Box) -> list[Any]:

@@ -6,8 +6,9 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from spheroid.core.errors import InputError
 from spheroid.core.io.box_coco import ImageEntry
-from spheroid.core.io.box_entries import Entry, Export, FileName, absolute, checked, checked_box, noted
+from spheroid.core.io.box_entries import Entry, Export, FileName, absolute, checked, checked_box
 from spheroid.core.records.boxes import Box, CocoImage, Dataset
 
 
@@ -33,8 +34,10 @@ def read(content: Any, path: Path, faults: list[str]) -> Dataset:
         file, place = absolute(folder / image.file), f"{path}: {image.file}"
         boxes = images.setdefault(file, [])
         for index, box in enumerate(image.boxes, 1):
-            with noted(faults):
+            try:
                 boxes.append(checked_box(box, f"{place}, box {index}"))
+            except InputError as error:
+                faults.append(str(error))
         if image.coco:
             coco_images[file] = CocoImage(**vars(checked(ImageEntry, image.coco, f"{place}, coco")))
     return Dataset(images, coco_images, document.coco_classes, document.indoor_classes)

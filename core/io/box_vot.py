@@ -9,7 +9,7 @@ from pydantic import Field
 
 from spheroid.core.errors import InputError
 from spheroid.core.io import box_entries as entries
-from spheroid.core.io.box_entries import Entry, Export, FileName, Number, checked, counted, noted
+from spheroid.core.io.box_entries import Entry, Export, FileName, Number, checked, counted
 from spheroid.core.records.boxes import Box, Dataset
 
 _PATCH = 90.0  # Above this field of view, 360VOT means a patch of longitude and latitude.
@@ -41,7 +41,7 @@ def read(content: Any, path: Path, faults: list[str]) -> Dataset:
     folder = entries.image_folder(path, names)
     images: dict[Path, list[Box]] = {}
     for name, entry in zip(names, content.values(), strict=True):
-        with noted(faults):
+        try:
             frame, place = checked(_Frame, entry, f"{path}: {name}"), f"{path}: {name}, box 1"
             if frame.rbfov is None and frame.bfov is None:
                 raise InputError(f'{path}: {name}: "rbfov" and "bfov" are both missing.')
@@ -51,6 +51,8 @@ def read(content: Any, path: Path, faults: list[str]) -> Dataset:
                 fov_x, fov_y = (fov if fov < 180 else _WIDEST for fov in (field.fov_h, field.fov_v))
                 box = Box(field.clon, field.clat, fov_x, fov_y, 0 - field.rotation)
                 boxes.append(entries.checked_box(vars(box), place))
+        except InputError as error:
+            faults.append(str(error))
     dataset = Dataset(dict(sorted(images.items())))
     outcome = f"Each is read as a box of the same angles, of at most {_WIDEST:g}°."
     return replace(dataset, warnings=tuple(_patch_warnings(dataset.boxes, path, outcome)))

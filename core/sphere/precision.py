@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -170,7 +170,7 @@ def _table(images: Sequence[Sequence[Box]], labels: Sequence[str]) -> _Table:
     scores[np.isnan(scores)] = np.nanmax(scores, initial=1)
     classes = np.array([index[box.label.casefold()] for box in boxes], dtype=np.int64)
     groups = np.repeat(np.arange(len(images)), [len(listed) for listed in images]) * len(index) + classes
-    angles = np.array([box.angles for box in boxes], dtype=float).reshape(-1, 5)
+    angles = np.fromiter(chain.from_iterable(box.angles for box in boxes), float).reshape(-1, 5)
     crowd = np.array([box.crowd for box in boxes], dtype=bool)
     table = _Table(angles, scores, crowd, classes, groups, np.arange(len(boxes)))
     return table.rows(np.lexsort((-scores, groups)))

@@ -195,10 +195,17 @@ def test_classes_and_sizes_are_filled_in_for_the_datasets_loaders(tmp_path):
     assert written["categories"] == [{"id": 1, "name": "cat"}, {"id": 2, "name": "light"}]
 
 
-def test_images_are_found_where_datasets_keep_them(saved, tmp_path):
-    (tmp_path / "image").mkdir()
-    (tmp_path / "image" / "room.jpg").touch()
-    assert list(read_boxes(saved(vot()))) == [tmp_path / "image" / "room.jpg"]
+@pytest.mark.parametrize("folder", ["labels", "labels/image", "labels/images", "images", "val2017"])
+@pytest.mark.parametrize(
+    ("document", "name"),
+    [(vot(), "room.jpg"), (SAMPLES["pandora"][0], "val/room.jpg"), (indoor(), "instances_val2017.png")],
+)
+def test_images_are_found_where_datasets_keep_them(folder, document, name, saved, tmp_path):
+    image = tmp_path / folder / name
+    for parent in image.parent, tmp_path / "labels":
+        parent.mkdir(parents=True, exist_ok=True)
+    image.touch()
+    assert list(read_boxes(saved(document, "labels/instances_val2017.json"))) == [image]
 
 
 @pytest.mark.parametrize(

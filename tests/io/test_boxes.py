@@ -1,12 +1,15 @@
 import json
 import math
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from spheroid.core.errors import InputError
+from spheroid.core.io.box_entries import checked_box
 from spheroid.core.io.boxes import boxes_of, read_boxes, write_boxes
 from spheroid.core.records.boxes import Box
 
@@ -70,6 +73,53 @@ def test_windows_encodings_and_paths(encoding, saved, tmp_path):
 )
 def test_other_spellings_of_a_box(entry, saved):
     assert list(read_boxes(saved(entry)).values()) == [(CHAIR,)]
+
+
+EDGES = [
+    -181,
+    -180,
+    -90.1,
+    -90,
+    0,
+    1e-300,
+    45,
+    90,
+    179.9,
+    180,
+    180.1,
+    math.nan,
+    math.inf,
+    True,
+    None,
+    " 7 ",
+    "",
+]
+
+
+@pytest.mark.parametrize("key", [*ENTRY, "crowd"])
+def test_tidy_and_untidy_keys_meet_the_same_checks(key):
+    def outcome(entry):
+        try:
+            return repr(checked_box(entry, "here"))
+        except InputError as error:
+            return str(error)
+
+    for value in EDGES:
+        entry = ENTRY | {key: value}
+        assert outcome(entry) == outcome({name.upper(): value for name, value in entry.items()})
+
+
+def test_numpys_values_are_saved_as_plain_ones(tmp_path):
+    box = Box(np.float32(1.5), np.float64(2), np.int64(3), 4, label=np.str_("cat"), crowd=np.True_)
+    write_boxes(tmp_path / "boxes.json", {tmp_path / "a.jpg": [box, replace(box, crowd=False)]})
+    [boxes] = read_boxes(tmp_path / "boxes.json").values()
+    assert boxes == (Box(1.5, 2, 3, 4, label="cat", crowd=True), Box(1.5, 2, 3, 4, label="cat"))
+
+
+def test_a_name_that_could_not_be_read_back_is_not_saved(tmp_path):
+    with pytest.raises(InputError, match="not UTF-8"):
+        write_boxes(tmp_path / "boxes.json", {tmp_path / "caf\udce9.jpg": [CHAIR]})
+    assert not list(tmp_path.iterdir())
 
 
 def test_an_image_listed_twice_keeps_all_its_boxes(tmp_path):

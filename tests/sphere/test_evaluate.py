@@ -50,6 +50,22 @@ def test_images_pair_by_name_then_by_more_of_the_path(truth, predictions, run):
     assert (json.loads(out)["ap"], err) == (1, "")
 
 
+@pytest.mark.parametrize("centre", [[90, 45], [-1.0, 0.5]])
+def test_bare_coco_results_take_their_images_and_classes_from_the_truth(centre, spheroid, tmp_path):
+    box = {"category_id": 4, "bbox": [*centre, 20, 30, 10]}
+    truth = {
+        "images": [{"id": 7, "file_name": "mon/a.jpg"}, {"id": 3, "file_name": "tue/a.jpg"}],
+        "annotations": [box | {"image_id": 7}, box | {"image_id": 3}],
+        "categories": [{"id": 4, "name": "lamp"}],
+    }
+    (tmp_path / "run").mkdir()
+    files = tmp_path / "truth.json", tmp_path / "run" / "results.json"
+    for file, content in zip(files, (truth, [box | {"image_id": 3, "score": 0.9}]), strict=True):
+        file.write_text(json.dumps(content))
+    _, out, err = spheroid("evaluate", *files, "--json")
+    assert (json.loads(out)["per_class"]["lamp"]["ap"], err) == (pytest.approx(51 / 101), "")
+
+
 def test_images_on_one_side_only_are_reported(run):
     _, out, err = run({"a.jpg": 0, "b.jpg": 0}, {"a.jpg": 0, "c.jpg": 0}, "--json")
     assert json.loads(out)["ap"] == pytest.approx(51 / 101)
