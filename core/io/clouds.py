@@ -48,7 +48,8 @@ def read_cloud(path: Path | str, columns: Sequence[str] | None = None) -> Cloud:
         else:
             module, function = _READERS[suffix]
             cloud = getattr(import_module(f"{__package__}.{module}"), function)(path)
-        missing = ~np.isfinite(cloud.points).all(axis=1)
+        x, y, z = np.isfinite(cloud.points).T
+        missing = ~(x & y & z)  # Much faster than `all` along the short axis.
         if missing.all():
             raise FileError("holds no points with finite coordinates" if missing.size else "holds no points")
     cloud.points[missing] = np.nan

@@ -250,7 +250,7 @@ def _is_clock(column: Column) -> bool:
     """Whether the values count rows or time: whole numbers that always rise, or a steady advance."""
     values = column.values[np.isfinite(column.values)]
     steps = np.diff(values)
-    if len(steps) < 3:
+    if len(steps) < 3 or np.mean(steps > 0) < 0.5:
         return False
     step = np.median(steps)
     steady = step > 0 and np.mean(abs(steps - step) <= step / 2) > 0.7

@@ -57,7 +57,9 @@ def read_ply(path: Path) -> Cloud:
             if element.name == "vertex":
                 check_limit(element.count)
         elements = [element for element in elements if element.count and element.properties]
-        found = dict(_read_binary(stream, elements, order) if order else _read_text(stream, elements))
+        found = dict(
+            _read_binary(stream.read(size), elements, order) if order else _read_text(stream, elements)
+        )
     if "vertex" not in found:
         raise FileError("holds no points")
     if not {"x", "y", "z"} <= found["vertex"].keys():
@@ -108,8 +110,8 @@ def _read_header(stream: BinaryIO) -> tuple[str, list[_Element]]:
     raise FileError("is truncated or damaged: its PLY header does not end")
 
 
-def _read_binary(stream: BinaryIO, elements: list[_Element], order: str) -> Iterator[tuple[str, _Values]]:
-    content, offset = stream.read(), 0
+def _read_binary(content: bytes, elements: list[_Element], order: str) -> Iterator[tuple[str, _Values]]:
+    offset = 0
     for element in elements:
         smallest = struct.calcsize(order + "".join(p.length_code or p.code for p in element.properties))
         check_count(element.count, (len(content) - offset) // smallest, element.plural)
