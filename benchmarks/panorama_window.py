@@ -92,7 +92,7 @@ def main() -> None:
         for view in ("globe", "inside", "flat"):
             document.state, document.camera = loaded, Camera()
             report(bench, f"Switch to the {view} view", [window.commands[f"view_{view}"].trigger])
-            widget = workspace.flat if view == "flat" else window.view
+            widget = workspace.views.flat if view == "flat" else window.view
             middle = widget.rect().center()
             report(bench, f"Drag a box, {view}", drag(widget, middle))
             document.state = loaded
@@ -108,12 +108,15 @@ def main() -> None:
         window.commands["view_inside"].trigger()
         bench.pause(300)
         report(
-            bench, "Drag a box on the small flat view", drag(workspace.flat, workspace.flat.rect().center())
+            bench,
+            "Drag a box on the small flat view",
+            drag(workspace.views.flat, workspace.views.flat.rect().center()),
         )
         report(
             bench,
             "Zoom in to full detail",
-            [window.commands["zoom_in"].trigger] * 7 + [lambda: bench.wait(lambda: workspace.reader.is_idle)],
+            [window.commands["zoom_in"].trigger] * 7
+            + [lambda: bench.wait(lambda: workspace.folder.reader.is_idle)],
         )
         report(bench, "Look around, zoomed in", drag(window.view, QPoint(60, 60), Qt.MouseButton.RightButton))
 

@@ -1,6 +1,6 @@
 """Importing, saving and exporting boxes."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
@@ -13,18 +13,22 @@ from spheroid.core.records.boxes import Box, Dataset
 from spheroid.gui import dialogs
 from spheroid.gui.documents import box_files
 from spheroid.gui.documents.panorama import PanoramaDocument
+from spheroid.gui.documents.panorama_state import PanoramaState
 from spheroid.gui.documents.sheets import Sheet
+from spheroid.gui.history import History
 from spheroid.gui.jobs import panorama_tasks
 from spheroid.gui.jobs.aside import Aside
 from spheroid.gui.jobs.worker import Job
 from spheroid.gui.panels.panorama_dialogs import CROPS, ChoiceDialog
-from spheroid.gui.workspace import Shell, Workspace
+from spheroid.gui.workspace import Shell
 
 _JSON = {"Boxes": [".json"]}
 _DIALECTS = {"sph2pob": "Degrees, as in Sph2Pob", "pandora": "Radians, as in PANDORA"}
 
 
-def read_boxes(shell: Shell, paths: list[Path], then: Callable[[Dataset], object]) -> None:
+def read_boxes(
+    shell: Shell, paths: list[Path], then: Callable[[Dataset], object], channel: Hashable = None
+) -> None:
     """Have the worker read files of any format, as one dataset."""
 
     def take(readings: list[Dataset]) -> None:
@@ -37,70 +41,69 @@ def read_boxes(shell: Shell, paths: list[Path], then: Callable[[Dataset], object
         shell.attempt(partial(then, readings[0]))
 
     task = partial(panorama_tasks.read_boxes, [path.absolute() for path in paths])
-    shell.worker.submit(Job(f"Reading {paths[0].name}", task, take, shell.banner.show_error))
+    shell.worker.submit(Job(f"Reading {paths[0].name}", task, take, shell.banner.show_error, channel=channel))
 
 
-class PanoramaFiles(Workspace[PanoramaDocument]):
-    def __init__(self, document: PanoramaDocument, shell: Shell) -> None:
-        super().__init__(document, shell)
+class BoxFiles:
+    def __init__(self, document: PanoramaDocument, shell: Shell, history: History[PanoramaState]) -> None:
+        self._document, self._shell, self._history = document, shell, history
         self._numbering = Dataset({})
         """The last import, whose ids an export keeps."""
         self.writer = Aside()
         self._written: dict[Path, set[Path]] = {}
         """The images that have been saved in each file. If their labelling is undone, they leave it again."""
+        self._readings: list[Hashable] = []
+        """The channel of each job that reads a file for this document."""
 
     def close(self) -> None:
         self.writer.close()
-        super().close()
+        for channel in self._readings:
+            self._shell.worker.withdraw(channel)
 
     def inputs(self) -> list[Path]:
-        images = [] if self.document.source.built_in else [sheet.path for sheet in self.document.state.sheets]
-        return [*images, *self.document.imported]
+        images = (
+            [] if self._document.source.built_in else [sheet.path for sheet in self._document.state.sheets]
+        )
+        return [*images, *self._document.imported]
 
     def import_boxes(self) -> None:
-        if paths := dialogs.ask_to_open(self.shell.window, "Import Boxes", _JSON):
-            read_boxes(self.shell, paths, self.take_boxes)
+        self._ask_to_read("Import Boxes", self.take_boxes)
 
-    def open_truth(self) -> None:
-        if paths := dialogs.ask_to_open(self.shell.window, "Open True Boxes", _JSON):
-            read_boxes(self.shell, paths, self.take_truth)
+    def open_truth(self, then: Callable[[], object]) -> None:
+        self._ask_to_read("Open True Boxes", partial(self._take_truth, then))
+
+    def close_truth(self) -> None:
+        self._history.change("Stop Comparing", self._document.state.with_truth({}))
 
     def take_boxes(self, dataset: Dataset) -> None:
         """They replace the boxes of the panoramas that the dataset lists."""
-        document, listed = self.document, self._listed(dataset)
+        document, listed = self._document, self._listed(dataset)
         state, was_unsaved = document.state, document.has_unsaved_work
+        imported, count = state.with_imported(listed), sum(map(len, listed.values()))
         replaced = sum(len(set(state.sheets[index].own) - set(boxes)) for index, boxes in listed.items())
-        is_ours, imported = (
-            dataset.format == "spheroid" and len(dataset.sources) == 1,
-            state.with_imported(listed),
-        )
-        if is_ours and all(sheet.truth is None for sheet in state.sheets):
+        unshown = count - sum(len(imported.sifted(index).boxes) for index in listed)
+        is_ours = dataset.format == "spheroid" and len(dataset.sources) == 1
+        # Saving into it must neither drop boxes that the user never saw, nor mix with true ones.
+        if is_ours and not unshown and all(sheet.truth is None for sheet in state.sheets):
             document.adopt(dataset.sources[0], imported.runs[0])
         self._protect(dataset)
         self._numbering = replace(dataset, images=dict.fromkeys(dataset.images, ()))
         document.camera = None
-        self.history.change("Import Boxes", imported)
-        if not was_unsaved and not self.shell.desk.session.path:
+        self._history.change("Import Boxes", imported)
+        if not was_unsaved and not self._shell.desk.session.path:
             document.mark_kept()
-        count = counted(sum(map(len, listed.values())), "box")
-        self.shell.status.tell(f"Read {count} for {counted(len(listed), 'panorama')} as {dataset.format}")
-        undoing = [f"They replace {counted(replaced, 'box')} of yours, which Undo brings back."] * bool(
-            replaced
-        )
-        if notes := [*dataset.warnings, *undoing]:
-            self.shell.banner.show_note("\n".join(notes))
-
-    def take_truth(self, dataset: Dataset) -> None:
-        listed = self._listed(dataset)
-        self._protect(dataset)
-        if self.document.boxes_path in dataset.sources:
-            self.document.boxes_path = None  # Saving must not put the boxes being scored among the true ones.
-        self.history.change("Compare with True Boxes", self.document.state.with_truth(listed))
-        if dataset.warnings:
-            self.shell.banner.show_note("\n".join(dataset.warnings))
+        where = counted(len(listed), "panorama")
+        self._shell.status.tell(f"Read {counted(count, 'box')} for {where} as {dataset.format}")
+        notes = list(dataset.warnings)
+        if unshown:
+            notes.append(f"The lowest score and the classes to keep hide {unshown:,} of the {count:,} boxes.")
+        if replaced:
+            notes.append(f"They replace {counted(replaced, 'box')} of yours, which Undo brings back.")
+        if notes:
+            self._shell.banner.show_note("\n".join(notes))
 
     def save(self) -> None:
-        if path := self.document.boxes_path:
+        if path := self._document.boxes_path:
             self._save_to(path)
         else:
             self.save_as()
@@ -110,66 +113,69 @@ class PanoramaFiles(Workspace[PanoramaDocument]):
             self._save_to(path)
 
     def export_boxes(self) -> None:
-        document, window = self.document, self.shell.window
-        dialog = ChoiceDialog.for_export(window, len(document.state.sheets))
+        window = self._shell.window
+        dialog = ChoiceDialog.for_export(window, len(self._document.state.sheets))
         if not dialogs.run(dialog):
             return
-        format, images = (
-            dialog.choice,
-            box_files.to_write(document.state, only_current=not dialog.for_all.isChecked()),
-        )
+        format = dialog.choice
+        images = box_files.to_write(self._document.state, only_current=not dialog.for_all.isChecked())
         if not images:
             raise InputError("No panorama has boxes to export yet.")
-        if format in (CROPS, "360indoor"):
-            path = dialogs.ask_for_folder(window, "Export into a Folder")
-        else:
-            path = self._ask_where("Export Boxes", f"-{format}.json")
-        if path and format == CROPS:
-            self._export_crops(images, path)
-        elif path and (
-            format != "360indoor" or self._may_replace([path / f"{each.stem}.json" for each in images])
-        ):
-            numbering = replace(self._numbering, sources=tuple(self.shell.inputs()))
-            warnings = box_files.write_into(path, images, format, numbering=numbering)
-            self.shell.status.tell(f"Saved {path}")
-            if warnings:
-                self.shell.banner.show_note("\n".join(warnings))
+        if format not in (CROPS, "360indoor"):
+            if path := self._ask_where("Export Boxes", f"-{format}.json"):
+                self._export(images, path, format)
+        elif folder := dialogs.ask_for_folder(window, "Export into a Folder"):
+            if format == CROPS:
+                self._export_crops(images, folder)
+            elif self._may_replace([folder / f"{each.stem}.json" for each in images]):
+                self._export(images, folder, format)
+
+    def _ask_to_read(self, title: str, then: Callable[[Dataset], object]) -> None:
+        if paths := dialogs.ask_to_open(self._shell.window, title, _JSON):
+            self._readings.append(channel := object())
+            read_boxes(self._shell, paths, then, channel)
+
+    def _take_truth(self, then: Callable[[], object], dataset: Dataset) -> None:
+        listed = self._listed(dataset)
+        self._protect(dataset)
+        if self._document.boxes_path in dataset.sources:
+            self._document.boxes_path = None  # Saving must not put these boxes among the true ones.
+        self._history.change("Compare with True Boxes", self._document.state.with_truth(listed))
+        if dataset.warnings:
+            self._shell.banner.show_note("\n".join(dataset.warnings))
+        then()
 
     def _listed(self, dataset: Dataset) -> dict[int, Sequence[Box]]:
-        if not (listed := box_files.listed_in(dataset, self.document.state)):
-            name, others = self.document.name, some(dataset.images) or "no image"
+        if not (listed := box_files.listed_in(dataset, self._document.state)):
+            name, others = self._document.name, some(dataset.images) or "no image"
             raise InputError(f"{dataset.sources[0]}: has no boxes for {name}. It lists {others}.")
         return listed
 
     def _protect(self, dataset: Dataset) -> None:
-        self.document.imported = tuple(dict.fromkeys((*self.document.imported, *dataset.sources)))
+        self._document.imported = tuple(dict.fromkeys((*self._document.imported, *dataset.sources)))
 
     def _ask_where(self, title: str, ending: str) -> Path | None:
         """A folder's boxes go inside it."""
-        source = self.document.source
-        if len(self.document.state.sheets) > 1:
+        source = self._document.source
+        if len(self._document.state.sheets) > 1:
             suggestion = source.path / f"boxes{ending}"
-        else:
-            suggestion = (
-                Path(source.path.stem + ending)
-                if source.built_in
-                else source.path.parent / (source.path.stem + ending)
-            )
-        path = dialogs.ask_to_save(self.shell.window, title, suggestion, _JSON)
-        if path and (path != self.document.boxes_path or ending != ".json"):
-            check_target(path, self.shell.inputs())
+        else:  # The example's path has no folder.
+            suggestion = source.path.with_name(source.path.stem + ending)
+        path = dialogs.ask_to_save(self._shell.window, title, suggestion, _JSON)
+        if path and (path != self._document.boxes_path or ending != ".json"):
+            check_target(path, self._shell.inputs())
         return path
 
     def _may_replace(self, files: list[Path]) -> bool:
         present = [file for file in files if file.exists()]
         for file in present:
-            check_target(file, self.document.imported)
+            check_target(file, self._document.imported)
         question = f"Replace {counted(len(present), 'file')} in that folder?"
-        return not present or dialogs.confirm_saving(self.shell.window, question, some(present))
+        return not present or dialogs.confirm_saving(self._shell.window, question, some(present))
 
     def _save_to(self, path: Path) -> None:
         """On a thread, since a folder's boxes take too long for the window to wait."""
-        document = self.document
+        document = self._document
         state, work, is_origin = document.state, document.work, path == document.boxes_path
         numbering, earlier = replace(self._numbering, sources=()), self._written.setdefault(path, set())
 
@@ -186,14 +192,21 @@ class PanoramaFiles(Workspace[PanoramaDocument]):
             written.result()
             if document.state.runs is state.runs or not is_origin:  # An import meanwhile has its own file.
                 document.boxes_path = path
-            if not self.shell.desk.session.path:  # Otherwise the project is still behind.
+            if not self._shell.desk.session.path:  # Otherwise the project is still behind.
                 (document.mark_kept if document.work == work else document.mark_unsaved)()
-            self.shell.status.tell(f"Saved {path}")
+            self._shell.status.tell(f"Saved {path}")
 
-        self.writer.submit(write, lambda written: self.shell.attempt(partial(finish, written)))
+        self.writer.submit(write, lambda written: self._shell.attempt(partial(finish, written)))
+
+    def _export(self, images: Mapping[Path, Sequence[Box]], path: Path, format: str) -> None:
+        numbering = replace(self._numbering, sources=tuple(self._shell.inputs()))
+        warnings = box_files.write_into(path, images, format, numbering=numbering)
+        self._shell.status.tell(f"Saved {path}")
+        if warnings:
+            self._shell.banner.show_note("\n".join(warnings))
 
     def _export_crops(self, images: Mapping[Path, Sequence[Box]], folder: Path) -> None:
-        document, shell = self.document, self.shell
+        document, shell = self._document, self._shell
         sheets = [
             Sheet(sheet.path, sheet.fov, tuple(images[sheet.path]))
             for sheet in document.state.sheets

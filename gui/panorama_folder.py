@@ -8,14 +8,16 @@ from spheroid.core.errors import InputError
 from spheroid.core.io.image_placement import UnknownFieldOfViewError
 from spheroid.gui import dialogs
 from spheroid.gui.documents.panorama import BLANK, PanoramaDocument, Picture
+from spheroid.gui.documents.panorama_state import PanoramaState
 from spheroid.gui.documents.sheets import Sheet
+from spheroid.gui.history import History
 from spheroid.gui.jobs import panorama_tasks
 from spheroid.gui.jobs.aside import Aside
 from spheroid.gui.jobs.panorama_tasks import DISPLAY_WIDTH
 from spheroid.gui.panels.layout import Section
 from spheroid.gui.panels.panorama_dialogs import FieldOfViewDialog
 from spheroid.gui.panels.panorama_lists import SheetList
-from spheroid.gui.panorama_views import PanoramaViews
+from spheroid.gui.panorama_views import Views
 from spheroid.gui.workspace import Shell
 
 _KEPT_PICTURES = 4
@@ -23,83 +25,86 @@ _SHARPEST_WIDTH = 8192
 _Key = tuple[Path, tuple[float, ...] | None]
 
 
-class PanoramaFolder(PanoramaViews):
-    def __init__(self, document: PanoramaDocument, shell: Shell) -> None:
-        super().__init__(document, shell)
+class Folder:
+    """It keeps the document's picture that of the current sheet."""
+
+    def __init__(
+        self, document: PanoramaDocument, shell: Shell, history: History[PanoramaState], views: Views
+    ) -> None:
+        self._document, self._shell, self._history, self._views = document, shell, history, views
         self.sheets, self.reader = SheetList(document), Aside()
         self.sheets.picked.connect(lambda rows: document.turn_to(rows[0]) if rows else self.refresh())
         steps = shell.actions["previous_panorama"], shell.actions["next_panorama"]
-        self._sheet_section = Section("", self.sheets, actions=steps)
+        self.section = Section("", self.sheets, actions=steps)
         self._shown = None if document.picture.is_blank else _key(document.state.sheet)
         self._pictures: dict[_Key, Picture] = {self._shown: document.picture} if self._shown else {}
         self._sharpened: _Key | None = None
         self._complaint = ""
-        self.flat.zoomed.connect(self._sharpen)
+        views.flat.zoomed.connect(self._sharpen)
         document.subscribe(self._sharpen, to_camera_too=True)
         self._read_ahead()
 
     def unavailable(self) -> set[str]:
-        state = self.document.state
+        state = self._document.state
         is_off = {
             "previous_panorama": state.current == 0,
             "next_panorama": state.current == len(state.sheets) - 1,
-            "set_field_of_view": self.document.source.built_in,
+            "set_field_of_view": self._document.source.built_in,
         }
-        return super().unavailable() | {name for name, flag in is_off.items() if flag}
+        return {name for name, flag in is_off.items() if flag}
 
     def close(self) -> None:
         self.reader.close()
-        super().close()
 
     def next_panorama(self) -> None:
-        self.document.turn_to(self.document.state.current + 1)
+        self._document.turn_to(self._document.state.current + 1)
 
     def previous_panorama(self) -> None:
-        self.document.turn_to(self.document.state.current - 1)
+        self._document.turn_to(self._document.state.current - 1)
 
     def set_field_of_view(self, reason: str = "") -> None:
-        state = self.document.state
-        dialog = FieldOfViewDialog(self.shell.window, reason, state.sheet.fov, len(state.sheets))
+        state = self._document.state
+        dialog = FieldOfViewDialog(self._shell.window, reason, state.sheet.fov, len(state.sheets))
         if dialogs.run(dialog):
-            index, state = state.current, self.document.state
+            index, state = state.current, self._document.state
             indices = range(len(state.sheets)) if dialog.for_all.isChecked() else [index]
             changes = {each: state.sheets[each].covering(dialog.fov) for each in indices}
-            self.history.change("Change Field of View", state.with_sheets(changes))
+            self._history.change("Change Field of View", state.with_sheets(changes))
 
-    def _show_folder(self) -> None:
-        document, state = self.document, self.document.state
+    def refresh(self) -> None:
+        document, state = self._document, self._document.state
         if (key := _key(state.sheet)) != self._shown:
-            if self._complaint and self._complaint == self.shell.banner.message.text():
-                self.shell.banner.dismiss()
+            if self._complaint and self._complaint == self._shell.banner.message.text():
+                self._shell.banner.dismiss()
             self._shown, self._sharpened, document.picture = key, None, self._pictures.get(key, BLANK)
             if document.picture.is_blank:
                 self._read(state.sheet)
             else:
                 self._read_ahead()
         if len(state.sheets) > 1 and not document.is_held:
-            self._sheet_section.heading.setText(f"Panorama {state.current + 1:,} of {len(state.sheets):,}")
+            self.section.heading.setText(f"Panorama {state.current + 1:,} of {len(state.sheets):,}")
             self.sheets.refresh()
 
     def _read(self, sheet: Sheet, width: int = DISPLAY_WIDTH) -> None:
-        read = partial(panorama_tasks.read_picture, self.document.source, sheet, width)
+        read = partial(panorama_tasks.read_picture, self._document.source, sheet, width)
         self.reader.submit(read, partial(self._take_picture, sheet, width))
 
     def _read_ahead(self) -> None:
-        state = self.document.state
+        state = self._document.state
         for sheet in state.sheets[state.current + 1 : state.current + 2]:
             if self._shown and _key(sheet) not in self._pictures:
                 self._read(sheet)
 
     def _sharpen(self) -> None:
         """A very large panorama is read in more detail once a view is zoomed far enough to show it."""
-        width = self.document.image.shape[1]
+        width = self._document.image.shape[1]
         may_gain = self._sharpened != self._shown and width > 0.6 * DISPLAY_WIDTH
-        if may_gain and 360 * self.lens.sharpness * self.flat.devicePixelRatioF() > 1.3 * width:
+        if may_gain and 360 * self._views.lens.sharpness * self._views.flat.devicePixelRatioF() > 1.3 * width:
             self._sharpened = self._shown
-            self._read(self.document.state.sheet, _SHARPEST_WIDTH)
+            self._read(self._document.state.sheet, _SHARPEST_WIDTH)
 
     def _take_picture(self, sheet: Sheet, width: int, done: Future[Picture]) -> None:
-        key, document = _key(sheet), self.document
+        key, document = _key(sheet), self._document
         is_wanted = key == self._shown and (document.picture.is_blank or width > DISPLAY_WIDTH)
         try:
             picture = done.result()
@@ -117,13 +122,14 @@ class PanoramaFolder(PanoramaViews):
     def _complain(self, sheet: Sheet, error: InputError) -> None:
         if not isinstance(error, UnknownFieldOfViewError):
             self._complaint = str(error)
-            self.shell.banner.show_error(self._complaint)
+            self._shell.banner.show_error(self._complaint)
             return
         self._complaint = (
             f"{sheet.path.name} is {error.width} × {error.height} pixels, so it is not a whole sphere. "
         )
-        self.shell.banner.show_note(self._complaint, self.shell.actions["set_field_of_view"])
-        if len(self.document.state.sheets) == 1 and self.shell.desk.current is self:
+        self._shell.banner.show_note(self._complaint, self._shell.actions["set_field_of_view"])
+        current = self._shell.desk.current
+        if len(self._document.state.sheets) == 1 and current and current.document is self._document:
             self.set_field_of_view(self._complaint)
 
 

@@ -1,6 +1,6 @@
 """Opening panoramas, and giving each the boxes that a file lists for it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,10 +24,21 @@ if TYPE_CHECKING:
 def open_panoramas(desk: "Desk", paths: Sequence[Path]) -> None:
     """The images and folders among `paths` make one document. Boxes come last, to find it open."""
     boxes = [path for path in paths if kind_of(path) == "boxes" or _holds_only_boxes(path)]
-    if images := [path for path in paths if path not in boxes]:
-        _read_images(desk, images)
+    images = [path for path in paths if path not in boxes]
+    opened: list[PanoramaWorkspace] = []
+
+    def hand_out(dataset: Dataset) -> None:
+        if not opened or opened[0] in desk.workspaces:  # Otherwise the user has closed it meanwhile.
+            _hand_out(desk, dataset, opened)
+
+    if images:
+        _read_images(desk, images, opened.append if boxes else _expect_detection)
     if boxes:
-        read_boxes(desk.shell, boxes, partial(_hand_out, desk, bool(images)))
+        read_boxes(desk.shell, boxes, hand_out)
+
+
+def _expect_detection(workspace: PanoramaWorkspace) -> None:
+    workspace.detecting.load_ahead_if_usual()
 
 
 def _holds_only_boxes(path: Path) -> bool:
@@ -36,16 +47,12 @@ def _holds_only_boxes(path: Path) -> bool:
     return ".json" in suffixes and suffixes.isdisjoint({"", *IMAGE_SUFFIXES})
 
 
-def _read_images(desk: "Desk", paths: Sequence[Path], dataset: Dataset | None = None) -> None:
+def _read_images(desk: "Desk", paths: Sequence[Path], then: Callable[[PanoramaWorkspace], object]) -> None:
     def place(opened: tuple[PanoramaDocument, list[str]]) -> None:
         document, faults = opened
         workspace = _showing(desk, document) or desk.place(document)
-        if dataset and isinstance(workspace, PanoramaWorkspace):
-            desk.shell.attempt(partial(workspace.take_boxes, dataset))
-            if missing := len(dataset.images) - len(paths):
-                desk.shell.banner.show_note(
-                    f"{counted(missing, 'image')} of the boxes file could not be found."
-                )
+        if isinstance(workspace, PanoramaWorkspace):
+            desk.shell.attempt(partial(then, workspace))
         for fault in faults:
             desk.shell.banner.show_error(fault)
 
@@ -66,7 +73,7 @@ def _showing(desk: "Desk", document: PanoramaDocument) -> PanoramaWorkspace | No
     return None
 
 
-def _hand_out(desk: "Desk", came_with_images: bool, dataset: Dataset) -> None:
+def _hand_out(desk: "Desk", dataset: Dataset, came_with: Sequence[PanoramaWorkspace]) -> None:
     """To the document that has the dataset's own images. If there is none, they are opened.
 
     Folders often repeat file names, so mere namesakes take the boxes only if they came with them, or if the
@@ -74,15 +81,15 @@ def _hand_out(desk: "Desk", came_with_images: bool, dataset: Dataset) -> None:
     """
     images = [image for image in dataset.images if image.is_file()]
     places = {place_of(image) for image in images}
-    for rank, workspace in enumerate(_panoramas(desk)):
+    for workspace in (*came_with, *_panoramas(desk)):
         state = workspace.document.state
-        may_take = not images or (came_with_images and rank == 0)
+        may_take = not images or workspace in came_with
         is_listed = (
             listed_in(dataset, state) if may_take else places & {place_of(each.path) for each in state.sheets}
         )
         if is_listed:
             desk.show(workspace)
-            workspace.take_boxes(dataset)
+            workspace.files.take_boxes(dataset)
             return
     if not images:
         listed = f" It lists {some(dataset.images)}." if dataset.images else ""
@@ -90,7 +97,13 @@ def _hand_out(desk: "Desk", came_with_images: bool, dataset: Dataset) -> None:
             f"{dataset.sources[0]}: lists no panorama that is open or can be found.{listed} "
             "Open the panorama first."
         )
-    _read_images(desk, images, dataset)
+
+    def take(workspace: PanoramaWorkspace) -> None:
+        workspace.files.take_boxes(dataset)
+        if missing := len(dataset.images) - len(images):
+            desk.shell.banner.show_note(f"{counted(missing, 'image')} of the boxes file could not be found.")
+
+    _read_images(desk, images, take)
 
 
 def _panoramas(desk: "Desk") -> list[PanoramaWorkspace]:

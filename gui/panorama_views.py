@@ -3,8 +3,8 @@
 import math
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
+import numpy as np
 from PyQt6.QtCore import QEasingCurve, QVariantAnimation
 
 from spheroid.core.records.arrays import Floats
@@ -14,25 +14,24 @@ from spheroid.gui.documents.camera import Camera
 from spheroid.gui.documents.exports import Drawing, Export, View
 from spheroid.gui.documents.lenses import FlatLens, Lens
 from spheroid.gui.documents.panorama import PanoramaDocument, ViewName
+from spheroid.gui.panels.box_editor import Editor
 from spheroid.gui.panels.close_up import CloseUp
 from spheroid.gui.panels.flat import FlatView
 from spheroid.gui.panels.panorama_strip import PanoramaStrip
-from spheroid.gui.panorama_editor import Editor
 from spheroid.gui.scenes.flat import draw_close_up, draw_flat
 from spheroid.gui.scenes.panorama import lens_of, zoomed
-from spheroid.gui.workspace import Shell, Workspace
+from spheroid.gui.workspace import Shell
 
 _FLIGHT_MS = 320
 _ZOOM_STEP = 1.4
 
 
-class PanoramaViews(Workspace[PanoramaDocument]):
-    strip: PanoramaStrip
+class Views:
+    """The 3-D view is the window's. The flat view and the inset are in `strip`."""
 
-    def __init__(self, document: PanoramaDocument, shell: Shell) -> None:
-        super().__init__(document, shell)
-        self.editor = Editor(document, self.history)
-        self.flat, self.close_up = FlatView(document, self.editor, shell.view), CloseUp(document, self.editor)
+    def __init__(self, document: PanoramaDocument, shell: Shell, editor: Editor) -> None:
+        self._document, self._shell, self._editor = document, shell, editor
+        self.flat, self.close_up = FlatView(document, editor, shell.view), CloseUp(document, editor)
         self.strip = PanoramaStrip(self.flat, self.close_up, shell.actions)
         self.flight = QVariantAnimation(self.strip)
         self.flight.setDuration(_FLIGHT_MS)
@@ -42,8 +41,8 @@ class PanoramaViews(Workspace[PanoramaDocument]):
         self.flight.valueChanged.connect(self._fly)
         self._route: tuple[Camera, Camera, Camera] | None = None
         """Where the flight began, where it last put the camera, and where it ends."""
-        self.editor.finished.connect(self.keep_in_view)
-        self.editor.opened.connect(self.zoom_to_box)
+        editor.finished.connect(self.keep_in_view)
+        editor.opened.connect(self.zoom_to_box)
         self.flat.clicked.connect(self._look_at)
         for view in (self.flat, self.close_up):
             view.hovered.connect(self.point_at)
@@ -51,19 +50,16 @@ class PanoramaViews(Workspace[PanoramaDocument]):
         document.subscribe(self.close_up.update)
 
     @property
-    def strip_fills(self) -> bool:
-        return self.document.view == "flat"
+    def is_flat(self) -> bool:
+        return self._document.view == "flat"
 
     @property
     def lens(self) -> Lens:
         """That of the large view."""
-        return self.flat.lens if self.strip_fills else lens_of(self.document, self.shell.view.extent)
-
-    def checked(self) -> set[str]:
-        return super().checked() | {f"view_{self.document.view}"}
+        return self.flat.lens if self.is_flat else lens_of(self._document, self._shell.view.extent)
 
     def exports(self) -> list[Export]:
-        document = self.document.snapshot()
+        document = self._document.snapshot()
         globe, inside = document.snapshot(), document.snapshot()
         globe.view, inside.view = "globe", "inside"
         views: dict[str, Export] = {
@@ -73,19 +69,16 @@ class PanoramaViews(Workspace[PanoramaDocument]):
         }
         exports = [views.pop(document.view), *views.values()]
         if chosen := document.state.chosen:
-            width, height = (math.tan(math.radians(fov / 2)) for fov in (chosen[0].fov_x, chosen[0].fov_y))
+            width, height = (math.tan(math.radians(fov / 2)) for fov in (chosen[-1].fov_x, chosen[-1].fov_y))
             aspect = min(max(width / height, 0.25), 4)
             exports.append(Drawing("Selected box", partial(draw_close_up, document), aspect))
-        return exports + super().exports()
+        return exports
 
     def point_at(self, place: Floats | None) -> None:
         text = ""
         if place is not None:
             text = "lon {:z.1f}°   lat {:z.1f}°".format(*geometry.lon_lat(place))
-        self.shell.status.pointer.setText(text)
-
-    def click_on(self, place: Floats | None) -> None:
-        self.editor.click(place)
+        self._shell.status.pointer.setText(text)
 
     def view_globe(self) -> None:
         self._switch_to("globe")
@@ -98,8 +91,8 @@ class PanoramaViews(Workspace[PanoramaDocument]):
 
     def reset_view(self) -> None:
         self.flat.look_through(FlatLens(self.flat.lens.size))
-        self.document.look(None)
-        self.document.look(self.document.gaze if self.document.state.boxes else None)
+        self._document.look(None)
+        self._document.look(self._document.gaze if self._document.state.boxes else None)
 
     def zoom_in(self) -> None:
         self._zoom(_ZOOM_STEP)
@@ -108,37 +101,38 @@ class PanoramaViews(Workspace[PanoramaDocument]):
         self._zoom(1 / _ZOOM_STEP)
 
     def zoom_to_box(self) -> None:
-        box, lens = self.document.state.chosen[-1], self.lens
+        box, lens = self._document.state.chosen[-1], self.lens
         factor = min(lens.size) / (2.2 * max(box.fov_x, box.fov_y) * lens.sharpness)
-        if self.strip_fills:
+        if self.is_flat:
             self._zoom(factor)
-        self.fly_to(
-            box.lon, box.lat, None if self.strip_fills else zoomed(self.document.gaze, factor).distance
-        )
+            self.fly_to(box.lon, box.lat)
+        else:
+            self.fly_to(box.lon, box.lat, zoomed(self._document.gaze, factor).distance)
 
     def fly_to(self, lon: float, lat: float, distance: float | None = None) -> None:
-        start, flat = self.document.gaze, self.flat.lens
+        start, flat = self._document.gaze, self.flat.lens
         if flat.zoom > 1:
             self.flat.look_through(replace(flat, lon=lon, lat=lat))
         self.flight.stop()
-        self.document.camera = start
+        self._document.camera = start
         self._route = start, start, Camera(lon, lat, distance or start.distance)
         self.flight.start()
 
     def keep_in_view(self) -> None:
         """Turn to the box that was selected last, unless some of it is well in sight."""
-        if (chosen := self.document.state.chosen) and not self._shows(chosen[-1]):
+        if (chosen := self._document.state.chosen) and not self._shows(chosen[-1]):
             self.fly_to(chosen[-1].lon, chosen[-1].lat)
 
     def _shows(self, box: Box) -> bool:
         lens = self.lens
-        points = geometry.unit(geometry.gaussian_points([box], geometry.circle(9) * [[0], *[[0.8]] * 8])[0])
+        centre_and_ring = np.vstack([(0, 0), 0.8 * geometry.circle(9)])
+        points = geometry.unit(geometry.gaussian_points([box], centre_and_ring)[0])
         pixels, middle = lens.pixels(points), lens.toward((lens.size[0] / 2, lens.size[1] / 2))
         is_facing = isinstance(lens, FlatLens) or points @ middle > math.cos(math.radians(60))
         return bool((((pixels > 0) & (pixels < lens.size)).all(axis=1) & is_facing).any())
 
-    def _fly(self, share: Any) -> None:
-        if not self._route or self.document.camera is not self._route[1] or self.editor.is_dragging:
+    def _fly(self, share: float) -> None:
+        if not self._route or self._document.camera is not self._route[1] or self._editor.is_dragging:
             self.flight.stop()  # The user has taken over.
             return
         start, _, end = self._route
@@ -148,23 +142,23 @@ class PanoramaViews(Workspace[PanoramaDocument]):
             distance=start.distance + share * (end.distance - start.distance),
         )
         self._route = start, end if share == 1 else between, end
-        self.shell.view.hurry()
-        self.document.look(self._route[1])
+        self._shell.view.hurry()
+        self._document.look(self._route[1])
 
     def _look_at(self, place: Floats | None) -> None:
-        self.document.select()
+        self._document.select()
         if place is not None and self.flat.lens.zoom == 1:
             self.fly_to(*geometry.lon_lat(place).tolist())
 
     def _switch_to(self, view: ViewName) -> None:
-        self.document.view = view
-        self.document.notify()
-        (self.flat if view == "flat" else self.shell.view).setFocus()
+        self._document.view = view
+        self._document.notify()
+        (self.flat if view == "flat" else self._shell.view).setFocus()
 
     def _zoom(self, factor: float) -> None:
-        if self.strip_fills:
+        if self.is_flat:
             lens = self.flat.lens
             self.flat.look_through(lens.zoomed(factor, (lens.size[0] / 2, lens.size[1] / 2)))
         else:
-            self.shell.view.hurry()
-            self.document.look(zoomed(self.document.gaze, factor))
+            self._shell.view.hurry()
+            self._document.look(zoomed(self._document.gaze, factor))

@@ -90,7 +90,7 @@ def _own_entries(images: Sequence[Path], stored: Dataset, *, may_have_moved: boo
     )
     entries = {image: places[place] for image, place in ours.items() if place in places}
     if may_have_moved:
-        lost = (entry for entry in stored.images.keys() - entries.values() if not os.path.exists(entry))  # noqa: PTH110
+        lost = (entry for entry in stored.images.keys() - entries.values() if not os.path.exists(entry))
         left = [image for image in images if image not in entries]
         entries |= _entries(left, replace(stored, images=dict.fromkeys(lost, ())))
     return entries

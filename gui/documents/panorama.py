@@ -69,6 +69,8 @@ class PanoramaDocument(Document[PanoramaState]):
         self.picture = picture
         """The current sheet's, reduced for drawing. The detector sees the original."""
         self.view: ViewName = "globe"
+        self.notice = ""
+        """What the user is told when it opens."""
         self._boxes_files: tuple[tuple[Path | None, Run | None], ...] = ()
         self.imported: tuple[Path, ...] = ()
         """The files of boxes that have been read, which no export may replace."""

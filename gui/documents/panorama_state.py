@@ -9,7 +9,7 @@ from spheroid.core.detection import DetectOptions
 from spheroid.core.options import Control, option
 from spheroid.core.records.boxes import Box
 from spheroid.gui.documents.lab import LabState
-from spheroid.gui.documents.sheets import Offer, Sheet, Sieve
+from spheroid.gui.documents.sheets import Offer, Sheet, Sieve, check_count
 
 FEW_BOXES = 20
 
@@ -101,6 +101,7 @@ class PanoramaState:
 
     def with_added(self, *boxes: Box) -> Self:
         """They become the selection."""
+        check_count(len(self.boxes) + len(boxes), self.sheet.path.name)
         sheet = replace(self.sheet, boxes=(*self.boxes, *(replace(box, score=None) for box in boxes)))
         selection = tuple(range(len(self.boxes), len(sheet.boxes)))
         return replace(self.with_sheets({self.current: sheet}), selection=selection)
@@ -131,16 +132,14 @@ class PanoramaState:
         )
 
     def with_imported(self, images: Mapping[int, Sequence[Box]]) -> Self:
-        """The sheets hold just these boxes. The sieve is opened, so that none of them is hidden."""
-        state = replace(self, selection=(), options=replace(self.options, min_score=None), hidden=frozenset())
+        """The sheets hold just these boxes. Those with a score go through the sieve, as a detector's do."""
         run: Run = {}
         changes = {}
         for index, boxes in images.items():
             run[index] = offer = Offer(listed=tuple(box for box in boxes if box.score is not None))
-            basis = offer, state.sieve
-            old = self.sheets[index]
+            old, basis = self.sheets[index], (offer, Sieve(merge_iou=self.options.merge_iou))
             changes[index] = Sheet(old.path, old.fov, tuple(boxes), truth=old.truth, basis=basis)
-        return replace(state.with_sheets(changes), runs=(run, *self.runs))
+        return replace(self.with_sheets(changes), selection=(), runs=(run, *self.runs))
 
     def with_truth(self, images: Mapping[int, Sequence[Box]]) -> Self:
         truths = {index: tuple(boxes) for index, boxes in images.items()}

@@ -3,6 +3,7 @@
 A box with a score is the detector's. One without is the user's: drawn, corrected, accepted or imported.
 """
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from spheroid.core.detection import Findings
 
 MOST_BOXES = 5000
-"""In one panorama."""
+"""In one panorama, however they came there, so that whatever is saved can be opened."""
 
 # The IoUs above which a found box is one that the user has already dealt with.
 _SAME_OBJECT = 0.5
@@ -33,6 +34,11 @@ _BEST_MATCH = 0.3  # for the closest box of a class, since another run may outli
 def check_count(count: int, place: str) -> None:
     if count > MOST_BOXES:
         raise InputError(f"{place}: {count:,} boxes are too many. The limit is {MOST_BOXES:,} in a panorama.")
+
+
+def sureness(box: Box) -> float:
+    """The user's own boxes are surer than any detector's."""
+    return math.inf if box.score is None else box.score
 
 
 class Sieve(NamedTuple):
@@ -55,6 +61,8 @@ class Offer:
     """It changes when the model is trained again."""
     fov: tuple[float, ...] | None = None
     """What the picture was taken to cover. With another, the findings lie beside their objects."""
+    checksum: int | None = None
+    """Of the image's file, by which a project notices that it has been replaced."""
     _merged: dict[float, tuple[Box, ...]] = field(default_factory=dict, repr=False)
 
     @property
@@ -63,7 +71,8 @@ class Offer:
 
     @property
     def sure_score(self) -> float:
-        return 0.0 if self.findings is None else self.findings.sure_score
+        """The lowest score, unless the user has chosen one. It lets all of a file's boxes through."""
+        return min([0.0, *map(sureness, self.listed)]) if self.findings is None else self.findings.sure_score
 
     def suits(self, sheet: "Sheet") -> bool:
         return self.findings is None or self.fov == sheet.fov
@@ -109,6 +118,11 @@ class Sheet:
         """Otherwise nobody has said what it holds, which is not the same as holding nothing."""
         return bool(self.boxes or self.dismissed or self.basis)
 
+    @property
+    def bare(self) -> "Sheet":
+        """What a task needs in order to read its image."""
+        return Sheet(self.path, self.fov)
+
     def covering(self, fov: tuple[float, ...] | None) -> Self:
         """Without what was detected under another field of view."""
         sheet = replace(self, fov=fov)
@@ -128,7 +142,10 @@ class Sheet:
         return replace(self, boxes=boxes, dismissed=(*self.dismissed, *(self.boxes[i] for i in indices)))
 
     def under(self, offer: Offer | None, sieve: Sieve) -> "Sheet":
-        """The sheet with the offered boxes that pass the sieve, in place of the detector's earlier ones."""
+        """The sheet with the offered boxes that pass the sieve, in place of the detector's earlier ones.
+
+        Where there is no room for them all, the least sure are left out.
+        """
         if offer is None or self.basis == (offer, sieve):
             return self
         lowest = offer.sure_score if sieve.min_score is None else sieve.min_score
@@ -137,13 +154,15 @@ class Sheet:
         if claimed:
             seen = {offered[index] for index in claimed}.intersection(self.boxes)
             spared = (spared | seen).difference(self.dismissed)
-        passed = (
+        passed = [
             box
             for index, box in enumerate(offered)
-            if (box.score or 0) >= lowest
+            if sureness(box) >= lowest
             and box.label not in sieve.hidden
             and (index not in claimed or box in spared)
-        )
+        ]
+        if len(passed) > (room := MOST_BOXES - len(self.own)):
+            passed = sorted(passed, key=sureness, reverse=True)[:room]
         return replace(self, boxes=(*self.own, *passed), basis=(offer, sieve), spared=spared)
 
 

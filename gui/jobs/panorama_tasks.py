@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path
+from typing import TYPE_CHECKING
+from zlib import crc32
 
 from spheroid.core import detection
 from spheroid.core.detection import DetectOptions
@@ -21,6 +23,9 @@ from spheroid.gui.documents.panorama import BLANK, PanoramaDocument, Picture, Pi
 from spheroid.gui.documents.panorama_state import PanoramaState
 from spheroid.gui.documents.sheets import Offer, Sheet, check_count
 from spheroid.gui.jobs.store import Store
+
+if TYPE_CHECKING:
+    from spheroid.core.detection import Detector
 
 DISPLAY_WIDTH = 4096
 
@@ -85,6 +90,12 @@ def read_boxes(paths: Sequence[Path], store: Store, progress: Progress) -> list[
     return readings
 
 
+def load_ahead(model: str, store: Store, progress: Progress) -> None:
+    """Nothing is downloaded until the user asks for a detection."""
+    if detection.is_at_hand(model):
+        _detector(model, store, progress)
+
+
 def detect(
     source: Source,
     sheet: Sheet,
@@ -100,9 +111,8 @@ def detect(
         title = f"{sheet.path.name}, {done + 1} of {total}: {message}" if total > 1 else message
         progress((done + fraction) / total, title)
 
-    load = partial(detection.load_detector, options.model, store.device, portion(report, 0, 0.1))
-    version = last_change(options.model)
-    detector = store.model((options.model, store.device, version), load)
+    version, checksum = last_change(options.model), None if source.built_in else checksum_of(sheet.path)
+    detector = _detector(options.model, store, portion(report, 0, 0.1))
     try:
         image = read_pixels(source, sheet)
     except InputError as error:
@@ -112,7 +122,7 @@ def detect(
     boxes, scores = findings.boxes.round(decimals=3), findings.scores.double().round(decimals=5)
     boxes[:, 2:4].clamp_(0.001, 179.999)
     findings = replace(findings, boxes=boxes, scores=scores)
-    offer = Offer(findings, model=options.model, quality=options.quality, version=version, fov=sheet.fov)
+    offer = Offer(findings, (), options.model, options.quality, version, sheet.fov, checksum)
     offer.merged(options.merge_iou)  # Here, so that the window need not.
     return offer
 
@@ -129,16 +139,25 @@ def write_crops(
     return count
 
 
-def bare(sheet: Sheet) -> Sheet:
-    """What a task needs of a sheet."""
-    return Sheet(sheet.path, sheet.fov)
-
-
 def last_change(model: str) -> int:
     """A model that has been trained again into the same folder must be loaded again."""
     with suppress(OSError, ValueError, RuntimeError):
         return max(file.stat().st_mtime_ns for file in Path(model).expanduser().iterdir())
     return 0
+
+
+def checksum_of(image: Path) -> int | None:
+    """None for a file that cannot be read."""
+    with suppress(OSError):
+        if image.is_file():
+            with image.open("rb") as file:
+                return reduce(lambda crc, part: crc32(part, crc), iter(partial(file.read, 1 << 20), b""), 0)
+    return None
+
+
+def _detector(model: str, store: Store, progress: Progress) -> "Detector":
+    load = partial(detection.load_detector, model, store.device, progress)
+    return store.model((model, store.device, last_change(model)), load)
 
 
 def _read_all(paths: Sequence[Path], if_unclear: str) -> Dataset:

@@ -11,8 +11,8 @@ from spheroid.gui.documents import geometry
 from spheroid.gui.documents.handles import Handles
 from spheroid.gui.documents.lenses import InsideLens
 from spheroid.gui.documents.panorama import BLANK, PanoramaDocument, Pixels
+from spheroid.gui.panels.box_editor import Editor
 from spheroid.gui.panels.lens_view import LensView, as_image, polygon, tint
-from spheroid.gui.panorama_editor import Editor
 from spheroid.gui.scenes.sketch import handle_sprites
 from spheroid.gui.theme import COLOURS
 
@@ -51,14 +51,13 @@ class CloseUp(LensView):
             super().mouseMoveEvent(event)
 
     def paintEvent(self, event: QPaintEvent | None) -> None:
-        area, plate = QRectF(self.rect()), QPainterPath()
-        plate.addRoundedRect(area, 6, 6)
+        area = QRectF(self.rect())
         with QPainter(self) as painter:
             painter.setRenderHints(
                 QPainter.RenderHint.Antialiasing | QPainter.RenderHint.SmoothPixmapTransform
             )
             if not (chosen := self._document.state.chosen):
-                painter.fillPath(plate, QColor(COLOURS["hover"]))
+                painter.fillRect(area, QColor(COLOURS["hover"]))
                 painter.setPen(QColor(COLOURS["muted"]))
                 flags = Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap
                 painter.drawText(area.adjusted(14, 0, -14, 0), flags, _HINT)

@@ -21,9 +21,9 @@ from spheroid.gui.documents import geometry
 from spheroid.gui.documents.figures import Figure, Lines
 from spheroid.gui.documents.lenses import FlatLens, InsideLens
 from spheroid.gui.documents.panorama import PanoramaDocument
+from spheroid.gui.panels.box_editor import Editor
 from spheroid.gui.panels.lens_view import LensView, as_image, polygon, tint
 from spheroid.gui.panels.view import ARROWS
-from spheroid.gui.panorama_editor import Editor
 from spheroid.gui.scenes.flat import Trace, traces, turns
 from spheroid.gui.scenes.lettering import Sprite, legend
 from spheroid.gui.scenes.sketch import Sketch, handle_sprites

@@ -11,7 +11,7 @@ from pyqtgraph.functions import create_qpolygonf, ndarray_from_qpolygonf
 from spheroid.core.records.arrays import Floats
 from spheroid.gui.documents.lenses import Lens
 from spheroid.gui.documents.panorama import PanoramaDocument, Pixels
-from spheroid.gui.panorama_editor import Editor, Touch
+from spheroid.gui.panels.box_editor import Editor, Touch
 from spheroid.gui.scenes.lettering import Sprite
 
 

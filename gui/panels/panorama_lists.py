@@ -6,6 +6,7 @@ from PyQt6.QtGui import QIcon
 
 from spheroid.core.records.boxes import Box
 from spheroid.gui.documents.panorama import PanoramaDocument
+from spheroid.gui.documents.sheets import sureness
 from spheroid.gui.panels.table import Column, Table
 from spheroid.gui.theme import icon, swatch
 
@@ -26,16 +27,19 @@ class BoxTable(Table):
             def value(index: int) -> float:
                 return float(getattr(self._boxes[index], name))
 
-            widest = "▴Height" if name.startswith("fov") else "-000°"
+            widest = {"lon": "-000°", "lat": "▴Lat", "roll": "-000°"}.get(name, "▴Height")
             return Column(_ANGLES[name], lambda index: f"{value(index):z.0f}°", widest, value)
 
         def score(index: int) -> str:
             return "" if box(index).score is None else f"{box(index).score:.2f}"
 
+        def has_scores() -> bool:
+            return len(document.state.sheet.own) < len(document.state.boxes)
+
         super().__init__(
             "Boxes",
             Column("Label", lambda i: box(i).label, key=lambda i: box(i).label.casefold(), mark=self._mark),
-            Column("Score", score, "▴Score", lambda index: box(index).score or 2),
+            Column("Score", score, "▴Score", lambda index: sureness(box(index)), is_wanted=has_scores),
             *map(angle, _ANGLES),
             several=True,
             sort_by=2,
@@ -47,9 +51,7 @@ class BoxTable(Table):
         if is_dragging and len(earlier) == len(state.boxes) and list(state.selection) == self._selected:
             self.repaint_selected()
             return
-        if self.isColumnHidden(1) != (is_unscored := len(state.sheet.own) == len(state.boxes)):
-            self.setColumnHidden(1, is_unscored)
-            self.fit_columns()
+        self.fit_names({box.label for box in state.boxes})
         self.show_items(len(state.boxes), state.selection)
 
     def _mark(self, index: int) -> QIcon:
@@ -106,7 +108,6 @@ class ClassList(Table):
         document = self._document
         self.labels, self._counts = document.classes(), Counter(box.label for box in document.state.boxes)
         self.show_items(len(self.labels), [i for i, label in enumerate(self.labels) if label == document.pen])
-        self.fit_rows(9)
 
 
 class ClassFilter(Table):
@@ -133,4 +134,4 @@ class ClassFilter(Table):
         self._counts = Counter(box.label for box in found if box.score is not None)
         self.labels = sorted(self._counts.keys() | state.hidden, key=str.casefold)
         self.show_items(len(self.labels), self._selected if len(self.labels) == len(self.order) else [])
-        self.fit_rows(6)
+        self.fit_rows(len(self.labels))

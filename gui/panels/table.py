@@ -1,7 +1,8 @@
 """A sortable table that asks only for the cells in sight, so that thousands of rows cost nothing."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from html import escape
 from typing import Any
 
@@ -22,6 +23,8 @@ from spheroid.gui.theme import COLOURS
 
 Role = Qt.ItemDataRole
 _ROW_HEIGHT = 24
+_BESIDE_A_NAME, _BESIDE_A_NUMBER = 33, 11
+"""The pixels that a cell needs for its margins, and a name's for its mark too."""
 
 
 @dataclass(frozen=True)
@@ -31,11 +34,12 @@ class Column:
     title: str
     text: Callable[[int], str]
     widest: str = ""
-    """A sample of its text. The one column that has none is the name, and takes the room that is left."""
+    """A sample of its text. The first column, which is the name, has none and takes the room that is left."""
     key: Callable[[int], Any] | None = None
     """What to sort by."""
     mark: Callable[[int], QIcon] | None = None
     is_ticked: Callable[[int], bool] | None = None
+    is_wanted: Callable[[], bool] = lambda: True
 
 
 class Table(QTableView):
@@ -52,6 +56,7 @@ class Table(QTableView):
         self._model = _Model(columns, self)
         self._selected: list[int] = []
         self._is_showing = False
+        self._name_width = 0
         self.setModel(self._model)
         self.setObjectName("listing")
         self.setAccessibleName(name)
@@ -60,7 +65,7 @@ class Table(QTableView):
         self.setWordWrap(False)
         self.setTabKeyNavigation(False)
         self.setTextElideMode(Qt.TextElideMode.ElideRight if several else Qt.TextElideMode.ElideMiddle)
-        self.setHorizontalScrollMode(QTableView.ScrollMode.ScrollPerPixel)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
         mode = QTableView.SelectionMode
         self.setSelectionMode(mode.ExtendedSelection if several else mode.SingleSelection)
@@ -79,6 +84,11 @@ class Table(QTableView):
             self.header.setSectionsClickable(True)
             self.header.setSortIndicator(sort_by, Qt.SortOrder.AscendingOrder)
             self.header.sortIndicatorChanged.connect(self._sort)
+            self.header.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
+            self.header.setToolTip("Click to sort. Right-click for the columns that have no room.")
+            for index, column in enumerate(columns):
+                sort = partial(self.header.setSortIndicator, index, Qt.SortOrder.AscendingOrder)
+                self.header.addAction(f"Sort by {column.title}", sort)
         self._is_sorted = sort_by is not None
         self._model.ticked.connect(self.ticked)
         self.doubleClicked.connect(lambda index: self.opened.emit(self.order[index.row()]))
@@ -111,6 +121,12 @@ class Table(QTableView):
     def fit_rows(self, most: int) -> None:
         self.setFixedHeight(_ROW_HEIGHT * min(len(self.order), most))
 
+    def fit_names(self, names: Iterable[str]) -> None:
+        """The room that they need is kept from then on, so that columns do not come and go."""
+        widths = (self.fontMetrics().horizontalAdvance(name) + _BESIDE_A_NAME for name in names)
+        self._name_width = max([self._name_width, *widths])
+        self._fit_columns()
+
     def selectionChanged(self, selected: QItemSelection, deselected: QItemSelection) -> None:
         super().selectionChanged(selected, deselected)
         if not self._is_showing and (chooser := self.selectionModel()):
@@ -124,21 +140,21 @@ class Table(QTableView):
             self.picked.emit(list(self._selected))
 
     def resizeEvent(self, event: QResizeEvent | None) -> None:
-        self.fit_columns()
+        self._fit_columns()
         super().resizeEvent(event)
 
-    def fit_columns(self) -> None:
-        """The name is never squeezed: columns that do not fit are reached by scrolling."""
+    def _fit_columns(self) -> None:
+        """After the name and one more, a column shows only if it and all before it leave the names whole."""
         measure, viewport = self.fontMetrics().horizontalAdvance, self.viewport()
-        shown = (each for each in enumerate(self._model.columns) if not self.isColumnHidden(each[0]))
-        widths = {index: measure(column.widest) + 14 if column.widest else 0 for index, column in shown}
-        room = viewport.width() if viewport else 0
-        for width in widths.values():
-            if room - width < measure("0") * 11:
-                break
-            room -= width
-        for index, width in widths.items():
-            self.setColumnWidth(index, width or room)
+        room, shown, is_full = viewport.width() if viewport else 0, 0, False
+        for index, column in enumerate(self._model.columns[1:], 1):
+            width = measure(column.widest) + _BESIDE_A_NUMBER
+            is_full |= column.is_wanted() and shown > 0 and room - width < self._name_width
+            self.setColumnHidden(index, is_full or not column.is_wanted())
+            if not self.isColumnHidden(index):
+                self.setColumnWidth(index, width)
+                room, shown = room - width, shown + 1
+        self.setColumnWidth(0, room)
 
     def _sort(self) -> None:
         self.show_items(len(self.order), self._selected)
@@ -153,7 +169,7 @@ class Table(QTableView):
         if chooser := self.selectionModel():
             chooser.select(selection, QItemSelectionModel.SelectionFlag.ClearAndSelect)
             if items:
-                last = model.index(places[items[-1]], max(self.columnAt(0), 0))
+                last = model.index(places[items[-1]], 0)
                 self.setAutoScroll(is_new)
                 chooser.setCurrentIndex(last, QItemSelectionModel.SelectionFlag.NoUpdate)
                 self.setAutoScroll(True)

@@ -13,6 +13,7 @@ from spheroid.core import detection
 from spheroid.core.detection import DetectOptions
 from spheroid.core.detection.options import DEFAULT_MODEL
 from spheroid.core.errors import InputError
+from spheroid.core.io.box_entries import some
 from spheroid.core.progress import Progress
 from spheroid.core.records.boxes import Box
 from spheroid.gui.documents import geometry
@@ -41,8 +42,7 @@ class StoredBox(Part):
     crowd: bool = False
 
 
-_Boxes = Annotated[tuple[StoredBox, ...], Field(max_length=2 * MOST_BOXES)]
-"""With room for a detector's, on top of the user's."""
+_Boxes = Annotated[tuple[StoredBox, ...], Field(max_length=MOST_BOXES)]
 
 
 class StoredOffer(Part):
@@ -51,6 +51,8 @@ class StoredOffer(Part):
     quality: str = ""
     sure_score: float = 0.5
     labels: tuple[str, ...] = ()
+    checksum: int | None = None
+    """The CRC-32 of the image's file when it was searched."""
     findings: str | None = None
     """Before merging, a line each: lon, lat, fov_x, fov_y, roll, score, an index into `labels`, and 1 if it
     was cut. As lists, the thousand of each panorama would make a folder's project slow to save."""
@@ -74,7 +76,7 @@ class StoredOffer(Part):
             rows[:, 7].bool(),
         )
         findings = detection.Findings(boxes, scores, classes, cut, self.labels, self.sure_score)
-        return Offer(findings, model=self.model, quality=self.quality, version=self.model_changed_ns, fov=fov)
+        return Offer(findings, (), self.model, self.quality, self.model_changed_ns, fov, self.checksum)
 
 
 class StoredImage(Part):
@@ -88,6 +90,16 @@ class StoredImage(Part):
     detections: StoredOffer | None = None
     is_sifted: bool = True
     """`boxes` holds those of `detections` that pass the present settings. Otherwise they are taken anew."""
+
+    def was_replaced(self) -> bool:
+        """Since it was searched. An image that cannot be read now may yet come back."""
+        if not self.file or not self.detections or self.detections.checksum is None:
+            return False
+        return panorama_tasks.checksum_of(self.file) not in (None, self.detections.checksum)
+
+    def unsearched(self) -> Self:
+        own = tuple(box for box in self.boxes if box.score is None)
+        return type(self)(file=self.file, fov=self.fov, boxes=own, truth=self.truth)
 
 
 class StoredDetection(Part):
@@ -158,10 +170,14 @@ class StoredPanorama(Stored):
         model, hidden = str(chosen.model_folder or chosen.model), frozenset(chosen.hidden_classes)
         options = DetectOptions(chosen.quality, chosen.min_score, chosen.merge_iou, model=model)
         sieve = Sieve(options.min_score, options.merge_iou, hidden)
+        images, replaced = list(self.images), []
+        for index, image in enumerate(self.images):
+            progress(index / len(images), "Checking the panoramas")
+            if image.was_replaced():
+                images[index] = image.unsearched()
+                replaced.append(index)
         offers = {
-            index: each.detections.restore(each.fov)
-            for index, each in enumerate(self.images)
-            if each.detections
+            index: each.detections.restore(each.fov) for index, each in enumerate(images) if each.detections
         }
         sheets = tuple(
             Sheet(
@@ -173,12 +189,11 @@ class StoredPanorama(Stored):
                 (offers[index], sieve) if index in offers and image.is_sifted else None,
                 frozenset(_restored(image.spared)),
             )
-            for index, image in enumerate(self.images)
+            for index, image in enumerate(images)
         )
         current = self.current % len(sheets)
-        selection = dict.fromkeys(
-            index for index in self.selection if 0 <= index < len(sheets[current].boxes)
-        )
+        count = 0 if current in replaced else len(sheets[current].boxes)
+        selection = dict.fromkeys(index for index in self.selection if 0 <= index < count)
         state = PanoramaState(
             sheets,
             current,
@@ -194,6 +209,12 @@ class StoredPanorama(Stored):
         document = panorama_tasks.open_state(source, state)
         document.view, document.palette = self.view, dict(self.colours)
         document.boxes_path, document.imported = self.boxes_file, self.imported_files
+        if replaced:
+            names = some(Path(sheets[index].path.name) for index in replaced)
+            document.notice = (
+                f"{names} changed after the detector ran, so what it found there has been dropped. "
+                "Your own boxes stay."
+            )
         return document
 
     def relinked(self, path: Path) -> Self:
@@ -239,6 +260,7 @@ def _stored_offer(offer: Offer) -> StoredOffer:
         quality=offer.quality,
         sure_score=found.sure_score,
         labels=found.labels,
+        checksum=offer.checksum,
         findings="\n".join(
             " ".join(map(str, (*angles, *rest))) for angles, *rest in zip(*columns, strict=True)
         ),

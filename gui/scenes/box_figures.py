@@ -10,6 +10,7 @@ from spheroid.gui.documents import geometry
 from spheroid.gui.documents.figures import Areas, Figure, Lines, Tag
 from spheroid.gui.documents.handles import ROLL, Handles
 from spheroid.gui.documents.panorama_state import PanoramaDisplay
+from spheroid.gui.documents.sheets import sureness
 
 CROWD = 150
 """More boxes than this are drawn with hairlines."""
@@ -69,7 +70,7 @@ def tags(boxes: Sequence[Box], colours: Sequence[str], handles: Handles | None =
     if handles:
         knob = handles.points[ROLL]
         points = np.concatenate([points, [[knob + 0.3 * (knob - handles.points[0, 1])]]], axis=1)
-    order = sorted(range(len(boxes)), key=lambda index: -(boxes[index].score or 2))
+    order = sorted(range(len(boxes)), key=lambda index: -sureness(boxes[index]))
     return [Tag(points[index], _title(boxes[index]), colours[index]) for index in order]
 
 

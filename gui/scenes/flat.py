@@ -133,8 +133,8 @@ def draw_flat(document: PanoramaDocument, page: "Page", palette: Palette) -> Non
 
 
 def draw_close_up(document: PanoramaDocument, page: "Page", palette: Palette) -> None:
-    """The first selected box, undistorted."""
-    box, axes = document.state.chosen[0], page.add_axes((0, 0, 1, 1))
+    """The box that the inset shows, undistorted."""
+    box, axes = document.state.chosen[-1], page.add_axes((0, 0, 1, 1))
     page.set_layout_engine("none")
     width, height = (min(round(side * page.dpi), _LARGEST_CLOSE_UP) for side in page.get_size_inches())
     lens = InsideLens.through((width, height), box, 1.0)

@@ -13,15 +13,19 @@ from PyQt6.QtTest import QTest
 
 from spheroid.core import detection
 from spheroid.core.detection import DetectOptions
+from spheroid.core.io.box_formats import read_dataset
 from spheroid.core.io.boxes import read_boxes, write_boxes
 from spheroid.core.progress import silent
 from spheroid.core.records.boxes import Box
+from spheroid.gui.documents import box_files
 from spheroid.gui.documents.base import Source
+from spheroid.gui.documents.panorama import PanoramaDocument
 from spheroid.gui.documents.panorama_state import PanoramaState
 from spheroid.gui.documents.scoring import EXCUSED, FALSE, HIT, Outcomes, evaluate
-from spheroid.gui.documents.sheets import Offer, Sheet, Sieve
+from spheroid.gui.documents.sheets import MOST_BOXES, Offer, Sheet, Sieve
 from spheroid.gui.jobs import panorama_tasks
 from spheroid.gui.jobs.store import Store
+from spheroid.gui.projects.file import Project, entry_of, read_project, restore, write_project
 
 CHAIR, LAMP = Box(-20, 10, 30, 20, 0, "chair", 0.9), Box(25, -15, 16, 16, 0, "lamp", 0.8)
 CUP, FAINT = Box(100, 0, 10, 10, 0, "cup", 0.7), Box(170, 0, 10, 10, 0, "cup", 0.2)
@@ -31,10 +35,11 @@ ROUGH = replace(CHAIR, lon=-17, fov_x=34), replace(LAMP, lat=-13)
 @pytest.fixture
 def gate(stand_ins, monkeypatch, tmp_path):
     """A file in it holds up the detection that it names."""
-    detect = importlib.import_module("panorama_stand_ins").detect
+    made_up = importlib.import_module("panorama_stand_ins")
     (folder := tmp_path / "gate").mkdir()
     found = {"preview": ROUGH, "standard": (CHAIR, LAMP, CUP, FAINT)}
-    monkeypatch.setattr(panorama_tasks, "detect", partial(detect, found, folder))
+    monkeypatch.setattr(panorama_tasks, "detect", partial(made_up.detect, found, folder))
+    monkeypatch.setattr(panorama_tasks, "load_ahead", partial(made_up.load_ahead, folder))
     return folder
 
 
@@ -64,7 +69,7 @@ def test_the_preview_is_refined_around_the_users_edits_and_scored(user, gate, pa
     user.type_into(workspace.options.fields["min_score"], "0.1")
     assert document.state.boxes == (mine, CUP, FAINT)
     assert user.window.is_idle, "a threshold needs no job"
-    classes = workspace.detection.classes
+    classes = workspace.detecting.page.classes
     assert classes.labels == ["cup"]
     user.click(classes.viewport(), QPoint(12, 12))
     assert document.state.boxes == (mine,)
@@ -76,9 +81,9 @@ def test_the_preview_is_refined_around_the_users_edits_and_scored(user, gate, pa
     truth = [replace(box, score=None) for box in (CHAIR, LAMP, CUP)]
     write_boxes(tmp_path / "truth.json", {panorama_file: truth})
     user.do("open_truth", tmp_path / "truth.json")
-    user.wait(lambda: bool(workspace.evaluation))
+    user.wait(lambda: bool(workspace.scoring.evaluation))
     assert (document.outcomes.colours, document.outcomes.missed) == ((HIT, HIT, FALSE), (truth[0],))
-    assert workspace.evaluation.ap50 == pytest.approx(2 / 3)
+    assert workspace.scoring.evaluation.ap50 == pytest.approx(2 / 3)
     assert "Precision and recall" in [each.title for each in workspace.exports()]
     user.press("Ctrl+Shift+E", tmp_path / "truth.json", "Yes")
     assert "is an input" in user.message
@@ -108,7 +113,7 @@ def test_a_folder_keeps_its_edits_and_what_was_found_before_cancelling(user, gat
     assert list(document.labelled().values()) == [(mine, *found), (LAMP, CUP), (), (), ()]
 
     user.press("Ctrl+Shift+E", tmp_path / "boxes.json")
-    user.wait(lambda: user.workspace.writer.is_idle)
+    user.wait(lambda: user.workspace.files.writer.is_idle)
     assert [path.name for path in read_boxes(tmp_path / "boxes.json")] == ["a.png", "b.png"]
     (gate / "c.png").rename(gate / "a.png")  # One that is done must not be looked at again.
     user.press("Ctrl+Shift+R")
@@ -177,6 +182,92 @@ def test_deleting_one_of_two_boxes_on_an_object_keeps_the_other_through_any_thre
         for score, boxes in ((0.6, (left,)), (0.99, ()), (0.1, (left,))):
             sheet = sheet.under(offer, Sieve(score, 0.95))
             assert sheet.boxes == boxes
+
+
+def test_detections_fill_only_the_room_that_is_left_and_what_is_saved_opens(
+    stand_ins, panorama_file, tmp_path
+):
+    own = tuple(Box(index % 360 - 180, -80 + index // 360, 1, 1) for index in range(MOST_BOXES - 2))
+    found = Offer(importlib.import_module("panorama_stand_ins").findings([CUP, CHAIR, LAMP]))
+    for offer in (found, Offer(listed=(CUP, CHAIR, LAMP))):
+        state = PanoramaState((Sheet(panorama_file, boxes=own),), runs=({0: offer},)).settled()
+        assert state.boxes == (*own, CHAIR, LAMP)
+    write_boxes(tmp_path / "full.json", box_files.to_write(state))
+    assert tuple(box_files.listed_in(read_dataset(tmp_path / "full.json"), state)[0]) == state.boxes
+    document = PanoramaDocument(Source.of(panorama_file), state)
+    assert reopened(document, tmp_path).state.boxes == state.boxes
+
+
+def reopened(document, folder):
+    write_project(folder / "kept.spheroid", Project(documents=(entry_of(document),)))
+    (entry,) = read_project(folder / "kept.spheroid").documents
+    return restore(entry, entry.source(), Store(), silent)
+
+
+def test_a_project_remembers_the_box_that_was_left_beside_a_deleted_one(stand_ins, panorama_file, tmp_path):
+    couch = replace(CHAIR, fov_x=33, label="couch", score=0.85)
+    found = Offer(importlib.import_module("panorama_stand_ins").findings([CHAIR, couch]))
+    state = PanoramaState((Sheet(panorama_file),), runs=({0: found},), options=DetectOptions(merge_iou=0.95))
+    document = PanoramaDocument(Source.of(panorama_file), state)
+    document.select(0)
+    document.state = replace(document.state.without_chosen(), options=replace(state.options, min_score=0.99))
+    assert not document.state.boxes
+    document = reopened(document, tmp_path)
+    document.state = replace(document.state, options=state.options)
+    assert document.state.boxes == (couch,)
+
+
+def test_a_project_drops_what_was_found_in_an_image_that_has_been_replaced(user, gate, folder, tmp_path):
+    for name, shade in zip("abcd", (40, 80, 120, 160), strict=True):
+        Image.new("RGB", (128, 64), (shade,) * 3).save(folder / f"{name}.png", compress_level=0)
+    user.open(folder)
+    user.press("Ctrl+Shift+R")
+    user.wait()
+    for keys in ("N", "K", "N", "Del", "N"):
+        user.press(keys)
+    user.press("Ctrl+S", tmp_path / "work")
+    user.press("Ctrl+W")
+    before = (folder / "a.png").stat()
+    (folder / "a.png").write_bytes((folder / "d.png").read_bytes())
+    os.utime(folder / "a.png", ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert (folder / "a.png").stat().st_size == before.st_size
+    os.utime(folder / "b.png", (1, 1))  # As copying may do.
+    (folder / "c.png").unlink()
+    user.open(tmp_path / "work.spheroid")
+    mine, found = replace(CHAIR, score=None), (CHAIR, LAMP, CUP)
+    assert list(user.document.labelled().values()) == [(mine,), found, found, found]
+    assert user.message.startswith("a.png changed")
+    (gate / "b.png").touch()  # It is done, and must not be looked at again.
+    user.press("Ctrl+Shift+R")
+    user.wait()
+    assert user.document.state.boxes == (mine, LAMP, CUP)
+
+
+def test_the_model_is_loaded_ahead_only_for_a_user_who_is_likely_to_detect(user, gate, folder):
+    def has_loaded():
+        user.wait()
+        was_there = (gate / "loaded").exists()
+        (gate / "loaded").unlink(missing_ok=True)
+        return was_there
+
+    user.open(folder / "a.png")
+    assert not has_loaded()
+    user.click(user.workspace.pages.buttons["Detect"])
+    assert has_loaded()
+    user.press("Ctrl+R")
+    assert not has_loaded()
+    user.open(folder / "b.png")
+    assert has_loaded()
+    user.open(folder / "c.png")
+    assert not has_loaded(), "nothing was detected in the last one"
+
+
+def test_loading_ahead_downloads_nothing(monkeypatch, tmp_path):
+    loads = []
+    monkeypatch.setattr(detection, "load_detector", lambda model, *_: loads.append(model))
+    for model in ("nobody/no-such-detector", str(tmp_path)):
+        panorama_tasks.load_ahead(model, Store(), silent)
+    assert loads == [str(tmp_path)]
 
 
 def test_a_detection_meets_a_drag_an_undo_and_another_field_of_view(user, gate, folder):

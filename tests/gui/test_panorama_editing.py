@@ -34,7 +34,7 @@ def pixel(widget, lens, toward):
 
 
 def settle(user):
-    user.wait(lambda: user.workspace.flight.state() == user.workspace.flight.State.Stopped)
+    user.wait(lambda: user.workspace.views.flight.state() == user.workspace.views.flight.State.Stopped)
 
 
 @pytest.fixture
@@ -54,7 +54,7 @@ def marked_file(tmp_path):
 def test_boxes_drawn_across_the_seam_and_on_a_pole_have_the_right_numbers(user, marked_file):
     """The mouse goes where the spots show on screen, so drawing and picking have to agree."""
     user.open(marked_file)
-    view, flat = user.window.view, user.workspace.flat
+    view, flat = user.window.view, user.workspace.views.flat
     assert view.devicePixelRatioF() == float(os.environ.get("QT_SCALE_FACTOR", "1"))
 
     def spot(widget, colour):
@@ -126,13 +126,13 @@ def test_handles_move_resize_and_roll_in_every_view_with_one_undo_step_each(user
     for key, widget in (
         ("G", user.window.view),
         ("I", user.window.view),
-        ("F", workspace.flat),
-        ("G", workspace.close_up),
+        ("F", workspace.views.flat),
+        ("G", workspace.views.close_up),
     ):
         user.press(key)
         user.wait(widget.isVisible)
-        document.select(*[0] * (widget is workspace.close_up))
-        lens = getattr(widget, "lens", None) or workspace.lens
+        document.select(*[0] * (widget is workspace.views.close_up))
+        lens = getattr(widget, "lens", None) or workspace.views.lens
         centre = pixel(widget, lens, geometry.direction(20, 10))
         user.click(widget, centre)
         assert document.state.chosen == (CHAIR,)
@@ -155,14 +155,14 @@ def test_handles_move_resize_and_roll_in_every_view_with_one_undo_step_each(user
             user.press("Ctrl+Z")
             assert document.state.boxes == (CHAIR, LAMP)
 
-    view, at = user.window.view, pixel(user.window.view, workspace.lens, geometry.direction(20, 10))
+    view, at = user.window.view, pixel(user.window.view, workspace.views.lens, geometry.direction(20, 10))
     drag(view, at, at + QPoint(30, 0), releases=False)
     assert document.state.boxes != (CHAIR, LAMP)
     user.press("Esc")
     QTest.mouseRelease(view, LEFT, pos=at + QPoint(30, 0))
     assert (document.state.boxes, stack.index()) == ((CHAIR, LAMP), 0)
 
-    at = pixel(view, workspace.lens, geometry.direction(LAMP.lon, LAMP.lat))
+    at = pixel(view, workspace.views.lens, geometry.direction(LAMP.lon, LAMP.lat))
     assert np.ptp(user.sees()[at.y(), at.x()]) > 15, "the grey panorama is not tinted there"
     drag(view, at, at + QPoint(40, 0))
     assert document.camera.azimuth < -5, "a drag on a box that is not selected looks around"
@@ -173,7 +173,7 @@ def test_several_boxes_are_selected_moved_relabelled_and_deleted(user, workspace
     document, view = user.document, user.window.view
 
     def at(lon, lat):
-        return pixel(view, workspace.lens, geometry.direction(lon, lat))
+        return pixel(view, workspace.views.lens, geometry.direction(lon, lat))
 
     user.click(view, at(-25, -15))
     QTest.mouseClick(view, LEFT, KEYS.ShiftModifier, at(20, 10))
@@ -186,7 +186,7 @@ def test_several_boxes_are_selected_moved_relabelled_and_deleted(user, workspace
     assert [box.lon for box in document.state.boxes] == pytest.approx([30, -15], abs=0.6)
     user.press("Ctrl+D")
     user.press("F2")
-    user.type_into(workspace.box_form.fields["label"], "<b>$x|y$</b> dif")
+    user.type_into(workspace.editing.form.fields["label"], "<b>$x|y$</b> dif")
     assert [box.label for box in document.state.boxes] == ["chair", "lamp", *["<b>$x|y$</b> dif"] * 2]
     user.press("1")
     assert {box.label for box in document.state.chosen} == {"chair"}
@@ -203,7 +203,7 @@ def test_several_boxes_are_selected_moved_relabelled_and_deleted(user, workspace
 
 
 def test_the_keyboard_the_form_and_the_table_edit_too(user, workspace):
-    document, fields, table = user.document, workspace.box_form.fields, workspace.boxes
+    document, fields, table = user.document, workspace.editing.form.fields, workspace.listing.table
     user.press("N")
     settle(user)
     assert document.state.chosen == (LAMP,), "the table begins at the left"
@@ -244,7 +244,7 @@ def test_the_keyboard_the_form_and_the_table_edit_too(user, workspace):
         QTest.keyClicks(dialog.text, "seat")
         dialog.accept()
 
-    user.click(workspace.classes.viewport(), QPoint(40, 8))
+    user.click(workspace.editing.classes.viewport(), QPoint(40, 8))
     colour = document.colour_of("chair")
     user.do("rename_class", rename)
     user.press("Ctrl+B")
@@ -256,6 +256,26 @@ def test_the_keyboard_the_form_and_the_table_edit_too(user, workspace):
     for key in (Qt.Key.Key_Down, Qt.Key.Key_Return):
         QTest.keyClick(fields["label"].text.completer().popup(), key)
     assert document.state.chosen[0].label == "lamp"
+
+
+def test_the_table_keeps_labels_whole_and_sorts_by_columns_that_have_no_room(user, workspace):
+    table, docks = workspace.listing.table, user.window.docks
+
+    def shown():
+        assert table.horizontalScrollBar().maximum() == 0
+        return [index for index in range(7) if not table.isColumnHidden(index)]
+
+    user.document.select(0)
+    user.type_into(workspace.editing.form.fields["label"], "baseball glove")
+    assert table.columnWidth(0) >= table.sizeHintForColumn(0)
+    assert shown() == [0, 1]
+    assert table.order == [1, 0]
+    user.type_into(workspace.editing.form.fields["fov_y"], "5")
+    next(action for action in table.header.actions() if "Height" in action.text()).trigger()
+    assert table.order == [0, 1]
+    user.window.resizeDocks([docks.left], [500], Qt.Orientation.Horizontal)
+    user.wait(lambda: table.width() > 450)
+    assert shown() == list(range(7))
 
 
 def test_the_example_has_a_thing_in_each_box_and_nothing_to_save(user):
@@ -279,7 +299,7 @@ def test_a_key_in_the_middle_of_a_drag_harms_no_other_box_and_moving_keeps_sizes
     write_boxes(tmp_path / "boxes.json", {panorama_file: [CHAIR, speck, wall]})
     user.open(tmp_path / "boxes.json")
     user.press("F")
-    document, flat = user.document, user.workspace.flat
+    document, flat = user.document, user.workspace.views.flat
     user.wait(lambda: flat.height() > 250)
     document.select(0)
     start = pixel(flat, flat.lens, geometry.direction(100, 40))

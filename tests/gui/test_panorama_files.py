@@ -1,12 +1,15 @@
 """Opening panoramas and boxes, saving and exporting them, and exporting the views."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from PIL import Image
+from PyQt6.QtCore import QPoint, Qt
 from PyQt6.QtTest import QTest
 
+from spheroid.core.detection import DetectOptions
 from spheroid.core.errors import InputError
 from spheroid.core.io.box_formats import FORMATS, read_dataset, write_dataset
 from spheroid.core.io.boxes import read_boxes, write_boxes
@@ -43,7 +46,7 @@ def test_saving_keeps_the_rest_of_the_file_and_nothing_is_lost_unasked(user, pan
     assert "Undo" in user.message
     user.press("Ctrl+Z")
     user.press("Ctrl+Shift+E")
-    user.wait(lambda: user.workspace.writer.is_idle)
+    user.wait(lambda: user.workspace.files.writer.is_idle)
     assert read_boxes(path) == {other: (LAMP,), panorama_file: boxes}
     assert read_dataset(path).coco_classes == {"chair": 62}
     assert not user.document.has_unsaved_work
@@ -51,7 +54,7 @@ def test_saving_keeps_the_rest_of_the_file_and_nothing_is_lost_unasked(user, pan
     user.press("Ctrl+B")
     path.write_text("damaged meanwhile")
     user.press("Ctrl+Shift+E")
-    user.wait(lambda: user.workspace.writer.is_idle)
+    user.wait(lambda: user.workspace.files.writer.is_idle)
     assert "boxes.json" in user.message
     assert user.document.has_unsaved_work
 
@@ -180,7 +183,7 @@ def test_saving_again_spares_a_namesake_but_follows_an_image_that_has_moved(tmp_
     assert read_boxes(path) == {theirs: (LAMP,), ours: (CHAIR,)}
 
 
-def test_saving_follows_undo_and_too_many_boxes_are_refused(user, tmp_path):
+def test_saving_follows_undo_and_no_way_of_adding_boxes_passes_the_limit(user, tmp_path):
     first, second, mine, theirs = (tmp_path / name for name in ("a.png", "b.png", "mine.json", "theirs.json"))
     for image in (first, second):
         Image.new("RGB", (128, 64), "grey").save(image)
@@ -188,7 +191,7 @@ def test_saving_follows_undo_and_too_many_boxes_are_refused(user, tmp_path):
 
     def save(*answers):
         user.press("Ctrl+Shift+E", *answers)
-        user.wait(lambda: user.workspace.writer.is_idle)
+        user.wait(lambda: user.workspace.files.writer.is_idle)
 
     user.open(first, second)
     for keys in ("Ctrl+B", "PgDown", "Ctrl+B"):
@@ -210,3 +213,69 @@ def test_saving_follows_undo_and_too_many_boxes_are_refused(user, tmp_path):
     user.press("Ctrl+A")
     user.press("Ctrl+D")
     assert ("10,000 boxes" in user.message, len(user.document.state.boxes)) == (True, 5000)
+
+    user.document.select(0)
+    flat, left, full = user.workspace.views.flat, Qt.MouseButton.LeftButton, user.document.state.boxes
+    empty = flat.rect().center() + QPoint(0, 40)
+
+    def draw():
+        QTest.mousePress(flat, left, Qt.KeyboardModifier.ControlModifier, empty)
+        for step in (10, 20):
+            QTest.mouseMove(flat, empty + QPoint(step, step))
+        QTest.mouseRelease(flat, left)
+
+    user.press("Ctrl+C")
+    for add in (
+        draw,
+        lambda: user.press("Ctrl+V"),
+        lambda: user.press("Ctrl+B"),
+        lambda: QTest.mouseDClick(flat, left, pos=empty),
+    ):
+        user.window.banner.dismiss()
+        add()
+        assert ("5,001 boxes" in user.message, user.document.state.boxes) == (True, full)
+    assert "limit" in user.workspace.listing.note.text()
+
+
+def test_importing_keeps_the_settings_and_spares_a_file_whose_boxes_they_hide(user, panorama_file, tmp_path):
+    path, faint, cup = tmp_path / "boxes.json", replace(LAMP, score=-0.5), replace(LAMP, label="cup")
+    write_boxes(path, {panorama_file: [faint, CHAIR, LAMP, cup]})
+    user.open(panorama_file)
+    document = user.document
+    settings = {"options": replace(document.state.options, min_score=0.6), "hidden": frozenset({"cup"})}
+    document.state = replace(document.state, **settings)
+    user.do("import_boxes", path)
+    user.wait()
+    assert document.state == replace(document.state, **settings)
+    assert (document.state.boxes, "hide 2 of the 4" in user.message) == ((CHAIR, LAMP), True)
+    user.press("Ctrl+Shift+E", path, "Yes")
+    assert ("is an input" in user.message, len(read_boxes(path)[panorama_file])) == (True, 4)
+    document.state = replace(document.state, options=DetectOptions(), hidden=frozenset())
+    assert document.state.boxes == (CHAIR, faint, LAMP, cup)
+
+
+def test_boxes_that_arrive_for_a_closed_or_unreadable_panorama_go_nowhere(user, panorama_file, tmp_path):
+    path, namesake = tmp_path / "boxes.json", tmp_path / "other" / "room.png"
+    write_boxes(path, {panorama_file: [CHAIR]})
+    for command in ("import_boxes", "open_truth"):
+        user.open(panorama_file)
+        document = user.document
+        user.do(command, path)
+        user.window.desk.close_current()  # No event has been handled since the job began.
+        user.wait()
+        assert (document.state.boxes, document.state.sheet.truth, user.message) == ((), None, "")
+
+    user.window.desk.open([panorama_file, path])
+    user.window.worker.progressed.connect(
+        closing := lambda: user.workspace and user.window.desk.close_current()
+    )
+    user.wait()
+    user.window.worker.progressed.disconnect(closing)
+    assert user.workspace is None
+
+    namesake.parent.mkdir()
+    namesake.write_bytes(panorama_file.read_bytes())
+    user.open(namesake)
+    bystander = user.document
+    user.open(tmp_path / "missing.png", path)
+    assert (bystander.state.boxes, user.document.state.boxes) == ((), (CHAIR,))

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 from PyQt6.QtCore import QObject, Qt, pyqtSignal
 
+from spheroid.core.errors import InputError
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.boxes import Box
 from spheroid.gui.documents import editing, geometry
@@ -77,6 +78,8 @@ class Editor(QObject):
     """A drag has ended, or a click has selected."""
     opened = pyqtSignal()
     """The selected box was double-clicked."""
+    refused = pyqtSignal(str)
+    """Why boxes could not be added."""
 
     def __init__(self, document: PanoramaDocument, history: History[PanoramaState]) -> None:
         super().__init__()
@@ -92,6 +95,19 @@ class Editor(QObject):
     def change(self, text: str, state: PanoramaState) -> None:
         self._document.camera = self._document.gaze  # Left to itself it would follow the boxes.
         self._history.change(text, state)
+
+    def change_chosen(self, verb: str, state: PanoramaState) -> None:
+        self.change(f"{verb} {'Boxes' if len(self._document.state.selection) > 1 else 'Box'}", state)
+
+    def add(self, verb: str, *boxes: Box) -> bool:
+        """Whether the panorama had room for them."""
+        try:
+            state = self._document.state.with_added(*boxes)
+        except InputError as error:
+            self.refused.emit(str(error))
+            return False
+        self.change(f"{verb} {'Boxes' if len(boxes) > 1 else 'Box'}", state)
+        return True
 
     def press(self, touch: Touch) -> bool:
         """Whether it begins a gesture. Otherwise the view may use the drag to look around."""
@@ -112,12 +128,14 @@ class Editor(QObject):
             document.band = self._drawn(gesture.start, touch)
             document.redraw()
         elif gesture.kind == "Draw" and is_first:
-            self.change("Draw Box", state.with_added(self._drawn(gesture.start, touch)))
-            gesture.left = document.state
+            if self.add("Draw", self._drawn(gesture.start, touch)):
+                gesture.left = document.state
+            else:
+                self._end()
         elif gesture.holds(state):
             tidy = map(editing.tidied, self._dragged(gesture, touch), state.chosen)
             boxes = list(map(editing.with_angles, state.chosen, (box.angles for box in tidy)))
-            self.change(f"{gesture.kind} {'Boxes' if len(boxes) > 1 else 'Box'}", state.with_chosen(boxes))
+            self.change_chosen(gesture.kind, state.with_chosen(boxes))
             gesture.left = document.state
 
     def release(self, touch: Touch) -> None:
@@ -159,13 +177,13 @@ class Editor(QObject):
         if self._document.state.selection:
             self.opened.emit()
         else:
-            self.add(place, touch.lens)
+            self.add_at(place, touch.lens)
 
-    def add(self, place: Floats, lens: Lens) -> None:
+    def add_at(self, place: Floats, lens: Lens) -> None:
         """A box of a size that is easy to take hold of."""
         (lon, lat), side = geometry.lon_lat(place).tolist(), min(_NEW_BOX_PIXELS / lens.sharpness, 20)
         box = editing.tidied(Box(lon, lat, round(side, 1), round(side, 1), label=self._document.pen))
-        self.change("Add Box", self._document.state.with_added(box))
+        self.add("Add", box)
 
     def cursor(self, touch: Touch) -> Cursor | None:
         gesture = self._gesture_at(touch)
