@@ -22,7 +22,7 @@ def direction_parts(lon: Tensor, lat: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 def lon_lat(directions: Tensor) -> tuple[Tensor, Tensor]:
     """Longitude in [-180, 180] and latitude of vectors `(..., 3)` of any length."""
-    x, y, z = directions.unbind(-1)
+    x, y, z = directions.movedim(-1, 0).contiguous()  # atan2 is vectorised only without gaps.
     return torch.rad2deg(torch.atan2(y, x)), torch.rad2deg(torch.atan2(z, torch.hypot(x, y)))
 
 

@@ -99,8 +99,13 @@ def _frame_at(centre: Tensor, right: Tensor) -> Tensor:
 
 def _extents(rows: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
     """The least and greatest angle `(..., K, 2)` from each frame's centre, across and up."""
-    local = rows @ points
-    angles = torch.atan2(local[..., :2, :], local[..., 2:, :])
+    # One product for all the frames of a box: a broadcast one would copy the points for each.
+    local = (rows.flatten(1, -2) @ points.flatten(1, -2)).view(*rows.shape[:-1], points.shape[-1])
+    sideways, depth = local[..., :2, :], local[..., 2:, :]
+    if (depth > 0).all():  # Then the angle grows with the ratio, and only the extremes need it.
+        ratios = sideways / depth
+        return ratios.amin(-1).atan(), ratios.amax(-1).atan()
+    angles = torch.atan2(sideways, depth)
     return angles.amin(-1), angles.amax(-1)
 
 

@@ -10,21 +10,27 @@ from spheroid.core.sphere.coordinates import lon_lat, pixel_centres
 def sample_panorama(image: Tensor, directions: Tensor) -> Tensor:
     """The colours `(..., C)` of an `(H, W, C)` panorama in the directions `(..., 3)`.
 
-    Sampling is bilinear and wraps across the seam. The image may hold bytes and is never copied. The result
-    has the image's scale and the directions' type. Shrink the image first where samples lie pixels apart.
+    Sampling is bilinear and wraps across the seam. The image may hold bytes, and a contiguous one is not
+    copied. The result has the image's scale and the directions' type. Shrink the image first where samples
+    lie pixels apart.
     """
-    height, width = image.shape[:2]
+    height, width, channels = image.shape
     lon, lat = lon_lat(directions)
     x = (lon / 360 + 0.5) * width - 0.5
     y = ((0.5 - lat / 180) * height - 0.5).clamp(0, height - 1)
-    across, down = (x - x.floor())[..., None], (y - y.floor())[..., None]
-    left, top = x.floor().long() % width, y.long()
-    right, bottom = (left + 1) % width, (top + 1).clamp_max(height - 1)
+    column, row = x.floor(), y.floor()
+    across, down = x - column, y - row
+    left, right = (column % width).long(), ((column + 1) % width).long()
+    top, bottom = row.long() * width, (row + 1).clamp_max(height - 1).long() * width
+    planes = image.flatten(0, 1).T  # With the channels first, the arithmetic is vectorised.
 
-    def along(row: Tensor) -> Tensor:
-        return torch.lerp(image[row, left].to(x.dtype), image[row, right].to(x.dtype), across)
+    def at(pixels: Tensor) -> Tensor:
+        return (
+            planes.gather(1, pixels.reshape(1, -1).expand(channels, -1)).view(channels, *x.shape).to(x.dtype)
+        )
 
-    return torch.lerp(along(top), along(bottom), down)
+    upper, lower = (at(start + left).lerp_(at(start + right), across) for start in (top, bottom))
+    return upper.lerp_(lower, down).movedim(0, -1).contiguous()
 
 
 def view_directions(boxes: Tensor, height: int, width: int) -> Tensor:
