@@ -73,8 +73,9 @@ class EllipsoidModel(Primitive):
         bending = inverse.square()
         across = (bending.sum(1, keepdim=True) - bending).mul_(0.5).mT.bmm(gradient.square_()).squeeze(1)
         slope = direction * support.neg().unsqueeze(1)
-        even = _area(pose.size).reciprocal()
-        window = coverage.cap(direction, pose.local(spread.centroid) / pose.size).mul_(even)
+        middle = pose.local(spread.centroid) / pose.size
+        even, covered = _area(pose.size, middle).reciprocal_().split(1, dim=1)
+        window = coverage.cap(direction, middle).mul_(covered)
         jacobian = [slope * direction, (slope * direction.roll(1, 1))[:, : self._shears], slope]
         return Measurement(distance, jacobian, window, even, across.mul_(support.pow(3)))
 
@@ -102,14 +103,18 @@ class EllipsoidModel(Primitive):
         return shape.center, shape.axes, shape.semi_axes
 
 
-def _area(semi_axes: Tensor) -> Tensor:
-    """Thomsen's formula, good to about 1%; for an ellipse, its like for the perimeter."""
-    if semi_axes.shape[1] == 2:
-        return semi_axes.pow(1.5).mean(1, keepdim=True).pow_(1 / 1.5).mul_(2 * math.pi)
-    return (
-        (semi_axes * semi_axes.roll(1, 1))
-        .pow_(1.6)
-        .sum(1, keepdim=True)
-        .pow_(1 / 1.6)
-        .mul_(4 * math.pi / 3 ** (1 / 1.6))
-    )
+def _area(semi_axes: Tensor, middle: Tensor) -> Tensor:
+    """`(H, 2)`: the area, and what it would be if all were as stretched as the cap whose mean is `middle`.
+
+    Without the second, a pancake would seem to hold the points on its face more densely than it does, and win
+    over the sphere that they lie on. The first is Thomsen's formula, good to about 1%; the second weighs its
+    terms by the cap's mean squared coordinates. An ellipse has the like for its perimeter.
+    """
+    size = semi_axes.shape[1]
+    terms = (semi_axes.prod(1, keepdim=True) / semi_axes).pow_(1.6)
+    length = torch.linalg.vector_norm(middle, dim=1, keepdim=True).clamp_min_(1e-6)
+    focus = length.clamp_max(1)
+    focus = focus.mul(2).sub_(1).mul_(focus)
+    whole = terms.mean(1, keepdim=True)
+    along = (middle / length).square_().mul_(terms).sum(1, keepdim=True)
+    return torch.cat([whole, whole.lerp(along, focus)], 1).pow_(1 / 1.6).mul_(2 * (size - 1) * math.pi)
