@@ -16,12 +16,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Timer
 
-from features import FEATURES
+from features import FEATURES, SIZES
 from measuring import peak_megabytes, timed
 
 SPHEROID = [sys.executable, "-m", "spheroid.main"]
 INTERFACES = ("python", "command", "window", "peer")
-SIZES = ("small", "usual", "large")
+_PATIENCE_SECONDS = 600
 _LONG_SECONDS = 3
 """A first call that takes longer is not repeated: what it spent on getting ready hardly shows."""
 
@@ -36,48 +36,53 @@ def do_one(task: str, name: str, size: int, arguments: argparse.Namespace) -> No
 
         with running() as bench:
             bench.window.worker.device = arguments.device
-            seconds, _ = timed(lambda: feature.window(bench))
+            seconds, others = timed(lambda: feature.window(bench))
             status = Path(f"/proc/{bench.window.worker.process_id}/status").read_text()
-            print(seconds, int(status.partition("VmHWM:")[2].split()[0]) / 1000, peak_megabytes())
+            print(seconds, int(status.partition("VmHWM:")[2].split()[0]) / 1000, others, peak_megabytes())
     elif job := feature.python(arguments.device) if task == "python" else feature.peer(arguments.peer):
         first, _ = timed(job)
         is_settled = first > _LONG_SECONDS and arguments.device == "cpu" and task == "python"
         print(first if is_settled else timed(job, runs=3 if first < 1 else 1)[0], peak_megabytes())
 
 
-def measure(command: list[str], folder: str, patience: float, *, times_itself: bool) -> str:
+def measure(command: list[str], folder: str, *, times_itself: bool) -> tuple[float | None, str]:
+    """The seconds, if it finished, and the text of its cell."""
     started = time.perf_counter()
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
-        (alarm := Timer(patience, process.send_signal, [signal.SIGALRM])).start()
+        (alarm := Timer(_PATIENCE_SECONDS, process.send_signal, [signal.SIGALRM])).start()
         printed = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
         alarm.cancel()
     seconds, peaks = time.perf_counter() - started, [peak_megabytes(usage)]
     if status:
-        return f"over {patience:.0f} s" if seconds >= patience else "FAILED"
+        return None, f"over {_PATIENCE_SECONDS} s" if seconds >= _PATIENCE_SECONDS else "FAILED"
     if times_itself:
         if not printed:
-            return ""
+            return None, ""
         seconds, *peaks = map(float, printed.splitlines()[-1].split())
-    return f"{seconds:#.3g}".rstrip(".") + f" s, {sum(peaks) / 1000:.1f} GB"
+    return seconds, f"{seconds:#.3g}".rstrip(".") + f" s, {sum(peaks) / 1000:.1f} GB"
 
 
-def row(name: str, size: int, arguments: argparse.Namespace) -> list[str]:
-    feature, cells = FEATURES[name], []
+def row(name: str, label: str, arguments: argparse.Namespace) -> list[str]:
+    feature, seconds, cells = FEATURES[name], {}, dict.fromkeys(arguments.interfaces, "")
+    size = feature.sizes[label]
     again = [sys.executable, str(Path(__file__).absolute()), "--device", arguments.device]
     again += ["--seed", str(arguments.seed), *(["--peer", str(arguments.peer)] if arguments.peer else [])]
     with TemporaryDirectory() as folder:
         subprocess.run([*again, "--one", "write", name, str(size)], cwd=folder, check=True)
         for interface in arguments.interfaces:
+            if not getattr(feature, interface) or (interface == "peer" and label not in ("small", "medium")):
+                continue
             command = [*again, "--one", interface, name, str(size)]
             if interface == "command":
-                command = [*SPHEROID, *feature.command.replace("DEVICE", arguments.device).split()]
-            patience = 30 if interface == "peer" else 600
-            applies = getattr(feature, interface)
-            cells.append(
-                measure(command, folder, patience, times_itself=interface != "command") if applies else ""
+                filled = feature.command.replace("DEVICE", arguments.device).replace("SIZE", str(size))
+                command = [*SPHEROID, *filled.split()]
+            seconds[interface], cells[interface] = measure(
+                command, folder, times_itself=interface != "command"
             )
-    return [name, f"{size:,} {feature.unit}", *cells]
+    if seconds.get("peer") and seconds.get("python"):
+        cells["peer"] += f": {seconds['peer'] / seconds['python']:.1f} times as long"
+    return [name, f"{size:,} {feature.unit}", *cells.values()]
 
 
 def main() -> None:
@@ -107,10 +112,8 @@ def main() -> None:
     print("|---" * (2 + len(arguments.interfaces)) + "|")
     for name in arguments.features:
         for label in arguments.sizes:
-            print(
-                f"| {' | '.join(row(name, FEATURES[name].sizes[SIZES.index(label)], arguments))} |",
-                flush=True,
-            )
+            if label in FEATURES[name].sizes:
+                print(f"| {' | '.join(row(name, label, arguments))} |", flush=True)
     return None
 
 

@@ -9,25 +9,35 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import window_jobs
+from window_jobs import in_window, setting
+
 if TYPE_CHECKING:
     from window_harness import Bench
 
 Job = Callable[[], object]
+SIZES = ("small", "medium", "usual", "large")
+"""Large is ten times usual. A peer runs only up to medium, which is the most that it does in good time."""
 
 
 @dataclass(frozen=True)
 class Feature:
     unit: str
-    sizes: tuple[int, int, int]
-    """Small, usual, and ten times that."""
+    sizes: dict[str, int]
+    """By their names in `SIZES`."""
     write: Callable[[int, int], None]
     """Makes an input of a size from a seed, in the working folder."""
     python: Callable[[str], Job] | None = None
     """Gets ready for a device, and returns the job."""
     command: str = ""
-    window: Callable[["Bench"], object] | None = None
+    """The arguments, in which DEVICE and SIZE are filled in."""
+    window: Callable[["Bench"], float] | None = None
     peer: Callable[[Path | None], Job | None] | None = None
     """As `python`, given the checkout of EMS if there is one."""
+
+
+def three(small: int, usual: int, large: int) -> dict[str, int]:
+    return {"small": small, "usual": usual, "large": large}
 
 
 def write_cloud(name: str, size: int, seed: int) -> None:
@@ -78,6 +88,9 @@ def write_labels(size: int, seed: int) -> None:
 
     from spheroid.core.io.boxes import write_boxes
 
+    write_panoramas(1, 1024, seed)
+    for number in range(1, size):  # The window needs the images too.
+        Path(f"{number}.jpg").hardlink_to("0.jpg")
     inputs.reseed(seed)
     for name, images in zip(("truth.json", "found.json"), inputs.truth_and_predictions(size), strict=True):
         write_boxes(
@@ -176,31 +189,7 @@ def train_briefly(device: str) -> Job:
     return lambda: train(read_boxes(Path("boxes.json")), Path("model"), options, overwrite=True)
 
 
-def in_window(name: str, *steps: Callable[[Any], object]) -> Callable[["Bench"], None]:
-    """Opens a file, and does each of the steps to its workspace."""
-
-    def job(bench: "Bench") -> None:
-        bench.window.desk.open([Path(name).absolute()])
-        bench.wait()
-        for step in steps:
-            step(bench.window.desk.current)
-            bench.wait()
-        bench.time_to_frame(bench.window.view.repaint_scene)
-
-    return job
-
-
-def setting(**options: object) -> Callable[[Any], None]:
-    def step(workspace: Any) -> None:
-        from dataclasses import replace
-
-        state = workspace.document.state
-        workspace.history.change("Options", replace(state, options=replace(state.options, **options)))
-
-    return step
-
-
-def fitting(name: str, sizes: tuple[int, int, int], write: Any = None, **options: Any) -> Feature:
+def fitting(name: str, sizes: dict[str, int], write: Any = None, **options: Any) -> Feature:
     flags = "".join(f" --{key} {value}" for key, value in options.items())
     return Feature(
         "points",
@@ -212,51 +201,72 @@ def fitting(name: str, sizes: tuple[int, int, int], write: Any = None, **options
     )
 
 
-def detecting(quality: str) -> Feature:
+def detecting(quality: str, sizes: dict[str, int]) -> Feature:
     return Feature(
         "pixels wide",
-        WIDTHS,
+        sizes,
         partial(write_panoramas, 1),
         partial(detect_objects, quality),
         f"detect 0.jpg --quality {quality} --json --device DEVICE",
-        in_window("0.jpg", setting(quality=quality), lambda workspace: workspace.detect()),
+        in_window("0.jpg", setting(quality=quality), window_jobs.detect),
     )
 
 
-POINTS, IMAGES, WIDTHS = (1000, 10**6, 10**7), (10, 300, 3000), (1024, 4096, 12_952)
+POINTS, IMAGES, WIDTHS = three(1000, 10**6, 10**7), three(10, 300, 3000), three(1024, 4096, 12_952)
 FEATURES = {
-    "fit-array": Feature("points", POINTS, partial(write_cloud, "scan.npy"), fit_array, peer=fit_by_ems),
+    "fit-array": Feature(
+        "points", POINTS | {"medium": 100_000}, partial(write_cloud, "scan.npy"), fit_array, peer=fit_by_ems
+    ),
     "fit-ply": fitting("scan.ply", POINTS),
-    "fit-csv": fitting("scan.csv", (1000, 200_000, 2_000_000)),
-    "fit-many": fitting("scan.npy", (3000, 300_000, 3_000_000), write_three_shapes, count=5, shape="auto"),
-    "fit-template": fitting("scan.npy", (1000, 100_000, 10**6), method="template"),
+    "fit-csv": fitting("scan.csv", three(1000, 200_000, 2_000_000)),
+    "fit-many": fitting(
+        "scan.npy", three(3000, 300_000, 3_000_000), write_three_shapes, count=5, shape="auto"
+    ),
+    "fit-template": fitting("scan.npy", three(1000, 100_000, 10**6), method="template"),
     "calibrate": Feature(
         "rows",
-        (500, 25_000, 250_000),
+        three(500, 25_000, 250_000),
         write_log,
         calibrate_log,
         "calibrate log.csv --json --device DEVICE",
         in_window("log.csv"),
     ),
-    "iou": Feature("pairs", (1000, 500_000, 5_000_000), write_pairs, overlap_pairs, peer=overlap_by_spherely),
+    "iou": Feature(
+        "pairs",
+        three(1000, 500_000, 5_000_000) | {"medium": 100_000},
+        write_pairs,
+        overlap_pairs,
+        peer=overlap_by_spherely,
+    ),
     "evaluate": Feature(
         "images",
         IMAGES,
         write_labels,
         evaluate_labels,
         "evaluate truth.json found.json --json --device DEVICE",
+        in_window("found.json", window_jobs.compare_with_truth),
     ),
     "convert": Feature(
-        "images", IMAGES, write_labels, convert_labels, "convert truth.json out.json --to pandora"
+        "images",
+        IMAGES,
+        write_labels,
+        convert_labels,
+        "convert truth.json out.json --to pandora",
+        in_window("truth.json", window_jobs.export_as_pandora),
     ),
-    "detect-preview": detecting("preview"),
-    "detect": detecting("standard"),
+    "detect-preview": detecting("preview", WIDTHS),
+    "detect": detecting("standard", WIDTHS),
+    "detect-best": detecting("best", {"usual": WIDTHS["usual"]}),
     "train-20-steps": Feature(
         "images",
-        (10, 150, 1500),
+        three(10, 150, 1500),
         lambda size, seed: write_panoramas(size, 512, seed),
         train_briefly,
         "train boxes.json --output model --overwrite --steps 20 --backbone tiny --json --device DEVICE",
+        in_window("boxes.json", window_jobs.training(steps=20, backbone="tiny")),
+    ),
+    "generate": Feature(
+        "images", {"small": 10, "usual": 150}, lambda *_: None, command="generate lakes --count SIZE --json"
     ),
     "render-cloud": Feature(
         "points", POINTS, partial(write_cloud, "scan.ply"), command="render scan.ply out.png"
