@@ -5,8 +5,6 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from PyQt6.QtCore import QSettings
-
 from spheroid.core.detection import DetectOptions
 from spheroid.core.detection.options import DEFAULT_MODEL
 from spheroid.core.errors import InputError
@@ -21,8 +19,6 @@ from spheroid.gui.jobs.worker import Job
 from spheroid.gui.panels.detection import DetectionPage
 from spheroid.gui.panels.forms import OptionsForm
 from spheroid.gui.workspace import Shell
-
-_LAST_MODEL = "detected with"
 
 
 @dataclass
@@ -51,20 +47,6 @@ class Detecting:
 
     def close(self) -> None:
         self._shell.worker.withdraw(self._document)
-        self._shell.worker.withdraw(self)
-
-    def load_ahead(self) -> None:
-        """The model takes seconds to load and much memory, so this is for when a detection is likely."""
-        state = self._document.state
-        if not state.runs:  # Otherwise the user may have come to sift or score what is there.
-            task = partial(panorama_tasks.load_ahead, state.options.model)
-            self._shell.worker.submit(Job("", task, channel=self, follows=True))
-
-    def load_ahead_if_usual(self) -> None:
-        """If the user has detected with this model since last opening a panorama."""
-        if QSettings().value(_LAST_MODEL) == self._document.state.options.model:
-            self.load_ahead()
-        QSettings().remove(_LAST_MODEL)
 
     def use_model(self, model: str) -> None:
         """A folder, or a name on the Hugging Face Hub. Each model has its own usual threshold."""
@@ -103,7 +85,6 @@ class Detecting:
 
     def _start(self, search: _Search) -> None:
         self._shell.banner.dismiss()
-        QSettings().setValue(_LAST_MODEL, search.options.model)
         self._submit(search, 0)
 
     def _submit(self, search: _Search, step: int) -> None:
@@ -158,7 +139,10 @@ class Detecting:
             else state.sheets[search.steps[0][0]].path.name
         )
         if search.run:
-            self._shell.status.tell(f"Found {counted(count, 'object')} in {where}")
+            lowest = next(iter(search.run.values())).lowest(state.sieve)
+            self._shell.status.tell(
+                f"Found {counted(count, 'object')} in {where} with a score of {lowest:g} or more"
+            )
         if search.faults:
             named, others = search.faults[:3], len(search.faults[3:])
             more = f"\nAnd {others:,} more could not be read." if others else ""

@@ -1,10 +1,13 @@
 """Importing, saving and exporting boxes."""
 
+import os
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+
+from PyQt6.QtGui import QAction
 
 from spheroid.core.errors import InputError
 from spheroid.core.io.atomic import check_target
@@ -69,6 +72,15 @@ class BoxFiles:
     def import_boxes(self) -> None:
         self._ask_to_read("Import Boxes", self.take_boxes)
 
+    def offer_saved_boxes(self) -> None:
+        """Otherwise whoever reopens the images would find no boxes, and might save over them."""
+        path, document, desk = self._usual_path(".json"), self._document, self._shell.desk
+        is_new = path not in (document.boxes_path, *document.imported)
+        if is_new and os.path.isfile(path) and not self._shell.banner.has_error:
+            offer = QAction("Import")
+            offer.triggered.connect(lambda: desk.open([path]))
+            self._shell.banner.show_note(f"{path.name} may hold boxes for {document.name}.", offer)
+
     def open_truth(self, then: Callable[[], object]) -> None:
         self._ask_to_read("Open True Boxes", partial(self._take_truth, then))
 
@@ -109,18 +121,18 @@ class BoxFiles:
             self.save_as()
 
     def save_as(self) -> None:
+        box_files.check_labelled(self._document.state)
         if path := self._ask_where("Save Boxes", ".json"):
             self._save_to(path)
 
     def export_boxes(self) -> None:
         window = self._shell.window
+        box_files.check_labelled(self._document.state)
         dialog = ChoiceDialog.for_export(window, len(self._document.state.sheets))
         if not dialogs.run(dialog):
             return
         format = dialog.choice
         images = box_files.to_write(self._document.state, only_current=not dialog.for_all.isChecked())
-        if not images:
-            raise InputError("No panorama has boxes to export yet.")
         if format not in (CROPS, "360indoor"):
             if path := self._ask_where("Export Boxes", f"-{format}.json"):
                 self._export(images, path, format)
@@ -154,16 +166,19 @@ class BoxFiles:
     def _protect(self, dataset: Dataset) -> None:
         self._document.imported = tuple(dict.fromkeys((*self._document.imported, *dataset.sources)))
 
+    def _usual_path(self, ending: str) -> Path:
+        """Beside a panorama, or inside a folder of them."""
+        path = self._document.source.path
+        return (
+            path / f"boxes{ending}"
+            if len(self._document.state.sheets) > 1
+            else path.with_name(path.stem + ending)
+        )
+
     def _ask_where(self, title: str, ending: str) -> Path | None:
-        """A folder's boxes go inside it."""
-        source = self._document.source
-        if len(self._document.state.sheets) > 1:
-            suggestion = source.path / f"boxes{ending}"
-        else:  # The example's path has no folder.
-            suggestion = source.path.with_name(source.path.stem + ending)
-        path = dialogs.ask_to_save(self._shell.window, title, suggestion, _JSON)
+        path = dialogs.ask_to_save(self._shell.window, title, self._usual_path(ending), _JSON)
         if path and (path != self._document.boxes_path or ending != ".json"):
-            check_target(path, self._shell.inputs())
+            check_target(path, self._shell.inputs(), [".json"])
         return path
 
     def _may_replace(self, files: list[Path]) -> bool:
@@ -218,5 +233,5 @@ class BoxFiles:
 
         task = partial(panorama_tasks.write_crops, document.source, sheets, folder)
         shell.worker.submit(
-            Job("Saving the boxes' pictures", task, done, shell.banner.show_error, writes=True)
+            Job("Saving the boxes' pictures", task, done, shell.banner.show_error, writes=folder)
         )

@@ -9,7 +9,7 @@ from spheroid.core.io.image_placement import UnknownFieldOfViewError
 from spheroid.gui import dialogs
 from spheroid.gui.documents.panorama import BLANK, PanoramaDocument, Picture
 from spheroid.gui.documents.panorama_state import PanoramaState
-from spheroid.gui.documents.sheets import Sheet
+from spheroid.gui.documents.sheets import Offer, Sheet
 from spheroid.gui.history import History
 from spheroid.gui.jobs import panorama_tasks
 from spheroid.gui.jobs.aside import Aside
@@ -32,7 +32,7 @@ class Folder:
         self, document: PanoramaDocument, shell: Shell, history: History[PanoramaState], views: Views
     ) -> None:
         self._document, self._shell, self._history, self._views = document, shell, history, views
-        self.sheets, self.reader = SheetList(document), Aside()
+        self.sheets, self.reader = SheetList(document, history), Aside()
         self.sheets.picked.connect(lambda rows: document.turn_to(rows[0]) if rows else self.refresh())
         steps = shell.actions["previous_panorama"], shell.actions["next_panorama"]
         self.section = Section("", self.sheets, actions=steps)
@@ -40,6 +40,7 @@ class Folder:
         self._pictures: dict[_Key, Picture] = {self._shown: document.picture} if self._shown else {}
         self._sharpened: _Key | None = None
         self._complaint = ""
+        self._doubted: Offer | None = None
         views.flat.zoomed.connect(self._sharpen)
         document.subscribe(self._sharpen, to_camera_too=True)
         self._read_ahead()
@@ -81,9 +82,18 @@ class Folder:
                 self._read(state.sheet)
             else:
                 self._read_ahead()
+        if (offer := self._offer_for_another_picture()) and offer is not self._doubted:
+            self._doubted, document.picture, self._sharpened = offer, BLANK, None
+            self._read(state.sheet)
         if len(state.sheets) > 1 and not document.is_held:
             self.section.heading.setText(f"Panorama {state.current + 1:,} of {len(state.sheets):,}")
             self.sheets.refresh()
+
+    def _offer_for_another_picture(self) -> Offer | None:
+        """The file has been replaced, either since it was read or since the detector ran."""
+        state, seen = self._document.state, self._document.picture.checksum
+        offer = state.offer(state.current)
+        return offer if offer and seen is not None and offer.checksum not in (None, seen) else None
 
     def _read(self, sheet: Sheet, width: int = DISPLAY_WIDTH) -> None:
         read = partial(panorama_tasks.read_picture, self._document.source, sheet, width)
@@ -116,6 +126,10 @@ class Folder:
             self._pictures = dict([*self._pictures.items(), (key, picture)][-_KEPT_PICTURES:])
         if is_wanted:
             document.picture = picture
+            if offer := self._offer_for_another_picture():
+                self._doubted = offer
+                self._complaint = f"{sheet.path.name} changed after the detector ran."
+                self._shell.banner.show_note(self._complaint, self._shell.actions["detect"])
             self._read_ahead()  # First, or it could replace a request for more detail.
             document.notify()
 

@@ -1,6 +1,7 @@
 """Opening panoramas, and giving each the boxes that a file lists for it."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -32,13 +33,9 @@ def open_panoramas(desk: "Desk", paths: Sequence[Path]) -> None:
             _hand_out(desk, dataset, opened)
 
     if images:
-        _read_images(desk, images, opened.append if boxes else _expect_detection)
+        _read_images(desk, images, opened.append if boxes else lambda each: each.files.offer_saved_boxes())
     if boxes:
         read_boxes(desk.shell, boxes, hand_out)
-
-
-def _expect_detection(workspace: PanoramaWorkspace) -> None:
-    workspace.detecting.load_ahead_if_usual()
 
 
 def _holds_only_boxes(path: Path) -> bool:
@@ -97,13 +94,10 @@ def _hand_out(desk: "Desk", dataset: Dataset, came_with: Sequence[PanoramaWorksp
             f"{dataset.sources[0]}: lists no panorama that is open or can be found.{listed} "
             "Open the panorama first."
         )
-
-    def take(workspace: PanoramaWorkspace) -> None:
-        workspace.files.take_boxes(dataset)
-        if missing := len(dataset.images) - len(images):
-            desk.shell.banner.show_note(f"{counted(missing, 'image')} of the boxes file could not be found.")
-
-    _read_images(desk, images, take)
+    if missing := len(dataset.images) - len(images):
+        warning = f"{counted(missing, 'image')} of the boxes file could not be found."
+        dataset = replace(dataset, warnings=(*dataset.warnings, warning))
+    _read_images(desk, images, lambda each: each.files.take_boxes(dataset))
 
 
 def _panoramas(desk: "Desk") -> list[PanoramaWorkspace]:

@@ -59,7 +59,7 @@ class PanoramaWorkspace(Workspace[PanoramaDocument]):
         self.add_page("Detect", scrolling(self.detecting.page))
         self.add_page("Show", scrolling(Section("Show", self.display)))
         self.pages.turned.connect(self.refresh)
-        self.pages.buttons["Detect"].clicked.connect(self.detecting.load_ahead)
+        self.options.dragging.connect(self.folder.refresh)  # Its counts wait for a slider to be let go.
         document.subscribe(self.refresh)
         self._show()
         if document.notice:

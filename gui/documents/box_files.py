@@ -23,6 +23,14 @@ def listed_in(dataset: Dataset, state: PanoramaState) -> dict[int, Sequence[Box]
     return {index: dataset.images[entries[path]] for index, path in enumerate(paths) if path in entries}
 
 
+def check_labelled(state: PanoramaState) -> None:
+    """A file that lists no panorama could not be opened."""
+    if len(state.sheets) > 1 and not any(
+        state.sifted(index).is_labelled for index in range(len(state.sheets))
+    ):
+        raise InputError("No panorama has boxes yet.")
+
+
 def to_write(state: PanoramaState, *, only_current: bool = False) -> dict[Path, tuple[Box, ...]]:
     """A panorama that nobody has labelled is left out, since an empty entry says that it holds nothing."""
     if only_current or len(state.sheets) == 1:

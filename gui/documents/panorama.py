@@ -36,16 +36,18 @@ class Picture:
     """A panorama `(H, W, 3)` at sizes that halve, so that no view has to shrink it far."""
 
     levels: tuple[Pixels, ...]
+    checksum: int | None = None
+    """Of its file."""
     is_blank: bool = False
     """It stands in for one that has not been read."""
 
     @classmethod
-    def of(cls, pixels: Pixels) -> Self:
+    def of(cls, pixels: Pixels, checksum: int | None = None) -> Self:
         levels, image = [np.require(pixels, requirements=["C", "W"])], Image.fromarray(pixels)
         while image.width >= 2 * _SMALLEST_LEVEL:
             image = image.reduce(2)
             levels.append(np.array(image))
-        return cls(tuple(levels))
+        return cls(tuple(levels), checksum)
 
     def level(self, width: float) -> Pixels:
         """The smallest that is as wide, or else the largest."""
@@ -142,6 +144,11 @@ class PanoramaDocument(Document[PanoramaState]):
         if label not in self.palette:
             self.palette[label] = CLASS_COLOURS[len(self.palette) % len(CLASS_COLOURS)]
         return self.state.colours.get(label) or self.palette[label]
+
+    def colour_at(self, index: int) -> str:
+        """That of a box's class or, against true boxes, of its outcome."""
+        outcomes = self.outcomes
+        return outcomes.colours[index] if outcomes else self.colour_of(self.state.boxes[index].label)
 
     def classes(self) -> list[str]:
         """The user's own first, so that their number keys stay the same from one panorama to the next."""

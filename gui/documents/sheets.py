@@ -62,7 +62,7 @@ class Offer:
     fov: tuple[float, ...] | None = None
     """What the picture was taken to cover. With another, the findings lie beside their objects."""
     checksum: int | None = None
-    """Of the image's file, by which a project notices that it has been replaced."""
+    """Of the image's file, which tells whether it has been replaced since."""
     _merged: dict[float, tuple[Box, ...]] = field(default_factory=dict, repr=False)
 
     @property
@@ -73,6 +73,9 @@ class Offer:
     def sure_score(self) -> float:
         """The lowest score, unless the user has chosen one. It lets all of a file's boxes through."""
         return min([0.0, *map(sureness, self.listed)]) if self.findings is None else self.findings.sure_score
+
+    def lowest(self, sieve: Sieve) -> float:
+        return self.sure_score if sieve.min_score is None else sieve.min_score
 
     def suits(self, sheet: "Sheet") -> bool:
         return self.findings is None or self.fov == sheet.fov
@@ -148,8 +151,7 @@ class Sheet:
         """
         if offer is None or self.basis == (offer, sieve):
             return self
-        lowest = offer.sure_score if sieve.min_score is None else sieve.min_score
-        offered = offer.merged(sieve.merge_iou)
+        lowest, offered = offer.lowest(sieve), offer.merged(sieve.merge_iou)
         claimed, spared = _claimed(offer, sieve.merge_iou, self.own, self.dismissed), self.spared
         if claimed:
             seen = {offered[index] for index in claimed}.intersection(self.boxes)

@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial, reduce
 from pathlib import Path
-from typing import TYPE_CHECKING
 from zlib import crc32
 
 from spheroid.core import detection
@@ -24,9 +23,6 @@ from spheroid.gui.documents.panorama_state import PanoramaState
 from spheroid.gui.documents.sheets import Offer, Sheet, check_count
 from spheroid.gui.jobs.store import Store
 
-if TYPE_CHECKING:
-    from spheroid.core.detection import Detector
-
 DISPLAY_WIDTH = 4096
 
 
@@ -39,7 +35,7 @@ def read_pixels(source: Source, sheet: Sheet, max_width: int | None = None) -> P
 
 
 def read_picture(source: Source, sheet: Sheet, max_width: int = DISPLAY_WIDTH) -> Picture:
-    return Picture.of(read_pixels(source, sheet, max_width))
+    return Picture.of(read_pixels(source, sheet, max_width), checksum_of(sheet.path))
 
 
 def open_panorama(source: Source, store: Store, progress: Progress) -> PanoramaDocument:
@@ -90,12 +86,6 @@ def read_boxes(paths: Sequence[Path], store: Store, progress: Progress) -> list[
     return readings
 
 
-def load_ahead(model: str, store: Store, progress: Progress) -> None:
-    """Nothing is downloaded until the user asks for a detection."""
-    if detection.is_at_hand(model):
-        _detector(model, store, progress)
-
-
 def detect(
     source: Source,
     sheet: Sheet,
@@ -111,10 +101,11 @@ def detect(
         title = f"{sheet.path.name}, {done + 1} of {total}: {message}" if total > 1 else message
         progress((done + fraction) / total, title)
 
-    version, checksum = last_change(options.model), None if source.built_in else checksum_of(sheet.path)
-    detector = _detector(options.model, store, portion(report, 0, 0.1))
+    load = partial(detection.load_detector, options.model, store.device, portion(report, 0, 0.1))
+    version = last_change(options.model)
+    detector = store.model((options.model, store.device, version), load)
     try:
-        image = read_pixels(source, sheet)
+        checksum, image = checksum_of(sheet.path), read_pixels(source, sheet)
     except InputError as error:
         return error
     findings = detector.find(image, options.quality, portion(report, 0.1, 1))
@@ -147,17 +138,12 @@ def last_change(model: str) -> int:
 
 
 def checksum_of(image: Path) -> int | None:
-    """None for a file that cannot be read."""
+    """The CRC-32 of a file, or None if it cannot be read."""
     with suppress(OSError):
         if image.is_file():
             with image.open("rb") as file:
                 return reduce(lambda crc, part: crc32(part, crc), iter(partial(file.read, 1 << 20), b""), 0)
     return None
-
-
-def _detector(model: str, store: Store, progress: Progress) -> "Detector":
-    load = partial(detection.load_detector, model, store.device, progress)
-    return store.model((model, store.device, last_change(model)), load)
 
 
 def _read_all(paths: Sequence[Path], if_unclear: str) -> Dataset:

@@ -75,7 +75,7 @@ class CloseUp(LensView):
             around.addRect(QRectF(self.rect()))
             around.addPolygon(polygon(corners))
             painter.fillPath(around, tint("#14181f", 0.35))
-            painter.setPen(self._pen(self._document.colour_of(box.label), 1, 1.8))
+            painter.setPen(self._pen(self._document.colour_at(self._document.state.selection[-1]), 1, 1.8))
             painter.drawPolyline(polygon(corners))
         if has_handles:
             painter.setPen(self._pen("#ffffff", 1, 1))

@@ -26,7 +26,7 @@ from spheroid.gui.panels.lens_view import LensView, as_image, polygon, tint
 from spheroid.gui.panels.view import ARROWS
 from spheroid.gui.scenes.flat import Trace, traces, turns
 from spheroid.gui.scenes.lettering import Sprite, legend
-from spheroid.gui.scenes.sketch import Sketch, handle_sprites
+from spheroid.gui.scenes.sketch import Sketch, corners_of, handle_sprites
 
 
 class FlatView(LensView):
@@ -69,7 +69,8 @@ class FlatView(LensView):
             painter.setClipping(False)
             tags = [sprite for _, sprite in sketch.tags(fine, 0.9 * ratio)]
             if self._document.view == "flat" and (outcomes := self._document.outcomes):
-                tags.append(Sprite(legend(outcomes.key, ratio, theme.palette()), 0, 0))
+                x, y = corners_of(fine)[0] + 8 * ratio
+                tags.append(Sprite(legend(outcomes.key, ratio, theme.palette()), round(x), round(y)))
             self._paint_sprites(painter, tags + handle_sprites(sketch.handles, 0.85 * ratio))
 
     def mousePressEvent(self, event: QMouseEvent | None) -> None:

@@ -6,7 +6,9 @@ from PyQt6.QtGui import QIcon
 
 from spheroid.core.records.boxes import Box
 from spheroid.gui.documents.panorama import PanoramaDocument
+from spheroid.gui.documents.panorama_state import PanoramaState
 from spheroid.gui.documents.sheets import sureness
+from spheroid.gui.history import History
 from spheroid.gui.panels.table import Column, Table
 from spheroid.gui.theme import icon, swatch
 
@@ -55,16 +57,15 @@ class BoxTable(Table):
         self.show_items(len(state.boxes), state.selection)
 
     def _mark(self, index: int) -> QIcon:
-        document, outcomes = self._document, self._document.outcomes
-        return swatch(
-            outcomes.colours[index] if outcomes else document.colour_of(document.state.boxes[index].label)
-        )
+        return swatch(self._document.colour_at(index))
 
 
 class SheetList(Table):
-    def __init__(self, document: PanoramaDocument) -> None:
-        self._document = document
-        super().__init__("Panoramas", Column("", self._name, mark=self._mark), Column("", self._count, "000"))
+    def __init__(self, document: PanoramaDocument, history: History[PanoramaState]) -> None:
+        self._document, self._history = document, history
+        super().__init__(
+            "Panoramas", Column("", self._name, mark=self._mark), Column("", self._count, "0000")
+        )
 
     def refresh(self) -> None:
         state = self._document.state
@@ -84,7 +85,7 @@ class SheetList(Table):
 
     def _count(self, index: int) -> str:
         state, offer = self._document.state, self._document.state.offer(index)
-        if offer and not offer.is_merged(state.options.merge_iou):
+        if self._history.is_dragging and offer and not offer.is_merged(state.options.merge_iou):
             return "…"  # Merging again for a mere count would hold up the slider.
         sheet = state.sifted(index)
         return str(len(sheet.boxes)) if sheet.is_labelled else ""

@@ -67,10 +67,7 @@ class Sketch:
             "selected": False,
             "all": not hurried or len(state.boxes) <= CROWD,
         }[display.details]
-        colours = [
-            outcomes.colours[index] if outcomes else document.colour_of(box.label)
-            for index, box in zip(state.selection, chosen, strict=True)
-        ]
+        colours = [document.colour_at(index) for index in state.selection]
         handles = Handles.of(chosen[0], lens, scale) if editing and len(chosen) == 1 else None
         has_knob = handles is not None and ROLL in handles.pixels
         roles = {each.text: each for each in lent if isinstance(each, Tag)}
@@ -94,7 +91,7 @@ class Sketch:
 
     def tags(self, lens: Lens, scale: float) -> list[tuple[Tag, Sprite]]:
         """Those that have room, each with its place."""
-        still, (low, high) = self.still, _bounds(lens)
+        still, (low, high) = self.still, corners_of(lens)
         seen = _in_sight(still.centres, lens).tolist()
         if len(seen) > max(np.prod(high - low) / scale**2 / _PIXELS_A_TAG, FEW_BOXES):
             seen = []
@@ -151,7 +148,7 @@ def _still(document: PanoramaDocument, is_detailed: bool, on_globe: bool) -> Sti
     return _recent[-1][1]
 
 
-def _bounds(lens: Lens) -> tuple[Floats, Floats]:
+def corners_of(lens: Lens) -> tuple[Floats, Floats]:
     """The lower left and upper right of the picture."""
     middle = np.array(lens.size) / 2
     half = lens.sharpness * np.array(lens.reach) if isinstance(lens, FlatLens) else middle
@@ -159,7 +156,7 @@ def _bounds(lens: Lens) -> tuple[Floats, Floats]:
 
 
 def _in_sight(points: Floats, lens: Lens) -> Integers:
-    pixels, (low, high) = lens.pixels(points), _bounds(lens)
+    pixels, (low, high) = lens.pixels(points), corners_of(lens)
     is_seen = ((pixels >= low) & (pixels <= high)).all(axis=1)
     if isinstance(lens, GlobeLens):  # At the rim a box is too foreshortened to deserve a label.
         is_seen &= points @ lens.camera.position > 1 + 0.2 * (lens.camera.distance - 1)

@@ -36,7 +36,3 @@ def detect(by_quality, gate, source, sheet, options, place, store, progress):
 
     with patch.object(detection, "load_detector", lambda *_: SimpleNamespace(find=find)):
         return real_detect(source, sheet, options, place, Store(), progress)
-
-
-def load_ahead(gate, model, store, progress):
-    (gate / "loaded").touch()

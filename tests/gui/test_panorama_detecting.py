@@ -7,7 +7,7 @@ from functools import partial
 from types import SimpleNamespace
 
 import pytest
-from PIL import Image
+from PIL import Image, ImageColor
 from PyQt6.QtCore import QPoint, Qt
 from PyQt6.QtTest import QTest
 
@@ -35,11 +35,10 @@ ROUGH = replace(CHAIR, lon=-17, fov_x=34), replace(LAMP, lat=-13)
 @pytest.fixture
 def gate(stand_ins, monkeypatch, tmp_path):
     """A file in it holds up the detection that it names."""
-    made_up = importlib.import_module("panorama_stand_ins")
+    detect = importlib.import_module("panorama_stand_ins").detect
     (folder := tmp_path / "gate").mkdir()
     found = {"preview": ROUGH, "standard": (CHAIR, LAMP, CUP, FAINT)}
-    monkeypatch.setattr(panorama_tasks, "detect", partial(made_up.detect, found, folder))
-    monkeypatch.setattr(panorama_tasks, "load_ahead", partial(made_up.load_ahead, folder))
+    monkeypatch.setattr(panorama_tasks, "detect", partial(detect, found, folder))
     return folder
 
 
@@ -84,6 +83,9 @@ def test_the_preview_is_refined_around_the_users_edits_and_scored(user, gate, pa
     user.wait(lambda: bool(workspace.scoring.evaluation))
     assert (document.outcomes.colours, document.outcomes.missed) == ((HIT, HIT, FALSE), (truth[0],))
     assert workspace.scoring.evaluation.ap50 == pytest.approx(2 / 3)
+    document.select(2)
+    inset = user.sees(workspace.views.close_up)
+    assert (abs(inset - ImageColor.getrgb(FALSE)).max(axis=2) < 20).any(), "the inset hides the outcome"
     assert "Precision and recall" in [each.title for each in workspace.exports()]
     user.press("Ctrl+Shift+E", tmp_path / "truth.json", "Yes")
     assert "is an input" in user.message
@@ -134,6 +136,8 @@ def test_a_folder_keeps_its_edits_and_what_was_found_before_cancelling(user, gat
     assert {label: document.colour_of(label) for label in colours} == colours
     assert (document.image[0, 0, 0], document.boxes_path) == (80, tmp_path / "boxes.json")
     assert not document.has_unsaved_work
+    counts = user.workspace.folder.sheets.model()
+    assert [counts.index(row, 1).data() for row in range(5)] == ["3", "1", "2", "2", ""]
     user.workspace.show_page("Detect")
     user.type_into(user.workspace.options.fields["min_score"], "auto")
     assert list(document.labelled().values()) == expected
@@ -243,31 +247,21 @@ def test_a_project_drops_what_was_found_in_an_image_that_has_been_replaced(user,
     assert user.document.state.boxes == (mine, LAMP, CUP)
 
 
-def test_the_model_is_loaded_ahead_only_for_a_user_who_is_likely_to_detect(user, gate, folder):
-    def has_loaded():
-        user.wait()
-        was_there = (gate / "loaded").exists()
-        (gate / "loaded").unlink(missing_ok=True)
-        return was_there
-
-    user.open(folder / "a.png")
-    assert not has_loaded()
-    user.click(user.workspace.pages.buttons["Detect"])
-    assert has_loaded()
+def test_an_image_that_is_replaced_while_open_is_not_shown_under_another_ones_boxes(user, gate, folder):
+    user.open(folder)
+    document = user.document
+    (folder / "d.png").rename(folder / "a.png")
     user.press("Ctrl+R")
-    assert not has_loaded()
-    user.open(folder / "b.png")
-    assert has_loaded()
-    user.open(folder / "c.png")
-    assert not has_loaded(), "nothing was detected in the last one"
-
-
-def test_loading_ahead_downloads_nothing(monkeypatch, tmp_path):
-    loads = []
-    monkeypatch.setattr(detection, "load_detector", lambda model, *_: loads.append(model))
-    for model in ("nobody/no-such-detector", str(tmp_path)):
-        panorama_tasks.load_ahead(model, Store(), silent)
-    assert loads == [str(tmp_path)]
+    user.wait(lambda: document.image[0, 0, 0] == 160)
+    user.press("Ctrl+Shift+R")
+    user.wait()
+    user.window.banner.dismiss()
+    (folder / "b.png").rename(folder / "c.png")
+    document.turn_to(2)
+    user.wait(lambda: "c.png changed" in user.message)
+    user.click(user.window.banner.offer)
+    user.wait()
+    assert (document.image[0, 0, 0], user.message) == (80, "")
 
 
 def test_a_detection_meets_a_drag_an_undo_and_another_field_of_view(user, gate, folder):

@@ -194,8 +194,12 @@ def test_saving_follows_undo_and_no_way_of_adding_boxes_passes_the_limit(user, t
         user.wait(lambda: user.workspace.files.writer.is_idle)
 
     user.open(first, second)
+    save()
+    assert "No panorama has boxes" in user.message
     for keys in ("Ctrl+B", "PgDown", "Ctrl+B"):
         user.press(keys)
+    save(tmp_path / "mine.txt")
+    assert ".json" in user.message, "the window would open that name as a point cloud"
     save(mine)
     assert list(read_boxes(mine)) == [first, second]
     user.open(theirs)
@@ -235,6 +239,21 @@ def test_saving_follows_undo_and_no_way_of_adding_boxes_passes_the_limit(user, t
         add()
         assert ("5,001 boxes" in user.message, user.document.state.boxes) == (True, full)
     assert "limit" in user.workspace.listing.note.text()
+
+
+def test_reopening_the_images_offers_the_boxes_that_were_saved_beside_them(user, panorama_file):
+    user.open(panorama_file)
+    assert not user.message
+    user.press("Ctrl+B")
+    boxes = user.document.state.boxes
+    user.press("Ctrl+Shift+E", panorama_file.with_suffix(".json"))
+    user.wait(lambda: user.workspace.files.writer.is_idle)
+    user.press("Ctrl+W")
+    user.open(panorama_file)
+    assert ("room.json" in user.message, user.document.state.boxes) == (True, ())
+    user.click(user.window.banner.offer)
+    user.wait()
+    assert (user.document.state.boxes, user.message) == (boxes, "")
 
 
 def test_importing_keeps_the_settings_and_spares_a_file_whose_boxes_they_hide(user, panorama_file, tmp_path):
