@@ -40,9 +40,16 @@ def choose_columns(
     """
     if requested is not None:
         return _checked(table, _look_up(table, requested, planar))
+
+    def matches(option: Columns) -> int:
+        return sum(re.search(prefer, _words(column)) is not None for column in option)
+
     options = candidates(table, planar)
-    matches = [sum(re.search(prefer, _words(column)) is not None for column in option) for option in options]
-    return _only(table, [option for option, n in zip(options, matches, strict=True) if n == max(matches)])
+    best = max(map(matches, options), default=0)
+    options = [option for option in options if matches(option) == best]
+    if planar and not best:  # The wanted sensor may lack an axis, beside another that has all three.
+        options += [pair for pair in _by_axis(table.columns)[1] if matches(pair) == 2]
+    return _only(table, options)
 
 
 def choose_coordinates(table: Table, requested: Sequence[str] | None, *, scan: bool) -> Columns:

@@ -197,6 +197,15 @@ def test_the_preferred_sensor_is_found_with_its_unit(save, text, unit):
     assert {column.unit for column in columns} == {unit}
 
 
+@pytest.mark.parametrize(("header", "ending"), [("", ""), (",mag_z", ",")])
+def test_another_sensor_is_not_taken_for_one_that_lacks_an_axis(save, header, ending):
+    path = save(f"ax,ay,az,mag_x,mag_y{header}\n" + rows("{z},{y},{x},{x},{y}" + ending))
+    with pytest.raises(AmbiguousColumnsError) as refusal:
+        read_log(path)
+    assert refusal.value.candidates == (("1", "2", "3"), ("4", "5"))
+    assert read_log(path, sensor="accelerometer").columns == (1, 2, 3)
+
+
 @pytest.mark.parametrize("template", ["{x},{y},{z},", "{x};{y};{z}", 'P{i} {x} {y} "{z}"', "Raw:{x},{y},{z}"])
 def test_the_bulk_of_a_long_table_is_not_parsed_in_python(save, monkeypatch, template):
     calls, parse = [], Layout.parse
