@@ -11,7 +11,7 @@ from spheroid.core.errors import InputError
 from spheroid.core.io import box_spheroid
 from spheroid.core.io.box_entries import absolute, some
 from spheroid.core.io.box_formats import check_not_foreign, checked_dataset, read_dataset, write_dataset
-from spheroid.core.records.boxes import Box, Dataset
+from spheroid.core.records.boxes import Box, Dataset, folded
 
 
 def read_boxes(path: Path) -> dict[Path, tuple[Box, ...]]:
@@ -48,10 +48,10 @@ def matching_entry(entries: Iterable[Path], image: Path) -> Path | None:
     def likeness(entry: Path) -> tuple[int, int]:
         """Letter case only breaks ties: Windows and macOS ignore it."""
         pairs = zip(absolute(entry).parts[::-1], wanted, strict=False)
-        shared = list(takewhile(lambda pair: pair[0].casefold() == pair[1].casefold(), pairs))
+        shared = list(takewhile(lambda pair: folded(pair[0]) == folded(pair[1]), pairs))
         return len(shared), sum(ours == theirs for ours, theirs in shared)
 
-    named = {entry: likeness(entry) for entry in entries if entry.name.casefold() == wanted[0].casefold()}
+    named = {entry: likeness(entry) for entry in entries if folded(entry.name) == folded(wanted[0])}
     closest = max(named.values(), default=None)
     best = [entry for entry, value in named.items() if value == closest]
     if len(best) > 1:
@@ -80,7 +80,7 @@ def pair_images(first: Dataset, second: Dataset) -> dict[Path, Path]:
 
     unpaired = _by_part((image for image in first.images if image not in pairs), depth=1)
     for image in sorted(second.images.keys() - pairs.values()):
-        if namesakes := unpaired.get(image.name.casefold()):
+        if namesakes := unpaired.get(folded(image.name)):
             raise InputError(f"{image}: its folders do not tell which image it is among {some(namesakes)}.")
     return pairs
 
@@ -103,9 +103,9 @@ def _pairs_by_ending(
 
 
 def _by_part(images: Iterable[Path], depth: int) -> dict[str, list[Path]]:
-    """Grouped by the part of the path that is `depth` from its end, in any letter case."""
+    """Grouped by the part of the path that is `depth` from its end, in any spelling."""
     groups = defaultdict(list)
     for image in images:
         if depth <= len(image.parts):
-            groups[image.parts[-depth].casefold()].append(image)
+            groups[folded(image.parts[-depth])].append(image)
     return groups

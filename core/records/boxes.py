@@ -3,6 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from unicodedata import normalize
+
+
+def folded(name: str) -> str:
+    """The same for labels or file names that differ only in case, or in how accents and spaces are coded."""
+    return normalize("NFKC", name).casefold()
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from spheroid.core.device import HOST, widest_float
 from spheroid.core.errors import InputError
 from spheroid.core.records.arrays import Floats, Integers
-from spheroid.core.records.boxes import Box
+from spheroid.core.records.boxes import Box, folded
 from spheroid.core.sphere.boxes import area
 from spheroid.core.sphere.overlap import intersection
 
@@ -159,16 +159,18 @@ def _labels(images: Iterable[Sequence[Box]]) -> list[str]:
     """Each class once, in alphabetical order, as it was first spelled."""
     spellings: dict[str, str] = {}
     for label in dict.fromkeys(box.label for boxes in images for box in boxes):
-        spellings.setdefault(label.casefold(), label)
+        spellings.setdefault(folded(label), label)
     return [spellings[key] for key in sorted(spellings)]
 
 
 def _table(images: Sequence[Sequence[Box]], labels: Sequence[str]) -> _Table:
-    index = {label.casefold(): number for number, label in enumerate(labels)}
+    index = {folded(label): number for number, label in enumerate(labels)}
     boxes = [box for listed in images for box in listed]
     scores = np.array([box.score for box in boxes], dtype=float)
     scores[np.isnan(scores)] = np.nanmax(scores, initial=1)
-    classes = np.array([index[box.label.casefold()] for box in boxes], dtype=np.int64)
+    names = [box.label for box in boxes]
+    number_of = {name: index[folded(name)] for name in set(names)}
+    classes = np.array([number_of[name] for name in names], dtype=np.int64)
     groups = np.repeat(np.arange(len(images)), [len(listed) for listed in images]) * len(index) + classes
     angles = np.fromiter(chain.from_iterable(box.angles for box in boxes), float).reshape(-1, 5)
     crowd = np.array([box.crowd for box in boxes], dtype=bool)

@@ -39,6 +39,7 @@ def test_json_table_and_plot(run):
     ("truth", "predictions"),
     [
         ({"a.jpg": 0, "b.jpg": 90}, {"/far/away/B.JPG": 90, "x/a.jpg": 0}),
+        ({"d\u00eda.jpg": 0, "b.jpg": 90}, {"di\u0301a.jpg": 0, "b.jpg": 90}),
         ({"mon/a.jpg": 0, "tue/a.jpg": 90}, {"/far/tue/a.jpg": 90, "/far/mon/a.jpg": 0}),
         ({"a.jpg": 0, "tue/a.jpg": 90}, {"tue/a.jpg": 90, "a.jpg": 0}),
         ({"a.jpg": 0, "tue/a.jpg": 90}, {"../true/tue/a.jpg": 90, "../true/a.jpg": 0}),
