@@ -56,7 +56,10 @@ def measured(value: float, error: float, noise: float, unit: str = "") -> tuple[
 
 def _decimals(error: float) -> int:
     """As many as show the error to two digits."""
-    return min(max(1 - math.floor(math.log10(error)), 0), 9) if error > 0 else 9
+    if not 0 < error < math.inf:
+        return 9
+    exponent = int(f"{error:.1e}".partition("e")[2])  # Of the rounded number: 0.0996 shows as 0.10.
+    return min(max(1 - exponent, 0), 9)
 
 
 def signed(value: float, decimals: int) -> str:
@@ -68,4 +71,4 @@ def _error(error: float, unit: str) -> str:
         return ""
     if math.isinf(error):
         return "not fixed"
-    return f"± {signed(error, _decimals(error)) if 1e-5 <= error < 1e5 else f'{error:.2g}'}{unit}"
+    return f"± {signed(error, _decimals(error)) if 1e-9 <= error < 1e9 else f'{error:.2g}'}{unit}"
