@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 from spheroid.cli.console import print_json, report
 from spheroid.core.io.box_entries import counted
-from spheroid.core.io.box_formats import format_called, read_dataset, write_dataset
+from spheroid.core.io.box_formats import FORMATS, format_called, read_dataset, write_dataset
 
 
 def convert(
@@ -16,7 +16,7 @@ def convert(
     /,
     *,
     source_format: Annotated[str | None, Parameter(name="--from")] = None,
-    target_format: Annotated[str, Parameter(name="--to")] = "spheroid",
+    target_format: Annotated[str, Parameter(name="--to", help=f"One of {', '.join(FORMATS)}.")] = "spheroid",
     json: Annotated[bool, Parameter(negative=())] = False,
 ) -> None:
     """Convert boxes between dataset formats.
@@ -29,8 +29,6 @@ def convert(
         The file to write; for 360indoor, a folder.
     source_format
         The format of IN, where it cannot be recognised.
-    target_format
-        spheroid, 360indoor, pandora, sph2pob or 360vot.
     json
         Print the summary as JSON.
     """

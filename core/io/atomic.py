@@ -17,7 +17,7 @@ def check_target(path: Path, inputs: Iterable[Path], suffixes: Sequence[str] = (
         raise InputError(f"{path}: is an input, and would be overwritten. Choose another name.")
     if suffixes and path.suffix.lower() not in suffixes:
         raise InputError(f"{path}: the name must end in one of {', '.join(suffixes)}.")
-    if not os.path.isdir(path.resolve().parent):  # noqa: PTH112
+    if not os.path.isdir(path.resolve().parent):
         raise InputError(f"{path}: cannot be written: its folder does not exist.")
     if not os.access(path.resolve().parent, os.W_OK):
         raise InputError(f"{path}: cannot be written: its folder is read-only.")
@@ -26,12 +26,13 @@ def check_target(path: Path, inputs: Iterable[Path], suffixes: Sequence[str] = (
 
 @contextmanager
 def replacing(path: Path, progress: Progress = silent) -> Iterator[Path]:
-    """A scratch path with the same suffix, which takes the place of `path` if the block succeeds.
+    """A scratch path that takes the place of `path` if the block succeeds.
 
+    It has the same suffix, in the lower case that libraries expect.
     `progress` has a last chance to cancel, once all is written.
     """
     target = path.resolve()
-    scratch = target.with_name(f"{_scratch_prefix(os.getpid())}{secrets.token_hex(6)}{path.suffix}")
+    scratch = target.with_name(f"{_scratch_prefix(os.getpid())}{secrets.token_hex(6)}{path.suffix.lower()}")
     try:
         _check_replaceable(path)
         scratch.touch()
@@ -62,7 +63,7 @@ def _scratch_prefix(pid: int) -> str:
 
 def _check_replaceable(path: Path) -> None:
     """A rename would replace these, where an ordinary write would not."""
-    if os.path.exists(path) and not path.is_file():  # noqa: PTH110
+    if os.path.exists(path) and not path.is_file():
         raise InputError(f"{path}: cannot be written: it is a folder, a pipe or a device.")
     if os.path.exists(path) and not os.access(path, os.W_OK):
         raise InputError(f"{path}: cannot be written: it is read-only.")

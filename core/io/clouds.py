@@ -48,12 +48,14 @@ def read_cloud(path: Path | str, columns: Sequence[str] | None = None) -> Cloud:
         else:
             module, function = _READERS[suffix]
             cloud = getattr(import_module(f"{__package__}.{module}"), function)(path)
-        x, y, z = np.isfinite(cloud.points).T
+        # A reader may return a view of its library's buffer, in the file's own type.
+        points = np.require(cloud.points, np.float64, ["ENSUREARRAY", "OWNDATA", "WRITEABLE"])
+        x, y, z = np.isfinite(points).T
         missing = ~(x & y & z)  # Much faster than `all` along the short axis.
         if missing.all():
             raise FileError("holds no points with finite coordinates" if missing.size else "holds no points")
-    cloud.points[missing] = np.nan
-    return cloud
+    points[missing] = np.nan
+    return Cloud(points, cloud.notes)
 
 
 def _read_text(path: Path, columns: Sequence[str] | None) -> Cloud:

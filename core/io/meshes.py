@@ -17,7 +17,7 @@ _BATCH = 500_000
 def sample_mesh(vertices: Floats, triangles: Integers) -> Cloud:
     """Points drawn by area, the same each time; or the vertices themselves, where there is no surface."""
     check_limit(len(vertices))
-    vertices = np.require(vertices, np.float64, ["OWNDATA", "ENSUREARRAY"])
+    vertices = np.asarray(vertices, dtype=np.float64)
     if not len(triangles):
         return Cloud(vertices)
     check_corners(triangles, len(vertices))

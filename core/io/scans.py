@@ -173,7 +173,7 @@ def read_npy(path: Path) -> Cloud:
     if rows.shape[-1] > 3:
         notes = (f"The first three of the array's {rows.shape[-1]} columns are used as x, y and z.",)
     check_limit(rows.size // rows.shape[-1])
-    return Cloud(np.array(rows[..., :3], dtype=np.float64).reshape(-1, 3), notes)
+    return Cloud(rows[..., :3].reshape(-1, 3), notes)
 
 
 def _coordinates(records: Any) -> Floats:
