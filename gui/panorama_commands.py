@@ -1,4 +1,7 @@
-"""The Panorama workspace's commands, and what the mouse does in it."""
+"""The Panorama workspace's commands, and what the mouse does in it.
+
+Each command is the method of that name, in the workspace or in one of its parts.
+"""
 
 from spheroid.gui.commands import Command
 

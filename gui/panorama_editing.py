@@ -42,6 +42,7 @@ class Editing:
         self._document, self._shell, self._history = document, shell, history
         self._editor, self._views = editor, views
         self.classes, self.form, self.page = ClassList(document), BoxForm(), QWidget()
+        self.classes.setMinimumHeight(1)  # It gives way on a small screen.
         self.classes.picked.connect(self._take_pen)
         self.classes.opened.connect(lambda _: self.rename_class())
         self.form.edited.connect(self._edit_chosen)
@@ -148,9 +149,8 @@ class Editing:
             boxes = [replace(box, fov_x=box.fov_x + wider, fov_y=box.fov_y + taller) for box in chosen]
         else:
             boxes = [replace(box, roll=box.roll - right) for box in chosen]
-        self._editor.change_chosen(
-            verb, self._document.state.with_chosen([*map(editing.tidied, boxes, chosen)])
-        )
+        tidy = list(map(editing.tidied, boxes, chosen))
+        self._editor.change_chosen(verb, self._document.state.with_chosen(tidy))
         self._views.keep_in_view()
 
     move_left = partialmethod(_nudge, "Move", -1, 0)

@@ -64,10 +64,9 @@ class BoxFiles:
             self._shell.worker.withdraw(channel)
 
     def inputs(self) -> list[Path]:
-        images = (
-            [] if self._document.source.built_in else [sheet.path for sheet in self._document.state.sheets]
-        )
-        return [*images, *self._document.imported]
+        document = self._document
+        images = [] if document.source.built_in else [sheet.path for sheet in document.state.sheets]
+        return [*images, *document.imported]
 
     def import_boxes(self) -> None:
         self._ask_to_read("Import Boxes", self.take_boxes)
@@ -168,12 +167,8 @@ class BoxFiles:
 
     def _usual_path(self, ending: str) -> Path:
         """Beside a panorama, or inside a folder of them."""
-        path = self._document.source.path
-        return (
-            path / f"boxes{ending}"
-            if len(self._document.state.sheets) > 1
-            else path.with_name(path.stem + ending)
-        )
+        path, is_folder = self._document.source.path, len(self._document.state.sheets) > 1
+        return path / f"boxes{ending}" if is_folder else path.with_name(path.stem + ending)
 
     def _ask_where(self, title: str, ending: str) -> Path | None:
         path = dialogs.ask_to_save(self._shell.window, title, self._usual_path(ending), _JSON)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from spheroid.core import sphere
-from spheroid.core.records.boxes import Box
+from spheroid.core.records.boxes import Box, folded
 from spheroid.gui.documents.panorama_state import PanoramaState
 from spheroid.gui.documents.plot import Line, Plot
 
@@ -57,7 +57,7 @@ def _counting(boxes: tuple[Box, ...]) -> list[int]:
     scores = np.array([surest if box.score is None else box.score for box in boxes])
     classes = defaultdict(list)
     for index in np.argsort(-scores, kind="stable").tolist():
-        classes[boxes[index].label.casefold()].append(index)
+        classes[folded(boxes[index].label)].append(index)
     return [index for ranked in classes.values() for index in ranked[:_MOST_OF_A_CLASS]]
 
 

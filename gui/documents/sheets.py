@@ -16,7 +16,7 @@ import numpy as np
 from spheroid.core import detection
 from spheroid.core.detection import DetectOptions
 from spheroid.core.errors import InputError
-from spheroid.core.records.boxes import Box
+from spheroid.core.records.boxes import Box, folded
 from spheroid.gui.documents import geometry
 
 if TYPE_CHECKING:
@@ -184,8 +184,8 @@ def _claimed(
                 indices.append(index)
         return frozenset(indices)
     overlap = geometry.overlaps(claims, offered)
-    claimed, named = (np.array([box.label.casefold() for box in boxes]) for boxes in (claims, offered))
-    is_foreign = ~np.isin(claimed, [label.casefold() for label in offer.findings.labels])
+    claimed, named = (np.array([folded(box.label) for box in boxes]) for boxes in (claims, offered))
+    is_foreign = ~np.isin(claimed, [*map(folded, offer.findings.labels)])
     is_alike = (claimed[:, None] == named) | is_foreign[:, None]
     repeats = overlap > np.where(is_alike, _SAME_OBJECT, _SAME_OUTLINE)
     kin = overlap * (claimed[:, None] == named)

@@ -29,7 +29,7 @@ class BoxTable(Table):
             def value(index: int) -> float:
                 return float(getattr(self._boxes[index], name))
 
-            widest = {"lon": "-000°", "lat": "▴Lat", "roll": "-000°"}.get(name, "▴Height")
+            widest = {"lon": "-000°", "lat": "-000", "roll": "-000°"}.get(name, "▴Height")
             return Column(_ANGLES[name], lambda index: f"{value(index):z.0f}°", widest, value)
 
         def score(index: int) -> str:

@@ -62,3 +62,4 @@ class PanoramaStrip(QWidget):
         wide = min(2 * round(height - self._bar.sizeHint().height() - _GAP), round(0.72 * room))
         for index, share in enumerate((2, 1) if is_tall else (max(wide, 1), max(room - wide, 1))):
             self._pair.setStretch(index, share)
+        self._pair.activate()  # Now, or a frame would be drawn with the old shares.

@@ -80,10 +80,12 @@ def test_boxes_drawn_across_the_seam_and_on_a_pole_have_the_right_numbers(user, 
         red, blue = spot(view, RED), spot(view, BLUE)
         assert red.x() < blue.x(), "the view is mirrored"
         assert red.y() < blue.y()
-        assert_on_seam(draw(view, red, blue), 0.5)
+        # The mouse is rounded to a whole pixel at each corner, which shows on a small screen.
+        within = max(0.5, 1.3 / user.workspace.views.lens.sharpness)
+        assert_on_seam(draw(view, red, blue), within)
         user.document.look(Camera(0, 90))
         box = draw(view, spot(view, GREEN), spot(view, PINK))
-        assert box.angles[1:4] == pytest.approx((90, 40, 24), abs=0.5)
+        assert box.angles[1:4] == pytest.approx((90, 40, 24), abs=within)
         assert geometry.overlaps([box], [Box(0, 90, 40, 24)]) > 0.96
 
     user.press("F")
@@ -256,6 +258,10 @@ def test_the_keyboard_the_form_and_the_table_edit_too(user, workspace):
     for key in (Qt.Key.Key_Down, Qt.Key.Key_Return):
         QTest.keyClick(fields["label"].text.completer().popup(), key)
     assert document.state.chosen[0].label == "lamp"
+
+
+def test_every_command_has_a_method(workspace):
+    assert all(callable(workspace.method_for(name)) for name in workspace.commands)
 
 
 def test_the_table_keeps_labels_whole_and_sorts_by_columns_that_have_no_room(user, workspace):
