@@ -37,7 +37,17 @@ _PILLOW_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP")
 _FORMATS = "JPEG, PNG, TIFF, WebP or Radiance HDR"
 _DRAFT = 0.7  # of the width asked for: a JPEG that halves to this much is not decoded in full
 _TOO_LARGE = f"the limit is {MAX_WIDTH} x {MAX_HEIGHT} pixels. Scale it down first."
-_TONE_ROWS = 256
+_ROWS_AT_ONCE = 32
+# By EXIF orientation, as Pillow names them. Its own exif_transpose rewrites the tags, and fails on odd ones.
+_TO_UPRIGHT = {
+    2: "FLIP_LEFT_RIGHT",
+    3: "ROTATE_180",
+    4: "FLIP_TOP_BOTTOM",
+    5: "TRANSPOSE",
+    6: "ROTATE_270",
+    7: "TRANSVERSE",
+    8: "ROTATE_90",
+}
 
 
 def read_panorama(
@@ -67,7 +77,7 @@ def find_panoramas(paths: Iterable[Path]) -> tuple[list[Path], list[str]]:
     files: list[Path] = []
     faults: list[str] = []
     for path in paths:
-        if not os.path.isdir(path):  # noqa: PTH112  Path.is_dir raises where access is denied.
+        if not os.path.isdir(path):
             files.append(path)
             continue
         within = []
@@ -102,7 +112,7 @@ def _on_sphere(image: Image, placement: Placement, max_width: int) -> NDArray[np
     scale = min(1, max_width / width)
     width, height = max(1, round(width * scale)), max(1, round(height * scale))
     size = max(1, round(width * placement.across / 360)), max(1, round(height * placement.up / 180))
-    part = np.array(image if size == image.size else image.resize(size, Image.Resampling.BILINEAR))
+    part = _as_array(image if size == image.size else image.resize(size, Image.Resampling.BILINEAR))
     if size == (width, height) and not placement.left:
         return part
     left, top = round(width * placement.left / 360) % width, round(height * placement.top / 180)
@@ -114,8 +124,17 @@ def _on_sphere(image: Image, placement: Placement, max_width: int) -> NDArray[np
     return pixels
 
 
+def _as_array(image: Image) -> NDArray[np.uint8]:
+    """In strips, since np.array(image) makes two further copies and takes longer than decoding a JPEG."""
+    pixels = np.empty((image.height, image.width, 3), dtype=np.uint8)
+    for top in range(0, image.height, _ROWS_AT_ONCE):
+        bottom = min(top + _ROWS_AT_ONCE, image.height)
+        pixels[top:bottom] = image.crop((0, top, image.width, bottom))
+    return pixels
+
+
 def _read_with_pillow(path: Path, fov: FieldOfView | None, max_width: int | None) -> tuple[Image, Placement]:
-    from PIL import Image, ImageOps, UnidentifiedImageError
+    from PIL import Image, UnidentifiedImageError
 
     try:
         # Pillow warns of odd metadata, and of sizes that are within our own limit.
@@ -125,12 +144,12 @@ def _read_with_pillow(path: Path, fov: FieldOfView | None, max_width: int | None
             if max_width:
                 share = _DRAFT * max_width / max(width, height)
                 image.draft(None, (math.ceil(width * share), math.ceil(height * share)))
-            ImageOps.exif_transpose(image, in_place=True)
-            if (image.width > image.height) != (width > height):
+            upright = _upright(image)
+            if (upright.width > upright.height) != (width > height):
                 width, height = height, width
             xmp = image.info.get("xmp")
             placement = place(path, width, height, fov, xmp if isinstance(xmp, bytes) else b"")
-            return _rgb(image), placement
+            return _rgb(upright), placement
     except InputError:  # It is a ValueError, but already names its cause.
         raise
     except Image.DecompressionBombError as error:
@@ -139,6 +158,14 @@ def _read_with_pillow(path: Path, fov: FieldOfView | None, max_width: int | None
         raise InputError(f"{path}: not a readable {_FORMATS} image.") from error
     except (OSError, ValueError, SyntaxError, EOFError) as error:
         raise InputError(f"{path}: the image is damaged: {error}.") from error
+
+
+def _upright(image: Image) -> Image:
+    from PIL import ExifTags, Image
+
+    image.load()  # This turns a TIFF, and drops its tag.
+    turn = _TO_UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return image.transpose(Image.Transpose[turn]) if turn else image
 
 
 def _rgb(image: Image) -> Image:
@@ -181,7 +208,7 @@ def _tone_mapped(radiance: Floats) -> NDArray[np.uint8]:
     lit = sample[np.isfinite(sample) & (sample > 0)]
     exposure = 0.25 / float(np.median(lit)) if lit.size else 1.0
     pixels = np.empty(radiance.shape, dtype=np.uint8)
-    for start in range(0, len(radiance), _TONE_ROWS):
-        light = np.nan_to_num(radiance[start : start + _TONE_ROWS]).clip(0, 1e3 / exposure) * exposure
-        pixels[start : start + _TONE_ROWS] = np.rint(255 * (light / (1 + light)) ** (1 / 2.2))
+    for start in range(0, len(radiance), _ROWS_AT_ONCE):
+        light = np.nan_to_num(radiance[start : start + _ROWS_AT_ONCE]).clip(0, 1e3 / exposure) * exposure
+        pixels[start : start + _ROWS_AT_ONCE] = np.rint(255 * (light / (1 + light)) ** (1 / 2.2))
     return pixels

@@ -79,12 +79,24 @@ def test_transparent_pixels_are_black(pixels, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["a.png", "a.tif", "a.jpg", "a.webp"])
-@pytest.mark.parametrize(("orientation", "quarter_turns"), [(3, 2), (6, 1), (8, 3)])
-def test_exif_orientation(name, orientation, quarter_turns, pixels, tmp_path):
+@pytest.mark.parametrize(
+    ("orientation", "mirrored", "quarter_turns"),
+    [(1, 0, 0), (2, 1, 0), (3, 0, 2), (4, 1, 2), (5, 1, 1), (6, 0, 1), (7, 1, 3), (8, 0, 3)],
+)
+def test_exif_orientation(name, orientation, mirrored, quarter_turns, pixels, tmp_path):
     exif = Image.Exif()
     exif[0x0112] = orientation
-    Image.fromarray(np.rot90(pixels, quarter_turns)).save(tmp_path / name, exif=exif)
+    stored = np.rot90(np.fliplr(pixels) if mirrored else pixels, quarter_turns)
+    Image.fromarray(stored).save(tmp_path / name, exif=exif)
     np.testing.assert_allclose(read_panorama(tmp_path / name), pixels.astype(int), atol=20)
+
+
+def test_an_exif_tag_of_the_wrong_type_does_no_harm(pixels, tmp_path):
+    upside_down = struct.pack("<HHII", 0x0112, 3, 1, 3)
+    resolution_as_text = struct.pack("<HHI4s", 0x011A, 2, 3, b"72")
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + upside_down + resolution_as_text + bytes(4)
+    Image.fromarray(np.rot90(pixels, 2)).save(tmp_path / "a.jpg", exif=exif)
+    np.testing.assert_allclose(read_panorama(tmp_path / "a.jpg"), pixels.astype(int), atol=20)
 
 
 @pytest.mark.parametrize("run_length", [True, False])
