@@ -15,7 +15,8 @@ from spheroid.cli.console import print_json, progress_bar, report
 from spheroid.core import detection
 from spheroid.core.detection import DetectOptions
 from spheroid.core.errors import InputError
-from spheroid.core.io.box_formats import check_not_foreign, check_replaceable
+from spheroid.core.io.atomic import check_target
+from spheroid.core.io.box_formats import check_not_foreign
 from spheroid.core.io.boxes import boxes_document, read_boxes, write_boxes
 from spheroid.core.io.images import (
     FieldOfView,
@@ -82,7 +83,7 @@ def detect(
     options = DetectOptions(quality.strip().lower(), min_score, merge_iou, names, model, device)
     stated = None if fov is None else parse_fov(fov)
     if output:
-        _check_output(output)
+        _check_output(output, images)
     if crops:
         _check_crops_folder(crops, images)
     paths, faults = find_panoramas(images)
@@ -157,12 +158,9 @@ class _Results:
             write_boxes(self._output, self.boxes)
 
 
-def _check_output(output: Path) -> None:
+def _check_output(output: Path, images: Sequence[Path]) -> None:
     """Fails before the work is done rather than after, and lets nothing but a boxes file be replaced."""
-    folder = output.resolve().parent
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise InputError(f"{output}: cannot be written: its folder is missing or read-only.")
-    check_replaceable(output)
+    check_target(output, images)
     check_not_foreign(output)
     if output.exists() and output.stat().st_size:
         try:

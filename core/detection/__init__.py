@@ -12,7 +12,6 @@ from spheroid.core.lazy import lazy_exports
 if TYPE_CHECKING:
     from spheroid.core.detection.api import detect, load_detector
     from spheroid.core.detection.crops import crop, write_crops
-    from spheroid.core.detection.download import is_at_hand
     from spheroid.core.detection.findings import Detector, Findings
     from spheroid.core.detection.merging import select_boxes
 
@@ -22,7 +21,6 @@ __all__ = [
     "Findings",
     "crop",
     "detect",
-    "is_at_hand",
     "load_detector",
     "select_boxes",
     "write_crops",
@@ -32,7 +30,6 @@ __getattr__ = lazy_exports(
     {
         ".api": ["detect", "load_detector"],
         ".crops": ["crop", "write_crops"],
-        ".download": ["is_at_hand"],
         ".findings": ["Detector", "Findings"],
         ".merging": ["select_boxes"],
     },

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import torch
 from PIL import Image
-from torch.utils.dlpack import from_dlpack
 
 from spheroid.core import sphere
 from spheroid.core.detection.findings import Pixels
+from spheroid.core.detection.pictures import as_tensor
 from spheroid.core.errors import InputError
 from spheroid.core.io.atomic import replacing
 from spheroid.core.progress import Progress, silent
@@ -33,8 +33,7 @@ def crop(image: Pixels, box: Box, longest: int | None = None) -> Pixels:
     longest = longest or _LONGEST_SIDE
     angles = torch.tensor(box.angles, dtype=torch.float32, device="cpu")
     rays = sphere.view_directions(angles, *within(min(_OVERSAMPLING * longest, _LONGEST_SIDE)))
-    # DLPack shares the memory whether or not the array may be written to.
-    source = from_dlpack(np.ascontiguousarray(image))
+    source = as_tensor(image)
     strips = [sphere.sample_panorama(source, part).round().byte() for part in rays.split(_ROWS_AT_ONCE)]
     height, width = within(longest)
     return np.array(Image.fromarray(torch.cat(strips).numpy()).resize((width, height)))

@@ -26,21 +26,6 @@ _REPORT_SECONDS = 0.1
 
 def model_folder(model: str, progress: Progress) -> Path:
     """The folder `model`, or else the cached copy of that Hub model. Only a first use needs the network."""
-    if folder := _on_this_computer(model):
-        return folder
-    with quiet("huggingface_hub"):
-        return _Download(model).follow(progress)
-
-
-def is_at_hand(model: str) -> bool:
-    """Whether the model is a folder, or has been downloaded whole. It never uses the network."""
-    try:
-        return _on_this_computer(model) is not None
-    except InputError:
-        return False
-
-
-def _on_this_computer(model: str) -> Path | None:
     with suppress(OSError, RuntimeError):  # A name need not be a valid path.
         folder = Path(model).expanduser()
         if model and folder.is_dir():
@@ -49,9 +34,9 @@ def _on_this_computer(model: str) -> Path | None:
             raise InputError(f"{model}: is a file. Give the folder that holds the model's config.json.")
     try:
         with quiet("huggingface_hub"):
-            return _fetch(model, local_files_only=True)
-    except errors.LocalEntryNotFoundError:
-        return None
+            with suppress(errors.LocalEntryNotFoundError):
+                return _fetch(model, local_files_only=True)
+            return _Download(model).follow(progress)
     except errors.HFValidationError as error:
         raise InputError(f"{model!r} is neither a folder nor a model name like {DEFAULT_MODEL}.") from error
 

@@ -71,7 +71,12 @@ def test_an_interrupted_run_keeps_what_it_finished(run, rooms, detector, monkeyp
 
 @pytest.mark.parametrize(
     ("output", "cause"),
-    [("rooms/a.png", "not replaced"), ("rooms", "not a file"), ("no/b.json", "folder is missing")],
+    [
+        ("rooms/a.png", "is an input"),
+        ("rooms/c [red].PNG", "not replaced"),
+        ("rooms", "it is a folder"),
+        ("no/b.json", "folder does not exist"),
+    ],
 )
 def test_a_bad_output_is_refused_before_any_work(output, cause, run, rooms, network):
     before = (rooms / "a.png").read_bytes()

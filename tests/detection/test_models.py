@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 
-from spheroid.core.detection import DetectOptions, detect, download, is_at_hand, load_detector
+from spheroid.core.detection import DetectOptions, detect, download, load_detector
 from spheroid.core.detection.api import load_network
 from spheroid.core.errors import CancelledError, InputError
 from spheroid.core.progress import silent
@@ -80,12 +80,9 @@ def edit_json(path, **changes):
 
 def test_downloads_once_quietly_then_needs_no_network(hub, capfd):
     capfd.readouterr()
-    assert not any(map(is_at_hand, ["test/tiny", "", "./no/such/folder", __file__]))
-    assert hub.asked == []
     load_detector("test/tiny", "cpu")
     assert set(hub.asked) == {"config.json", "preprocessor_config.json", "model.safetensors"}
     hub.asked.clear()
-    assert is_at_hand("test/tiny")
     load_detector("test/tiny", "cpu")
     assert hub.asked == []
     assert capfd.readouterr() == ("", "")
@@ -106,7 +103,6 @@ def test_a_stalled_download_reports_its_bytes_and_can_be_cancelled_and_repeated(
     share, message = reports[-1]
     assert 0 < share < 1
     assert message.endswith(f"{share * 25:.0f} of 25 MB")
-    assert not is_at_hand("test/tiny")
     hub.flowing.set()
     assert (download.model_folder("test/tiny", silent) / "model.safetensors").stat().st_size == 25 * 10**6
 
