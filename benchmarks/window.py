@@ -99,17 +99,20 @@ def memory(bench: Bench, folder: Path, rounds: int) -> Iterator[Row]:
     cloud, sizes = write_cloud(folder / "round.npy", 50_000), []
     for _ in range(rounds):
         bench.open(cloud)
+        bench.wait(lambda: bench.window.desk.current.replay.plots)
+        bench.pause(100)
         bench.window.commands["close_file"].trigger()
         bench.wait()
         bench.pause(400)
         sizes.append(bench.megabytes())
     for name, series in zip(("window", "worker"), np.transpose(sizes), strict=True):
-        early = rounds // 5
-        slope = np.polyfit(range(early, rounds), series[early:], 1)[0]
+        # Single rounds differ by 30 MB, in what malloc and software OpenGL keep for reuse.
+        fifths = ", ".join(f"{np.median(part):.0f}" for part in np.array_split(series, 5))
+        slope = np.polyfit(range(rounds // 2, rounds), series[rounds // 2 :], 1)[0]
         title = (
-            f"Memory of the {name} after {early} and {rounds} rounds of open, fit and close (50,000 points)"
+            f"Memory of the {name} in each fifth of {rounds} rounds of open, fit and close (50,000 points)"
         )
-        yield title, f"{series[early - 1]:.0f} and {series[-1]:.0f} MB ({slope:+.2f} MB a round)", "flat"
+        yield title, f"{fifths} MB ({slope:+.2f} MB a round in the second half)", "flat"
 
 
 def main() -> None:
@@ -117,7 +120,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, nargs="+", default=parts)
     parser.add_argument("--runs", type=int, default=5)
-    parser.add_argument("--rounds", type=int, default=50)
+    parser.add_argument("--rounds", type=int, default=150)
     parser.add_argument("--report-start", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.report_start:

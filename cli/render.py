@@ -3,10 +3,12 @@
 import math
 import re
 import shutil
-from dataclasses import replace
+import sys
+from collections.abc import Iterable
 from functools import partial
+from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
@@ -15,7 +17,12 @@ from spheroid.core.calibration import CalibrationOptions
 from spheroid.core.errors import InputError
 from spheroid.core.fitting import FitOptions
 from spheroid.core.io.atomic import check_target
+from spheroid.core.progress import silent
+from spheroid.gui.documents.base import Document, Source
+from spheroid.gui.documents.cloud import CloudDocument, CloudState
 from spheroid.gui.documents.exports import Drawing, Still
+from spheroid.gui.documents.fitted import CloudDisplay
+from spheroid.gui.documents.log import LogDocument, LogState
 from spheroid.gui.documents.order import (
     LARGEST_GIF_SIDE,
     LARGEST_SIDE,
@@ -25,10 +32,11 @@ from spheroid.gui.documents.order import (
     Order,
     format_of,
 )
+from spheroid.gui.files import kind_of
+from spheroid.gui.jobs import finished_tasks, picture_tasks
+from spheroid.gui.jobs.process import Task, run_apart
+from spheroid.gui.jobs.store import Store
 from spheroid.gui.scenes.palette import DARK, LIGHT
-
-if TYPE_CHECKING:
-    from spheroid.gui.documents.base import Document, Source
 
 _SIDES = range(SMALLEST_SIDE, LARGEST_SIDE + 1)
 
@@ -91,11 +99,6 @@ def render(
     seed
         The same seed gives the same fit.
     """
-    from spheroid.gui.documents.base import Source
-    from spheroid.gui.files import kind_of
-    from spheroid.gui.jobs import picture_tasks
-    from spheroid.gui.jobs.store import Store
-
     pixels, angles = _parse_size(size), None if camera is None else _parse_camera(camera)
     options = FitOptions(shape=shape, count=count, method=method, device=device, seed=seed)
     is_orbit = format_of(out, (*PIXELS, "GIF"), transparent=transparent) == "GIF"
@@ -117,7 +120,7 @@ def render(
         case "panorama" if calibrate or columns:
             raise InputError(f"{file}: is a panorama, so --calibrate and --columns do not apply to it.")
         case "panorama":
-            document = _panorama(file, boxes)
+            document = _panorama(source, boxes)
         case "boxes":
             raise InputError(f"{file}: is neither a cloud nor a panorama. Give a boxes file with --boxes.")
         case "cloud" if boxes:
@@ -137,11 +140,8 @@ def render(
         picture_tasks.save(order, out, Store(), progress)
 
 
-def _from_project(file: Path, name: str | None, out: Path, device: str) -> "Document[Any]":
-    from spheroid.gui.documents.cloud import CloudDocument
-    from spheroid.gui.jobs import cloud_tasks
-    from spheroid.gui.jobs.store import Store
-    from spheroid.gui.projects.file import read_project, restore
+def _from_project(file: Path, name: str | None, out: Path, device: str) -> Document[Any]:
+    from spheroid.gui.projects.file import read_project
 
     project = read_project(file)
     entries = project.documents
@@ -153,19 +153,18 @@ def _from_project(file: Path, name: str | None, out: Path, device: str) -> "Docu
         names = ", ".join(each.name for each in entries)
         raise InputError(f"{file}: holds nothing called {name!r}. It holds {names}.")
     check_target(out, project.paths())
-    source, store = entry.source(), Store(device)
-    try:
-        with progress_bar() as progress:
-            document = restore(entry, source, store, progress)
-            if isinstance(document, CloudDocument) and document.needs_fit:
-                cloud_tasks.settle(document, store, progress)  # It failed, and this says why.
-            return document
+    source = entry.source()
+    try:  # Drawing a panorama's boxes takes torch in any case.
+        document: Document[Any] = _run(
+            partial(finished_tasks.entry, entry, source), device, apart=entry.kind != "panorama"
+        )
+        return document
     finally:
         if source.live:
             shutil.rmtree(source.path.parent, ignore_errors=True)
 
 
-def _as_shown(document: "Document[Any]") -> Still:
+def _as_shown(document: Document[Any]) -> Still:
     from spheroid.gui.documents.panorama import PanoramaDocument
     from spheroid.gui.scenes.flat import draw_flat
 
@@ -174,52 +173,43 @@ def _as_shown(document: "Document[Any]") -> Still:
     return document
 
 
-def _fitted_cloud(source: "Source", options: FitOptions, up: str) -> "Document[Any]":
-    from spheroid.gui.documents.cloud import CloudState
-    from spheroid.gui.documents.fitted import CloudDisplay
-    from spheroid.gui.jobs import cloud_tasks
-    from spheroid.gui.jobs.store import Store
-
-    store, state = Store(options.device), CloudState(options, display=CloudDisplay(up=up.lower()))
-    with progress_bar() as progress:
-        document = cloud_tasks.open_cloud(source, store, progress)
-        document.state = state
-        cloud_tasks.settle(document, store, progress)
+def _fitted_cloud(source: Source, options: FitOptions, up: str) -> Document[Any]:
+    state = CloudState(options, display=CloudDisplay(up=up.lower()))
+    document: CloudDocument = _run(partial(finished_tasks.cloud, source, state), options.device)
     result = document.result
-    for note in document.sample.notes:
-        report("note", note)
     warnings = [warning for fit in result for warning in fit.warnings] if result else ["No shape was found."]
-    for warning in warnings:
-        report("warning", warning)
+    _report(document.sample.notes, warnings)
     return document
 
 
-def _calibrated_log(source: "Source", options: CalibrationOptions) -> "Document[Any]":
-    from spheroid.gui.jobs import log_tasks
-    from spheroid.gui.jobs.store import Store
-
-    store = Store(options.device)
-    with progress_bar() as progress:
-        document = log_tasks.open_log(source, store, progress)
-        document.state = replace(document.state, options=options)
-        log_tasks.settle(document, store, progress)
+def _calibrated_log(source: Source, options: CalibrationOptions) -> Document[Any]:
+    document: LogDocument = _run(partial(finished_tasks.log, source, LogState(options)), options.device)
     outcome = document.outcome
-    for note in outcome.trace.notes:
-        report("note", note)
-    for warning in outcome.calibration.warnings if outcome.calibration else [outcome.problem]:
-        report("warning", warning)
+    _report(outcome.trace.notes, outcome.calibration.warnings if outcome.calibration else [outcome.problem])
     return document
 
 
-def _panorama(file: Path, boxes: Path | None) -> "Document[Any]":
-    from spheroid.core.progress import silent
-    from spheroid.gui.documents.base import Source
+def _panorama(source: Source, boxes: Path | None) -> Document[Any]:
     from spheroid.gui.jobs import panorama_tasks
-    from spheroid.gui.jobs.store import Store
 
     if boxes:
-        return panorama_tasks.open_with_boxes(Source.of(file), boxes, Store(), silent)
-    return panorama_tasks.open_panorama(Source.of(file), Store(), silent)
+        return panorama_tasks.open_with_boxes(source, boxes, Store(), silent)
+    return panorama_tasks.open_panorama(source, Store(), silent)
+
+
+def _run(task: Task, device: str, *, apart: bool = True) -> Any:
+    """Torch and VTK each take over a second to load, so another process fits while this one loads VTK."""
+    with progress_bar() as progress:
+        if apart and "torch" not in sys.modules:
+            return run_apart(task, device, progress, partial(import_module, "spheroid.gui.scenes.picture"))
+        return task(Store(device), progress)
+
+
+def _report(notes: Iterable[str], warnings: Iterable[str]) -> None:
+    for note in notes:
+        report("note", note)
+    for warning in warnings:
+        report("warning", warning)
 
 
 def _parse_size(text: str) -> tuple[int, int]:

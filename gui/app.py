@@ -36,7 +36,7 @@ def started(files: Iterable[Path]) -> "Iterator[MainWindow]":
     app = _connect_to_display()
     settings.keep_in(Path(home) if (home := os.environ.get("SPHEROID_SETTINGS")) else None)
     worker = Worker(app)
-    worker.submit(Job("", tasks.list_devices))  # It loads torch while this process loads VTK.
+    worker.submit(Job("", tasks.warm_up))  # It loads torch while this process loads VTK.
     gc.disable()  # Imports make much that lasts, and little garbage.
     from spheroid.gui.theme import apply_theme
     from spheroid.gui.window import MainWindow

@@ -11,6 +11,7 @@ from spheroid.gui.cloud_lasso import Lasso
 from spheroid.gui.commands import Example
 from spheroid.gui.documents.cloud import CloudDocument, Request
 from spheroid.gui.documents.fitted import shape_title
+from spheroid.gui.documents.found import Found
 from spheroid.gui.documents.region import Region
 from spheroid.gui.jobs import cloud_tasks
 from spheroid.gui.jobs.worker import Job
@@ -132,7 +133,7 @@ class CloudWorkspace(FittedWorkspace[CloudDocument]):
         job = Job(
             "" if is_quick else f"Fitting {document.name}",
             partial(cloud_tasks.fit, document.source, request, afresh=afresh),
-            on_done=partial(document.settle, request),
+            on_done=partial(self._take_fit, request),
             on_failed=partial(self._fail, request),
             on_cancelled=partial(
                 document.settle, request, None, "The fit was cancelled. Press Fit to start again."
@@ -142,6 +143,11 @@ class CloudWorkspace(FittedWorkspace[CloudDocument]):
         )
         self.shell.worker.submit(job)
         document.expect_fit()
+
+    def _take_fit(self, request: Request, found: Found) -> None:
+        if (scene := self.shell.view.scene) and scene.document is self.document and scene.is_heavy:
+            self.shell.view.hurry()  # New colours and a fine frame at once would hold up the window.
+        self.document.settle(request, found)
 
     def _set_tuning(self, is_tuning: bool) -> None:
         """The heading would flicker if it followed each step of a drag."""
@@ -196,6 +202,6 @@ class CloudWorkspace(FittedWorkspace[CloudDocument]):
             count += ", all fitted" * is_thinned
         elif result is not None and not document.needs_fit:
             count += f", of which the lasso keeps {result.fitted:,}"
-        count += f"; {len(sample.points):,} are drawn" * is_thinned
+        count += f"; up to {len(sample.points):,} are drawn" * is_thinned
         notes = () if document.picked else sample.notes  # The clicked point needs their room.
         return "\n\n".join((f"{count}.", *notes))

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from PyQt6.QtCore import QByteArray, QEvent, QObject, QPointF, QSettings, QSize, Qt
+from PyQt6.QtCore import QByteArray, QEvent, QObject, QPointF, QSettings, QSize, Qt, QTimer
 from PyQt6.QtGui import QColor, QPainter, QPaintEvent, QPen
 from PyQt6.QtWidgets import QApplication, QDockWidget, QMainWindow, QSplitter, QStackedWidget, QWidget
 
@@ -48,6 +48,9 @@ class Docks(QObject):
         window.restoreGeometry(settings.value("layout/window", QByteArray(), QByteArray))
         window.restoreState(settings.value("layout/docks", QByteArray(), QByteArray))
         self._widths_at_press: dict[QDockWidget, int] = {}
+        self._resized = QTimer(self)
+        self._resized.setSingleShot(True)
+        self._resized.timeout.connect(self._size_panels)
         window.installEventFilter(self)
 
     def eventFilter(self, watched: QObject | None, event: QEvent | None) -> bool:
@@ -59,6 +62,8 @@ class Docks(QObject):
                 if dock.width() != width:
                     QSettings().setValue(f"layout/{dock.objectName()}", dock.width())
             self._widths_at_press = {}
+        elif event and event.type() == QEvent.Type.Resize:
+            self._resized.start(0)  # Once the window has laid itself out.
         return False
 
     def reset(self) -> None:
@@ -75,7 +80,8 @@ class Docks(QObject):
 
     def _size_docks(self) -> None:
         letter = self._window.fontMetrics().horizontalAdvance("0")
-        usual = {self.left: 28 * letter, self.right: 42 * letter}
+        spare = max(self._window.width() - _USUAL_SIZE.width(), 0) // 8
+        usual = {self.left: min(28 * letter + spare, 40 * letter), self.right: 42 * letter}
         docked = [dock for dock in usual if not dock.isFloating()]
         widths = [QSettings().value(f"layout/{dock.objectName()}", usual[dock], int) for dock in docked]
         self._window.resizeDocks(docked, widths, Qt.Orientation.Horizontal)
@@ -99,12 +105,17 @@ class Docks(QObject):
         self._strips.setVisible(panels[2] is not None)
         if workspace is not self._shown:
             self._shown = workspace
-            self._size_docks()
-            self._size_strip()
+            self._size_panels()
+
+    def _size_panels(self) -> None:
+        """Those that the user has not sized grow with the window."""
+        self._size_docks()
+        self._size_strip()
 
     def _size_strip(self) -> None:
         if shown := self._shown:
-            height = QSettings().value(f"layout/{type(shown).__name__}", shown.strip_height, int)
+            usual = round(shown.strip_height * max(self._window.height() / _USUAL_SIZE.height(), 1))
+            height = QSettings().value(f"layout/{type(shown).__name__}", usual, int)
             self.splitter.setSizes([max(self.splitter.height() - height, 1), height])
 
     def _note_strip_height(self) -> None:

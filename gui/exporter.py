@@ -45,7 +45,7 @@ class Exporter:
         whole = Offer("Whole window", PIXELS, window.width() / window.height(), is_window=True)
         offers = [*own, *scene] if workspace.strip_fills else [*scene, *own]
         offers.append((whole, self._screenshot))
-        self._offers = sorted(offers, key=lambda pair: "GIF" in pair[0].formats)
+        self._offers = sorted(offers, key=lambda pair: pair[0].is_gif)
 
     def ask(self) -> None:
         dialog = ExportDialog(self._shell.window, [offer for offer, _ in self._offers])

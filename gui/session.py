@@ -58,7 +58,7 @@ class Session:
         if not self._file:
             return self.save_as()
         path, window = self._file.path, self._shell.window
-        if self._file.has_changed and path.exists():
+        if self._file.has_changed and os.path.exists(path):
             question, detail = (
                 f"Save over {path.name}?",
                 "It has been changed elsewhere since it was opened here.",

@@ -61,8 +61,8 @@ class Shell:
         return self.desk.inputs() + ([project] if project else [])
 
     def write(self, path: Path, task: Task, worker: Worker | None = None) -> None:
-        done = partial(self.status.tell, f"Saved {path}")
-        job = Job(f"Saving {path.name}", task, lambda _: done(), self.banner.show_error, writes=True)
+        done, folder = partial(self.status.tell, f"Saved {path}"), path.resolve().parent
+        job = Job(f"Saving {path.name}", task, lambda _: done(), self.banner.show_error, writes=folder)
         (worker or self.worker).submit(job)
 
     def attempt(self, act: Callable[[], object]) -> None:
@@ -100,7 +100,7 @@ class Workspace(Generic[Shown]):
     strip: QWidget | None = None
     """For below the 3-D view."""
     strip_height = 240
-    """Until the user drags it to another."""
+    """In a window of the usual height, until the user drags it to another."""
 
     def __init__(self, document: Shown, shell: Shell) -> None:
         self.document, self.shell = document, shell

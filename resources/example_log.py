@@ -24,7 +24,7 @@ def example_log() -> Log:
     spikes = random.choice(len(time), 24, replace=False)
     samples[spikes] += random.normal(0, 12, (len(spikes), 3))
     note = (
-        f"Generated: a field of {FIELD:g} uT with offset ({', '.join(f'{each:g}' for each in OFFSET)}), "
+        f"Generated: a field of {FIELD:g} µT with offset ({', '.join(f'{each:g}' for each in OFFSET)}), "
         f"soft iron, {len(spikes)} spikes and a passing magnet."
     )
     return Log(samples, (1, 2, 3), ("x", "y", "z"), "uT", time, "s", (note,))

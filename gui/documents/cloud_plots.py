@@ -13,6 +13,9 @@ from spheroid.gui.documents.plot import Bars, Line, Plot, Rule
 _BINS = 50
 _MOST_FRAMES = 70
 SECONDS_A_RUN = 4.0
+ABOUT_LIKELIHOOD = (
+    "The mean over the points. Early steps see only a sample, whose curve is shifted to meet the next one."
+)
 
 
 def _pace(steps: int) -> tuple[list[int], float]:
@@ -64,8 +67,11 @@ def _curves(history: tuple[Iteration, ...]) -> tuple[tuple[Line, ...], tuple[Lin
     if not history:
         return (), ()
     steps = np.arange(1.0, len(history) + 1)
-    likelihoods, sigmas = np.array([(step.log_likelihood, step.sigma) for step in history]).T
-    return (Line(steps, likelihoods),), (Line(steps, sigmas),)
+    likelihoods, sigmas, points = np.array(
+        [(step.log_likelihood, step.sigma, step.points) for step in history]
+    ).T
+    jumps = np.append(np.diff(likelihoods) * (np.diff(points) != 0), 0)
+    return (Line(steps, likelihoods + jumps[::-1].cumsum()[::-1]),), (Line(steps, sigmas),)
 
 
 def _from_zero(lines: tuple[Line, ...]) -> tuple[float, float] | None:

@@ -1,5 +1,6 @@
-"""Changing one option among several that may rule each other out."""
+"""Options in the window: how a choice is written, and changing one that rules others out."""
 
+import re
 from dataclasses import replace
 from itertools import combinations
 from typing import Any, TypeVar
@@ -8,6 +9,11 @@ from spheroid.core.errors import InputError
 from spheroid.core.options import controls
 
 Options = TypeVar("Options", bound=Any)
+
+
+def typeset(choice: str) -> str:
+    """Units are kept as they are typed on a command line."""
+    return re.sub(r"(?<![a-z])uT$", "µT", choice).replace("^2", "²")
 
 
 def revised(options: Options, name: str, value: object) -> tuple[Options, list[str]]:

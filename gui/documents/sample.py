@@ -2,6 +2,7 @@
 
 import zlib
 from dataclasses import dataclass
+from functools import reduce
 from typing import Self
 
 import numpy as np
@@ -14,7 +15,7 @@ MOST_POINTS = 200_000
 _MOST_LEFT_OUT = 40_000
 _NEIGHBOURS = 12
 _MOST_PATCHES = 50_000
-"""Further points take the normal of the nearest of these, which is several times quicker."""
+"""Further points take the normal of one of these nearby, which is several times quicker."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +37,7 @@ class Sample:
     @classmethod
     def of(cls, cloud: Cloud, kept: Mask | None = None) -> Self:
         """Most of it is drawn from the rows that are `kept`, so that a small region shows in full."""
-        random, finite = np.random.default_rng(0), np.asarray(np.isfinite(cloud.points).all(axis=1))
+        random, finite = np.random.default_rng(0), reduce(np.logical_and, np.isfinite(cloud.points).T)
 
         def some(among: Mask, most: int) -> Integers:
             rows = np.flatnonzero(among)
@@ -59,13 +60,12 @@ def _normals_and_spacing(points: Floats) -> tuple[Floats, float]:
     distinct = np.unique(points[:_MOST_PATCHES], axis=0)
     if len(distinct) <= _NEIGHBOURS:
         return np.zeros(points.shape, np.float32), np.inf
-    tree = KDTree(distinct)
-    distances, neighbours = tree.query(distinct, _NEIGHBOURS, workers=-1)
+    tree = KDTree(distinct, leafsize=16, balanced_tree=False)
+    distances, neighbours = tree.query(distinct, _NEIGHBOURS, eps=0.3, workers=-1)
     patches = distinct[neighbours]
     patches -= patches.mean(axis=1, keepdims=True)
     spreads, directions = np.linalg.eigh(patches.transpose(0, 2, 1) @ patches)
     flatness = np.clip(1.2 - 4 * spreads[:, :1] / np.maximum(spreads[:, 1:2], 1e-300), 0, 1)
     spacing = np.median(distances[:, 6]) * min(_MOST_PATCHES / len(points), 1) ** 0.5
-    return (directions[..., 0] * flatness).astype(np.float32)[tree.query(points, workers=-1)[1]], float(
-        spacing
-    )
+    nearby = tree.query(points, eps=3, workers=-1)[1]
+    return (directions[..., 0] * flatness).astype(np.float32)[nearby], float(spacing)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from spheroid.gui.documents.log import LogDocument
+from spheroid.gui.documents.options import typeset
 from spheroid.gui.documents.plot import Dots, Line, Plot, Series
 
 _MOST_CROSSES = 1500
@@ -14,16 +15,17 @@ def strength_plot(document: LogDocument) -> Plot:
     unit = trace.unit
     if calibration:
         unit = calibration.unit if document.state.options.field is None else "as calibrated"
-    title = f"Field strength ({unit})" if unit else "Field strength"
+    title = f"Field strength ({typeset(unit)})" if unit else "Field strength"
     if not len(trace.time):
         return Plot(title)
     before = np.linalg.norm(trace.raw, axis=1) * (calibration.gain if calibration else 1)
     after = np.linalg.norm(outcome.calibrated, axis=1)
     low, high = np.quantile(np.append(before[is_kept], after[is_kept[: len(after)]]), [0, 0.999])
     margin = 0.08 * (high - low) or 1.0
-    series: list[Series] = [Line(trace.time[is_kept], before[is_kept], "muted", "Raw", width=1)]
+    gaps = np.where(is_kept, 0, np.nan)  # A line across a rejected stretch would pass for samples.
+    series: list[Series] = [Line(trace.time, before + gaps, "muted", "Raw", width=1)]
     if calibration:
-        series.append(Line(trace.time[is_kept], after[is_kept], "accent", "Calibrated", width=1))
+        series.append(Line(trace.time, after + gaps, "accent", "Calibrated", width=1))
     if len(marked := np.flatnonzero(~is_kept)):
         # Spikes must not flatten the curves, so those beyond them are marked at the edge.
         marked = marked[:: len(marked) // _MOST_CROSSES + 1]

@@ -124,7 +124,7 @@ def export_points(
 ) -> None:
     cloud = store.held(source, _read)
     whole = _hold(cloud, request, fits, store.device, progress)
-    exports.write_points(path, cloud.select(request.regions, progress).points, whole)
+    exports.write_points(path, cloud.select(request.regions, progress).points, whole, progress)
 
 
 def bare(fits: Sequence[Fit]) -> tuple[Fit, ...]:

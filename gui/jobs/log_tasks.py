@@ -63,4 +63,5 @@ def export_samples(source: Source, found: Calibration, path: Path, store: Store,
         time=None if log.time is None else log.time[rows],
         time_unit=log.time_unit,
         inlier_probability=probability,
+        progress=progress,
     )

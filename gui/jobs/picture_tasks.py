@@ -37,10 +37,10 @@ _SAVING: dict[str, dict[str, Any]] = {
 
 def draw(order: Order, store: Store, progress: Progress) -> Image.Image:
     """Of an animation, one frame."""
-    from spheroid.gui.scenes.figure import figure_picture
-
     match subject := order.subject:
         case Chart() | Drawing():
+            from spheroid.gui.scenes.figure import figure_picture
+
             return figure_picture(subject, order.size, order.palette, order.transparent)
         case Orbit():
             return draw(replace(order, subject=subject.document), store, progress)
@@ -60,19 +60,18 @@ def draw(order: Order, store: Store, progress: Progress) -> Image.Image:
 
 
 def save(order: Order, path: Path, store: Store, progress: Progress) -> None:
-    from spheroid.gui.scenes.figure import figure_bytes
-
     subject = order.subject
     kind = format_of(path, formats_for(type(subject)), transparent=order.transparent)
     content = BytesIO()  # A process that is killed while it draws leaves no scratch file.
     if isinstance(subject, Orbit | Film):
         _save_gif(content, order, subject, store, progress)
     elif isinstance(subject, Chart | Drawing) and kind in VECTORS:
+        from spheroid.gui.scenes.figure import figure_bytes
+
         content.write(figure_bytes(subject, order.size, order.palette, order.transparent, kind))
     else:
         draw(order, store, progress).save(content, kind, dpi=_DPI, **_SAVING[kind])
-    with replacing(path) as scratch:
-        progress(0.99, f"Saving {path.name}")  # The last chance to cancel.
+    with replacing(path, progress) as scratch:
         scratch.write_bytes(content.getbuffer())
 
 

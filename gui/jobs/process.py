@@ -1,5 +1,6 @@
 """The worker process: it runs one task at a time, and reports on it down a pipe."""
 
+import gc
 import multiprocessing
 import signal
 import time
@@ -20,7 +21,8 @@ Task = Callable[[Store, Progress], Any]
 
 Report = tuple[Literal["progress", "done", "failed", "cancelled", "exited"], Any]
 
-_REPORT_EVERY_SECONDS = 0.05
+_REPORT_EVERY_SECONDS = 0.2
+"""Each report has the window composed anew, which on software OpenGL takes a core from the task."""
 
 
 def start(
@@ -36,10 +38,31 @@ def start(
     return process, pipe, unwanted
 
 
+def run_apart(task: Task, device: str, progress: Progress, meanwhile: Callable[[], object]) -> Any:
+    """The task's result, from a process of its own, while this one does something else."""
+    process, pipe, _ = start()
+    try:
+        pipe.send((task, device))
+        meanwhile()
+        while (report := pipe.recv())[0] == "progress":
+            progress(*report[1])
+    except (EOFError, ConnectionError) as error:
+        process.join()
+        raise InputError(
+            f"The worker process stopped unexpectedly (exit code {process.exitcode})."
+        ) from error
+    finally:
+        process.kill()
+    if report[0] != "done":
+        raise InputError(report[1])
+    return report[1]
+
+
 def _serve(pipe: Connection, unwanted: c_bool) -> None:
     """Run tasks until the window closes its end. The window sets `unwanted` to stop the running one."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C in the terminal is for the window to answer.
     multiprocessing.current_process().daemon = False  # A daemon may start no process of its own.
+    gc.set_threshold(30_000)  # Imports make much that lasts, and each collection would walk it again.
     store = Store()
     reported = 0.0
 

@@ -1,5 +1,8 @@
 """The worker's tasks that serve every workspace. `render` calls tasks too, in its own process."""
 
+import os
+from importlib import import_module
+
 from spheroid.core.errors import InputError
 from spheroid.core.progress import Progress
 from spheroid.gui.documents.base import Source
@@ -11,6 +14,10 @@ from spheroid.gui.jobs import tables
 from spheroid.gui.jobs.cloud_tasks import open_cloud
 from spheroid.gui.jobs.log_tasks import open_log
 from spheroid.gui.jobs.store import Store
+
+
+def warm_up(store: Store, progress: Progress) -> None:
+    import_module("spheroid.core.fitting.api")
 
 
 def list_devices(store: Store, progress: Progress) -> dict[str, str]:
@@ -30,12 +37,8 @@ def open_points(
     purpose: Purpose | None, source: Source, store: Store, progress: Progress
 ) -> CloudDocument | LogDocument | Preview:
     """A cloud or a sensor log, by default whichever the file plainly is; or a preview of its columns."""
-    if (
-        purpose is None
-        and is_table(source.path)
-        and source.path.is_file()
-        and tables.is_sensor_log(source.path)
-    ):
+    path = source.path
+    if purpose is None and is_table(path) and os.path.isfile(path) and tables.is_sensor_log(path):
         purpose = "log"
     try:
         return (open_log if purpose == "log" else open_cloud)(source, store, progress)

@@ -5,11 +5,13 @@ from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
+from pathlib import Path
 from threading import Thread
 from typing import Any
 
 from PyQt6.QtCore import QObject, QTimer, pyqtSignal
 
+from spheroid.core.io.atomic import remove_scratch
 from spheroid.gui.jobs.process import Report, Task, start
 
 _PATIENCE_MS = 3000
@@ -43,8 +45,8 @@ class Job:
     """A job replaces the earlier one on its channel."""
     follows: bool = False
     """It lets the one that is running on its channel finish, so that a stream of requests shows progress."""
-    writes: bool = False
-    """Whether it writes a file, which the window waits for before it quits."""
+    writes: Path | None = None
+    """The folder that it saves in. The window waits for it before quitting, and tidies up after a kill."""
 
 
 class Worker(QObject):
@@ -70,6 +72,7 @@ class Worker(QObject):
         self._quiet.setSingleShot(True)
         self._quiet.timeout.connect(self._tell_progress)
         self._pipe: Connection | None = None
+        self._written_in: Path | None = None
         self._retirement = QTimer(self)
         self._retirement.setSingleShot(True)
         self._retirement.setInterval(retires_after_ms)
@@ -136,7 +139,7 @@ class Worker(QObject):
         if self._running is None and self._waiting:
             pipe, job = self._pipe or self._start_process(), self._waiting.pop(0)
             message = pickle.dumps((job.task, self.device))
-            self._running, self._unwanted.value = job, False
+            self._running, self._unwanted.value, self._written_in = job, False, job.writes
             self._retirement.stop()
             self._untold = None
             self._quiet.start(_QUIET_MS)
@@ -161,6 +164,8 @@ class Worker(QObject):
             self._process.join()
             self._listener.join()
             pipe.close()
+            if self._written_in and self._process.pid:
+                remove_scratch(self._written_in, self._process.pid)
 
     def _listen(self, pipe: Connection) -> None:
         with suppress(EOFError, OSError):

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from functools import partial
+from textwrap import shorten
 
-from PyQt6.QtCore import Qt, pyqtSignal
+from PyQt6.QtCore import pyqtSignal
 from PyQt6.QtWidgets import QPushButton, QToolButton, QWidget
 
 from spheroid.core.records.calibrations import Calibration
 from spheroid.core.records.readout import measured, signed
+from spheroid.gui.documents.options import typeset
 from spheroid.gui.panels.layout import column, row
 from spheroid.gui.panels.result import Report, coloured, paragraph, table
 from spheroid.gui.theme import icon
@@ -44,7 +46,7 @@ class CalibrationPanel(Report):
                 zip(calibration.offset, calibration.offset_error, strict=True)
             )
         ]
-        unit = calibration.unit if abs(calibration.gain - 1) < 1e-9 else ""
+        unit = typeset(calibration.unit) if abs(calibration.gain - 1) < 1e-9 else ""
         summary = [
             ("Field", "", f"{calibration.field:.5g}", unit),
             ("Spread", "", f"{calibration.spread:.2%}", f"was {calibration.spread_before:.1%}"),
@@ -78,11 +80,9 @@ class ExportList(QWidget):
         super().__init__()
         self.copies: dict[str, QPushButton] = {}
         self.saves: dict[str, QToolButton] = {}
-        layout, letters = column(), self.fontMetrics()
+        layout = column()
         for name, (title, formula) in targets.items():
-            short = letters.elidedText(
-                title, Qt.TextElideMode.ElideRight, 14 * letters.horizontalAdvance("0")
-            )
+            short = shorten(title, 14, placeholder="")  # Whole words. The tip has the rest.
             self.copies[name] = copy = QPushButton(icon("content-copy", "muted"), f" {short}")
             copy.setObjectName("listed")
             copy.setMinimumWidth(1)

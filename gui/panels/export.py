@@ -24,8 +24,10 @@ from spheroid.gui.panels.layout import column, plain_label, row
 from spheroid.gui.theme import COLOURS
 
 _BACKGROUNDS = ("White", "Transparent", "As in the window")
-_USUAL_SIDE, _USUAL_GIF_SIDE = 2400, 640
-_SIZES = {"Full HD": (1920, 1080), "4K": (3840, 2160), "8K": (7680, 4320), "Square": (2000, 2000)}
+_CUSTOM = "Custom"
+_SIDES = {"Small": (1200, 400), "Standard": (2400, 640), "Large": (4800, 1200)}
+"""The longer side of a still and of a GIF, which keep the proportions of their subject."""
+_SCREENS = {"Full HD": (1920, 1080), "4K": (3840, 2160), "8K": (7680, 4320), "Square": (2000, 2000)}
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,14 @@ class Offer:
         shorter = max(round(longer / max(self.aspect, 1 / self.aspect)), SMALLEST_SIDE)
         return (longer, shorter) if self.aspect >= 1 else (shorter, longer)
 
+    @property
+    def is_gif(self) -> bool:
+        return "GIF" in self.formats
+
+    def presets(self) -> dict[str, Size]:
+        own = {name: self.size(sides[self.is_gif]) for name, sides in _SIDES.items()}
+        return own if self.is_gif or self.is_window else own | _SCREENS
+
 
 class ExportDialog(QDialog):
     changed = pyqtSignal()
@@ -53,7 +63,6 @@ class ExportDialog(QDialog):
         self.what, self.format, self.background, self.presets = (QComboBox() for _ in range(4))
         self.what.addItems(offer.title for offer in offers)
         self.background.addItems(_BACKGROUNDS)
-        self.presets.addItems(["Custom", *_SIZES])
         self.across, self.up = _side("Width"), _side("Height")
         self.linked = QCheckBox("Keep the proportions")
         self.note = plain_label("", "note", wraps=True)
@@ -87,10 +96,6 @@ class ExportDialog(QDialog):
     def is_themed(self) -> bool:
         return self.background.currentIndex() == 2
 
-    @property
-    def _is_gif(self) -> bool:
-        return "GIF" in self.offer.formats
-
     def _lay_out(self) -> None:
         form = QFormLayout()
         form.setSpacing(8)
@@ -120,23 +125,27 @@ class ExportDialog(QDialog):
         self.save.setDefault(True)
 
     def _show_offer(self) -> None:
-        offer, settings = self.offer, QSettings()
+        offer, settings, family = self.offer, QSettings(), self.offer.formats[0]
         with QSignalBlocker(self.format):
             self.format.clear()
             self.format.addItems(offer.formats)
-            self.format.setCurrentText(str(settings.value(f"export/{offer.formats[0]}/format")))
-        usual = _USUAL_GIF_SIDE if self._is_gif else _USUAL_SIDE
-        longer = int(settings.value(f"export/{offer.formats[0]}/side", usual))
+            self.format.setCurrentText(str(settings.value(f"export/{family}/format")))
+        sizes = offer.presets()
+        self.presets.clear()
+        self.presets.addItems([*sizes, _CUSTOM])
+        chosen = settings.value(f"export/{family}/size")
+        sizes[_CUSTOM] = offer.size(settings.value(f"export/{family}/side", SMALLEST_SIDE, int))
+        chosen = chosen if chosen in sizes else "Standard"
+        size = sizes[chosen]
         for box in (self.across, self.up):
             with QSignalBlocker(box):
-                box.setMaximum(LARGEST_GIF_SIDE if self._is_gif else LARGEST_SIDE)
+                box.setMaximum(LARGEST_GIF_SIDE if offer.is_gif else LARGEST_SIDE)
         self.linked.setChecked(True)
         self.linked.setEnabled(not offer.is_window)
-        self.presets.setEnabled(not self._is_gif)
-        self.presets.setCurrentIndex(0)
-        self.copy.setEnabled(not self._is_gif)
+        self.presets.setCurrentText(chosen)
+        self.copy.setEnabled(not offer.is_gif)
         self.preview.show_message("Drawing…")
-        self._show_size(offer.size(longer), offer.aspect)
+        self._show_size(size, size[0] / size[1] if chosen in _SCREENS else offer.aspect)
         self._show_format()
 
     def _show_format(self) -> None:
@@ -159,10 +168,12 @@ class ExportDialog(QDialog):
         self._show_format()
 
     def _choose_preset(self, name: str) -> None:
-        if size := _SIZES.get(name):
-            size = self.offer.size(size[0]) if self.offer.is_window else size
+        if size := self.offer.presets().get(name):
             self._show_size(size, size[0] / size[1])
             self.changed.emit()
+        else:
+            self.across.setFocus()
+            self.across.selectAll()
 
     def _show_size(self, size: Size, aspect: float) -> None:
         self._aspect = aspect
@@ -171,7 +182,7 @@ class ExportDialog(QDialog):
                 box.setValue(value)
 
     def _follow(self, other: QSpinBox, value: float) -> None:
-        self.presets.setCurrentIndex(0)
+        self.presets.setCurrentText(_CUSTOM)
         if not self.linked.isChecked():
             self._aspect = self.across.value() / self.up.value()
         elif value > other.maximum():
@@ -187,6 +198,7 @@ class ExportDialog(QDialog):
         settings, family = QSettings(), self.offer.formats[0]
         settings.setValue("export/background", self._wanted_background)
         settings.setValue(f"export/{family}/format", self.format.currentText())
+        settings.setValue(f"export/{family}/size", self.presets.currentText())
         settings.setValue(f"export/{family}/side", max(self.pixels))
         self.is_for_clipboard = for_clipboard
         self.accept()

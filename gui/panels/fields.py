@@ -1,6 +1,7 @@
 """Editors for one value each. `show_value` never emits; `edited` is the user's doing alone."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +10,7 @@ from PyQt6.QtCore import QEvent, QSignalBlocker, Qt, pyqtSignal
 from PyQt6.QtGui import QKeyEvent, QMouseEvent, QWheelEvent
 from PyQt6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QSlider, QWidget
 
+from spheroid.gui.documents.options import typeset
 from spheroid.gui.panels.layout import row
 
 
@@ -49,12 +51,13 @@ class ChoiceField(Field):
         super().__init__()
         self.box = _ComboBox()
         self.box.setFocusPolicy(Qt.FocusPolicy.TabFocus)
-        self.box.addItems(["auto", *choices] if optional else choices)
-        self.box.textActivated.connect(lambda text: self.edited.emit(text if text in choices else None))
+        values = [None, *choices] if optional else choices
+        self.box.addItems(typeset(value or "auto") for value in values)
+        self.box.activated.connect(lambda index: self.edited.emit(values[index]))
         self.setLayout(row(self.box))
 
     def show_value(self, value: str | None) -> None:
-        self.box.setCurrentText(value or "auto")
+        self.box.setCurrentText(typeset(value or "auto"))
 
 
 class SwitchField(Field):
@@ -133,6 +136,8 @@ class NumberField(TextField):
     def _parsed(self, text: str) -> object:
         if text.lower() in ("", "auto"):
             return None
+        if self._scale and self._scale.whole and re.fullmatch(r"\d{1,3}([,. ]\d{3})+", text):
+            return int(re.sub(r"\D", "", text))
         try:
             number = float(
                 text.removesuffix(self._unit).removesuffix("%").replace(",", ".").replace("−", "-")

@@ -1,6 +1,7 @@
 """The widget that shows a plot live."""
 
 import math
+import re
 from html import escape
 from itertools import zip_longest
 from typing import Any
@@ -152,6 +153,9 @@ class _Axis(pg.AxisItem):  # type: ignore[misc]
     def tickSpacing(self, low: float, high: float, size: float) -> list[tuple[float, float]]:
         levels = super().tickSpacing(low, high, size)
         return [(max(round(step), 1) if self.is_whole else step, offset) for step, offset in levels]
+
+    def tickStrings(self, values: list[float], scale: float, spacing: float) -> list[str]:
+        return [re.sub("^-", "−", text) for text in super().tickStrings(values, scale, spacing)]
 
     def logTickValues(self, low: float, high: float, size: float, _: object) -> list[tuple[int, list[float]]]:
         """As many round numbers as have room, where pyqtgraph would write them over each other."""

@@ -14,6 +14,7 @@ from spheroid.gui.panels.player import Player
 from spheroid.gui.panels.plot import PlotView
 
 _PLOTS_LAG_MS = 150
+_WIDTHS = 3, 3, 4
 
 
 class ReplayStrip(QFrame):
@@ -30,6 +31,7 @@ class ReplayStrip(QFrame):
         self.place.setMinimumWidth(self.fontMetrics().horizontalAdvance("Step 000 of 000"))
         self.place.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         self.plots: list[PlotView] = []
+        self._made: list[PlotView] = []
         self._lag = QTimer(self)
         self._lag.setSingleShot(True)
         self._lag.timeout.connect(self._show_plots)
@@ -68,19 +70,21 @@ class ReplayStrip(QFrame):
             self._lag.start(_PLOTS_LAG_MS if is_dragging or not self.plots else 30)
 
     def _add_plots(self) -> None:
-        """Only once there is a fit, since making them would hold up a file's first picture."""
-        self.plots = [PlotView() for _ in range(3)]
-        for view, share in zip(self.plots, (3, 3, 4), strict=True):
-            self._plot_row.addWidget(view, stretch=share)
-        for curve in self.plots[:2]:
-            curve.picked.connect(lambda step: self.go_to(round(step) - 1))
-        self.plots[0].setToolTip(
-            "The mean over the points. It can dip where the fit moves to a larger sample."
-        )
+        """Only once there is a fit, and one a turn, since making them would hold up the window."""
+        self._made.append(PlotView())
+        if len(self._made) == len(_WIDTHS):
+            self.plots = self._made
+            for view, share in zip(self.plots, _WIDTHS, strict=True):
+                self._plot_row.addWidget(view, stretch=share)
+            for curve in self.plots[:2]:
+                curve.picked.connect(lambda step: self.go_to(round(step) - 1))
+            self.plots[0].setToolTip(cloud_plots.ABOUT_LIKELIHOOD)
+        self._lag.start(5)
 
     def _show_plots(self) -> None:
         if not self.plots:
             self._add_plots()
+            return
         now = self._document.result, self._document.selected, self._document.step
         if now != self._plotted:
             self._plotted = now

@@ -55,7 +55,7 @@ class CoverageMap(QWidget):
         outcome, ratio = self._document.outcome, self.devicePixelRatioF()
         if outcome.calibration is None:
             return
-        width = max(min(self.width(), 2 * (self.height() - 8), 400), 20)
+        width = max(min(self.width(), 2 * (self.height() - 8), 640), 20)
         now = outcome.calibrated[-1] if self._document.is_recording else None
         image = ImageQt(coverage_map(outcome.calibration, round(width * ratio), ratio, now, theme.palette()))
         image.setDevicePixelRatio(ratio)

@@ -55,13 +55,9 @@ class Scene(ABC, Generic[Shown]):
     def home(self, size: Size, angles: tuple[float, float] | None = None) -> Camera:
         """The camera that frames what matters, from its best side or from an azimuth and elevation."""
 
-    def orbit_rate(self, camera: Camera) -> float:
-        """How fast a drag turns the scene, as a share of the usual."""
-        return 1.0
-
     def orbited(self, camera: Camera, right: float, up: float, size: Size) -> Camera:
         """The camera after a plain drag by so many pixels."""
-        rate = self.orbit_rate(camera) * _DEGREES_ACROSS / min(size)
+        rate = _DEGREES_ACROSS / min(size)
         return camera.orbited(-rate * right, -rate * up)
 
     def panned(self, camera: Camera, right: float, up: float, size: Size) -> Camera:
@@ -69,10 +65,6 @@ class Scene(ABC, Generic[Shown]):
 
     def zoomed(self, camera: Camera, factor: float) -> Camera:
         return camera.zoomed(factor, self.nearest)
-
-    def turned(self, camera: Camera, degrees: float) -> Camera:
-        """The camera so far round an orbit."""
-        return camera.orbited(degrees, 0)
 
     def pointed_at(self, x: float, y: float, size: Size) -> object:
         """What lies under a pixel, in terms that the scene's workspace knows, or None."""

@@ -95,7 +95,8 @@ class CloudScene(Scene[Shown]):
         # A frame for each step of a slider would only hold up the fit that it waits for.
         document = self.document
         moved = document.camera, document.orthographic, document.picked, document.selected, document.step
-        return self._is_new("picture", *moved, document.result, document.regions, document.state.display)
+        found = document.result, document.problem
+        return self._is_new("picture", *moved, *found, document.regions, document.state.display)
 
     def prepare(self, frame: Frame) -> None:
         super().prepare(frame)
@@ -149,7 +150,7 @@ class CloudScene(Scene[Shown]):
         sample, shown, display = document.sample, document.shown, document.state.display
         side, subject = self._best_side()
         count = len(sample.points) if shown is None else len(shown.labels)
-        if frame.hurried:
+        if frame.hurried or (shown is None and document.needs_fit):  # The fit has more use for the cores.
             count = min(count, POINTS_WHILE_MOVING)
         elif count > _POINTS_WITHOUT_A_GPU and not frame.for_export and self._is_software:
             count = _POINTS_WITHOUT_A_GPU

@@ -104,7 +104,9 @@ class PointLayers:
         touching = 1.6 * spacing * camera.focal_length(frame.size) / camera.distance / frame.scale
         bead = float(np.clip(min(frame.size) / frame.scale / 140, 3.2, 4.6))
         diameter = chosen or float(np.clip(touching, 1.5, bead if len(self._placed) < _DENSE else 7))
-        is_round = len(self._placed) <= _MOST_BEADS and not frame.hurried
+        is_round = (len(self._placed) <= _MOST_BEADS and not frame.hurried) or (
+            frame.for_export and diameter > 5
+        )
         for layer, pixels in zip(self._layers, (diameter, chosen or min(diameter, 0.8 * bead)), strict=True):
             look = layer.actor.GetProperty()
             look.SetRenderPointsAsSpheres(is_round)

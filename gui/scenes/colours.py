@@ -12,9 +12,6 @@ from spheroid.core.records.boxes import Box
 from spheroid.gui.scenes.palette import Palette
 
 ONLY_SHAPE = "#f09a1a"
-RAW, RAW_SHELL, CALIBRATED, REJECTED = "#6f7b8f", "#eceef2", "#1b6cc0", "#d1401a"
-SEEN, GAP = "#dcebfa", "#ffc95c"
-
 _SHAPES = ("#1f78c1", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#7b5fc9", "#b8ad1f")
 SHAPE_COLOURS = len(_SHAPES)
 # Boxes lie on photographs, under dark lettering, so theirs are lighter.

@@ -45,10 +45,6 @@ class Layer:
             scalars.SetName("colours")
             self._mesh.GetPointData().SetScalars(scalars)
 
-    def bring_to_front(self, eye: Floats) -> None:
-        """Shrunk towards the eye, it looks the same but nothing hides it."""
-        self.actor.origin, self.actor.scale = tuple(eye), 0.2
-
     def show_points(self, points: Floats, colours: Floats) -> None:
         self.show(pv.PolyData(points) if len(points) else pv.PolyData(), colours)
 

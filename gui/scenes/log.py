@@ -21,7 +21,7 @@ from spheroid.gui.scenes.palette import Palette
 
 _REACH = 1.4
 """From a body's middle to halfway to the other. Rejected samples beyond it would seem to be the other's."""
-_AXIS = 1.24
+_AXIS, _LETTER = 1.2, 1.28
 _MOST_CROSSES = 1500
 _NARROW = 540
 """In a picture of fewer pixels across, the captions and the key shrink to fit."""
@@ -54,7 +54,7 @@ class LogScene(Scene[LogDocument]):
             self._side = _best_side(calibration, faces_gap=not self.document.source.live)
         side = Camera(*angles) if angles else self._side
         width = _REACH * (2 if calibration else 1)
-        corners = np.array([[-width, -1.72], [width, 1.72]]) @ side.axes[:2]
+        corners = np.array([[-width, -1.66], [width, 1.86]]) @ side.axes[:2]
         return side.framing(corners, size, fill=0.98)
 
     def _update(self, frame: Frame, camera: Camera) -> list[Sprite]:
@@ -73,8 +73,11 @@ class LogScene(Scene[LogDocument]):
         for view, body, middle in zip(self._views, self._bodies, middles, strict=False):
             view.place(middle, camera, pixel, frame.scale)
             image = lettering.caption(body.title, body.note, lettered, self.palette)
-            x, y = camera.project(middle[None] + 1.36 * camera.axes[1], frame.size)[0]
-            sprites.append(Sprite(image, x - image.width / 2, y))
+            x, y = camera.project(middle[None] + _LETTER * camera.axes[1], frame.size)[0]
+            y += 12 * frame.scale  # Clear of an upright axis's letter.
+            sprites.append(
+                Sprite(image, x - image.width / 2, min(y, frame.size[1] - image.height - 2 * frame.scale))
+            )
         self._now.hide()
         if self.document.is_recording and self._bodies:
             latest = np.array([body.points[-1] for body in self._bodies]) + middles
@@ -87,7 +90,7 @@ class LogScene(Scene[LogDocument]):
             sprites.append(Sprite(image, *(np.array(frame.size) - image.size) / 2))
         if calibration:
             for letter, axis in zip("xyz"[: len(calibration.offset)], np.eye(3), strict=False):
-                end = middles[1] + (_AXIS + 0.08) * axis
+                end = middles[1] + _LETTER * axis
                 if abs(axis @ camera.axes[2]) < 0.6 or axis @ camera.axes[2] > 0:
                     image = lettering.symbol(letter, frame.scale, self.palette)
                     x, y = camera.project(end[None], frame.size)[0] - np.array(image.size) / 2

@@ -63,7 +63,7 @@ class Studio:
     def orbit(self, count: int) -> Iterator[Image.Image]:
         camera = self.scene.camera(self.size)
         for step in range(count):
-            self.scene.document.look(self.scene.turned(camera, 360 * step / count))
+            self.scene.document.look(camera.orbited(360 * step / count, 0))
             yield self.picture()
 
     def film(self, documents: Iterable[Document[Any]]) -> Iterator[Image.Image]:

@@ -4,6 +4,8 @@ import os
 import sys
 import time
 
+from spheroid.core.io.atomic import replacing
+
 
 def answer(value, store, progress):
     return value
@@ -53,3 +55,8 @@ def detect(found, source, options, store, progress):
 
 def brief(store, progress):
     progress(0.5, "Half done")
+
+
+def deaf_writer(path, store, progress):
+    with replacing(path):
+        deaf(store, progress)

@@ -8,11 +8,13 @@ import pytest
 from matplotlib.path import Path as Polygon
 from scipy.spatial.transform import Rotation
 
+from spheroid.core.errors import CancelledError, InputError
 from spheroid.core.fitting import FitOptions, fit
 from spheroid.core.fitting.options import SHAPE_NAMES
 from spheroid.core.fitting.synthetic import make_scene
 from spheroid.core.options import controls
 from spheroid.core.progress import silent
+from spheroid.core.records.clouds import Cloud
 from spheroid.core.records.feet import distances_and_feet
 from spheroid.core.records.shapes import Sphere
 from spheroid.gui.documents import cloud_plots
@@ -21,7 +23,8 @@ from spheroid.gui.documents.cloud import CloudState, Request
 from spheroid.gui.documents.fitted import CloudDisplay
 from spheroid.gui.documents.playground import Overlays, Recipe
 from spheroid.gui.documents.region import Region, kept_by
-from spheroid.gui.jobs import cloud_tasks, playground_tasks
+from spheroid.gui.documents.sample import Sample
+from spheroid.gui.jobs import cloud_tasks, playground_tasks, tasks
 from spheroid.gui.jobs.store import Store
 from spheroid.gui.panels.result import fit_table
 from spheroid.gui.projects import cloud as stored
@@ -172,3 +175,39 @@ def test_coverage_and_errors_have_their_closed_forms_on_a_sphere():
     moved = playground_tasks.errors(Sphere(truth.center + np.array([0, 0.03, 0]), 1.04), truth)
     expected = {"Surface": np.hypot(0.04, 0.03 / np.sqrt(3)), "Centre": 0.03, "Radius": 0.04}
     assert moved == pytest.approx(expected, rel=0.02)
+
+
+def test_the_likelihood_keeps_its_gains_and_its_end_but_not_the_jump_between_samples(cloud_file):
+    document = fitted(cloud_file)
+    run = [(1.0, 100), (3.0, 100), (2.0, 400), (2.5, 400), (4.0, 800), (3.9, 800)]
+    history = tuple(replace(document.history[0], log_likelihood=value, points=count) for value, count in run)
+    document.result = replace(document.result, fits=(replace(document.fit, history=history),))
+    assert cloud_plots.plots(document)[0].series[0].y == pytest.approx([1.5, 3.5, 3.5, 4, 4, 3.9])
+
+
+def test_an_export_that_is_cancelled_as_it_writes_spares_the_earlier_file(cloud_file, tmp_path):
+    source, store, target = Source.of(cloud_file), Store(), tmp_path / "labelled.csv"
+    found = cloud_tasks.fit(source, Request(), store, silent)
+    target.write_text("earlier")
+
+    def cancel(fraction, message):
+        raise CancelledError
+
+    with pytest.raises(CancelledError):
+        cloud_tasks.export_points(source, Request(), found, target, store, cancel)
+    assert target.read_text() == "earlier"
+    assert set(tmp_path.iterdir()) == {cloud_file, target}
+
+
+def test_a_large_samples_normals_follow_the_surface():
+    points = np.random.default_rng(0).normal(size=(70_000, 3))
+    points /= np.linalg.norm(points, axis=1, keepdims=True)
+    points[::1000, 1] = np.nan
+    sample = Sample.of(Cloud(points))
+    assert sample.total == len(sample.points) == 69_930
+    assert np.abs((sample.normals * sample.points).sum(axis=1)).min() > 0.99
+
+
+def test_an_impossible_name_is_refused_like_any_unreadable_file(tmp_path):
+    with pytest.raises(InputError, match="cannot be read"):
+        tasks.open_points(None, Source.of(tmp_path / f"{'x' * 300}.csv"), Store(), silent)

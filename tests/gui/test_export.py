@@ -9,11 +9,12 @@ from PyQt6.QtWidgets import QApplication
 
 from spheroid.core.progress import silent
 from spheroid.gui.documents.exports import Chart
-from spheroid.gui.documents.order import Film, Orbit, Order
+from spheroid.gui.documents.order import PIXELS, Film, Orbit, Order
 from spheroid.gui.documents.plot import Line, Plot
 from spheroid.gui.jobs import picture_tasks
 from spheroid.gui.jobs.store import Store
 from spheroid.gui.jobs.worker import Job
+from spheroid.gui.panels.export import ExportDialog, Offer
 from spheroid.gui.scenes.palette import DARK
 
 
@@ -79,9 +80,10 @@ def test_an_export_refuses_what_it_cannot_do_and_harms_no_file(user, panorama_fi
     assert "must end in .png" in user.message
 
     def check_limits(dialog):
+        assert (dialog.presets.currentText(), max(dialog.pixels)) == ("Standard", 2400)
         user.fill_in(dialog, kind="JPEG", background="White")
         dialog.up.setValue(99_999)
-        assert max(dialog.pixels) == 8192
+        assert (dialog.presets.currentText(), max(dialog.pixels)) == ("Custom", 8192)
         assert dialog.pixels[0] / dialog.pixels[1] == pytest.approx(dialog.offer.aspect, rel=0.01)
         assert "8,192" in dialog.note.text()
         dialog.reject()
@@ -96,6 +98,17 @@ def test_an_export_refuses_what_it_cannot_do_and_harms_no_file(user, panorama_fi
     assert earlier.read_text() == "earlier"
     assert panorama_file.read_bytes() == original
     assert {path.name for path in tmp_path.iterdir()} - {"settings"} == {"room.png", "orbit.gif"}
+
+
+def test_the_chosen_size_is_remembered_for_its_kind_of_picture(user):
+    offers = [Offer("Still", PIXELS, 2.0), Offer("Film", ("GIF",), 2.0)]
+    first = ExportDialog(user.window, offers)
+    user.choose(first.presets, "4K")
+    first.save.click()
+    second = ExportDialog(user.window, offers)
+    assert (second.presets.currentText(), second.pixels) == ("4K", (3840, 2160))
+    user.choose(second.what, "Film")
+    assert (second.presets.currentText(), second.pixels) == ("Standard", (640, 320))
 
 
 def test_plots_are_true_vectors_and_an_orbit_goes_round_once(user, tmp_path):

@@ -72,7 +72,11 @@ def test_the_example_is_calibrated_and_everything_is_drawn(user):
     assert near(right, COLOURS.gap).sum() > 1000
     assert near(right, COLOURS.rejected).sum() > 50
     before, after, rejected = user.workspace.plots.strength.plot.series
-    assert np.std(after.y) < 0.5 < 10 < np.std(before.y)
+    assert np.nanstd(after.y) < 0.5 < 10 < np.nanstd(before.y)
+    assert np.isnan(before.y).sum() == np.isnan(after.y).sum() == calibration.rejected
+    assert "µT" in user.workspace.result.text()
+    assert user.workspace.plots.strength.plot.title == "Field strength (µT)"
+    assert user.workspace.targets.copies["adafruit"].text() == " Adafruit"
     assert np.mean(np.abs(rejected.x - 38) < 1) > 0.5, "the passing magnet is not marked"
 
 
@@ -106,7 +110,7 @@ def test_an_export_that_needs_a_unit_asks_for_it(user, write, tumble):
     user.click(user.workspace.targets.copies["px4"])
     assert "under Sensor, Unit" in user.message
     assert QApplication.clipboard().text() == "mine"
-    user.choose(user.workspace.options.fields["unit"], "uT")
+    user.choose(user.workspace.options.fields["unit"], "µT")
     user.wait()
     user.click(user.workspace.targets.copies["px4"])
     assert "CAL_MAG" in QApplication.clipboard().text()

@@ -18,6 +18,7 @@ from PyQt6.QtWidgets import QApplication, QToolBar
 
 from spheroid.gui import bars
 from spheroid.gui.jobs.worker import Job
+from spheroid.gui.panels.fields import NumberField, Scale
 
 SPHEROID = [sys.executable, "-m", "spheroid.main"]
 
@@ -147,7 +148,7 @@ def test_a_closed_file_leaves_nothing_behind(user, cloud_file, panorama_file):
 def test_quitting_waits_for_a_file_that_is_being_written(user, stand_ins, tmp_path):
     written = []
     task = partial(stand_ins.answer_when, tmp_path / "gate", "written")
-    user.window.worker.submit(Job("Saving", task, written.append, writes=True))
+    user.window.worker.submit(Job("Saving", task, written.append, writes=tmp_path))
     user.press("Ctrl+Q")
     assert user.window.isVisible()
     (tmp_path / "gate").touch()
@@ -206,3 +207,24 @@ def test_quitting_asks_nothing_after_only_opening_and_orbiting(user, cloud_file)
     assert user.window.windowTitle() == "Spheroid"
     user.press("Ctrl+Q")
     assert user.window.isHidden()
+
+
+def test_panels_that_were_not_dragged_grow_with_the_window(user, cloud_file):
+    user.open(cloud_file)
+    strip, left = user.workspace.strip, user.window.docks.left
+    user.window.resize(1280, 800)
+    user.wait(lambda: strip.height() == 200)
+    width = left.width()
+    user.window.resize(1600, 1200)
+    user.wait(lambda: (strip.height(), left.width()) == (300, width + 40))
+
+
+@pytest.mark.parametrize(
+    ("whole", "text", "value"), [(True, "2,000", 2000), (True, "1 500", 1500), (False, "0,125", 0.125)]
+)
+def test_a_whole_number_may_be_typed_with_its_thousands_apart(app, whole, text, value):
+    field, heard = NumberField(Scale(0, 10_000, whole=whole)), []
+    field.edited.connect(heard.append)
+    QTest.keyClicks(field.text, text)
+    QTest.keyClick(field.text, Qt.Key.Key_Return)
+    assert heard == [value]

@@ -3,7 +3,10 @@ from functools import partial
 
 import pytest
 
+from spheroid.core.errors import InputError
+from spheroid.core.progress import silent
 from spheroid.gui.jobs import worker as worker_module
+from spheroid.gui.jobs.process import run_apart
 from spheroid.gui.jobs.worker import Job, Worker
 
 
@@ -96,3 +99,29 @@ def test_a_job_that_ends_at_once_reports_no_progress(worker, finish, stand_ins, 
     worker.submit(Job("Job", stand_ins.brief))
     finish()
     assert shares == [None]
+
+
+@pytest.mark.parametrize("end", [Worker.cancel, Worker.shut_down])
+def test_a_killed_export_leaves_only_the_earlier_file(
+    worker, finish, qtbot, stand_ins, monkeypatch, tmp_path, end
+):
+    monkeypatch.setattr(worker_module, "_PATIENCE_MS", 50)
+    target = tmp_path / "points.csv"
+    target.write_text("earlier")
+    worker.submit(Job("Saving", partial(stand_ins.deaf_writer, target), writes=tmp_path))
+    qtbot.waitUntil(lambda: len(list(tmp_path.iterdir())) == 2, timeout=60_000)
+    end(worker)
+    finish()
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_a_task_that_runs_apart_gives_its_progress_and_its_result_or_says_why_not(stand_ins):
+    heard = []
+    run_apart(
+        stand_ins.brief, "cpu", lambda *report: heard.append(report), partial(heard.append, "meanwhile")
+    )
+    assert heard == ["meanwhile", (0.5, "Half done")]
+    assert run_apart(stand_ins.device, "cpu", silent, list) == "cpu"
+    for task, cause in ((stand_ins.fault, "a bug"), (stand_ins.crash, "exit code 3")):
+        with pytest.raises(InputError, match=cause):
+            run_apart(task, "cpu", silent, list)
