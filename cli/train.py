@@ -20,7 +20,7 @@ from spheroid.cli.options import as_flags
 from spheroid.core.detection import gldl
 from spheroid.core.detection.gldl import Report, Summary, TrainOptions
 from spheroid.core.detection.gldl.folder import check_output
-from spheroid.core.errors import CancelledError
+from spheroid.core.errors import CancelledError, InputError
 from spheroid.core.io.box_entries import counted
 from spheroid.core.io.box_formats import read_dataset
 from spheroid.core.progress import Progress
@@ -57,8 +57,6 @@ def train(
     json
         Print the result as JSON instead of a table.
     """
-    from spheroid.core.detection.gldl.data import refuse
-
     started = time.monotonic()
     given = asdict(options)
     given |= {name: given[name].strip().lower() for name in ("backbone", "assignment", "loss")}
@@ -68,10 +66,9 @@ def train(
     speaks = os.environ.get("RANK", "0") == "0"  # Under torchrun, every process runs this command.
     faults: list[str] = []
     dataset = read_dataset(boxes, source_format, faults=faults)
-    if faults or not dataset.boxes:
-        refuse(
-            faults + gldl.find_faults(dataset.images) if faults else [f"{boxes}: has no box to learn from."]
-        )
+    if not faults and not dataset.boxes:
+        raise InputError(f"{boxes}: has no box to learn from.")
+    gldl.check_images(dataset.images, known=faults)  # Before the wait for torch.
     for warning in dataset.warnings if speaks else ():
         report("warning", warning)
 

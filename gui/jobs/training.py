@@ -63,16 +63,15 @@ def serve_training(pipe: Connection, unwanted: c_bool) -> None:
 
 
 def _outcome(request: Request, report: gldl.Reporter) -> Message | None:
-    from spheroid.core.detection.gldl.options import WIDTHS
-    from spheroid.core.io.images import read_panorama
+    from spheroid.core.detection.gldl.data import read_for_training
     from spheroid.resources.example_panorama import example_panorama
 
     material = request.material
 
-    def read(path: Path) -> "Pixels":
+    def read(path: Path, width: int) -> "Pixels":
         if material.is_example:
             return example_panorama()
-        return read_panorama(path, material.fovs[path], max_width=WIDTHS[-1])
+        return read_for_training(path, width, material.fovs[path])
 
     try:
         return gldl.train(

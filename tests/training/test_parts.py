@@ -7,12 +7,13 @@ import torch
 import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from spheroid.core import sphere
 from spheroid.core.detection.gldl import TrainOptions, offsets
 from spheroid.core.detection.gldl.anchors import anchor_levels, assign
 from spheroid.core.detection.gldl.batches import Batches
-from spheroid.core.detection.gldl.data import Examples, load_examples, split
+from spheroid.core.detection.gldl.data import Examples, load_examples, read_for_training, resized, split
 from spheroid.core.detection.gldl.losses import detection_loss
 from spheroid.core.detection.gldl.network import Network, _Wrap
 from spheroid.core.detection.gldl.optimizer import _orthogonal
@@ -34,8 +35,8 @@ BOXES = st.tuples(
 
 def prepared(scenes, read, **options):
     images = {Path(str(number)): boxes for number, boxes in enumerate(scenes)}
-    recipe = choose_recipe(TrainOptions(**options), images, lambda path: read(images[path]), "cpu", 1)
-    return load_examples(images, lambda path: read(images[path]), recipe.width, silent), recipe
+    recipe = choose_recipe(TrainOptions(**options), images, lambda path, _: read(images[path]), "cpu", 1)
+    return load_examples(images, lambda path, _: read(images[path]), recipe.width, silent), recipe
 
 
 @given(BOXES, BOXES)
@@ -155,10 +156,22 @@ def test_the_split_leaves_every_class_to_be_learnt():
         assert len(held) == 2 and 17 in taught and any(boxes[index] for index in held)
 
 
+@pytest.mark.parametrize("size", [740, 1500, 3000])
+def test_a_jpeg_that_is_read_quickly_loses_no_detail_that_the_network_sees(tmp_path, size):
+    Image.fromarray(generate_panorama(0, 0, 740)[0]).resize((size, size // 2)).save(tmp_path / "a.jpg")
+    quick, whole = read_for_training(tmp_path / "a.jpg", 256), np.asarray(Image.open(tmp_path / "a.jpg"))
+    assert quick.shape[1] <= 512
+    sharpness = [np.square(np.diff(resized(each, 256) / 1, axis=0)).mean() for each in (quick, whole)]
+    assert sharpness[0] == pytest.approx(sharpness[1], rel=0.15)
+
+
 def test_defaults_follow_the_data_and_the_device():
     def recipe(roll, width, device, **options):
-        images = {Path("a"): [Box(0, 0, 20, 10, roll)]}
-        return choose_recipe(TrainOptions(**options), images, lambda _: np.empty((1, width, 3)), device, 1)
+        def read(path, _):  # The first images are thumbnails.
+            return np.empty((1, width if int(path.name) > 20 else 64, 3))
+
+        images = {Path(str(number)): [Box(0, 0, 20, 10, roll)] for number in range(40)}
+        return choose_recipe(TrainOptions(**options), images, read, device, 1)
 
     upright, rolled = recipe(90, 8000, "cuda"), recipe(25, 400, "cpu", minutes=6)
     assert (upright.backbone, upright.pretrained, upright.width, upright.tilt) == ("resnet50", True, 1024, 10)

@@ -10,8 +10,12 @@ from safetensors.torch import load_file, save_file
 from spheroid.core import sphere
 from spheroid.core.detection import DetectOptions, detect, gldl, load_detector
 from spheroid.core.detection.gldl import TrainOptions, schedule, storage
+from spheroid.core.detection.gldl.data import read_for_training
+from spheroid.core.detection.gldl.recipe import choose_recipe
+from spheroid.core.detection.gldl.state import State
 from spheroid.core.errors import CancelledError, InputError
 from spheroid.core.io.boxes import read_boxes
+from spheroid.core.records.boxes import Box
 from spheroid.resources.example_panorama import example_boxes, example_panorama
 from spheroid.resources.lake_generator import generate_panorama
 
@@ -81,6 +85,37 @@ def test_the_minutes_cover_the_whole_run_across_a_stop(plates, tmp_path, monkeyp
     gldl.train(read_boxes(plates), tmp_path, report=report, resume=True, started=5000)
     assert 215 < used + clock[0] - 5000 <= 240
     assert shares == sorted(shares) and shares[-1] == 1
+
+
+def test_a_short_training_scores_few_of_a_large_set(tmp_path, paint):
+    boxes, seen = [Box(0, 0, 40, 30, label="red")], []
+    images, pixels = {tmp_path / str(number): boxes for number in range(400)}, paint(boxes)
+    summary = gldl.train(images, tmp_path, QUICK, seen.append, read=lambda *_: pixels)
+    assert sum(news.message == "Validating" for news in seen) == summary.validation_images == 15
+    assert summary.training_images == 360
+
+
+@pytest.mark.parametrize(
+    ("length", "scored"), [({"steps": 2000}, 80), ({"steps": 10**5}, 200), ({"minutes": 9}, 40)]
+)
+def test_a_longer_training_scores_more_and_the_same_ones_each_time(plates, length, scored):
+    recipe = choose_recipe(TrainOptions(**length), read_boxes(plates), read_for_training, "cpu", 1)
+    state = State(recipe=recipe, labels=("red",), images="", step=250, share=0.25)
+    plan = schedule.Schedule(state, 0, 200)
+    with plan.validating():
+        assert plan.scored_images() == scored
+    state.step, state.share = 3000, 1
+    assert plan.scored_images() == scored
+
+
+def test_in_a_large_set_missing_images_are_named_before_the_others_are_read(tmp_path):
+    images = {tmp_path / f"{number}.jpg": [Box(0, 0, 9, 9)] for number in range(300)}
+    for path in list(images)[:-2]:
+        path.touch()
+    with pytest.raises(InputError, match=r"2 faults:\n.*298\.jpg: cannot be read.*\n.*299\.jpg"):
+        gldl.train(images, tmp_path / "model", QUICK)
+    with pytest.raises(InputError, match=r"298 faults:\n.*0\.jpg: the file is empty"):
+        gldl.train(dict(list(images.items())[:-2]), tmp_path / "model", QUICK)
 
 
 def test_upright_labels_give_upright_boxes_and_one_class_in_any_letter_case(plates, tmp_path):

@@ -12,7 +12,7 @@ from spheroid.core.detection.gldl.reports import Report, Reporter, Summary
 from spheroid.core.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from spheroid.core.detection.gldl.data import find_faults
+    from spheroid.core.detection.gldl.data import check_images
     from spheroid.core.detection.gldl.detector import load_trained
     from spheroid.core.detection.gldl.state import read_state
     from spheroid.core.detection.gldl.training import train
@@ -22,7 +22,7 @@ __all__ = [
     "Reporter",
     "Summary",
     "TrainOptions",
-    "find_faults",
+    "check_images",
     "has_checkpoint",
     "is_trained_model",
     "load_trained",
@@ -32,7 +32,7 @@ __all__ = [
 __getattr__ = lazy_exports(
     __name__,
     {
-        ".data": ["find_faults"],
+        ".data": ["check_images"],
         ".detector": ["load_trained"],
         ".state": ["read_state"],
         ".training": ["train"],

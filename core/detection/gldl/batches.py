@@ -40,7 +40,7 @@ class Batches:
     def __init__(
         self, examples: Examples, chosen: Sequence[int], recipe: Recipe, device: torch.device
     ) -> None:
-        self._chosen, self._recipe, self._device = chosen, recipe, device
+        self._chosen, self._recipe, self._device = np.array(chosen), recipe, device
         self._scenes = Scenes(examples, recipe, device)
         self._levels = anchor_levels(recipe.width)
         self._anchors = torch.cat(self._levels)

@@ -1,6 +1,7 @@
 """Labelled panoramas, checked and held ready for training. Free of torch."""
 
 import math
+import os
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -16,15 +17,17 @@ from PIL import Image
 from spheroid.core.detection.gldl.options import MOST_CLASSES, WIDTHS
 from spheroid.core.errors import InputError
 from spheroid.core.io.box_entries import checked_box, counted
-from spheroid.core.io.images import read_panorama
+from spheroid.core.io.images import FieldOfView, read_panorama
 from spheroid.core.progress import Progress, silent
 from spheroid.core.records.boxes import Box
 
 Pixels = NDArray[np.uint8]
 Images = Mapping[Path, Sequence[Box]]
-Reader = Callable[[Path], Pixels]
+Reader = Callable[[Path, int], Pixels]
+"""Gives an image that will be scaled to that width, so it may leave out finer detail."""
 
-_READERS = 4
+_READERS = min(os.cpu_count() or 1, 8)
+_QUICKLY_READ = 100  # images
 _MOST_HELD_OUT = 200
 
 
@@ -36,33 +39,34 @@ class Examples:
     labels: tuple[str, ...]
 
 
-def read_for_training(path: Path) -> Pixels:
-    return read_panorama(path, max_width=WIDTHS[-1])
+def read_for_training(path: Path, width: int, fov: FieldOfView | None = None) -> Pixels:
+    # With room to spare, since a JPEG may come out somewhat smaller than is asked.
+    return read_panorama(path, fov, max_width=2 * width)
 
 
-def find_faults(images: Images, read: Reader = read_for_training, progress: Progress = silent) -> list[str]:
-    """Everything that would stop a training: each bad label, and each image that cannot be read."""
-    faults = _label_faults(images)
-    for _ in _read_all(images, read, WIDTHS[0], faults, progress):
-        pass
-    return faults
+def check_images(images: Images, read: Reader = read_for_training, known: Sequence[str] = ()) -> None:
+    """Refuses at once for bad labels, missing images and `known` faults, and lists them all.
 
-
-def refuse(faults: Sequence[str]) -> None:
-    if faults:
-        title = f"Training cannot start, because of {counted(len(faults), 'fault')}:"
-        raise InputError("\n".join([title, *faults]) if len(faults) > 1 else faults[0])
+    Damaged images join that list only in a small set. In a large one, finding them would take minutes.
+    """
+    faults = [*known, *_label_faults(images)]
+    missing = [path for path in images if not os.path.isfile(path)]
+    if faults or missing:
+        suspects = list(images) if len(images) - len(missing) <= _QUICKLY_READ else missing
+        for _ in _read_all(suspects, read, WIDTHS[0], faults, silent):
+            pass
+    _refuse(faults)
 
 
 def load_examples(images: Images, read: Reader, width: int, progress: Progress) -> Examples:
     """Reads every image at `width`. Labels that differ only in letter case are one class."""
-    faults = _label_faults(images)
+    faults: list[str] = []
     try:
         with tempfile.TemporaryFile() as store:
-            for pixels in _read_all(images, read, width, faults, progress):
+            for pixels in _read_all(list(images), read, width, faults, progress):
                 if not faults:
                     store.write(pixels.tobytes())
-            refuse(faults)
+            _refuse(faults)
             store.flush()
             mapped = np.memmap(store, np.uint8, "r", shape=(len(images), width // 2, width, 3))
     except OSError as error:
@@ -95,7 +99,7 @@ def resized(pixels: Pixels, width: int) -> Pixels:
 
 
 def split(examples: Examples, share: float, seed: int) -> tuple[list[int], list[int]]:
-    """The images to train on, and those held out. Each class keeps most of its images for training."""
+    """The images to train on, and in random order those held out. Each class keeps most for training."""
     classes = [{box.label for box in boxes if not box.crowd} for boxes in examples.boxes]
     spare = Counter(label for labels in classes for label in labels)
     spare = Counter({label: count // 2 for label, count in spare.items()})
@@ -108,7 +112,13 @@ def split(examples: Examples, share: float, seed: int) -> tuple[list[int], list[
         if len(held) < wanted and (held or classes[index]) and all(spare[each] for each in classes[index]):
             held.append(index)
             spare.subtract(classes[index])
-    return sorted(set(order) - set(held)), sorted(held)
+    return sorted(set(order) - set(held)), held
+
+
+def _refuse(faults: Sequence[str]) -> None:
+    if faults:
+        title = f"Training cannot start, because of {counted(len(faults), 'fault')}:"
+        raise InputError("\n".join([title, *faults]) if len(faults) > 1 else faults[0])
 
 
 def _label_faults(images: Images) -> list[str]:
@@ -128,18 +138,18 @@ def _label_faults(images: Images) -> list[str]:
 
 
 def _read_all(
-    images: Images, read: Reader, width: int, faults: list[str], progress: Progress
+    paths: Sequence[Path], read: Reader, width: int, faults: list[str], progress: Progress
 ) -> Iterator[Pixels]:
     def attempt(path: Path) -> Pixels | InputError:
         try:
-            return resized(read(path), width)
+            return resized(read(path, width), width)
         except InputError as error:
             return error
 
     # Closing the results drops the reads that have not begun, so that cancelling is prompt.
-    with ThreadPoolExecutor(_READERS) as pool, closing(pool.map(attempt, images)) as results:  # type: ignore[type-var]
+    with ThreadPoolExecutor(_READERS) as pool, closing(pool.map(attempt, paths)) as results:  # type: ignore[type-var]
         for number, result in enumerate(results, 1):
-            progress(number / len(images), f"Reading image {number} of {len(images)}")
+            progress(number / len(paths), f"Reading image {number:,} of {len(paths):,}")
             if isinstance(result, InputError):
                 faults.append(str(result))
             else:

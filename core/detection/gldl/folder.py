@@ -25,7 +25,7 @@ def check_output(folder: Path, *, overwrite: bool, resume: bool) -> None:
     if resume and overwrite:
         raise InputError("Give either --resume or --overwrite, not both.")
     nearest = next(each for each in (folder, *folder.absolute().parents) if os.path.lexists(each))
-    if not os.path.isdir(nearest):  # noqa: PTH112  Path.is_dir raises where access is denied.
+    if not os.path.isdir(nearest):
         raise InputError(f"{nearest}: is not a folder, and a model is a folder of files.")
     if not os.access(nearest, os.W_OK | os.X_OK):
         raise InputError(f"{folder}: cannot be written: {nearest} is read-only.")
@@ -45,5 +45,4 @@ def check_output(folder: Path, *, overwrite: bool, resume: bool) -> None:
 
 
 def _holds(folder: str | Path, name: str) -> bool:
-    # Unlike Path's methods, these raise for no text.
-    return bool(str(folder)) and os.path.isfile(os.path.expanduser(Path(folder, name)))  # noqa: PTH111, PTH113
+    return bool(str(folder)) and os.path.isfile(os.path.expanduser(Path(folder, name)))  # noqa: PTH111

@@ -1,14 +1,17 @@
 """What users can tune in training. Free of torch, so that `--help` and the panels can be built from it."""
 
 from dataclasses import dataclass
+from typing import Literal, get_args
 
 from spheroid.core.errors import InputError
 from spheroid.core.options import Control, check_options, option
 
-BACKBONES = ("tiny", "resnet18", "resnet50")
-ASSIGNMENTS = ("gldl-atss", "iou-atss", "fixed-iou")
-LOSSES = ("gldl", "iou", "smooth-l1")
-WIDTHS = (128, 256, 512, 1024, 2048)
+Backbone = Literal["tiny", "resnet18", "resnet50"]
+Assignment = Literal["gldl-atss", "iou-atss", "fixed-iou"]
+Loss = Literal["gldl", "iou", "smooth-l1"]
+Width = Literal[128, 256, 512, 1024, 2048]
+
+BACKBONES, ASSIGNMENTS, LOSSES, WIDTHS = map(get_args, (Backbone, Assignment, Loss, Width))
 MOST_CLASSES = 2000
 
 

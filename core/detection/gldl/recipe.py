@@ -2,14 +2,13 @@
 
 import math
 from contextlib import suppress
-from itertools import islice
 from statistics import median
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from spheroid.core.detection.gldl.data import Images, Reader, objects_of
-from spheroid.core.detection.gldl.options import WIDTHS, TrainOptions
+from spheroid.core.detection.gldl.options import WIDTHS, Assignment, Backbone, Loss, TrainOptions, Width
 from spheroid.core.errors import InputError
 from spheroid.core.io.box_entries import least_roll
 
@@ -17,6 +16,7 @@ _RESNET_MINUTES = 30  # In less, a CPU shows a ResNet too few images.
 _EPOCHS = 60
 _FEWEST_STEPS = 2000
 _DONORS = 4
+_SAMPLES = 10
 _UPRIGHT_ROLL = 5.0
 _UPRIGHT_TILT = 10
 
@@ -28,11 +28,11 @@ class Recipe(BaseModel):
 
     minutes: Annotated[float, Field(gt=0)] | None
     steps: Annotated[int, Field(gt=0)] | None
-    backbone: Literal["tiny", "resnet18", "resnet50"]
-    assignment: Literal["gldl-atss", "iou-atss", "fixed-iou"]
-    loss: Literal["gldl", "iou", "smooth-l1"]
+    backbone: Backbone
+    assignment: Assignment
+    loss: Loss
     pretrained: bool
-    width: Literal[128, 256, 512, 1024, 2048]
+    width: Width
     batch: Annotated[int, Field(gt=0)]
     tilt: int
     paste: int
@@ -47,14 +47,14 @@ def choose_recipe(options: TrainOptions, images: Images, read: Reader, device: s
     if backbone == "auto":
         on_cpu = "resnet18" if (options.minutes or 0) >= _RESNET_MINUTES else "tiny"
         backbone = {"cuda": "resnet50", "mps": "resnet18"}.get(device, on_cpu)
-    wanted = options.width or min(_native_width(images, read), 512 if device == "cpu" else 1024)
+    width = options.width or _native_width(images, read, 512 if device == "cpu" else 1024)
     batch = options.batch or (8 if device == "cuda" else 4)
     steps = max(_FEWEST_STEPS, math.ceil(_EPOCHS * len(images) / (batch * processes)))
     chosen = {
         "steps": None if options.minutes else options.steps or steps,
         "backbone": backbone,
         "pretrained": options.pretrained and backbone != "tiny",
-        "width": next(width for width in WIDTHS if width >= wanted),
+        "width": _rounded_up(width),
         "batch": batch,
         "paste": (_DONORS if backbone == "tiny" else 0) if options.paste is None else options.paste,
         "tilt": _tilt(images) if options.tilt is None else options.tilt,
@@ -66,7 +66,7 @@ def continued(recipe: Recipe, options: TrainOptions) -> Recipe:
     """The recipe of a stopped training. Only its length can change, and other options need no repeating."""
     given, defaults = vars(options), vars(TrainOptions())
     if options.width:
-        given = given | {"width": next(width for width in WIDTHS if width >= options.width)}
+        given = given | {"width": _rounded_up(options.width)}
     for name, value in recipe:
         if name not in ("minutes", "steps") and given[name] not in (value, defaults[name]):
             raise InputError(f"its training began with {name} {value}, which cannot change to {given[name]}")
@@ -75,12 +75,19 @@ def continued(recipe: Recipe, options: TrainOptions) -> Recipe:
     return recipe
 
 
-def _native_width(images: Images, read: Reader) -> int:
-    widths = []
-    for path in islice(images, 3):
+def _rounded_up(width: int) -> int:
+    return int(next(each for each in WIDTHS if each >= width))
+
+
+def _native_width(images: Images, read: Reader, most: int) -> int:
+    """That of the widest of a few, from all through the list."""
+    widest = int(WIDTHS[0])
+    for path in list(images)[:: len(images) // _SAMPLES + 1]:
         with suppress(InputError):  # It is listed with the other faults.
-            widths.append(read(path).shape[1])
-    return max(widths, default=WIDTHS[0])
+            widest = max(widest, read(path, most).shape[1])
+        if widest >= most:
+            return most
+    return widest
 
 
 def _tilt(images: Images) -> int:

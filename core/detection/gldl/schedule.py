@@ -9,18 +9,21 @@ from spheroid.core.detection.gldl.state import State
 _VALIDATIONS = 8
 _VALIDATION_COST = 2.5  # Until one is timed: an image costs as much as learning from this many.
 _VALIDATION_SHARE = 0.03  # of the time, at most, for those on the way
+_STEPS_APART = 8  # validations' worth. The clock has no say in a run of so many steps, which is repeatable.
+_FEWEST_SCORED = 15
+_LEARNT_PER_SCORED = 100  # images
 _CHECKPOINT_SECONDS = 10.0
 _CHECKPOINT_SHARE = 0.02
 _CLOSING_SECONDS = 2.5  # Python takes a while to start, and to unload torch.
 
 
 class Schedule:
-    def __init__(self, state: State, started: float, validation_images: int) -> None:
+    def __init__(self, state: State, started: float, scorable: int) -> None:
         self._state, self._recipe = state, state.recipe
         self._zero = started - state.seconds
         self._first_step, self._first_share = state.step, state.share
         self._began = time.monotonic()
-        self._validation_steps = _VALIDATION_COST * validation_images / state.recipe.batch
+        self._scorable = scorable
         self._validation_seconds: float | None = None
         self._validated_share, self._next_validation = state.share, 0.0
         self._saving_seconds = self._next_checkpoint = 0.0
@@ -47,13 +50,20 @@ class Schedule:
             return None
         return max(self._recipe.steps - self._state.step, 0) * self._step_seconds()
 
+    def scored_images(self) -> int:
+        """How many a validation may score. A short training is not kept waiting by a large set."""
+        if self._validation_seconds is not None:  # The same each time, so that the scores compare.
+            return self._scorable
+        state = self._state
+        steps = self._recipe.steps or (state.step / state.share if state.share else 0)
+        return min(self._scorable, max(_FEWEST_SCORED, int(steps * self._recipe.batch / _LEARNT_PER_SCORED)))
+
     def validation_is_due(self) -> bool:
         share = self._state.share
         in_turn = int(share * _VALIDATIONS) > int(self._validated_share * _VALIDATIONS)
         if self._recipe.steps:
-            # Two validations' worth of steps lie between any two, and before the last.
-            apart = min(share - self._validated_share, 1 - share) * self._recipe.steps
-            return in_turn and apart > 2 * self._validation_steps
+            cost = self._validation_steps() / self._recipe.steps
+            return in_turn and share - self._validated_share > _STEPS_APART * cost and 1 - share > 2 * cost
         in_time = self._budget_left() > 2 * self._closing_seconds()
         return in_turn and in_time and time.monotonic() >= self._next_validation
 
@@ -64,6 +74,7 @@ class Schedule:
     def validating(self) -> Iterator[None]:
         start = time.monotonic()
         yield
+        self._scorable = self.scored_images()
         self._validation_seconds = time.monotonic() - start
         self._validated_share = self._state.share
         self._next_validation = start + self._validation_seconds / _VALIDATION_SHARE
@@ -81,6 +92,9 @@ class Schedule:
     def _step_seconds(self) -> float:
         return (time.monotonic() - self._began) / (self._state.step - self._first_step)
 
+    def _validation_steps(self) -> float:
+        return _VALIDATION_COST * self.scored_images() / self._recipe.batch
+
     def _closing_seconds(self) -> float:
-        validation = self._validation_seconds or self._validation_steps * self._step_seconds()
+        validation = self._validation_seconds or self._validation_steps() * self._step_seconds()
         return 1.5 * validation + 2 * self._saving_seconds + self._step_seconds() + _CLOSING_SECONDS

@@ -2,11 +2,11 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from spheroid.core.detection.gldl.options import MOST_CLASSES
+from spheroid.core.detection.gldl.options import MOST_CLASSES, Backbone, Width
 from spheroid.core.errors import InputError
 
 VERSION = 1
@@ -23,8 +23,8 @@ _T = TypeVar("_T", bound=Versioned)
 
 class Settings(Versioned):
     labels: Annotated[tuple[str, ...], Field(min_length=1, max_length=MOST_CLASSES)]
-    backbone: Literal["tiny", "resnet18", "resnet50"]
-    width: Literal[128, 256, 512, 1024, 2048]
+    backbone: Backbone
+    width: Width
     rolled: bool
     """Whether any box that it learnt from had roll. If none had, its own boxes have none."""
     tilt: Annotated[int, Field(ge=0, le=180)]

@@ -15,6 +15,7 @@ from spheroid.core.detection.gldl.data import (
     Examples,
     Images,
     Reader,
+    check_images,
     labels_of,
     load_examples,
     read_for_training,
@@ -40,7 +41,6 @@ from spheroid.core.errors import CancelledError, InputError
 from spheroid.core.io.box_entries import counted
 
 _LOSS_SECONDS = 0.25  # Reading the loss makes a GPU wait.
-_STAND_INS = 15  # training images that are scored where none is held out
 _LEAST_AP50 = 0.2
 
 
@@ -57,12 +57,13 @@ def train(
 ) -> Summary:
     """Trains on the boxes of each image, and saves the model in the folder `output`.
 
-    `read` gives an image's pixels, and is called from several threads. `started` is the `time.monotonic()`
+    `read` is called from several threads. `started` is the `time.monotonic()`
     from which the minutes count.
     """
     started = started or time.monotonic()
     options, output = options or TrainOptions(), Path(output).expanduser()
     check_output(output, overwrite=overwrite, resume=resume)
+    check_images(images, read)
     with joining(options.device) as team:
         if resume:
             state, weights = _resumed(output, images, options), None
@@ -117,10 +118,11 @@ class _Run:
         self._reporter = report
         recipe = self._recipe = state.recipe
         self._taught, self._held_out = split(examples, recipe.validation, recipe.seed)
-        with_objects = (n for n in self._taught if any(not box.crowd for box in examples.boxes[n]))
-        self._scored = self._held_out or list(with_objects)[:_STAND_INS]
+        self._scorable = self._held_out or [
+            index for index in self._taught if any(not box.crowd for box in examples.boxes[index])
+        ]
         self._batches = Batches(examples, self._taught, recipe, team.device)
-        self._schedule = Schedule(state, started, len(self._scored))
+        self._schedule = Schedule(state, started, len(self._scorable))
         self._settings = Settings(
             labels=examples.labels,
             backbone=recipe.backbone,
@@ -190,10 +192,11 @@ class _Run:
     def _validate(self) -> tuple[sphere.Evaluation, float]:
         """The AP of what `spheroid detect` finds at any score, and the best lowest score."""
         detector = TrainedDetector(self.network.eval(), self._settings, self._team.device)
-        truth, found = [self._examples.boxes[index] for index in self._scored], []
+        scored = self._scorable[: self._schedule.scored_images()]
+        truth, found = [self._examples.boxes[index] for index in scored], []
         try:
             with self._schedule.validating():
-                for index in self._scored:
+                for index in scored:
                     self._report("Validating")
                     findings = detector.find(self._examples.pixels[index], "standard")
                     found.append(select_boxes(findings, DetectOptions(min_score=0)))
@@ -213,7 +216,7 @@ class _Run:
             self._state.step,
             self._schedule.seconds(),
             len(self._taught),
-            len(self._held_out),
+            self._schedule.scored_images() if self._held_out else 0,
             result.ap,
             result.ap50,
             result.ap75,
