@@ -20,7 +20,7 @@ def main() -> None:
         workspace, view = bench.window.desk.current, bench.window.view
         page = workspace.lessons.page
         workspace.document.select(0)
-        workspace.fly_to(0, 0)
+        workspace.views.fly_to(0, 0)
         bench.pause(800)
 
         def drag_box(title: str) -> None:
@@ -41,7 +41,7 @@ def main() -> None:
                 player.pause()
                 frames = [partial(player.slider.setValue, frame) for frame in range(0, 61, 2)]
                 report(bench, f"Step through {lesson}", frames)
-                workspace.fly_to(0, 0)
+                workspace.views.fly_to(0, 0)
                 bench.pause(800)
         report(bench, "Turn to training", [bench.window.commands["train_detector"].trigger])
 

@@ -1,12 +1,12 @@
 """Understand GLDL: keeps the chosen lesson in step with the boxes of a panorama."""
 
-import time
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import partial
 from typing import Any, Generic, TypeVar
 
 import numpy as np
+from PyQt6.QtCore import QTimer
 
 from spheroid.core.errors import InputError
 from spheroid.core.records.boxes import Box
@@ -20,13 +20,14 @@ from spheroid.gui.jobs.worker import Job
 from spheroid.gui.panels.chart import ChartView
 from spheroid.gui.panels.lessons import LessonsPage
 from spheroid.gui.panorama_workspace import PanoramaWorkspace
+from spheroid.gui.scenes.box_figures import CROWD
 from spheroid.gui.workspace import Shell
 
 T = TypeVar("T")
 
 TITLE = "GLDL"
 
-_CHART_LAG_SECONDS = 0.25
+_CHART_LAG_MS = 200
 _STEEPEST = 65.0
 """The camera follows the Gaussian, but sees a pole from aside."""
 
@@ -63,7 +64,9 @@ class Lessons:
         self.pair: Pair | None = None
         self._held_ends: Range | None = None
         self._shown_for: object = None
-        self._charted = 0.0
+        self._lag = QTimer(chart)
+        self._lag.setSingleShot(True)
+        self._lag.timeout.connect(self._show_chart)
         self._descent = _Answer(workspace.shell, descent.run_descent, self._play_descent)
         self._counts = _Answer(workspace.shell, anchors.count_by_size, self._draw)
 
@@ -97,6 +100,8 @@ class Lessons:
             if len(state.selection) == 2:  # Or a drag would move both, and nothing would change.
                 self._document.select(state.selection[0])
                 return
+        if self._document.is_held and page.descending.is_playing:
+            page.descending.pause()  # It has nothing to show until the box is let go.
         page.gldl.show_options(state.lab.gldl)
         page.sweep.show_options(state.lab.sweep)
         page.swap.setEnabled(self.pair is not None)
@@ -112,6 +117,7 @@ class Lessons:
             self._document.show_figures([])
 
     def close(self) -> None:
+        self._lag.stop()
         self._descent.withdraw()
         self._counts.withdraw()
 
@@ -133,12 +139,21 @@ class Lessons:
                 self._workspace.shell.view.hurry()
             self.slide = self._slide()
             self.page.show_slide(self.slide)
-            # In a drag, the box comes first, unless the plots are what it is dragged for.
-            may_lag = self._document.is_held and self.page.lesson != "Losses"
-            if not may_lag or time.monotonic() > self._charted + _CHART_LAG_SECONDS:
-                self._charted = time.monotonic()
-                self.chart.show_chart(self.slide.chart)
-            self._document.show_figures(list(on_photograph(self.slide.figures)))
+            if not self._chart_may_lag():
+                self._show_chart()
+            elif not self._lag.isActive():
+                self._lag.start(_CHART_LAG_MS)
+            self._document.show_figures(on_photograph(self.slide.figures))
+
+    def _chart_may_lag(self) -> bool:
+        """A dragged box comes first. The losses' plots are its purpose, and wait only among many boxes."""
+        is_crowded = len(self._document.state.boxes) > CROWD and not self._held_ends
+        return self._document.is_held and (self.page.lesson != "Losses" or is_crowded)
+
+    def _show_chart(self) -> None:
+        self._lag.stop()
+        if self.slide:
+            self.chart.show_chart(self.slide.chart)
 
     def _slide(self) -> Slide:
         page, box, lab = self.page, self._box, self._document.state.lab
@@ -157,7 +172,7 @@ class Lessons:
         hint = (
             "It takes two boxes. Draw another, or press Add a Prediction." if box else "Select or draw a box."
         )
-        return Slide(Chart("", [], hint), remark=hint)
+        return Slide(lambda: Chart("", [], hint), remark=hint)
 
     def _run(self) -> descent.Descent | None:
         if self.pair is None or self._document.is_held:
@@ -198,7 +213,9 @@ class Lessons:
     def _add_prediction(self) -> None:
         if box := self._box:
             self.pair = Pair(near_miss(box), box)
-            self._workspace.history.change("Add Box", self._document.state.with_added(self.pair.predicted))
+            if not self._workspace.editor.add("Add", self.pair.predicted):
+                self.pair = None
+                self.refresh()
 
     def _hold_ends(self, is_dragging: bool) -> None:
         """The plots must not stretch under the pointer that drags in them."""

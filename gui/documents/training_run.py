@@ -64,4 +64,5 @@ class Run:
                     whole_x=True,
                 ),
             ],
+            "The loss should fall and precision rise as training goes on. At 1, every box is right.",
         )

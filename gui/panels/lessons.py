@@ -78,6 +78,8 @@ class LessonsPage(QWidget):
             widget.setVisible(lesson in lessons)
         for widget in (self._staging, self.placing, self.descending, self.sweep):
             widget.setEnabled(bool(slide.readings))
+        self.gldl.fields["tau"].setEnabled(lesson != "Anchors")
+        self.gldl.fields["c"].setEnabled(lesson != "Descent")
         self.idea.setText(LESSONS[lesson])
         self.readings.setText(_table(slide.readings))
         self.readings.setVisible(bool(slide.readings))
@@ -105,7 +107,8 @@ def _table(readings: Sequence[tuple[str, str]]) -> str:
     rows = []
     for caption, value in readings:
         for index, line in enumerate(value.splitlines()):
-            style = f'style="padding-top: {1 if index else 4}px"'
+            gap = 1 if index else 10 if rows and "\n" in value else 4
+            style = f'style="padding-top: {gap}px"'
             cells = "".join(f'<td align="right" {style}>{escape(cell)}</td>' for cell in line.split("\t"))
             rows.append(f"<tr><td {style}>{'' if index else coloured(caption, 'muted')}</td>{cells}</tr>")
     return f'<table width="100%" cellspacing="0">{"".join(rows)}</table>'

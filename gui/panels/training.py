@@ -79,7 +79,7 @@ class TrainingPage(QWidget):
             lines.append((stopped, "text"))
         elif has_model:
             lines += _verdict(run.summary) if run and run.summary else [("The folder holds a model.", "text")]
-        self._tell(lines or [("It runs in the background, so you can go on working.", "muted")])
+        self._tell(lines or [("You can go on working while it runs.", "muted")])
 
     def _offer(self, *buttons: QPushButton) -> None:
         """The last is the one to press."""

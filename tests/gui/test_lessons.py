@@ -6,9 +6,11 @@ from scipy.spatial.transform import Rotation
 
 from spheroid.core.progress import silent
 from spheroid.core.records.boxes import Box
+from spheroid.gui.documents import geometry
 from spheroid.gui.documents.lab import PARAMETERS, GldlOptions, LabState, SweepOptions
 from spheroid.gui.documents.lessons import anchors, descent, gaussian, losses
 from spheroid.gui.documents.lessons.pairing import Pair, paired
+from spheroid.gui.documents.lessons.slide import role_tags
 from spheroid.gui.documents.plot import Area, Line, Text
 from spheroid.gui.projects.lab import StoredLab
 
@@ -105,6 +107,13 @@ def test_only_gldl_finds_anchors_for_a_speck_between_their_centres():
     assert readings["IoU-ATSS"] == "0 anchors"
     assert readings["GLDL-ATSS"] != "0 anchors"
     assert "never learn" in slide.remark
+
+
+def test_a_roles_tag_stands_on_its_box_and_away_from_the_other():
+    for tag, side in zip(role_tags(Box(-10, 0, 40, 20), Box(10, 0, 40, 20)), (1, -1), strict=True):
+        lon, lat = geometry.lon_lat(tag.points).T
+        assert 20 < side * lon[0] < 30
+        assert lat.max() == pytest.approx(10, abs=0.01)
 
 
 def test_a_pair_holds_while_either_box_moves():

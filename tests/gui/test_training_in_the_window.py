@@ -113,9 +113,9 @@ def test_the_loop_from_detecting_to_detecting_better(new_user, balls, tmp_path):
     user.press("Ctrl+B")
     user.click(user.workspace.pages.buttons["Edit"])
     for name, value in (("label", "sun"), ("lon", 0), ("lat", 0), ("fov_x", 44), ("fov_y", 44)):
-        user.type_into(user.workspace.box_form.fields[name], str(value))
+        user.type_into(user.workspace.editing.form.fields[name], str(value))
     user.press("Ctrl+Shift+E", tmp_path / "corrected.json")
-    user.wait(lambda: user.workspace.writer.is_idle)
+    user.wait(lambda: user.workspace.files.writer.is_idle)
     corrected = read_boxes(tmp_path / "corrected.json")
     found = [box for boxes in corrected.values() for box in boxes if box.score]
     assert len(found) >= 5

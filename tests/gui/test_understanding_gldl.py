@@ -32,7 +32,7 @@ def readings(page):
 def place(user, lon, lat):
     lon, lat = math.radians(lon), math.radians(lat)
     toward = np.array([[math.cos(lat) * math.cos(lon), math.cos(lat) * math.sin(lon), math.sin(lat)]])
-    x, y = user.workspace.lens.pixels(toward)[0]
+    x, y = user.workspace.views.lens.pixels(toward)[0]
     return QPoint(round(x), round(user.window.view.height() - y))
 
 
@@ -135,7 +135,10 @@ def test_the_gaussian_the_descent_and_the_anchors(student, tmp_path, monkeypatch
     start = place(user, -160, 0)
     user.click(view, start)
     QTest.mouseClick(view, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.ShiftModifier, place(user, 162, 0))
-    user.drag(view, start, place(user, -128, 0) - start)
+    page.descending.play()
+    playing = []
+    user.drag(view, start, place(user, -128, 0) - start, lambda: playing.append(page.descending.is_playing))
+    assert not playing[-1], "its frames would hold up the drag"
     assert titles()[:3] == ["Smooth L1", "IoU loss", "GLDL"], "the last descent is no longer true"
     user.wait()
     QTest.keyClick(page.descending.slider, Qt.Key.Key_End)

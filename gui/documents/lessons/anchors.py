@@ -38,6 +38,17 @@ Counts = dict[str, Floats]
 def anchors_slide(box: Box, gldl: GldlOptions, by_size: Counts | None) -> Slide:
     chosen = _chosen(box, gldl)
     drawn = {rule: _drawn(chosen[rule], colour) for rule, colour in RULES.items()}
+    return Slide(
+        partial(_chart, box, chosen, drawn, by_size),
+        [*(figure for figures in drawn.values() for figure in figures), outline(box, TARGET)],
+        [(rule, counted(len(chosen[rule]), "anchor")) for rule in RULES],
+        _remark(chosen),
+    )
+
+
+def _chart(
+    box: Box, chosen: dict[str, list[Box]], drawn: dict[str, list[Figure]], by_size: Counts | None
+) -> Chart:
     everything = [box, *(anchor for anchors in chosen.values() for anchor in anchors)]
     globe, target = LittleGlobe.framing(geometry.outlines(everything, 2)), outline(box, TARGET)
     plots = [globe.diagram(f"{rule}: {len(chosen[rule])}", [*drawn[rule], target]) for rule in RULES]
@@ -56,12 +67,7 @@ def anchors_slide(box: Box, gldl: GldlOptions, by_size: Counts | None) -> Slide:
         )
     )
     caption = "The anchors that learn this box under each rule. Pink dashes: fixed IoU without its fallback."
-    return Slide(
-        Chart("Anchors", plots, caption),
-        [*(figure for figures in drawn.values() for figure in figures), target],
-        [(rule, counted(len(chosen[rule]), "anchor")) for rule in RULES],
-        _remark(chosen),
-    )
+    return Chart("Anchors", plots, caption)
 
 
 def count_by_size(gldl: GldlOptions, progress: Progress) -> Counts:
@@ -91,13 +97,12 @@ def _chosen(box: Box, gldl: GldlOptions) -> dict[str, list[Box]]:
         sphere.assign_by_iou,
         sphere.assign_by_iou_atss,
         partial(sphere.assign_by_gldl_atss, c=gldl.c, radial_variance=gldl.radial_variance),
-        partial(sphere.assign_by_iou, keep_best=False),
     )
     anchors, target = torch.cat(_levels()), geometry.angles([box])
-    return {
-        name: [Box(*angles) for angles in anchors[rule(_levels(), target) == 0].tolist()]
-        for name, rule in zip((*RULES, _STRICT), rules, strict=True)
-    }
+    chosen = {name: anchors[rule(_levels(), target) == 0] for name, rule in zip(RULES, rules, strict=True)}
+    fixed = chosen["Fixed IoU"]  # The fallback only adds, so the rest need no second look.
+    chosen[_STRICT] = fixed[sphere.assign_by_iou(fixed, target, keep_best=False) == 0]
+    return {name: [Box(*angles) for angles in each.tolist()] for name, each in chosen.items()}
 
 
 def _drawn(anchors: list[Box], colour: str) -> list[Figure]:

@@ -1,6 +1,6 @@
 """One box descending onto another under each loss, side by side."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -15,7 +15,7 @@ from spheroid.gui.documents.figures import Areas, Figure, Lines
 from spheroid.gui.documents.lab import GldlOptions
 from spheroid.gui.documents.lessons import slide
 from spheroid.gui.documents.lessons.little_globe import LittleGlobe
-from spheroid.gui.documents.lessons.slide import TARGET, Slide, outline
+from spheroid.gui.documents.lessons.slide import TARGET, Slide, outline, role_tags
 from spheroid.gui.documents.plot import Line, Plot, Rule
 
 STEPS = 60
@@ -27,6 +27,7 @@ _ARRIVED = 0.9
 
 @dataclass(frozen=True, eq=False)
 class Descent:
+    start: Box
     target: Box
     rate: float
     paths: dict[str, Floats]
@@ -55,6 +56,7 @@ def run_descent(start: Box, target: Box, gldl: GldlOptions, progress: Progress) 
     ends = ious[:, -1].sum(axis=0)
     chosen = int(np.argmax(ends >= ends.max() - 0.03))
     return Descent(
+        start,
         target,
         _RATES[chosen],
         {name: paths[:, chosen].numpy() for name, paths in zip(_COLOURS, tried, strict=True)},
@@ -65,7 +67,7 @@ def run_descent(start: Box, target: Box, gldl: GldlOptions, progress: Progress) 
 def descent_slide(descent: Descent, step: int) -> Slide:
     target, steps = outline(descent.target, TARGET), np.arange(step + 1.0)
     plots, curves = [], []
-    figures: list[Figure] = [target]
+    figures: list[Figure] = [target, *role_tags(descent.start, descent.target)]
     for loss, colour in _COLOURS.items():
         box, ious = descent.box(loss, step), descent.ious[loss]
         trail = Lines(geometry.direction(*descent.paths[loss][: step + 1, :2].T)[None], colour, 1.2)
@@ -74,25 +76,34 @@ def descent_slide(descent: Descent, step: int) -> Slide:
         plots.append(descent.globe.diagram(f"{loss}: IoU {ious[step]:.2f}", [start, target, *moving]))
         curves.append(Line(steps, ious[: step + 1], colour, width=2))
         figures += [trail, outline(box, colour)]
-    progress = Plot(
-        f"IoU at step {step}",
-        "step",
-        series=(Rule(step, "faint"), *curves),
-        x_range=(0, STEPS),
-        y_range=(-0.03, 1.03),
-        whole_x=True,
-    )
     caption = f"Only the loss differs: the start is the same, and so is Adam, at a rate of {descent.rate:g}°."
     readings = [(loss, _arrival(ious)) for loss, ious in descent.ious.items()]
-    return Slide(Chart("Descent", [*plots, progress], caption), figures, readings, _remark(descent))
+    chart = Chart("Descent", [*plots, _progress(step, curves)], caption)
+    return Slide(lambda: chart, figures, readings, _remark(descent.ious["IoU loss"][0]))
 
 
 def waiting(start: Box, target: Box) -> Slide:
-    """Until their descent has been worked out."""
+    """Until their descent has been worked out. It takes as much room, so that nothing jumps."""
     figures = [outline(target, TARGET), outline(start, slide.PREDICTION)]
-    globe = LittleGlobe.framing(geometry.outlines([start, target], 2))
-    plots = [*(globe.diagram(loss, figures) for loss in _COLOURS), Plot("IoU")]
-    return Slide(Chart("Descent", plots, "Working out the descent…"), figures)
+
+    def chart() -> Chart:
+        diagram = LittleGlobe.framing(geometry.outlines([start, target], 2)).diagram("", figures)
+        plots = [*(replace(diagram, title=loss) for loss in _COLOURS), _progress(0, [])]
+        return Chart("Descent", plots, "Working out the descent…")
+
+    return Slide(
+        chart,
+        [*figures, *role_tags(start, target)],
+        [(loss, "…") for loss in _COLOURS],
+        _remark(geometry.overlaps([start], [target])[0, 0]),
+    )
+
+
+def _progress(step: int, curves: list[Line]) -> Plot:
+    series = (Rule(step, "faint"), *curves)
+    return Plot(
+        f"IoU at step {step}", "step", series=series, x_range=(0, STEPS), y_range=(-0.03, 1.03), whole_x=True
+    )
 
 
 def _arrival(ious: Floats) -> str:
@@ -101,8 +112,8 @@ def _arrival(ious: Floats) -> str:
     return f"IoU {_ARRIVED} from step {np.flatnonzero(ious < _ARRIVED).max(initial=-1) + 1}"
 
 
-def _remark(descent: Descent) -> str:
-    if descent.ious["IoU loss"][0] == 0:
+def _remark(first_iou: float) -> str:
+    if first_iou == 0:
         return (
             "The boxes start apart, so the IoU loss has no slope and its box never moves. "
             "Smooth L1 moves each number on its own; GLDL moves the box as one shape."

@@ -33,26 +33,28 @@ _STAGES = {
 def gaussian_slide(box: Box, frame: int) -> Slide:
     from spheroid.core.sphere.placement import placement
 
-    _, turn, move = placement(geometry.angles([box])[0], *_shares(frame))
-    placed, at_pole, turned = (placed_box(box, each) for each in (frame, 0, min(frame, TURNED)))
-    mean, covariance = (part[0].numpy() for part in sphere.gaussian(geometry.angles([placed])))
+    where, turn, move = placement(geometry.angles([box])[0], *_shares(frame))
+    placed = Box(*where.tolist())
     formula, remark = list(_STAGES.items())[(frame > 0) + (frame > TURNED)]
-    way = np.linspace(90, placed.lat, 31)
-    travel = [outline(box, _GHOST, 1.2), Lines(geometry.direction(box.lon, way)[None], _GHOST, 1.2)]
-    from_above, from_aside = _globes(box)
-    plots = [
-        from_above.diagram("Λ: at the pole", _gaussian(at_pole)),
-        from_above.diagram(
-            f"R: turn by {signed(box.roll, 0)}°", [_rectangle(at_pole, _GHOST), *_gaussian(turned)]
-        ),
-        from_aside.diagram("T: move to its place", [*travel, _rectangle(turned, _GHOST), *_gaussian(placed)]),
-        _numbers(f"Σ = {formula}", mean, covariance),
-    ]
-    caption = "A box's Gaussian has the mean μ at its centre, and the covariance Σ = T R Λ Rᵀ Tᵀ."
-    readings = [("R", _matrix(turn.numpy())), ("T", _matrix(move.numpy()))]
-    return Slide(
-        Chart("From box to Gaussian", plots, caption), [*travel, *_gaussian(placed)], readings, remark
-    )
+    way = geometry.direction(box.lon, np.linspace(90, placed.lat, 31))
+    figures = [outline(box, _GHOST, 1.2), Lines(way[None], _GHOST, 1.2), *_gaussian(placed)]
+
+    def chart() -> Chart:
+        at_pole, turned = placed_box(box, 0), placed_box(box, min(frame, TURNED))
+        mean, covariance = (part[0].numpy() for part in sphere.gaussian(geometry.angles([placed])))
+        from_above, from_aside = _globes(box)
+        plots = [
+            from_above.diagram("Λ: at the pole", _gaussian(at_pole)),
+            from_above.diagram(
+                f"R: turn by {signed(box.roll, 0)}°", [_rectangle(at_pole, _GHOST), *_gaussian(turned)]
+            ),
+            from_aside.diagram("T: move to its place", [_rectangle(turned, _GHOST), *figures]),
+            _numbers(f"Σ = {formula}", mean, covariance),
+        ]
+        caption = "A box's Gaussian has the mean μ at its centre, and the covariance Σ = T R Λ Rᵀ Tᵀ."
+        return Chart("From box to Gaussian", plots, caption)
+
+    return Slide(chart, figures, [("R", _matrix(turn.numpy())), ("T", _matrix(move.numpy()))], remark)
 
 
 def placed_box(box: Box, frame: int) -> Box:
@@ -70,7 +72,7 @@ def _globes(box: Box) -> tuple[LittleGlobe, LittleGlobe]:
     """One that looks down on the pole, and one that sees the box and as much as it can of the way there."""
     room = float(np.clip(np.linalg.norm(geometry.corners([box])[0, 0]), 1.18, 3))
     aside = Camera(box.lon - 25, min(box.lat + 25, 50))
-    return LittleGlobe(Camera(-65, 64), room=room), LittleGlobe(aside, room=room)
+    return LittleGlobe(Camera(-50, 50), room=room), LittleGlobe(aside, room=room)
 
 
 def _rectangle(box: Box, colour: str) -> Lines:

@@ -11,12 +11,11 @@ from spheroid.core.records.arrays import Floats
 from spheroid.core.records.boxes import Box
 from spheroid.gui.documents import geometry
 from spheroid.gui.documents.exports import Chart
-from spheroid.gui.documents.figures import Areas, Figure, Lines, Tag
+from spheroid.gui.documents.figures import Areas, Figure, Lines
 from spheroid.gui.documents.lab import PARAMETERS, GldlOptions, LabState, SweepOptions
 from spheroid.gui.documents.lessons import slide
 from spheroid.gui.documents.lessons.little_globe import LittleGlobe
-from spheroid.gui.documents.lessons.pairing import ADDED_LABEL
-from spheroid.gui.documents.lessons.slide import PREDICTION, TARGET, Slide, outline
+from spheroid.gui.documents.lessons.slide import PREDICTION, TARGET, Slide, outline, role_tags
 from spheroid.gui.documents.plot import Dots, Line, Plot, Range, Rule
 
 if TYPE_CHECKING:
@@ -53,11 +52,10 @@ def losses_slide(predicted: Box, target: Box, lab: LabState, ends: Range | None 
         for measure, curve in curves.items()
     ]
     formula = f"GLDL loss = 1 − 1 / ({gldl.tau:g} + √KL), with KL in {gldl.form}."
-    tags = _tag(target, "target", TARGET, predicted), _tag(predicted, ADDED_LABEL, PREDICTION, target)
     readings = {**now, "Similarity": 1 / (gldl.c + now["KL"])}
     return Slide(
-        Chart("Losses", plots, f"Dot: the prediction. Dashed: the target. {formula}"),
-        [*_pair(predicted, target), *tags],
+        lambda: Chart("Losses", plots, f"Dot: the prediction. Dashed: the target. {formula}"),
+        [*_pair(predicted, target), *role_tags(predicted, target)],
         [(measure, _written(value)) for measure, value in readings.items()],
         _remark(predicted, target, now["IoU"], gldl),
     )
@@ -123,12 +121,6 @@ def _pair(predicted: Box, target: Box) -> list[Figure]:
         outline(target, TARGET),
         outline(predicted, PREDICTION),
     ]
-
-
-def _tag(box: Box, text: str, colour: str, away_from: Box) -> Tag:
-    """Within the box, on the side that is farthest from another."""
-    places = geometry.unit(geometry.gaussian_points([box], 0.55 * geometry.circle(9))[0])
-    return Tag(places[None, (places @ geometry.centres([away_from])[0]).argmin()], text, colour)
 
 
 def _written(value: float) -> str:

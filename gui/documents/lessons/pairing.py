@@ -24,10 +24,14 @@ def paired(earlier: Pair | None, boxes: Sequence[Box], selection: Sequence[int])
     selected, others = boxes[selection[0]], [*boxes[: selection[0]], *boxes[selection[0] + 1 :]]
     if earlier:
         predicted, target = earlier
+        # Comparing a thousand whole boxes would slow a drag.
+        has_predicted, has_target = (
+            box in [each for each in others if each.lon == box.lon] for box in earlier
+        )
         # The one of the two that is no longer to be found has just been changed.
-        if target in others and (selected == predicted or predicted not in others):
+        if has_target and (selected == predicted or not has_predicted):
             return Pair(selected, target)
-        if predicted in others and (selected == target or target not in others):
+        if has_predicted and (selected == target or not has_target):
             return Pair(predicted, selected)
     if not others:
         return None
