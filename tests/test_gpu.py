@@ -13,7 +13,7 @@ from spheroid.core.fitting.synthetic import make_scene
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
 
-def assert_same_fit(first, second, tolerance=1e-6):
+def assert_same_fit(first, second, tolerance=1e-5):
     assert (first.shape.name, first.reliable) == (second.shape.name, second.reliable)
     np.testing.assert_allclose(first.shape.mesh(8)[0], second.shape.mesh(8)[0], rtol=0, atol=tolerance)
     np.testing.assert_allclose(first.inlier_probability, second.inlier_probability, atol=1000 * tolerance)

@@ -11,9 +11,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from spheroid.core.calibration.thinning import View, draw, weighted_quantile
+from spheroid.core.calibration.thinning import View, weighted_quantile
 from spheroid.core.fitting.background import Background
-from spheroid.core.fitting.cloud import Cloud, prepare
+from spheroid.core.fitting.cloud import Cloud, draw_by_weight, prepare
 from spheroid.core.fitting.em import SurfaceEM
 from spheroid.core.fitting.mixture import Mixture
 from spheroid.core.fitting.poses import unscaled
@@ -70,7 +70,7 @@ class Surface:
         return self.cloud.points[self.refined.probability >= 0.5]
 
     def refitted(self, samples: Floats, weights: Floats) -> "Surface":
-        rows, weights = draw(weights, _FIT_SIZE, self.job.rng)
+        rows, weights = draw_by_weight(weights, _FIT_SIZE, self.job.rng)
         cloud = replace(self.cloud, points=samples[rows], weights=weights / weights.mean())
         return _settle(self.refined.em, self.refined.mixture, cloud, rows, self.background, self.job)
 
@@ -83,7 +83,7 @@ class Surface:
 
 def find_surface(primitive: Primitive, samples: Floats, view: View, job: Job) -> Surface:
     """The surface that most of the weight lies near. Raises InputError for samples that are all in a line."""
-    rows, weights = draw(view.weights * view.near, _SEARCH_SIZE, job.rng)
+    rows, weights = draw_by_weight(view.weights * view.near, _SEARCH_SIZE, job.rng)
     cloud = prepare(samples[rows], weights, primitive.parameters, job.device, samples.shape[1])
     em = SurfaceEM(primitive)
     found, background = _search(em, cloud, job)

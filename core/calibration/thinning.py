@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spheroid.core.records.arrays import Floats, Integers
+from spheroid.core.records.arrays import Floats
 
 _BULK = 0.65
 """The share of the samples that sets the scale. The rest may be spikes."""
@@ -60,15 +60,6 @@ def is_flat(samples: Floats, view: View) -> bool:
         return False
     variances = np.linalg.eigvalsh(np.cov(samples[view.near].T, aweights=view.weights[view.near]))
     return bool(variances[0] < _FLAT**2 * variances[1])
-
-
-def draw(weights: Floats, count: int, rng: np.random.Generator) -> tuple[Integers, Floats]:
-    """About `count` rows at most, and their weights, which stand for all the rows with theirs."""
-    if len(weights) <= count:
-        return np.flatnonzero(weights), weights[weights > 0]
-    chance = np.minimum(1, weights * (count / weights.sum()))
-    rows = np.flatnonzero(rng.random(len(weights)) < chance)
-    return rows, weights[rows] / chance[rows]
 
 
 def lengths(vectors: Floats) -> Floats:

@@ -75,7 +75,7 @@ def warnings(found: Estimate, result: Calibration) -> tuple[str, ...]:
     strength = found.radius * MICROTESLA.get(result.unit, np.nan)
     if strength > _EARTH[1] or (strength < _EARTH[0] and found.model != "planar"):
         said.append(
-            f"The field measures {strength:.3g} uT, but the Earth's is 22 to 67. "
+            f"The field measures {strength:.3g} µT, but the Earth's is 22 to 67. "
             f"Check that the samples are in {result.unit}."
         )
     return tuple(said)

@@ -42,6 +42,8 @@ class Cloud:
     """For passes over all the points. Samples stay on the CPU, which is quicker at small steps."""
     others: Floats | None = None
     """The density at each point of other shapes, which compete for it."""
+    single: bool = False
+    """Whether passes over all the points may round to float32, which is twice as quick."""
 
     def __len__(self) -> int:
         return len(self.points)
@@ -67,7 +69,7 @@ class Cloud:
     def batches(self) -> Iterable[Batch]:
         """All the points on the device, in pieces that fit a CPU's cache or keep a GPU busy."""
         if self.device == HOST:
-            return self._pieces(min(torch.get_num_threads() ** 2, 16) << 14)
+            return self._pieces(min(torch.get_num_threads() ** 2, 16) * (32_768 if self.single else 16_384))
         return self._uploaded
 
     @cached_property
@@ -75,8 +77,9 @@ class Cloud:
         return tuple(self._pieces(_GPU_PIECE))
 
     def _pieces(self, size: int) -> Iterable[Batch]:
+        dtype = torch.float32 if self.single else widest_float(self.device)
         for start in range(0, len(self), size):
-            yield self.batch(slice(start, start + size), widest_float(self.device), self.device)
+            yield self.batch(slice(start, start + size), dtype, self.device)
 
     def draw(
         self, count: int, rng: np.random.Generator, dtype: torch.dtype, *, unique: bool = False
@@ -98,6 +101,10 @@ class Cloud:
         weights = self.weights[rows]
         points, weights = self.points[rows][weights > 0], weights[weights > 0]
         return replace(self, points=points, weights=_as_counts(weights), finite=None)
+
+    def every(self, stride: int) -> "Cloud":
+        weights, others = (None if each is None else each[::stride] for each in (self.weights, self.others))
+        return replace(self, points=self.points[::stride], weights=weights, others=others, finite=None)
 
     def thinned(self, count: int, rng: np.random.Generator) -> "Cloud":
         return self.subset(rng.choice(len(self), min(count, len(self)), replace=False))
@@ -175,15 +182,22 @@ def _discount_repeats(points: Floats, weights: Floats | None) -> Floats | None:
     return weights
 
 
+def draw_by_weight(weights: Floats, count: int, rng: np.random.Generator) -> tuple[Integers, Floats]:
+    """About `count` rows at most, ascending, and their weights, which stand for all the rows with theirs."""
+    chance = np.minimum(weights * (count / weights.sum()), 1) if len(weights) > count else np.sign(weights)
+    rows = np.flatnonzero(rng.random(len(weights)) < chance)
+    return rows, weights[rows] / chance[rows]
+
+
 def _draw_rows(
     total: int, weights: Floats | None, count: int, rng: np.random.Generator
 ) -> tuple[Integers, Floats]:
     if weights is None:
         rows = rng.choice(total, size=min(count, total), replace=False)
         return rows, np.ones(len(rows))
-    chance = np.minimum(weights * (count / weights.sum()), 1) if total > count else np.sign(weights)
-    rows = rng.permutation(np.flatnonzero(rng.random(total) < chance))
-    return rows, weights[rows] / chance[rows]
+    chosen, drawn = draw_by_weight(weights, count, rng)
+    order = rng.permutation(len(chosen))
+    return chosen[order], drawn[order]
 
 
 def _survey(points: Floats, weights: Floats | None, fewest: int) -> Floats:

@@ -16,7 +16,10 @@ SIGNIFICANT = 20.0
 """Evidence, in nats, beyond what the search finds in clutter alone."""
 NOISIEST = 0.25
 """Of `relative_noise`. A thicker shell describes a heap rather than a surface."""
+THICK = 0.06
+"""Of `relative_noise`. A thinner shell gains too little from the rim of a solid to be found there."""
 _CLUMP_COST = 15.0
+_LACK_COST = 10.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +77,10 @@ def weigh(em: SurfaceEM, survey: Survey, sample: Sample, mixture: Mixture, found
     alone = (survey.background.shares @ sample.background).log() @ sample.weights
     # Any thick shell would gain from the points that the background overlooks.
     alone = alone + found.weight @ survey.overlooked[: len(sample.weights)]
-    gain = (likelihood - alone - em.complexity(mixture, found.sums)).nan_to_num(-1e9, -1e9, -1e9)
+    # Some shape passes exactly through any points that are fewer than its parameters.
+    lacking = (em.primitive.parameters - found.sums.inliers[:, 0]).relu()
+    cost = em.complexity(mixture, found.sums) + _LACK_COST * lacking
+    gain = (likelihood - alone - cost).nan_to_num(-1e9, -1e9, -1e9)
     # The clumps have parameters too. A shape that stands out is credited for those that it replaces.
     replaced = (1 - mixture.clutter[:, 1:] / survey.background.shares[1:]).relu().sum(1)
     return gain + (_CLUMP_COST * replaced).minimum((gain - SIGNIFICANT).relu())

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from functools import reduce
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
 
 import numpy as np
 import torch
@@ -15,11 +15,18 @@ from spheroid.core.fitting.cloud import Cloud
 from spheroid.core.fitting.em import SurfaceEM
 from spheroid.core.fitting.misfit import misfit
 from spheroid.core.fitting.mixture import Expectation, Mixture, Sample, Step, Sums
+from spheroid.core.fitting.shapes.base import principal_axes
 from spheroid.core.progress import Progress, portion, silent
 from spheroid.core.records.arrays import Floats
 
 _MIDDLE_SIZE = 16_000
+_STRIDE = 8
+"""A large cloud's steps begin on every eighth point."""
 _CLAIM_SIZE = 2000
+_FADED = 1e-6
+_FARTHEST_SINGLE = 1e4
+"""In float32, points much further out are drawn in, and would be given too short a distance."""
+_LEAST_SIGMA = 1000 * torch.finfo(torch.float64).eps
 _MOST_STEPS = 50
 _POINT_STEPS = 1_000_000
 """Bounds the work on a large cloud, where a fit that creeps on changes by nothing that matters."""
@@ -53,23 +60,26 @@ def refine(
 ) -> Refined:
     """Most steps run on a sample of middling size, which leaves only a step or two for all the points."""
     middle = Sample.of(cloud.draw(_MIDDLE_SIZE, rng, torch.float64), background)
-    mixture = _claim_clumps(em, _widened(mixture), middle, background)
-    history: list[Step] = []
+    climb = _Climb(em, _claim_clumps(em, _widened(mixture), middle, background))
 
     def on_middle(current: Mixture, _: Progress) -> tuple[Mixture, Sums]:
         expectation = em.expect(current, middle, precision=1)
         # Misfit is measured at the start, and again only if the fit has far to go.
-        return _with_misfit(current, expectation) if len(history) % 8 == 0 else current, expectation.sums
+        is_due = len(climb.history) % 8 == 0
+        return _with_misfit(current, expectation) if is_due else current, expectation.sums
 
-    def on_all(current: Mixture, report: Progress) -> tuple[Mixture, Sums]:
-        parts = (part.sums for part in _expectations(em, current, cloud, background, 1, report))
+    def on(points: Cloud, current: Mixture, report: Progress) -> tuple[Mixture, Sums]:
+        parts = (part.sums for part in _expectations(em, current, points, background, 1, report))
         return current, reduce(Sums.plus, parts).on_host()
 
-    mixture = _converge(em, mixture, on_middle, _MOST_STEPS, history, portion(progress, 0, 0.1))
+    climb.converge(on_middle, _MOST_STEPS, portion(progress, 0, 0.05))
+    cloud = replace(cloud, single=bears_rounding(climb.history[-1], len(cloud)))
     if len(cloud) > _MIDDLE_SIZE:
         most = min(max(_POINT_STEPS // len(cloud), 3), _MOST_STEPS)
-        mixture = _converge(em, mixture, on_all, most, history, portion(progress, 0.1, 0.7))
-    return evaluate(em, mixture, cloud, background, portion(progress, 0.7, 1), tuple(history))
+        if len(cloud) > 2 * _STRIDE * _MIDDLE_SIZE:
+            climb.converge(partial(on, cloud.every(_STRIDE)), most, portion(progress, 0.05, 0.15))
+        climb.converge(partial(on, cloud), most, portion(progress, 0.15, 0.6))
+    return evaluate(em, climb.mixture, cloud, background, portion(progress, 0.6, 1), tuple(climb.history))
 
 
 def hold(
@@ -102,6 +112,8 @@ def evaluate(
         for row, piece in zip(values, found, strict=True):
             row[done : done + count].copy_(piece[0].float())
         done += count
+    if cloud.single and max(map(abs, values[1].aminmax())) > _FARTHEST_SINGLE * cloud.scale:
+        return evaluate(em, mixture, replace(cloud, single=False), background, history=history)
     total = reduce(Sums.plus, sums).on_host()
     probability, distance, shell = (row.numpy() for row in values)
     curvature, scatter = reduce(torch.add, information).cpu().double()
@@ -113,11 +125,32 @@ def evaluate(
 def _expectations(
     em: SurfaceEM, mixture: Mixture, cloud: Cloud, background: Background, precision: int, progress: Progress
 ) -> Iterable[Expectation]:
-    done = 0
+    # Most clumps were pieces of the shape, and have faded away. Their densities are a fifth of the work.
+    live = mixture.clutter[0] > _FADED * mixture.clutter.sum()
+    live[0] = live[len(background.shares) :] = True
+    kept, everywhere = live[: len(background.shares)], torch.zeros_like(mixture.clutter)
+    background = Background(background.terms[kept], background.shares[kept])
+    mixture = mixture._replace(clutter=mixture.clutter[:, live])
+    columns, done = live.nonzero()[:, 0].to(cloud.device), 0
     for batch in cloud.batches():
         progress(done / len(cloud), f"Refining the {em.primitive.name}")
-        yield em.expect(mixture.to(batch.points), Sample.of(batch, background), precision)
+        if not done:
+            mixture, everywhere = mixture.to(batch.points), everywhere.to(batch.points)
+        part = em.expect(mixture, Sample.of(batch, background), precision)
+        clutter = everywhere.index_copy(1, columns, part.sums.clutter)
+        yield part._replace(sums=part.sums._replace(clutter=clutter))
         done += len(batch.weights)
+
+
+def bears_rounding(step: Step, count: int) -> bool:
+    """Whether `count` such points are many, and float32's errors would stay far below their noise's."""
+    if count <= _MIDDLE_SIZE:
+        return False
+    mixture, hessian = step.mixture, step.sums.normal[0, :-1, :-1]
+    reach = 1 + mixture.origin.norm() + mixture.size.norm() + mixture.centroid.norm()
+    scale = hessian.diagonal().clamp_min(1e-300).rsqrt()
+    weakest = principal_axes((hessian * scale * scale[:, None])[None])[0].min()
+    return bool(mixture.sigma > reach * max(3e-4, 3e-7 * count**0.5) and weakest > 1e-3)
 
 
 def _widened(mixture: Mixture) -> Mixture:
@@ -147,31 +180,37 @@ def _with_misfit(mixture: Mixture, expectation: Expectation) -> Mixture:
     return mixture._replace(misfit=misfit(expectation))
 
 
-def _converge(
-    em: SurfaceEM,
-    mixture: Mixture,
-    expect: Callable[[Mixture, Progress], tuple[Mixture, Sums]],
-    most: int,
-    history: list[Step],
-    progress: Progress,
-) -> Mixture:
-    least_sigma = 1000 * torch.finfo(mixture.sigma.dtype).eps
-    first = len(history)
-    for index in range(most):
-        progress(index / most, f"Refining the {em.primitive.name}")
-        mixture, sums = expect(mixture, portion(progress, index / most, (index + 1) / most))
-        history.append(Step(mixture, sums))
-        # The steps do not always climb. A shape that the points barely hold can slip off them for good.
-        start = history[first].sums
-        if not start.log_likelihood - sums.log_likelihood < 10 + 0.1 * start.inliers:
-            best = max(
-                range(first, len(history)),
-                key=lambda at: float(history[at].sums.log_likelihood.nan_to_num(-1e30)),
-            )
-            del history[best + 1 :]
-            return history[best].mixture
-        mixture, change = em.maximise(mixture, sums, least_sigma)
-        # With a million points, or a rough object, a step of many standard errors is still nothing.
-        if change < 0.1 + (2e-5 + 0.02 * mixture.misfit) * sums.inliers:
-            break
-    return mixture
+@dataclass(eq=False)
+class _Climb:
+    """The EM's way up, on one set of points after another."""
+
+    em: SurfaceEM
+    mixture: Mixture
+    history: list[Step] = field(default_factory=list)
+    contraction: float = 1.0
+    """The latest squared step over the one before it."""
+
+    def converge(
+        self, expect: Callable[[Mixture, Progress], tuple[Mixture, Sums]], most: int, progress: Progress
+    ) -> None:
+        history, first, before = self.history, len(self.history), 0.0
+        for index in range(most):
+            progress(index / most, f"Refining the {self.em.primitive.name}")
+            mixture, sums = expect(self.mixture, portion(progress, index / most, (index + 1) / most))
+            history.append(Step(mixture, sums))
+            # The steps do not always climb. A shape that the points barely hold can slip off them for good.
+            start = history[first].sums
+            if not start.log_likelihood - sums.log_likelihood < 10 + 0.1 * start.inliers:
+                heights = torch.cat([step.sums.log_likelihood for step in history[first:]])
+                del history[first + int(heights.nan_to_num(-1e30).argmax()) + 1 :]
+                self.mixture = history[-1].mixture
+                return
+            self.mixture, step = self.em.maximise(mixture, sums, _LEAST_SIGMA)
+            change = float(step)
+            self.contraction, before = change / before if before else self.contraction, change
+            # With a million points, or a rough object, a step of many standard errors is still nothing.
+            if change < 0.1 + (2e-5 + 0.02 * mixture.misfit) * sums.inliers:
+                return
+            # The pace is known from fewer points, so no pass is spent on seeing that the next step is tiny.
+            if first and change * self.contraction < 0.5:
+                return

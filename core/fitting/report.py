@@ -54,7 +54,7 @@ def _some_inliers(refined: Refined, cloud: Cloud) -> Floats:
     likely = probability >= float(torch.from_numpy(probability).max()) / 2
     rng, count = np.random.default_rng(0), np.count_nonzero(likely)
     if count > _MOST_INLIERS:
-        rows = rng.choice(len(likely), _MOST_INLIERS * len(likely) // count, replace=False)
+        rows = np.unique(rng.integers(len(likely), size=_MOST_INLIERS * len(likely) // count))
         rows = rows[likely[rows]]
     else:
         rows = np.flatnonzero(likely)

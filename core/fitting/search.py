@@ -50,9 +50,14 @@ class Finding:
 
 @single_threaded()
 def search(
-    ems: Sequence[SurfaceEM], cloud: Cloud, effort: str, rng: np.random.Generator, progress: Progress
+    ems: Sequence[SurfaceEM],
+    cloud: Cloud,
+    effort: str,
+    rng: np.random.Generator,
+    progress: Progress,
+    places: int = 1,
 ) -> Finding:
-    """The best answer among the kinds of shape in `ems`."""
+    """The best answer among the kinds of shape in `ems`, or one that is surely among the best `places`."""
     # Several kinds share the work, since what one finds is shown to the others.
     shared = len(ems) > 1 and effort == "auto"
     rounds = (_GLANCE, _LOOK, _LOOK._replace(survey_size=3000)) if shared else _ROUNDS[effort]
@@ -80,7 +85,7 @@ def search(
                 again = starts_on(other.em, survey, leader.mixture, 4, rng)
                 found += race(other.em, survey, again, heat_steps, heat_points)
         best = simplest(leaders_of(found), survey)
-        if effort == "auto" and _is_clear(best, found, first_round=index == 0):
+        if effort == "auto" and _is_clear(best, found, places, first_round=index == 0):
             break
     best = peeled(best, survey)
     close = (other for other in found if other.em is best.em and abs(other.evidence - best.evidence) < 3)
@@ -99,7 +104,7 @@ def resume(ems: Sequence[SurfaceEM], cloud: Cloud, start: Fit, rng: np.random.Ge
     return Finding(best, (), survey) if best.is_surface and kept else None
 
 
-def _is_clear(best: Candidate, found: Sequence[Candidate], *, first_round: bool) -> bool:
+def _is_clear(best: Candidate, found: Sequence[Candidate], places: int, *, first_round: bool) -> bool:
     """Several starts agree on a strong shape, and either nothing better can be left or none turned up."""
     unexplained = float(best.mixture.clutter[0, 1:].sum() / best.mixture.share)
     is_exact = not best.mixture.misfit
@@ -108,4 +113,6 @@ def _is_clear(best: Candidate, found: Sequence[Candidate], *, first_round: bool)
     votes = sum(other.agrees_with(best) for other in found)
     if best.evidence < 2 * SIGNIFICANT or votes < 2:
         return False
+    if is_exact and unexplained < places - 1 and best.evidence > 15 * SIGNIFICANT:
+        return True  # There is room for it even after all that could be larger.
     return (unexplained < 0.33 and is_exact) if first_round else (unexplained < 0.33 or votes >= 4)

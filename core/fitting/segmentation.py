@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
 import torch.nn.functional as F
 
 from spheroid.core.fitting.background import Background
 from spheroid.core.fitting.cloud import Cloud
 from spheroid.core.fitting.em import SurfaceEM
+from spheroid.core.fitting.evidence import SIGNIFICANT, THICK, relative_noise
 from spheroid.core.fitting.mimicry import challenged
 from spheroid.core.fitting.mixture import Mixture
-from spheroid.core.fitting.refine import Refined, evaluate, refine
+from spheroid.core.fitting.refine import Refined, bears_rounding, evaluate, refine
 from spheroid.core.fitting.search import Finding, resume, search
 from spheroid.core.fitting.shapes import PRIMITIVES
 from spheroid.core.progress import Progress, portion, silent
@@ -46,7 +48,7 @@ def find_shapes(
 
     def look(points: Cloud, index: int) -> Finding:
         warm = resume(ems, points, starts[index], rng) if index < len(starts) else None
-        finding = warm or search(ems, points, effort, rng, step(index))
+        finding = warm or search(ems, points, effort, rng, step(index), places=count - index)
         return finding if warm or len(ems) > 1 or _is_backdrop(finding) else challenged(finding, rng)
 
     planes = [em for em in ems if not em.primitive.radii]
@@ -55,7 +57,7 @@ def find_shapes(
         working = rest = cloud.thinned(_WORKING_SIZE, rng)
         parts: list[_Part] = []
         found = 0
-        while finding.best.is_surface:
+        while finding.best.is_surface and not _is_heap(finding, parts):
             wanted = not (_is_backdrop(finding) or finding.better_kind)
             if not wanted and len(parts) - found == _MOST_BACKDROPS:
                 break
@@ -72,13 +74,14 @@ def find_shapes(
             finding = look(rest, found)
         if found and len(parts) > 1:
             whole = first.survey.background
-            _refine_together(parts, working, whole, rng, portion(progress, 0.6, 0.75))
-            results = _refine_together(parts, cloud, whole, rng, portion(progress, 0.75, 1))
-            # A shape can lose all its points to one that was found later.
+            rough = _refine_together(parts, working, whole, rng, portion(progress, 0.6, 0.75))
+            single = all(bears_rounding(result.history[-1], len(cloud)) for result in rough)
+            everything = replace(cloud, single=single)
+            results = _refine_together(parts, everything, whole, rng, portion(progress, 0.75, 1))
             kept = [
-                (result, part.finding)
+                (result, _without_neighbours(part.finding) if count > 1 else part.finding)
                 for result, part in zip(results, parts, strict=True)
-                if part.wanted and result.sums.inliers >= result.em.primitive.parameters
+                if part.wanted and _is_needed(result)
             ]
             if kept:
                 return kept
@@ -95,6 +98,33 @@ def find_shapes(
 def _is_backdrop(finding: Finding) -> bool:
     """A curved shape that has flattened itself against a wall or a table, and may hide the real object."""
     return finding.best.em.primitive.radii > 0 and finding.best.is_flat
+
+
+def _is_heap(finding: Finding, earlier: Sequence[_Part]) -> bool:
+    """A thick shell about clutter that is denser than the rest.
+
+    It is far noisier than all that the same scanner gave before, and unlike a rough object it is no surface
+    even at close range.
+    """
+    best, survey = finding.best, finding.survey
+    noisiest = max((float(part.mixture.sigma) for part in earlier), default=np.inf)
+    if best.mixture.sigma < 6 * noisiest or relative_noise(best.em, best.mixture) < THICK:
+        return False
+    return survey.bulkiness(best.probability) > 0.45
+
+
+def _is_needed(result: Refined) -> bool:
+    """Whether the others would not do as well without it. They may have taken back all its points."""
+    chance = torch.from_numpy(result.probability).clamp_max(1 - 1e-6)
+    gain = -float(chance.neg().log1p_().add_(chance).sum())
+    return gain > SIGNIFICANT + 4 * result.em.primitive.parameters
+
+
+def _without_neighbours(finding: Finding) -> Finding:
+    """Among several shapes, a rival on other points is only another of them."""
+    best = finding.best
+    rivals = (one for one in finding.rivals if one.probability @ best.probability > 0.25 * best.inliers)
+    return replace(finding, rivals=tuple(rivals))
 
 
 def _take(finding: Finding, rest: Cloud, total: int, rng: np.random.Generator) -> tuple[Mixture, Cloud]:

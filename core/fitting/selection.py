@@ -32,7 +32,7 @@ def _does_as_well(other: Candidate, best: Candidate, survey: Survey) -> bool:
         return False
     # A cone that hardly tapers, or an ellipsoid that is nearly round, must gain much more.
     shared = float(other.probability.minimum(best.probability).sum())
-    return loss < 0.02 or (shared > 0.75 * best.inliers and _unevenness(best, survey) < 0.1)
+    return loss < 0.02 or (shared > 0.75 * best.inliers and _unevenness(best, survey) < 0.2)
 
 
 def _unevenness(candidate: Candidate, survey: Survey) -> float:

@@ -10,6 +10,7 @@ from torch import Tensor
 from spheroid.core.fitting.background import Background, learn_background, neighbourhoods
 from spheroid.core.fitting.cloud import Batch, Cloud
 from spheroid.core.fitting.mixture import Sample
+from spheroid.core.fitting.shapes.base import principal_axes
 
 _UNIT_BALL = {2: math.pi, 3: 4 * math.pi / 3}
 
@@ -46,6 +47,13 @@ class Survey:
 
     def __len__(self) -> int:
         return len(self.reach)
+
+    def bulkiness(self, weights: Tensor) -> float:
+        """The neighbourhoods' mean thickness over width: 0 on a surface, and about 0.6 in a solid."""
+        near = self.sample.points.T[self.neighbours]
+        near = near - near.mean(1, keepdim=True)
+        variances = principal_axes(near.mT @ near)[0].clamp_min(1e-20)
+        return float((variances[:, 0] / variances[:, 1]).sqrt() @ weights / weights.sum())
 
     def head(self, count: int) -> Sample:
         """The first `count` points, which are a random choice."""

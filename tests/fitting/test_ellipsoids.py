@@ -104,6 +104,26 @@ def test_a_large_cloud_is_finished_on_all_its_points(error):
     assert np.abs(result.distance - exact.numpy()).max() < 1e-5
 
 
+@pytest.mark.parametrize("noise", [0, 1e-5, 0.01])
+def test_rounding_stays_far_below_the_noise_of_a_large_cloud(error, noise):
+    scene = make_scene(count=300_000, noise=noise, outlier_share=0.2, offset=1e4)
+    result = fit(scene.points)
+    assert error(result.shape, scene.truth) < 0.03 * noise + 1e-10
+    assert result.sigma == pytest.approx(noise, rel=0.01, abs=1e-10)
+
+
+def test_a_very_far_point_of_a_large_cloud_gets_its_true_distance():
+    points = make_scene(count=20_000, offset=0).points
+    points[5] = 3e7, 4e7, 0
+    assert fit(points).distance[5] == pytest.approx(5e7, rel=1e-6)
+
+
+@pytest.mark.parametrize("seed", [0, 13, 117])
+def test_ten_exact_points_are_not_passed_over_for_two(error, seed):
+    scene = make_scene(count=10, noise=0, seed=seed)
+    assert error(fit(scene.points).shape, scene.truth) < 1e-6
+
+
 def test_an_object_is_found_beside_a_wall_that_has_more_points(error):
     scene, rng = make_scene(count=1500, seed=4, offset=0), np.random.default_rng(0)
     wall = np.c_[rng.uniform(-4, 4, (6000, 2)), rng.normal(-2, 0.01, 6000)]
@@ -196,9 +216,12 @@ def test_progress_rises_to_one_and_can_cancel(options):
     assert torch.get_num_threads() == threads
 
 
-@pytest.mark.parametrize("options", [{"count": 2, "shape": "auto"}, {"count": 1, "method": "template"}])
-def test_no_tensor_is_made_off_the_chosen_device(options):
-    points = np.concatenate([make_scene(count=90).points, make_scene("cone", count=90, offset=9).points])
+@pytest.mark.parametrize(
+    ("size", "options"),
+    [(90, {"count": 2, "shape": "auto"}), (90, {"count": 1, "method": "template"}), (130_000, {"count": 2})],
+)
+def test_no_tensor_is_made_off_the_chosen_device(size, options):
+    points = np.concatenate([make_scene(count=size).points, make_scene("cone", count=size, offset=9).points])
     expected = fit_many(points, effort="quick", max_radius=50, **options).to_dict()
     with torch.device("meta"):
         assert fit_many(points, effort="quick", max_radius=50, **options).to_dict() == expected

@@ -185,6 +185,34 @@ def test_the_faces_of_an_exact_box_are_planes():
         assert abs((one.shape.center - 10) @ one.shape.normal) == pytest.approx(10, abs=1e-6)
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_a_noisy_cube_is_six_reliable_planes_and_no_scraps(seed):
+    rng = np.random.default_rng(seed)
+    points, faces = rng.uniform(-1, 1, (6000, 3)), np.arange(6000) % 6
+    points[np.arange(6000), faces % 3] = np.where(faces < 3, 1, -1)
+    found = fit_many(points + rng.normal(scale=0.03, size=points.shape), 8, "plane", seed=seed)
+    assert [one.reliable for one in found] == [True] * 6
+    assert [abs(one.shape.center @ one.shape.normal) for one in found] == pytest.approx([1] * 6, abs=0.01)
+
+
+@pytest.mark.parametrize("seed", [0, 7])
+def test_clutter_that_crowds_about_each_object_is_no_further_shape(seed):
+    names = ["cylinder", "plane", "sphere"]
+    scenes = [make_scene(name, outlier_share=0.15, seed=seed + index) for index, name in enumerate(names)]
+    found = fit_many(np.concatenate([each.points + 12 * i for i, each in enumerate(scenes)]), 5, "auto")
+    assert sorted(one.shape.name for one in found) == names
+
+
+def test_a_rough_object_on_a_perfect_table_is_not_taken_for_clutter():
+    rng = np.random.default_rng(0)
+    ball = sample_surface(Sphere(np.zeros(3), 1.0), 2000, rng)
+    ball *= 1 + 0.2 * np.sin(6 * ball).prod(axis=1, keepdims=True)
+    table = np.c_[rng.uniform(-3, 3, (5000, 2)), rng.normal(-1.5, 1e-4, 5000)]
+    _, rough = fit_many(np.r_[table, ball], 2, "auto")
+    assert rough.shape.center == pytest.approx([0, 0, 0], abs=0.05)
+    assert rough.sigma > 0.06
+
+
 def noisy(*shapes, count=1500, noise=0.01):
     rng = np.random.default_rng(0)
     points = np.concatenate([sample_surface(shape, count, rng) for shape in shapes])
@@ -248,11 +276,11 @@ def test_a_rod_of_noise_is_no_plane(seed):
     assert not fit(points, "plane").reliable
 
 
-@pytest.mark.parametrize("radius", [6, 9])
-def test_a_shallow_dish_is_a_sphere_where_its_curve_is_far_above_the_noise(radius):
+@pytest.mark.parametrize(("radius", "noise"), [(6, 1e-3), (9, 1e-3), (6, 3e-3)])
+def test_a_shallow_dish_is_a_sphere_where_its_curve_is_far_above_the_noise(radius, noise):
     rng = np.random.default_rng(radius)
     flat = rng.uniform(-1, 1, (3000, 2))
-    height = radius - np.sqrt(radius**2 - (flat**2).sum(axis=1)) + rng.normal(scale=0.001, size=len(flat))
+    height = radius - np.sqrt(radius**2 - (flat**2).sum(axis=1)) + rng.normal(scale=noise, size=len(flat))
     [found] = fit_many(np.c_[flat, height], 3, "auto")
     assert found.shape.radius == pytest.approx(radius, rel=0.02)
     assert found.shape.name == "sphere"
