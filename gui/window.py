@@ -55,6 +55,7 @@ class MainWindow(QMainWindow):
         self.docks = Docks(self, self.banner, self.view, self.files)
         self.presenter = Presenter(self.docks, self.view, self.status)
         self._is_leaving = self._can_recover = False
+        self._offered: object = None
 
         self.desk.changed.connect(self._refresh)
         self.files.entries.picked.connect(lambda index: self.desk.show(self.desk.workspaces[index]))
@@ -162,6 +163,7 @@ class MainWindow(QMainWindow):
         self.presenter.finish()
         self._shell.attempt(self._method(name))
         self.presenter.finish()
+        self._offered = None  # An action ticks itself, whatever came of it.
         self._refresh_commands()
 
     def _method(self, name: str) -> Callable[[], object]:
@@ -224,12 +226,17 @@ class MainWindow(QMainWindow):
         }
         off = set(current.unavailable() if current else NEEDING_A_FILE)
         possible = {"recover": self._can_recover, "next_file": len(self.desk.workspaces) > 1}
+        steps = {"undo": "", "redo": ""}
         if current:
             stack = current.history.stack
             on |= current.checked() | {f"show_{current.kind}", f"use_as_{current.purpose}"}
             possible |= {"undo": stack.canUndo(), "redo": stack.canRedo()}
-            for name, step in (("undo", stack.undoText()), ("redo", stack.redoText())):
-                self.commands[name].setText(f"{COMMANDS[name].text} {step.replace('&', '&&')}".strip())
+            steps = {"undo": stack.undoText(), "redo": stack.redoText()}
+        if (offered := (type(current), on, off, possible, steps)) == self._offered:
+            return  # Each step of a drag comes here.
+        self._offered = offered
+        for name, step in steps.items():
+            self.commands[name].setText(f"{COMMANDS[name].text} {step.replace('&', '&&')}".strip())
         for name, command in self._table.items():
             applies = name in COMMANDS or command.always or bool(current and name in current.commands)
             self.commands[name].setVisible(applies)

@@ -14,7 +14,7 @@ from spheroid.gui.documents.fitted import FittedDocument, shape_title
 from spheroid.gui.documents.region import Region, Vector, vector
 from spheroid.gui.scenes import cloud_marks, lettering
 from spheroid.gui.scenes.base import Frame, Scene
-from spheroid.gui.scenes.cloud_points import PointLayers, colouring, distance_range, shape_colours
+from spheroid.gui.scenes.cloud_points import DENSE, PointLayers, colouring, distance_range, shape_colours
 from spheroid.gui.scenes.cloud_shapes import Glass, bring_to_front
 from spheroid.gui.scenes.colours import DISTANCE_RAMP, SHAPE_COLOURS, TEMPLATE_POINTS, probability_ramp, rgb
 from spheroid.gui.scenes.layers import Layer
@@ -171,6 +171,8 @@ class CloudScene(Scene[Shown]):
                 stage.place(template), np.tile(rgb(TEMPLATE_POINTS), (len(template), 1))
             )
         self._template.actor.prop.point_size = min(frame.size) / 100
+        if len(sample.points) > DENSE:  # The scan would hide them.
+            bring_to_front(self._template, camera, rank=1)
 
     def _update_shapes(self, frame: Frame, camera: Camera) -> list[Sprite]:
         document, display = self.document, self.document.state.display

@@ -19,7 +19,8 @@ from spheroid.gui.scenes.stage import Stage
 _MOST_BEADS = 20_000
 """Round points take half as long again as square ones, and only large ones show the difference."""
 _UNFITTED = "#93a3b8"
-_DENSE = 10_000
+DENSE = 10_000
+"""More points than this are drawn as a closed surface."""
 _UNDER_POINTER, _NEAR_POINTER = 3, 9
 
 
@@ -103,10 +104,9 @@ class PointLayers:
         """Points just large enough to touch make a dense scan look like a surface, at any zoom."""
         touching = 1.6 * spacing * camera.focal_length(frame.size) / camera.distance / frame.scale
         bead = float(np.clip(min(frame.size) / frame.scale / 140, 3.2, 4.6))
-        diameter = chosen or float(np.clip(touching, 1.5, bead if len(self._placed) < _DENSE else 7))
-        is_round = (len(self._placed) <= _MOST_BEADS and not frame.hurried) or (
-            frame.for_export and diameter > 5
-        )
+        diameter = chosen or float(np.clip(touching, 1.5, bead if len(self._placed) < DENSE else 7))
+        most_beads = _MOST_BEADS * (3 if frame.for_export and diameter > 5 else 1)
+        is_round = len(self._placed) <= most_beads and not frame.hurried
         for layer, pixels in zip(self._layers, (diameter, chosen or min(diameter, 0.8 * bead)), strict=True):
             look = layer.actor.GetProperty()
             look.SetRenderPointsAsSpheres(is_round)

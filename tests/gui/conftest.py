@@ -181,8 +181,8 @@ class User:
 
     def press(self, keys, *answers):
         """Each answer meets the next dialog: a path, the name of a message's button, or a function of it."""
-        self.window.activateWindow()
-        self.wait(self.window.isActiveWindow)
+        # With no window manager, a dialog that is still closing can take the keyboard away again.
+        self.wait(lambda: self.window.activateWindow() or self.window.isActiveWindow())
         self.answering(lambda: QTest.keySequence(self.window, QKeySequence(keys)), *answers)
 
     def do(self, command, *answers):
