@@ -48,7 +48,7 @@ class Detr:
     def __call__(self, pictures: Tensor) -> Answer:
         mean, deviation = 255 * torch.tensor([_MEAN, _DEVIATION], device=pictures.device)
         features = self._backbone(((pictures - mean) / deviation).permute(0, 3, 1, 2))
-        places = _places(*features.shape[2:], features.device)
+        places = _places(features.shape[2], features.shape[3], features.device)
         patches = self._linear("input_projection", features.flatten(2).mT)
         for layer in (f"encoder.layers.{index}" for index in range(_LAYERS)):
             patches = self._attend(f"{layer}.self_attn", patches, places, patches + places, patches)
