@@ -19,7 +19,7 @@ def cap(directions: Tensor, mean: Tensor) -> Tensor:
 
     The density is relative to an even spread over all directions.
     """
-    length: Tensor = torch.linalg.vector_norm(mean, dim=1, keepdim=True).clamp_(1e-6, 0.9995)
+    length: Tensor = torch.linalg.vector_norm(mean, dim=1, keepdim=True).clamp_(1e-6, 0.99997)
     rest = length.neg().add_(1)
     if mean.shape[1] == 3:
         share = rest.mul_(_MARGIN)

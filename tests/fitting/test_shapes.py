@@ -276,14 +276,15 @@ def test_a_rod_of_noise_is_no_plane(seed):
     assert not fit(points, "plane").reliable
 
 
-@pytest.mark.parametrize(("radius", "noise"), [(6, 1e-3), (9, 1e-3), (6, 3e-3)])
-def test_a_shallow_dish_is_a_sphere_where_its_curve_is_far_above_the_noise(radius, noise):
+@pytest.mark.parametrize(("radius", "noise"), [(6, 1e-3), (9, 1e-3), (14, 5e-4), (50, 1e-4)])
+@pytest.mark.parametrize(("name", "bent"), [("sphere", 2), ("cylinder", 1)])
+def test_a_shallow_lens_is_known_where_its_curve_is_far_above_the_noise(name, bent, radius, noise):
     rng = np.random.default_rng(radius)
     flat = rng.uniform(-1, 1, (3000, 2))
-    height = radius - np.sqrt(radius**2 - (flat**2).sum(axis=1)) + rng.normal(scale=noise, size=len(flat))
+    height = np.sqrt(radius**2 - (flat[:, :bent] ** 2).sum(axis=1)) + rng.normal(scale=noise, size=len(flat))
     [found] = fit_many(np.c_[flat, height], 3, "auto")
+    assert (found.shape.name, found.reliable) == (name, True)
     assert found.shape.radius == pytest.approx(radius, rel=0.02)
-    assert found.shape.name == "sphere"
 
 
 @pytest.mark.parametrize("seed", range(3))

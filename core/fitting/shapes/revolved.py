@@ -2,7 +2,8 @@
 
 The size is the radius at the origin, which follows the inliers along the axis, and the half angle. With no
 apex among the parameters, a cone passes smoothly through the cylinder. A step is the change of log radius, a
-shift across the axis in radii, a tilt, and for the cone a change of angle.
+shift across the axis in radii, a tilt, and for the cone a change of angle. Like the sphere, it grows about
+its inliers' centroid.
 """
 
 import math
@@ -63,11 +64,13 @@ class CylinderModel(Primitive):
         variance = variance.clamp_min(0) + 1e-3 * trace(spread.covariance).clamp_min(1e-8)[:, None]
         even = variance.rsqrt() / (2 * math.pi * radius)
         window, elsewhere = coverage.patch((slant - middle[:, 2:] / cos).square_().div_(variance), 1)
-        window.mul_(coverage.cap(direction, middle[:, :2] / radius)).mul_(even)
+        aside = middle[:, :2] / radius
+        window.mul_(coverage.cap(direction, aside)).mul_(even)
 
         inward = (-radius * cos)[:, :, None]
         lever = -slant.addcmul(radius, sin)
-        jacobian = [inward.expand(-1, -1, local.shape[2]), direction * inward, direction * lever[:, None]]
+        growth = aside[:, None].bmm(direction).sub_(1).mul_(-inward)
+        jacobian = [growth, direction * inward, direction * lever[:, None]]
         if self.parameters > 5:
             jacobian.append(-slant[:, None])
         curvature = (cos / 2) / foot_radius.clamp_min_(radius / 20)
@@ -76,7 +79,8 @@ class CylinderModel(Primitive):
     def move(self, pose: Pose, step: Tensor, spread: Spread) -> Pose:
         step = shortened(step, 0.5)
         radius, angle = pose.size.split(1, dim=1)
-        origin = pose.origin + ((step[:, 1:3] * radius)[:, None] @ pose.axes[:, :2])[:, 0]
+        shift = (step[:, 1:3] * radius).addcmul_(step[:, :1], pose.local(spread.centroid)[:, :2], value=-1)
+        origin = pose.origin + (shift[:, None] @ pose.axes[:, :2])[:, 0]
         axes = tilted(pose.axes, step[:, 3:5])
         angle = (angle + step[:, 5:].sum(1, keepdim=True)).clamp(-_WIDEST, _WIDEST)
         slide = torch.linalg.vecdot(spread.centroid - origin, axes[:, 2])[:, None]
