@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from spheroid.core.io.box_entries import counted
-from spheroid.core.records.boxes import Box
+from spheroid.core.records.boxes import Box, folded
 from spheroid.gui.documents.lessons.pairing import ADDED_LABEL
 
 _FEW_BOXES = 5
@@ -69,7 +69,7 @@ class Material:
         """The spellings of each class, the commonest class first. Letter case makes no new class."""
         classes: dict[str, Counter[str]] = defaultdict(Counter)
         for label, count in Counter(box.label for box in self.objects).items():
-            classes[label.casefold()][label] = count
+            classes[folded(label)][label] = count
         return dict(sorted(classes.items(), key=lambda entry: -entry[1].total()))
 
 

@@ -19,7 +19,7 @@ from spheroid.core.detection.gldl.network import Network, _Wrap
 from spheroid.core.detection.gldl.optimizer import _orthogonal
 from spheroid.core.detection.gldl.options import ASSIGNMENTS, LOSSES
 from spheroid.core.detection.gldl.recipe import choose_recipe
-from spheroid.core.detection.gldl.scenes import Scenes, random_rotation
+from spheroid.core.detection.gldl.scenes import Scenes, random_rotations
 from spheroid.core.detection.gldl.turning import turned
 from spheroid.core.detection.gldl.validation import best_threshold
 from spheroid.core.device import HOST
@@ -79,15 +79,16 @@ def test_wrapping_is_circular_padding_of_the_columns():
 
 def test_turning_agrees_with_plain_sampling():
     image = torch.from_numpy(generate_panorama(0, 0, 128)[0])
-    rotation = random_rotation(180, np.random.default_rng(1))
+    (rotation,) = random_rotations(1, 180, np.random.default_rng(1))
     expected = sphere.sample_panorama(image, sphere.pixel_directions(64, 128) @ rotation)
     assert torch.allclose(turned(image, rotation).permute(1, 2, 0), expected, atol=0.1)
 
 
 def test_rotations_keep_within_their_tilt_and_fill_it():
     random = np.random.default_rng(0)
-    slight, free = (torch.stack([random_rotation(tilt, random) for _ in range(300)]) for tilt in (10, 180))
+    slight, free = (random_rotations(300, tilt, random) for tilt in (10, 180))
     assert 9.5 < slight[:, 2, 2].acos().rad2deg().max() <= 10.01
+    assert torch.allclose(free.det(), torch.ones(300))
     assert free.mean(0).abs().max() < 0.12
 
 

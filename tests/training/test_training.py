@@ -1,5 +1,6 @@
 import json
 import shutil
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -87,6 +88,12 @@ def test_the_minutes_cover_the_whole_run_across_a_stop(plates, tmp_path, monkeyp
     assert shares == sorted(shares) and shares[-1] == 1
 
 
+def test_minutes_that_went_on_reading_are_pointed_out(plates, tmp_path):
+    options = TrainOptions(minutes=1, backbone="tiny", batch=1)
+    summary = gldl.train(read_boxes(plates), tmp_path, options, started=time.monotonic() - 100)
+    assert summary.steps == 1 and any("Give more minutes" in each for each in summary.warnings)
+
+
 def test_a_short_training_scores_few_of_a_large_set(tmp_path, paint):
     boxes, seen = [Box(0, 0, 40, 30, label="red")], []
     images, pixels = {tmp_path / str(number): boxes for number in range(400)}, paint(boxes)
@@ -120,11 +127,14 @@ def test_in_a_large_set_missing_images_are_named_before_the_others_are_read(tmp_
 
 def test_upright_labels_give_upright_boxes_and_one_class_in_any_letter_case(plates, tmp_path):
     images = {
-        path: [replace(box, roll=0, label=label) for box, label in zip(boxes, ("Sign", "sign"), strict=False)]
+        path: [
+            replace(box, roll=0, label=label)
+            for box, label in zip(boxes, ("Café", "cafe\u0301"), strict=False)
+        ]
         for path, boxes in read_boxes(plates).items()
     }
     summary = gldl.train(images, tmp_path, replace(QUICK, steps=20))
-    assert summary.labels == ("Sign",) and "held out" in summary.warnings[0]
+    assert summary.labels == ("Café",) and "held out" in summary.warnings[0]
     found = detect(generate_panorama(0, 0, 128)[0], load_detector(str(tmp_path)), DetectOptions(min_score=0))
     assert found and not any(box.roll for box in found)
 

@@ -19,7 +19,7 @@ from spheroid.core.errors import InputError
 from spheroid.core.io.box_entries import checked_box, counted
 from spheroid.core.io.images import FieldOfView, read_panorama
 from spheroid.core.progress import Progress, silent
-from spheroid.core.records.boxes import Box
+from spheroid.core.records.boxes import Box, folded
 
 Pixels = NDArray[np.uint8]
 Images = Mapping[Path, Sequence[Box]]
@@ -71,12 +71,13 @@ def load_examples(images: Images, read: Reader, width: int, progress: Progress) 
             mapped = np.memmap(store, np.uint8, "r", shape=(len(images), width // 2, width, 3))
     except OSError as error:
         raise InputError(
-            f"{tempfile.gettempdir()}: cannot hold the images while training: {error.strerror or error}."
+            f"{tempfile.gettempdir()}: cannot hold the images while training: {error.strerror or error}. "
+            "Set TMPDIR to a folder with more room."
         ) from error
     labels = labels_of(images)
-    spelling = {label.casefold(): label for label in labels}
+    spelling = {folded(label): label for label in labels}
     boxes = [
-        [replace(box, label=spelling.get(box.label.casefold(), box.label)) for box in listed]
+        [replace(box, label=spelling.get(folded(box.label), box.label)) for box in listed]
         for listed in images.values()
     ]
     return Examples(mapped, boxes, labels)
@@ -85,7 +86,7 @@ def load_examples(images: Images, read: Reader, width: int, progress: Progress) 
 def labels_of(images: Images) -> tuple[str, ...]:
     spellings: dict[str, str] = {}
     for box in objects_of(images):
-        spellings.setdefault(box.label.casefold(), box.label)
+        spellings.setdefault(folded(box.label), box.label)
     return tuple(spellings[key] for key in sorted(spellings))
 
 

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import torch
-from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 from spheroid.core import sphere
@@ -14,20 +13,21 @@ from spheroid.core.detection.gldl.data import resized
 from spheroid.core.detection.gldl.network import Network
 from spheroid.core.detection.gldl.settings import Settings
 from spheroid.core.detection.gldl.storage import read_model
-from spheroid.core.detection.gldl.turning import turned
+from spheroid.core.detection.gldl.turning import to_pole, turned
 from spheroid.core.progress import Progress, silent
 
-_LOWEST_SCORE = 0.03
+_LOWEST_SCORE = 0.05
 _MOST_IN_A_VIEW = 400
 _MOST_FOUND = 200
 _SAME_OBJECT = 0.5
 _SQUARE = 0.15  # the logarithm of the ratio of the sides
 
-# Turns about z, y and z again, in degrees. They put a cube's three axes and four diagonals through the
-# poles, so that every direction lies near the equator of several views. The later ones are upside down.
-_FREE_TURNS = [(0, 0, 0), (0, 90, 0), (90, 90, 0), *((45 + 90 * n, 55, 20 + 77 * n) for n in range(4))]
-_FREE_TURNS += [(before, lean + 180, after + 33) for before, lean, after in _FREE_TURNS]
-_UPRIGHT_TURNS = [(0, 0, 0), (183, 0, 0), (91, 0, 0), (274, 0, 0)]
+# The place that each view has at its north pole, and a roll. The first view is the panorama as it is.
+_UPRIGHT_TURNS = [(-90 - turn, 90, 0) for turn in (0, 183, 91, 274)]
+# With a cube's three axes and four diagonals through the poles, every direction lies near the equator of
+# several views. The later ones are upside down.
+_FREE_TURNS = [(-90, 90, 0), (180, 0, 90), (90, 0, 90), *((135 - 90 * n, 35, 70 - 77 * n) for n in range(4))]
+_FREE_TURNS += [(lon + 180, -lat, roll + 33) for lon, lat, roll in _FREE_TURNS]
 
 
 class TrainedDetector:
@@ -41,7 +41,7 @@ class TrainedDetector:
     def find(self, image: Pixels, quality: str, progress: Progress = silent) -> Findings:
         turns = _FREE_TURNS if self._any_way_up else _UPRIGHT_TURNS
         count = {"preview": 1, "standard": len(turns) // 2}.get(quality)
-        rotations = torch.from_numpy(Rotation.from_euler("zyz", turns[:count], degrees=True).as_matrix())
+        rotations = to_pole(turns[:count])
         panorama = torch.from_numpy(resized(image, self.settings.width)).to(self._device)
         seen = []
         for number, rotation in enumerate(rotations):

@@ -4,19 +4,18 @@ Objects cover little of a sphere, so without pasting most of a step's work would
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 from spheroid.core import sphere
 from spheroid.core.detection.gldl.data import Examples
 from spheroid.core.detection.gldl.recipe import Recipe
-from spheroid.core.detection.gldl.turning import pixel_rays, turned
+from spheroid.core.detection.gldl.turning import pixel_rays, to_pole, turned
 from spheroid.core.device import HOST
 from spheroid.core.sphere.boxes import half_extents
 
@@ -25,10 +24,8 @@ CROWD = -1
 _FOV_LIMITS = (0.05, 179.0)  # Beyond them a Gaussian overflows float32.
 _EXPOSURE = 0.08  # too little to turn one colour into another
 _MASK_ROWS = 64
-_SOLID, _FADED = (
-    math.radians(2),
-    math.radians(7),
-)  # from its box, where a pasted patch starts to fade and ends
+# How far from its box a pasted patch starts to fade, and ends.
+_SOLID, _FADED = math.radians(2), math.radians(7)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,15 +51,11 @@ class Scenes:
 
     def draw(self, image: int, donors: Sequence[int], random: np.random.Generator) -> Scene:
         """A donor gives the objects that stand clear of its other boxes, and of those already there."""
-        source, rotation, boxes = self._posed(image, random)
-        pixels, classes = (
-            turned(sent(source, self._device), sent(rotation, self._device)),
-            self._classes[image],
-        )
-        taken = (_distances(boxes) < _SOLID).any(0)
-        for donor in donors:
-            source, rotation, offered = self._posed(donor, random)
-            distances = _distances(offered)
+        poses = self._posed([image, *donors], random)
+        source, rotation, boxes, distances = next(poses)
+        pixels = turned(sent(source, self._device), sent(rotation, self._device))
+        classes, taken = self._classes[image], (distances < _SOLID).any(0)
+        for donor, (source, rotation, offered, distances) in zip(donors, poses, strict=True):
             solid = distances < _SOLID
             others = (solid.sum(0) + taken) > solid
             clear = ~((distances < _FADED) & others).any(1) & (self._classes[donor] != CROWD)
@@ -73,13 +66,20 @@ class Scenes:
                 classes = torch.cat([classes, self._classes[donor][clear]])
         return Scene(pixels.mul_(random.uniform(1 - _EXPOSURE, 1 + _EXPOSURE)), boxes, classes)
 
-    def _posed(self, image: int, random: np.random.Generator) -> tuple[Tensor, Tensor, Tensor]:
-        """An image's bytes, a turn for them, and its boxes after that turn."""
-        pixels, boxes = self._pixels[image], self._boxes[image]
-        if self._recipe.mirror and random.random() < 0.5:
-            pixels, boxes = pixels[:, ::-1], boxes * boxes.new_tensor([-1, 1, 1, 1, -1])
-        rotation = random_rotation(self._recipe.tilt, random)
-        return torch.from_numpy(np.array(pixels)), rotation, sphere.rotate(boxes, rotation)
+    def _posed(self, images: list[int], random: np.random.Generator) -> Iterator[tuple[Tensor, ...]]:
+        """Each image's bytes, a turn for them, its boxes after that turn, and their `_distances`."""
+        rotations = random_rotations(len(images), self._recipe.tilt, random)
+        mirrored = self._recipe.mirror & (random.random(len(images)) < 0.5)
+        counts = [len(self._boxes[image]) for image in images]
+        owners = np.repeat(np.arange(len(images)), counts)
+        boxes = torch.cat([self._boxes[image] for image in images])
+        boxes[mirrored[owners]] *= boxes.new_tensor([-1, 1, 1, 1, -1])
+        boxes = sphere.rotate(boxes, rotations[owners])
+        pixels = (
+            torch.from_numpy(np.array(self._pixels[image, :, :: -1 if is_mirrored else 1]))
+            for image, is_mirrored in zip(images, mirrored, strict=True)
+        )
+        return zip(pixels, rotations, boxes.split(counts), _distances(boxes).split(counts), strict=True)
 
     def _paste(self, pixels: Tensor, source: Tensor, rotation: Tensor, distance: Tensor) -> None:
         coarse = ((_FADED - distance) / (_FADED - _SOLID)).clamp(0, 1).view(1, 1, _MASK_ROWS, -1)
@@ -99,11 +99,11 @@ def sent(values: Tensor, device: torch.device) -> Tensor:
     return values.to(device, non_blocking=device.type == "cuda")
 
 
-def random_rotation(tilt: float, random: np.random.Generator) -> Tensor:
-    """A matrix drawn evenly from those that move the poles by at most `tilt` degrees."""
-    before, after = random.uniform(0, math.tau, 2)
-    lean = math.acos(random.uniform(math.cos(math.radians(tilt)), 1))
-    return torch.from_numpy(Rotation.from_euler("zyz", [before, lean, after]).as_matrix()).float()
+def random_rotations(count: int, tilt: float, random: np.random.Generator) -> Tensor:
+    """Matrices drawn evenly from those that move the poles by at most `tilt` degrees."""
+    lon, roll = random.uniform(0, 360, (2, count))
+    lat = np.degrees(np.arcsin(random.uniform(math.cos(math.radians(tilt)), 1, count)))
+    return to_pole(np.column_stack([lon, lat, roll])).float()
 
 
 def _distances(boxes: Tensor) -> Tensor:

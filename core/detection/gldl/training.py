@@ -123,6 +123,7 @@ class _Run:
         ]
         self._batches = Batches(examples, self._taught, recipe, team.device)
         self._schedule = Schedule(state, started, len(self._scorable))
+        self._preparing_seconds = self._schedule.seconds() - state.seconds
         self._settings = Settings(
             labels=examples.labels,
             backbone=recipe.backbone,
@@ -236,8 +237,13 @@ class _Run:
             warnings.append(
                 "No image was held out, so AP is that of training images. New ones will score less."
             )
+        if self._recipe.minutes and self._preparing_seconds > 60 * self._recipe.minutes / 2:
+            warnings.append(
+                f"Reading the images and starting took {self._preparing_seconds:.0f} s, "
+                "which is most of the time that was given. Give more minutes."
+            )
         if result.ap50 < _LEAST_AP50:
-            advice = " For photographs, choose a ResNet." if self._recipe.backbone == "tiny" else ""
+            advice = "" if self._recipe.pretrained else " For photographs, choose a pretrained ResNet."
             warnings.append(f"The model finds little. It needs more training or more images.{advice}")
         return warnings
 

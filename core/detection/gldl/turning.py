@@ -4,16 +4,24 @@ from functools import lru_cache
 
 import torch
 import torch.nn.functional as F
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from spheroid.core import sphere
+from spheroid.core.device import HOST
+
+
+def to_pole(turns: ArrayLike) -> Tensor:
+    """Rotations `(N, 3, 3)` from rows of lon, lat and roll. Each takes that place to the north pole."""
+    lon, lat, roll = torch.tensor(turns, dtype=torch.float64, device=HOST).T
+    return sphere.frame(torch.stack([lon, lat, torch.ones_like(lon), torch.ones_like(lon), roll], -1))
 
 
 def turned(panorama: Tensor, rotation: Tensor, only: Tensor | None = None) -> Tensor:
     """`(3, H, W)` floats from `(H, W, 3)` bytes, turned as `sphere.rotate` turns their boxes.
 
     With `only`, the result is `(3, N)`: the pixels of those indices, counted row by row.
-    `sphere.sample_panorama` gives the same, but takes longer than the tiny network's forward pass.
+    `sphere.sample_panorama` gives the same, but more slowly, since it never copies the image.
     """
     height, width, _ = panorama.shape
     rays = pixel_rays(height, panorama.device)
