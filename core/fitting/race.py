@@ -15,6 +15,7 @@ from spheroid.core.fitting.survey import Survey
 _FINALISTS = 3
 _MOST_FINAL_STEPS = 15
 _PLAIN_STEPS = 30
+_IMITATION_STEPS = 6
 _COOLING = (0.18, 0.38)
 """A heat leaves between these shares of sigma: enough to sharpen, too slow to seize on a patch."""
 _COLD = 0.04
@@ -85,6 +86,20 @@ def least_squares(em: SurfaceEM, survey: Survey, starts: Mixture) -> list[Candid
     for _ in range(_PLAIN_STEPS):
         mixture = em.least_squares(mixture, survey.sample.points, survey.sample.weights[None])
     return final(em, survey, mixture)
+
+
+def imitations(rival: Candidate, survey: Survey, best: Candidate, starts: Mixture) -> list[Candidate]:
+    """Finals of the rival's kind from plain fits to the inliers of `best`, if any comes close to them."""
+    em, inliers = rival.em, best.probability >= 0.5
+    mixture = Mixture.join([best.mixture.at(rival.mixture.pose), starts])
+    for _ in range(_IMITATION_STEPS):
+        mixture = em.least_squares(
+            mixture, survey.sample.points[:, inliers], survey.sample.weights[None, inliers]
+        )
+    closest = mixture.select(mixture.sigma.nan_to_num(torch.inf).argmin(0))
+    if not closest.sigma < 1.4 * best.mixture.sigma:
+        return []
+    return final(em, survey, best.mixture.at(closest.pose)._replace(sigma=closest.sigma))
 
 
 def _settled(likelihood: Tensor, change: Tensor) -> bool:

@@ -13,7 +13,7 @@ from spheroid.core.fitting.em import SurfaceEM
 from spheroid.core.fitting.evidence import SIGNIFICANT, Candidate
 from spheroid.core.fitting.layers import peeled
 from spheroid.core.fitting.mixture import Mixture
-from spheroid.core.fitting.race import final, least_squares, race
+from spheroid.core.fitting.race import final, imitations, least_squares, race
 from spheroid.core.fitting.selection import leaders_of, simplest
 from spheroid.core.fitting.starts import random_starts, reheated, start_at, starts_around, starts_on
 from spheroid.core.fitting.survey import Survey
@@ -87,7 +87,14 @@ def search(
         best = simplest(leaders_of(found), survey)
         if effort == "auto" and _is_clear(best, found, places, first_round=index == 0):
             break
-    best = peeled(best, survey)
+    # A simpler kind may have lost only for having settled on a part, as a cylinder can to a cone of no taper.
+    for other in leaders_of(found):
+        is_simpler = (
+            other.em.primitive.radii > 0 and other.em.primitive.parameters < best.em.primitive.parameters
+        )
+        if is_simpler and best.is_surface and not other.agrees_with(best):
+            found += imitations(other, survey, best, starts_on(other.em, survey, best.mixture, 4, rng))
+    best = peeled(simplest(leaders_of(found), survey), survey)
     close = (other for other in found if other.em is best.em and abs(other.evidence - best.evidence) < 3)
     return Finding(best, tuple(other for other in close if not other.agrees_with(best)), survey)
 

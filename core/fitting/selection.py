@@ -30,9 +30,11 @@ def _does_as_well(other: Candidate, best: Candidate, survey: Survey) -> bool:
     loss = (best.evidence - other.evidence) / max(best.inliers, 1)
     if loss > 0.3:
         return False
-    # A cone that hardly tapers, or an ellipsoid that is nearly round, must gain much more.
+    # A cone that hardly tapers, or an ellipsoid that is nearly round, must gain much more. Each further
+    # parameter lets it follow a little more of a scanner's distortion.
+    slight = 0.08 + 0.02 * (best.em.primitive.parameters - other.em.primitive.parameters)
     shared = float(other.probability.minimum(best.probability).sum())
-    return loss < 0.02 or (shared > 0.75 * best.inliers and _unevenness(best, survey) < 0.2)
+    return loss < 0.02 or (shared > 0.75 * best.inliers and _unevenness(best, survey) < slight)
 
 
 def _unevenness(candidate: Candidate, survey: Survey) -> float:

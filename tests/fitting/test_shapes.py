@@ -1,8 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
-from spheroid.core.fitting import fit, fit_many
+from spheroid.core.fitting import fit, fit_many, search
 from spheroid.core.fitting.options import SHAPE_NAMES
 from spheroid.core.fitting.shapes import PRIMITIVES
 from spheroid.core.fitting.shapes.base import Pose, Spread
@@ -111,6 +113,21 @@ def test_a_slightly_bent_plane_is_a_plane(radius, expected):
     x, y = np.random.default_rng(0).uniform(-1, 1, (2, 2000))
     z = np.sqrt(radius**2 - x**2) + np.random.default_rng(1).normal(scale=0.002, size=2000)
     assert fit(np.c_[x, y, z], "auto").shape.name == expected
+
+
+def test_a_cylinder_does_not_lose_to_a_cone_of_no_taper(monkeypatch):
+    # The cylinder's own races are made to end on a short piece of it, as by chance they sometimes do.
+    points = make_scene("cylinder", count=2000, outlier_share=0.6).points
+    race = search.race
+
+    def partly(em, *arguments):
+        found = race(em, *arguments)
+        if em.primitive.name != "cylinder":
+            return found
+        return [replace(one, evidence=one.evidence / 2, probability=one.probability / 2) for one in found]
+
+    monkeypatch.setattr(search, "race", partly)
+    assert fit(points, "auto").shape.name == "cylinder"
 
 
 def test_a_known_radius_pins_down_a_survey_target_seen_as_a_small_cap():
