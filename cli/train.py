@@ -160,7 +160,8 @@ def _print_summary(summary: Summary) -> None:
         soft_wrap=True,
     )
     table = Table("label", Column("AP50", justify="right"), box=None)
-    for label in summary.labels:
-        ap50 = summary.ap50_per_class.get(label)
-        table.add_row(Text(label), "not scored" if ap50 is None else f"{ap50:.1%}")
+    for label, ap50 in sorted(summary.ap50_per_class.items()):
+        table.add_row(Text(label), f"{ap50:.1%}")
     console.print(table)
+    if absent := [label for label in summary.labels if label not in summary.ap50_per_class]:
+        console.print(Text(f"Not in the images that were scored: {', '.join(absent)}."))

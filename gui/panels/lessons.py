@@ -104,7 +104,7 @@ def _holding(*buttons: QWidget) -> QWidget:
 
 
 def _table(readings: Sequence[tuple[str, str]]) -> str:
-    rows = []
+    rows: list[str] = []
     for caption, value in readings:
         for index, line in enumerate(value.splitlines()):
             gap = 1 if index else 10 if rows and "\n" in value else 4

@@ -73,7 +73,7 @@ class Scenes:
         counts = [len(self._boxes[image]) for image in images]
         owners = np.repeat(np.arange(len(images)), counts)
         boxes = torch.cat([self._boxes[image] for image in images])
-        boxes[mirrored[owners]] *= boxes.new_tensor([-1, 1, 1, 1, -1])
+        boxes[torch.from_numpy(mirrored[owners])] *= boxes.new_tensor([-1, 1, 1, 1, -1])
         boxes = sphere.rotate(boxes, rotations[owners])
         pixels = (
             torch.from_numpy(np.array(self._pixels[image, :, :: -1 if is_mirrored else 1]))

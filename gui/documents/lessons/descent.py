@@ -16,7 +16,7 @@ from spheroid.gui.documents.lab import GldlOptions
 from spheroid.gui.documents.lessons import slide
 from spheroid.gui.documents.lessons.little_globe import LittleGlobe
 from spheroid.gui.documents.lessons.slide import TARGET, Slide, outline, role_tags
-from spheroid.gui.documents.plot import Line, Plot, Rule
+from spheroid.gui.documents.plot import Line, Plot, Rule, Series
 
 STEPS = 60
 
@@ -100,7 +100,7 @@ def waiting(start: Box, target: Box) -> Slide:
 
 
 def _progress(step: int, curves: list[Line]) -> Plot:
-    series = (Rule(step, "faint"), *curves)
+    series: tuple[Series, ...] = (Rule(step, "faint"), *curves)
     return Plot(
         f"IoU at step {step}", "step", series=series, x_range=(0, STEPS), y_range=(-0.03, 1.03), whole_x=True
     )
