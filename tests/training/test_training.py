@@ -1,4 +1,5 @@
 import json
+import lzma
 import shutil
 import time
 from dataclasses import replace
@@ -33,6 +34,15 @@ def stop_after(step):
 
 def weights(folder):
     return (folder / "detector.safetensors").read_bytes()
+
+
+def test_a_checkpoint_of_version_1_is_resumed(plates, version_1, tmp_path):
+    # Saved after three steps of six. Each of its tensors was levelled to one value, so that it packs small.
+    packed = version_1.with_name("checkpoint-version-1.xz")
+    (tmp_path / "checkpoint.safetensors").write_bytes(lzma.decompress(packed.read_bytes()))
+    assert gldl.read_state(tmp_path).step == 3
+    assert gldl.train(read_boxes(plates), tmp_path, resume=True).steps == 6
+    assert set(storage.read_model(tmp_path)[1].labels) == {"red", "grün [b]"}
 
 
 def test_a_resumed_training_ends_exactly_as_a_whole_one(plates, tmp_path):
