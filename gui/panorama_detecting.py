@@ -75,7 +75,11 @@ class Detecting:
         order = [(state.current + step) % len(state.sheets) for step in range(len(state.sheets))]
         recipe = options.model, panorama_tasks.last_change(options.model), options.quality
         offers = map(state.offer, order)
-        left = [i for i, offer in zip(order, offers, strict=True) if not offer or offer.recipe != recipe]
+        left = [
+            i
+            for i, offer in zip(order, offers, strict=True)
+            if not offer or offer.recipe != recipe or offer.is_outdated
+        ]
         self._start(_Search([(index, options.quality) for index in left or order], options, True))
 
     def _keep_class(self, row: int, is_kept: bool) -> None:

@@ -110,8 +110,7 @@ class BoxFiles:
             notes.append(f"The lowest score and the classes to keep hide {unshown:,} of the {count:,} boxes.")
         if replaced:
             notes.append(f"They replace {counted(replaced, 'box')} of yours, which Undo brings back.")
-        if notes:
-            self._shell.banner.show_note("\n".join(notes))
+        self._warn(notes)
 
     def save(self) -> None:
         if path := self._document.boxes_path:
@@ -131,15 +130,17 @@ class BoxFiles:
         if not dialogs.run(dialog):
             return
         format = dialog.choice
-        images = box_files.to_write(self._document.state, only_current=not dialog.for_all.isChecked())
+        only_current = not dialog.for_all.isChecked()
+        images, warnings = box_files.to_write(self._document.state, only_current=only_current)
+        self._warn(warnings)
         if format not in (CROPS, "360indoor"):
             if path := self._ask_where("Export Boxes", f"-{format}.json"):
-                self._export(images, path, format)
+                self._export(images, path, format, warnings)
         elif folder := dialogs.ask_for_folder(window, "Export into a Folder"):
             if format == CROPS:
                 self._export_crops(images, folder)
             elif self._may_replace([folder / f"{each.stem}.json" for each in images]):
-                self._export(images, folder, format)
+                self._export(images, folder, format, warnings)
 
     def _ask_to_read(self, title: str, then: Callable[[Dataset], object]) -> None:
         if paths := dialogs.ask_to_open(self._shell.window, title, _JSON):
@@ -152,9 +153,12 @@ class BoxFiles:
         if self._document.boxes_path in dataset.sources:
             self._document.boxes_path = None  # Saving must not put these boxes among the true ones.
         self._history.change("Compare with True Boxes", self._document.state.with_truth(listed))
-        if dataset.warnings:
-            self._shell.banner.show_note("\n".join(dataset.warnings))
+        self._warn(dataset.warnings)
         then()
+
+    def _warn(self, warnings: Sequence[str]) -> None:
+        if warnings:
+            self._shell.banner.show_note("\n".join(warnings))
 
     def _listed(self, dataset: Dataset) -> dict[int, Sequence[Box]]:
         if not (listed := box_files.listed_in(dataset, self._document.state)):
@@ -189,17 +193,18 @@ class BoxFiles:
         state, work, is_origin = document.state, document.work, path == document.boxes_path
         numbering, earlier = replace(self._numbering, sources=()), self._written.setdefault(path, set())
 
-        def write() -> None:
-            images = box_files.to_write(state)
+        def write() -> list[str]:
+            images, warnings = box_files.to_write(state)
             withdrawn = earlier - images.keys()
             box_files.write_into(
                 path, images, "spheroid", numbering=numbering, is_origin=is_origin, withdrawn=withdrawn
             )
             earlier.clear()
             earlier.update(images)
+            return warnings
 
-        def finish(written: Future[None]) -> None:
-            written.result()
+        def finish(written: Future[list[str]]) -> None:
+            self._warn(written.result())
             if document.state.runs is state.runs or not is_origin:  # An import meanwhile has its own file.
                 document.boxes_path = path
             if not self._shell.desk.session.path:  # Otherwise the project is still behind.
@@ -208,12 +213,13 @@ class BoxFiles:
 
         self.writer.submit(write, lambda written: self._shell.attempt(partial(finish, written)))
 
-    def _export(self, images: Mapping[Path, Sequence[Box]], path: Path, format: str) -> None:
+    def _export(
+        self, images: Mapping[Path, Sequence[Box]], path: Path, format: str, earlier: list[str]
+    ) -> None:
         numbering = replace(self._numbering, sources=tuple(self._shell.inputs()))
         warnings = box_files.write_into(path, images, format, numbering=numbering)
         self._shell.status.tell(f"Saved {path}")
-        if warnings:
-            self._shell.banner.show_note("\n".join(warnings))
+        self._warn(earlier + warnings)
 
     def _export_crops(self, images: Mapping[Path, Sequence[Box]], folder: Path) -> None:
         document, shell = self._document, self._shell

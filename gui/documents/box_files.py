@@ -6,12 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from spheroid.core.errors import InputError
-from spheroid.core.io.box_entries import counted
+from spheroid.core.io.box_entries import counted, some
 from spheroid.core.io.box_formats import check_not_foreign, read_dataset, write_dataset
 from spheroid.core.io.boxes import pair_images
 from spheroid.core.records.boxes import Box, Dataset
 from spheroid.gui.documents.panorama_state import PanoramaState
-from spheroid.gui.documents.sheets import check_count
+from spheroid.gui.documents.sheets import Sheet, check_count
 
 
 def listed_in(dataset: Dataset, state: PanoramaState) -> dict[int, Sequence[Box]]:
@@ -31,12 +31,28 @@ def check_labelled(state: PanoramaState) -> None:
         raise InputError("No panorama has boxes yet.")
 
 
-def to_write(state: PanoramaState, *, only_current: bool = False) -> dict[Path, tuple[Box, ...]]:
-    """A panorama that nobody has labelled is left out, since an empty entry says that it holds nothing."""
-    if only_current or len(state.sheets) == 1:
-        return {state.sheet.path: state.boxes}
-    sheets = map(state.sifted, range(len(state.sheets)))
-    return {sheet.path: sheet.boxes for sheet in sheets if sheet.is_labelled}
+def to_write(
+    state: PanoramaState, *, only_current: bool = False
+) -> tuple[dict[Path, tuple[Box, ...]], list[str]]:
+    """The boxes, and a warning if the detections of an image that has been replaced are left out.
+
+    So is a panorama that nobody has labelled, since an empty entry says that it holds nothing.
+    """
+    is_alone = only_current or len(state.sheets) == 1
+    images, replaced = {}, []
+    for index in [state.current] if is_alone else range(len(state.sheets)):
+        sheet = state.sifted(index)
+        if (offer := state.offer(index)) and offer.is_outdated:
+            sheet = Sheet(sheet.path, boxes=sheet.own)
+            replaced.append(Path(sheet.path.name))
+        if is_alone or sheet.is_labelled:
+            images[sheet.path] = sheet.boxes
+    if not replaced:
+        return images, []
+    warning = f"{some(replaced)} changed after the detector ran, so what it found there is left out."
+    if not any(images.values()):
+        raise InputError(f"{warning} That leaves nothing to save.")
+    return images, [warning]
 
 
 def write_into(

@@ -6,10 +6,12 @@ A box with a score is the detector's. One without is the user's: drawn, correcte
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial, reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self
+from zlib import crc32
 
 import numpy as np
 
@@ -18,6 +20,7 @@ from spheroid.core.detection import DetectOptions
 from spheroid.core.errors import InputError
 from spheroid.core.records.boxes import Box, folded
 from spheroid.gui.documents import geometry
+from spheroid.gui.documents.base import Source
 
 if TYPE_CHECKING:
     from spheroid.core.detection import Findings
@@ -34,6 +37,15 @@ _BEST_MATCH = 0.3  # for the closest box of a class, since another run may outli
 def check_count(count: int, place: str) -> None:
     if count > MOST_BOXES:
         raise InputError(f"{place}: {count:,} boxes are too many. The limit is {MOST_BOXES:,} in a panorama.")
+
+
+def checksum_of(image: Path) -> int | None:
+    """The CRC-32 of a file, or None if it cannot be read."""
+    with suppress(OSError):
+        if image.is_file():
+            with image.open("rb") as file:
+                return reduce(lambda crc, part: crc32(part, crc), iter(partial(file.read, 1 << 20), b""), 0)
+    return None
 
 
 def sureness(box: Box) -> float:
@@ -63,6 +75,8 @@ class Offer:
     """What the picture was taken to cover. With another, the findings lie beside their objects."""
     checksum: int | None = None
     """Of the image's file, which tells whether it has been replaced since."""
+    file: Source | None = None
+    """As it was when it had that checksum, so that an untouched one need not be read again."""
     _merged: dict[float, tuple[Box, ...]] = field(default_factory=dict, repr=False)
 
     @property
@@ -73,6 +87,13 @@ class Offer:
     def sure_score(self) -> float:
         """The lowest score, unless the user has chosen one. It lets all of a file's boxes through."""
         return min([0.0, *map(sureness, self.listed)]) if self.findings is None else self.findings.sure_score
+
+    @property
+    def is_outdated(self) -> bool:
+        """Its image has been replaced on disk."""
+        if self.checksum is None or not self.file or not self.file.has_changed:
+            return False
+        return checksum_of(self.file.path) not in (None, self.checksum)
 
     def lowest(self, sieve: Sieve) -> float:
         return self.sure_score if sieve.min_score is None else sieve.min_score

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 from pathlib import Path
-from zlib import crc32
 
 from spheroid.core import detection
 from spheroid.core.detection import DetectOptions
@@ -20,7 +19,7 @@ from spheroid.core.records.boxes import Box, Dataset
 from spheroid.gui.documents.base import Source
 from spheroid.gui.documents.panorama import BLANK, PanoramaDocument, Picture, Pixels, source_of
 from spheroid.gui.documents.panorama_state import PanoramaState
-from spheroid.gui.documents.sheets import Offer, Sheet, check_count
+from spheroid.gui.documents.sheets import Offer, Sheet, check_count, checksum_of
 from spheroid.gui.jobs.store import Store
 
 DISPLAY_WIDTH = 4096
@@ -105,7 +104,7 @@ def detect(
     version = last_change(options.model)
     detector = store.model((options.model, store.device, version), load)
     try:
-        checksum, image = checksum_of(sheet.path), read_pixels(source, sheet)
+        file, checksum, image = Source.of(sheet.path), checksum_of(sheet.path), read_pixels(source, sheet)
     except InputError as error:
         return error
     findings = detector.find(image, options.quality, portion(report, 0.1, 1))
@@ -113,7 +112,7 @@ def detect(
     boxes, scores = findings.boxes.round(decimals=3), findings.scores.double().round(decimals=5)
     boxes[:, 2:4].clamp_(0.001, 179.999)
     findings = replace(findings, boxes=boxes, scores=scores)
-    offer = Offer(findings, (), options.model, options.quality, version, sheet.fov, checksum)
+    offer = Offer(findings, (), options.model, options.quality, version, sheet.fov, checksum, file)
     offer.merged(options.merge_iou)  # Here, so that the window need not.
     return offer
 
@@ -135,15 +134,6 @@ def last_change(model: str) -> int:
     with suppress(OSError, ValueError, RuntimeError):
         return max(file.stat().st_mtime_ns for file in Path(model).expanduser().iterdir())
     return 0
-
-
-def checksum_of(image: Path) -> int | None:
-    """The CRC-32 of a file, or None if it cannot be read."""
-    with suppress(OSError):
-        if image.is_file():
-            with image.open("rb") as file:
-                return reduce(lambda crc, part: crc32(part, crc), iter(partial(file.read, 1 << 20), b""), 0)
-    return None
 
 
 def _read_all(paths: Sequence[Path], if_unclear: str) -> Dataset:

@@ -20,7 +20,7 @@ from spheroid.gui.documents import geometry
 from spheroid.gui.documents.base import Source
 from spheroid.gui.documents.panorama import PanoramaDocument, ViewName, source_of
 from spheroid.gui.documents.panorama_state import PanoramaDisplay, PanoramaState
-from spheroid.gui.documents.sheets import MOST_BOXES, Offer, Sheet, Sieve
+from spheroid.gui.documents.sheets import MOST_BOXES, Offer, Sheet, Sieve, checksum_of
 from spheroid.gui.jobs import panorama_tasks
 from spheroid.gui.jobs.store import Store
 from spheroid.gui.projects.lab import StoredLab
@@ -59,7 +59,7 @@ class StoredOffer(Part):
     listed: _Boxes = ()
     """In place of findings, the scored boxes of an imported file."""
 
-    def restore(self, fov: tuple[float, ...] | None) -> Offer:
+    def restore(self, fov: tuple[float, ...] | None, image: Path | None) -> Offer:
         if self.findings is None:
             return Offer(listed=_restored(self.listed))
         try:
@@ -76,7 +76,8 @@ class StoredOffer(Part):
             rows[:, 7].bool(),
         )
         findings = detection.Findings(boxes, scores, classes, cut, self.labels, self.sure_score)
-        return Offer(findings, (), self.model, self.quality, self.model_changed_ns, fov, self.checksum)
+        file = Source.of(image) if image else None
+        return Offer(findings, (), self.model, self.quality, self.model_changed_ns, fov, self.checksum, file)
 
 
 class StoredImage(Part):
@@ -95,7 +96,7 @@ class StoredImage(Part):
         """Since it was searched. An image that cannot be read now may yet come back."""
         if not self.file or not self.detections or self.detections.checksum is None:
             return False
-        return panorama_tasks.checksum_of(self.file) not in (None, self.detections.checksum)
+        return checksum_of(self.file) not in (None, self.detections.checksum)
 
     def unsearched(self) -> Self:
         own = tuple(box for box in self.boxes if box.score is None)
@@ -177,7 +178,9 @@ class StoredPanorama(Stored):
                 images[index] = image.unsearched()
                 replaced.append(index)
         offers = {
-            index: each.detections.restore(each.fov) for index, each in enumerate(images) if each.detections
+            index: each.detections.restore(each.fov, each.file)
+            for index, each in enumerate(images)
+            if each.detections
         }
         sheets = tuple(
             Sheet(

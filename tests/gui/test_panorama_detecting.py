@@ -196,7 +196,7 @@ def test_detections_fill_only_the_room_that_is_left_and_what_is_saved_opens(
     for offer in (found, Offer(listed=(CUP, CHAIR, LAMP))):
         state = PanoramaState((Sheet(panorama_file, boxes=own),), runs=({0: offer},)).settled()
         assert state.boxes == (*own, CHAIR, LAMP)
-    write_boxes(tmp_path / "full.json", box_files.to_write(state))
+    write_boxes(tmp_path / "full.json", box_files.to_write(state)[0])
     assert tuple(box_files.listed_in(read_dataset(tmp_path / "full.json"), state)[0]) == state.boxes
     document = PanoramaDocument(Source.of(panorama_file), state)
     assert reopened(document, tmp_path).state.boxes == state.boxes
@@ -262,6 +262,37 @@ def test_an_image_that_is_replaced_while_open_is_not_shown_under_another_ones_bo
     user.click(user.window.banner.offer)
     user.wait()
     assert (document.image[0, 0, 0], user.message) == (80, "")
+
+
+@pytest.mark.parametrize("is_reopened", [False, True])
+def test_what_was_found_in_a_replaced_image_is_not_saved_but_looked_for_again(
+    user, gate, folder, tmp_path, is_reopened
+):
+    user.open(folder)
+    user.press("Ctrl+Shift+R")
+    user.wait()
+    for keys in ("N", "K"):
+        user.press(keys)
+    if is_reopened:
+        user.window.desk.swap(user.workspace, reopened(user.document, tmp_path))
+
+    def saved(*answers):
+        user.press("Ctrl+Shift+E", *answers)
+        user.wait(lambda: user.workspace.files.writer.is_idle)
+        return {path.stem: boxes for path, boxes in read_boxes(tmp_path / "boxes.json").items()}
+
+    mine, found = replace(CHAIR, score=None), (CHAIR, LAMP, CUP)
+    whole = saved(tmp_path / "boxes.json")
+    assert whole == {"a": (mine, LAMP, CUP), "b": found, "c": found, "d": found}
+    for name in "ad":
+        Image.new("RGB", (256, 128), "red").save(folder / f"{name}.png")
+    os.utime(folder / "b.png", (1, 1))
+    assert saved() == {"a": (mine,), "b": found, "c": found}
+    assert "a.png, d.png changed" in user.message
+    (gate / "b.png").touch()  # It is done, and must not be looked at again.
+    user.press("Ctrl+Shift+R")
+    user.wait()
+    assert saved() == whole
 
 
 def test_a_detection_meets_a_drag_an_undo_and_another_field_of_view(user, gate, folder):
