@@ -17,6 +17,7 @@ from spheroid.core.calibration import CalibrationOptions
 from spheroid.core.errors import InputError
 from spheroid.core.fitting import FitOptions
 from spheroid.core.io.atomic import check_target
+from spheroid.core.io.faults import reading
 from spheroid.core.progress import silent
 from spheroid.gui.documents.base import Document, Source
 from spheroid.gui.documents.cloud import CloudDocument, CloudState
@@ -109,6 +110,9 @@ def render(
     if show is not None and kind_of(file) != "project":
         raise InputError(f"{file}: is not a project, so --show does not apply to it.")
     check_target(out, [file, boxes] if boxes else [file])
+    if kind_of(file) == "cloud":
+        with reading(file, "cloud"):  # Checked here, since the process that fits cannot see this one's pipes.
+            pass
     source = Source.of(file, None if columns is None else tuple(map(str.strip, columns.split(","))))
     match kind_of(file):
         case "project":

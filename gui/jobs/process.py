@@ -2,7 +2,9 @@
 
 import gc
 import multiprocessing
+import os
 import signal
+import sys
 import time
 import traceback
 from collections.abc import Callable
@@ -10,6 +12,7 @@ from contextlib import suppress
 from ctypes import c_bool
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
+from threading import Thread
 from typing import Any, Literal
 
 from spheroid.core.errors import CancelledError, InputError
@@ -33,7 +36,11 @@ def start(
     pipe, theirs = context.Pipe()
     unwanted = context.RawValue(c_bool, False)
     process = context.Process(target=serve or _serve, args=(theirs, unwanted), daemon=True)
-    process.start()
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)  # Inherited, so it holds during the imports too.
+    try:
+        process.start()
+    finally:
+        signal.signal(signal.SIGINT, handler)
     theirs.close()
     return process, pipe, unwanted
 
@@ -61,6 +68,8 @@ def run_apart(task: Task, device: str, progress: Progress, meanwhile: Callable[[
 def _serve(pipe: Connection, unwanted: c_bool) -> None:
     """Run tasks until the window closes its end. The window sets `unwanted` to stop the running one."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C in the terminal is for the window to answer.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # A save then tidies up.
+    Thread(target=_end_with_parent, daemon=True).start()
     multiprocessing.current_process().daemon = False  # A daemon may start no process of its own.
     gc.set_threshold(30_000)  # Imports make much that lasts, and each collection would walk it again.
     store = Store()
@@ -79,6 +88,13 @@ def _serve(pipe: Connection, unwanted: c_bool) -> None:
             task, store.device = pipe.recv()
             pipe.send(_run(task, store, progress))
             del task  # It may hold a whole document.
+
+
+def _end_with_parent() -> None:
+    """One that is killed cannot stop this process, and a task may go a long time without reporting."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os.kill(os.getpid(), signal.SIGTERM)
 
 
 def _run(task: Task, store: Store, progress: Progress) -> Report:

@@ -140,3 +140,13 @@ def test_bad_input_is_named_and_nothing_is_written(
     assert status == 1
     assert cause in errors
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.skipif(not os.path.isdir("/dev/fd"), reason="needs pipes with names")
+def test_a_pipe_is_named_as_one(tmp_path):
+    pipe, other_end = os.pipe()
+    os.close(other_end)
+    command = [sys.executable, "-m", "spheroid.main", "render", f"/dev/fd/{pipe}", tmp_path / "out.png"]
+    run = subprocess.run(command, pass_fds=[pipe], capture_output=True, text=True, check=False)
+    os.close(pipe)
+    assert "is a pipe" in run.stderr

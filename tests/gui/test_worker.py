@@ -1,5 +1,11 @@
 import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -125,3 +131,34 @@ def test_a_task_that_runs_apart_gives_its_progress_and_its_result_or_says_why_no
     for task, cause in ((stand_ins.fault, "a bug"), (stand_ins.crash, "exit code 3")):
         with pytest.raises(InputError, match=cause):
             run_apart(task, "cpu", silent, list)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs process groups")
+def test_a_process_leaves_ctrl_c_to_its_parent_and_ends_quietly_with_it(tmp_path):
+    script = """
+import os, signal, sys, time
+from functools import partial
+from pathlib import Path
+import stand_ins
+from spheroid.gui.jobs.process import run_apart
+
+def meanwhile():
+    time.sleep(0.1)  # The other process is still importing.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    os.killpg(0, signal.SIGINT)
+
+run_apart(partial(stand_ins.deaf_writer, Path(sys.argv[1])), "cpu", print, meanwhile)
+"""
+    command = [sys.executable, "-c", script, tmp_path / "points.csv"]
+    parent = subprocess.Popen(
+        command, cwd=Path(__file__).parent, stderr=subprocess.PIPE, start_new_session=True
+    )
+    try:
+        while parent.poll() is None and not any(tmp_path.iterdir()):
+            time.sleep(0.01)
+        parent.kill()
+        assert parent.communicate(timeout=30)[1] == b""  # It waits for all who share the pipe.
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(parent.pid, signal.SIGKILL)
+    assert not any(tmp_path.iterdir())
