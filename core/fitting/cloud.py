@@ -102,9 +102,17 @@ class Cloud:
         points, weights = self.points[rows][weights > 0], weights[weights > 0]
         return replace(self, points=points, weights=_as_counts(weights), finite=None)
 
-    def every(self, stride: int) -> "Cloud":
-        weights, others = (None if each is None else each[::stride] for each in (self.weights, self.others))
-        return replace(self, points=self.points[::stride], weights=weights, others=others, finite=None)
+    def one_in(self, count: int, rng: np.random.Generator) -> "Cloud":
+        """A random part that stands for the whole. A fixed stride would miss most of a scanner's beams."""
+        rows: Integers
+        if self.weights is None:
+            starts = np.arange(0, len(self) - count + 1, count)
+            rows, weights = starts + rng.integers(count, size=len(starts)), None
+        else:
+            rows, weights = draw_by_weight(self.weights, len(self) // count, rng)
+            weights = _as_counts(weights)
+        others = None if self.others is None else self.others[rows]
+        return replace(self, points=self.points.take(rows, 0), weights=weights, others=others, finite=None)
 
     def thinned(self, count: int, rng: np.random.Generator) -> "Cloud":
         return self.subset(rng.choice(len(self), min(count, len(self)), replace=False))

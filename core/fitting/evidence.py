@@ -16,8 +16,6 @@ SIGNIFICANT = 20.0
 """Evidence, in nats, beyond what the search finds in clutter alone."""
 NOISIEST = 0.25
 """Of `relative_noise`. A thicker shell describes a heap rather than a surface."""
-THICK = 0.06
-"""Of `relative_noise`. A thinner shell gains too little from the rim of a solid to be found there."""
 _CLUMP_COST = 15.0
 _LACK_COST = 10.0
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from spheroid.core.device import host_array
+from spheroid.core.device import HOST, host_array
 from spheroid.core.fitting.background import Background
 from spheroid.core.fitting.cloud import Cloud
 from spheroid.core.fitting.em import SurfaceEM
@@ -20,8 +20,8 @@ from spheroid.core.progress import Progress, portion, silent
 from spheroid.core.records.arrays import Floats
 
 _MIDDLE_SIZE = 16_000
-_STRIDE = 8
-"""A large cloud's steps begin on every eighth point."""
+_THINNING = 8
+"""A large cloud's steps begin on an eighth of its points."""
 _CLAIM_SIZE = 2000
 _FADED = 1e-6
 _FARTHEST_SINGLE = 1e4
@@ -73,11 +73,11 @@ def refine(
         return current, reduce(Sums.plus, parts).on_host()
 
     climb.converge(on_middle, _MOST_STEPS, portion(progress, 0, 0.05))
-    cloud = replace(cloud, single=bears_rounding(climb.history[-1], len(cloud)))
+    cloud = replace(cloud, single=bears_rounding(climb.history[-1], cloud))
     if len(cloud) > _MIDDLE_SIZE:
         most = min(max(_POINT_STEPS // len(cloud), 3), _MOST_STEPS)
-        if len(cloud) > 2 * _STRIDE * _MIDDLE_SIZE:
-            climb.converge(partial(on, cloud.every(_STRIDE)), most, portion(progress, 0.05, 0.15))
+        if len(cloud) > 2 * _THINNING * _MIDDLE_SIZE:
+            climb.converge(partial(on, cloud.one_in(_THINNING, rng)), most, portion(progress, 0.05, 0.15))
         climb.converge(partial(on, cloud), most, portion(progress, 0.15, 0.6))
     return evaluate(em, climb.mixture, cloud, background, portion(progress, 0.6, 1), tuple(climb.history))
 
@@ -142,15 +142,16 @@ def _expectations(
         done += len(batch.weights)
 
 
-def bears_rounding(step: Step, count: int) -> bool:
-    """Whether `count` such points are many, and float32's errors would stay far below their noise's."""
-    if count <= _MIDDLE_SIZE:
+def bears_rounding(step: Step, cloud: Cloud) -> bool:
+    """Whether the points are many, and float32's errors would stay far below their noise's."""
+    # A GPU sums far longer pieces, and keeps only three digits in products if the program has allowed TF32.
+    if len(cloud) <= _MIDDLE_SIZE or cloud.device != HOST:
         return False
     mixture, hessian = step.mixture, step.sums.normal[0, :-1, :-1]
     reach = 1 + mixture.origin.norm() + mixture.size.norm() + mixture.centroid.norm()
     scale = hessian.diagonal().clamp_min(1e-300).rsqrt()
     weakest = principal_axes((hessian * scale * scale[:, None])[None])[0].min()
-    return bool(mixture.sigma > reach * max(3e-4, 3e-7 * count**0.5) and weakest > 1e-3)
+    return bool(mixture.sigma > reach * max(3e-4, 3e-7 * len(cloud) ** 0.5) and weakest > 1e-3)
 
 
 def _widened(mixture: Mixture) -> Mixture:

@@ -10,18 +10,23 @@ import torch.nn.functional as F
 from spheroid.core.fitting.background import Background
 from spheroid.core.fitting.cloud import Cloud
 from spheroid.core.fitting.em import SurfaceEM
-from spheroid.core.fitting.evidence import SIGNIFICANT, THICK, relative_noise
+from spheroid.core.fitting.evidence import SIGNIFICANT, relative_noise
 from spheroid.core.fitting.mimicry import challenged
 from spheroid.core.fitting.mixture import Mixture
 from spheroid.core.fitting.refine import Refined, bears_rounding, evaluate, refine
 from spheroid.core.fitting.search import Finding, resume, search
 from spheroid.core.fitting.shapes import PRIMITIVES
+from spheroid.core.fitting.verdict import is_filled
 from spheroid.core.progress import Progress, portion, silent
 from spheroid.core.records.fits import Fit
 
 _WORKING_SIZE = 100_000
 _FEWEST_LEFT = 15
 _MOST_BACKDROPS = 12
+_THINNEST_HEAP = 0.12
+"""Of `relative_noise`. A thinner shell gains nothing in clutter, so it is a noisy object."""
+_FEWEST_HOLLOW = 250
+"""With fewer points, some shell about a heap is hollow by chance."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +80,7 @@ def find_shapes(
         if found and len(parts) > 1:
             whole = first.survey.background
             rough = _refine_together(parts, working, whole, rng, portion(progress, 0.6, 0.75))
-            single = all(bears_rounding(result.history[-1], len(cloud)) for result in rough)
+            single = all(bears_rounding(result.history[-1], cloud) for result in rough)
             everything = replace(cloud, single=single)
             results = _refine_together(parts, everything, whole, rng, portion(progress, 0.75, 1))
             kept = [
@@ -103,12 +108,14 @@ def _is_backdrop(finding: Finding) -> bool:
 def _is_heap(finding: Finding, earlier: Sequence[_Part]) -> bool:
     """A thick shell about clutter that is denser than the rest.
 
-    It is far noisier than all that the same scanner gave before, and unlike a rough object it is no surface
-    even at close range.
+    It is far noisier than all that the same scanner gave before. Unlike a noisy object it is not surely
+    hollow, and unlike a rough one it is no surface even at close range.
     """
     best, survey = finding.best, finding.survey
     noisiest = max((float(part.mixture.sigma) for part in earlier), default=np.inf)
-    if best.mixture.sigma < 6 * noisiest or relative_noise(best.em, best.mixture) < THICK:
+    if best.mixture.sigma < 6 * noisiest or relative_noise(best.em, best.mixture) < _THINNEST_HEAP:
+        return False
+    if best.inliers >= _FEWEST_HOLLOW and not is_filled(best.em, best.mixture, survey.sample):
         return False
     return survey.bulkiness(best.probability) > 0.45
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from spheroid.core.fitting.em import SurfaceEM
-from spheroid.core.fitting.evidence import NOISIEST, SIGNIFICANT, THICK, relative_noise, widths
+from spheroid.core.fitting.evidence import NOISIEST, SIGNIFICANT, relative_noise, widths
 from spheroid.core.fitting.mixture import Mixture, Sample
 from spheroid.core.fitting.refine import Refined
 from spheroid.core.fitting.search import Finding
@@ -15,6 +15,8 @@ from spheroid.core.records.arrays import Floats
 _LOOSEST = 0.085
 """The standard error of the surface where it is least known, as a share of the shape's size."""
 _FARTHEST_RIVAL = 0.15
+_THICK = 0.06
+"""Of `relative_noise`. A thinner shell gains too little from the rim of a solid to be found there."""
 
 
 def doubts(refined: Refined, finding: Finding, varied: Variations, surface: Floats) -> list[str]:
@@ -35,7 +37,7 @@ def doubts(refined: Refined, finding: Finding, varied: Variations, surface: Floa
         reasons.append(f"The {name} hardly stands out from the clutter, and may be a chance pattern.")
     elif not (noise := relative_noise(em, mixture)) <= NOISIEST:
         reasons.append(f"The points scatter by {noise:.0%} of the {name}'s size: they form no clear surface.")
-    elif len(radii) and noise > THICK and _is_filled(em, mixture, finding.survey.sample):
+    elif len(radii) and noise > _THICK and is_filled(em, mixture, finding.survey.sample):
         reasons.append(f"The points are as dense inside the {name} as on it: they fill a solid.")
 
     looseness = math.sqrt((varied.stretch**2 @ gaps(varied.mixture) ** 2).max())
@@ -66,7 +68,7 @@ def doubts(refined: Refined, finding: Finding, varied: Variations, surface: Floa
     return reasons
 
 
-def _is_filled(em: SurfaceEM, mixture: Mixture, sample: Sample) -> bool:
+def is_filled(em: SurfaceEM, mixture: Mixture, sample: Sample) -> bool:
     """Whether the layer beneath the covered part is nearly as dense as the shell itself."""
     measured = em.measure(mixture.to(sample.points), sample.points, precision=1)
     depth = measured.distance / -float(mixture.sigma)

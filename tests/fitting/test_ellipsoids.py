@@ -112,6 +112,18 @@ def test_rounding_stays_far_below_the_noise_of_a_large_cloud(error, noise):
     assert result.sigma == pytest.approx(noise, rel=0.01, abs=1e-10)
 
 
+def test_a_large_scan_is_not_judged_by_one_of_its_beams():
+    lon, lat = np.meshgrid(np.linspace(0, 2 * np.pi, 40_000), np.linspace(-0.6, 0.6, 8), indexing="ij")
+    rays = np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], -1).reshape(-1, 3)
+    points = np.random.default_rng(0).normal(rays * [1, 0.8, 0.6], 0.01)
+    result = fit(points)
+    assert result.shape.semi_axes == pytest.approx([1, 0.8, 0.6], abs=4e-4)
+    assert result.sigma == pytest.approx(0.01, rel=0.01)
+
+    points[::4] = 0  # Two beams get no return.
+    assert fit(points).shape.semi_axes == pytest.approx([1, 0.8, 0.6], abs=4e-4)
+
+
 def test_a_very_far_point_of_a_large_cloud_gets_its_true_distance():
     points = make_scene(count=20_000, offset=0).points
     points[5] = 3e7, 4e7, 0

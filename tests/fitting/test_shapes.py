@@ -230,6 +230,15 @@ def test_a_rough_object_on_a_perfect_table_is_not_taken_for_clutter():
     assert rough.sigma > 0.06
 
 
+@pytest.mark.parametrize(("balls", "count", "noise"), [(1, 150, 0.08), (1, 5000, 0.08), (3, 1500, 0.14)])
+def test_noisy_balls_beside_a_sharp_table_are_not_taken_for_clutter(balls, count, noise):
+    rng = np.random.default_rng(0)
+    table = np.c_[rng.uniform(-6, 6, (8000, 2)), rng.normal(-2, 0.005, 8000)]
+    spheres = [Sphere(4 * index * X, 1.0) for index in range(balls)]
+    found = fit_many(np.r_[table, noisy(*spheres, count=count, noise=noise)], 1 + balls, "auto")
+    assert sorted(one.shape.center[0] for one in found[1:]) == pytest.approx([0, 4, 8][:balls], abs=0.05)
+
+
 def noisy(*shapes, count=1500, noise=0.01):
     rng = np.random.default_rng(0)
     points = np.concatenate([sample_surface(shape, count, rng) for shape in shapes])
