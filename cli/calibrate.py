@@ -106,11 +106,10 @@ def _check_outputs(file: Path, output: Path | None, samples: Path | None, *, has
 def _print_table(result: Calibration) -> None:
     size = len(result.offset)
     numbers = Table("", *(Column(justify="right") for _ in range(size)), box=None, show_header=False)
-    numbers.add_row(
-        f"Offset ({result.unit})" if result.unit else "Offset", *_cells(result.offset, result.offset_error)
-    )
+    offset = _cells(result.offset, result.offset_error, abs(result.offset).max())
+    numbers.add_row(f"Offset ({result.unit})" if result.unit else "Offset", *offset)
     for index, (row, errors) in enumerate(zip(result.matrix, result.matrix_error, strict=True)):
-        numbers.add_row("" if index else "Matrix", *_cells(row, errors))
+        numbers.add_row("" if index else "Matrix", *_cells(row, errors, abs(result.matrix).max()))
     figures = Table(box=None, show_header=False)
     figures.add_row("Formula", "calibrated = matrix (raw - offset)")
     figures.add_row("Field", f"{result.field:.6g}")
@@ -125,10 +124,14 @@ def _print_table(result: Calibration) -> None:
         console.print(Text(f"\nNext: {result.advice}"))
 
 
-def _cells(values: Floats, errors: Floats) -> list[Text]:
+def _cells(values: Floats, errors: Floats, largest: float) -> list[Text]:
+    """With the decimals of the `largest` in their block, so that the columns line up and fit a terminal."""
+    exponent = int(f"{largest:.1e}".partition("e")[2])
+    decimals = (5 if exponent >= 0 else 4) - exponent
+    style, error_style = (f"z.{decimals}f",) * 2 if 0 <= decimals <= 9 else (".6g", ".2g")
     return [
         Text.assemble(
-            f"{value:.6g}", (f" ± {float(f'{error:.2g}'):g}" if np.isfinite(error) else " ± ?", "dim")
+            f"{value:{style}}", (f" ± {error:{error_style}}" if np.isfinite(error) else " ± ?", "dim")
         )
         for value, error in zip(values, errors, strict=True)
     ]

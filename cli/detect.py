@@ -87,6 +87,11 @@ def detect(
     if crops:
         _check_crops_folder(crops, images)
     paths, faults = find_panoramas(images)
+    if output and (odd := {path for path in paths if not _can_be_listed(path, output)}):
+        faults += [
+            f"{path}: {output} cannot hold a path that is not UTF-8. Rename it." for path in sorted(odd)
+        ]
+        paths = [path for path in paths if path not in odd]
     for fault in faults:
         report("error", fault)
 
@@ -169,6 +174,12 @@ def _check_output(output: Path, images: Sequence[Path]) -> None:
             raise InputError(
                 f"{output}: exists and is not a valid boxes file, so it is not replaced."
             ) from error
+
+
+def _can_be_listed(image: Path, output: Path) -> bool:
+    """A name from an old archive may be no text, and would stop all the other images from being saved."""
+    name = boxes_document({image: ()}, output.resolve().parent)["images"][0]["file"]
+    return bool(name.encode(errors="replace").decode() == name)
 
 
 def _check_crops_folder(folder: Path, images: Sequence[Path]) -> None:

@@ -50,7 +50,8 @@ def fit(
     from spheroid.core.io import exports
     from spheroid.core.io.clouds import read_cloud
 
-    settings = FitOptions(**asdict(options))
+    flags = asdict(options)
+    settings = FitOptions(**flags | {name: flags[name].lower() for name in ("shape", "method", "effort")})
     if output:
         check_target(output, [file], exports.SHAPE_SUFFIXES)
     if points:

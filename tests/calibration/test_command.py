@@ -35,6 +35,15 @@ def test_the_table_gives_the_verdict_and_the_formula(spheroid, path):
     assert out.startswith("ok: Good calibration") and "matrix (raw - offset)" in out and "before" in out
 
 
+@pytest.mark.parametrize("field", [1, 40, 48, 500])
+def test_each_row_of_the_matrix_is_one_line_of_a_terminal(spheroid, path, monkeypatch, field):
+    monkeypatch.setenv("COLUMNS", "80")
+    lines = spheroid("calibrate", path, "--field", field)[1].split("Matrix")[1].splitlines()[:3]
+    matrix = json.loads(spheroid("calibrate", path, "--field", field, "--json")[1])["matrix"]
+    shown = np.array([line.split()[::3] for line in lines], dtype=float)
+    np.testing.assert_allclose(shown, matrix, atol=5e-5 * np.max(matrix), rtol=0)
+
+
 def test_an_export_is_printed_alone_or_saved(spheroid, sensor, path, tmp_path):
     _, out, err = spheroid("calibrate", path, "--export", "Adafruit", "--unit", "mG")
     np.testing.assert_allclose(json.loads(out)["mag_hardiron"], sensor.offset / 10, atol=0.03)

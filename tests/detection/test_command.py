@@ -52,6 +52,15 @@ def test_bad_images_are_reported_and_the_rest_are_saved(run, rooms):
     assert json.loads(out) == json.loads((rooms / "boxes.json").read_text())
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have no such names")
+def test_a_name_that_is_no_text_does_not_stop_the_others_from_being_saved(run, rooms):
+    (rooms / "b\udce9.png").write_bytes((rooms / "a.png").read_bytes())
+    status, _, err = run("rooms", "--output", "boxes.json")
+    assert status == 1
+    assert "rooms/b" in err and "not UTF-8" in err
+    assert list(read_boxes("boxes.json")) == [rooms / "a.png", rooms / "c [red].PNG"]
+
+
 def test_an_interrupted_run_keeps_what_it_finished(run, rooms, detector, monkeypatch):
     find, on_disk = detector.find, []
 

@@ -36,7 +36,7 @@ def test_the_table_has_the_parameters_and_the_verdict(spheroid, scan, scene):
 
 
 def test_every_option_is_a_flag(spheroid, scan):
-    flags = "--method template --template-size 60 --no-accelerate --noise 0.2 --max-radius 1 --json"
+    flags = "--method Template --template-size 60 --no-accelerate --noise 0.2 --max-radius 1 --json"
     (shape,) = json.loads(spheroid("fit", scan, *flags.split())[1])["shapes"]
     assert (shape["method"], shape["sigma"]) == ("template", pytest.approx(0.2))
     assert shape["semi_axes"][0] == pytest.approx(1, rel=1e-4)
