@@ -13,6 +13,8 @@ from spheroid.gui.documents.region import Mask
 
 MOST_POINTS = 200_000
 _MOST_LEFT_OUT = 40_000
+_HUGE = 1e100
+"""Such a coordinate marks missing data or damage. It counts as infinite, since its square soon is."""
 _NEIGHBOURS = 12
 _MOST_PATCHES = 50_000
 """Further points take the normal of one of these nearby, which is several times quicker."""
@@ -37,7 +39,8 @@ class Sample:
     @classmethod
     def of(cls, cloud: Cloud, kept: Mask | None = None) -> Self:
         """Most of it is drawn from the rows that are `kept`, so that a small region shows in full."""
-        random, finite = np.random.default_rng(0), reduce(np.logical_and, np.isfinite(cloud.points).T)
+        random = np.random.default_rng(0)
+        finite = reduce(np.logical_and, ((cloud.points > -_HUGE) & (cloud.points < _HUGE)).T)
 
         def some(among: Mask, most: int) -> Integers:
             rows = np.flatnonzero(among)

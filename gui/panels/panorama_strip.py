@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from PyQt6.QtGui import QAction, QResizeEvent
-from PyQt6.QtWidgets import QBoxLayout, QStackedWidget, QWidget
+from PyQt6.QtWidgets import QWIDGETSIZE_MAX, QBoxLayout, QStackedWidget, QWidget
 
 from spheroid.gui.panels.close_up import CloseUp
 from spheroid.gui.panels.flat import FlatView
@@ -53,6 +53,8 @@ class PanoramaStrip(QWidget):
     def _arrange(self) -> None:
         """The inset goes below the flat panorama where that leaves the panorama more room."""
         height = self.height() / (1 if self._guests.isHidden() else 2)
+        # A guest with wrapped text would otherwise take all the height that it would like.
+        self._guests.setMaximumHeight(QWIDGETSIZE_MAX if self._pictures.isHidden() else round(height))
         is_tall = height > 0.55 * self.width()
         direction = QBoxLayout.Direction.TopToBottom if is_tall else QBoxLayout.Direction.LeftToRight
         if direction != self._pair.direction():

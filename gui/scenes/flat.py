@@ -14,6 +14,7 @@ from spheroid.gui.documents.lenses import FlatLens, InsideLens
 from spheroid.gui.documents.panorama import PanoramaDocument
 from spheroid.gui.scenes.palette import Palette
 from spheroid.gui.scenes.sketch import Sketch
+from spheroid.gui.scenes.typefaces import family_for
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure as Page
@@ -111,9 +112,11 @@ def draw_flat(document: PanoramaDocument, page: "Page", palette: Palette) -> Non
             lon, lat = np.concatenate(shapes).T
             axes.scatter(lon, lat, s=size**2, c=colours, linewidths=0, zorder=order)
     for tag, sprite in sketch.tags(lens, 1.0):
+        text = " ".join(tag.text.split())[:40]
         axes.text(
             *lens.place((sprite.x + sprite.image.width / 2, sprite.y + sprite.image.height / 2)),
-            " ".join(tag.text.split())[:40],
+            text,
+            family=family_for(text),
             size=10.5 * points,
             color="#14181f",
             ha="center",

@@ -22,6 +22,8 @@ class Layer:
         self._mesh = vtkPolyData()
         self._mapper = vtkPolyDataMapper()
         self._mapper.SetColorModeToDirectScalars()
+        # Scenes lie about the origin. VTK would centre on the bounds, and a far outlier ruins those.
+        self._mapper.SetVBOShiftScaleMethod(0)
         self.actor = pv.Actor()
         self.actor.SetMapper(self._mapper)
         for name, value in {"lighting": False, **look}.items():

@@ -6,13 +6,12 @@ VTK's own text would read the dollar signs and bars in a user's label as mathema
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
 
-import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from spheroid.gui.scenes.palette import LIGHT, Palette
+from spheroid.gui.scenes.typefaces import bundled, typeface_for
 
 _LONGEST_LABEL = 40
 
@@ -41,10 +40,11 @@ def uncrowded(sprites: Iterable[Sprite], most: int = 60) -> list[Sprite]:
     return kept
 
 
-@lru_cache(maxsize=32)
+_loaded = lru_cache(maxsize=32)(ImageFont.truetype)
+
+
 def font(pixels: float, face: str = "DejaVuSans") -> ImageFont.FreeTypeFont:
-    """A font that comes with matplotlib, and so is the same on every system."""
-    return ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts", "ttf", f"{face}.ttf"), pixels)
+    return _loaded(bundled(face), pixels)
 
 
 @lru_cache(maxsize=2048)
@@ -53,7 +53,7 @@ def tag(text: str, colour: str, scale: float) -> Image.Image:
     text = " ".join(text.split())
     if len(text) > _LONGEST_LABEL:
         text = text[: _LONGEST_LABEL - 1] + "…"
-    letters = font(11 * scale)
+    letters = _loaded(typeface_for(text), 11 * scale)
     image, draw = canvas(letters.getlength(text) + 10 * scale, 17 * scale)
     draw.rounded_rectangle((0, 0, image.width - 1, image.height - 1), 3 * scale, colour)
     draw.text((image.width / 2, image.height / 2), text, "#14181f", letters, anchor="mm")

@@ -4,10 +4,13 @@ import sys
 
 import numpy as np
 import pytest
+from fontTools.ttLib import TTFont
 from PIL import Image
 
 from spheroid.core.io.boxes import write_boxes
 from spheroid.core.records.boxes import Box
+from spheroid.gui.scenes import typefaces
+from spheroid.gui.scenes.lettering import tag
 
 
 @pytest.fixture
@@ -66,6 +69,28 @@ def test_survey_coordinates_draw_like_any_others(render, points, cloud):
     near = render(cloud, "--camera", "30,20")
     np.save(cloud, points + np.array([4_512_345, 5_654_321, 300]))
     assert np.abs(render(cloud, "--camera", "30,20") - near).mean() < 0.5
+
+
+@pytest.mark.parametrize("marker", [-9_999_999, 3.4e38, 1e90, 1e200])
+def test_a_marker_of_missing_data_does_not_spoil_the_picture(render, points, cloud, marker):
+    pictures = []
+    for points[-1] in (100, marker):
+        np.save(cloud, points)
+        pictures.append(render(cloud, "--camera", "30,20"))
+    assert np.abs(pictures[0] - pictures[1]).mean() < 0.5
+
+
+def test_a_label_is_set_in_a_font_that_has_its_letters(tmp_path, monkeypatch):
+    chinese = TTFont(typefaces.bundled())
+    for table in chinese["cmap"].tables:
+        if table.isUnicode():
+            table.cmap[ord("椅")] = "Q"
+    chinese.save(tmp_path / "chinese.ttf")
+    installed = [tmp_path / "removed.ttf", typefaces.bundled("STIXGeneral"), tmp_path / "chinese.ttf"]
+    monkeypatch.setattr(typefaces, "_installed", lambda: installed)
+    assert tag("椅 0.90", "red", 1).tobytes() == tag("Q 0.90", "red", 1).tobytes()
+    assert typefaces.typeface_for("椅子") == tmp_path / "chinese.ttf"
+    assert typefaces.typeface_for("子") == typefaces.typeface_for("chaise à bras") == typefaces.bundled()
 
 
 def test_the_camera_and_the_shape_are_as_asked(render, cloud):

@@ -164,3 +164,6 @@ def test_the_gaussian_the_descent_and_the_anchors(student, tmp_path, monkeypatch
     assert strict.y[0] == 0
     assert by_iou.y[0] < 1 < by_gldl.y[0]
     assert not user.message
+    user.do("view_flat")
+    QApplication.processEvents()
+    assert user.workspace.views.flat.height() > 0.4 * user.workspace.strip.height(), "the charts squeeze it"
