@@ -15,6 +15,7 @@ from spheroid.core.records.arrays import Floats
 _LOOSEST = 0.085
 """The standard error of the surface where it is least known, as a share of the shape's size."""
 _FARTHEST_RIVAL = 0.15
+_MOST_TELLING = 1500
 _THICK = 0.06
 """Of `relative_noise`. A thinner shell gains too little from the rim of a solid to be found there."""
 
@@ -41,6 +42,8 @@ def doubts(refined: Refined, finding: Finding, varied: Variations, surface: Floa
         reasons.append(f"The points are as dense inside the {name} as on it: they fill a solid.")
 
     looseness = math.sqrt((varied.stretch**2 @ gaps(varied.mixture) ** 2).max())
+    if relative_noise(em, mixture) > _THICK:
+        looseness *= max(1, _bias_over_error(refined))
     # A sheet of noisy points also passes for a pancake, with half of them on each face.
     if (
         len(radii)
@@ -76,6 +79,16 @@ def is_filled(em: SurfaceEM, mixture: Mixture, sample: Sample) -> bool:
     weights = sample.weights * measured.window / shrinkage
     on, beneath = (float(weights[(depth - middle).abs() < 1].sum()) for middle in (0, 2.5))
     return beneath > 0.65 * on
+
+
+def _bias_over_error(refined: Refined) -> float:
+    """Clutter within a thick shell pulls at it, by an amount that more points do not shrink.
+
+    On generated scans it is about the error of `_MOST_TELLING` inliers, times the share of information lost.
+    """
+    inliers = float(refined.sums.inliers)
+    independent = inliers / (1 + float(refined.mixture.misfit) * inliers)
+    return (1 - float(refined.sums.informative) / inliers) * math.sqrt(independent / _MOST_TELLING)
 
 
 def _wanted_change(refined: Refined) -> str:

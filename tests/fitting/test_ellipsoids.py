@@ -124,6 +124,13 @@ def test_a_large_scan_is_not_judged_by_one_of_its_beams():
     assert fit(points).shape.semi_axes == pytest.approx([1, 0.8, 0.6], abs=4e-4)
 
 
+@pytest.mark.parametrize(("seed", "half"), [(18, True), (19, True), (23, True), (18, False)])
+def test_many_points_do_not_make_a_biased_fit_reliable(error, seed, half):
+    scene = make_scene(count=400_000, noise=0.08, outlier_share=0.8, half=half, seed=seed)
+    result = fit(scene.points)
+    assert error(result.shape, scene.truth) < 0.1 if result.reliable else half
+
+
 def test_a_very_far_point_of_a_large_cloud_gets_its_true_distance():
     points = make_scene(count=20_000, offset=0).points
     points[5] = 3e7, 4e7, 0
