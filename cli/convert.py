@@ -6,8 +6,8 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from spheroid.cli.console import print_json, report
-from spheroid.core.io.box_entries import counted
 from spheroid.core.io.box_formats import FORMATS, format_called, read_dataset, write_dataset
+from spheroid.core.phrases import counted
 
 
 def convert(

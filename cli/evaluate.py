@@ -13,9 +13,9 @@ from spheroid.cli.console import print_json, report
 from spheroid.core import sphere
 from spheroid.core.errors import InputError
 from spheroid.core.io.atomic import check_target, replacing
-from spheroid.core.io.box_entries import counted, some
 from spheroid.core.io.box_formats import read_dataset
 from spheroid.core.io.boxes import pair_images
+from spheroid.core.phrases import counted, some
 from spheroid.core.records.boxes import Box, Dataset
 
 if TYPE_CHECKING:

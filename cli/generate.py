@@ -8,8 +8,8 @@ from cyclopts import Parameter, validators
 from spheroid.cli.console import print_json, progress_bar
 from spheroid.core.errors import InputError
 from spheroid.core.io.atomic import replacing
-from spheroid.core.io.box_entries import counted
 from spheroid.core.io.boxes import write_boxes
+from spheroid.core.phrases import counted
 
 
 def generate(

@@ -21,8 +21,8 @@ from spheroid.core.detection import gldl
 from spheroid.core.detection.gldl import Report, Summary, TrainOptions
 from spheroid.core.detection.gldl.folder import check_output
 from spheroid.core.errors import CancelledError, InputError
-from spheroid.core.io.box_entries import counted
 from spheroid.core.io.box_formats import read_dataset
+from spheroid.core.phrases import counted
 from spheroid.core.progress import Progress
 
 _Flags = as_flags(TrainOptions)

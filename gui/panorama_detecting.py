@@ -8,7 +8,7 @@ from pathlib import Path
 from spheroid.core.detection import DetectOptions
 from spheroid.core.detection.options import DEFAULT_MODEL
 from spheroid.core.errors import InputError
-from spheroid.core.io.box_entries import counted
+from spheroid.core.phrases import counted
 from spheroid.gui import dialogs
 from spheroid.gui.documents.panorama import PanoramaDocument
 from spheroid.gui.documents.panorama_state import PanoramaState, Run

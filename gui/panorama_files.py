@@ -11,7 +11,7 @@ from PyQt6.QtGui import QAction
 
 from spheroid.core.errors import InputError
 from spheroid.core.io.atomic import check_target
-from spheroid.core.io.box_entries import counted, some
+from spheroid.core.phrases import counted, some
 from spheroid.core.records.boxes import Box, Dataset
 from spheroid.gui import dialogs
 from spheroid.gui.documents import box_files

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from spheroid.core.errors import InputError
-from spheroid.core.io.box_entries import counted, some
 from spheroid.core.io.images import IMAGE_SUFFIXES
+from spheroid.core.phrases import counted, some
 from spheroid.core.records.boxes import Dataset
 from spheroid.gui.documents.box_files import listed_in, place_of
 from spheroid.gui.documents.panorama import PanoramaDocument

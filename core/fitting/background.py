@@ -12,7 +12,13 @@ import torch
 from scipy.spatial import ConvexHull, KDTree
 from torch import Tensor
 
-from spheroid.core.fitting.moments import mean_and_covariance, monomials, squared_distance_terms, trace
+from spheroid.core.fitting.moments import (
+    dimensions,
+    mean_and_covariance,
+    monomials,
+    squared_distance_terms,
+    trace,
+)
 from spheroid.core.records.arrays import Floats
 
 _NEIGHBOURS = 10
@@ -36,6 +42,11 @@ class Background:
     def within(self, whole: "Background") -> "Background":
         """For use on the whole cloud, having been learned on a part of it."""
         return Background(torch.cat([whole.terms[:1], self.terms[1:]]), self.shares)
+
+    @property
+    def centers(self) -> Tensor:
+        """`(K, D)`: the middle of each clump. The even part has none."""
+        return self.terms[:, 1 : 1 + dimensions(self.terms.shape[1])] * self.widths[:, None].square()
 
     @property
     def widths(self) -> Tensor:

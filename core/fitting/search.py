@@ -15,7 +15,14 @@ from spheroid.core.fitting.layers import peeled
 from spheroid.core.fitting.mixture import Mixture
 from spheroid.core.fitting.race import final, imitations, least_squares, race
 from spheroid.core.fitting.selection import leaders_of, simplest
-from spheroid.core.fitting.starts import random_starts, reheated, start_at, starts_around, starts_on
+from spheroid.core.fitting.starts import (
+    random_starts,
+    reheated,
+    start_at,
+    starts_around,
+    starts_on,
+    starts_on_clumps,
+)
 from spheroid.core.fitting.survey import Survey
 from spheroid.core.progress import Progress
 from spheroid.core.records.fits import Fit
@@ -34,6 +41,8 @@ _ROUNDS = {
     "auto": (_GLANCE, _LOOK, *[_Round(96, 6, 1200, 3000)] * 2, _Round(96, 6, 3000, 3000)),
     "thorough": (_LOOK, *[_Round(128, 8, 1200, 3000)] * 4, *[_Round(64, 8, 8000, 8000)] * 3),
 }
+_CLUMPS_ROUND = 2
+"""The first whose survey is large enough to show a small object."""
 _HANDFUL = 200
 _WARM_SURVEY_SIZE = 500
 
@@ -73,6 +82,8 @@ def search(
             starts = [random_starts(em, survey, count, rng)]
             starts += [reheated(em, survey, leader.mixture) for leader in leaders if leader.em is em]
             starts += [starts_around(em, survey, leader.mixture, 12, rng) for leader in leaders[:1]]
+            if index == _CLUMPS_ROUND and len(survey.background.shares) > 1:
+                starts.append(starts_on_clumps(em, survey, rng))
             # At first, a simple shape gets no more steps than it has parameters.
             steps = heat_steps if index else min(heat_steps, em.primitive.parameters)
             found += race(em, survey, Mixture.join(starts), steps, heat_points)

@@ -25,6 +25,8 @@ _FEWEST_LEFT = 15
 _MOST_BACKDROPS = 12
 _THINNEST_HEAP = 0.12
 """Of `relative_noise`. A thinner shell gains nothing in clutter, so it is a noisy object."""
+_FAINT = 4 * SIGNIFICANT
+"""Evidence that chance patterns reach where the clutter is uneven."""
 _FEWEST_HOLLOW = 250
 """With fewer points, some shell about a heap is hollow by chance."""
 
@@ -61,12 +63,16 @@ def find_shapes(
     if count > 1 or _is_backdrop(first):
         working = rest = cloud.thinned(_WORKING_SIZE, rng)
         parts: list[_Part] = []
-        found = 0
-        while finding.best.is_surface and not _is_heap(finding, parts):
-            wanted = not (_is_backdrop(finding) or finding.better_kind)
+        found, noisiest = 0, 0.0
+        while finding.best.is_surface:
+            is_heap = bool(parts) and _is_heap(finding, noisiest)
+            wanted = not (is_heap or _is_backdrop(finding) or finding.better_kind)
             if not wanted and len(parts) - found == _MOST_BACKDROPS:
                 break
-            if finding.better_kind:
+            if is_heap:
+                if finding.best.evidence < _FAINT:
+                    break  # Any real object would have outdone it.
+            elif finding.better_kind:
                 finding = Finding(finding.better_kind, (), finding.survey)
             elif not wanted:
                 finding = search(planes or [SurfaceEM(PRIMITIVES["plane"])], rest, effort, rng, step(found))
@@ -74,6 +80,7 @@ def find_shapes(
             mixture, rest = _take(finding, rest, len(working), rng)
             parts.append(_Part(finding, mixture, wanted))
             found += wanted
+            noisiest = noisiest if is_heap else max(noisiest, float(mixture.sigma))
             if found == count or len(rest) < _FEWEST_LEFT:
                 break
             finding = look(rest, found)
@@ -105,19 +112,20 @@ def _is_backdrop(finding: Finding) -> bool:
     return finding.best.em.primitive.radii > 0 and finding.best.is_flat
 
 
-def _is_heap(finding: Finding, earlier: Sequence[_Part]) -> bool:
+def _is_heap(finding: Finding, noisiest: float) -> bool:
     """A thick shell about clutter that is denser than the rest.
 
-    It is far noisier than all that the same scanner gave before. Unlike a noisy object it is not surely
-    hollow, and unlike a rough one it is no surface even at close range.
+    It is far noisier than the `noisiest` shape that the same scanner gave. Unlike a noisy object it is not
+    surely hollow, and unlike a rough one it is no surface even at close range.
     """
     best, survey = finding.best, finding.survey
-    noisiest = max((float(part.mixture.sigma) for part in earlier), default=np.inf)
+    if best.mixture.sigma < 3 * noisiest or survey.bulkiness(best.probability) < 0.45:
+        return False
+    if best.evidence < _FAINT:
+        return True
     if best.mixture.sigma < 6 * noisiest or relative_noise(best.em, best.mixture) < _THINNEST_HEAP:
         return False
-    if best.inliers >= _FEWEST_HOLLOW and not is_filled(best.em, best.mixture, survey.sample):
-        return False
-    return survey.bulkiness(best.probability) > 0.45
+    return best.inliers < _FEWEST_HOLLOW or is_filled(best.em, best.mixture, survey.sample)
 
 
 def _is_needed(result: Refined) -> bool:

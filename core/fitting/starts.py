@@ -51,6 +51,15 @@ def starts_around(
     return _in_balls(em, survey, squared, reach, survey.sample.weights, rng)
 
 
+def starts_on_clumps(em: SurfaceEM, survey: Survey, rng: np.random.Generator) -> Mixture:
+    """One start on each of the background's clumps, any of which may be a small object."""
+    background, rows = survey.background, survey.sample.monomials
+    squared = squared_distance_terms(background.centers[1:]) @ rows
+    return _in_balls(
+        em, survey, squared, (3 * background.widths[1:, None]).square(), survey.sample.weights, rng
+    )
+
+
 def reheated(em: SurfaceEM, survey: Survey, old: Mixture) -> Mixture:
     """An answer as it is and thickened, so that one which holds part of an object can take in the rest."""
     copies = old.repeat(4)

@@ -15,6 +15,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from pydantic_core import SchemaValidator, core_schema
 
 from spheroid.core.errors import InputError
+from spheroid.core.phrases import counted
 from spheroid.core.records.boxes import Box, Dataset
 
 DATASET_SIZE = (1920, 960)
@@ -194,12 +195,3 @@ def losses(format: str, boxes: Collection[Box], **others: int) -> list[str]:
         for what, number in (others | counts).items()
         if number
     ]
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" + ("" if number == 1 else "es" if noun.endswith(("x", "s")) else "s")
-
-
-def some(paths: Iterable[Path]) -> str:
-    names = [str(path) for path in paths]
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "") or "no images"

@@ -13,8 +13,9 @@ from pydantic_core import from_json, to_json
 from spheroid.core.errors import InputError
 from spheroid.core.io import box_coco, box_indoor, box_spheroid, box_vot
 from spheroid.core.io.atomic import replacing
-from spheroid.core.io.box_entries import Export, checked_box, counted, tidy
+from spheroid.core.io.box_entries import Export, checked_box, tidy
 from spheroid.core.io.faults import FileError, reading
+from spheroid.core.phrases import counted
 from spheroid.core.records.boxes import Box, Dataset
 
 MAX_BYTES = 1 << 30

@@ -9,7 +9,8 @@ from pydantic import Field
 
 from spheroid.core.errors import InputError
 from spheroid.core.io import box_entries as entries
-from spheroid.core.io.box_entries import Entry, Export, FileName, Number, checked, counted
+from spheroid.core.io.box_entries import Entry, Export, FileName, Number, checked
+from spheroid.core.phrases import counted
 from spheroid.core.records.boxes import Box, Dataset
 
 _PATCH = 90.0  # Above this field of view, 360VOT means a patch of longitude and latitude.

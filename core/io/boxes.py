@@ -9,8 +9,9 @@ from typing import Any
 
 from spheroid.core.errors import InputError
 from spheroid.core.io import box_spheroid
-from spheroid.core.io.box_entries import absolute, some
+from spheroid.core.io.box_entries import absolute
 from spheroid.core.io.box_formats import check_not_foreign, checked_dataset, read_dataset, write_dataset
+from spheroid.core.phrases import some
 from spheroid.core.records.boxes import Box, Dataset, folded
 
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from spheroid.core.errors import InputError
-from spheroid.core.io.box_entries import counted, some
 from spheroid.core.io.box_formats import check_not_foreign, read_dataset, write_dataset
 from spheroid.core.io.boxes import pair_images
+from spheroid.core.phrases import counted, some
 from spheroid.core.records.boxes import Box, Dataset
 from spheroid.gui.documents.panorama_state import PanoramaState
 from spheroid.gui.documents.sheets import Sheet, check_count

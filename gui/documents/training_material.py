@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
 
-from spheroid.core.io.box_entries import counted
+from spheroid.core.phrases import counted
 from spheroid.core.records.boxes import Box, folded
 from spheroid.gui.documents.lessons.pairing import ADDED_LABEL
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from PyQt6.QtGui import QAction
 from PyQt6.QtWidgets import QToolButton, QWidget
 
-from spheroid.core.io.box_entries import counted
+from spheroid.core.phrases import counted
 from spheroid.gui.documents import scoring
 from spheroid.gui.documents.panorama import PanoramaDocument
 from spheroid.gui.documents.scoring import Outcomes

@@ -3,7 +3,7 @@
 from PyQt6.QtWidgets import QProgressBar, QPushButton, QToolButton, QWidget
 
 from spheroid.core.detection.gldl import Summary, TrainOptions
-from spheroid.core.io.box_entries import counted
+from spheroid.core.phrases import counted
 from spheroid.gui.documents.training_material import Material, listed
 from spheroid.gui.documents.training_run import Run
 from spheroid.gui.panels.fields import SwitchField, TextField

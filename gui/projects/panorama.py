@@ -13,7 +13,7 @@ from spheroid.core import detection
 from spheroid.core.detection import DetectOptions
 from spheroid.core.detection.options import DEFAULT_MODEL
 from spheroid.core.errors import InputError
-from spheroid.core.io.box_entries import some
+from spheroid.core.phrases import some
 from spheroid.core.progress import Progress
 from spheroid.core.records.boxes import Box
 from spheroid.gui.documents import geometry

@@ -220,6 +220,17 @@ def test_clutter_that_crowds_about_each_object_is_no_further_shape(seed):
     assert sorted(one.shape.name for one in found) == names
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_a_small_ball_is_found_beside_a_large_heap(seed):
+    rng = np.random.default_rng(seed)
+    table = np.c_[rng.uniform(-6, 6, (6000, 2)), rng.normal(-2, 0.01, 6000)]
+    heap = rng.uniform(-1, 1, (3000, 3)) * [3, 2, 0.8]
+    ball = noisy(Sphere(np.array([5.0, 4, 0]), 0.5), count=120)
+    found = fit_many(np.r_[table, heap, ball], 4, "auto")
+    assert [one.shape.name for one in found] == ["plane", "sphere"]
+    assert found[1].shape.center == pytest.approx([5, 4, 0], abs=0.02)
+
+
 def test_a_rough_object_on_a_perfect_table_is_not_taken_for_clutter():
     rng = np.random.default_rng(0)
     ball = sample_surface(Sphere(np.zeros(3), 1.0), 2000, rng)

@@ -38,7 +38,7 @@ from spheroid.core.detection.merging import select_boxes
 from spheroid.core.detection.options import DetectOptions
 from spheroid.core.device import describe_device
 from spheroid.core.errors import CancelledError, InputError
-from spheroid.core.io.box_entries import counted
+from spheroid.core.phrases import counted
 
 _LOSS_SECONDS = 0.25  # Reading the loss makes a GPU wait.
 _LEAST_AP50 = 0.2

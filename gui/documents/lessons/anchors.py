@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from spheroid.core import sphere
-from spheroid.core.io.box_entries import counted
+from spheroid.core.phrases import counted
 from spheroid.core.progress import Progress
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.boxes import Box
