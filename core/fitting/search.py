@@ -82,7 +82,7 @@ def search(
             starts = [random_starts(em, survey, count, rng)]
             starts += [reheated(em, survey, leader.mixture) for leader in leaders if leader.em is em]
             starts += [starts_around(em, survey, leader.mixture, 12, rng) for leader in leaders[:1]]
-            if index == _CLUMPS_ROUND and len(survey.background.shares) > 1:
+            if index == _CLUMPS_ROUND:
                 starts.append(starts_on_clumps(em, survey, rng))
             # At first, a simple shape gets no more steps than it has parameters.
             steps = heat_steps if index else min(heat_steps, em.primitive.parameters)

@@ -18,6 +18,7 @@ _OPEN_WINDOW = 0.02
 _THICKNESS = 0.15
 _SMALLEST_BALL = 0.04
 _RULER_POINTS = 128
+_OVERLOOKED = 8
 
 
 def random_starts(em: SurfaceEM, survey: Survey, count: int, rng: np.random.Generator) -> Mixture:
@@ -52,12 +53,13 @@ def starts_around(
 
 
 def starts_on_clumps(em: SurfaceEM, survey: Survey, rng: np.random.Generator) -> Mixture:
-    """One start on each of the background's clumps, any of which may be a small object."""
-    background, rows = survey.background, survey.sample.monomials
-    squared = squared_distance_terms(background.centers[1:]) @ rows
-    return _in_balls(
-        em, survey, squared, (3 * background.widths[1:, None]).square(), survey.sample.weights, rng
-    )
+    """Starts on the background's clumps, and on some that it overlooks. Any may be a small object."""
+    background, sample = survey.background, survey.sample
+    seeds = (survey.overlooked * sample.weights.new_tensor(rng.random(len(survey)))).argsort()[-_OVERLOOKED:]
+    centers = torch.cat([background.centers[1:], sample.points.T[seeds]])
+    reach = 3 * torch.cat([background.widths[1:], survey.reach[seeds]])
+    squared = squared_distance_terms(centers) @ sample.monomials
+    return _in_balls(em, survey, squared, reach.square()[:, None], sample.weights, rng)
 
 
 def reheated(em: SurfaceEM, survey: Survey, old: Mixture) -> Mixture:

@@ -220,7 +220,7 @@ def test_clutter_that_crowds_about_each_object_is_no_further_shape(seed):
     assert sorted(one.shape.name for one in found) == names
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", range(3))
 def test_a_small_ball_is_found_beside_a_large_heap(seed):
     rng = np.random.default_rng(seed)
     table = np.c_[rng.uniform(-6, 6, (6000, 2)), rng.normal(-2, 0.01, 6000)]
