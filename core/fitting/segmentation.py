@@ -24,7 +24,7 @@ _WORKING_SIZE = 100_000
 _FEWEST_LEFT = 15
 _MOST_BACKDROPS = 12
 _THINNEST_HEAP = 0.12
-"""Of `relative_noise`. A thinner shell gains nothing in clutter, so it is a noisy object."""
+"""Of `relative_noise`. A thinner shell that is hollow, or plane, is a noisy object."""
 _FAINT = 4 * SIGNIFICANT
 """Evidence that chance patterns reach where the clutter is uneven."""
 _FEWEST_HOLLOW = 250
@@ -123,9 +123,14 @@ def _is_heap(finding: Finding, noisiest: float) -> bool:
         return False
     if best.evidence < _FAINT:
         return True
-    if best.mixture.sigma < 6 * noisiest or relative_noise(best.em, best.mixture) < _THINNEST_HEAP:
+    if best.mixture.sigma < 6 * noisiest:
         return False
-    return best.inliers < _FEWEST_HOLLOW or is_filled(best.em, best.mixture, survey.sample)
+    is_thick = relative_noise(best.em, best.mixture) >= _THINNEST_HEAP
+    radii = best.mixture.size[0, : best.em.primitive.radii]
+    if not len(radii):
+        return is_thick
+    is_solid = bool(radii.min() < 4 * best.mixture.sigma) or is_filled(best.em, best.mixture, survey.sample)
+    return is_solid or (is_thick and best.inliers < _FEWEST_HOLLOW)
 
 
 def _is_needed(result: Refined) -> bool:

@@ -212,10 +212,12 @@ def test_a_noisy_cube_is_six_reliable_planes_and_no_scraps(seed):
     assert [abs(one.shape.center @ one.shape.normal) for one in found] == pytest.approx([1] * 6, abs=0.01)
 
 
-@pytest.mark.parametrize("seed", [0, 7])
-def test_clutter_that_crowds_about_each_object_is_no_further_shape(seed):
+@pytest.mark.parametrize(("count", "seed"), [(1000, 0), (1000, 7), (30_000, 2)])
+def test_clutter_that_crowds_about_each_object_is_no_further_shape(count, seed):
     names = ["cylinder", "plane", "sphere"]
-    scenes = [make_scene(name, outlier_share=0.15, seed=seed + index) for index, name in enumerate(names)]
+    scenes = [
+        make_scene(name, count=count, outlier_share=0.15, seed=seed + i) for i, name in enumerate(names)
+    ]
     found = fit_many(np.concatenate([each.points + 12 * i for i, each in enumerate(scenes)]), 5, "auto")
     assert sorted(one.shape.name for one in found) == names
 
