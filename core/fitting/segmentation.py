@@ -7,28 +7,22 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
+from spheroid.core.fitting import heaps
 from spheroid.core.fitting.background import Background
 from spheroid.core.fitting.cloud import Cloud
 from spheroid.core.fitting.em import SurfaceEM
-from spheroid.core.fitting.evidence import SIGNIFICANT, relative_noise
+from spheroid.core.fitting.evidence import SIGNIFICANT
 from spheroid.core.fitting.mimicry import challenged
 from spheroid.core.fitting.mixture import Mixture
 from spheroid.core.fitting.refine import Refined, bears_rounding, evaluate, refine
 from spheroid.core.fitting.search import Finding, resume, search
 from spheroid.core.fitting.shapes import PRIMITIVES
-from spheroid.core.fitting.verdict import is_filled
 from spheroid.core.progress import Progress, portion, silent
 from spheroid.core.records.fits import Fit
 
 _WORKING_SIZE = 100_000
 _FEWEST_LEFT = 15
 _MOST_BACKDROPS = 12
-_THINNEST_HEAP = 0.12
-"""Of `relative_noise`. A thinner shell that is hollow, or plane, is a noisy object."""
-_FAINT = 4 * SIGNIFICANT
-"""Evidence that chance patterns reach where the clutter is uneven."""
-_FEWEST_HOLLOW = 250
-"""With fewer points, some shell about a heap is hollow by chance."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,12 +59,12 @@ def find_shapes(
         parts: list[_Part] = []
         found, noisiest = 0, 0.0
         while finding.best.is_surface:
-            is_heap = bool(parts) and _is_heap(finding, noisiest)
+            is_heap = count > 1 and bool(parts) and heaps.is_heap(finding, noisiest)
             wanted = not (is_heap or _is_backdrop(finding) or finding.better_kind)
             if not wanted and len(parts) - found == _MOST_BACKDROPS:
                 break
             if is_heap:
-                if finding.best.evidence < _FAINT:
+                if finding.best.evidence < heaps.FAINT:
                     break  # Any real object would have outdone it.
             elif finding.better_kind:
                 finding = Finding(finding.better_kind, (), finding.survey)
@@ -89,11 +83,12 @@ def find_shapes(
             rough = _refine_together(parts, working, whole, rng, portion(progress, 0.6, 0.75))
             single = all(bears_rounding(result.history[-1], cloud) for result in rough)
             everything = replace(cloud, single=single)
-            results = _refine_together(parts, everything, whole, rng, portion(progress, 0.75, 1))
+            wanted_parts = [part for part in parts if part.wanted]
+            results = _refine_together(parts, everything, whole, rng, portion(progress, 0.75, 1), final=True)
             kept = [
                 (result, _without_neighbours(part.finding) if count > 1 else part.finding)
-                for result, part in zip(results, parts, strict=True)
-                if part.wanted and _is_needed(result)
+                for result, part in zip(results, wanted_parts, strict=True)
+                if _is_needed(result)
             ]
             if kept:
                 return kept
@@ -110,27 +105,6 @@ def find_shapes(
 def _is_backdrop(finding: Finding) -> bool:
     """A curved shape that has flattened itself against a wall or a table, and may hide the real object."""
     return finding.best.em.primitive.radii > 0 and finding.best.is_flat
-
-
-def _is_heap(finding: Finding, noisiest: float) -> bool:
-    """A thick shell about clutter that is denser than the rest.
-
-    It is far noisier than the `noisiest` shape that the same scanner gave. Unlike a noisy object it is not
-    surely hollow, and unlike a rough one it is no surface even at close range.
-    """
-    best, survey = finding.best, finding.survey
-    if best.mixture.sigma < 3 * noisiest or survey.bulkiness(best.probability) < 0.45:
-        return False
-    if best.evidence < _FAINT:
-        return True
-    if best.mixture.sigma < 6 * noisiest:
-        return False
-    is_thick = relative_noise(best.em, best.mixture) >= _THINNEST_HEAP
-    radii = best.mixture.size[0, : best.em.primitive.radii]
-    if not len(radii):
-        return is_thick
-    is_solid = bool(radii.min() < 4 * best.mixture.sigma) or is_filled(best.em, best.mixture, survey.sample)
-    return is_solid or (is_thick and best.inliers < _FEWEST_HOLLOW)
 
 
 def _is_needed(result: Refined) -> bool:
@@ -157,9 +131,18 @@ def _take(finding: Finding, rest: Cloud, total: int, rng: np.random.Generator) -
 
 
 def _refine_together(
-    parts: list[_Part], cloud: Cloud, whole: Background, rng: np.random.Generator, progress: Progress
+    parts: list[_Part],
+    cloud: Cloud,
+    whole: Background,
+    rng: np.random.Generator,
+    progress: Progress,
+    *,
+    final: bool = False,
 ) -> list[Refined]:
-    """Refine each of `parts` in place, with all the others as one more part of its background."""
+    """Refine each of `parts` in place, with all the others as one more part of its background.
+
+    The `final` round refines only those that are wanted.
+    """
     backgrounds = [part.finding.survey.background.within(whole) for part in parts]
     shells = []
     for index, (part, background) in enumerate(zip(parts, backgrounds, strict=True)):
@@ -168,6 +151,8 @@ def _refine_together(
     everything = sum(shells, np.zeros(len(cloud)))
     results = []
     for index, (part, background) in enumerate(zip(parts, backgrounds, strict=True)):
+        if final and not part.wanted:
+            continue
         everything -= shells[index]
         old, taken = part.mixture, sum(float(each.mixture.share) for each in parts)
         others = max(taken - float(old.share), 1e-6)

@@ -233,6 +233,13 @@ def test_a_small_ball_is_found_beside_a_large_heap(seed):
     assert found[1].shape.center == pytest.approx([5, 4, 0], abs=0.02)
 
 
+def test_the_one_shape_asked_for_may_be_faint_and_far_noisier_than_its_table():
+    rng = np.random.default_rng(0)
+    table = np.c_[rng.uniform(-6, 6, (8000, 2)), rng.normal(-2, 0.005, 8000)]
+    ball = noisy(Sphere(np.zeros(3), 1.0), count=200, noise=0.14)
+    assert fit(np.r_[table, ball], "sphere").shape.radius == pytest.approx(1, abs=0.1)
+
+
 def test_a_rough_object_on_a_perfect_table_is_not_taken_for_clutter():
     rng = np.random.default_rng(0)
     ball = sample_surface(Sphere(np.zeros(3), 1.0), 2000, rng)
