@@ -94,6 +94,10 @@ class Cloud:
         batch = self.batch(rows, dtype)
         return batch._replace(weights=batch.points.new_tensor(_as_counts(weights)))
 
+    def rounded(self, single: bool) -> "Cloud":
+        """Itself where nothing changes, since a copy would send its points to the GPU again."""
+        return self if single == self.single else replace(self, single=single)
+
     def subset(self, rows: np.ndarray) -> "Cloud":
         """Those of `rows` that have weight, on the same scale."""
         if self.weights is None:

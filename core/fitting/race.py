@@ -92,10 +92,9 @@ def imitations(rival: Candidate, survey: Survey, best: Candidate, starts: Mixtur
     """Finals of the rival's kind from plain fits to the inliers of `best`, if any comes close to them."""
     em, inliers = rival.em, best.probability >= 0.5
     mixture = Mixture.join([best.mixture.at(rival.mixture.pose), starts])
+    points, weights = survey.sample.points[:, inliers], survey.sample.weights[None, inliers]
     for _ in range(_IMITATION_STEPS):
-        mixture = em.least_squares(
-            mixture, survey.sample.points[:, inliers], survey.sample.weights[None, inliers]
-        )
+        mixture = em.least_squares(mixture, points, weights)
     closest = mixture.select(mixture.sigma.nan_to_num(torch.inf).argmin(0))
     if not closest.sigma < 1.4 * best.mixture.sigma:
         return []

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial, reduce
 
 import numpy as np
@@ -73,7 +73,7 @@ def refine(
         return current, reduce(Sums.plus, parts).on_host()
 
     climb.converge(on_middle, _MOST_STEPS, portion(progress, 0, 0.05))
-    cloud = replace(cloud, single=bears_rounding(climb.history[-1], cloud))
+    cloud = cloud.rounded(bears_rounding(climb.history[-1], cloud))
     if len(cloud) > _MIDDLE_SIZE:
         most = min(max(_POINT_STEPS // len(cloud), 3), _MOST_STEPS)
         if len(cloud) > 2 * _THINNING * _MIDDLE_SIZE:
@@ -113,7 +113,7 @@ def evaluate(
             row[done : done + count].copy_(piece[0].float())
         done += count
     if cloud.single and max(map(abs, values[1].aminmax())) > _FARTHEST_SINGLE * cloud.scale:
-        return evaluate(em, mixture, replace(cloud, single=False), background, history=history)
+        return evaluate(em, mixture, cloud.rounded(False), background, history=history)
     total = reduce(Sums.plus, sums).on_host()
     probability, distance, shell = (row.numpy() for row in values)
     curvature, scatter = reduce(torch.add, information).cpu().double()
@@ -128,16 +128,14 @@ def _expectations(
     # Most clumps were pieces of the shape, and have faded away. Their densities are a fifth of the work.
     live = mixture.clutter[0] > _FADED * mixture.clutter.sum()
     live[0] = live[len(background.shares) :] = True
-    kept, everywhere = live[: len(background.shares)], torch.zeros_like(mixture.clutter)
+    kept = live[: len(background.shares)]
     background = Background(background.terms[kept], background.shares[kept])
     mixture = mixture._replace(clutter=mixture.clutter[:, live])
     columns, done = live.nonzero()[:, 0].to(cloud.device), 0
     for batch in cloud.batches():
         progress(done / len(cloud), f"Refining the {em.primitive.name}")
-        if not done:
-            mixture, everywhere = mixture.to(batch.points), everywhere.to(batch.points)
-        part = em.expect(mixture, Sample.of(batch, background), precision)
-        clutter = everywhere.index_copy(1, columns, part.sums.clutter)
+        part = em.expect(mixture.to(batch.points), Sample.of(batch, background), precision)
+        clutter = batch.points.new_zeros(1, len(live)).index_copy_(1, columns, part.sums.clutter)
         yield part._replace(sums=part.sums._replace(clutter=clutter))
         done += len(batch.weights)
 

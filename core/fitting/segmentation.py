@@ -82,7 +82,7 @@ def find_shapes(
             whole = first.survey.background
             rough = _refine_together(parts, working, whole, rng, portion(progress, 0.6, 0.75))
             single = all(bears_rounding(result.history[-1], cloud) for result in rough)
-            everything = replace(cloud, single=single)
+            everything = cloud.rounded(single)
             wanted_parts = [part for part in parts if part.wanted]
             results = _refine_together(parts, everything, whole, rng, portion(progress, 0.75, 1), final=True)
             kept = [
