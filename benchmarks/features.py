@@ -44,7 +44,7 @@ def write_cloud(name: str, size: int, seed: int) -> None:
     import numpy as np
 
     from spheroid.core.fitting.synthetic import make_scene
-    from spheroid.core.io.ply import write_ply
+    from spheroid.core.io.clouds.ply import write_ply
 
     points = make_scene(count=size, outlier_share=0.5, seed=seed).points
     writers = {".npy": np.save, ".ply": write_ply, ".csv": partial(np.savetxt, fmt="%.5f", delimiter=",")}

@@ -17,7 +17,7 @@ from spheroid.core.calibration import CalibrationOptions
 from spheroid.core.errors import InputError
 from spheroid.core.fitting import FitOptions
 from spheroid.core.io.atomic import check_target
-from spheroid.core.io.faults import reading
+from spheroid.core.io.checks import reading
 from spheroid.core.progress import silent
 from spheroid.gui.documents.base import Document, Source
 from spheroid.gui.documents.cloud import CloudDocument, CloudState

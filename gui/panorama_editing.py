@@ -8,7 +8,7 @@ from PyQt6.QtGui import QColor, QKeySequence, QShortcut
 from PyQt6.QtWidgets import QApplication, QColorDialog, QWidget
 
 from spheroid.core.errors import InputError
-from spheroid.core.io.box_entries import checked_box
+from spheroid.core.io.box_formats.entries import checked_box
 from spheroid.gui import dialogs
 from spheroid.gui.documents import editing
 from spheroid.gui.documents.panorama import PanoramaDocument

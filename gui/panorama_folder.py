@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from spheroid.core.errors import InputError
-from spheroid.core.io.image_placement import UnknownFieldOfViewError
+from spheroid.core.io.images.placement import UnknownFieldOfViewError
 from spheroid.gui import dialogs
 from spheroid.gui.documents.panorama import BLANK, PanoramaDocument, Picture
 from spheroid.gui.documents.panorama_state import PanoramaState

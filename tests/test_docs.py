@@ -198,7 +198,8 @@ def test_every_option_that_is_named_exists(spheroid, monkeypatch):
 
 def test_the_table_of_limits_is_the_codes():
     from spheroid.core.detection.gldl.options import MOST_CLASSES
-    from spheroid.core.io import box_formats, faults, images, table_cells
+    from spheroid.core.io import box_formats, checks, images
+    from spheroid.core.io.tables import cells
     from spheroid.gui.documents import log, order, sample, sheets
     from spheroid.gui.jobs import picture_tasks
     from spheroid.gui.projects import file
@@ -207,9 +208,9 @@ def test_the_table_of_limits_is_the_codes():
     stated = dict(re.findall(r"^\| (.*?) \| (.*?) \|", section, re.MULTILINE))
     fit_controls = {name: control for name, control, _ in controls(FitOptions)}
     limits = {
-        "Points in a file": f"{faults.MAX_POINTS / 1e6:g} million",
-        "Lines of a table or log": f"{faults.MAX_POINTS / 1e6:g} million",
-        "One line of a table": f"{table_cells.LONGEST_LINE:,} characters",
+        "Points in a file": f"{checks.MAX_POINTS / 1e6:g} million",
+        "Lines of a table or log": f"{checks.MAX_POINTS / 1e6:g} million",
+        "One line of a table": f"{cells.LONGEST_LINE:,} characters",
         "A panorama": f"As many pixels as {images.MAX_WIDTH} × {images.MAX_HEIGHT}",
         "A file of boxes": f"{box_formats.MAX_BYTES >> 30} GiB",
         "Boxes in one panorama of the window": f"{sheets.MOST_BOXES:,}",

@@ -8,9 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from spheroid.core.errors import InputError
-from spheroid.core.io import box_spheroid
-from spheroid.core.io.box_entries import absolute
-from spheroid.core.io.box_formats import check_not_foreign, checked_dataset, read_dataset, write_dataset
+from spheroid.core.io.box_formats import (
+    check_not_foreign,
+    checked_dataset,
+    native,
+    read_dataset,
+    write_dataset,
+)
+from spheroid.core.io.box_formats.entries import absolute
 from spheroid.core.phrases import some
 from spheroid.core.records.boxes import Box, Dataset, folded
 
@@ -31,7 +36,7 @@ def write_boxes(path: Path, images: Mapping[Path, Sequence[Box]], ids_from: Data
 
 def boxes_document(images: Mapping[Path, Sequence[Box]], folder: Path | None = None) -> dict[str, Any]:
     """The content of a boxes file that lies in `folder`; with none, the paths stay as they are."""
-    return box_spheroid.document(checked_dataset(Dataset(images)), folder)
+    return native.document(checked_dataset(Dataset(images)), folder)
 
 
 def boxes_of(images: Mapping[Path, Sequence[Box]], image: Path) -> tuple[Box, ...]:

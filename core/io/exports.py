@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from spheroid.core.errors import InputError
 from spheroid.core.io.atomic import replacing
-from spheroid.core.io.ply import write_ply
-from spheroid.core.io.table_writing import write_csv
+from spheroid.core.io.clouds.ply import write_ply
+from spheroid.core.io.tables.writing import write_csv
 from spheroid.core.progress import Progress, silent
 from spheroid.core.records.arrays import Floats, Integers
 from spheroid.core.records.fits import Segmentation

@@ -8,8 +8,8 @@ import numpy as np
 
 from spheroid.core.io.atomic import replacing
 from spheroid.core.io.columns import choose_columns, clocks, describe, stack
-from spheroid.core.io.table_writing import write_csv
 from spheroid.core.io.tables import Column, Table, read_table
+from spheroid.core.io.tables.writing import write_csv
 from spheroid.core.progress import Progress, silent
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.calibrations import Log

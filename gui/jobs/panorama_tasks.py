@@ -9,11 +9,11 @@ from pathlib import Path
 from spheroid.core import detection
 from spheroid.core.detection import DetectOptions
 from spheroid.core.errors import InputError
-from spheroid.core.io.box_entries import absolute
 from spheroid.core.io.box_formats import read_dataset
+from spheroid.core.io.box_formats.entries import absolute
 from spheroid.core.io.boxes import boxes_of
-from spheroid.core.io.image_placement import UnknownFieldOfViewError
 from spheroid.core.io.images import find_panoramas, read_panorama
+from spheroid.core.io.images.placement import UnknownFieldOfViewError
 from spheroid.core.progress import Progress, portion
 from spheroid.core.records.boxes import Box, Dataset
 from spheroid.gui.documents.base import Source

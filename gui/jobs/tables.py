@@ -9,8 +9,8 @@ import numpy as np
 from spheroid.core.calibration.units import known_unit
 from spheroid.core.errors import InputError
 from spheroid.core.io.columns import AmbiguousColumnsError, Columns, candidates, stack
-from spheroid.core.io.table_tags import tag_of
 from spheroid.core.io.tables import read_table
+from spheroid.core.io.tables.tags import tag_of
 from spheroid.gui.documents.base import Source
 from spheroid.gui.documents.table import Preview
 

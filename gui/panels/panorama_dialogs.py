@@ -4,7 +4,7 @@ from PyQt6.QtWidgets import QCheckBox, QComboBox, QDialog, QDialogButtonBox, QLi
 
 from spheroid.core.errors import InputError
 from spheroid.core.io.box_formats import FORMATS
-from spheroid.core.io.image_placement import parse_fov
+from spheroid.core.io.images.placement import parse_fov
 from spheroid.gui.panels.layout import plain_label
 
 _FORMATS = {

@@ -16,7 +16,7 @@ from PIL import Image
 
 from spheroid.core.detection.gldl.options import MOST_CLASSES, WIDTHS
 from spheroid.core.errors import InputError
-from spheroid.core.io.box_entries import checked_box
+from spheroid.core.io.box_formats.entries import checked_box
 from spheroid.core.io.images import FieldOfView, read_panorama
 from spheroid.core.phrases import counted
 from spheroid.core.progress import Progress, silent

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from spheroid.core.detection.gldl.data import Images, Reader, objects_of
 from spheroid.core.detection.gldl.options import WIDTHS, Assignment, Backbone, Loss, TrainOptions, Width
 from spheroid.core.errors import InputError
-from spheroid.core.io.box_entries import least_roll
+from spheroid.core.io.box_formats.entries import least_roll
 
 _RESNET_MINUTES = 30  # In less, a CPU shows a ResNet too few images.
 _EPOCHS = 60

@@ -9,7 +9,7 @@ from spheroid.core.detection.gldl.data import Images
 from spheroid.core.detection.gldl.folder import CHECKPOINT
 from spheroid.core.detection.gldl.recipe import Recipe
 from spheroid.core.detection.gldl.settings import Versioned, parse
-from spheroid.core.io.faults import reading
+from spheroid.core.io.checks import reading
 
 
 class State(Versioned):

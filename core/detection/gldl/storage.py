@@ -16,7 +16,7 @@ from spheroid.core.detection.gldl.settings import Settings, parse
 from spheroid.core.detection.gldl.state import State
 from spheroid.core.errors import InputError
 from spheroid.core.io.atomic import replacing
-from spheroid.core.io.faults import FileError, reading
+from spheroid.core.io.checks import FileError, reading
 
 _OPTIMIZER = "optimizer."
 

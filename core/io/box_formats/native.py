@@ -7,8 +7,8 @@ from typing import Any, Literal
 from pydantic import Field
 
 from spheroid.core.errors import InputError
-from spheroid.core.io.box_coco import ImageEntry
-from spheroid.core.io.box_entries import Entry, Export, FileName, absolute, checked, checked_box
+from spheroid.core.io.box_formats.coco import ImageEntry
+from spheroid.core.io.box_formats.entries import Entry, Export, FileName, absolute, checked, checked_box
 from spheroid.core.records.boxes import Box, CocoImage, Dataset
 
 

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from spheroid.core.errors import InputError
-from spheroid.core.io import box_entries as entries
-from spheroid.core.io.box_entries import Entry, Export, FileName, Number, checked
+from spheroid.core.io.box_formats import entries
+from spheroid.core.io.box_formats.entries import Entry, Export, FileName, Number, checked
 from spheroid.core.phrases import counted
 from spheroid.core.records.boxes import Box, Dataset
 

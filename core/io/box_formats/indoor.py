@@ -10,8 +10,8 @@ from typing import Any
 from pydantic import Field
 
 from spheroid.core.errors import InputError
-from spheroid.core.io import box_entries as entries
-from spheroid.core.io.box_entries import Entry, Export, Number, checked, checked_box
+from spheroid.core.io.box_formats import entries
+from spheroid.core.io.box_formats.entries import Entry, Export, Number, checked, checked_box
 from spheroid.core.records.boxes import Box, Dataset
 
 # In the order of the dataset's class numbers.

@@ -21,8 +21,8 @@ from vtkmodules.vtkIOGeometry import vtkOBJReader
 from vtkmodules.vtkIOLegacy import vtkDataSetReader
 from vtkmodules.vtkIOXML import vtkXMLPolyDataReader
 
-from spheroid.core.io.faults import FileError, check_count, check_limit
-from spheroid.core.io.meshes import check_corners, sample_mesh
+from spheroid.core.io.checks import FileError, check_count, check_limit
+from spheroid.core.io.clouds.meshes import check_corners, sample_mesh
 from spheroid.core.records.arrays import Floats, Integers
 from spheroid.core.records.clouds import Cloud
 

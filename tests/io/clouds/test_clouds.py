@@ -14,7 +14,7 @@ import pyvista as pv
 import trimesh
 
 from spheroid.core.errors import InputError
-from spheroid.core.io import faults
+from spheroid.core.io import checks
 from spheroid.core.io.clouds import CLOUD_SUFFIXES, read_cloud
 
 LOCAL = np.random.default_rng(0).uniform(-9, 9, (123, 3)).round(3)
@@ -256,7 +256,7 @@ def test_damaged_bytes_never_crash_a_reader(make, capfd, name):
 
 @pytest.mark.parametrize("name", CLOUDS)
 def test_a_cloud_past_the_limit_is_refused(make, monkeypatch, name):
-    monkeypatch.setattr(faults, "MAX_POINTS", 122)
+    monkeypatch.setattr(checks, "MAX_POINTS", 122)
     with pytest.raises(InputError, match="limit of 122"):
         read_cloud(make(name))
 

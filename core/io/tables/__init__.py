@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from spheroid.core.io import table_cells as cells
-from spheroid.core.io.faults import FileError, check_limit, reading
-from spheroid.core.io.table_headers import Header, find_header, reorders, split_title
-from spheroid.core.io.table_layout import Layout, find_layout
-from spheroid.core.io.table_tags import Tags, find_tags
+from spheroid.core.io.checks import FileError, check_limit, reading
+from spheroid.core.io.tables import cells
+from spheroid.core.io.tables.headers import Header, find_header, reorders, split_title
+from spheroid.core.io.tables.layout import Layout, find_layout
+from spheroid.core.io.tables.tags import Tags, find_tags
 from spheroid.core.records.arrays import Floats
 
 _BLOCK = 1 << 15

@@ -18,8 +18,17 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from spheroid.core.errors import InputError
-from spheroid.core.io import box_entries as entries
-from spheroid.core.io.box_entries import Entry, Export, FileName, Label, Number, checked, checked_box, tidy
+from spheroid.core.io.box_formats import entries
+from spheroid.core.io.box_formats.entries import (
+    Entry,
+    Export,
+    FileName,
+    Label,
+    Number,
+    checked,
+    checked_box,
+    tidy,
+)
 from spheroid.core.records.boxes import Box, CocoImage, Dataset
 
 DIALECTS = ("pandora", "sph2pob")

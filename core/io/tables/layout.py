@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from spheroid.core.io import table_cells as cells
-from spheroid.core.io.faults import FileError
-from spheroid.core.io.table_tags import pick_sensor
+from spheroid.core.io.checks import FileError
+from spheroid.core.io.tables import cells
+from spheroid.core.io.tables.tags import pick_sensor
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from spheroid.core.errors import InputError
+from spheroid.core.io.checks import FileError, check_count, reading
 from spheroid.core.io.columns import choose_coordinates, describe, stack
-from spheroid.core.io.faults import FileError, check_count, reading
 from spheroid.core.io.tables import read_table
 from spheroid.core.records.clouds import Cloud
 

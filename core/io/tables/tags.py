@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from spheroid.core.io.faults import FileError
+from spheroid.core.io.checks import FileError
 
 _SENSORS = "acc(?:el(?:erometer|eration)?)?|gyr(?:o|oscope)?|mag(?:n|netic|netometer)?|compass|imu|sensor"
 _NAME = rf"(?:[a-z]+_)?(?:{_SENSORS})(?:[_\d]\w*|raw|uncal\w*)?"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from spheroid.core.io.faults import FileError, check_count, check_limit
+from spheroid.core.io.checks import FileError, check_count, check_limit
 from spheroid.core.records.arrays import Floats, Integers
 from spheroid.core.records.clouds import Cloud
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from math import nan
 from unicodedata import normalize
 
-from spheroid.core.io.faults import FileError
+from spheroid.core.io.checks import FileError
 
 SPACES = " "
 DELIMITERS = (";", "\t", "|", ",", SPACES)

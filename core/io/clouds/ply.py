@@ -15,8 +15,8 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from spheroid.core.io.faults import FileError, check_count, check_limit
-from spheroid.core.io.meshes import sample_mesh
+from spheroid.core.io.checks import FileError, check_count, check_limit
+from spheroid.core.io.clouds.meshes import sample_mesh
 from spheroid.core.records.arrays import Floats, Integers
 from spheroid.core.records.clouds import Cloud
 
@@ -220,6 +220,6 @@ def _triangles(vertices: Floats, faces: Any) -> Integers:
         raise FileError("its faces are not lists of vertices")
     if isinstance(faces, np.ndarray) and faces.shape[1] == 3:
         return faces.astype(np.int64)
-    from spheroid.core.io.vtk_files import triangulate
+    from spheroid.core.io.clouds.vtk_files import triangulate
 
     return triangulate(vertices, faces)

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spheroid.core.errors import InputError
-from spheroid.core.io.box_entries import checked_box
+from spheroid.core.io.box_formats.entries import checked_box
 from spheroid.core.io.boxes import boxes_of, read_boxes, write_boxes
 from spheroid.core.records.boxes import Box
 

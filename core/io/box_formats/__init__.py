@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 from pydantic_core import from_json, to_json
 
 from spheroid.core.errors import InputError
-from spheroid.core.io import box_coco, box_indoor, box_spheroid, box_vot
 from spheroid.core.io.atomic import replacing
-from spheroid.core.io.box_entries import Export, checked_box, tidy
-from spheroid.core.io.faults import FileError, reading
+from spheroid.core.io.box_formats import coco, indoor, native, vot
+from spheroid.core.io.box_formats.entries import Export, checked_box, tidy
+from spheroid.core.io.checks import FileError, reading
 from spheroid.core.phrases import counted
 from spheroid.core.records.boxes import Box, Dataset
 
@@ -28,13 +28,10 @@ class _Format(NamedTuple):
 
 
 FORMATS = {
-    "spheroid": _Format(box_spheroid.read, box_spheroid.write),
-    "360indoor": _Format(box_indoor.read, box_indoor.write),
-    **{
-        name: _Format(partial(box_coco.read, name), partial(box_coco.write, name))
-        for name in box_coco.DIALECTS
-    },
-    "360vot": _Format(box_vot.read, box_vot.write),
+    "spheroid": _Format(native.read, native.write),
+    "360indoor": _Format(indoor.read, indoor.write),
+    **{name: _Format(partial(coco.read, name), partial(coco.write, name)) for name in coco.DIALECTS},
+    "360vot": _Format(vot.read, vot.write),
 }
 
 
@@ -76,7 +73,7 @@ def _read(
         return _read_folder(files, faults)
     content = _load(path)
     if isinstance(content, list) and truth and truth.coco_images:
-        content = box_coco.with_results(truth, content)
+        content = coco.with_results(truth, content)
     format = format or _recognise(content, path) or if_unclear
     if not format:
         raise InputError(
@@ -154,7 +151,7 @@ def _recognise(content: Any, path: Path) -> str | None:
     """None for a COCO file of either dialect."""
     keys = tidy(content)
     if "annotations" in keys:
-        return box_coco.dialect_of(content)
+        return coco.dialect_of(content)
     if "images" in keys or "version" in keys:
         return "spheroid"
     rows = keys.get("boxes")
@@ -190,7 +187,7 @@ def _read_folder(files: list[Path], faults: list[str]) -> Dataset:
     images: dict[Path, list[Box]] = {}
     classes: dict[str, int] = {}
     for file in files:
-        part = box_indoor.read(_load(file), file, faults)
+        part = indoor.read(_load(file), file, faults)
         for image, boxes in part.images.items():
             images.setdefault(image, []).extend(boxes)
         classes |= part.indoor_classes

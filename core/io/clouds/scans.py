@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from spheroid.core.io.faults import FileError, check_count, check_limit
+from spheroid.core.io.checks import FileError, check_count, check_limit
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.clouds import Cloud
 

@@ -13,7 +13,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from spheroid.core.errors import InputError
-from spheroid.core.io.image_placement import FieldOfView, Placement, UnknownFieldOfViewError, parse_fov, place
+from spheroid.core.io.images.placement import (
+    FieldOfView,
+    Placement,
+    UnknownFieldOfViewError,
+    parse_fov,
+    place,
+)
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

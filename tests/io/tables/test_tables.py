@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spheroid.core.errors import InputError
-from spheroid.core.io import faults
+from spheroid.core.io import checks
 from spheroid.core.io.clouds import read_cloud
 from spheroid.core.io.columns import AmbiguousColumnsError, choose_columns, stack
 from spheroid.core.io.logs import read_log
-from spheroid.core.io.table_layout import Layout
 from spheroid.core.io.tables import read_table
+from spheroid.core.io.tables.layout import Layout
 
 POINTS = np.random.default_rng(0).normal(0, 900, (40, 3)).round(2)
 
@@ -218,7 +218,7 @@ def test_the_bulk_of_a_long_table_is_not_parsed_in_python(save, monkeypatch, tem
 
 
 def test_a_table_past_the_limit_is_refused(save, monkeypatch):
-    monkeypatch.setattr(faults, "MAX_POINTS", 39)
+    monkeypatch.setattr(checks, "MAX_POINTS", 39)
     with pytest.raises(InputError, match="limit of 39 lines"):
         read_table(save(PLAIN))
 

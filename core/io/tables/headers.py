@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import accumulate
 from unicodedata import normalize
 
-from spheroid.core.io import table_cells as cells
-from spheroid.core.io.table_layout import Layout
+from spheroid.core.io.tables import cells
+from spheroid.core.io.tables.layout import Layout
 
 _LINES_ABOVE = 30
 _MOTIONCAL = ("ax", "ay", "az", "gx", "gy", "gz", "mx (0.1 uT)", "my (0.1 uT)", "mz (0.1 uT)")
