@@ -9,6 +9,8 @@ import torch
 from spheroid.core.errors import InputError
 
 HOST = torch.device("cpu")
+# How the two errors of torch's MPSAllocator.mm begin: the memory is full, or one buffer exceeds Metal's limit.
+_MPS_MEMORY_ERRORS = ("MPS backend out of memory", "Invalid buffer size")
 
 
 def pick_device(name: str = "auto", *, worth_a_gpu: bool = True) -> torch.device:
@@ -39,6 +41,16 @@ def describe_device(name: str = "auto") -> str:
     if torch.backends.cuda.is_built() or torch.backends.mps.is_built():
         return "CPU (no usable GPU was found)"
     return "CPU (this build of PyTorch has no GPU support)"
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Return whether `error` is torch's report that a GPU, CUDA or MPS, has run out of memory.
+
+    Every such error is a RuntimeError. MPS has no type of its own for it, so its message is tested.
+    """
+    return isinstance(error, torch.OutOfMemoryError) or (
+        isinstance(error, RuntimeError) and str(error).startswith(_MPS_MEMORY_ERRORS)
+    )
 
 
 def widest_float(device: torch.device) -> torch.dtype:
