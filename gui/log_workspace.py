@@ -8,7 +8,7 @@ from typing import ClassVar, TypeVar
 from PyQt6.QtWidgets import QApplication, QWidget
 
 from spheroid.core.calibration import EXPORTS, CalibrationOptions, export_text
-from spheroid.core.errors import InputError
+from spheroid.core.errors import InputError, MissingUnitError
 from spheroid.core.io.atomic import replacing
 from spheroid.core.records.calibrations import Calibration
 from spheroid.gui.commands import Command, Example
@@ -144,8 +144,8 @@ class SensorWorkspace(Workspace[Shown]):
             return json.dumps(calibration.to_dict(), indent=2) + "\n"
         try:
             return export_text(calibration, target)
-        except InputError as error:
-            raise InputError(str(error).replace("with --unit", "under Sensor, Unit")) from error
+        except MissingUnitError as error:
+            raise InputError(error.message("under Sensor, Unit")) from error
 
     def _copy(self, target: str) -> None:
         self.shell.banner.dismiss()

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from spheroid.core.calibration.units import ACCELERATIONS, MICROTESLA
-from spheroid.core.errors import InputError
+from spheroid.core.errors import InputError, MissingUnitError
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.calibrations import Calibration
 
@@ -199,10 +199,7 @@ def _check(calibration: Calibration, export: Export) -> None:
     if export.needs_unit and calibration.unit in ACCELERATIONS:
         raise InputError(f"This export is for magnetometers, and the samples are in {calibration.unit}.")
     if export.needs_unit and calibration.unit not in MICROTESLA:
-        raise InputError(
-            f"{export.title} needs the samples' unit. Give it with --unit: {', '.join(MICROTESLA)}. "
-            "A sensor's counts must first be converted to one of these."
-        )
+        raise MissingUnitError(export.title, tuple(MICROTESLA))
     if not 1 / export.largest_gain <= calibration.gain <= export.largest_gain:
         raise InputError(
             f"The field strength given, {calibration.field:g}, is too far for {export.title} from the "

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from spheroid.core.errors import InputError
+from spheroid.core.errors import InputError, InputFileError
 
 MAX_POINTS = 50_000_000
 """The most points, or lines of a table, that one file may hold."""
@@ -30,14 +30,14 @@ def reading(path: Path, kind: str) -> Iterator[None]:
     except (InputError, ImportError):
         raise
     except FileError as error:
-        raise InputError(f"{path}: {error}.") from error
+        raise InputFileError(path, f"{error}.") from error
     except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror or error}.") from error
+        raise InputFileError(path, f"cannot be read: {error.strerror or error}.") from error
     except MemoryError as error:
-        raise InputError(f"{path}: needs more memory than is free, or is damaged.") from error
+        raise InputFileError(path, "needs more memory than is free, or is damaged.") from error
     except Exception as error:  # Libraries report a damaged file with any exception at all.
         detail = str(error).strip().partition("\n")[0][:160] or type(error).__name__
-        raise InputError(f"{path}: is damaged, or is not a valid {kind} file ({detail}).") from error
+        raise InputFileError(path, f"is damaged, or is not a valid {kind} file ({detail}).") from error
 
 
 def check_limit(count: int, what: str = "points") -> None:

@@ -3,10 +3,11 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
-from spheroid.core.errors import InputError
+from spheroid.core.errors import InputFileError
 from spheroid.core.io.tables import Column, Table
 from spheroid.core.records.arrays import Floats
 
@@ -22,11 +23,17 @@ _POSITION = r"^p?[xyz]$|pos|point|coord"
 _NORMAL = re.compile(r"^n\W?[xyz]$|norm")
 
 
-class AmbiguousColumnsError(InputError):
+class ColumnChoiceError(InputFileError):
+    """A table was read, but its x, y and z could not be chosen. Another choice of columns may help."""
+
+
+class AmbiguousColumnsError(ColumnChoiceError):
     """Several sets of columns could be meant. Each of the `candidates` is a valid value for `columns`."""
 
-    def __init__(self, message: str, candidates: tuple[tuple[str, ...], ...] = ()) -> None:
-        super().__init__(message)
+    def __init__(
+        self, path: Path, cause: str, advice: str = "", candidates: tuple[tuple[str, ...], ...] = ()
+    ) -> None:
+        super().__init__(path, cause, advice)
         self.candidates = candidates
 
 
@@ -125,7 +132,7 @@ def describe(table: Table, columns: Columns) -> tuple[str, ...]:
 
 def _look_up(table: Table, requested: Sequence[str], planar: bool) -> Columns:
     if len(requested) != 3 and not (planar and len(requested) == 2):
-        raise InputError(f"{table.path}: --columns takes three names or numbers, not {len(requested)}.")
+        raise ColumnChoiceError(table.path, f"--columns takes three names or numbers, not {len(requested)}.")
     chosen = []
     for text in requested:
         key = _key(text)
@@ -136,18 +143,19 @@ def _look_up(table: Table, requested: Sequence[str], planar: bool) -> Columns:
         ]
         if len(found) != 1 or text.strip().startswith("-"):
             problem = "several columns are called" if len(found) > 1 else "there is no column of numbers"
-            raise InputError(f"{table.path}: {problem} {text!r}. {_listing(table)}")
+            raise InputFileError(table.path, f"{problem} {text!r}. {_listing(table)}")
         chosen += found
     if len(set(chosen)) < len(chosen):
-        raise InputError(f"{table.path}: --columns names the same column twice.")
+        raise ColumnChoiceError(table.path, "--columns names the same column twice.")
     return tuple(chosen)
 
 
 def _only(table: Table, options: list[Columns]) -> Columns:
     if not options:
-        raise InputError(
-            f"{table.path}: found no three columns for x, y and z. {_listing(table)} "
-            "If they are among these, name them with --columns."
+        raise ColumnChoiceError(
+            table.path,
+            f"found no three columns for x, y and z. {_listing(table)}",
+            "If they are among these, name them with --columns.",
         )
     if len(options) > 1:
         numbers = tuple(tuple(str(column.number) for column in option) for option in options)
@@ -156,18 +164,20 @@ def _only(table: Table, options: list[Columns]) -> Columns:
             ",".join(n) + (f" ({name})" if name else "") for n, name in zip(numbers, names, strict=True)
         ]
         raise AmbiguousColumnsError(
-            f"{table.path}: x, y and z could be columns {' or '.join(listed[:12])}. "
+            table.path,
+            f"x, y and z could be columns {' or '.join(listed[:12])}.",
             f"Choose with --columns, as in --columns {','.join(numbers[0])}.",
             numbers,
         )
     if len({column.unit.casefold() for column in options[0]} - {""}) > 1:
         units = ", ".join(f"{column} in {column.unit or 'no unit'}" for column in options[0])
-        raise InputError(
-            f"{table.path}: the columns have different units: {units}. "
-            "Convert them, or name them with --columns to use them as they are."
+        raise ColumnChoiceError(
+            table.path,
+            f"the columns have different units: {units}.",
+            "Convert them, or name them with --columns to use them as they are.",
         )
     if {"lat", "latitude"} & {_words(column) for column in options[0]}:
-        raise InputError(f"{table.path}: latitude and longitude are not lengths; project the points first.")
+        raise InputFileError(table.path, "latitude and longitude are not lengths; project the points first.")
     return _checked(table, options[0])
 
 
@@ -175,9 +185,10 @@ def _checked(table: Table, columns: Columns) -> Columns:
     """A few unreadable cells are glitches. Many are a notation, and to drop them would bias the result."""
     for column in columns:
         if column.unreadable > max(2, len(table) / 20):
-            raise InputError(
-                f"{table.path}: {column.unreadable:,} cells of column {column} cannot be read as numbers "
-                f"like the rest, first in {column.first_unreadable}."
+            raise InputFileError(
+                table.path,
+                f"{column.unreadable:,} cells of column {column} cannot be read as numbers "
+                f"like the rest, first in {column.first_unreadable}.",
             )
     return columns
 

@@ -1,14 +1,17 @@
 """Sensor logs: the samples in a table, and samples as CSV."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from spheroid.core.errors import InputError
 from spheroid.core.io.atomic import replacing
-from spheroid.core.io.columns import choose_columns, clocks, describe, stack
+from spheroid.core.io.columns import candidates, choose_columns, clocks, describe, stack
 from spheroid.core.io.tables import Column, Table, read_table
+from spheroid.core.io.tables.tags import tag_of
 from spheroid.core.io.tables.writing import write_csv
 from spheroid.core.progress import Progress, silent
 from spheroid.core.records.arrays import Floats
@@ -17,6 +20,34 @@ from spheroid.core.records.calibrations import Log
 _PATTERNS = {"mag": r"^m|mag|compass|^[bh] ?[xyz]$", "acc": "^a(?!ng)|acc"}
 """For the headers of each sensor's columns."""
 _SECONDS = {"s|secs?|seconds": 1.0, "ms|millis(econds)?": 1e-3, "[uμ]s|micros(econds)?": 1e-6, "ns": 1e-9}
+_SENSOR_WORD = r"(?<![a-z])(magn?|magnet(ometer|ic)|compass|acc(el)?|accelerometer)[xyz]?(?![a-z])"
+_SENSOR_COLUMN = re.compile(rf"{_SENSOR_WORD}|^[ma][\W_]?[xyz]$|^[xyz](mag|acc)", re.IGNORECASE)
+
+
+def is_sensor_log(path: Path, is_sensor_unit: Callable[[str], object]) -> bool:
+    """Return whether a table's headers, row tags or file name show that it is a sensor log.
+
+    Only its start is read. `is_sensor_unit` says whether a column's unit is one that sensors report in.
+    """
+    try:
+        with path.open("rb") as stream, TemporaryDirectory() as folder:
+            start = Path(folder, "start")
+            start.write_bytes(head := stream.read(1 << 16))
+            options = candidates(read_table(start, label="mag"), planar=True)
+    except (OSError, InputError):  # Reading the whole file will report the cause.
+        return False
+    tags = [tag_of(line) or "" for line in head.decode(errors="replace").splitlines()[:200]]
+    is_tagged = 10 * sum(bool(_SENSOR_COLUMN.search(tag)) for tag in tags) > len(tags)
+    if is_tagged or (options and all(len(option) == 2 for option in options)):
+        return True
+    others = [
+        option
+        for option in options
+        if not all(is_sensor_unit(column.unit) or _SENSOR_COLUMN.search(column.name) for column in option)
+    ]
+    has_positions = any(option[0].name.casefold() == "x" for option in others)
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", path.stem).lower()
+    return (len(others) < len(options) and not has_positions) or bool(re.search(_SENSOR_WORD, words))
 
 
 def read_log(path: Path | str, columns: Sequence[str] | None = None, sensor: str = "magnetometer") -> Log:

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from spheroid.core import calibration
 from spheroid.core.calibration import CalibrationOptions
-from spheroid.core.errors import InputError
+from spheroid.core.errors import InputError, InputFileError
+from spheroid.core.io.columns import ColumnChoiceError
 from spheroid.core.io.logs import write_samples
 from spheroid.core.progress import Progress
 from spheroid.core.records.calibrations import Calibration, Log
@@ -37,11 +38,10 @@ def calibrate(source: Source, options: CalibrationOptions, store: Store, progres
     except InputError as error:
         if not source.live and not trace.columns:
             raise
-        reason = tables.in_plain_words(source, error)
-        if not trace.columns and not tables.asks_for_columns(error):
-            reason = (
-                f"What has come so far {reason[:1].lower()}{reason[1:]} If this lasts, check the baud rate."
-            )
+        if isinstance(error, InputFileError) and not isinstance(error, ColumnChoiceError):
+            reason = f"What has come so far {error.cause} If this lasts, check the baud rate."
+        else:
+            reason = tables.panel_message(error)
         return Outcome(trace, None, reason)
 
 

@@ -3,7 +3,7 @@
 import os
 from importlib import import_module
 
-from spheroid.core.errors import InputError
+from spheroid.core.io.columns import ColumnChoiceError
 from spheroid.core.progress import Progress
 from spheroid.gui.documents.base import Source
 from spheroid.gui.documents.cloud import CloudDocument
@@ -42,8 +42,8 @@ def open_points(
         purpose = "log"
     try:
         return (open_log if purpose == "log" else open_cloud)(source, store, progress)
-    except InputError as error:
-        if source.columns is None and tables.asks_for_columns(error):
+    except ColumnChoiceError as error:
+        if source.columns is None:
             return tables.preview(source, error)
         raise
 
