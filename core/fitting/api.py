@@ -9,10 +9,11 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from spheroid.core.device import HOST, host_array, single_threaded
+from spheroid.core.device import HOST, is_out_of_memory, single_threaded
 from spheroid.core.errors import InputError
 from spheroid.core.fitting.cloud import Cloud, prepare
 from spheroid.core.fitting.em import SurfaceEM
+from spheroid.core.fitting.labelling import most_probable_labels
 from spheroid.core.fitting.options import FitOptions
 from spheroid.core.fitting.refine import hold
 from spheroid.core.fitting.report import report
@@ -95,10 +96,12 @@ def _fit(
     ems = [SurfaceEM(each, noise, share, (low / cloud.scale, high / cloud.scale)) for each in primitives]
     try:
         fits = _fit_on(cloud, ems, settings, starts, progress)
-    except torch.OutOfMemoryError:  # Only a GPU raises it, and other programs may hold that one's memory.
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
         fits = _fit_on(replace(cloud, device=HOST), ems, settings, starts, progress)
     progress(1, "Done")
-    return Segmentation(tuple(fits), _labels(fits, len(cloud) + cloud.dropped), cloud.dropped)
+    return Segmentation(tuple(fits), most_probable_labels(fits, len(cloud) + cloud.dropped), cloud.dropped)
 
 
 def _fit_on(
@@ -136,14 +139,3 @@ def _fit_templates(
         if left.sum() < 3 * em.primitive.parameters:
             break
     return fits
-
-
-def _labels(fits: Sequence[Fit], rows: int) -> np.ndarray:
-    """The likeliest shape, where all of them together are likelier than clutter."""
-    labels = host_array(rows, np.int32)
-    best = total = torch.from_numpy(fits[0].inlier_probability) if fits else labels
-    for index, one in enumerate(fits[1:], 1):
-        probability = torch.from_numpy(one.inlier_probability)
-        labels.masked_fill_(probability > best, index)
-        best, total = best.maximum(probability), total + probability
-    return labels.masked_fill_(total < 0.5, -1).numpy()

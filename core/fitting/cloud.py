@@ -137,9 +137,7 @@ def prepare(
     dimensions: int = 3,
 ) -> Cloud:
     """Raises InputError for points that no shape can be fitted to."""
-    rows = as_array(points, "Points")
-    if rows.ndim != 2 or rows.shape[1] != dimensions:
-        raise InputError(f"Points must have the shape (N, {dimensions}), not {rows.shape}.")
+    rows = as_points(points, dimensions)
     importance = None if weights is None else _checked_weights(weights, len(rows))
     finite: np.ndarray | None = None
     if not _shared(rows).sum().isfinite():
@@ -156,6 +154,14 @@ def prepare(
     origin, scale = _middle_and_radius(_survey(rows, importance, fewest))
     chosen = pick_device(device, worth_a_gpu=len(rows) >= _WORTH_A_GPU)
     return Cloud(rows, importance, finite, origin, scale, chosen)
+
+
+def as_points(points: ArrayLike | Tensor, dimensions: int = 3) -> Floats:
+    """Return `points` as an array `(N, dimensions)`, or raise InputError."""
+    rows = as_array(points, "Points")
+    if rows.ndim != 2 or rows.shape[1] != dimensions:
+        raise InputError(f"Points must have the shape (N, {dimensions}), not {rows.shape}.")
+    return rows
 
 
 def as_array(values: ArrayLike | Tensor, name: str) -> Floats:

@@ -60,7 +60,7 @@ def refine(
 ) -> Refined:
     """Most steps run on a sample of middling size, which leaves only a step or two for all the points."""
     middle = Sample.of(cloud.draw(_MIDDLE_SIZE, rng, torch.float64), background)
-    climb = _Climb(em, _claim_clumps(em, _widened(mixture), middle, background))
+    climb = _Climb(em, claim_clumps(em, _widened(mixture), middle, background))
 
     def on_middle(current: Mixture, _: Progress) -> tuple[Mixture, Sums]:
         expectation = em.expect(current, middle, precision=1)
@@ -159,7 +159,7 @@ def _widened(mixture: Mixture) -> Mixture:
     return mixture._replace(axes=axes.baddbmm(axes @ axes.mT, axes, beta=1.5, alpha=-0.5))
 
 
-def _claim_clumps(em: SurfaceEM, mixture: Mixture, sample: Sample, background: Background) -> Mixture:
+def claim_clumps(em: SurfaceEM, mixture: Mixture, sample: Sample, background: Background) -> Mixture:
     """Give the shape each clump whose points hug it: that is only a densely scanned part of it."""
     count = len(background.shares)
     points, parts = sample.points[:, :_CLAIM_SIZE], sample.background[:count, :_CLAIM_SIZE]
