@@ -1,13 +1,17 @@
-"""The checks that every reader of points shares, and how their failures reach the user."""
+"""Checks and limits that the file readers share, and the conversion of their failures to InputErrors."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from spheroid.core.errors import InputError, InputFileError
+from spheroid.core.records.arrays import Integers
 
 MAX_POINTS = 50_000_000
 """The most points, or lines of a table, that one file may hold."""
+MAX_COMPRESSION_RATIO = 100
+UNPACKED_BYTES = (256_000_000, 8_000_000_000)
+"""The size to which any compressed file may unpack, and the size to which none may."""
 
 
 class FileError(Exception):
@@ -16,7 +20,10 @@ class FileError(Exception):
 
 @contextmanager
 def reading(path: Path, kind: str) -> Iterator[None]:
-    """Check that `path` is a file with content, and turn any failure to read it into an InputError."""
+    """Check that `path` is a file with content, and turn any failure in the block into an InputFileError.
+
+    `kind` is the format's name, for the message.
+    """
     try:
         if path.is_dir():
             raise FileError("is a folder, not a file")
@@ -35,20 +42,35 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         raise InputFileError(path, f"cannot be read: {error.strerror or error}.") from error
     except MemoryError as error:
         raise InputFileError(path, "needs more memory than is free, or is damaged.") from error
-    except Exception as error:  # Libraries report a damaged file with any exception at all.
+    except Exception as error:  # Libraries report a damaged file with any type of exception.
         detail = str(error).strip().partition("\n")[0][:160] or type(error).__name__
         raise InputFileError(path, f"is damaged, or is not a valid {kind} file ({detail}).") from error
 
 
 def check_limit(count: int, what: str = "points") -> None:
+    """Raise FileError if `count` is above `MAX_POINTS`. `what` names the things counted."""
     if count > MAX_POINTS:
         raise FileError(f"has more than the limit of {MAX_POINTS:,} {what}; thin it or split it")
 
 
 def check_count(declared: int, held: int, what: str = "points") -> None:
-    """Refuse a header that promises more than the file has room for, before anything is allocated."""
+    """Raise FileError if a header declares more items than the `held` that the file has, or has room for."""
     if not 0 <= declared <= held:
         raise FileError(
             f"is truncated or damaged: its header declares {declared:,} {what}, "
             f"but it holds at most {max(held, 0):,}"
         )
+
+
+def check_unpacked_size(size: int, compressed: Path) -> None:
+    """Raise FileError if `size` bytes are more than the file `compressed` may unpack to."""
+    least, most = UNPACKED_BYTES
+    limit = min(max(MAX_COMPRESSION_RATIO * compressed.stat().st_size, least), most)
+    if size > limit:
+        raise FileError(f"unpacks to more than the limit of {limit / 1e6:,.0f} MB for a file of its size")
+
+
+def check_vertex_indices(indices: Integers, vertex_count: int) -> None:
+    """Raise FileError unless every index is from 0 to `vertex_count - 1`."""
+    if indices.size and not 0 <= indices.min() <= indices.max() < vertex_count:
+        raise FileError("is damaged: a face refers to a vertex that the file does not have")

@@ -1,4 +1,4 @@
-"""Fitted shapes and labelled points, as files for other programs."""
+"""Writing fitted shapes and labelled points as files for other programs."""
 
 import csv
 import json
@@ -22,10 +22,10 @@ _Values = Mapping[str, NDArray[Any]]
 
 
 def write_shapes(path: Path | str, segmentation: Segmentation) -> None:
-    """The shapes' parameters as JSON or CSV, or their surfaces as one mesh, by the suffix of `path`."""
+    """Write the shapes' parameters as JSON or CSV, or their surfaces as one mesh, by the suffix of `path`."""
     path = Path(path)
-    write = _writer(path, _SHAPE_WRITERS, "shapes")
-    if not segmentation and write not in (_shapes_json, _shapes_csv):
+    write = _writer_for(path, _SHAPE_WRITERS, "shapes")
+    if not segmentation and write not in (_write_shapes_json, _write_shapes_csv):
         raise InputError(f"{path}: no shape was found, so there is no mesh to write.")
     with replacing(path) as scratch:
         write(scratch, segmentation)
@@ -34,12 +34,12 @@ def write_shapes(path: Path | str, segmentation: Segmentation) -> None:
 def write_points(
     path: Path | str, points: Floats, segmentation: Segmentation, progress: Progress = silent
 ) -> None:
-    """Every row of `points` with its label, signed distance and inlier probability.
+    """Write `points` `(N, 3)` with each one's label, signed distance and inlier probability, as CSV or PLY.
 
-    A labelled point has the values of its own shape, and a leftover those of the nearest shape.
+    A labelled point has the values of its own shape, and an unlabelled one those of the nearest shape.
     """
     path = Path(path)
-    write = _writer(path, _POINT_WRITERS, "points")
+    write = _writer_for(path, _POINT_WRITERS, "points")
     labels = np.asarray(segmentation.labels, dtype=np.int32)
     if np.shape(points) != (len(labels), 3):
         raise InputError(f"{path}: the shapes were fitted to {len(labels):,} points, not to these.")
@@ -53,17 +53,18 @@ def write_points(
         write(scratch, np.asarray(points, dtype=np.float64), values, progress)
 
 
-def _writer(path: Path, writers: Mapping[str, _Writer], what: str) -> _Writer:
+def _writer_for(path: Path, writers: Mapping[str, _Writer], what: str) -> _Writer:
+    """Return the writer for the suffix of `path`, or raise an InputError that lists those for `what`."""
     if path.suffix.lower() not in writers:
         raise InputError(f"{path}: to hold {what}, the name must end in one of {', '.join(writers)}.")
     return writers[path.suffix.lower()]
 
 
-def _shapes_json(path: Path, segmentation: Segmentation) -> None:
+def _write_shapes_json(path: Path, segmentation: Segmentation) -> None:
     path.write_text(json.dumps(segmentation.to_dict(), indent=2, allow_nan=False) + "\n", encoding="utf-8")
 
 
-def _shapes_csv(path: Path, segmentation: Segmentation) -> None:
+def _write_shapes_csv(path: Path, segmentation: Segmentation) -> None:
     rows = []
     for label, fit in enumerate(segmentation):
         values = fit.to_dict() | {"warnings": " ".join(fit.warnings)}
@@ -77,7 +78,7 @@ def _shapes_csv(path: Path, segmentation: Segmentation) -> None:
 
 
 def _flatten(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    """One cell a number: `center_x`, `semi_axes_1`, `axes_1_x`, `std_errors_radius`."""
+    """Yield a column name and value for each leaf of nested lists and dicts: `center_x`, `axes_1_x`."""
     if isinstance(value, list):
         is_vector = len(value) == 3 and not name.endswith(("axes", "degrees"))
         value = dict(zip("xyz" if is_vector else map(str, range(1, len(value) + 1)), value, strict=True))
@@ -88,8 +89,8 @@ def _flatten(name: str, value: Any) -> Iterator[tuple[str, Any]]:
         yield name, value
 
 
-def _meshes(segmentation: Segmentation) -> list[tuple[Floats, Integers]]:
-    """Each shape's mesh, with its vertices numbered on from those of the shape before."""
+def _shape_meshes(segmentation: Segmentation) -> list[tuple[Floats, Integers]]:
+    """Return each shape's vertices `(V, 3)` and triangles `(T, 3)`, which index the joined vertices."""
     meshes, start = [], 0
     for fit in segmentation:
         vertices, triangles = fit.shape.mesh()
@@ -98,50 +99,50 @@ def _meshes(segmentation: Segmentation) -> list[tuple[Floats, Integers]]:
     return meshes
 
 
-def _joined(meshes: list[tuple[Floats, Integers]]) -> tuple[Floats, Integers]:
+def _join_meshes(meshes: list[tuple[Floats, Integers]]) -> tuple[Floats, Integers]:
     return np.concatenate([mesh[0] for mesh in meshes]), np.concatenate([mesh[1] for mesh in meshes])
 
 
-def _shapes_ply(path: Path, segmentation: Segmentation) -> None:
-    meshes = _meshes(segmentation)
+def _write_shapes_ply(path: Path, segmentation: Segmentation) -> None:
+    meshes = _shape_meshes(segmentation)
     labels = np.repeat(np.arange(len(meshes), dtype=np.int32), [len(vertices) for vertices, _ in meshes])
-    write_ply(path, *_joined(meshes), label=labels)
+    write_ply(path, *_join_meshes(meshes), label=labels)
 
 
-def _shapes_obj(path: Path, segmentation: Segmentation) -> None:
+def _write_shapes_obj(path: Path, segmentation: Segmentation) -> None:
     with path.open("w", encoding="utf-8") as stream:
-        for label, (vertices, triangles) in enumerate(_meshes(segmentation)):
+        for label, (vertices, triangles) in enumerate(_shape_meshes(segmentation)):
             stream.write(f"o {segmentation[label].shape.name}_{label}\n")
             np.savetxt(stream, vertices, "v %.17g %.17g %.17g")
             np.savetxt(stream, triangles + 1, "f %d %d %d")
 
 
-def _shapes_stl(path: Path, segmentation: Segmentation) -> None:
+def _write_shapes_stl(path: Path, segmentation: Segmentation) -> None:
     import trimesh
 
     # As text, because binary STL is float32, which moves survey coordinates by decimetres.
-    mesh = trimesh.Trimesh(*_joined(_meshes(segmentation)), process=False)
+    mesh = trimesh.Trimesh(*_join_meshes(_shape_meshes(segmentation)), process=False)
     path.write_text(trimesh.exchange.stl.export_stl_ascii(mesh), encoding="utf-8")
 
 
-def _points_csv(path: Path, points: Floats, values: _Values, progress: Progress) -> None:
+def _write_points_csv(path: Path, points: Floats, values: _Values, progress: Progress) -> None:
     write_csv(path, {**dict(zip("xyz", points.T, strict=True)), **values}, progress)
 
 
-def _points_ply(path: Path, points: Floats, values: _Values, progress: Progress) -> None:
+def _write_points_ply(path: Path, points: Floats, values: _Values, progress: Progress) -> None:
     write_ply(path, points, None, **values)
 
 
 _SHAPE_WRITERS: dict[str, Callable[[Path, Segmentation], None]] = {
-    ".json": _shapes_json,
-    ".csv": _shapes_csv,
-    ".ply": _shapes_ply,
-    ".obj": _shapes_obj,
-    ".stl": _shapes_stl,
+    ".json": _write_shapes_json,
+    ".csv": _write_shapes_csv,
+    ".ply": _write_shapes_ply,
+    ".obj": _write_shapes_obj,
+    ".stl": _write_shapes_stl,
 }
 _POINT_WRITERS: dict[str, Callable[[Path, Floats, _Values, Progress], None]] = {
-    ".csv": _points_csv,
-    ".ply": _points_ply,
+    ".csv": _write_points_csv,
+    ".ply": _write_points_ply,
 }
 
 SHAPE_SUFFIXES = tuple(_SHAPE_WRITERS)

@@ -1,66 +1,80 @@
-"""Point clouds from files, in every format that Spheroid reads."""
+"""Reading point clouds, in every supported format."""
 
+import re
 from collections.abc import Sequence
+from contextlib import ExitStack
 from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 
-from spheroid.core.errors import InputError
+from spheroid.core.errors import InputFileError
 from spheroid.core.io.checks import FileError, check_count, reading
 from spheroid.core.io.columns import choose_coordinates, describe, stack
-from spheroid.core.io.tables import read_table
+from spheroid.core.io.streams import format_suffix, unpacked
+from spheroid.core.io.tables import TABLE_SUFFIXES, read_table
 from spheroid.core.records.clouds import Cloud
 
-# Each suffix's module and function. They are named, so that a library is imported only with its format.
+# Each suffix's module and function. They are given by name, so that a library is imported only when needed.
 _READERS = {
     ".ply": ("ply", "read_ply"),
     ".obj": ("vtk_files", "read_obj"),
-    ".stl": ("meshes", "read_stl"),
-    ".off": ("meshes", "read_off"),
+    ".stl": ("stl", "read_stl"),
+    ".off": ("off", "read_off"),
+    ".glb": ("glb", "read_glb"),
     ".vtk": ("vtk_files", "read_vtk"),
     ".vtp": ("vtk_files", "read_vtp"),
-    ".pcd": ("scans", "read_pcd"),
-    ".las": ("scans", "read_las"),
-    ".laz": ("scans", "read_las"),
-    ".e57": ("scans", "read_e57"),
-    ".npy": ("scans", "read_npy"),
+    ".pcd": ("pcd", "read_pcd"),
+    ".ptx": ("ptx", "read_ptx"),
+    ".las": ("las", "read_las"),
+    ".laz": ("las", "read_las"),
+    ".e57": ("e57", "read_e57"),
+    ".npy": ("npy", "read_npy"),
 }
 _TEXT_SCANS = (".xyz", ".pts", ".asc")
+_UNREAD_MODELS = re.compile(r"\.(dae|dxf|fbx|gltf|ige?s|ste?p|usda|vtu|wrl|x3d)")
+"""Text formats of 3-D models, whose rows of numbers would be misread as a table of points."""
 
-CLOUD_SUFFIXES = (*_READERS, *_TEXT_SCANS, ".csv", ".tsv", ".txt")
-"""In lower case. A file with any other suffix is read as a text table."""
+CLOUD_SUFFIXES = (*_READERS, *_TEXT_SCANS, *TABLE_SUFFIXES)
+"""The known values of `format_suffix`. A file with any other suffix is read as a text table."""
 
 
 def read_cloud(path: Path | str, columns: Sequence[str] | None = None) -> Cloud:
-    """The points of a scan or a table, or points sampled from a mesh.
+    """Read the points of a scan or a table, or sample points from a mesh. The file may be gzipped.
 
     `columns` names a table's x, y and z: three headers, or three numbers from 1.
     """
     path = Path(path)
-    suffix = path.suffix.lower()
-    # Missing and damaged values are dealt with below, so arithmetic on them needs no warning.
-    with reading(path, suffix[1:].upper()), np.errstate(all="ignore"):
+    suffix = format_suffix(path)
+    # Values that are not finite become NaN rows below, so arithmetic on them needs no warning.
+    with reading(path, suffix[1:].upper()), np.errstate(all="ignore"), ExitStack() as scratch:
+        if _UNREAD_MODELS.fullmatch(suffix):
+            raise FileError(
+                f"is in a format that Spheroid does not read; it reads {', '.join(CLOUD_SUFFIXES)}"
+            )
         if suffix not in _READERS:
-            cloud = _read_text(path, columns)
+            cloud = _read_table_points(path, columns)
         elif columns is not None:
-            raise InputError(f"{path}: --columns applies only to text tables.")
+            raise InputFileError(path, "--columns applies only to text tables.")
         else:
             module, function = _READERS[suffix]
-            cloud = getattr(import_module(f"{__package__}.{module}"), function)(path)
+            read = getattr(import_module(f"{__package__}.{module}"), function)
+            cloud = read(scratch.enter_context(unpacked(path)))
         # A reader may return a view of its library's buffer, in the file's own type.
         points = np.require(cloud.points, np.float64, ["ENSUREARRAY", "OWNDATA", "WRITEABLE"])
+        cloud = Cloud(points, cloud.notes)
         x, y, z = np.isfinite(points).T
         missing = ~(x & y & z)  # Much faster than `all` along the short axis.
         if missing.all():
             raise FileError("holds no points with finite coordinates" if missing.size else "holds no points")
     points[missing] = np.nan
-    return Cloud(points, cloud.notes)
+    return cloud
 
 
-def _read_text(path: Path, columns: Sequence[str] | None) -> Cloud:
-    table = read_table(path)
-    suffix = path.suffix.lower()
+def _read_table_points(path: Path, columns: Sequence[str] | None) -> Cloud:
+    """Read a table, and return its x, y and z columns as a cloud."""
+    table = read_table(path, supported=CLOUD_SUFFIXES)
+    suffix = format_suffix(path)
     chosen = choose_coordinates(table, columns, scan=suffix in _TEXT_SCANS)
     if suffix == ".pts":  # Each of its scans starts with a count of points.
         counts = [int(line.text) for line in table.first_skipped if line.text.strip().isdecimal()]

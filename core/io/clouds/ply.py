@@ -1,4 +1,4 @@
-"""PLY, through NumPy's parsers.
+"""Reading and writing PLY, with NumPy's parsers.
 
 VTK and trimesh both round some PLY coordinates to float32, and neither notices every truncated file.
 """
@@ -7,8 +7,6 @@ import struct
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from io import TextIOWrapper
-from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -16,7 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spheroid.core.io.checks import FileError, check_count, check_limit
-from spheroid.core.io.clouds.meshes import sample_mesh
+from spheroid.core.io.clouds.meshes import sample_polygons
+from spheroid.core.io.streams import body_lines, header_words, take_lines
 from spheroid.core.records.arrays import Floats, Integers
 from spheroid.core.records.clouds import Cloud
 
@@ -26,11 +25,13 @@ _TYPES = _CODES | {np.dtype(code).name: code for code in "bBhHiIfd"} | {"int64":
 _BYTE_ORDERS = {"ascii": "", "binary_little_endian": "<", "binary_big_endian": ">"}
 
 _Values = dict[str, Any]
-"""For each property, an array with one row an item; or a list of lists, if their lengths differ."""
+"""An element's data by property: an array with a row for each item, or a list of lists of unequal length."""
 
 
 @dataclass(frozen=True)
 class _Property:
+    """One property of an element. Types are given by their codes in `struct`."""
+
     name: str
     code: str
     length_code: str | None
@@ -39,20 +40,33 @@ class _Property:
 
 @dataclass(frozen=True)
 class _Element:
+    """One element of the header, such as "vertex": `count` items, each with these properties."""
+
     name: str
     count: int
     properties: list[_Property] = field(default_factory=list)
+    _names: set[str] = field(default_factory=set)
 
     @property
     def plural(self) -> str:
         return "points" if self.name == "vertex" else f"{self.name}s"
 
+    def add_property(self, name: str, code: str, length_code: str | None = None) -> None:
+        """Append a property. A repeated name, such as PCL's `_` for padding, is made unique."""
+        if name in self._names:
+            name = f"{name}\t{len(self.properties)}"
+        self._names.add(name)
+        self.properties.append(_Property(name, code, length_code))
+
 
 def read_ply(path: Path) -> Cloud:
+    """Read a PLY file's points, or points sampled from its faces."""
     with path.open("rb") as stream:
         order, elements = _read_header(stream)
         size = path.stat().st_size - stream.tell()
         for element in elements:
+            if any(item.name == "packed_position" for item in element.properties):
+                raise FileError("is a compressed Gaussian splat file; export it as an uncompressed PLY")
             check_count(element.count, size // max(len(element.properties), 1), element.plural)
             if element.name == "vertex":
                 check_limit(element.count)
@@ -66,13 +80,16 @@ def read_ply(path: Path) -> Cloud:
         raise FileError("its vertices have no x, y and z")
     vertices = np.stack([found["vertex"][axis] for axis in "xyz"], axis=1, dtype=np.float64)
     faces = found.get("face", {})
-    return sample_mesh(vertices, _triangles(vertices, faces.get("vertex_indices", faces.get("vertex_index"))))
+    polygons = faces.get("vertex_indices", faces.get("vertex_index", []))
+    if len(polygons) and not np.ndim(polygons[0]):
+        raise FileError("its faces are not lists of vertices")
+    return sample_polygons(vertices, polygons)
 
 
 def write_ply(
     path: Path, vertices: Floats, triangles: Integers | None = None, **values: NDArray[Any]
 ) -> None:
-    """Binary, with coordinates in double precision. `values` are further properties of the vertices."""
+    """Write a binary PLY file in double precision. `values` are further vertex properties, each `(V,)`."""
     names = {np.dtype(code): name for name, code in _CODES.items()}
     columns = dict(zip("xyz", np.asarray(vertices, dtype=np.float64).T, strict=True)) | values
     header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(vertices)}"]
@@ -88,29 +105,33 @@ def write_ply(
 
 
 def _read_header(stream: BinaryIO) -> tuple[str, list[_Element]]:
-    """The byte order, which is empty for text, and the elements."""
-    if stream.readline(80).decode("utf-8-sig", "replace").lower().split()[:1] != ["ply"]:
+    """Return the byte order ("<", ">", or "" for text) and the elements."""
+    lines = filter(None, header_words(stream))
+    if next(lines, [""])[0] != "ply":
         raise FileError("has no PLY header; if it holds plain rows of x, y and z, rename it to end in .xyz")
     order = None
     elements: list[_Element] = []
-    for line in stream:
-        match line.decode("ascii", "replace").lower().split():
+    for words in lines:
+        match words:
             case ["format", name, _] if name in _BYTE_ORDERS:
                 order = _BYTE_ORDERS[name]
             case ["element", name, count]:
                 elements.append(_Element(name, int(count)))
-            case ["property", "list", length, kind, name] if elements and {length, kind} <= _TYPES.keys():
-                elements[-1].properties.append(_Property(name, _TYPES[kind], _TYPES[length]))
-            case ["property", kind, name] if elements and kind in _TYPES:
-                elements[-1].properties.append(_Property(name, _TYPES[kind], None))
+            case ["property", "list", length, kind, name, *rest] if (
+                elements and {length, kind} <= _TYPES.keys()
+            ):
+                elements[-1].add_property(" ".join([name, *rest]), _TYPES[kind], _TYPES[length])
+            case ["property", kind, name, *rest] if elements and kind in _TYPES:
+                elements[-1].add_property(" ".join([name, *rest]), _TYPES[kind])
             case ["end_header"] if order is not None:
                 return order, elements
-            case ["format" | "element" | "property" | "end_header", *_] as words:
+            case ["format" | "element" | "property" | "end_header", *_]:
                 raise FileError(f"its PLY header is damaged at {' '.join(words)[:60]!r}")
     raise FileError("is truncated or damaged: its PLY header does not end")
 
 
 def _read_binary(content: bytes, elements: list[_Element], order: str) -> Iterator[tuple[str, _Values]]:
+    """Yield each element's name and values, from the bytes after the header."""
     offset = 0
     for element in elements:
         smallest = struct.calcsize(order + "".join(p.length_code or p.code for p in element.properties))
@@ -125,14 +146,17 @@ def _read_binary(content: bytes, elements: list[_Element], order: str) -> Iterat
 
 
 def _unpack_element(content: bytes, offset: int, element: _Element, order: str) -> tuple[_Values, int]:
-    """All items at once if their lists are as long as the first item's, and otherwise one by one."""
+    """Return the values of the element that starts at `offset`, and the offset of its end.
+
+    Items are unpacked at once if their lists are as long as the first item's, and otherwise one by one.
+    """
     first, end = _unpack_item(content, offset, element, order)
     fields: list[Any] = []
     lengths = {}
     for item, value in zip(element.properties, first, strict=True):
         if item.length_code:
-            lengths[f"{item.name} length"] = len(value)
-            fields.append((f"{item.name} length", order + item.length_code))
+            lengths[f"{item.name}\tlength"] = len(value)
+            fields.append((f"{item.name}\tlength", order + item.length_code))
         fields.append((item.name, order + item.code, np.shape(value)))
     end = offset + (end - offset) * element.count
     if end <= len(content):
@@ -147,6 +171,7 @@ def _unpack_element(content: bytes, offset: int, element: _Element, order: str) 
 
 
 def _unpack_item(content: bytes, offset: int, element: _Element, order: str) -> tuple[list[Any], int]:
+    """Return the property values of the one item at `offset`, and the offset of its end."""
     row = []
     for item in element.properties:
         layout = order + item.code
@@ -161,42 +186,34 @@ def _unpack_item(content: bytes, offset: int, element: _Element, order: str) -> 
 
 
 def _read_text(stream: BinaryIO, elements: list[_Element]) -> Iterator[tuple[str, _Values]]:
-    with TextIOWrapper(stream, "ascii", "replace") as text:
-        lines = filter(str.strip, text)
-        for element in elements:
-            rows = _counted(lines, element)
-            if element.name in ("vertex", "face"):
-                yield element.name, _parse_element(rows, element)
-            else:
-                deque(rows, maxlen=0)
-        if next(lines, None):
-            raise FileError("is damaged: it holds more rows than its header declares")
-
-
-def _counted(lines: Iterator[str], element: _Element) -> Iterator[str]:
-    count = 0
-    for line in islice(lines, element.count):
-        count += 1
-        yield line
-    check_count(element.count, count, element.plural)
+    """Yield the name and values of the vertex and face elements, from the text after the header."""
+    lines = body_lines(stream)
+    for element in elements:
+        rows = take_lines(lines, element.count, element.plural)
+        if element.name in ("vertex", "face"):
+            yield element.name, _parse_element(rows, element)
+        else:
+            deque(rows, maxlen=0)
+    if next(lines, None):
+        raise FileError("is damaged: it holds more rows than its header declares")
 
 
 def _parse_element(lines: Iterable[str], element: _Element) -> _Values:
-    """All rows at once if they are alike, and otherwise one by one."""
+    """Return an element's values from its lines: parsed at once if equally long, and otherwise one by one."""
     has_lists = any(item.length_code for item in element.properties)
     lines = list(lines) if has_lists else lines
     try:
         block = np.loadtxt(lines, ndmin=2)
     except ValueError:
         if not has_lists:
-            raise FileError(f"is truncated or damaged: some of its {element.plural} are not whole") from None
+            raise FileError(f"is truncated or damaged: some of its {element.plural} are incomplete") from None
         return _by_property(element, [_split_row([*map(float, line.split())], element) for line in lines])
     columns = _split_row(block.T, element)
     return {item.name: column.T for item, column in zip(element.properties, columns, strict=True)}
 
 
 def _split_row(numbers: Any, element: _Element) -> list[Any]:
-    """One row's numbers, or the columns of many like rows, divided among the properties."""
+    """Return each property's share of `numbers`: one row, or the columns of many rows of the same layout."""
     row, start = [], 0
     for item in element.properties:
         if start >= len(numbers):
@@ -210,16 +227,5 @@ def _split_row(numbers: Any, element: _Element) -> list[Any]:
 
 
 def _by_property(element: _Element, rows: list[list[Any]]) -> _Values:
+    """Transpose one row for each item into one list for each property."""
     return {item.name: [row[index] for row in rows] for index, item in enumerate(element.properties)}
-
-
-def _triangles(vertices: Floats, faces: Any) -> Integers:
-    if faces is None:
-        return np.empty((0, 3), dtype=np.int64)
-    if not np.ndim(faces[0]):
-        raise FileError("its faces are not lists of vertices")
-    if isinstance(faces, np.ndarray) and faces.shape[1] == 3:
-        return faces.astype(np.int64)
-    from spheroid.core.io.clouds.vtk_files import triangulate
-
-    return triangulate(vertices, faces)

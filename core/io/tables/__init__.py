@@ -1,8 +1,9 @@
-"""Tables of numbers from text files, as people and devices save them."""
+"""Reading tables of numbers from text files and Excel sheets, with their layout and header detected."""
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
@@ -10,23 +11,37 @@ from pathlib import Path
 import numpy as np
 
 from spheroid.core.io.checks import FileError, check_limit, reading
+from spheroid.core.io.streams import (
+    BLOCK_CHARS,
+    format_suffix,
+    open_text,
+    scratch_file,
+    text_blocks,
+    unpacked,
+)
 from spheroid.core.io.tables import cells
-from spheroid.core.io.tables.headers import Header, find_header, reorders, split_title
+from spheroid.core.io.tables.headers import Header, find_header, is_reordered_header, split_title
 from spheroid.core.io.tables.layout import Layout, find_layout
 from spheroid.core.io.tables.tags import Tags, find_tags
+from spheroid.core.io.tables.workbooks import convert_sheet
 from spheroid.core.records.arrays import Floats
 
-_BLOCK = 1 << 15
-"""Characters parsed at once. One odd line sends only its own block down the slow path."""
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
+"""The usual suffixes of tables. A text table may have any other."""
 _KEPT_LINES = 1000
 _THREE_DECIMALS = re.compile(r"\d[.,]\d{3}[;\t ]")
 _NO_THOUSANDS = re.compile(r"0(?<![\d.,]0)[.,]\d{3}")
-"""One `0.123` anywhere shows that `11.177` has a decimal mark, so its line joins the sample."""
+"""A number such as `0.123`, whose mark cannot separate thousands. It settles how to read `11.177`."""
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a]+")
+_TWO_NUMBERS = re.compile(r'\d[ \t,;|"]+(?:[\w ]{1,40}[:=] *)?[-+.]?\d')
+_CONTAINER = re.compile(r"PK\x03\x04|%PDF-|.{257}ustar[\0 ]", re.DOTALL)
+"""The start of a zip, PDF or tar file, any of which can hold long runs of plain text."""
 
 
 @dataclass(frozen=True)
 class Line:
+    """One line of a file, for messages."""
+
     number: int
     """From 1."""
     text: str
@@ -37,6 +52,8 @@ class Line:
 
 @dataclass(frozen=True, eq=False)
 class Column:
+    """One numeric column of a table. Its name and unit are empty if the file gives none."""
+
     number: int
     """Its place in the file, from 1. Columns of text count too."""
     name: str
@@ -53,97 +70,134 @@ class Column:
 
 @dataclass(frozen=True, eq=False)
 class Table:
+    """The numeric columns of a file, with a record of the lines that were skipped."""
+
     path: Path
     columns: tuple[Column, ...]
     """The numeric columns, in the file's order."""
     skipped: int
     """How many lines were neither a row, the header nor empty."""
     first_skipped: tuple[Line, ...]
-    """Those lines, up to a thousand."""
+    """The first thousand skipped lines."""
     notes: tuple[str, ...]
-    """What else the reader decided."""
+    """Other decisions of the reader, for the user."""
 
     def __len__(self) -> int:
         return len(self.columns[0].values)
 
 
-def read_table(path: Path | str, label: str = "raw") -> Table:
-    """The numeric columns of a text file with any name.
+def read_table(path: Path | str, label: str = "raw", *, supported: Sequence[str] = TABLE_SUFFIXES) -> Table:
+    """Read the numeric columns of an .xlsx sheet, or of a text file with any name, which may be gzipped.
 
     If rows carry different labels, as `Acc: ...` or `MAG,...`, those that mention `label` are read.
+    The error for a binary file lists the `supported` suffixes.
     """
     path = Path(path)
-    with reading(path, "text"):
-        sample, line_count = _survey(_blocks(path), path.stat().st_size)
-        tags = find_tags(sample, chain.from_iterable(block.split("\n") for block in _blocks(path)), label)
+    with table_as_text(path, label) as (text, notes):
+        if _is_binary(next(_blocks(text), "")):
+            raise FileError(
+                f"is in an unknown binary format; Spheroid reads {', '.join(supported)}, plain or as .gz"
+            )
+        size = text.stat().st_size
+        sample, line_count = _sample_lines(_blocks(text), size)
+        tags = find_tags(sample, chain.from_iterable(block.split("\n") for block in _blocks(text)), label)
         if tags:
-            sample, _ = _survey(_blocks(path, tags), path.stat().st_size)
+            sample, _ = _sample_lines(_blocks(text, tags), size)
         layout = find_layout(sample, label)
-        lines = chain.from_iterable(_lines(block, layout) for block in _blocks(path, tags))
-        header = find_header(lines, layout)
-        rows = _Rows(layout, header, min(line_count, path.stat().st_size // layout.width + 1))
-        for block in _blocks(path, tags):
+        header = find_header(
+            chain.from_iterable(_lines(block, layout) for block in _blocks(text, tags)), layout
+        )
+        rows = _RowCollector(layout, header, min(line_count, size // layout.width + 1))
+        for block in _blocks(text, tags):
             rows.add(_lines(block, layout))
-        return rows.table(path, (*layout.notes, str(tags)) if tags else layout.notes)
+        return rows.table(path, (*notes, *layout.notes, *([str(tags)] if tags else [])))
+
+
+@contextmanager
+def table_as_text(
+    path: Path, label: str, first_bytes: int | None = None
+) -> Iterator[tuple[Path, tuple[str, ...]]]:
+    """Yield the path of a plain text file with the table, and notes on how it was obtained.
+
+    A gzip file is unpacked, and a workbook's sheet is chosen by `label` and converted. With `first_bytes`,
+    only about that much of the table is read. Failures in the block become InputErrors that name `path`.
+    """
+    if format_suffix(path) == ".xlsx":
+        with reading(path, "XLSX"), unpacked(path) as workbook, scratch_file() as text:
+            yield text, convert_sheet(workbook, text, label, first_bytes)
+    else:
+        with reading(path, "text"), unpacked(path, first_bytes) as text:
+            yield text, ()
+
+
+def _is_binary(start: str) -> bool:
+    """Return whether a file's first block is binary data. A log may hold some line noise, or padding."""
+    if _CONTAINER.match(start) or len(_CONTROL.findall(start)) > len(start) / 20:
+        return True
+    return "\0" in start and not _TWO_NUMBERS.search(start)
 
 
 def _blocks(path: Path, tags: Tags | None = None) -> Iterator[str]:
-    with path.open(encoding="utf-8-sig", errors="replace") as stream:
-        while block := stream.read(_BLOCK) + stream.readline():
-            block = block.removesuffix("\n")
-            yield tags.only_kept(block) if tags else block
+    """Yield a text file in blocks of whole lines, with the rows of other sensors than `tags.kept` blanked."""
+    with open_text(path) as stream:
+        for block in text_blocks(stream):
+            yield tags.blank_other_rows(block) if tags else block
 
 
 def _lines(block: str, layout: Layout) -> list[str]:
-    return cells.undress(block, layout.delimiter).split("\n")
+    """Split a block into lines that `layout` can parse."""
+    return cells.strip_row_wrappers(block, layout.delimiter).split("\n")
 
 
-def _survey(text: Iterator[str], size: int) -> tuple[list[str], int]:
-    """Runs of lines from all through the file, and the number of its lines."""
-    blocks = size // _BLOCK + 1
+def _sample_lines(text: Iterator[str], size: int) -> tuple[list[str], int]:
+    """Return about 300 lines with digits, from all through a file of `size` bytes, and its line count."""
+    blocks = size // BLOCK_CHARS + 1
     stride, run = blocks // 12 + 1, 300 // min(blocks, 12)
     sample: list[str] = []
-    count, telling = 0, None
+    count, decisive = 0, None
     for index, block in enumerate(text):
-        if index == 0 and len(_CONTROL.findall(block)) > len(block) / 20:
-            raise FileError("is not UTF-8 text; if it is a table, save it as CSV in UTF-8")
         if index % stride == 0:
             lines = [line for line in block.split("\n") if any(map(str.isdigit, line))]
             middle = max(len(lines) - run, 0) // 2
             sample += lines[middle : middle + run]
-        if not telling and _THREE_DECIMALS.search(block, 0, 500) and (telling := _NO_THOUSANDS.search(block)):
-            start = block.rfind("\n", 0, telling.start()) + 1
+        if (
+            not decisive
+            and _THREE_DECIMALS.search(block, 0, 500)
+            and (decisive := _NO_THOUSANDS.search(block))
+        ):
+            start = block.rfind("\n", 0, decisive.start()) + 1
             sample.append(block[start:].partition("\n")[0])
         count += block.count("\n") + 1
         check_limit(count, "lines")
     return sample, count
 
 
-class _Rows:
-    """Collects a file's rows block by block, and keeps account of what it leaves out."""
+class _RowCollector:
+    """Parses a table block by block into one array, and counts skipped lines and unreadable cells."""
 
     def __init__(self, layout: Layout, header: Header, capacity: int) -> None:
         self.layout, self.header = layout, header
         self.values = np.empty((len(layout.units), capacity))
-        self.count = self.lines_read = self.skipped = self.misfits = 0
+        self.count = self.lines_read = self.skipped = self.other_rows = 0
         self.first_skipped: list[Line] = []
-        self.first_misfit: Line | None = None
+        self.first_other_row: Line | None = None
         self.unreadable: Counter[int] = Counter()
         self.first_unreadable: dict[int, Line] = {}
 
     def add(self, lines: list[str]) -> None:
+        """Parse the file's next lines. An irregular line slows only its own block."""
         past_header = self.lines_read >= max(self.header.lines, default=0)
-        block = self._parse_at_once(lines) if past_header else None
+        block = self._parse_with_numpy(lines) if past_header else None
         if block is None:
-            block = self._parse_each(lines)
+            block = self._parse_line_by_line(lines)
         # A log that is still being written may have grown since its lines were counted.
         block = block[:, : self.values.shape[1] - self.count]
         self.values[:, self.count : self.count + block.shape[1]] = block
         self.count += block.shape[1]
         self.lines_read += len(lines)
 
-    def _parse_at_once(self, lines: list[str]) -> Floats | None:
-        """NumPy's parser, for a block of nothing but plain rows."""
+    def _parse_with_numpy(self, lines: list[str]) -> Floats | None:
+        """Return the values `(columns, rows)` of a block of regular rows, or None if any row is irregular."""
         layout, delimiter = self.layout, self.layout.delimiter
         if len(layout.labels) > 1:
             return None
@@ -157,6 +211,8 @@ class _Rows:
             lines = [line[len(start) :] for line in lines if line.startswith(start)]
         text = "\n".join(lines).strip("\n")
         if not text.strip() or "#" in text or "//" in text or "%" in text:
+            return None
+        if layout.skips_summaries and cells.SUMMARY_ROW.search(f"\n{text}"):
             return None
         if layout.mark == ",":
             if delimiter == ",":
@@ -172,13 +228,14 @@ class _Rows:
             block = np.loadtxt(lines, fields, comments=None, delimiter=separator, quotechar='"', ndmin=1)
         except ValueError:
             return None
-        if len(block) != len(lines) - lines.count(""):  # A stray quote has swallowed lines.
+        if len(block) != len(lines) - lines.count(""):  # An unclosed quote has joined lines.
             return None
         for line in others:
             self._skip(line)
         return np.array([block[str(position)] for position in layout.units])
 
-    def _parse_each(self, lines: list[str]) -> Floats:
+    def _parse_line_by_line(self, lines: list[str]) -> Floats:
+        """Return the values `(columns, rows)` of any block, and record what is skipped or unreadable."""
         layout, rows = self.layout, []
         header_end = max(self.header.lines, default=0)
         for number, line in enumerate(lines, self.lines_read + 1):
@@ -190,7 +247,7 @@ class _Rows:
             elif line.strip(' \t,;|"') and number not in self.header.lines:
                 self._skip(Line(number, line))
                 if number > header_end:
-                    self._inspect(Line(number, line))
+                    self._check_for_second_table(Line(number, line))
         return np.array(rows, dtype=np.float64).reshape(-1, len(layout.units)).T
 
     def _count_unreadable(self, values: list[float | None], line: Line) -> None:
@@ -204,24 +261,25 @@ class _Rows:
         if len(self.first_skipped) < _KEPT_LINES:
             self.first_skipped.append(line)
 
-    def _inspect(self, line: Line) -> None:
-        """A skipped line may be a sign that the file holds more than one table."""
+    def _check_for_second_table(self, line: Line) -> None:
+        """Count a skipped line if it is a row of another layout. Raise FileError for a reordered header."""
         if len(line.text) > cells.LONGEST_LINE:
             return
         words = re.split(r"[\s;|,]+" if self.layout.mark == "." else r"[\s;|]+", line.text.strip())
         if len(words) >= 3 and all(map(cells.is_number, words[:3])) and not self.layout.labels:
-            self.misfits += 1
-            self.first_misfit = self.first_misfit or line
-        elif len(words) >= 2 and reorders(line.text, self.header, self.layout):
+            self.other_rows += 1
+            self.first_other_row = self.first_other_row or line
+        elif len(words) >= 2 and is_reordered_header(line.text, self.header, self.layout):
             raise FileError(f"its columns change their order at {line}")
 
     def table(self, path: Path, notes: tuple[str, ...]) -> Table:
+        """Return the table of the rows added. Raise FileError for none, or many of another layout."""
         if not self.count:
             raise FileError("holds no table of numbers")
-        if self.misfits > max(3, self.count / 10):
+        if self.other_rows > max(3, self.count / 10):
             raise FileError(
                 f"holds more than one table: {self.count:,} rows have {self.layout.width} columns, "
-                f"but {self.misfits:,} are laid out otherwise, first {self.first_misfit}"
+                f"but {self.other_rows:,} are laid out otherwise, first {self.first_other_row}"
             )
         titles = dict(enumerate(self.header.titles))
         columns = []

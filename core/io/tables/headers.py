@@ -12,7 +12,7 @@ from spheroid.core.io.tables.layout import Layout
 _LINES_ABOVE = 30
 _MOTIONCAL = ("ax", "ay", "az", "gx", "gy", "gz", "mx (0.1 uT)", "my (0.1 uT)", "mz (0.1 uT)")
 _WITH_UNIT = re.compile(rf"(.*?)\s*[(\[](?![XYZxyz][)\]])(.*)[)\]]|(.+?)(?:_| ?/ ?| in | )({cells.UNIT})")
-_LEAD_IN = re.compile(r"^[#/% ]*(?:\w+: +)?")
+_HEADER_PREFIX = re.compile(r"^[#/% ]*(?:\w+: +)?")
 _UNIT_CELL = re.compile(rf"[(\[].*[)\]]|{cells.UNIT}|-?")
 _X_AND_Y = [
     re.compile(rf"(?i)\b\w?{axis}|{axis}(?![a-z])|{word}") for axis, word in (("x", "east"), ("y", "north"))
@@ -21,14 +21,16 @@ _X_AND_Y = [
 
 @dataclass(frozen=True)
 class Header:
+    """A table's column titles, and the lines that hold them."""
+
     titles: tuple[str, ...] = ()
     """By position, as written, units included. Empty where a column has none."""
     lines: tuple[int, ...] = ()
-    """The lines that it takes, from 1."""
+    """Line numbers, from 1."""
 
 
 def find_header(lines: Iterable[str], layout: Layout) -> Header:
-    """Look through a file's undressed lines, as far as its first few rows."""
+    """Return the header, from the rows' labels or the `lines` up to the first few rows. It may be empty."""
     if layout.labels:
         return Header(_label_titles(layout))
     above: list[tuple[int, str]] = []
@@ -46,31 +48,34 @@ def find_header(lines: Iterable[str], layout: Layout) -> Header:
     if _is_numbered_header(rows, layout):
         return Header(lines=(rows[0][0],))
     first_row = layout.split(rows[-1][1])
-    found = [(number, titles) for number, line in above if (titles := _titles(line, layout, first_row))]
+    found = [
+        (number, titles) for number, line in above if (titles := _aligned_titles(line, layout, first_row))
+    ]
     # Settings above a header can look like rows, so a header that names the axes may follow a few.
     with_axes = [index for index, (_, titles) in enumerate(found) if _names_axes(titles)]
     plain = [index for index, (number, titles) in enumerate(found) if number < rows[0][0]]
     before_rows = [index for index in with_axes if index in plain]
-    plain = [index for index in plain if not _is_units(found[index][1])]
+    plain = [index for index in plain if not _is_unit_row(found[index][1])]
     for index in before_rows[-1:] or with_axes[:1] or plain[-1:]:
-        return _with_neighbours(found[index][0], dict(found), layout, dict(above))
+        return _merge_header_rows(found[index][0], dict(found), layout, dict(above))
     return Header()
 
 
 def split_title(title: str) -> tuple[str, str]:
-    """The name and the unit in a title such as `Mag X (uT)`, `x [mm]` or `x_mm`."""
+    """Return the name and the unit in a title such as `Mag X (uT)`, `x [mm]` or `x_mm`."""
     found = _WITH_UNIT.fullmatch(title)
     return (found[1] or found[3] or "", found[2] or found[4] or "") if found else (title, "")
 
 
-def reorders(line: str, header: Header, layout: Layout) -> bool:
-    """Whether a line is the header again with its columns in another order, as in logs that were joined."""
+def is_reordered_header(line: str, header: Header, layout: Layout) -> bool:
+    """Return whether a line repeats the header with its columns in another order, as in joined logs."""
     titles = [title.casefold() for title in header.titles]
-    again = [_clean(cell).casefold() for cell in layout.split(line)]
+    again = [_clean_title(cell).casefold() for cell in layout.split(line)]
     return again != titles and sorted(again) == sorted(titles) and bool(titles)
 
 
 def _label_titles(layout: Layout) -> tuple[str, ...]:
+    """Return column titles made from the rows' labels: "Mag 1", "Mag 2" and "Mag 3" for `Mag: 4,5,6`."""
     if layout.labels == ("Raw",) and layout.width == len(_MOTIONCAL):
         return _MOTIONCAL
     titles: list[str] = []
@@ -81,7 +86,7 @@ def _label_titles(layout: Layout) -> tuple[str, ...]:
 
 
 def _is_numbered_header(rows: list[tuple[int, str]], layout: Layout) -> bool:
-    """pandas heads unnamed columns 0, 1, 2, after an empty cell if it writes its index."""
+    """Return whether the first of the numbered `rows` is pandas' default header, `0,1,2` or `,0,1,2`."""
     first = layout.split(rows[0][1])
     indexed = not first[0]
     counts = first[indexed:] == [str(number) for number in range(len(first) - indexed)]
@@ -89,9 +94,9 @@ def _is_numbered_header(rows: list[tuple[int, str]], layout: Layout) -> bool:
     return counts and len(rows) > 1 and (indexed or all_fractions)
 
 
-def _titles(line: str, layout: Layout, row: list[str]) -> tuple[str, ...]:
-    """The line's cells lined up with the columns of `row`, or nothing if they cannot be its titles."""
-    line = _LEAD_IN.sub("", normalize("NFKC", line))
+def _aligned_titles(line: str, layout: Layout, row: list[str]) -> tuple[str, ...]:
+    """Return the line's cells as titles for the columns of `row`, or nothing if they do not match them."""
+    line = _HEADER_PREFIX.sub("", normalize("NFKC", line))
     words = re.split(r"\s+(?![\s(\[])", line.strip())
     is_spaced = layout.delimiter == cells.SPACES
     splits = [words if is_spaced and '"' not in line else cells.split_cells(line, layout.delimiter)]
@@ -100,7 +105,7 @@ def _titles(line: str, layout: Layout, row: list[str]) -> tuple[str, ...]:
         splits = [*others, *splits, re.split(r"\s{2,}", line.strip()), words]
         if len(words) == 2 * len(row) and len(set(words)) < len(words):  # As in "Mag X Mag Y Mag Z".
             splits.append([*map(" ".join, zip(words[::2], words[1::2], strict=True))])
-    options = [[*map(_clean, split)] for split in splits if len(split) > 1]
+    options = [[*map(_clean_title, split)] for split in splits if len(split) > 1]
     if any(cells.is_number(title) for titles in options[:1] for title in titles):
         return ()
     for titles in options:
@@ -117,19 +122,22 @@ def _titles(line: str, layout: Layout, row: list[str]) -> tuple[str, ...]:
     return ()
 
 
-def _with_neighbours(
+def _merge_header_rows(
     number: int, found: dict[int, tuple[str, ...]], layout: Layout, above: dict[int, str]
 ) -> Header:
-    """Add a row of units below the titles, and a row of group names above them where titles repeat."""
+    """Return the header on line `number`, merged with a row of units below and a row of group names above.
+
+    By line number, `found` has the lines that could be titles, and `above` the text of all that are not rows.
+    """
     titles, lines = found[number], [number]
     units = found.get(number + 1, ())
-    if len(units) == len(titles) and _is_units(units):
+    if len(units) == len(titles) and _is_unit_row(units):
         pairs = zip(titles, (unit.strip("()[]-") for unit in units), strict=True)
         titles = tuple(
             f"{title} ({unit})" if unit and not split_title(title)[1] else title for title, unit in pairs
         )
         lines.append(number + 1)
-    groups = [*map(_clean, layout.split(above.get(number - 1, "")))]
+    groups = [*map(_clean_title, layout.split(above.get(number - 1, "")))]
     if len(set(found[number])) < len(titles) and 1 < len(groups) <= len(titles):
         groups += [""] * (len(titles) - len(groups))
         spread: Iterable[str] = accumulate(groups, lambda left, group: group or left)
@@ -139,13 +147,15 @@ def _with_neighbours(
 
 
 def _names_axes(titles: Iterable[str]) -> bool:
+    """Return whether the titles name both an x and a y axis."""
     names = [split_title(title)[0] for title in titles]
     return all(any(axis.search(name) for name in names) for axis in _X_AND_Y)
 
 
-def _is_units(titles: Iterable[str]) -> bool:
+def _is_unit_row(titles: Iterable[str]) -> bool:
     return all(_UNIT_CELL.fullmatch(title) for title in titles)
 
 
-def _clean(cell: str) -> str:
+def _clean_title(cell: str) -> str:
+    """Return a cell without quotes, unprintable characters or repeated spaces."""
     return " ".join("".join(filter(str.isprintable, cell.replace("\t", " "))).split()).strip("\"'")

@@ -1,4 +1,4 @@
-"""How a text table is laid out, worked out from a sample of its lines."""
+"""Detecting a text table's delimiter, decimal mark and numeric columns from a sample of its lines."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -11,11 +11,13 @@ from spheroid.core.io.tables.tags import pick_sensor
 
 @dataclass(frozen=True)
 class Layout:
+    """How the rows of one table are written."""
+
     delimiter: str
     mark: str
     """The decimal mark."""
     labels: tuple[str, ...]
-    """What each row says before its numbers, such as `("Raw",)`; mostly nothing."""
+    """The labels before each row's numbers, such as `("Raw",)`. Most tables have none."""
     spans: tuple[int, ...]
     """How many cells follow each label."""
     units: dict[int, str]
@@ -23,21 +25,25 @@ class Layout:
     width: int
     """How many cells a row has, up to its last number."""
     full_width: int
-    """The same, with the cells of text and the empty ones after it."""
+    """How many cells a row has, with the text and empty cells after its last number."""
+    skips_summaries: bool
+    """Whether rows start with text, so that one such as "Total" must be told from them by its word."""
     notes: tuple[str, ...]
 
     def split(self, line: str) -> list[str]:
-        """The cells of an undressed line; none if it has other labels than the table's rows."""
+        """Return the cells of a line from `strip_row_wrappers`; none if its labels are not the table's."""
         if not self.labels:
             return cells.split_cells(line, self.delimiter)
         labels, parts = cells.split_labels(line)
         return cells.split_cells(self.delimiter.join(parts), self.delimiter) if labels == self.labels else []
 
     def parse(self, line: str) -> list[float | None] | None:
-        """A value for each numeric column, None where it is unreadable. None if the line is no row."""
+        """Return each numeric column's value, None where it is unreadable; or None if the line is no row."""
+        if self.skips_summaries and cells.SUMMARY_ROW.match(f"\n{line}"):
+            return None
         row = self.split(line)
         if len(row) < self.width:
-            # Empty cells hold their places, but a line that was cut short has lost them.
+            # A row with empty cells still has all its delimiters; a truncated line does not.
             if not row or self.delimiter == cells.SPACES or line.count(self.delimiter) < self.width - 1:
                 return None
             row += [""] * (self.width - len(row))
@@ -55,30 +61,33 @@ class Layout:
 
 
 @dataclass
-class _Kind:
+class _RowGroup:
     """The sampled rows that have the same labels and the same number of cells."""
 
     labels: tuple[str, ...]
     full_width: int
     spans: tuple[int, ...]
     rows: list[list[str]] = field(default_factory=list)
-    weight: int = 0
+    numeric_chars: int = 0
     """How many characters of the rows are read as numbers."""
 
 
 def find_layout(lines: Sequence[str], label: str) -> Layout:
-    """The layout that reads the most text as numbers. Among labelled rows, those that mention `label` win."""
+    """Return the layout that reads the most text as numbers. Of labelled rows, those with `label` win."""
     text = "\n".join(line for line in lines if len(line) <= cells.LONGEST_LINE)
     present = [delimiter for delimiter in cells.DELIMITERS if delimiter in text or delimiter == cells.SPACES]
-    kinds = {delimiter: _group_rows(text, delimiter) for delimiter in present}
-    delimiter = max(present, key=lambda each: max((kind.weight for kind in kinds[each]), default=0))
-    if not kinds[delimiter]:
+    groups = {delimiter: _group_rows(text, delimiter) for delimiter in present}
+    delimiter = max(present, key=lambda each: max((group.numeric_chars for group in groups[each]), default=0))
+    if not groups[delimiter]:
         raise FileError("holds no table of numbers")
-    labels = _choose_labels(kinds[delimiter], label)
-    kind = max((kind for kind in kinds[delimiter] if kind.labels == labels), key=lambda kind: kind.weight)
+    labels = _choose_labels(groups[delimiter], label)
+    group = max(
+        (group for group in groups[delimiter] if group.labels == labels),
+        key=lambda group: group.numeric_chars,
+    )
     numeric = {}
-    for position in range(kind.full_width):
-        column = [row[position] for row in kind.rows if position < len(row)]
+    for position in range(group.full_width):
+        column = [row[position] for row in group.rows if position < len(row)]
         column = [cell for cell in column if not cells.is_missing(cell)]
         if 2 * sum(map(cells.is_number, column)) > len(column):
             numeric[position] = column
@@ -86,12 +95,26 @@ def find_layout(lines: Sequence[str], label: str) -> Layout:
         raise FileError("holds no table of numbers")
     mark, notes = cells.decimal_mark(numeric.values(), delimiter)
     units = {position: _commonest_unit(column, mark) for position, column in numeric.items()}
-    return Layout(delimiter, mark, labels, kind.spans, units, max(numeric) + 1, kind.full_width, notes)
+    # If most rows start with such a word, as in a log of averages, they are the data.
+    summaries = sum(bool(cells.SUMMARY_ROW.match(f"\n{' '.join(row)}")) for row in group.rows)
+    skips_summaries = not labels and 0 not in numeric and 2 * summaries < len(group.rows)
+    return Layout(
+        delimiter,
+        mark,
+        labels,
+        group.spans,
+        units,
+        max(numeric) + 1,
+        group.full_width,
+        skips_summaries,
+        notes,
+    )
 
 
-def _group_rows(text: str, delimiter: str) -> list[_Kind]:
-    kinds: dict[tuple[tuple[str, ...], int], _Kind] = {}
-    for line in cells.undress(text, delimiter).split("\n"):
+def _group_rows(text: str, delimiter: str) -> list[_RowGroup]:
+    """Group the lines with two numbers or more by their labels and their number of cells."""
+    groups: dict[tuple[tuple[str, ...], int], _RowGroup] = {}
+    for line in cells.strip_row_wrappers(text, delimiter).split("\n"):
         labels, parts = cells.split_labels(line)
         row = cells.split_cells(delimiter.join(parts), delimiter)
         numbers = [position for position, cell in enumerate(row) if cells.is_number(cell)]
@@ -102,17 +125,20 @@ def _group_rows(text: str, delimiter: str) -> list[_Kind]:
         else:
             width = len(row) + (0 if labels else line[len(line.rstrip(delimiter + " ")) :].count(delimiter))
         spans = tuple(len(cells.split_cells(part, delimiter)) for part in parts) if labels else ()
-        kind = kinds.setdefault((labels, width), _Kind(labels, width, spans))
-        kind.rows.append(row)
-        kind.weight += sum(len("".join(row[position].split())) for position in numbers)
-    return list(kinds.values())
+        group = groups.setdefault((labels, width), _RowGroup(labels, width, spans))
+        group.rows.append(row)
+        group.numeric_chars += sum(len("".join(row[position].split())) for position in numbers)
+    return list(groups.values())
 
 
-def _choose_labels(kinds: list[_Kind], wanted: str) -> tuple[str, ...]:
-    """Rows with different labels are different sensors or units, and must not be mixed."""
+def _choose_labels(groups: list[_RowGroup], wanted: str) -> tuple[str, ...]:
+    """Return the labels of the rows to read, preferring those that mention `wanted`.
+
+    Rows with different labels come from different sensors or are in different units, so they are never mixed.
+    """
     counts: Counter[tuple[str, ...]] = Counter()
-    for kind in kinds:
-        counts[kind.labels] += len(kind.rows)
+    for group in groups:
+        counts[group.labels] += len(group.rows)
     names = {" ".join(labels): labels for labels in counts}
     # The wanted sensor may report far less often than the others, but more often than a line of settings.
     common = [

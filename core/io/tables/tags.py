@@ -14,18 +14,20 @@ _TAG = re.compile(rf'(?i)(?<![^,;|\t "$]){_NAME}(?![\w-])|(?<![^,;|\t"])[agm](?!
 _TWO_NUMBERS = re.compile(r"(?<![\w.])\d.*?[,;|\t ]\W{0,3}\d")
 _LABELLED = re.compile(r"[a-zA-Z)] ?[:=] *[-+.\d]")
 """Rows such as `Mag X: 1` are told apart by their labels instead."""
-_LOOK = 200
-_MOST_TAGS = 12
+_SEARCHED_CHARS = 200
+_MAX_TAGS = 12
 
 
 @dataclass(frozen=True)
 class Tags:
+    """The sensor tags in a log: the one whose rows are read, and the others."""
+
     kept: str
     others: dict[str, int]
-    """How many rows each has."""
+    """The number of rows with each other tag."""
 
-    def only_kept(self, text: str) -> str:
-        """Other sensors' rows become empty lines, which keeps the numbering."""
+    def blank_other_rows(self, text: str) -> str:
+        """Return the text with other sensors' rows emptied, which keeps the line numbers."""
         return "\n".join("" if tag_of(line) in self.others else line for line in text.split("\n"))
 
     def __str__(self) -> str:
@@ -33,20 +35,23 @@ class Tags:
 
 
 def tag_of(line: str) -> str | None:
-    """The sensor that a row names, in capitals; empty if it names no known one. None for other lines."""
-    if not _TWO_NUMBERS.search(line, 0, _LOOK) or _LABELLED.search(line, 0, _LOOK):
+    """Return the sensor that a row names, in capitals; "" if it names none; None for any other line."""
+    if not _TWO_NUMBERS.search(line, 0, _SEARCHED_CHARS) or _LABELLED.search(line, 0, _SEARCHED_CHARS):
         return None
-    found = _TAG.search(line, 0, _LOOK)
+    found = _TAG.search(line, 0, _SEARCHED_CHARS)
     return found[0].upper() if found else ""
 
 
 def find_tags(sample: Sequence[str], lines: Iterable[str], wanted: str) -> Tags | None:
-    """The sensors among all the `lines`, which are read only if much of the `sample` names one."""
+    """Return the log's tags, keeping the one that mentions `wanted`; None unless it has several sensors.
+
+    All the `lines` are read only if over a third of the `sample` has a tag.
+    """
     if 3 * sum(bool(tag_of(line)) for line in sample) <= len(sample):
         return None
     counts = {tag: count for tag, count in Counter(map(tag_of, lines)).items() if tag is not None}
     names = [tag for tag, count in counts.items() if tag and count > 1]
-    if len(names) > _MOST_TAGS or len(counts) < 2:
+    if len(names) > _MAX_TAGS or len(counts) < 2:
         return None
     if all(len(name) == 1 for name in names):  # Letters may as well be classes of points.
         if "M" not in names or len(names) < 2 or counts.get("", 0) > counts["M"] / 10:
@@ -59,7 +64,7 @@ def find_tags(sample: Sequence[str], lines: Iterable[str], wanted: str) -> Tags 
 
 
 def pick_sensor(names: list[str], wanted: str) -> str:
-    """The one of `names` that is or mentions `wanted`. Of several, the one with raw values."""
+    """Return the name that is or mentions `wanted`, preferring raw values. Raise FileError for several."""
     wanted = wanted.casefold()
     names = [name for name in names if name.casefold() == wanted and wanted not in ("mag", "acc")] or names
     meant = [name for name in names if wanted in name.casefold() or name.casefold() == wanted[:1]] or names

@@ -1,4 +1,4 @@
-"""Columns of numbers as a CSV file."""
+"""Writing columns of numbers as a CSV file."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,7 +12,10 @@ _BATCH = 50_000
 
 
 def write_csv(path: Path, columns: Mapping[str, NDArray[Any]], progress: Progress) -> None:
-    """Each number has the fewest digits that read back exactly. The titles must need no quotes."""
+    """Write columns `(N,)` under their titles, with the fewest digits that read back exactly.
+
+    The titles must need no quotes.
+    """
     from pydantic_core import to_json
 
     count = len(next(iter(columns.values())))
@@ -21,5 +24,5 @@ def write_csv(path: Path, columns: Mapping[str, NDArray[Any]], progress: Progres
         for start in range(0, count, _BATCH):
             progress(start / count, "Writing rows")
             rows = zip(*(column[start : start + _BATCH].tolist() for column in columns.values()), strict=True)
-            # JSON is CSV but for its brackets, and this prints floats several times as fast as Python.
+            # pydantic's JSON prints floats several times as fast as Python, and is CSV without its brackets.
             stream.write(to_json(list(rows))[2:-2].replace(b"],[", b"\n") + b"\n")

@@ -1,3 +1,4 @@
+import gzip
 import json
 import re
 import struct
@@ -66,6 +67,11 @@ CLOUDS = {
     "binary.vtp": lambda path: pv.PolyData(SURVEY).save(path),
     **{f"{name}.pcd": partial(write_pcd, encoding=name) for name in ("ascii", "binary", "binary_compressed")},
     **{f"format{n}.{end}": partial(write_las, point_format=n) for n in (0, 6) for end in ("las", "laz")},
+    "scan.ptx": lambda path: path.write_bytes(
+        b"123\n1\n"
+        + text([ORIGIN, *np.eye(3), *np.eye(3, 4), [*ORIGIN, 1]])
+        + text(np.c_[LOCAL, np.ones(123)])
+    ),
     "scan.e57": write_e57,
     "array.npy": lambda path: np.save(path, SURVEY),
     "scan.pts": lambda path: path.write_bytes(b"123\n" + text(SURVEY)),
@@ -85,6 +91,7 @@ MESHES = {
     "grid-box.vtk": BOX.cast_to_unstructured_grid().save,
     "box.off": _box.export,
     "box.obj": _box.export,
+    "box.glb": _box.export,
 }
 
 
@@ -115,7 +122,7 @@ def test_meshes_are_sampled_by_area_and_alike_each_time(make, name):
     np.testing.assert_array_equal(read_cloud(path).points, points)
 
 
-@pytest.mark.parametrize("form", ["ascii", "binary_little_endian", "obj"])
+@pytest.mark.parametrize("form", ["ascii", "binary_little_endian", "obj", "off"])
 def test_mixed_and_concave_polygons_are_covered_exactly(tmp_path, form):
     corners = np.array([(2, 0), (2, 1), (1, 1), (1, 2), (0, 2), (0, 0), (5, 0), (7, 0), (5, 1)])
     vertices = np.pad(corners, ((0, 0), (0, 1))) + ORIGIN + 0.001
@@ -123,15 +130,55 @@ def test_mixed_and_concave_polygons_are_covered_exactly(tmp_path, form):
     content = ply_header(form, 9, faces=2)
     if form == "obj":
         content = text(vertices, "v ") + text([[f"{i - 9}/7/7" for i in face] for face in faces], "f ")
+    elif form == "off":
+        content = (
+            b"OFF9 2 0\n# With colours\n" + text(vertices) + text([[len(f), *f, 0.5, 0, 0] for f in faces])
+        )
     elif form == "ascii":
         content += text(vertices) + text([[len(face), *face] for face in faces])
     else:
         content += vertices.tobytes() + b"".join(struct.pack(f"<B{len(f)}i", len(f), *f) for f in faces)
-    path = tmp_path / ("mesh.obj" if form == "obj" else "mesh.ply")
+    path = tmp_path / (f"mesh.{form}" if form in ("obj", "off") else "mesh.ply")
     path.write_bytes(content)
     x, y, z = (read_cloud(path).points - ORIGIN - 0.001).T
     assert not ((x > 1) & (y > 1)).any() and abs(z).max() < 1e-9
     assert np.mean(x >= 5) == pytest.approx(1 / 4, abs=0.001)
+
+
+@pytest.mark.parametrize("origin", [0, ORIGIN])
+def test_a_hole_in_a_face_stays_empty(tmp_path, origin):
+    corners = np.array(
+        [(0, 0), (3, 0), (3, 3), (0, 3), (1, 1), (1, 2), (2, 2), (2, 1), (5, 0), (9, 0), (5, 1)]
+    )
+    path = tmp_path / "plate.obj"
+    path.write_bytes(
+        text(np.pad(corners, ((0, 0), (0, 1))) + origin, "v ") + b"f 9 10 11\nf 1 2 3 4 1 5 6 7 8 5\n"
+    )
+    x, y, _ = (read_cloud(path).points - origin).T
+    assert not ((abs(x - 1.5) < 0.5) & (abs(y - 1.5) < 0.5)).any()
+    assert np.mean(x >= 5) == pytest.approx(2 / 10, abs=0.001)
+
+
+@pytest.mark.parametrize("name", CLOUDS | MESHES)
+def test_a_gzipped_file_gives_the_same_points(make, tmp_path, name):
+    path, packed = make(name), tmp_path / f"{name}.GZ"
+    packed.write_bytes(gzip.compress(path.read_bytes()))
+    np.testing.assert_array_equal(read_cloud(packed).points, read_cloud(path).points)
+    packed.write_bytes(packed.read_bytes()[:-20])
+    with pytest.raises(InputError, match=f"{name}.GZ: is truncated"):
+        read_cloud(packed)
+
+
+@pytest.mark.parametrize("ending", [b"\r", b"\r\n"])
+@pytest.mark.parametrize(
+    "name",
+    ["text.ply", "points.off", "text.vtk", "ascii.pcd", "scan.ptx", "scan.pts", "box.obj", "text-box.stl"],
+)
+def test_any_line_ends_give_the_same_points(make, name, ending):
+    path = make(name)
+    expected = read_cloud(path).points
+    path.write_bytes(path.read_bytes().replace(b"\n", ending))
+    np.testing.assert_array_equal(read_cloud(path).points, expected)
 
 
 def test_an_obj_without_faces_is_a_cloud(tmp_path):

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from spheroid.core.errors import InputError
 from spheroid.core.io import checks
 from spheroid.core.io.clouds import read_cloud
-from spheroid.core.io.columns import AmbiguousColumnsError, choose_columns, stack
-from spheroid.core.io.logs import read_log
+from spheroid.core.io.columns import AmbiguousColumnsError, ColumnChoiceError, choose_columns, stack
+from spheroid.core.io.logs import read_log, write_samples
 from spheroid.core.io.tables import read_table
 from spheroid.core.io.tables.layout import Layout
 
@@ -77,6 +77,15 @@ SAME_POINTS = {
     "serial monitor": "10:00:00.000 -> z,y,x\n" + rows("10:00:{i:02}.123 -> {z},{y},{x}"),
     "bracketed times": rows("[2024-05-12 10:00:{i:02}.123] {x} {y} {z}"),
     "bare times": rows("10:00:{i:02}\t{x},{y},{z}"),
+    "UTF-16": PLAIN.encode("utf-16"),
+    "line noise": b"\0\xfe\x01\x81\x02" * 8 + b"\n" + PLAIN.encode(),
+    "rows in square brackets": "Points:=[\n" + rows("[{x}, {y}, {z}], ") + "]\n",
+    "a nested list": "points = np.array([" + rows("    [{x}, {y}, {z}],").strip(" ,\n") + "], dtype=float32)",
+    "NumPy's print": str(POINTS),
+    "rows in braces": "{" + rows(" {{{x}, {y}, {z}}},").strip(",\n") + "};",
+    "a label and a tuple": rows("Magnetometer (uT): ({x}, {y}, {z})"),
+    "totals under names": "name,x,y,z\n" + rows("P{i},{x},{y},{z}") + 'Total,1,2,3\n"Std. dev",4,5,6\n',
+    "a log of averages": rows("avg,{x},{y},{z}"),
     "Python tuples": rows("({x}, {y}, {z})"),
     "one label": "Ready\n" + rows("Mag: {x}, {y}, {z}"),
     "a label a value": rows("Z: {z}  Y: {y}  X: {x}  uT"),
@@ -130,8 +139,8 @@ def test_pts_counts_are_checked(save):
         ("x,y,z\n", "no table of numbers"),
         ("Dear diary,\nnothing today.\n", "no table of numbers"),
         ("1," * 20_000, "no table of numbers"),
-        (PLAIN.encode("utf-16"), "not UTF-8 text"),
-        (np.random.default_rng(0).bytes(5000), "not UTF-8 text"),
+        (np.random.default_rng(0).bytes(5000), r"unknown binary format.*\.ply.*\.xlsx"),
+        (b"\0\0\0\1Bud1" + bytes(6000), "unknown binary format"),
         (rows("{x},{y}"), "no three columns"),
         ("t,x,y,z,w\n" + rows("{t},{x},{y},,{z}"), "no three columns"),
         ("time,a,b\n" + rows("{t},{x},{y}"), "no three columns"),
@@ -215,6 +224,49 @@ def test_the_bulk_of_a_long_table_is_not_parsed_in_python(save, monkeypatch, tem
     np.testing.assert_array_equal(stack(table.columns), np.tile(POINTS, (1000, 1)))
     assert [line.number for line in table.first_skipped] == [1, 20_002]
     assert len(calls) < len(table) / 8
+
+
+def test_a_total_far_down_a_table_is_no_point(save):
+    points = read_cloud(
+        save("name x y z\n" + rows("P{i} {x} {y} {z}") * 100 + "TOTAL: 1 2 3\nSum 1 2 3\n")
+    ).points
+    np.testing.assert_array_equal(points, np.tile(POINTS, (100, 1)))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize(
+    ("unit", "read"), [("µT", "\N{GREEK SMALL LETTER MU}T"), ("m/s²", "m/s2"), ("°", "°")]
+)
+@pytest.mark.parametrize("count", [2, 9000])
+def test_the_unit_is_kept_in_every_encoding(save, encoding, unit, read, count):
+    points = np.resize(POINTS, (count, 3))
+    text = f"x ({unit})\ty ({unit})\tz ({unit})\r\n" + rows("{x}\t{y}\t{z}\r", points)
+    log = read_log(save(text.encode(encoding)))
+    np.testing.assert_array_equal(log.samples, points)
+    assert log.unit == read
+
+
+@pytest.mark.filterwarnings("error")
+def test_huge_values_are_read_without_a_warning(save):
+    points = np.sign(POINTS) * 1.7e308
+    path = save(rows("{x},{y},{z}", points))
+    np.testing.assert_array_equal(read_log(path).samples, points)
+    np.testing.assert_array_equal(read_cloud(path).points, points)
+
+
+def test_errors_keep_their_fields_across_processes(save):
+    path = save("x (m),y (m),z (mm)\n" + PLAIN)
+    with pytest.raises(ColumnChoiceError) as caught:
+        read_cloud(path)
+    error = pickle.loads(pickle.dumps(caught.value))
+    assert (type(error), error.path, str(error)) == (ColumnChoiceError, path, str(caught.value))
+    assert "different units" in error.cause and "--columns" not in error.cause and "--columns" in error.advice
+
+
+def test_samples_are_written_only_as_csv(tmp_path):
+    with pytest.raises(InputError, match=r"must end in \.csv"):
+        write_samples(tmp_path / "samples.json", POINTS)
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_table_past_the_limit_is_refused(save, monkeypatch):
