@@ -80,7 +80,7 @@ def read_ply(path: Path) -> Cloud:
         raise FileError("its vertices have no x, y and z")
     vertices = np.stack([found["vertex"][axis] for axis in "xyz"], axis=1, dtype=np.float64)
     faces = found.get("face", {})
-    polygons = faces.get("vertex_indices", faces.get("vertex_index", []))
+    polygons: Any = faces.get("vertex_indices", faces.get("vertex_index", []))
     if len(polygons) and not np.ndim(polygons[0]):
         raise FileError("its faces are not lists of vertices")
     return sample_polygons(vertices, polygons)

@@ -1,14 +1,14 @@
-"""Triangulation of polygons, concave ones included, through VTK."""
+"""Triangulation of polygons, concave ones included, through VTK and earcut."""
 
 from collections.abc import Sequence
 from typing import Any
 
+import mapbox_earcut
 import numpy as np
 from vtkmodules.util import numpy_support
-from vtkmodules.vtkCommonCore import vtkIdList, vtkPoints
+from vtkmodules.vtkCommonCore import vtkPoints
 from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkPolyData
 from vtkmodules.vtkFiltersCore import vtkTriangleFilter
-from vtkmodules.vtkFiltersGeneral import vtkContourTriangulator
 
 from spheroid.core.io.checks import check_vertex_indices
 from spheroid.core.records.arrays import Floats, Integers
@@ -58,11 +58,8 @@ def triangulate_polydata(mesh: vtkPolyData) -> Integers:
 
 def _triangulate_keyhole(corners: Floats) -> Integers:
     """Return the indices `(3 T,)` into `corners` `(N, 3)` of the triangles that cover that polygon."""
-    # VTK knows the two sides of the cut by their equal indices, and needs coordinates near the origin.
-    _, first, inverse = np.unique(corners, axis=0, return_index=True, return_inverse=True)
-    points, polygon, triangles = vtkPoints(), vtkIdList(), vtkCellArray()
-    points.SetData(_arrays.numpy_to_vtk(corners - corners[0], deep=True))
-    for index in first[inverse.ravel()].tolist():
-        polygon.InsertNextId(index)
-    vtkContourTriangulator.TriangulatePolygon(polygon, points, triangles)
-    return np.array(_arrays.vtk_to_numpy(triangles.GetConnectivityArray()))
+    offsets = corners.astype(np.float64) - corners[0]
+    normal = np.cross(offsets, np.roll(offsets, -1, axis=0)).sum(axis=0)
+    projected = np.delete(offsets, abs(normal).argmax(), axis=1)
+    ring_ends = np.array([len(corners)], np.uint32)
+    return mapbox_earcut.triangulate_float64(np.ascontiguousarray(projected), ring_ends).astype(np.int64)
