@@ -34,14 +34,14 @@ ROWS = (
 SIZES = (8, 12, 18, 27, 40, 60)
 
 
-def run(
-    taught: Path, fresh: Path, shared: gldl.TrainOptions, job: tuple[tuple[str, str], int]
+def train_and_evaluate(
+    train: Path, fresh: Path, shared: gldl.TrainOptions, job: tuple[tuple[str, str], int]
 ) -> list[float]:
-    """AP50, AP75 and AP from one pass, then from seven views."""
+    """Train one model, and return its AP50, AP75 and AP from one pass, then from seven views."""
     (assignment, loss), seed = job
     options = replace(shared, assignment=assignment, loss=loss, seed=seed)
     with tempfile.TemporaryDirectory() as model:
-        gldl.train(read_boxes(taught), Path(model), options)
+        gldl.train(read_boxes(train), Path(model), options)
         detector = load_detector(model, "cpu")
     truth, scores = read_boxes(fresh), []
     for quality in "preview", "standard":
@@ -53,6 +53,7 @@ def run(
 
 
 def print_positives(boxes: Path, width: int) -> None:
+    """Print how many positive anchors each assignment rule gives an object, by the object's size."""
     levels = anchor_levels(width)
     images = [torch.tensor([box.angles for box in listed]) for listed in read_boxes(boxes).values()]
     sizes = torch.cat(images)[:, 2:4].prod(-1).sqrt()
@@ -89,9 +90,9 @@ def main() -> None:
         given.jobs, multiprocessing.get_context("spawn"), torch.set_num_threads, (threads,)
     )
     with tempfile.TemporaryDirectory() as folder, pool:
-        taught = write_data(given.data, Path(folder, "taught"), 1, 150)
+        train = write_data(given.data, Path(folder, "train"), 1, 150)
         fresh = write_data(given.data, Path(folder, "fresh"), 2, given.fresh)
-        jobs = pool.map(partial(run, taught, fresh, shared), product(ROWS, range(given.seeds)))
+        jobs = pool.map(partial(train_and_evaluate, train, fresh, shared), product(ROWS, range(given.seeds)))
         scores = np.array(list(jobs)).reshape(len(ROWS), given.seeds, -1)
         print(f"{given.data}, {given.steps} steps at {given.width}: mean ± s.d., {given.seeds} seeds\n")
         print("| Assignment | Loss | One pass: AP50 | AP75 | AP | Seven views: AP50 | AP75 | AP |")
@@ -99,7 +100,7 @@ def main() -> None:
         for names, runs in zip(ROWS, scores, strict=True):
             cells = (f"{each.mean():.1f} ± {each.std(ddof=len(each) > 1):.1f}" for each in runs.T)
             print("|", " | ".join([*names, *cells]), "|")
-        print_positives(taught, given.width)
+        print_positives(train, given.width)
 
 
 if __name__ == "__main__":

@@ -23,12 +23,12 @@ from PIL import Image
 
 from spheroid.core import sphere
 from spheroid.core.detection import DetectOptions, Detector, detect
-from spheroid.core.detection.api import load_network
+from spheroid.core.detection.api import load_pretrained
+from spheroid.core.detection.backprojection import backproject_equirectangular
 from spheroid.core.detection.findings import Pixels
-from spheroid.core.detection.lifting import lift_from_flat
+from spheroid.core.detection.multiview import MultiViewDetector, PlanarNetwork
 from spheroid.core.detection.options import DEFAULT_MODEL
-from spheroid.core.detection.pictures import Pictures
-from spheroid.core.detection.views import Network, ViewDetector
+from spheroid.core.detection.views import ViewSampler
 from spheroid.core.device import describe_device, pick_device
 from spheroid.core.io.boxes import read_boxes
 from spheroid.core.io.images import read_panorama
@@ -36,7 +36,7 @@ from spheroid.core.records.boxes import Box
 
 DATA = Path(os.environ.get("SPHEROID_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 QUALITIES = ("preview", "standard", "best")
-PARTS = {"all": slice(None), "even": slice(0, None, 2), "odd": slice(1, None, 2)}
+SPLITS = {"all": slice(None), "even": slice(0, None, 2), "odd": slice(1, None, 2)}
 FLAT_WIDTH = 1333  # as DETR's own preprocessing would leave a panorama
 ROLLS = (180, 90)  # The first brings the views onto each other, the second halfway between.
 LARGE = (8192, 4096)
@@ -44,40 +44,41 @@ LARGE = (8192, 4096)
 Method = Callable[[Pixels], Sequence[Box]]
 
 
-def on_the_flat_image(network: Network, image: Pixels) -> list[Box]:
-    """One pass and no merging, as most people do it, but with our own way of lifting to the sphere."""
-    [seen] = network(Pictures(image, network.device).flat(FLAT_WIDTH)[None])
-    found = lift_from_flat(seen, 360, network.labels)
+def detect_equirectangular(network: PlanarNetwork, image: Pixels) -> list[Box]:
+    """Return the baseline's boxes: one pass over the equirectangular image, back-projected, with no NMS."""
+    [planar] = network(ViewSampler(image, network.device).equirectangular(FLAT_WIDTH)[None])
+    found = backproject_equirectangular(planar, 360, network.labels)
     rows = zip(found.boxes.tolist(), found.classes.tolist(), found.scores.tolist(), strict=True)
     return [Box(*angles, label=found.labels[index], score=score) for angles, index, score in rows]
 
 
-def at_quality(detector: Detector, quality: str, image: Pixels) -> Sequence[Box]:
+def detect_at_quality(detector: Detector, quality: str, image: Pixels) -> Sequence[Box]:
+    """Return the boxes of `spheroid detect --min-score 0.05` at this quality."""
     return detect(image, detector, DetectOptions(quality, min_score=0.05))
 
 
-def rolled(method: Method, degrees: float, image: Pixels) -> list[Box]:
-    """The boxes found after turning the panorama in longitude, turned back."""
+def detect_shifted(method: Method, degrees: float, image: Pixels) -> list[Box]:
+    """Return the boxes found after shifting the panorama in longitude, shifted back."""
     columns = round(image.shape[1] * degrees / 360)
     boxes = method(np.roll(image, columns, axis=1))
     return [replace(box, lon=box.lon - 360 * columns / image.shape[1]) for box in boxes]
 
 
-def accuracy(method: Method, truth: dict[Path, Sequence[Box]]) -> list[str]:
-    """AP50 and AP75 of each part, then the median and the longest time, without reading the file."""
+def measure_accuracy(method: Method, truth: dict[Path, Sequence[Box]]) -> list[str]:
+    """Return table cells: each split's AP50 and AP75, then the median and the longest detection time."""
     found, seconds = [], []
     for path in truth:
         image = read_panorama(path)
         start = time.perf_counter()
         found.append(method(image))
         seconds.append(time.perf_counter() - start)
-    scores = [sphere.average_precision(list(truth.values())[part], found[part]) for part in PARTS.values()]
+    scores = [sphere.average_precision(list(truth.values())[part], found[part]) for part in SPLITS.values()]
     cells = [f"{100 * score.ap50:.1f} / {100 * score.ap75:.1f}" for score in scores]
     return [*cells, f"{statistics.median(seconds):.2f}", f"{max(seconds):.2f}"]
 
 
-def whole_command(path: Path, *flags: str) -> list[str]:
-    """Seconds from start to exit, and the peak of resident memory in GB."""
+def measure_command(path: Path, *flags: str) -> list[str]:
+    """Run `spheroid detect`, and return table cells: its seconds, and its peak resident memory in GB."""
     start = time.perf_counter()
     command = [sys.executable, "-m", "spheroid.main", "detect", str(path), *flags]
     _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
@@ -108,13 +109,15 @@ def main() -> None:
         # Before the model is loaded here, since a child's peak starts at its parent's.
         flags = "--device", given.device, "--model", given.model, "--quality"
         commands = (
-            {} if "memory" in given.skip else {q: whole_command(large, *flags, q) for q in given.quality}
+            {} if "memory" in given.skip else {q: measure_command(large, *flags, q) for q in given.quality}
         )
         image = read_panorama(large)
 
-    network = load_network(given.model, pick_device(given.device))
-    methods: dict[str, Method] = {q: partial(at_quality, ViewDetector(network), q) for q in given.quality}
-    on_the_flat_image(network, image)  # The first pass prepares the library's kernels.
+    network = load_pretrained(given.model, pick_device(given.device))
+    methods: dict[str, Method] = {
+        q: partial(detect_at_quality, MultiViewDetector(network), q) for q in given.quality
+    }
+    detect_equirectangular(network, image)  # The first pass prepares the library's kernels.
     for quality, cells in commands.items():
         start = time.perf_counter()
         methods[quality](image)
@@ -124,12 +127,14 @@ def main() -> None:
         print_table(header, ([quality, *cells] for quality, cells in commands.items()))
 
     if "standard" in methods and "roll" not in given.skip:
-        methods |= {f"standard, rolled {roll}°": partial(rolled, methods["standard"], roll) for roll in ROLLS}
+        methods |= {
+            f"standard, rolled {roll}°": partial(detect_shifted, methods["standard"], roll) for roll in ROLLS
+        }
     if "accuracy" not in given.skip:
-        methods = {"The flat image": partial(on_the_flat_image, network)} | methods
+        methods = {"The flat image": partial(detect_equirectangular, network)} | methods
         print_table(
-            ["Method", *(f"AP50 / AP75, {part}" for part in PARTS), "Median seconds", "Longest"],
-            ([name, *accuracy(method, truth)] for name, method in methods.items()),
+            ["Method", *(f"AP50 / AP75, {part}" for part in SPLITS), "Median seconds", "Longest"],
+            ([name, *measure_accuracy(method, truth)] for name, method in methods.items()),
         )
 
 

@@ -26,10 +26,11 @@ GENERATORS = {
     "rooms-by-colour": partial(generate_room, "colour"),
     "rooms-by-shape": partial(generate_room, "shape"),
 }
-POLAR = 60
+POLAR_LAT = 60
 
 
 def write_data(name: str, folder: Path, seed: int, count: int) -> Path:
+    """Generate `count` panoramas of the named data set in a new folder, and return their boxes file."""
     folder.mkdir()
     images = {}
     for number in range(count):
@@ -41,15 +42,17 @@ def write_data(name: str, folder: Path, seed: int, count: int) -> Path:
 
 
 def spheroid(*arguments: object) -> Any:
+    """Run a Spheroid command with --json, and return what it prints."""
     command = [sys.executable, "-m", "spheroid.main", *map(str, arguments), "--json"]
     return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
 
 
 def measure(name: str, folder: Path, flags: list[str], device: str, fresh: int) -> str:
-    taught, truth = write_data(name, folder / "taught", 1, 150), write_data(name, folder / "fresh", 2, fresh)
+    """Train on the named data set, evaluate on `fresh` new panoramas, and return the table's row."""
+    train, truth = write_data(name, folder / "train", 1, 150), write_data(name, folder / "fresh", 2, fresh)
     model, found = folder / "model", folder / "found.json"
     start = time.perf_counter()
-    steps = spheroid("train", taught, "--output", model, "--device", device, *flags)["steps"]
+    steps = spheroid("train", train, "--output", model, "--device", device, *flags)["steps"]
     cells = [name, f"{time.perf_counter() - start:.0f} s", str(steps)]
 
     for lowest in (), ("--min-score", 0):
@@ -57,9 +60,9 @@ def measure(name: str, folder: Path, flags: list[str], device: str, fresh: int) 
         scores = spheroid("evaluate", truth, found)
         cells += [f"{100 * scores[key]:.1f}" for key in (("ap50", "ap75", "ap") if lowest else ("ap50",))]
 
-    # As crowds, the other true boxes excuse what is found on them.
+    # Mark the true boxes outside the polar caps as crowds, so that detections of them are ignored.
     true, predicted = read_boxes(truth), read_boxes(found)
-    polar = [[replace(box, crowd=abs(box.lat) < POLAR) for box in boxes] for boxes in true.values()]
+    polar = [[replace(box, crowd=abs(box.lat) < POLAR_LAT) for box in boxes] for boxes in true.values()]
     cells.append(f"{100 * sphere.average_precision(polar, [predicted[path] for path in true]).ap50:.1f}")
     return f"| {' | '.join(cells)} |"
 
@@ -73,7 +76,7 @@ def main() -> None:
     parser.add_argument("--device", default="cpu")
     given = parser.parse_args()
     flags = ["--steps", given.steps] if given.steps else ["--minutes", given.minutes]
-    print(f"| Data | Run | Steps | AP50, default score | AP50 | AP75 | AP | AP50 beyond {POLAR}° |")
+    print(f"| Data | Run | Steps | AP50, default score | AP50 | AP75 | AP | AP50 beyond {POLAR_LAT}° |")
     print("|---" * 8 + "|")
     for name in given.data:
         with tempfile.TemporaryDirectory() as folder:

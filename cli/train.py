@@ -1,4 +1,4 @@
-"""`spheroid train BOXES --output MODEL`"""
+"""The command `spheroid train BOXES --output MODEL`."""
 
 import os
 import signal
@@ -26,7 +26,7 @@ from spheroid.core.phrases import counted
 from spheroid.core.progress import Progress
 
 _Flags = as_flags(TrainOptions)
-_INTERRUPTED = 130
+_INTERRUPTED_STATUS = 130
 
 
 def train(
@@ -60,35 +60,35 @@ def train(
     started = time.monotonic()
     given = asdict(options)
     given |= {name: given[name].strip().lower() for name in ("backbone", "assignment", "loss")}
-    settings = TrainOptions(**given)
+    train_options = TrainOptions(**given)
     output = output.expanduser()
     check_output(output, overwrite=overwrite, resume=resume)
-    speaks = os.environ.get("RANK", "0") == "0"  # Under torchrun, every process runs this command.
+    is_main = os.environ.get("RANK", "0") == "0"  # Under torchrun, every process runs this command.
     faults: list[str] = []
     dataset = read_dataset(boxes, source_format, faults=faults)
     if not faults and not dataset.boxes:
         raise InputError(f"{boxes}: has no box to learn from.")
-    gldl.check_images(dataset.images, known=faults)  # Before the wait for torch.
-    for warning in dataset.warnings if speaks else ():
+    gldl.check_images(dataset.images, known=faults)  # Before the slow import of torch.
+    for warning in dataset.warnings if is_main else ():
         report("warning", warning)
 
     try:
-        with _following(speaks) as follower:
+        with _console_reporter(is_main) as reporter:
             summary = gldl.train(
                 dataset.images,
                 output,
-                settings,
-                follower,
+                train_options,
+                reporter,
                 overwrite=overwrite,
                 resume=resume,
                 started=started,
             )
     except (CancelledError, KeyboardInterrupt):
-        if speaks:
+        if is_main:
             advice = " Run it again with --resume to go on." if gldl.has_checkpoint(output) else ""
             report("warning", f"The training was stopped.{advice}")
-        return _INTERRUPTED
-    if speaks:
+        return _INTERRUPTED_STATUS
+    if is_main:
         if json:
             print_json(asdict(summary) | {"model": str(summary.model)})
         else:
@@ -98,63 +98,74 @@ def train(
     return 0
 
 
-class _Follower:
-    """Shows the reports: a bar on a terminal, and a lasting line for each validation."""
+class _ConsoleReporter:
+    """Shows training reports as a progress bar, prints notes and validations, and handles Ctrl+C."""
 
-    def __init__(self, progress: Progress, speaks: bool) -> None:
-        self._progress, self._speaks = progress, speaks
-        self._losses: list[float] = []
-        self._loss = ""
-        self._stepping = self._stopped = False
+    def __init__(self, progress: Progress, is_main: bool) -> None:
+        self._progress, self._is_main = progress, is_main
+        self._recent_losses: list[float] = []
+        self._loss_text = ""
+        self._training_began = self._stopped = False
 
-    def __call__(self, news: Report) -> None:
-        if news.loss is not None:
-            self._stepping = True
-            self._losses = [*self._losses[-19:], news.loss]
-            self._loss = f", loss {sum(self._losses) / len(self._losses):.3f}"
+    def __call__(self, update: Report) -> None:
+        if update.loss is not None:
+            self._training_began = True
+            self._recent_losses = [*self._recent_losses[-19:], update.loss]
+            self._loss_text = f", loss {sum(self._recent_losses) / len(self._recent_losses):.3f}"
         if self._stopped:
             raise CancelledError
-        if not self._speaks:
+        if not self._is_main:
             return
-        left = f", {_clock(news.seconds_left)} left" if news.seconds_left and news.fraction < 1 else ""
-        if news.note:
-            report("note", news.message)
-        elif news.ap50 is not None and news.ap is not None:
-            report("note", f"{news.message}{self._loss}, AP50 {news.ap50:.1%}, AP {news.ap:.1%}{left}")
+        left = (
+            f", {_format_duration(update.seconds_left)} left"
+            if update.seconds_left and update.fraction < 1
+            else ""
+        )
+        if update.note:
+            report("note", update.message)
+        elif update.ap50 is not None and update.ap is not None:
+            report(
+                "note", f"{update.message}{self._loss_text}, AP50 {update.ap50:.1%}, AP {update.ap:.1%}{left}"
+            )
         else:
-            self._progress(news.fraction, news.message + self._loss + left)
+            self._progress(update.fraction, update.message + self._loss_text + left)
 
     def interrupt(self, *_: object) -> None:
-        """The first lets the step finish, so that the checkpoint is exact."""
-        if self._stopped or not self._stepping:
+        """Handle a signal. The first one in training lets the step finish, so the checkpoint is exact."""
+        if self._stopped or not self._training_began:
             raise KeyboardInterrupt
         self._stopped = True
 
 
 @contextmanager
-def _following(speaks: bool) -> Iterator[_Follower]:
+def _console_reporter(is_main: bool) -> Iterator[_ConsoleReporter]:
+    """Yield a reporter that has a progress bar and receives SIGINT and SIGTERM within the block."""
     with progress_bar() as progress:
-        follower = _Follower(progress, speaks)
-        earlier = {kind: signal.signal(kind, follower.interrupt) for kind in (signal.SIGINT, signal.SIGTERM)}
+        reporter = _ConsoleReporter(progress, is_main)
+        previous_handlers = {
+            kind: signal.signal(kind, reporter.interrupt) for kind in (signal.SIGINT, signal.SIGTERM)
+        }
         try:
-            yield follower
+            yield reporter
         finally:
-            for kind, handler in earlier.items():
+            for kind, handler in previous_handlers.items():
                 signal.signal(kind, handler)
 
 
-def _clock(seconds: float) -> str:
+def _format_duration(seconds: float) -> str:
+    """Return a duration like "05:30" or "1:05:30"."""
     return str(timedelta(seconds=round(min(seconds, 1e9)))).removeprefix("0:")
 
 
 def _print_summary(summary: Summary) -> None:
+    """Print a finished training's AP, and a table of each class's AP50."""
     console = Console(highlight=False)
     held_out = summary.validation_images
     scored = counted(held_out, "held-out image") if held_out else "training images"
     console.print(
         Text.assemble(
             (os.fsencode(summary.model).decode(errors="replace"), "bold"),
-            f": {counted(summary.steps, 'step')} in {_clock(summary.seconds)}. On {scored}: ",
+            f": {counted(summary.steps, 'step')} in {_format_duration(summary.seconds)}. On {scored}: ",
             f"AP {summary.ap:.1%}, AP50 {summary.ap50:.1%}, AP75 {summary.ap75:.1%}",
         ),
         soft_wrap=True,

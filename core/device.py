@@ -1,4 +1,4 @@
-"""Choosing where torch computes."""
+"""Choosing the device on which torch computes, and recognising when it runs out of memory."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,12 +9,15 @@ import torch
 from spheroid.core.errors import InputError
 
 HOST = torch.device("cpu")
-# How the two errors of torch's MPSAllocator.mm begin: the memory is full, or one buffer exceeds Metal's limit.
-_MPS_MEMORY_ERRORS = ("MPS backend out of memory", "Invalid buffer size")
+_UNTYPED_MEMORY_ERRORS = (
+    "MPS backend out of memory",
+    "Invalid buffer size",  # MPS: one tensor is larger than Metal allows
+    "CUDA error: out of memory",  # outside torch's allocator, as when it first uses a full GPU
+)
 
 
 def pick_device(name: str = "auto", *, worth_a_gpu: bool = True) -> torch.device:
-    """The device called `name`. "auto" is CUDA, then MPS, then the CPU, where small jobs always stay."""
+    """Return the named device. "auto" is CUDA, then MPS, then the CPU; or the CPU unless `worth_a_gpu`."""
     name = name.strip().lower()
     if name == "auto":
         return _best_device() if worth_a_gpu else HOST
@@ -30,7 +33,7 @@ def pick_device(name: str = "auto", *, worth_a_gpu: bool = True) -> torch.device
 
 
 def describe_device(name: str = "auto") -> str:
-    """The device in words, with the reason where "auto" falls back on the CPU."""
+    """Return the named device's description for users, which for the CPU says why no GPU is used."""
     device = pick_device(name)
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
@@ -46,26 +49,40 @@ def describe_device(name: str = "auto") -> str:
 def is_out_of_memory(error: BaseException) -> bool:
     """Return whether `error` is torch's report that a GPU, CUDA or MPS, has run out of memory.
 
-    Every such error is a RuntimeError. MPS has no type of its own for it, so its message is tested.
+    Every such error is a RuntimeError. Only CUDA's allocator has a type for it, so the rest are told by text.
     """
     return isinstance(error, torch.OutOfMemoryError) or (
-        isinstance(error, RuntimeError) and str(error).startswith(_MPS_MEMORY_ERRORS)
+        isinstance(error, RuntimeError) and str(error).startswith(_UNTYPED_MEMORY_ERRORS)
     )
 
 
+@contextmanager
+def out_of_memory_as_input_error() -> Iterator[None]:
+    """Raise an InputError, which advises the CPU, if the GPU runs out of memory within the block."""
+    try:
+        yield
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
+        raise InputError("The GPU has too little free memory for this model. Use the CPU.") from error
+
+
 def widest_float(device: torch.device) -> torch.dtype:
-    """float64, except on Apple's GPUs, which lack it."""
+    """Return float64, or float32 on MPS, which lacks it."""
     return torch.float32 if device.type == "mps" else torch.float64
 
 
 def host_array(length: int, dtype: type[np.generic]) -> torch.Tensor:
-    """Zeros for a value a point. In NumPy's huge pages, first touched by all cores, they are far quicker."""
+    """Return `length` zeros on the CPU. For large arrays, NumPy's huge pages beat `torch.zeros` by far."""
     return torch.from_numpy(np.empty(length, dtype)).zero_()
 
 
 @contextmanager
 def single_threaded(wanted: bool = True) -> Iterator[None]:
-    """Tiny operations lose more in waking torch's threads than they gain, above all on a busy CPU."""
+    """Limit torch to one thread within the block, if `wanted`.
+
+    On small tensors, waking its threads costs more than they gain, above all on a busy CPU.
+    """
     threads = torch.get_num_threads()
     torch.set_num_threads(1 if wanted else threads)
     try:
@@ -75,6 +92,7 @@ def single_threaded(wanted: bool = True) -> Iterator[None]:
 
 
 def _best_device() -> torch.device:
+    """Return the first available of CUDA, MPS and the CPU."""
     if torch.cuda.is_available():
         return torch.device("cuda")
     return torch.device("mps" if torch.backends.mps.is_available() else "cpu")

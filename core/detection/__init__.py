@@ -1,7 +1,7 @@
 """Finding objects in panoramas.
 
-A `Detector` does the slow part and returns raw `Findings`. `select_boxes` merges and thresholds them, and is
-quick enough to run again whenever an option changes. `detect` does both.
+A `Detector` does the slow part and returns raw `Findings`. `select_boxes` applies NMS and thresholds,
+and is quick enough to run again whenever an option changes. `detect` does both.
 """
 
 from typing import TYPE_CHECKING

@@ -1,4 +1,4 @@
-"""What every kind of detector returns, before any merging or threshold."""
+"""The interface of a detector, and its raw output before NMS and thresholds."""
 
 from dataclasses import dataclass, replace
 from typing import Protocol
@@ -15,7 +15,7 @@ Pixels = NDArray[np.uint8]
 
 @dataclass(frozen=True, eq=False)
 class Findings:
-    """N raw detections, on the CPU. An object is usually among them several times."""
+    """N raw detections, on the CPU. An object usually has several."""
 
     boxes: Tensor
     """`(N, 5)` spherical boxes in float64."""
@@ -23,10 +23,10 @@ class Findings:
     classes: Tensor
     """Indices into `labels`."""
     cut: Tensor
-    """True where the box ran into the border of what the network saw, so that it may be only a part."""
+    """True where the box is truncated: it touches a view's border, and may cover only part of its object."""
     labels: tuple[str, ...]
     sure_score: float = 0.5
-    """The lowest score that is shown unless the user chooses one. Detectors score on different scales."""
+    """The default score threshold, which differs between detectors."""
 
     def __len__(self) -> int:
         return len(self.boxes)
@@ -52,9 +52,11 @@ class Findings:
 
 
 class Detector(Protocol):
+    """An object detector for panoramas."""
+
     @property
     def labels(self) -> tuple[str, ...]:
-        """The classes that it knows."""
+        """The names of its classes."""
 
     def find(self, image: Pixels, quality: str, progress: Progress) -> Findings:
-        """Everything that may be an object in an equirectangular image `(H, W, 3)`."""
+        """Return the raw detections in an equirectangular image `(H, W, 3)`."""

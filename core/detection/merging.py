@@ -1,4 +1,4 @@
-"""From raw findings to one box for each object."""
+"""Non-maximum suppression (NMS) and thresholds, which reduce raw detections to one box for each object."""
 
 from functools import lru_cache
 
@@ -8,71 +8,79 @@ from torch import Tensor
 from spheroid.core import sphere
 from spheroid.core.detection.findings import Findings
 from spheroid.core.detection.options import DetectOptions
-from spheroid.core.detection.overlaps import PART_OF, Overlaps, overlaps
-from spheroid.core.records.boxes import Box
+from spheroid.core.detection.overlaps import CONTAINED_IOA, Overlaps, find_overlaps
+from spheroid.core.records.boxes import Box, folded
 
-DOUBT = 0.6  # scales the score of a box that may be only a part of its object, or a repeat of it
+SCORE_PENALTY = 0.6
+"""The factor on the score of a box that is truncated, or nested with a higher-scoring box of its class."""
 
-_NESTED = 0.3  # of the merge overlap: the IoU at which a box within another is likely the same object
-_SAME_OUTLINE = 0.75  # the IoU above which boxes of different classes are two names for one object
+_NESTED_IOU_RATIO = 0.3  # times `merge_iou`: the IoU above which nested boxes are probably one object
+_CROSS_CLASS_IOU = 0.75  # the NMS threshold between different classes
 
 
-def select_boxes(found: Findings, options: DetectOptions) -> tuple[Box, ...]:
-    """Merges the findings, then keeps those of the wanted classes that reach the lowest score, surest first.
+def select_boxes(detections: Findings, options: DetectOptions) -> tuple[Box, ...]:
+    """Apply NMS, then the score threshold and the class filter. Return the boxes by descending score.
 
-    Further calls on the same findings are quick, whatever the options.
+    The overlaps are cached, so further calls on the same detections are quick, whatever the options.
     """
-    ranked, pairs = _ranked(found)
-    scores, kept = _merged(ranked, pairs, options.merge_iou)
-    kept &= scores >= (found.sure_score if options.min_score is None else options.min_score)
-    if wanted := {name.casefold() for name in options.classes}:
-        kept &= kept.new_tensor([label.casefold() in wanted for label in found.labels])[ranked.classes]
+    ranked, pairs = _sort_and_find_overlaps(detections)
+    scores, keep = _suppress(ranked, pairs, options.merge_iou)
+    keep &= scores >= (ranked.sure_score if options.min_score is None else options.min_score)
+    if wanted := set(map(folded, options.classes)):
+        keep &= keep.new_tensor([folded(label) in wanted for label in ranked.labels])[ranked.classes]
     order = scores.argsort(descending=True, stable=True)
-    order = order[kept[order]]
+    order = order[keep[order]]
     rows = zip(*(column[order].tolist() for column in (ranked.boxes, ranked.classes, scores)), strict=True)
     return tuple(
-        Box(lon, lat, fov_x, fov_y, roll, found.labels[index], score)
+        Box(lon, lat, fov_x, fov_y, roll, ranked.labels[index], score)
         for (lon, lat, fov_x, fov_y, roll), index, score in rows
     )
 
 
 @lru_cache(maxsize=8)
-def _ranked(found: Findings) -> tuple[Findings, Overlaps]:
-    """The findings with the most trusted first, and their overlaps, which take nearly all the time."""
-    ranked = found[_doubted(found.scores, found.cut).argsort(descending=True, stable=True)]
-    return ranked, overlaps(ranked, _SAME_OUTLINE)
+def _sort_and_find_overlaps(detections: Findings) -> tuple[Findings, Overlaps]:
+    """Return the detections by descending penalised score, and their overlaps."""
+    ranked = detections[_penalise(detections.scores, detections.cut).argsort(descending=True, stable=True)]
+    return ranked, find_overlaps(ranked, _CROSS_CLASS_IOU)
 
 
-def _merged(ranked: Findings, pairs: Overlaps, merge_iou: float) -> tuple[Tensor, Tensor]:
-    """Each finding's final score, and whether it stays."""
-    count, scores = len(ranked), _doubted(ranked.scores, ranked.cut)
-    one_class = ranked.classes[pairs.first] == ranked.classes[pairs.second]
-    beaten = (pairs.second < pairs.first) & (pairs.iou > merge_iou)
-    kept = _survivors(pairs.where(beaten & one_class), torch.ones_like(ranked.cut))
-    kept = _survivors(pairs.where(beaten & ~one_class), kept)
+def _suppress(ranked: Findings, pairs: Overlaps, merge_iou: float) -> tuple[Tensor, Tensor]:
+    """Run NMS within and then across classes. Return each detection's final score, and a mask of those kept.
 
-    inner, outer, iou, _ = pairs.where(
-        one_class & kept[pairs.first] & kept[pairs.second] & (pairs.covered >= PART_OF)
-    )
-    # Views disagree on where a plant or a sofa ends. But one person may stand before another, so these stay.
-    nested = _marked(inner.maximum(outer)[iou > _NESTED * merge_iou], count)
+    Of the survivors, a truncated box inside a larger one is dropped, and a nested box is penalised.
+    """
+    count, scores = len(ranked), _penalise(ranked.scores, ranked.cut)
+    same_class = ranked.classes[pairs.first] == ranked.classes[pairs.second]
+    outranked = (pairs.second < pairs.first) & (pairs.iou > merge_iou)
+    keep = _greedy_nms(pairs.select(outranked & same_class), torch.ones_like(ranked.cut))
+    keep = _greedy_nms(pairs.select(outranked & ~same_class), keep)
+
+    both_kept = keep[pairs.first] & keep[pairs.second]
+    inner, outer, iou, _ = pairs.select(same_class & both_kept & (pairs.ioa >= CONTAINED_IOA))
+    # Nested boxes are often duplicates, but can be one person in front of another, so they are not dropped.
+    nested = _index_mask(inner.maximum(outer)[iou > _NESTED_IOU_RATIO * merge_iou], count)
     areas = sphere.area(ranked.boxes)
-    scraps = _marked(inner[(areas[inner] < areas[outer]) & (DOUBT * scores[inner] <= scores[outer])], count)
-    return _doubted(scores, nested & ~ranked.cut), kept & ~(scraps & ranked.cut)
+    is_part = (areas[inner] < areas[outer]) & (SCORE_PENALTY * scores[inner] <= scores[outer])
+    return _penalise(scores, nested & ~ranked.cut), keep & ~(_index_mask(inner[is_part], count) & ranked.cut)
 
 
-def _survivors(beaten: Overlaps, entrants: Tensor) -> Tensor:
-    """Greedy suppression, where the first of each pair gives way to the second if that one survives."""
-    alive = entrants
+def _greedy_nms(pairs: Overlaps, candidates: Tensor) -> Tensor:
+    """Return the mask of `candidates` that survive, if each pair's second suppresses its first.
+
+    A suppressed box suppresses no other. Iterating to a fixed point gives the result of sequential NMS.
+    """
+    keep = candidates
     while True:
-        earlier, alive = alive, entrants & ~_marked(beaten.first[alive[beaten.second]], len(alive))
-        if alive.equal(earlier):
-            return alive
+        previous, keep = keep, candidates & ~_index_mask(pairs.first[keep[pairs.second]], len(keep))
+        if keep.equal(previous):
+            return keep
 
 
-def _marked(rows: Tensor, count: int) -> Tensor:
-    return rows.bincount(minlength=count) > 0
+def _index_mask(indices: Tensor, length: int) -> Tensor:
+    """Return a mask of this length that is true at `indices`."""
+    return indices.bincount(minlength=length) > 0
 
 
-def _doubted(scores: Tensor, rows: Tensor) -> Tensor:
-    return torch.where(rows, DOUBT * scores, scores)
+def _penalise(scores: Tensor, mask: Tensor) -> Tensor:
+    """Return the scores, multiplied by `SCORE_PENALTY` where `mask` is true."""
+    return torch.where(mask, SCORE_PENALTY * scores, scores)

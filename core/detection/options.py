@@ -1,4 +1,4 @@
-"""What users can tune in detection. Free of torch, so that `--help` and the panels can be built from it."""
+"""The options of detection. Free of torch, so that `--help` and the panels can be built from it."""
 
 from dataclasses import dataclass
 
@@ -9,30 +9,30 @@ DEFAULT_MODEL = "facebook/detr-resnet-50"
 
 @dataclass(frozen=True)
 class DetectOptions:
-    """`quality` decides what the network sees, and `model` and `device` which detector is loaded.
+    """The options of detection. A `min_score` of None means the detector's own default.
 
-    The rest only choose among its findings. A `min_score` of None is the one that suits the detector.
+    `model` and `device` choose the detector, and `quality` its views. The rest only filter its detections.
     """
 
     quality: str = option(
         "standard",
         Control(
             "Quality",
-            "preview is one pass over the flat image; standard looks through undistorted views all round; "
-            "best looks closer, and takes several times as long.",
+            "preview is one pass over the flat image; standard uses undistorted views in all directions; "
+            "best adds finer views, and takes several times as long.",
             "choice",
             choices=("preview", "standard", "best"),
         ),
     )
     min_score: float | None = option(
         None,
-        Control("Lowest score", "Leave out boxes of which the model is less sure.", "share", limits=(0, 1)),
+        Control("Lowest score", "Leave out boxes with a lower score.", "share", limits=(0, 1)),
     )
     merge_iou: float = option(
         0.5,
         Control(
             "Merge overlap",
-            "Boxes of one class with a higher IoU than this are taken for one object.",
+            "Boxes of one class with a higher IoU than this count as one object.",
             "share",
             limits=(0, 1),
             advanced=True,

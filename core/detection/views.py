@@ -1,130 +1,140 @@
-"""Making a detector for flat pictures see a whole sphere."""
+"""Tangent views of a panorama: their geometry, the set that each quality uses, and their pixels.
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from itertools import groupby
-from typing import Protocol
+Views are stereographic. A pinhole camera of 90 degrees spends most of its pixels on its edges and stretches
+objects there. The stereographic projection preserves shapes, and can cover more than a hemisphere.
+"""
 
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
 import torch
+import torch.nn.functional as F
+from PIL import Image
 from torch import Tensor
+from torch.utils.dlpack import from_dlpack
 
-from spheroid.core.detection.consensus import agreed
-from spheroid.core.detection.findings import Findings, Pixels
-from spheroid.core.detection.lens import View
-from spheroid.core.detection.lifting import Rectangles, Sightings, lift_from_flat, lift_from_views
-from spheroid.core.detection.pictures import Pictures
-from spheroid.core.detection.pieces import with_pieces_joined, without_parts
-from spheroid.core.detection.plans import PLANS, Plan
-from spheroid.core.detection.second_looks import aim_at_cut_objects, aim_at_doubtful_objects
-from spheroid.core.errors import InputError
-from spheroid.core.progress import Progress
-
-TOO_LITTLE_MEMORY = "The GPU has too little free memory for this model. Use the CPU."
-
-_VIEWS_AT_ONCE_ON_GPU = 16
-_FLAT_WIDTH = 1280
-_FLAT_MARGIN = 160  # repeated from across the seam, on each side
-_BLANK = 8  # the most by which a colour varies in a picture that shows nothing
+from spheroid.core import sphere
+from spheroid.core.detection.findings import Pixels
 
 
-class Network(Protocol):
-    """An object detector for flat pictures."""
+class TangentView(NamedTuple):
+    """A north-up stereographic image of `width` by `height` pixels, centred on `lon`, `lat` in degrees."""
 
-    labels: tuple[str, ...]
-    sure_score: float
-    device: torch.device
+    lon: float
+    lat: float
+    fov: float
+    """The horizontal field of view in degrees."""
+    width: int
+    height: int
+    only_class: int | None = None
+    """If set, detections of other classes are dropped. Very wide views are too distorted for them."""
+    mirrored: bool = False
 
-    def __call__(self, pictures: Tensor) -> list[Rectangles]:
-        """What each of the `(B, H, W, 3)` pictures of bytes shows."""
+    @property
+    def focal_length(self) -> float:
+        """The distance in pixels from the centre to a direction 90 degrees off the axis."""
+        return self.width / 2 / math.tan(math.radians(self.fov) / 4)
 
-
-class ViewDetector:
-    """Runs a network on overlapping tangent views, then again on cut and doubtful objects."""
-
-    def __init__(self, network: Network, batch_size: int | None = None) -> None:
-        self._network = network
-        self.labels = network.labels
-        self.batch_size = batch_size or (1 if network.device.type == "cpu" else _VIEWS_AT_ONCE_ON_GPU)
-
-    def find(self, image: Pixels, quality: str, progress: Progress) -> Findings:
-        pictures = Pictures(image, self._network.device)
-        try:
-            if quality == "preview":
-                progress(0, "Looking at the flat image")
-                found = self._look_at_flat(pictures)
-            else:
-                found = self._look_all_round(pictures, PLANS[quality], progress)
-        except torch.OutOfMemoryError as error:
-            raise InputError(TOO_LITTLE_MEMORY) from error
-        progress(1, "Merging boxes")
-        return replace(without_parts(found), sure_score=self._network.sure_score)
-
-    def _look_at_flat(self, pictures: Pictures) -> Findings:
-        flat = pictures.flat(_FLAT_WIDTH)
-        wrapped = torch.cat([flat[:, -_FLAT_MARGIN:], flat, flat[:, :_FLAT_MARGIN]], dim=1)
-        [found] = self._run(wrapped[None])
-        return lift_from_flat(found, 360 * wrapped.shape[1] / _FLAT_WIDTH, self.labels)
-
-    def _look_all_round(self, pictures: Pictures, plan: Plan, progress: Progress) -> Findings:
-        tick = _ticker(plan, progress)
-        seen = self._look(pictures, plan.views, tick)
-        taken: list[View] = []
-        # Half of what is left each time, so that an object that is cut again can have a wider look.
-        while looks := aim_at_cut_objects(
-            seen, taken, (plan.for_cut_objects - len(taken) + 1) // 2, plan.look_pixels
-        ):
-            seen = seen.extended(self._look(pictures, looks, tick))
-            taken += looks
-        if looks := aim_at_doubtful_objects(
-            seen, plan.second_looks - len(taken), plan.look_pixels, pictures.width
-        ):
-            seen = seen.extended(self._look(pictures, looks, tick))
-        return with_pieces_joined(agreed(seen), seen.sources)
-
-    def _look(self, pictures: Pictures, views: Sequence[View], tick: Callable[[int], None]) -> Sightings:
-        seen = [
-            found if view.only_class is None else found.rows(found.classes == view.only_class)
-            for view, found in zip(views, self._in_batches(pictures, views, tick), strict=True)
-        ]
-        return lift_from_views(seen, views, self.labels)
-
-    def _in_batches(
-        self, pictures: Pictures, views: Sequence[View], tick: Callable[[int], None]
-    ) -> Iterator[Rectangles]:
-        for _, of_one_size in groupby(views, key=lambda view: (view.width, view.height)):
-            waiting = list(of_one_size)
-            while batch := waiting[: self.batch_size]:
-                try:
-                    seen = self._run(torch.stack([pictures.through(view) for view in batch]))
-                except torch.OutOfMemoryError:
-                    if len(batch) == 1:
-                        raise
-                    self.batch_size = len(batch) // 2
-                else:
-                    del waiting[: len(batch)]
-                    tick(len(batch))
-                    yield from seen
-
-    def _run(self, pictures: Tensor) -> list[Rectangles]:
-        """Spares the network blank pictures, such as what a partial panorama does not cover."""
-        planes = pictures.permute(0, 3, 1, 2).flatten(2).contiguous()
-        busy = (planes.amax(-1) - planes.amin(-1) > _BLANK).any(-1)
-        seen = iter(self._network(pictures[busy]) if busy.any() else [])
-        edges = torch.zeros((0, 4), dtype=torch.float64, device="cpu")
-        nothing = Rectangles(edges, edges[:, 0], edges[:, 0].long())
-        return [next(seen) if shows else nothing for shows in busy.tolist()]
+    def rays(self, x: Tensor, y: Tensor) -> Tensor:
+        """Return unnormalised directions `(..., 3)` through image points, given from 0 to 1 from top left."""
+        right = (0.5 - x if self.mirrored else x - 0.5) * (self.width / self.focal_length)
+        up = (0.5 - y) * (self.height / self.focal_length)
+        local = torch.stack(torch.broadcast_tensors(2 * right, 2 * up, 1 - right**2 - up**2), dim=-1)
+        return local @ sphere.frame(x.new_tensor([self.lon, self.lat, 0, 0, 0]))
 
 
-def _ticker(plan: Plan, progress: Progress) -> Callable[[int], None]:
-    """Reports the start at once, and then the pixels done whenever it is told of some more finished views."""
-    costs = [view.width * view.height for view in plan.views] + [plan.look_pixels**2] * plan.second_looks
-    done = 0
+def project_boxes(boxes: Tensor, views: Sequence[TangentView]) -> tuple[Tensor, Tensor]:
+    """Return the extent and the size of N spherical boxes in each of V views, as two `(N, V)` tensors.
 
-    def tick(finished: int) -> None:
-        nonlocal done
-        done += finished
-        doing = f"View {done + 1} of {len(plan.views)}" if done < len(plan.views) else "Taking second looks"
-        progress(sum(costs[:done]) / sum(costs), doing)
+    The extent is the largest normalised image coordinate of the box: 0 at the view's centre, and 1 at its
+    border. The size is the geometric mean of the box's sides, in pixels.
+    """
+    frames = sphere.frame(boxes.new_tensor([(view.lon, view.lat, 0, 0, 0) for view in views]).reshape(-1, 5))
+    cameras = boxes.new_tensor([(view.width, view.height, view.focal_length) for view in views]).view(-1, 3)
+    side_midpoints = sphere.from_plane(boxes, boxes.new_tensor([[1, 0], [0, 1], [-1, 0], [0, -1]]))
+    local = torch.einsum("nkc,vac->nvka", F.normalize(side_midpoints, dim=-1), frames)
+    pixels = cameras[:, None, 2:] * local[..., :2] / (1 + local[..., 2:]).clamp_min(1e-9)
+    extent = (2 * pixels.abs() / cameras[:, None, :2]).amax((-1, -2))
+    return extent, (pixels[:, :, :2] - pixels[:, :, 2:]).norm(dim=-1).prod(-1).sqrt()
 
-    tick(0)
-    return tick
+
+class ViewLayout(NamedTuple):
+    """The fixed views of one quality, and its budget for refinement views, which are aimed at objects."""
+
+    views: tuple[TangentView, ...]
+    max_refinements: int
+    max_truncation_refinements: int
+    """How many refinement views may go to truncated objects. The rest go to uncertain ones."""
+    refinement_size: int
+    """The side of a refinement view in pixels."""
+
+
+def _ring(
+    count: int, lat: float, fov: float, width: int, height: int, phase: float = 0
+) -> tuple[TangentView, ...]:
+    """Return `count` views evenly spaced in longitude, shifted by `phase` times their spacing."""
+    return tuple(
+        TangentView(360 * (index + phase) / count - 180, lat, fov, width, height) for index in range(count)
+    )
+
+
+# Polar views are narrow, because north rotates quickly across them and networks expect upright objects.
+_STANDARD_VIEWS = (
+    *_ring(6, 0, 78, 672, 640),
+    *_ring(6, 58, 68, 416, 448, phase=0.5),
+    *_ring(6, -58, 68, 416, 448, phase=0.5),
+)
+# These are also mirrored, as test-time augmentation: a network makes different errors on a flipped image.
+_FINE_VIEWS = tuple(
+    view._replace(mirrored=True)
+    for view in (
+        *_ring(8, 0, 78, 800, 800, phase=0.5),
+        *_ring(8, 58, 56, 544, 672),
+        *_ring(8, -58, 56, 544, 672),
+    )
+)
+
+LAYOUTS = {
+    "standard": ViewLayout(_STANDARD_VIEWS, 9, 5, 448),
+    "best": ViewLayout(_STANDARD_VIEWS + _FINE_VIEWS, 24, 10, 576),
+}
+
+
+class ViewSampler:
+    """Resamples a panorama into network inputs. It caches downscaled copies, which prevent aliasing."""
+
+    def __init__(self, image: Pixels, device: torch.device) -> None:
+        self._pixels = image
+        self._device = device
+        self._downscaled: dict[int, Tensor] = {}
+        self.width = image.shape[1]
+
+    def equirectangular(self, width: int) -> Tensor:
+        """Return the whole panorama resized to `(width // 2, width, 3)`, as uint8."""
+        resized = self._image.resize((width, width // 2), Image.Resampling.BICUBIC, reducing_gap=2)
+        return self._to_device(resized)
+
+    def sample(self, view: TangentView) -> Tensor:
+        """Return the view's image `(height, width, 3)`, as uint8."""
+        # Match the resolution at the view's centre, its coarsest. Powers of two let views share a copy.
+        factor = 2 ** max(0, round(math.log2(self.width / (math.pi * view.focal_length))))
+        if factor not in self._downscaled:
+            source = self._image.reduce(factor) if factor > 1 else self._pixels
+            self._downscaled[factor] = self._to_device(source)
+        x, y = ((torch.arange(side, device=self._device) + 0.5) / side for side in (view.width, view.height))
+        return sphere.sample_panorama(self._downscaled[factor], view.rays(x, y[:, None])).round().byte()
+
+    @cached_property
+    def _image(self) -> Image.Image:
+        return Image.fromarray(self._pixels)
+
+    def _to_device(self, image: Image.Image | Pixels) -> Tensor:
+        return as_tensor(np.asarray(image)).to(self._device)
+
+
+def as_tensor(image: Pixels) -> Tensor:
+    """Return a tensor that shares the array's memory. Unlike `from_numpy`, it accepts a read-only array."""
+    return from_dlpack(np.ascontiguousarray(image))

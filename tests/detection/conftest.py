@@ -4,48 +4,64 @@ import torch
 from scipy import ndimage
 
 from spheroid.core import sphere
-from spheroid.core.detection.lifting import Rectangles
-from spheroid.core.detection.plans import PLANS
-from spheroid.core.detection.views import ViewDetector
+from spheroid.core.detection.backprojection import PlanarDetections
+from spheroid.core.detection.multiview import MultiViewDetector
+from spheroid.core.detection.views import LAYOUTS
 
 
 class BlobNetwork:
-    """A perfect flat detector for a world of red, green and blue blobs on black."""
+    """A perfect planar detector of red, green and blue blobs on black."""
 
     labels = ("red", "green", "blue")
-    sure_score = 0.9
+    score_thresh = 0.9
     device = torch.device("cpu")
 
     def __init__(self):
         self.batches = []
 
-    def __call__(self, pictures):
-        self.batches.append(len(pictures))
-        return [self._find(picture.numpy()) for picture in pictures]
+    def __call__(self, images):
+        self.batches.append(len(images))
+        return [self._find(image.numpy()) for image in images]
 
-    def _find(self, picture):
-        height, width, _ = picture.shape
+    def _find(self, image):
+        height, width, _ = image.shape
         blobs = [
             (x.start / width, y.start / height, x.stop / width, y.stop / height, channel)
             for channel in range(3)
-            for y, x in ndimage.find_objects(ndimage.label(picture[..., channel] > 127)[0])
+            for y, x in ndimage.find_objects(ndimage.label(image[..., channel] > 127)[0])
         ]
         table = torch.tensor(blobs, dtype=torch.float64, device="cpu").reshape(-1, 5)
-        return Rectangles(table[:, :4], torch.full_like(table[:, 0], 0.95), table[:, 4].long())
+        return PlanarDetections(table[:, :4], torch.full_like(table[:, 0], 0.95), table[:, 4].long())
 
 
 @pytest.fixture
 def network(monkeypatch):
-    """With views of a quarter the size, for speed."""
-    for quality, plan in PLANS.items():
-        views = tuple(view._replace(width=view.width // 4, height=view.height // 4) for view in plan.views)
-        monkeypatch.setitem(PLANS, quality, plan._replace(views=views, look_pixels=plan.look_pixels // 3))
+    """A BlobNetwork, with the views shrunk to a quarter of their size for speed."""
+    for quality, layout in LAYOUTS.items():
+        views = tuple(view._replace(width=view.width // 4, height=view.height // 4) for view in layout.views)
+        monkeypatch.setitem(
+            LAYOUTS, quality, layout._replace(views=views, refinement_size=layout.refinement_size // 3)
+        )
     return BlobNetwork()
+
+
+@pytest.fixture(
+    params=[
+        torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB."),
+        RuntimeError("CUDA error: out of memory"),
+        RuntimeError("MPS backend out of memory (MPS allocated: 8.93 GB, other allocations: 80.00 MB)."),
+        RuntimeError("Invalid buffer size: 14.06 GB"),
+    ],
+    ids=["CUDA allocator", "CUDA context", "MPS full", "MPS buffer"],
+)
+def out_of_memory(request):
+    """Each of the errors with which torch reports that a GPU is out of memory."""
+    return request.param
 
 
 @pytest.fixture
 def detector(network):
-    return ViewDetector(network)
+    return MultiViewDetector(network)
 
 
 @pytest.fixture(scope="session")

@@ -40,3 +40,10 @@ def test_any_label_makes_a_file_in_the_folder_and_none_is_replaced(paint, tmp_pa
     assert (np.array(Image.open(first[0])) == (0, 0, 255)).all()
     with pytest.raises(InputError, match="cannot be used as a folder"):
         write_crops(image, boxes, first[0], "room")
+
+
+def test_a_name_that_differs_only_in_how_accents_are_coded_counts_as_taken(paint, tmp_path):
+    # macOS treats the two as one file.
+    (tmp_path / "room-001-cafe\u0301.png").write_text("earlier")
+    [path] = write_crops(paint(), [Box(0, 0, 9, 9, label="café")], tmp_path, "room")
+    assert path.name == "room-001-café (2).png"

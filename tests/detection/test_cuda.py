@@ -3,10 +3,10 @@ import pytest
 import torch
 
 from spheroid.core.detection import DetectOptions, detect, load_detector
-from spheroid.core.detection.api import load_network
+from spheroid.core.detection.api import load_pretrained
+from spheroid.core.detection.multiview import MultiViewDetector
 from spheroid.core.detection.pretrained import PretrainedNetwork
 from spheroid.core.detection.transformers_model import TransformersModel
-from spheroid.core.detection.views import ViewDetector
 from spheroid.core.errors import InputError
 from spheroid.core.io.images import read_panorama
 from spheroid.core.sphere import pairwise_iou
@@ -33,14 +33,14 @@ def cap_memory():
 
 
 def test_half_precision_agrees_with_the_cpu(tiny_model, noise):
-    picture, network = torch.from_numpy(noise)[None], load_network(str(tiny_model), CUDA)
+    picture, network = torch.from_numpy(noise)[None], load_pretrained(str(tiny_model), CUDA)
     [found], [expected] = (
         network(picture.to(CUDA)),
-        load_network(str(tiny_model), torch.device("cpu"))(picture),
+        load_pretrained(str(tiny_model), torch.device("cpu"))(picture),
     )
     assert network.half_precision
     assert len(found.scores) == len(expected.scores) > 0
-    tables = (torch.cat([seen.edges, seen.scores[:, None]], dim=1) for seen in (found, expected))
+    tables = (torch.cat([seen.boxes, seen.scores[:, None]], dim=1) for seen in (found, expected))
     assert torch.cdist(*tables).amin(0).max() < 0.02
 
 
@@ -70,9 +70,9 @@ def test_batches_shrink_under_a_real_memory_cap(tiny_model, noise, cap_memory):
             return super().__call__(pictures)
 
     network, options = Hungry(TransformersModel(tiny_model, CUDA), CUDA), DetectOptions(min_score=0)
-    expected = detect(noise, ViewDetector(network, batch_size=1), options)
+    expected = detect(noise, MultiViewDetector(network, batch_size=1), options)
     cap_memory(450 << 20)
-    detector = ViewDetector(network)
+    detector = MultiViewDetector(network)
     assert detect(noise, detector, options)[0].score == pytest.approx(expected[0].score, abs=0.02)
     assert detector.batch_size == 1
     cap_memory(100 << 20)

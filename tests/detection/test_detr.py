@@ -42,7 +42,7 @@ def test_it_answers_as_transformers_does(folder, room):
     )
     expected = processor.post_process_object_detection(outputs, threshold=-1)
     model = Detr(folder, CPU)
-    found = model.rectangles(model(torch.from_numpy(pictures)), *pictures.shape[1:3])
+    found = model.postprocess(model(torch.from_numpy(pictures)), *pictures.shape[1:3])
     for ours, theirs in zip(found, expected, strict=True):
         assert theirs["scores"].max() > 0.9
         torch.testing.assert_close(

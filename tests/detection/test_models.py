@@ -2,6 +2,7 @@ import hashlib
 import json
 import shutil
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
@@ -11,7 +12,7 @@ import pytest
 import torch
 
 from spheroid.core.detection import DetectOptions, detect, download, load_detector
-from spheroid.core.detection.api import load_network
+from spheroid.core.detection.api import load_pretrained
 from spheroid.core.errors import CancelledError, InputError
 from spheroid.core.progress import silent
 
@@ -21,8 +22,9 @@ CPU = torch.device("cpu")
 @pytest.fixture
 def hub(tiny_model, tmp_path, monkeypatch):
     """A local stand-in for the Hub that holds the model "test/tiny", and an empty cache."""
-    state = SimpleNamespace(asked=[], status=None, flowing=threading.Event())
+    state = SimpleNamespace(asked=[], status=None, flowing=threading.Event(), xet=False, delay=0, sent=0)
     state.files = {path.name: path.read_bytes() for path in tiny_model.iterdir()}
+    state.cache, state.ended = tmp_path / "cache", threading.Event()
     state.flowing.set()
 
     class Handler(BaseHTTPRequestHandler):
@@ -38,15 +40,24 @@ def hub(tiny_model, tmp_path, monkeypatch):
             self.send_header("X-Repo-Commit", "a" * 40)
             self.send_header("ETag", hashlib.sha256(content or b"").hexdigest())
             self.send_header("Content-Length", str(len(content or b"")))
+            if state.xet and name == "model.safetensors":
+                self.send_header("X-Xet-Hash", "b" * 64)
+                self.send_header("X-Xet-Refresh-Route", f"{place['endpoint']}/xet-token")
             self.end_headers()
             return content
 
         def do_GET(self):
             content = self.do_HEAD() or b""
-            self.wfile.write(content[:-100])
-            if len(content) > 10**7:
-                state.flowing.wait(20)
-            self.wfile.write(content[-100:])
+            is_large = len(content) > 10**7
+            with suppress(ConnectionError):
+                for start in range(0, len(content), 10**5):
+                    if is_large and start + 10**5 >= len(content):
+                        state.flowing.wait(20)
+                    self.wfile.write(content[start : start + 10**5])
+                    state.sent = start
+                    threading.Event().wait(state.delay)
+            if is_large:
+                state.ended.set()
 
         def log_message(self, *arguments):
             pass
@@ -55,7 +66,7 @@ def hub(tiny_model, tmp_path, monkeypatch):
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     place = {
         "endpoint": f"http://127.0.0.1:{server.server_port}",
-        "cache_dir": tmp_path / "cache",
+        "cache_dir": state.cache,
         "token": False,
     }
     monkeypatch.setattr(
@@ -105,6 +116,35 @@ def test_a_stalled_download_reports_its_bytes_and_can_be_cancelled_and_repeated(
     assert message.endswith(f"{share * 25:.0f} of 25 MB")
     hub.flowing.set()
     assert (download.model_folder("test/tiny", silent) / "model.safetensors").stat().st_size == 25 * 10**6
+
+
+@pytest.mark.parametrize("xet", [False, True], ids=["HTTP", "Xet"])
+def test_cancelling_ends_the_transfer_and_leaves_no_partial_file(hub, xet, monkeypatch):
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_XET", False)
+    weights = hub.files["model.safetensors"] = np.random.default_rng(0).bytes(25 * 10**6)
+    hub.xet, hub.delay = xet, 0.02
+
+    def cancel_midway(fraction, message):
+        if fraction > 0:
+            raise CancelledError
+
+    with pytest.raises(CancelledError):
+        download.model_folder("test/tiny", cancel_midway)
+    assert hub.ended.wait(20)
+    assert hub.sent < 8 * 10**6
+    assert not [*hub.cache.rglob("*.incomplete"), *hub.cache.rglob("model.safetensors")]
+    hub.delay = 0
+    assert (download.model_folder("test/tiny", silent) / "model.safetensors").read_bytes() == weights
+    assert not huggingface_hub.constants.HF_HUB_DISABLE_XET
+
+
+def test_a_model_too_large_for_the_gpu_is_named(tiny_model, out_of_memory, monkeypatch):
+    def move(*arguments, **options):
+        raise out_of_memory
+
+    monkeypatch.setattr("transformers.YolosForObjectDetection.to", move)
+    with pytest.raises(InputError, match="too little free memory"):
+        load_detector(str(tiny_model))
 
 
 def test_weights_in_shards(hub):
@@ -157,16 +197,16 @@ def test_a_damaged_model_names_its_fault(damage, cause, model_copy):
 
 def test_unused_class_numbers_are_left_out(model_copy):
     picture = torch.zeros((1, 128, 128, 3), dtype=torch.uint8)
-    assert len(load_network(str(model_copy), CPU)(picture)[0].scores)
+    assert len(load_pretrained(str(model_copy), CPU)(picture)[0].scores)
     edit_json(model_copy / "config.json", id2label={"0": "N/A", "1": "N/A"})
-    assert not len(load_network(str(model_copy), CPU)(picture)[0].scores)
+    assert not len(load_pretrained(str(model_copy), CPU)(picture)[0].scores)
 
 
 def test_classes_keep_their_names_past_a_gap(model_copy):
     pictures = torch.randint(256, (8, 128, 128, 3), generator=torch.Generator().manual_seed(0)).byte()
-    dogs = sum(int(found.classes.sum()) for found in load_network(str(model_copy), CPU)(pictures))
+    dogs = sum(int(found.classes.sum()) for found in load_pretrained(str(model_copy), CPU)(pictures))
     edit_json(model_copy / "config.json", id2label={"0": "N/A", "1": "dog"})
-    network = load_network(str(model_copy), CPU)
+    network = load_pretrained(str(model_copy), CPU)
     assert (
         [network.labels[index] for found in network(pictures) for index in found.classes]
         == ["dog"] * dogs
@@ -182,13 +222,13 @@ def test_code_in_a_model_is_never_run(model_copy):
     assert not (model_copy / "ran").exists()
 
 
-def test_rectangles_are_those_of_transformers_own_pipeline(model_copy):
+def test_boxes_are_those_of_transformers_own_pipeline(model_copy):
     from PIL import Image
     from transformers import pipeline
 
     edit_json(model_copy / "preprocessor_config.json", size={"height": 128, "width": 128})
     picture = np.random.default_rng(0).integers(256, size=(300, 500, 3), dtype=np.uint8)
-    network = load_network(str(model_copy), CPU)
+    network = load_pretrained(str(model_copy), CPU)
     [found] = network(torch.from_numpy(picture)[None])
     expected = pipeline("object-detection", str(model_copy), device="cpu")(
         Image.fromarray(picture), threshold=0.05
@@ -199,7 +239,7 @@ def test_rectangles_are_those_of_transformers_own_pipeline(model_copy):
     assert [network.labels[index] for index in found.classes[order]] == [item["label"] for item in expected]
     np.testing.assert_allclose(found.scores[order], [item["score"] for item in expected], atol=1e-4)
     edges = [list(item["box"].values()) for item in expected]
-    np.testing.assert_allclose(found.edges[order].numpy() * [500, 300, 500, 300], edges, atol=1.01)
+    np.testing.assert_allclose(found.boxes[order].numpy() * [500, 300, 500, 300], edges, atol=1.01)
 
 
 def test_rt_detr_with_its_fixed_input_size(tmp_path):

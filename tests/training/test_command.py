@@ -13,16 +13,16 @@ from spheroid.core.io.images import read_panorama
 TINY = ("--backbone", "tiny")
 SPY = """
 import json, os, pathlib
-from spheroid.core.detection.gldl.training import _Run
+from spheroid.core.detection.gldl.training import _Trainer
 from spheroid.main import main
 
-def step(run, network, real=_Run._step):
+def step(run, network, real=_Trainer._step):
     loss = real(run, network)
     seen = {"loss": loss.item(), "weights": [each.sum().item() for each in network.parameters()]}
     pathlib.Path(f"{__file__}.{os.environ['RANK']}").write_text(json.dumps(seen))
     return loss
 
-_Run._step = step
+_Trainer._step = step
 main()
 """
 
@@ -120,8 +120,8 @@ def test_two_processes_train_as_one(plates, tmp_path):
         "127.0.0.1",
     ]
     (tmp_path / "spy.py").write_text(SPY)
-    meeting = ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0"]
-    command = map(str, [*torchrun, *meeting, tmp_path / "spy.py", *arguments, "-o", tmp_path / "two"])
+    rendezvous = ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0"]
+    command = map(str, [*torchrun, *rendezvous, tmp_path / "spy.py", *arguments, "-o", tmp_path / "two"])
     environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
     done = subprocess.run(list(command), capture_output=True, encoding="utf-8", env=environment, timeout=300)
     assert done.returncode == 0, done.stderr

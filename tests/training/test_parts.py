@@ -10,17 +10,23 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from spheroid.core import sphere
-from spheroid.core.detection.gldl import TrainOptions, offsets
+from spheroid.core.detection.gldl import TrainOptions, box_coder
 from spheroid.core.detection.gldl.anchors import anchor_levels, assign
-from spheroid.core.detection.gldl.batches import Batches
-from spheroid.core.detection.gldl.data import Examples, load_examples, read_for_training, resized, split
+from spheroid.core.detection.gldl.augmentation import Augmenter, random_rotations
+from spheroid.core.detection.gldl.batches import BatchLoader
+from spheroid.core.detection.gldl.config import resolve_config
+from spheroid.core.detection.gldl.data import (
+    TrainingData,
+    load_training_data,
+    read_for_training,
+    resize_panorama,
+    train_validation_split,
+)
 from spheroid.core.detection.gldl.losses import detection_loss
-from spheroid.core.detection.gldl.network import Network, _Wrap
-from spheroid.core.detection.gldl.optimizer import _orthogonal
+from spheroid.core.detection.gldl.network import SphericalRetinaNet, _CircularPad
+from spheroid.core.detection.gldl.optimizer import _orthogonalise
 from spheroid.core.detection.gldl.options import ASSIGNMENTS, LOSSES
-from spheroid.core.detection.gldl.recipe import choose_recipe
-from spheroid.core.detection.gldl.scenes import Scenes, random_rotations
-from spheroid.core.detection.gldl.turning import turned
+from spheroid.core.detection.gldl.rotation import rotate_panorama
 from spheroid.core.detection.gldl.validation import best_threshold
 from spheroid.core.device import HOST
 from spheroid.core.progress import silent
@@ -33,10 +39,10 @@ BOXES = st.tuples(
 )
 
 
-def prepared(scenes, read, **options):
-    images = {Path(str(number)): boxes for number, boxes in enumerate(scenes)}
-    recipe = choose_recipe(TrainOptions(**options), images, lambda path, _: read(images[path]), "cpu", 1)
-    return load_examples(images, lambda path, _: read(images[path]), recipe.width, silent), recipe
+def prepared(per_image, read, **options):
+    images = {Path(str(number)): boxes for number, boxes in enumerate(per_image)}
+    config = resolve_config(TrainOptions(**options), images, lambda path, _: read(images[path]), "cpu", 1)
+    return load_training_data(images, lambda path, _: read(images[path]), config.width, silent), config
 
 
 @given(BOXES, BOXES)
@@ -45,8 +51,10 @@ def test_offsets_give_the_box_back_however_it_is_written(anchor, box):
     box[2] += 0.3 * (abs(box[2] - box[3]) < 0.1)  # Offsets do not hold a square's roll.
     swapped = box[[0, 1, 3, 2, 4]] + torch.tensor([0, 0, 0, 0, 90])
     half_turned = box + torch.tensor([0, 0, 0, 0, 180])
-    encoded = offsets.encode(offsets.seen_from(anchor, torch.stack([box, swapped, half_turned])), anchor[2])
-    back = offsets.placed_at(anchor, offsets.decode(encoded, anchor[2]))
+    encoded = box_coder.encode(
+        box_coder.to_anchor_frame(anchor, torch.stack([box, swapped, half_turned])), anchor[2]
+    )
+    back = box_coder.from_anchor_frame(anchor, box_coder.decode(encoded, anchor[2]))
     assert sphere.iou(back, box).min() > 0.999
     if encoded[0, 1].abs() * anchor[2] / 2 < 89:
         assert torch.allclose(encoded[:, 2:], encoded[0, 2:], atol=1e-6)
@@ -54,14 +62,14 @@ def test_offsets_give_the_box_back_however_it_is_written(anchor, box):
 
 def test_offsets_are_in_the_anchors_own_frame():
     anchor, box = torch.tensor([[0.0, 80, 20, 20, 0], [180, 90, 20, 20, 180]])
-    encoded = offsets.encode(offsets.seen_from(anchor, box), anchor[2])
+    encoded = box_coder.encode(box_coder.to_anchor_frame(anchor, box), anchor[2])
     assert encoded.tolist() == pytest.approx([0, 1, 0, 0, 0], abs=1e-5)
 
 
 @pytest.mark.parametrize(("backbone", "width"), [("tiny", 128), ("tiny", 1024), ("resnet18", 128)])
 def test_the_network_has_no_seam(backbone, width):
     torch.manual_seed(0)
-    network, image = Network(backbone, 2, width).eval(), 255 * torch.rand(1, 3, width // 2, width)
+    network, image = SphericalRetinaNet(backbone, 2, width).eval(), 255 * torch.rand(1, 3, width // 2, width)
     with torch.no_grad():
         plain, moved = (torch.cat(network(each), -1)[0] for each in (image, image.roll(width // 4, -1)))
     counts = [len(level) for level in anchor_levels(width)]
@@ -73,15 +81,15 @@ def test_the_network_has_no_seam(backbone, width):
 
 def test_wrapping_is_circular_padding_of_the_columns():
     features = torch.rand(2, 3, 2, 5, dtype=torch.float64, requires_grad=True)
-    assert torch.equal(_Wrap.apply(features, 3), F.pad(features, (3, 3, 0, 0), "circular"))
-    assert torch.autograd.gradcheck(lambda each: _Wrap.apply(each, 3), features)
+    assert torch.equal(_CircularPad.apply(features, 3), F.pad(features, (3, 3, 0, 0), "circular"))
+    assert torch.autograd.gradcheck(lambda each: _CircularPad.apply(each, 3), features)
 
 
-def test_turning_agrees_with_plain_sampling():
+def test_rotating_a_panorama_agrees_with_plain_sampling():
     image = torch.from_numpy(generate_panorama(0, 0, 128)[0])
     (rotation,) = random_rotations(1, 180, np.random.default_rng(1))
     expected = sphere.sample_panorama(image, sphere.pixel_directions(64, 128) @ rotation)
-    assert torch.allclose(turned(image, rotation).permute(1, 2, 0), expected, atol=0.1)
+    assert torch.allclose(rotate_panorama(image, rotation).permute(1, 2, 0), expected, atol=0.1)
 
 
 def test_rotations_keep_within_their_tilt_and_fill_it():
@@ -92,41 +100,41 @@ def test_rotations_keep_within_their_tilt_and_fill_it():
     assert free.mean(0).abs().max() < 0.12
 
 
-def test_turned_mirrored_and_pasted_objects_lie_in_their_boxes(paint):
-    scenes = [
+def test_rotated_mirrored_and_pasted_objects_lie_in_their_boxes(paint):
+    per_image = [
         (Box(170, 80, 40, 15, 30, "red"), Box(0, 0, 12, 30, -20, "grün [b]")),
         (Box(10, -20, 30, 20, 10, "red"), Box(33, -20, 20, 20, 0, "grün [b]"), Box(-99, 9, 25, 9, 50, "red")),
     ]
-    examples, recipe = prepared(scenes, lambda boxes: paint(boxes, 512), mirror=True)
+    data, config = prepared(per_image, lambda boxes: paint(boxes, 512), mirror=True)
     rays, counts = sphere.pixel_directions(256, 512), []
     for seed in range(6):
-        scene = Scenes(examples, recipe, HOST).draw(0, [1, 0, 1, 1], np.random.default_rng(seed))
-        counts.append(len(scene.boxes))
+        augmented = Augmenter(data, config, HOST).augment(0, [1, 0, 1, 1], np.random.default_rng(seed))
+        counts.append(len(augmented.boxes))
         for number, channel in enumerate((1, 0)):
-            boxes = scene.boxes[scene.classes == number][:, None, None]
+            boxes = augmented.boxes[augmented.classes == number][:, None, None]
             margin = torch.tensor([0, 0, 2.5, 2.5, 0])
-            assert (scene.pixels[channel][sphere.contains(boxes - margin, rays).any(0)] > 200).all()
-            assert (scene.pixels[channel][~sphere.contains(boxes + margin, rays).any(0)] < 100).all()
+            assert (augmented.pixels[channel][sphere.contains(boxes - margin, rays).any(0)] > 200).all()
+            assert (augmented.pixels[channel][~sphere.contains(boxes + margin, rays).any(0)] < 100).all()
     assert min(counts) > 3
 
 
 @pytest.mark.parametrize("assignment", ASSIGNMENTS)
 def test_no_box_makes_a_loss_or_gradient_that_is_not_a_number(assignment):
-    scenes = [
+    per_image = [
         (Box(0, 90, 1e-9, 1e-9), Box(180, -90, 179.9999, 179.9999)),
         (Box(0, 0, 179.9, 1e-4, 45), Box(5, 5, 20, 20), Box(5, 5, 20, 20)),
         (Box(-180, 89.99, 30, 30), Box(0, -40, 90, 90, crowd=True)),
         (),
     ]
     grey = np.zeros((64, 128, 3), dtype=np.uint8)
-    examples, recipe = prepared(scenes, lambda _: grey, assignment=assignment, tilt=0)
+    data, config = prepared(per_image, lambda _: grey, assignment=assignment, tilt=0)
     torch.manual_seed(0)
     for chosen in [0, 1, 2, 3], [3]:
-        batch = Batches(examples, chosen, recipe, HOST).make(0, 0)
-        assert bool(len(batch.positives)) == (len(chosen) > 1) == (not batch.counted.all())
+        batch = BatchLoader(data, chosen, config, HOST).batch(0, 0)
+        assert bool(len(batch.positives)) == (len(chosen) > 1) == (not batch.valid.all())
         for loss in LOSSES:
             for spread in 0, 1e-3, 1, 1e3:
-                outputs = (spread * torch.randn(*batch.counted.shape, 6)).requires_grad_()
+                outputs = (spread * torch.randn(*batch.valid.shape, 6)).requires_grad_()
                 value = detection_loss(outputs[..., :1], outputs[..., 1:], batch, loss)
                 value.backward()
                 assert value.isfinite() and outputs.grad.isfinite().all(), (loss, spread)
@@ -146,15 +154,15 @@ def test_an_object_that_the_rule_leaves_out_still_gets_a_near_anchor():
 def test_muons_direction_is_the_nearest_orthogonal_matrix():
     matrix = torch.randn(40, 12, generator=torch.Generator().manual_seed(0))
     left, _, right = torch.linalg.svd(matrix, full_matrices=False)
-    assert torch.allclose(left.T @ _orthogonal(matrix) @ right.T, torch.eye(12), atol=0.35)
+    assert torch.allclose(left.T @ _orthogonalise(matrix) @ right.T, torch.eye(12), atol=0.35)
 
 
 def test_the_split_leaves_every_class_to_be_learnt():
     boxes = [[Box(0, 0, 9, 9, label="common")]] * 17 + [[Box(0, 0, 9, 9, label="rare")], [], []]
     for seed in range(20):
-        taught, held = split(Examples(None, boxes, ("common", "rare")), 0.1, seed)
-        assert sorted(taught + held) == list(range(20))
-        assert len(held) == 2 and 17 in taught and any(boxes[index] for index in held)
+        training, held_out = train_validation_split(TrainingData(None, boxes, ("common", "rare")), 0.1, seed)
+        assert sorted(training + held_out) == list(range(20))
+        assert len(held_out) == 2 and 17 in training and any(boxes[index] for index in held_out)
 
 
 @pytest.mark.parametrize("size", [740, 1500, 3000])
@@ -162,25 +170,25 @@ def test_a_jpeg_that_is_read_quickly_loses_no_detail_that_the_network_sees(tmp_p
     Image.fromarray(generate_panorama(0, 0, 740)[0]).resize((size, size // 2)).save(tmp_path / "a.jpg")
     quick, whole = read_for_training(tmp_path / "a.jpg", 256), np.asarray(Image.open(tmp_path / "a.jpg"))
     assert quick.shape[1] <= 512
-    sharpness = [np.square(np.diff(resized(each, 256) / 1, axis=0)).mean() for each in (quick, whole)]
+    sharpness = [np.square(np.diff(resize_panorama(each, 256) / 1, axis=0)).mean() for each in (quick, whole)]
     assert sharpness[0] == pytest.approx(sharpness[1], rel=0.15)
 
 
 def test_defaults_follow_the_data_and_the_device():
-    def recipe(roll, width, device, **options):
+    def config(roll, width, device, **options):
         def read(path, _):  # The first images are thumbnails.
             return np.empty((1, width if int(path.name) > 20 else 64, 3))
 
         images = {Path(str(number)): [Box(0, 0, 20, 10, roll)] for number in range(40)}
-        return choose_recipe(TrainOptions(**options), images, read, device, 1)
+        return resolve_config(TrainOptions(**options), images, read, device, 1)
 
-    upright, rolled = recipe(90, 8000, "cuda"), recipe(25, 400, "cpu", minutes=6)
+    upright, rolled = config(90, 8000, "cuda"), config(25, 400, "cpu", minutes=6)
     assert (upright.backbone, upright.pretrained, upright.width, upright.tilt) == ("resnet50", True, 1024, 10)
     assert (rolled.backbone, rolled.pretrained, rolled.width, rolled.tilt) == ("tiny", False, 512, 180)
-    assert recipe(0, 8000, "cpu", minutes=60).backbone == "resnet18"
+    assert config(0, 8000, "cpu", minutes=60).backbone == "resnet18"
 
 
-def test_the_threshold_parts_right_boxes_from_wrong_ones_and_repeats():
+def test_the_threshold_separates_true_positives_from_false_ones_and_duplicates():
     truth = [Box(0, 0, 20, 20), Box(90, 0, 20, 20), Box(-90, 0, 60, 60, crowd=True)]
     on_crowd = [Box(-90, 0, 10, 10, score=0.65)] * 9
     found = [

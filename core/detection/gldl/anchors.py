@@ -1,4 +1,4 @@
-"""The detector's anchors, and which of them learn each object."""
+"""Generating the detector's anchors, and assigning ground-truth boxes to them."""
 
 from collections.abc import Callable, Sequence
 
@@ -16,21 +16,22 @@ ASSIGNMENTS: dict[str, Callable[[Sequence[Tensor], Tensor], Tensor]] = {
 
 _FINEST_STRIDE = 8
 _COARSEST_ROWS = 8
-_ANCHOR_CELLS = 3.0
-_LARGEST_ANCHOR = 120.0
+_ANCHOR_SIZE_IN_CELLS = 3.0
+_MAX_ANCHOR_FOV = 120.0
 
 
 def anchor_levels(width: int) -> list[Tensor]:
-    """The square anchors `(N, 5)` of each level, on the CPU, in the order of the network's outputs."""
+    """Return the square anchors `(N, 5)` of each pyramid level, on the CPU, in the network's output order."""
     return [
         sphere.anchor_grid(
-            rows, 2 * rows, [min(_ANCHOR_CELLS * 180 / rows, _LARGEST_ANCHOR)], device=HOST
+            rows, 2 * rows, [min(_ANCHOR_SIZE_IN_CELLS * 180 / rows, _MAX_ANCHOR_FOV)], device=HOST
         ).reshape(-1, 5)
         for rows in level_rows(width)
     ]
 
 
 def level_rows(width: int) -> list[int]:
+    """Return the height of each pyramid level's feature map, finest first, for an input of this width."""
     rows = [width // 2 // _FINEST_STRIDE >> level for level in range(3)]
     while rows[-1] > _COARSEST_ROWS:
         rows.append(rows[-1] // 2)
@@ -38,15 +39,16 @@ def level_rows(width: int) -> list[int]:
 
 
 def assign(rule: str, levels: Sequence[Tensor], targets: Tensor) -> Tensor:
-    """The rule's assignment, except that a target which it leaves out takes the most similar free anchor.
+    """Return each anchor's index into `targets`, or a negative value if it has none, by the named rule.
 
-    ATSS leaves out a target whose best candidates are about equal, and it would be learnt as background.
+    A target that the rule leaves unmatched takes the free anchor of least KL divergence, much as with
+    torchvision's `allow_low_quality_matches`. ATSS leaves one unmatched if its candidates are about equal.
     """
-    assigned = ASSIGNMENTS[rule](levels, targets)
-    left_out = set(range(len(targets))) - set(assigned[assigned >= 0].tolist())
-    if left_out:
+    matches = ASSIGNMENTS[rule](levels, targets)
+    unmatched = set(range(len(targets))) - set(matches[matches >= 0].tolist())
+    if unmatched:
         anchors = torch.cat(list(levels))
-        for target in sorted(left_out):
-            divergence = sphere.kl_divergence(anchors, targets[target]).masked_fill(assigned >= 0, torch.inf)
-            assigned[divergence.argmin()] = target
-    return assigned
+        for target in sorted(unmatched):
+            divergence = sphere.kl_divergence(anchors, targets[target]).masked_fill(matches >= 0, torch.inf)
+            matches[divergence.argmin()] = target
+    return matches

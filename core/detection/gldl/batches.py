@@ -1,6 +1,6 @@
-"""Each step's panoramas, with what each anchor should learn from them.
+"""Making training batches: augmented panoramas, with a target for each anchor.
 
-Boxes are few, so they are handled on the CPU, and a GPU never has to wait for a count.
+Boxes are few, so they are handled on the CPU, which avoids synchronising with the GPU.
 """
 
 from collections.abc import Sequence
@@ -12,67 +12,76 @@ from torch import Tensor
 
 from spheroid.core import sphere
 from spheroid.core.detection.gldl.anchors import anchor_levels, assign
-from spheroid.core.detection.gldl.data import Examples
-from spheroid.core.detection.gldl.offsets import seen_from
-from spheroid.core.detection.gldl.recipe import Recipe
-from spheroid.core.detection.gldl.scenes import CROWD, Scene, Scenes, sent
+from spheroid.core.detection.gldl.augmentation import CROWD, AugmentedImage, Augmenter, to_device
+from spheroid.core.detection.gldl.box_coder import to_anchor_frame
+from spheroid.core.detection.gldl.config import TrainConfig
+from spheroid.core.detection.gldl.data import TrainingData
 
-_PASTING_SHARE = 0.9  # Training ends on plain panoramas, such as the model will meet.
+_COPY_PASTE_UNTIL = 0.9  # of the training, which then ends on images like those seen at test time
 
 
 @dataclass(frozen=True, eq=False)
 class Batch:
+    """B panoramas, with the targets of their B * A anchors, of which P are positive."""
+
     panoramas: Tensor
-    counted: Tensor
-    """`(B, A)`: false for the anchors that learn nothing."""
+    valid: Tensor
+    """`(B, A)`: false for the anchors that the loss ignores."""
     positives: Tensor
-    """`(P,)` indices into the anchors of all the images, one image after another."""
+    """`(P,)` indices into the flattened anchors."""
     classes: Tensor
     targets: Tensor
-    """`(P, 5)`: each positive's object, seen from the anchor."""
-    sizes: Tensor
-    """`(P,)`: each positive anchor's field of view."""
+    """`(P, 5)`: each positive anchor's ground-truth box, in the anchor's frame."""
+    anchor_fovs: Tensor
+    """`(P,)`: each positive anchor's field of view in degrees."""
 
 
-class Batches:
-    """A batch depends only on the seed and its number, so a resumed run sees what a whole one would."""
+class BatchLoader:
+    """Makes batches from the images at `indices`.
+
+    A batch depends only on the seed and its number, so a resumed training sees the same ones.
+    """
 
     def __init__(
-        self, examples: Examples, chosen: Sequence[int], recipe: Recipe, device: torch.device
+        self, data: TrainingData, indices: Sequence[int], config: TrainConfig, device: torch.device
     ) -> None:
-        self._chosen, self._recipe, self._device = np.array(chosen), recipe, device
-        self._scenes = Scenes(examples, recipe, device)
-        self._levels = anchor_levels(recipe.width)
+        self._indices, self._config, self._device = np.array(indices), config, device
+        self._augmenter = Augmenter(data, config, device)
+        self._levels = anchor_levels(config.width)
         self._anchors = torch.cat(self._levels)
 
-    def make(self, number: int, share: float) -> Batch:
-        """`share` is how much of the training is done."""
-        size, donors = self._recipe.batch, self._recipe.paste if share < _PASTING_SHARE else 0
-        random = np.random.default_rng([self._recipe.seed, 1, number])
-        scenes = [
-            self._scenes.draw(self._image_at(place), random.choice(self._chosen, donors).tolist(), random)
-            for place in range(number * size, (number + 1) * size)
+    def batch(self, number: int, fraction_done: float) -> Batch:
+        """Return the batch of this number. Copy-paste is turned off as `fraction_done` nears 1."""
+        size, pasted = self._config.batch, self._config.paste if fraction_done < _COPY_PASTE_UNTIL else 0
+        random = np.random.default_rng([self._config.seed, 1, number])
+        images = [
+            self._augmenter.augment(index, random.choice(self._indices, pasted).tolist(), random)
+            for index in map(self._image_index, range(number * size, (number + 1) * size))
         ]
-        assigned, classes, targets = map(torch.cat, zip(*map(self._assign, scenes), strict=True))
-        positives = (assigned >= 0).nonzero()[:, 0]
+        matches, classes, boxes = map(torch.cat, zip(*map(self._match_anchors, images), strict=True))
+        positives = (matches >= 0).nonzero()[:, 0]
         anchors = self._anchors[positives % len(self._anchors)]
-        counted = (assigned != sphere.IGNORED).view(size, -1)
-        labels = counted, positives, classes, seen_from(anchors, targets), anchors[:, 2]
-        panoramas = torch.stack([scene.pixels for scene in scenes])
-        return Batch(panoramas, *(sent(each, self._device) for each in labels))
+        valid = (matches != sphere.IGNORED).view(size, -1)
+        targets = valid, positives, classes, to_anchor_frame(anchors, boxes), anchors[:, 2]
+        panoramas = torch.stack([image.pixels for image in images])
+        return Batch(panoramas, *(to_device(each, self._device) for each in targets))
 
-    def _image_at(self, place: int) -> int:
-        epoch, index = divmod(place, len(self._chosen))
-        return int(np.random.default_rng([self._recipe.seed, 2, epoch]).permutation(self._chosen)[index])
+    def _image_index(self, position: int) -> int:
+        """Return the image at this position in the sequence of shuffled epochs."""
+        epoch, offset = divmod(position, len(self._indices))
+        return int(np.random.default_rng([self._config.seed, 2, epoch]).permutation(self._indices)[offset])
 
-    def _assign(self, scene: Scene) -> tuple[Tensor, Tensor, Tensor]:
-        """Each anchor's assignment, and the class and the box of each positive."""
-        crowd = scene.classes == CROWD
-        targets, classes = scene.boxes[~crowd], scene.classes[~crowd]
-        assigned = assign(self._recipe.assignment, self._levels, targets)
+    def _match_anchors(self, image: AugmentedImage) -> tuple[Tensor, Tensor, Tensor]:
+        """Return each anchor's match, and the class and the box of each positive anchor.
+
+        Negative anchors inside a crowd box are ignored.
+        """
+        crowd = image.classes == CROWD
+        boxes, classes = image.boxes[~crowd], image.classes[~crowd]
+        matches = assign(self._config.assignment, self._levels, boxes)
         if crowd.any():
             centres = sphere.directions(self._anchors[:, 0], self._anchors[:, 1])
-            in_crowd = sphere.contains(scene.boxes[crowd, None], centres).any(0)
-            assigned[in_crowd & (assigned < 0)] = sphere.IGNORED
-        owners = assigned[assigned >= 0]
-        return assigned, classes[owners], targets[owners]
+            in_crowd = sphere.contains(image.boxes[crowd, None], centres).any(0)
+            matches[in_crowd & (matches < 0)] = sphere.IGNORED
+        matched = matches[matches >= 0]
+        return matches, classes[matched], boxes[matched]

@@ -1,4 +1,4 @@
-"""Labelled panoramas, checked and held ready for training. Free of torch."""
+"""Checking, loading and splitting the labelled panoramas for training. Free of torch."""
 
 import math
 import os
@@ -25,15 +25,17 @@ from spheroid.core.records.boxes import Box, folded
 Pixels = NDArray[np.uint8]
 Images = Mapping[Path, Sequence[Box]]
 Reader = Callable[[Path, int], Pixels]
-"""Gives an image that will be scaled to that width, so it may leave out finer detail."""
+"""Reads the image at a path. It will be resized to the given width, so finer detail may be dropped."""
 
-_READERS = min(os.cpu_count() or 1, 8)
-_QUICKLY_READ = 100  # images
-_MOST_HELD_OUT = 200
+_READER_THREADS = min(os.cpu_count() or 1, 8)
+_MAX_IMAGES_CHECKED_EARLY = 100
+_MAX_HELD_OUT = 200
 
 
 @dataclass(frozen=True, eq=False)
-class Examples:
+class TrainingData:
+    """All images at the network's input size, with their boxes and the class labels."""
+
     pixels: Pixels
     """`(N, H, W, 3)`, mapped from a temporary file, since a large data set would not fit in memory."""
     boxes: Sequence[Sequence[Box]]
@@ -41,33 +43,34 @@ class Examples:
 
 
 def read_for_training(path: Path, width: int, fov: FieldOfView | None = None) -> Pixels:
-    # With room to spare, since a JPEG may come out somewhat smaller than is asked.
+    """Read a panorama that will be resized to `width`, at a reduced resolution if it is large."""
+    # Ask for twice the width, since a JPEG may be decoded somewhat smaller than requested.
     return read_panorama(path, fov, max_width=2 * width)
 
 
 def check_images(images: Images, read: Reader = read_for_training, known: Sequence[str] = ()) -> None:
-    """Refuses at once for bad labels, missing images and `known` faults, and lists them all.
+    """Raise one InputError that lists all bad labels, missing images and `known` faults, if there are any.
 
-    Damaged images join that list only in a small set. In a large one, finding them would take minutes.
+    Damaged images are listed with them only in a small data set. In a large one, that would take minutes.
     """
     faults = [*known, *_label_faults(images)]
     missing = [path for path in images if not os.path.isfile(path)]
     if faults or missing:
-        suspects = list(images) if len(images) - len(missing) <= _QUICKLY_READ else missing
-        for _ in _read_all(suspects, read, WIDTHS[0], faults, silent):
+        to_check = list(images) if len(images) - len(missing) <= _MAX_IMAGES_CHECKED_EARLY else missing
+        for _ in _read_images(to_check, read, WIDTHS[0], faults, silent):
             pass
-    _refuse(faults)
+    _raise_faults(faults)
 
 
-def load_examples(images: Images, read: Reader, width: int, progress: Progress) -> Examples:
-    """Reads every image at `width`. Labels that differ only in letter case are one class."""
+def load_training_data(images: Images, read: Reader, width: int, progress: Progress) -> TrainingData:
+    """Read every image at `width` into a temporary file, and give each class's labels one spelling."""
     faults: list[str] = []
     try:
         with tempfile.TemporaryFile() as store:
-            for pixels in _read_all(list(images), read, width, faults, progress):
+            for pixels in _read_images(list(images), read, width, faults, progress):
                 if not faults:
                     store.write(pixels.tobytes())
-            _refuse(faults)
+            _raise_faults(faults)
             store.flush()
             mapped = np.memmap(store, np.uint8, "r", shape=(len(images), width // 2, width, 3))
     except OSError as error:
@@ -81,49 +84,58 @@ def load_examples(images: Images, read: Reader, width: int, progress: Progress) 
         [replace(box, label=spelling.get(folded(box.label), box.label)) for box in listed]
         for listed in images.values()
     ]
-    return Examples(mapped, boxes, labels)
+    return TrainingData(mapped, boxes, labels)
 
 
 def labels_of(images: Images) -> tuple[str, ...]:
+    """Return the sorted class labels. Those that are equal when `folded` keep their first spelling."""
     spellings: dict[str, str] = {}
-    for box in objects_of(images):
+    for box in non_crowd_boxes(images):
         spellings.setdefault(folded(box.label), box.label)
     return tuple(spellings[key] for key in sorted(spellings))
 
 
-def objects_of(images: Images) -> list[Box]:
+def non_crowd_boxes(images: Images) -> list[Box]:
+    """Return the boxes of all images, except crowd boxes."""
     return [box for boxes in images.values() for box in boxes if not box.crowd]
 
 
-def resized(pixels: Pixels, width: int) -> Pixels:
+def resize_panorama(pixels: Pixels, width: int) -> Pixels:
+    """Return the panorama resized to `(width // 2, width, 3)`."""
     size = width, width // 2
     return np.array(Image.fromarray(pixels).resize(size, Image.Resampling.BILINEAR, reducing_gap=3))
 
 
-def split(examples: Examples, share: float, seed: int) -> tuple[list[int], list[int]]:
-    """The images to train on, and in random order those held out. Each class keeps most for training."""
-    classes = [{box.label for box in boxes if not box.crowd} for boxes in examples.boxes]
+def train_validation_split(data: TrainingData, fraction: float, seed: int) -> tuple[list[int], list[int]]:
+    """Return the indices of the training images, and in random order those of the validation images.
+
+    Up to `fraction` of the images are held out. Each class keeps at least half of its images for training.
+    """
+    classes = [{box.label for box in boxes if not box.crowd} for boxes in data.boxes]
     spare = Counter(label for labels in classes for label in labels)
     spare = Counter({label: count // 2 for label, count in spare.items()})
-    wanted = min(math.floor(share * len(classes) + 1e-9), _MOST_HELD_OUT)
+    wanted = min(math.floor(fraction * len(classes) + 1e-9), _MAX_HELD_OUT)
     order = np.random.default_rng(seed).permutation(len(classes)).tolist()
     # AP needs an object, so the first to be held out has one.
-    order.insert(0, order.pop(next(place for place, index in enumerate(order) if classes[index])))
-    held: list[int] = []
+    order.insert(0, order.pop(next(position for position, index in enumerate(order) if classes[index])))
+    held_out: list[int] = []
     for index in order:
-        if len(held) < wanted and (held or classes[index]) and all(spare[each] for each in classes[index]):
-            held.append(index)
+        can_spare = all(spare[label] for label in classes[index])
+        if len(held_out) < wanted and (held_out or classes[index]) and can_spare:
+            held_out.append(index)
             spare.subtract(classes[index])
-    return sorted(set(order) - set(held)), held
+    return sorted(set(order) - set(held_out)), held_out
 
 
-def _refuse(faults: Sequence[str]) -> None:
+def _raise_faults(faults: Sequence[str]) -> None:
+    """Raise one InputError that lists the faults, if there are any."""
     if faults:
         title = f"Training cannot start, because of {counted(len(faults), 'fault')}:"
         raise InputError("\n".join([title, *faults]) if len(faults) > 1 else faults[0])
 
 
 def _label_faults(images: Images) -> list[str]:
+    """Return a message for each invalid box, and one if there are no classes or too many."""
     faults = []
     for path, boxes in images.items():
         for number, box in enumerate(boxes, 1):
@@ -139,17 +151,19 @@ def _label_faults(images: Images) -> list[str]:
     return faults
 
 
-def _read_all(
+def _read_images(
     paths: Sequence[Path], read: Reader, width: int, faults: list[str], progress: Progress
 ) -> Iterator[Pixels]:
-    def attempt(path: Path) -> Pixels | InputError:
+    """Yield the readable images at `width`, read on threads. Append the others' errors to `faults`."""
+
+    def try_read(path: Path) -> Pixels | InputError:
         try:
-            return resized(read(path, width), width)
+            return resize_panorama(read(path, width), width)
         except InputError as error:
             return error
 
     # Closing the results drops the reads that have not begun, so that cancelling is prompt.
-    with ThreadPoolExecutor(_READERS) as pool, closing(pool.map(attempt, paths)) as results:  # type: ignore[type-var]
+    with ThreadPoolExecutor(_READER_THREADS) as pool, closing(pool.map(try_read, paths)) as results:  # type: ignore[type-var]
         for number, result in enumerate(results, 1):
             progress(number / len(paths), f"Reading image {number:,} of {len(paths):,}")
             if isinstance(result, InputError):

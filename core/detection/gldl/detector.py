@@ -1,4 +1,4 @@
-"""Running a trained network: it sees the panorama turned several ways, and the views vote."""
+"""Running a trained network on several rotations of a panorama, which are combined by box voting."""
 
 from pathlib import Path
 
@@ -7,105 +7,121 @@ from torch import Tensor
 
 from spheroid.core import sphere
 from spheroid.core.detection.findings import Findings, Pixels
-from spheroid.core.detection.gldl import offsets
+from spheroid.core.detection.gldl import box_coder
 from spheroid.core.detection.gldl.anchors import anchor_levels
-from spheroid.core.detection.gldl.data import resized
-from spheroid.core.detection.gldl.network import Network
-from spheroid.core.detection.gldl.settings import Settings
+from spheroid.core.detection.gldl.data import resize_panorama
+from spheroid.core.detection.gldl.network import SphericalRetinaNet
+from spheroid.core.detection.gldl.rotation import rotate_panorama, rotations_to_pole
+from spheroid.core.detection.gldl.state import ModelMetadata
 from spheroid.core.detection.gldl.storage import read_model
-from spheroid.core.detection.gldl.turning import to_pole, turned
+from spheroid.core.device import out_of_memory_as_input_error
 from spheroid.core.progress import Progress, silent
 
-_LOWEST_SCORE = 0.05
-_MOST_IN_A_VIEW = 400
-_MOST_FOUND = 200
-_SAME_OBJECT = 0.5
-_SQUARE = 0.15  # the logarithm of the ratio of the sides
+_MIN_SCORE = 0.05
+_TOPK_CANDIDATES = 400
+_DETECTIONS_PER_IMAGE = 200
+_NMS_THRESH = 0.5
+_SQUARE_LOG_ASPECT = 0.15
 
-# The place that each view has at its north pole, and a roll. The first view is the panorama as it is.
-_UPRIGHT_TURNS = [(-90 - turn, 90, 0) for turn in (0, 183, 91, 274)]
+# For each view, the lon and lat that it has at its north pole, and a roll. The first view is unrotated.
+_UPRIGHT_VIEWS = [(-90 - yaw, 90, 0) for yaw in (0, 183, 91, 274)]
 # With a cube's three axes and four diagonals through the poles, every direction lies near the equator of
-# several views. The later ones are upside down.
-_FREE_TURNS = [(-90, 90, 0), (180, 0, 90), (90, 0, 90), *((135 - 90 * n, 35, 70 - 77 * n) for n in range(4))]
-_FREE_TURNS += [(lon + 180, -lat, roll + 33) for lon, lat, roll in _FREE_TURNS]
+# several views. The second seven are upside down.
+_TILTED_VIEWS = [(-90, 90, 0), (180, 0, 90), (90, 0, 90)]
+_TILTED_VIEWS += [(135 - 90 * n, 35, 70 - 77 * n) for n in range(4)]
+_TILTED_VIEWS += [(lon + 180, -lat, roll + 33) for lon, lat, roll in _TILTED_VIEWS]
 
 
 class TrainedDetector:
-    def __init__(self, network: Network, settings: Settings, device: torch.device) -> None:
-        self.settings, self.labels = settings, settings.labels
+    """A `Detector` made by `train`."""
+
+    def __init__(self, network: SphericalRetinaNet, metadata: ModelMetadata, device: torch.device) -> None:
+        self._metadata, self.labels = metadata, metadata.labels
         self._network, self._device = network, device
-        self._anchors = torch.cat(anchor_levels(settings.width)).double()
-        self._any_way_up = settings.tilt >= 90
+        self._anchors = torch.cat(anchor_levels(metadata.width)).double()
+        self._accepts_any_tilt = metadata.tilt >= 90
 
     @torch.no_grad()
+    @out_of_memory_as_input_error()
     def find(self, image: Pixels, quality: str, progress: Progress = silent) -> Findings:
-        turns = _FREE_TURNS if self._any_way_up else _UPRIGHT_TURNS
-        count = {"preview": 1, "standard": len(turns) // 2}.get(quality)
-        rotations = to_pole(turns[:count])
-        panorama = torch.from_numpy(resized(image, self.settings.width)).to(self._device)
-        seen = []
-        for number, rotation in enumerate(rotations):
-            progress(number / len(rotations), f"View {number + 1} of {len(rotations)}")
-            boxes, scores, classes = self._look(panorama, rotation)
-            seen.append((boxes, scores, classes, torch.full_like(classes, number)))
-        boxes, scores, classes, views = map(torch.cat, zip(*seen, strict=True))
-        boxes, scores, classes = self._vote(boxes, scores, classes, views, rotations)
+        """Return the raw detections in an equirectangular image `(H, W, 3)`."""
+        views = _TILTED_VIEWS if self._accepts_any_tilt else _UPRIGHT_VIEWS
+        count = {"preview": 1, "standard": len(views) // 2}.get(quality)
+        rotations = rotations_to_pole(views[:count])
+        panorama = torch.from_numpy(resize_panorama(image, self._metadata.width)).to(self._device)
+        per_view = []
+        for index, rotation in enumerate(rotations):
+            progress(index / len(rotations), f"View {index + 1} of {len(rotations)}")
+            boxes, scores, classes = self._predict(panorama, rotation)
+            per_view.append((boxes, scores, classes, torch.full_like(classes, index)))
+        boxes, scores, classes, view_indices = map(torch.cat, zip(*per_view, strict=True))
+        boxes, scores, classes = _nms_with_voting(boxes, scores, classes, view_indices, rotations)
         boxes = sphere.canonical(boxes)
-        if not self.settings.rolled:
+        if not self._metadata.rolled:
             boxes[:, 4] = 0
-        elif not self._any_way_up:
-            # The network cannot tell a square's roll, and most of this model's objects stand upright.
-            boxes[(boxes[:, 2] / boxes[:, 3]).log().abs() < _SQUARE, 4] = 0
+        elif not self._accepts_any_tilt:
+            # The offsets do not encode a square's roll, and most of this model's objects are upright.
+            boxes[(boxes[:, 2] / boxes[:, 3]).log().abs() < _SQUARE_LOG_ASPECT, 4] = 0
         progress(1, "Merging the views")
-        cut = torch.zeros_like(classes, dtype=torch.bool)
-        return Findings(boxes, scores, classes, cut, self.labels, sure_score=self.settings.sure_score)
+        truncated = torch.zeros_like(classes, dtype=torch.bool)
+        return Findings(boxes, scores, classes, truncated, self.labels, self._metadata.score_thresh)
 
-    def _look(self, panorama: Tensor, rotation: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        logits, shifts = self._network(turned(panorama, rotation.float().to(self._device))[None])
-        scores, places = (each.cpu() for each in logits.flatten().topk(min(_MOST_IN_A_VIEW, logits.numel())))
-        scores = scores.double().sigmoid()
-        scores, places = scores[scores >= _LOWEST_SCORE], places[scores >= _LOWEST_SCORE]
-        cells, classes = places // len(self.labels), places % len(self.labels)
-        anchors = self._anchors[cells]
-        local = offsets.decode(shifts[0].cpu()[cells].double(), anchors[:, 2])
-        return sphere.rotate(offsets.placed_at(anchors, local), rotation.T), scores, classes
-
-    def _vote(
-        self, boxes: Tensor, scores: Tensor, classes: Tensor, views: Tensor, rotations: Tensor
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """An object's score is the mean of the views' best, and its box the mean of all that were given."""
-        # A view has the less say, the nearer to its poles a box lies.
-        height = sphere.directions(boxes[:, 0], boxes[:, 1]) @ rotations[:, 2].T
-        say = 1.01 - height.square()
-        say /= say.sum(1, keepdim=True)
-        votes = scores * say.gather(1, views[:, None])[:, 0]
-        leaders = sphere.nms(boxes, votes, _SAME_OBJECT, classes)[:_MOST_FOUND]
-        if not len(leaders):
-            return boxes, scores, classes
-        overlap = sphere.pairwise_iou(boxes, boxes[leaders]) * (classes[:, None] == classes[leaders])
-        # Each follows the best leader that it overlaps, as in the suppression.
-        follows, group = (overlap > _SAME_OBJECT).max(1)
-        boxes, scores, views, votes, group = (each[follows] for each in (boxes, scores, views, votes, group))
-        best = torch.zeros_like(say[leaders])
-        best.view(-1).scatter_reduce_(0, group * len(rotations) + views, scores, "amax")
-        return (
-            _mean_boxes(boxes, votes * scores, group, len(leaders)),
-            (best * say[leaders]).sum(1),
-            classes[leaders],
+    def _predict(self, panorama: Tensor, rotation: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Run the network on the rotated panorama. Return its top boxes, rotated back, scores and classes."""
+        logits, offsets = self._network(rotate_panorama(panorama, rotation.float().to(self._device))[None])
+        scores, indices = (
+            each.cpu() for each in logits.flatten().topk(min(_TOPK_CANDIDATES, logits.numel()))
         )
+        scores = scores.double().sigmoid()
+        scores, indices = scores[scores >= _MIN_SCORE], indices[scores >= _MIN_SCORE]
+        anchor_indices, classes = indices // len(self.labels), indices % len(self.labels)
+        anchors = self._anchors[anchor_indices]
+        local = box_coder.decode(offsets[0].cpu()[anchor_indices].double(), anchors[:, 2])
+        return sphere.rotate(box_coder.from_anchor_frame(anchors, local), rotation.T), scores, classes
 
 
 def load_trained(folder: Path, device: torch.device) -> TrainedDetector:
-    network, settings = read_model(Path(folder))
-    return TrainedDetector(network.to(device, memory_format=torch.channels_last).eval(), settings, device)  # type: ignore[call-overload]
+    """Load the model that `train` saved in the folder."""
+    network, metadata = read_model(Path(folder))
+    return TrainedDetector(network.to(device, memory_format=torch.channels_last).eval(), metadata, device)  # type: ignore[call-overload]
 
 
-def _mean_boxes(boxes: Tensor, weights: Tensor, group: Tensor, count: int) -> Tensor:
-    """Taken over offsets from one box of each group, which unlike angles have no wrap and no pole."""
+def _nms_with_voting(
+    boxes: Tensor, scores: Tensor, classes: Tensor, view_indices: Tensor, rotations: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Cluster the views' detections by NMS, and return each cluster's box, score and class.
+
+    The box is the weighted mean of the cluster's boxes, and the score that of each view's best score.
+    """
+    # A view has less weight for boxes near its own poles, where the image is distorted.
+    sin_latitudes = sphere.directions(boxes[:, 0], boxes[:, 1]) @ rotations[:, 2].T
+    weights = 1.01 - sin_latitudes.square()
+    weights /= weights.sum(1, keepdim=True)
+    votes = scores * weights.gather(1, view_indices[:, None])[:, 0]
+    keep = sphere.nms(boxes, votes, _NMS_THRESH, classes)[:_DETECTIONS_PER_IMAGE]
+    if not len(keep):
+        return boxes, scores, classes
+    iou = sphere.pairwise_iou(boxes, boxes[keep]) * (classes[:, None] == classes[keep])
+    # Each box joins the first kept box that it overlaps, which is the one that suppressed it.
+    matched, clusters = (iou > _NMS_THRESH).max(1)
+    boxes, scores, view_indices, votes, clusters = (
+        each[matched] for each in (boxes, scores, view_indices, votes, clusters)
+    )
+    best_scores = torch.zeros_like(weights[keep])
+    best_scores.view(-1).scatter_reduce_(0, clusters * len(rotations) + view_indices, scores, "amax")
+    means = _cluster_means(boxes, votes * scores, clusters, len(keep))
+    return means, (best_scores * weights[keep]).sum(1), classes[keep]
+
+
+def _cluster_means(boxes: Tensor, weights: Tensor, clusters: Tensor, count: int) -> Tensor:
+    """Return the weighted mean box `(count, 5)` of each cluster, given each box's cluster index.
+
+    It averages offsets from one box of the cluster, which unlike angles have no seam and no pole.
+    """
     rows = torch.arange(len(boxes), device=boxes.device)
-    anchors = boxes[rows.new_zeros(count).scatter_reduce(0, group, rows, "amax")]
-    sizes = anchors[:, 2]
-    shifts = offsets.encode(offsets.seen_from(anchors[group], boxes), sizes[group])
-    total = torch.zeros_like(anchors).index_add(0, group, weights[:, None] * shifts)
-    mean = total / torch.zeros_like(sizes).index_add(0, group, weights)[:, None]
-    return offsets.placed_at(anchors, offsets.decode(mean, sizes))
+    anchors = boxes[rows.new_zeros(count).scatter_reduce(0, clusters, rows, "amax")]
+    fovs = anchors[:, 2]
+    offsets = box_coder.encode(box_coder.to_anchor_frame(anchors[clusters], boxes), fovs[clusters])
+    total = torch.zeros_like(anchors).index_add(0, clusters, weights[:, None] * offsets)
+    mean = total / torch.zeros_like(fovs).index_add(0, clusters, weights)[:, None]
+    return box_coder.from_anchor_frame(anchors, box_coder.decode(mean, fovs))

@@ -1,4 +1,4 @@
-"""How the weights move: Muon for convolutions that start from scratch, and AdamW for the rest."""
+"""The optimiser and its learning-rate schedule."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -6,92 +6,105 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from spheroid.core.detection.gldl.network import Network
+from spheroid.core.detection.gldl.network import SphericalRetinaNet
 
-_RATE = 6e-3
-_PRETRAINED_RATE = 2e-4
-_DECAY = 0.05
+_LR = 6e-3
+_PRETRAINED_LR = 2e-4
+_WEIGHT_DECAY = 0.05
 _MOMENTUM = 0.9
-_WARM_UP = 0.03  # of the training
-_COOL_DOWN = 0.7
-_LARGEST_GRADIENT = 10.0
+_WARMUP_FRACTION = 0.03
+_DECAY_FRACTION = 0.7
+_MAX_GRAD_NORM = 10.0
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 
 
-class Optimizer:
-    def __init__(self, network: Network, *, pretrained: bool) -> None:
-        self._weights = list(network.parameters())
-        known = list(network.backbone.parameters()) if pretrained else []
-        fresh = [each for each in self._weights if not any(each is other for other in known)]
+class MuonWithAdamW:
+    """Muon for the hidden convolutions that start from scratch, and AdamW for all other parameters."""
 
-        def hidden(weight: Tensor) -> bool:
+    def __init__(self, network: SphericalRetinaNet, *, pretrained: bool) -> None:
+        self._parameters = list(network.parameters())
+        backbone = list(network.backbone.parameters()) if pretrained else []
+        from_scratch = [each for each in self._parameters if not any(each is other for other in backbone)]
+
+        def is_hidden_conv(weight: Tensor) -> bool:
             return weight.ndim == 4 and weight.shape[1] > 3 and weight is not network.output.weight
 
+        others = [each for each in from_scratch if not is_hidden_conv(each)]
         groups = [
-            {"params": [each for each in fresh if not hidden(each)], "peak": _RATE, "weight_decay": 0},
-            {"params": known, "peak": _PRETRAINED_RATE, "weight_decay": _DECAY},
+            {"params": others, "peak_lr": _LR, "weight_decay": 0},
+            {"params": backbone, "peak_lr": _PRETRAINED_LR, "weight_decay": _WEIGHT_DECAY},
         ]
-        self._parts = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True), _Muon(filter(hidden, fresh))
+        adamw = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
+        self._optimizers = adamw, ConvMuon(filter(is_hidden_conv, from_scratch))
 
-    def step(self, share: float) -> None:
-        """Follows the gradients, at the rate for this share of the training."""
-        nn.utils.clip_grad_norm_(self._weights, _LARGEST_GRADIENT)
-        for part in self._parts:
-            for group in part.param_groups:
-                group["lr"] = group["peak"] * min(0.02 + share / _WARM_UP, 1, (1 - share) / _COOL_DOWN)
-            part.step()
-            part.zero_grad()
+    def step(self, fraction_done: float) -> None:
+        """Clip the gradients, update the weights, and clear the gradients.
 
-    def tensors(self) -> dict[str, Tensor]:
+        The learning rate warms up, stays constant, and then decays linearly as `fraction_done` goes to 1.
+        """
+        nn.utils.clip_grad_norm_(self._parameters, _MAX_GRAD_NORM)
+        factor = min(0.02 + fraction_done / _WARMUP_FRACTION, 1, (1 - fraction_done) / _DECAY_FRACTION)
+        for optimizer in self._optimizers:
+            for group in optimizer.param_groups:
+                group["lr"] = group["peak_lr"] * factor
+            optimizer.step()
+            optimizer.zero_grad()
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """Return both optimisers' state, with keys like "0.12.exp_avg": optimiser, parameter and name."""
         return {
             f"{number}.{index}.{name}": value
-            for number, part in enumerate(self._parts)
-            for index, state in part.state_dict()["state"].items()
+            for number, optimizer in enumerate(self._optimizers)
+            for index, state in optimizer.state_dict()["state"].items()
             for name, value in state.items()
         }
 
-    def restore(self, tensors: dict[str, Tensor]) -> None:
-        states: list[dict[int, dict[str, Tensor]]] = [{} for _ in self._parts]
+    def load_state_dict(self, tensors: dict[str, Tensor]) -> None:
+        """Restore the state that `state_dict` returned."""
+        states: list[dict[int, dict[str, Tensor]]] = [{} for _ in self._optimizers]
         for key, value in tensors.items():
             number, index, name = key.split(".")
             states[int(number)].setdefault(int(index), {})[name] = value
-        for part, state in zip(self._parts, states, strict=True):
-            part.load_state_dict(part.state_dict() | {"state": state})
-            # A file holds them in plain order, and the fused update takes them in their weight's.
-            for weight, moments in part.state.items():
+        for optimizer, state in zip(self._optimizers, states, strict=True):
+            optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
+            # Stored moments are contiguous, but fused AdamW needs them in their weight's memory format.
+            for weight, moments in optimizer.state.items():
                 for name, value in moments.items():
                     if value.ndim:
                         moments[name] = torch.empty_like(weight).copy_(value)
 
 
-class _Muon(torch.optim.Optimizer):
-    """Momentum whose singular values are all brought near 1 (Jordan et al., 2024).
+class ConvMuon(torch.optim.Optimizer):
+    """Muon (Jordan et al., 2024) for convolution kernels: Nesterov momentum, orthogonalised in float32.
 
-    torch's own takes no convolutions, and works in bfloat16, which most CPUs only emulate.
+    `torch.optim.Muon` takes only matrices and works in bfloat16, which doubles the time of a training step on
+    a CPU that must emulate it. benchmarks/libraries.py measures this.
     """
 
     def __init__(self, weights: Iterable[Tensor]) -> None:
-        super().__init__(weights, {"lr": _RATE, "peak": _RATE})
+        super().__init__(weights, {"lr": _LR, "peak_lr": _LR})
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
+        """Update the weights from their gradients."""
         (group,) = self.param_groups
         for weight in group["params"]:
             state = self.state[weight]
             if not state:
                 state["momentum"] = torch.zeros_like(weight)
             state["momentum"].lerp_(weight.grad, 1 - _MOMENTUM)
-            ahead = weight.grad.lerp(state["momentum"], _MOMENTUM).permute(0, 2, 3, 1)
-            direction = _orthogonal(ahead.flatten(1))
-            # As large as a typical AdamW update, so that the two share a rate.
-            size = 0.2 * max(direction.shape) ** 0.5
-            weight.mul_(1 - group["lr"] * _DECAY)
-            weight.sub_(direction.reshape(ahead.shape).permute(0, 3, 1, 2), alpha=group["lr"] * size)
+            nesterov = weight.grad.lerp(state["momentum"], _MOMENTUM).permute(0, 2, 3, 1)
+            update = _orthogonalise(nesterov.flatten(1))
+            # Match the RMS of a typical AdamW update, so that the two can share a learning rate.
+            scale = 0.2 * max(update.shape) ** 0.5
+            weight.mul_(1 - group["lr"] * _WEIGHT_DECAY)
+            weight.sub_(update.reshape(nesterov.shape).permute(0, 3, 1, 2), alpha=group["lr"] * scale)
 
 
-def _orthogonal(matrix: Tensor) -> Tensor:
+def _orthogonalise(matrix: Tensor) -> Tensor:
+    """Return the matrix with its singular values brought near 1, by five Newton-Schulz iterations."""
     if len(matrix) > matrix.shape[1]:
-        return _orthogonal(matrix.T).T
+        return _orthogonalise(matrix.T).T
     a, b, c = _NEWTON_SCHULZ
     matrix = matrix / (matrix.norm() + 1e-12)
     for _ in range(5):

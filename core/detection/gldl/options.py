@@ -1,4 +1,4 @@
-"""What users can tune in training. Free of torch, so that `--help` and the panels can be built from it."""
+"""The options of training. Free of torch, so that `--help` and the panels can be built from it."""
 
 from dataclasses import dataclass
 from typing import Literal, get_args
@@ -17,13 +17,13 @@ MOST_CLASSES = 2000
 
 @dataclass(frozen=True)
 class TrainOptions:
-    """None, or "auto", leaves a choice to the data and the device."""
+    """The options of training. One that is None or "auto" is chosen from the data and the device."""
 
     minutes: float | None = option(
         None,
         Control(
             "Minutes",
-            "How long the whole run may take. The schedule fits itself to it.",
+            "How long the whole run may take. The learning-rate schedule is fitted to it.",
             "number",
             limits=(0.001, 100_000),
         ),
@@ -42,18 +42,16 @@ class TrainOptions:
         "auto",
         Control(
             "Backbone",
-            "tiny learns from scratch in minutes on a CPU; the ResNets know photographs already.",
+            "tiny learns from scratch in minutes on a CPU; the ResNets are pretrained on photographs.",
             "choice",
             choices=("auto", *BACKBONES),
         ),
     )
     assignment: str = option(
         "gldl-atss",
-        Control("Assignment", "Which anchors learn each object.", "choice", choices=ASSIGNMENTS),
+        Control("Assignment", "How boxes are assigned to anchors.", "choice", choices=ASSIGNMENTS),
     )
-    loss: str = option(
-        "gldl", Control("Loss", "How a predicted box is held to its object's.", "choice", choices=LOSSES)
-    )
+    loss: str = option("gldl", Control("Loss", "The box regression loss.", "choice", choices=LOSSES))
     pretrained: bool = option(
         True,
         Control(
@@ -67,7 +65,7 @@ class TrainOptions:
         None,
         Control(
             "Image width",
-            "The pixels round the panorama that the network sees, rounded up to a power of two.",
+            "The width of the network's input in pixels, rounded up to a power of two.",
             "integer",
             limits=(WIDTHS[0], WIDTHS[-1]),
             advanced=True,
@@ -81,7 +79,7 @@ class TrainOptions:
         None,
         Control(
             "Tilt",
-            "Training turns each panorama about its axis, and tilts it by up to this many degrees.",
+            "Training rotates each panorama about its axis, and tilts it by up to this many degrees.",
             "integer",
             limits=(0, 180),
             advanced=True,
@@ -120,7 +118,7 @@ class TrainOptions:
         0,
         Control(
             "Seed",
-            "Decides the first weights, the split and the batches.",
+            "Decides the initial weights, the split and the batches.",
             "integer",
             limits=(0, 2**31 - 1),
             advanced=True,

@@ -1,4 +1,4 @@
-"""What training tells its caller, on the way and at the end."""
+"""A training's progress reports, and its final summary."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,29 +7,29 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Report:
-    """Sent for each image that is read, each step, and each validation."""
+    """A progress report, sent for each image that is read, each step, and each validation."""
 
     fraction: float
-    """The share of the training that is done, from 0 to 1."""
+    """The fraction of the training that is done, from 0 to 1."""
     message: str
     step: int = 0
     loss: float | None = None
-    """The mean since the last report that had one. A few reports a second do."""
+    """The mean loss since the last report that had one. Only a few reports a second have it."""
     ap50: float | None = None
     """From 0 to 1, as is `ap`. Only the report that ends a validation has them."""
     ap: float | None = None
     seconds_left: float | None = None
     note: bool = False
-    """The message is worth keeping: it tells what was chosen, or what may surprise."""
+    """Whether the message should stay visible, such as one that names the automatic choices."""
 
 
 Reporter = Callable[[Report], None]
-"""It cancels the training by raising, which first saves a checkpoint."""
+"""A callback for reports. If it raises CancelledError, the training saves a checkpoint and stops."""
 
 
 @dataclass(frozen=True)
 class Summary:
-    """A finished training. With no `validation_images`, AP is that of images which it trained on."""
+    """The result of a finished training. With no `validation_images`, AP is measured on training images."""
 
     model: Path
     labels: tuple[str, ...]

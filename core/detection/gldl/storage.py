@@ -1,83 +1,106 @@
 """Saving and loading models and checkpoints, as safetensors and JSON. Nothing is ever pickled."""
 
+import json
 from collections.abc import Mapping
 from pathlib import Path
 
 import safetensors.torch
-import torch
-from huggingface_hub import hf_hub_download
 from torch import Tensor
 
-from spheroid.core.detection.download import quiet
-from spheroid.core.detection.gldl.folder import CHECKPOINT, SETTINGS, WEIGHTS, has_checkpoint
-from spheroid.core.detection.gldl.network import Network
-from spheroid.core.detection.gldl.optimizer import Optimizer
-from spheroid.core.detection.gldl.settings import Settings, parse
-from spheroid.core.detection.gldl.state import State
+from spheroid.core.detection.download import download_model
+from spheroid.core.detection.gldl.folder import CHECKPOINT, METADATA, WEIGHTS, has_checkpoint
+from spheroid.core.detection.gldl.network import SphericalRetinaNet
+from spheroid.core.detection.gldl.optimizer import MuonWithAdamW
+from spheroid.core.detection.gldl.state import ModelMetadata, TrainState
+from spheroid.core.device import out_of_memory_as_input_error
 from spheroid.core.errors import InputError
 from spheroid.core.io.atomic import replacing
 from spheroid.core.io.checks import FileError, reading
+from spheroid.core.progress import Progress
 
-_OPTIMIZER = "optimizer."
+_OPTIMIZER_PREFIX = "optimizer."
 
 
-def write_model(folder: Path, network: Network, settings: Settings) -> None:
-    """The checkpoint goes last, so a kill on the way leaves a training that can be finished again."""
-    with replacing(folder / SETTINGS) as text, replacing(folder / WEIGHTS) as weights:
-        text.write_text(settings.model_dump_json(indent=2) + "\n", encoding="utf-8")
-        weights.write_bytes(_serialised(network.state_dict()))
+def write_model(folder: Path, network: SphericalRetinaNet, metadata: ModelMetadata) -> None:
+    """Save the finished model, and then delete the checkpoint, so that an interrupted save can be resumed.
+
+    The weights carry a copy of `metadata.training`, by which `read_model` detects a half-replaced model.
+    """
+    with replacing(folder / METADATA) as text, replacing(folder / WEIGHTS) as weights:
+        text.write_text(metadata.model_dump_json(indent=2) + "\n", encoding="utf-8")
+        weights.write_bytes(_serialise(network.state_dict(), {"training": json.dumps(metadata.training)}))
     (folder / CHECKPOINT).unlink(missing_ok=True)
 
 
-def read_model(folder: Path) -> tuple[Network, Settings]:
-    if has_checkpoint(folder) and not (folder / SETTINGS).exists():
+def read_model(folder: Path) -> tuple[SphericalRetinaNet, ModelMetadata]:
+    """Load a finished model on the CPU."""
+    if has_checkpoint(folder) and not (folder / METADATA).exists():
         raise InputError(f"{folder}: its training is not finished. Run it again with --resume.")
-    with reading(folder / SETTINGS, "JSON"):
-        settings = parse(Settings, (folder / SETTINGS).read_bytes(), folder / SETTINGS)
-    network = Network(settings.backbone, len(settings.labels), settings.width)
-    with reading(folder / WEIGHTS, "safetensors"):
-        _fill(network, safetensors.torch.load_file(folder / WEIGHTS))
-    return network, settings
+    with reading(folder / METADATA, "JSON"):
+        metadata = ModelMetadata.from_json((folder / METADATA).read_bytes(), folder / METADATA)
+    network = SphericalRetinaNet(metadata.backbone, len(metadata.labels), metadata.width)
+    with reading(folder / WEIGHTS, "safetensors"), safetensors.safe_open(folder / WEIGHTS, "pt") as file:
+        training = (file.metadata() or {}).get("training")
+        if training and metadata.training and json.loads(training) != metadata.training:
+            advice = ". Run the training again with --resume" if has_checkpoint(folder) else ""
+            raise FileError(f"is from another training than {METADATA}{advice}")
+        _load_weights(network, safetensors.torch.load_file(folder / WEIGHTS))
+    return network, metadata
 
 
-def write_checkpoint(folder: Path, network: Network, optimizer: Optimizer, state: State) -> None:
-    """One file, so that its parts can never be of different steps."""
-    moments = {_OPTIMIZER + name: value for name, value in optimizer.tensors().items()}
+def write_checkpoint(
+    folder: Path, network: SphericalRetinaNet, optimizer: MuonWithAdamW, state: TrainState
+) -> None:
+    """Save the weights, the optimiser's state and the progress in one file, so that they always agree.
+
+    Raise InputError, and keep the earlier checkpoint, if the training has diverged.
+    """
+    if not _all_finite(network.state_dict()):
+        raise InputError(
+            f"The training diverged: by step {state.step} its weights were no longer finite. "
+            f"Nothing in {folder} was replaced by them."
+        )
+    moments = {_OPTIMIZER_PREFIX + name: value for name, value in optimizer.state_dict().items()}
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"{folder}: cannot be made as a folder: {error.strerror or error}.") from error
     with replacing(folder / CHECKPOINT) as scratch:
-        scratch.write_bytes(_serialised(network.state_dict() | moments, {"state": state.model_dump_json()}))
+        scratch.write_bytes(_serialise(network.state_dict() | moments, {"state": state.model_dump_json()}))
 
 
-def restore_checkpoint(folder: Path, network: Network, optimizer: Optimizer) -> None:
-    with reading(folder / CHECKPOINT, "checkpoint"):
+def restore_checkpoint(folder: Path, network: SphericalRetinaNet, optimizer: MuonWithAdamW) -> None:
+    """Load the folder's checkpoint into the network and the optimiser."""
+    # `reading` would report a GPU's lack of memory as a damaged file.
+    with reading(folder / CHECKPOINT, "checkpoint"), out_of_memory_as_input_error():
         tensors = safetensors.torch.load((folder / CHECKPOINT).read_bytes())
-        moments = [name for name in tensors if name.startswith(_OPTIMIZER)]
-        optimizer.restore({name.removeprefix(_OPTIMIZER): tensors.pop(name) for name in moments})
-        _fill(network, tensors)
+        names = [name for name in tensors if name.startswith(_OPTIMIZER_PREFIX)]
+        optimizer.load_state_dict({name.removeprefix(_OPTIMIZER_PREFIX): tensors.pop(name) for name in names})
+        _load_weights(network, tensors)
 
 
-def imagenet_weights(backbone: str) -> dict[str, Tensor]:
-    """timm's weights for a ResNet, without its classifier. Only a first use needs the network."""
-    name = f"timm/{backbone}.a1_in1k"
-    try:
-        with quiet("huggingface_hub"):
-            weights = safetensors.torch.load_file(hf_hub_download(name, "model.safetensors"))
-    except Exception as error:  # The client's transports raise types with no common base.
-        raise InputError(f"The weights {name} cannot be downloaded from the Hugging Face Hub.") from error
+def imagenet_weights(backbone: str, progress: Progress) -> dict[str, Tensor]:
+    """Return timm's ImageNet weights for a ResNet, without its classifier. They are downloaded once."""
+    path = download_model(f"timm/{backbone}.a1_in1k", progress) / "model.safetensors"
+    with reading(path, "safetensors"):
+        weights = safetensors.torch.load_file(path)
     return {key: value for key, value in weights.items() if not key.startswith("fc.")}
 
 
-def _serialised(tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:
-    return safetensors.torch.save({name: each.cpu().contiguous() for name, each in tensors.items()}, metadata)
+def _serialise(tensors: Mapping[str, Tensor], header: dict[str, str]) -> bytes:
+    """Return the bytes of a safetensors file with `header` as its metadata."""
+    return safetensors.torch.save({name: each.cpu().contiguous() for name, each in tensors.items()}, header)
 
 
-def _fill(network: Network, tensors: Mapping[str, Tensor]) -> None:
+def _load_weights(network: SphericalRetinaNet, tensors: Mapping[str, Tensor]) -> None:
+    """Copy the tensors into the network. Raise FileError if they do not fit it, or are not finite."""
     shapes = {name: value.shape for name, value in network.state_dict().items()}
     if shapes != {name: value.shape for name, value in tensors.items()}:
         raise FileError("does not hold the weights of the network that its settings describe")
-    if not all(torch.isfinite(value).all() for value in tensors.values()):
+    if not _all_finite(tensors):
         raise FileError("is damaged: some of its weights are not numbers")
     network.load_state_dict(tensors)
+
+
+def _all_finite(tensors: Mapping[str, Tensor]) -> bool:
+    return all(value.isfinite().all() for value in tensors.values())

@@ -1,7 +1,7 @@
-"""Training a detector: the preparations, and the run of steps, validations and checkpoints."""
+"""Training a detector: the setup, and the loop of steps, validations and checkpoints."""
 
 import time
-from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,38 +10,37 @@ from torch import Tensor
 
 from spheroid.core import sphere
 from spheroid.core.detection.gldl import storage
-from spheroid.core.detection.gldl.batches import Batches
+from spheroid.core.detection.gldl.batches import BatchLoader
+from spheroid.core.detection.gldl.config import resolve_config, resumed_config
 from spheroid.core.detection.gldl.data import (
-    Examples,
     Images,
     Reader,
+    TrainingData,
     check_images,
     labels_of,
-    load_examples,
+    load_training_data,
     read_for_training,
-    split,
+    train_validation_split,
 )
 from spheroid.core.detection.gldl.detector import TrainedDetector
-from spheroid.core.detection.gldl.folder import check_output
+from spheroid.core.detection.gldl.folder import check_output, lock_output
 from spheroid.core.detection.gldl.losses import detection_loss
-from spheroid.core.detection.gldl.network import Network
-from spheroid.core.detection.gldl.optimizer import Optimizer
+from spheroid.core.detection.gldl.network import SphericalRetinaNet
+from spheroid.core.detection.gldl.optimizer import MuonWithAdamW
 from spheroid.core.detection.gldl.options import TrainOptions
-from spheroid.core.detection.gldl.recipe import choose_recipe, continued
+from spheroid.core.detection.gldl.process_group import ProcessGroup, join_process_group
 from spheroid.core.detection.gldl.reports import Report, Reporter, Summary
 from spheroid.core.detection.gldl.schedule import Schedule
-from spheroid.core.detection.gldl.settings import Settings
-from spheroid.core.detection.gldl.state import State, fingerprint, read_state
-from spheroid.core.detection.gldl.team import Team, joining
+from spheroid.core.detection.gldl.state import ModelMetadata, TrainState, fingerprint, read_state
 from spheroid.core.detection.gldl.validation import best_threshold
 from spheroid.core.detection.merging import select_boxes
 from spheroid.core.detection.options import DetectOptions
-from spheroid.core.device import describe_device
+from spheroid.core.device import describe_device, is_out_of_memory, out_of_memory_as_input_error
 from spheroid.core.errors import CancelledError, InputError
 from spheroid.core.phrases import counted
 
-_LOSS_SECONDS = 0.25  # Reading the loss makes a GPU wait.
-_LEAST_AP50 = 0.2
+_LOSS_REPORT_SECONDS = 0.25  # Reading the loss synchronises with the GPU, so it is not done at every step.
+_WARNING_AP50 = 0.2
 
 
 def train(
@@ -55,213 +54,244 @@ def train(
     read: Reader = read_for_training,
     started: float | None = None,
 ) -> Summary:
-    """Trains on the boxes of each image, and saves the model in the folder `output`.
+    """Train a detector on the boxes of each image, and save it in the folder `output`.
 
-    `read` is called from several threads. `started` is the `time.monotonic()`
-    from which the minutes count.
+    `read` is called from several threads. `started` is the `time.monotonic()` from which the minutes count.
     """
     started = started or time.monotonic()
     options, output = options or TrainOptions(), Path(output).expanduser()
     check_output(output, overwrite=overwrite, resume=resume)
     check_images(images, read)
-    with joining(options.device) as team:
+    with join_process_group(options.device) as group, out_of_memory_as_input_error(), ExitStack() as stack:
+        if group.is_main:
+            stack.enter_context(lock_output(output))
+            check_output(output, overwrite=overwrite, resume=resume)  # Another training may just have ended.
         if resume:
-            state, weights = _resumed(output, images, options), None
+            state, weights = _resumed_state(output, images, options), None
         else:
-            state, weights = _begun(images, options, read, team, report)
-        examples = load_examples(
-            images, read, state.recipe.width, lambda _, message: report(Report(state.share, message))
+            state, weights = _initial_state(images, options, read, group, report)
+        data = load_training_data(
+            images, read, state.config.width, lambda _, message: report(Report(state.share, message))
         )
-        run = _Run(examples, state, output, team, report, started)
+        trainer = _Trainer(data, state, output, group, report, started)
         if resume:
-            storage.restore_checkpoint(output, run.network, run.optimizer)
+            storage.restore_checkpoint(output, trainer.network, trainer.optimizer)
         elif weights:
-            run.network.backbone.load_state_dict(weights)
-        return run.complete()
+            trainer.network.backbone.load_state_dict(weights)
+        return trainer.run()
 
 
-def _begun(
-    images: Images, options: TrainOptions, read: Reader, team: Team, report: Reporter
-) -> tuple[State, dict[str, Tensor] | None]:
-    recipe, weights, failure = choose_recipe(options, images, read, team.device.type, team.size), None, None
-    if recipe.pretrained:
-        report(Report(0, f"Fetching the weights of {recipe.backbone}"))
+def _initial_state(
+    images: Images, options: TrainOptions, read: Reader, group: ProcessGroup, report: Reporter
+) -> tuple[TrainState, dict[str, Tensor] | None]:
+    """Return the state of a new training, and the backbone's pretrained weights if it uses any.
+
+    If they cannot be downloaded, an automatically chosen backbone falls back to "tiny".
+    """
+    config = resolve_config(options, images, read, group.device.type, group.world_size)
+    weights, failure = None, None
+    if config.pretrained:
         try:
-            weights = storage.imagenet_weights(recipe.backbone)
+            weights = storage.imagenet_weights(config.backbone, lambda _, text: report(Report(0, text)))
         except InputError as error:
             failure = error
-    if team.highest(failure is not None)[0]:
+    if group.all_reduce_max(failure is not None)[0]:
         cause = str(failure or "Another process has no pretrained weights.")
         if options.backbone != "auto":
             raise InputError(f"{cause} Add --no-pretrained to start from scratch.") from failure
         report(Report(0, f"{cause} The tiny backbone is used instead.", note=True))
-        return _begun(images, replace(options, backbone="tiny"), read, team, report)
-    return State(recipe=recipe, labels=labels_of(images), images=fingerprint(images)), weights
+        return _initial_state(images, replace(options, backbone="tiny"), read, group, report)
+    return TrainState(config=config, labels=labels_of(images), images=fingerprint(images)), weights
 
 
-def _resumed(output: Path, images: Images, options: TrainOptions) -> State:
+def _resumed_state(output: Path, images: Images, options: TrainOptions) -> TrainState:
+    """Return the state of the checkpoint in `output`, after checking that the data and options match it."""
     state = read_state(output)
-    try:
-        if state.images != fingerprint(images) or state.labels != labels_of(images):
-            raise InputError("its training began with other images or classes")
-        state.recipe = continued(state.recipe, options)
-    except InputError as error:
-        raise InputError(f"{output}: cannot be resumed: {error}.") from error
+    if state.images != fingerprint(images) or state.labels != labels_of(images):
+        raise InputError(f"{output}: cannot be resumed: its training began with other images or classes.")
+    state.config = resumed_config(state.config, options)
     return state
 
 
-class _Run:
+class _Trainer:
+    """The network, optimiser and data of one process, and the training loop."""
+
     def __init__(
-        self, examples: Examples, state: State, output: Path, team: Team, report: Reporter, started: float
+        self,
+        data: TrainingData,
+        state: TrainState,
+        output: Path,
+        group: ProcessGroup,
+        report: Reporter,
+        started: float,
     ) -> None:
-        self._examples, self._state, self._output, self._team = examples, state, output, team
+        self._data, self._state, self._output, self._group = data, state, output, group
         self._reporter = report
-        recipe = self._recipe = state.recipe
-        self._taught, self._held_out = split(examples, recipe.validation, recipe.seed)
-        self._scorable = self._held_out or [
-            index for index in self._taught if any(not box.crowd for box in examples.boxes[index])
+        config = self._config = state.config
+        self._train_indices, self._held_out = train_validation_split(data, config.validation, config.seed)
+        self._validation_indices = self._held_out or [
+            index for index in self._train_indices if any(not box.crowd for box in data.boxes[index])
         ]
-        self._batches = Batches(examples, self._taught, recipe, team.device)
-        self._schedule = Schedule(state, started, len(self._scorable))
-        self._preparing_seconds = self._schedule.seconds() - state.seconds
-        self._settings = Settings(
-            labels=examples.labels,
-            backbone=recipe.backbone,
-            width=recipe.width,
-            rolled=any(box.roll % 90 for boxes in examples.boxes for box in boxes),
-            tilt=recipe.tilt,
+        self._loader = BatchLoader(data, self._train_indices, config, group.device)
+        self._schedule = Schedule(state, started, len(self._validation_indices))
+        self._setup_seconds = self._schedule.elapsed_seconds() - state.seconds
+        self._metadata = ModelMetadata(
+            labels=data.labels,
+            backbone=config.backbone,
+            width=config.width,
+            rolled=any(box.roll % 90 for boxes in data.boxes for box in boxes),
+            tilt=config.tilt,
         )
         with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(recipe.seed)
-            self.network = Network(recipe.backbone, len(examples.labels), recipe.width)
-        self.network.to(team.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.optimizer = Optimizer(self.network, pretrained=recipe.pretrained)
-        # float16 would need its loss scaled, and gains little on the GPUs that lack bfloat16.
-        self._mixed = team.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+            torch.manual_seed(config.seed)
+            self.network = SphericalRetinaNet(config.backbone, len(data.labels), config.width)
+        self.network.to(group.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.optimizer = MuonWithAdamW(self.network, pretrained=config.pretrained)
+        # float16 would need loss scaling, and gains little on the GPUs that lack bfloat16.
+        self._bfloat16 = group.device.type == "cuda" and torch.cuda.is_bf16_supported(
+            including_emulation=False
+        )
 
-    def complete(self) -> Summary:
-        self._report(self._plan(), note=True)
-        self._save()  # Finds an output that cannot be written before any time is spent.
+    def run(self) -> Summary:
+        """Train to the end of the schedule, and save the model. If cancelled, save a checkpoint."""
+        self._report(self._describe_setup(), note=True)
+        self._save_checkpoint()  # Fails early if the output cannot be written.
         try:
-            with torch.backends.cudnn.flags(enabled=True, deterministic=self._recipe.steps is not None):
-                self._learn()
+            with torch.backends.cudnn.flags(enabled=True, deterministic=self._config.steps is not None):
+                self._train_loop()
             return self._finish()
         except (CancelledError, KeyboardInterrupt):
-            self._save()
+            self._save_checkpoint()
             raise
-        except torch.OutOfMemoryError as error:
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+            if self._state.step:  # The batches did fit, so keep the progress.
+                advice = "Free some, or choose another device, and go on with --resume."
+            else:
+                advice = "Start again with --overwrite, and less of either."
             raise InputError(
-                f"The GPU has too little memory for batches of {self._recipe.batch} at a width of "
-                f"{self._recipe.width}. Start again with --overwrite, and less of either."
+                f"The GPU has too little memory for batches of {self._config.batch} at a width of "
+                f"{self._config.width}. {advice}"
             ) from error
 
-    def _learn(self) -> None:
-        state, schedule, team = self._state, self._schedule, self._team
-        shared = team.sharing(self.network)
+    def _train_loop(self) -> None:
+        """Take steps until the schedule ends, with reports, validations and checkpoints between them."""
+        state, schedule, group = self._state, self._schedule, self._group
+        parallel_network = group.data_parallel(self.network)
         losses: list[Tensor] = []
-        next_loss, cancelled = 0.0, None
+        next_loss_report, cancelled = 0.0, None
         while True:
-            state.share, stop = team.highest(schedule.share(), cancelled is not None)
+            # Each process has its own clock and signals, but all must stop at the same step.
+            state.share, stop = group.all_reduce_max(schedule.fraction_done(), cancelled is not None)
             if stop:
                 raise cancelled or CancelledError
             if state.share >= 1:
                 return
-            losses.append(self._step(shared))
+            losses.append(self._step(parallel_network))
             loss = None
-            if time.monotonic() >= next_loss or state.step == self._recipe.steps:
-                loss, next_loss = torch.stack(losses).mean().item(), time.monotonic() + _LOSS_SECONDS
+            if time.monotonic() >= next_loss_report or state.step == self._config.steps:
+                loss = torch.stack(losses).mean().item()
+                next_loss_report = time.monotonic() + _LOSS_REPORT_SECONDS
                 losses.clear()
             try:
                 self._report(f"Step {state.step}", loss=loss)
-                if team.leads and schedule.validation_is_due():
+                if group.is_main and schedule.validation_is_due():
                     self._validate()
             except CancelledError as error:
                 cancelled = error
             if schedule.checkpoint_is_due():
-                self._save()
+                self._save_checkpoint()
 
-    def _step(self, shared: torch.nn.Module) -> Tensor:
-        batch = self._batches.make(self._state.step * self._team.size + self._team.rank, self._state.share)
-        with torch.autocast(self._team.device.type, torch.bfloat16, enabled=self._mixed):
-            logits, offsets = shared(batch.panoramas)
-        loss = detection_loss(logits, offsets, batch, self._recipe.loss)
+    def _step(self, parallel_network: torch.nn.Module) -> Tensor:
+        """Take one optimiser step on the next batch, and return its loss."""
+        state, group = self._state, self._group
+        batch = self._loader.batch(state.step * group.world_size + group.rank, state.share)
+        with torch.autocast(group.device.type, torch.bfloat16, enabled=self._bfloat16):
+            logits, offsets = parallel_network(batch.panoramas)
+        loss = detection_loss(logits, offsets, batch, self._config.loss)
         loss.backward()
-        self.optimizer.step(self._state.share)
-        self._state.step += 1
+        self.optimizer.step(state.share)
+        state.step += 1
         return loss.detach()
 
     def _validate(self) -> tuple[sphere.Evaluation, float]:
-        """The AP of what `spheroid detect` finds at any score, and the best lowest score."""
-        detector = TrainedDetector(self.network.eval(), self._settings, self._team.device)
-        scored = self._scorable[: self._schedule.scored_images()]
-        truth, found = [self._examples.boxes[index] for index in scored], []
+        """Detect in the validation images as `spheroid detect` does. Return the AP and the best threshold."""
+        detector = TrainedDetector(self.network.eval(), self._metadata, self._group.device)
+        indices = self._validation_indices[: self._schedule.validation_size()]
+        truth, predictions = [self._data.boxes[index] for index in indices], []
         try:
-            with self._schedule.validating():
-                for index in scored:
+            with self._schedule.timing_validation():
+                for index in indices:
                     self._report("Validating")
-                    findings = detector.find(self._examples.pixels[index], "standard")
-                    found.append(select_boxes(findings, DetectOptions(min_score=0)))
-                result, threshold = sphere.average_precision(truth, found), best_threshold(truth, found)
+                    detections = detector.find(self._data.pixels[index], "standard")
+                    predictions.append(select_boxes(detections, DetectOptions(min_score=0)))
+                result = sphere.average_precision(truth, predictions)
+                threshold = best_threshold(truth, predictions)
         finally:
             self.network.train()
         self._report(f"Step {self._state.step}", ap50=result.ap50, ap=result.ap)
         return result, threshold
 
     def _finish(self) -> Summary:
-        self._save()
+        """Run the last validation, save the model, and return the summary."""
+        self._save_checkpoint()
         result, threshold = self._validate()
         summary = Summary(
             self._output,
-            self._examples.labels,
-            self._recipe.backbone,
+            self._data.labels,
+            self._config.backbone,
             self._state.step,
-            self._schedule.seconds(),
-            len(self._taught),
-            self._schedule.scored_images() if self._held_out else 0,
+            self._schedule.elapsed_seconds(),
+            len(self._train_indices),
+            self._schedule.validation_size() if self._held_out else 0,
             result.ap,
             result.ap50,
             result.ap75,
             {label: curves.ap50 for label, curves in result.per_class.items()},
             tuple(self._warnings(result)),
         )
-        kept = ("steps", "training_images", "validation_images", "ap", "ap50", "ap75")
-        history = self._recipe.model_dump() | {name: getattr(summary, name) for name in kept}
-        settings = self._settings.model_copy(update={"sure_score": threshold, "training": history})
-        if self._team.leads:
-            storage.write_model(self._output, self.network, settings)
+        recorded = ("steps", "training_images", "validation_images", "ap", "ap50", "ap75")
+        training = self._config.model_dump() | {name: getattr(summary, name) for name in recorded}
+        metadata = self._metadata.model_copy(update={"score_thresh": threshold, "training": training})
+        if self._group.is_main:
+            storage.write_model(self._output, self.network, metadata)
         return summary
 
-    def _warnings(self, result: sphere.Evaluation) -> Sequence[str]:
+    def _warnings(self, result: sphere.Evaluation) -> list[str]:
+        """Return the warnings about a finished training that ended with this validation result."""
         warnings = []
         if not self._held_out:
             warnings.append(
                 "No image was held out, so AP is that of training images. New ones will score less."
             )
-        if self._recipe.minutes and self._preparing_seconds > 60 * self._recipe.minutes / 2:
+        if self._config.minutes and self._setup_seconds > 60 * self._config.minutes / 2:
             warnings.append(
-                f"Reading the images and starting took {self._preparing_seconds:.0f} s, "
+                f"Reading the images and starting took {self._setup_seconds:.0f} s, "
                 "which is most of the time that was given. Give more minutes."
             )
-        if result.ap50 < _LEAST_AP50:
-            advice = "" if self._recipe.pretrained else " For photographs, choose a pretrained ResNet."
+        if result.ap50 < _WARNING_AP50:
+            advice = "" if self._config.pretrained else " For photographs, choose a pretrained ResNet."
             warnings.append(f"The model finds little. It needs more training or more images.{advice}")
         return warnings
 
-    def _plan(self) -> str:
-        recipe, state = self._recipe, self._state
+    def _describe_setup(self) -> str:
+        """Return a sentence that names the backbone, the input size, the device and the data."""
+        config, state, group = self._config, self._state, self._group
         start = f"Resuming after step {state.step} with" if state.step else "Training"
-        processes = f" in {self._team.size} processes" if self._team.size > 1 else ""
+        device = "CPU" if group.device.type == "cpu" else describe_device(str(group.device))
+        processes = f" in {group.world_size} processes" if group.world_size > 1 else ""
         return (
-            f"{start} the {recipe.backbone} backbone at {recipe.width} × {recipe.width // 2} on "
-            f"{describe_device(str(self._team.device)).partition(' (')[0]}{processes}: "
-            f"{counted(len(state.labels), 'class')}, {counted(len(self._taught), 'image')}, "
-            f"{len(self._held_out)} held out, tilted by up to {recipe.tilt}°."
+            f"{start} the {config.backbone} backbone at {config.width} × {config.width // 2} on "
+            f"{device}{processes}: "
+            f"{counted(len(state.labels), 'class')}, {counted(len(self._train_indices), 'image')}, "
+            f"{len(self._held_out)} held out, tilted by up to {config.tilt}°."
         )
 
-    def _save(self) -> None:
-        if self._team.leads:
-            with self._schedule.saving():
-                self._state.seconds = self._schedule.seconds()
+    def _save_checkpoint(self) -> None:
+        if self._group.is_main:
+            with self._schedule.timing_checkpoint():
+                self._state.seconds = self._schedule.elapsed_seconds()
                 storage.write_checkpoint(self._output, self.network, self.optimizer, self._state)
 
     def _report(
@@ -273,5 +303,6 @@ class _Run:
         ap: float | None = None,
         note: bool = False,
     ) -> None:
+        """Send the caller a `Report` with the current step, progress and time left."""
         state, left = self._state, self._schedule.seconds_left()
         self._reporter(Report(min(state.share, 1), message, state.step, loss, ap50, ap, left, note))

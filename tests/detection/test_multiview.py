@@ -6,7 +6,7 @@ import torch
 
 from spheroid.core import sphere
 from spheroid.core.detection import DetectOptions, detect
-from spheroid.core.detection.views import ViewDetector
+from spheroid.core.detection.multiview import MultiViewDetector
 from spheroid.core.errors import CancelledError, InputError
 from spheroid.core.records.boxes import Box
 
@@ -62,7 +62,7 @@ def test_neighbours_stay_apart(paint, detector):
     assert_one_box_each(detect(paint(*truth), detector), truth, iou=0.7)
 
 
-def test_large_objects_of_two_classes_each_get_their_look(paint, detector):
+def test_large_objects_of_two_classes_each_get_a_refinement_view(paint, detector):
     truth = [Box(30, 0, 110, 70, label="red"), Box(30, 0, 60, 30, label="green")]
     assert_one_box_each(detect(paint(*truth), detector), truth, iou=0.85)
 
@@ -116,25 +116,40 @@ def test_progress_rises_to_one_and_can_cancel(paint, detector, network):
     assert network.batches == [1]
 
 
-def test_batches_shrink_until_they_fit_in_memory(paint, network):
-    class Cramped(type(network)):
-        def __call__(self, pictures):
-            if len(pictures) > 1:
-                raise torch.OutOfMemoryError
-            return super().__call__(pictures)
+def test_batches_shrink_until_they_fit_in_memory(paint, network, out_of_memory):
+    class SmallGpu(type(network)):
+        def __call__(self, images):
+            if len(images) > 1:
+                raise out_of_memory
+            return super().__call__(images)
 
-    image, cramped = paint(Box(30, 0, 90, 40, label="red")), Cramped()
-    assert detect(image, ViewDetector(cramped, batch_size=8)) == detect(image, ViewDetector(network)) != ()
-    assert max(cramped.batches) == 1
+    image, small_gpu = paint(Box(30, 0, 90, 40, label="red")), SmallGpu()
+    assert (
+        detect(image, MultiViewDetector(small_gpu, batch_size=8))
+        == detect(image, MultiViewDetector(network))
+        != ()
+    )
+    assert max(small_gpu.batches) == 1
 
 
-def test_a_gpu_too_small_for_one_view_is_named(paint, network):
-    class Full(type(network)):
-        def __call__(self, pictures):
-            raise torch.OutOfMemoryError
+def test_a_gpu_too_small_for_one_view_is_named(paint, network, out_of_memory):
+    class FullGpu(type(network)):
+        def __call__(self, images):
+            raise out_of_memory
 
     with pytest.raises(InputError, match="too little free memory"):
-        detect(paint(Box(30, 0, 90, 40, label="red")), ViewDetector(Full(), batch_size=8))
+        detect(paint(Box(30, 0, 90, 40, label="red")), MultiViewDetector(FullGpu(), batch_size=8))
+
+
+def test_other_runtime_errors_are_not_taken_for_a_lack_of_memory(paint, network):
+    class Broken(type(network)):
+        def __call__(self, images):
+            raise RuntimeError("shapes cannot be multiplied")
+
+    detector = MultiViewDetector(Broken(), batch_size=8)
+    with pytest.raises(RuntimeError, match="shapes"):
+        detect(paint(Box(30, 0, 90, 40, label="red")), detector)
+    assert detector.batch_size == 8
 
 
 def test_only_bytes_are_taken(detector):
