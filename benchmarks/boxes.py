@@ -22,30 +22,31 @@ from spheroid.core.io.boxes import write_boxes
 
 
 def polygons(boxes: Tensor) -> np.ndarray:
+    """Return `(N, 5)` boxes as spherely polygons."""
     rings = torch.stack(sphere.lon_lat(sphere.corners(boxes)), dim=-1).tolist()
     return np.array([spherely.create_polygon([tuple(point) for point in ring]) for ring in rings])
 
 
-def peer_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """A thousand pairs at a time, which spherely does faster than all at once."""
+def spherely_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return the IoU of polygons, which broadcast. spherely is fastest on a thousand pairs at a time."""
     rows = (np.split(side.ravel(), side.size // 1000) for side in np.broadcast_arrays(first, second))
     shared = np.concatenate([spherely.area(spherely.intersection(*pair)) for pair in zip(*rows, strict=True)])
     shared = shared.reshape(np.broadcast_shapes(first.shape, second.shape))
     return shared / (spherely.area(first) + spherely.area(second) - shared)
 
 
-def race(name: str, first: Tensor, second: Tensor, *, matrix: bool = False) -> None:
-    """Both sides do all the pairs. Building spherely's polygons is not timed."""
+def compare_iou(name: str, first: Tensor, second: Tensor, *, matrix: bool = False) -> None:
+    """Print a table row of our IoU's speed beside spherely's. Building its polygons is not timed."""
     ours, found = timed(partial(sphere.pairwise_iou if matrix else sphere.iou, first, second), runs=5)
     rows = polygons(first)[:, None] if matrix else polygons(first)
-    theirs, expected = timed(partial(peer_iou, rows, polygons(second)), runs=1 if matrix else 3)
+    theirs, expected = timed(partial(spherely_iou, rows, polygons(second)), runs=1 if matrix else 3)
     overlapping, error = (expected > 0).mean(), np.abs(found.numpy() - expected).max()
     rates = f"{expected.size / ours:,.0f} | {expected.size / theirs:,.0f} | {theirs / ours:.1f}"
     print(f"| {name} | {overlapping:.0%} | {rates} | {error:.0e} |", flush=True)
 
 
-def anchors_job(name: str, threads: int) -> str:
-    """Runs in a process of its own, so that the peak is this job's."""
+def measure_on_anchors(name: str, threads: int) -> str:
+    """Return table cells of the time and peak memory of `sphere.<name>`. Run it in a fresh process."""
     torch.set_num_threads(threads)
     anchors, targets, job = scattered(100_000).float(), scattered(200).float(), getattr(sphere, name)
     before = peak_megabytes()
@@ -59,7 +60,7 @@ def time_anchors(threads: int) -> None:
         for name in "pairwise_iou", "assign_by_iou", "assign_by_gldl_atss":
             print(
                 f"| `{name}`, 100,000 anchors x 200 boxes |",
-                pool.submit(anchors_job, name, threads).result(),
+                pool.submit(measure_on_anchors, name, threads).result(),
                 "|",
             )
 
@@ -68,7 +69,7 @@ def time_nms() -> None:
     scores = torch.from_numpy(np.random.default_rng(0).random(5000))
     for name, boxes in (
         ("scattered", scattered(5000)),
-        ("in 100 piles", jittered(scattered(100).repeat(50, 1))),
+        ("in 100 clusters", jittered(scattered(100).repeat(50, 1))),
     ):
         for threshold in 0.3, 0.5, 0.7:
             seconds, kept = timed(partial(sphere.nms, boxes, scores, threshold), runs=3)
@@ -108,9 +109,9 @@ def main() -> None:
     print("\n| Exact IoU, float64 | Overlapping | Pairs/s | spherely's | Ratio | Largest difference |")
     print("|---|--:|--:|--:|--:|--:|")
     boxes = scattered(20_000)
-    race("20,000 aligned, near each other", boxes, jittered(boxes))
-    race("20,000 aligned, at random", boxes, scattered(20_000))
-    race("1000 x 1000 matrix", scattered(1000), scattered(1000), matrix=True)
+    compare_iou("20,000 aligned, near each other", boxes, jittered(boxes))
+    compare_iou("20,000 aligned, at random", boxes, scattered(20_000))
+    compare_iou("1000 x 1000 matrix", scattered(1000), scattered(1000), matrix=True)
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ LOSSES: dict[str, Loss] = {
 
 
 def make_pairs(start: str, size: float, latitude: float, generator: np.random.Generator) -> Tensor:
-    """`(2, PAIRS, 5)`: upright squares like anchors, and targets whose longer side is `size`."""
+    """Return `(2, PAIRS, 5)`: upright squares like anchors, and targets whose longer side is `size`."""
 
     def uniform(low: float, high: float) -> Tensor:
         return torch.from_numpy(generator.uniform(low, high, PAIRS))
@@ -52,7 +52,7 @@ def make_pairs(start: str, size: float, latitude: float, generator: np.random.Ge
 
 
 def best_iou(loss: Loss, starts: Tensor, targets: Tensor, steps: int) -> Tensor:
-    """The mean final IoU of each case, at its best rate."""
+    """Return the mean final IoU of each case, at its best learning rate."""
     ends = descend(loss, starts, targets, RATES, steps)[-1]
     return sphere.iou(ends, targets).reshape(len(RATES), -1, PAIRS).mean(-1).amax(0)
 

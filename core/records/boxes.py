@@ -7,7 +7,7 @@ from unicodedata import normalize
 
 
 def folded(name: str) -> str:
-    """The same for labels or file names that differ only in case, or in how accents and spaces are coded."""
+    """Return the form in which labels and file names are compared: Unicode NFKC, and case-folded."""
     return normalize("NFKC", name).casefold()
 
 
@@ -29,10 +29,15 @@ class Box:
         """The five numbers in the order that `core.sphere` takes them."""
         return self.lon, self.lat, self.fov_x, self.fov_y, self.roll
 
+    @property
+    def is_drawn(self) -> bool:
+        """Whether a person made the box. A detector gives each of its boxes a score, and marks no crowds."""
+        return self.score is None or self.crowd
+
 
 @dataclass(frozen=True)
 class CocoImage:
-    """How a COCO file lists an image."""
+    """An image's entry in a COCO file."""
 
     id: int | str
     file_name: str
@@ -42,7 +47,7 @@ class CocoImage:
 
 @dataclass(frozen=True)
 class Dataset:
-    """The boxes of each image, by its absolute path, with the numbers by which other formats know them."""
+    """The boxes of each image, by its absolute path, with the image ids and class numbers of its format."""
 
     images: Mapping[Path, Sequence[Box]]
     coco_images: Mapping[Path, CocoImage] = field(default_factory=dict)
@@ -55,4 +60,5 @@ class Dataset:
 
     @property
     def boxes(self) -> list[Box]:
+        """The boxes of all the images."""
         return [box for boxes in self.images.values() for box in boxes]

@@ -1,7 +1,7 @@
 """Boxes on the sphere, in batched torch.
 
 A box is five numbers in degrees: lon, lat, fov_x, fov_y, roll. Functions take `(..., 5)` tensors of any
-batch shape, and answer on their device and in their floating-point type.
+batch shape, and return results on their device and in their floating-point type.
 """
 
 from typing import TYPE_CHECKING
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     )
     from spheroid.core.sphere.coordinates import directions, lon_lat, pixel_directions
     from spheroid.core.sphere.descent import descend, smooth_l1_loss
+    from spheroid.core.sphere.duplicates import find_duplicates
     from spheroid.core.sphere.enclosing import enclosing_box
     from spheroid.core.sphere.gaussians import gaussian, gldl_loss, kl_divergence
     from spheroid.core.sphere.overlap import intersection, iou, iou_loss, nms, pairwise_iou
@@ -54,6 +55,7 @@ __all__ = [
     "descend",
     "directions",
     "enclosing_box",
+    "find_duplicates",
     "frame",
     "from_frame",
     "from_plane",
@@ -102,6 +104,7 @@ __getattr__ = lazy_exports(
         ],
         ".coordinates": ["directions", "lon_lat", "pixel_directions"],
         ".descent": ["descend", "smooth_l1_loss"],
+        ".duplicates": ["find_duplicates"],
         ".enclosing": ["enclosing_box"],
         ".gaussians": ["gaussian", "gldl_loss", "kl_divergence"],
         ".overlap": ["intersection", "iou", "iou_loss", "nms", "pairwise_iou"],

@@ -1,6 +1,6 @@
 """Anchors on the sphere, and the rules that give each one a target to learn.
 
-An assignment is `(N,)` whole numbers: for each anchor, the index of its target, `BACKGROUND` or `IGNORED`.
+An assignment is `(N,)` integers: for each anchor, the index of its target, `BACKGROUND` or `IGNORED`.
 """
 
 import math
@@ -19,7 +19,7 @@ BACKGROUND = -1
 IGNORED = -2
 
 _TARGETS_AT_ONCE = 32
-_TIE = 1e-9  # Anchors that mirror each other about a target differ by rounding alone.
+_TIE_TOLERANCE = 1e-9  # Anchors that mirror each other about a target differ by rounding alone.
 
 
 def anchor_grid(
@@ -32,7 +32,7 @@ def anchor_grid(
     device: torch.device | str | None = None,
     dtype: torch.dtype | None = None,
 ) -> Tensor:
-    """Anchors `(height, width, A, 5)` on the cells of an equirectangular feature map.
+    """Return anchors `(height, width, A, 5)` on the cells of an equirectangular feature map.
 
     Each cell has one for every size, aspect and roll, with roll changing fastest. A size is a square's field
     of view in degrees. An aspect is width over height on the tangent plane.
@@ -64,7 +64,7 @@ def assign_by_iou(
     negative: float = 0.4,
     keep_best: bool = True,
 ) -> Tensor:
-    """RetinaNet's rule: an anchor whose highest IoU reaches `positive` takes that target.
+    """Assign anchors by RetinaNet's rule: one whose highest IoU reaches `positive` takes that target.
 
     Below `negative` it is background, and in between it is ignored. With `keep_best`, each target also takes
     the anchors that overlap it most, however little, unless they are positive already.
@@ -73,7 +73,7 @@ def assign_by_iou(
         raise ValueError(
             f"The thresholds need 0 <= negative <= positive <= 1, not {negative} and {positive}."
         )
-    anchors = torch.cat(_levels(anchors, targets))
+    anchors = torch.cat(_flat_levels(anchors, targets))
     assigned = torch.full((len(anchors),), BACKGROUND, device=anchors.device)
     if not len(anchors) or not len(targets):
         return assigned
@@ -81,15 +81,15 @@ def assign_by_iou(
     highest, target = overlap.max(1)
     assigned[highest >= negative] = IGNORED
     if keep_best:
-        overlap.masked_fill_(overlap < overlap.amax(0) * (1 - _TIE), 0)
-        claim, claimant = overlap.max(1)
-        assigned = torch.where(claim > 0, claimant, assigned)
+        overlap.masked_fill_(overlap < overlap.amax(0) * (1 - _TIE_TOLERANCE), 0)
+        quality, best_target = overlap.max(1)
+        assigned = torch.where(quality > 0, best_target, assigned)
     return torch.where((highest >= positive) & (highest > 0), target, assigned)
 
 
 @torch.no_grad()
 def assign_by_iou_atss(anchors: Tensor | Sequence[Tensor], targets: Tensor, *, candidates: int = 9) -> Tensor:
-    """ATSS (Zhang et al., CVPR 2020) on exact IoU. `anchors` has one `(..., 5)` tensor for each level.
+    """Assign anchors by ATSS (Zhang et al., CVPR 2020) on exact IoU, given one `(..., 5)` tensor a level.
 
     A target's candidates are the nearest anchors of each level. Those whose IoU is at least the candidates'
     mean plus one standard deviation, and whose centre lies in the target, are positive.
@@ -98,7 +98,7 @@ def assign_by_iou_atss(anchors: Tensor | Sequence[Tensor], targets: Tensor, *, c
     near, targets = anchors[nearest], targets[:, None]
     overlap = iou(near, targets)
     inside = contains(targets, directions(near[..., 0], near[..., 1]))
-    return _settle(len(anchors), nearest, overlap, _outstanding(overlap) & inside)
+    return _resolve_conflicts(len(anchors), nearest, overlap, _reaches_atss_threshold(overlap) & inside)
 
 
 @torch.no_grad()
@@ -110,16 +110,17 @@ def assign_by_gldl_atss(
     c: float = 2.0,
     radial_variance: float | None = None,
 ) -> Tensor:
-    """As `assign_by_iou_atss`, on the similarity 1 / (c + KL(anchor || target)).
+    """Assign anchors as `assign_by_iou_atss` does, on the similarity 1 / (c + KL(anchor || target)).
 
     A positive's centre may lie outside its target, so targets smaller than a cell can have positives too.
     """
     anchors, targets, nearest = _candidates(anchors, targets, candidates)
     similarity = 1 / (c + kl_divergence(anchors[nearest], targets[:, None], radial_variance=radial_variance))
-    return _settle(len(anchors), nearest, similarity, _outstanding(similarity))
+    return _resolve_conflicts(len(anchors), nearest, similarity, _reaches_atss_threshold(similarity))
 
 
-def _levels(anchors: Tensor | Sequence[Tensor], targets: Tensor) -> list[Tensor]:
+def _flat_levels(anchors: Tensor | Sequence[Tensor], targets: Tensor) -> list[Tensor]:
+    """Check the shapes of anchors and targets, and return each level's anchors as `(N, 5)`."""
     levels = [anchors] if isinstance(anchors, Tensor) else anchors
     for boxes in (*levels, targets):
         check_boxes(boxes)
@@ -131,9 +132,9 @@ def _levels(anchors: Tensor | Sequence[Tensor], targets: Tensor) -> list[Tensor]
 def _candidates(
     anchors: Tensor | Sequence[Tensor], targets: Tensor, count: int
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """All anchors `(N, 5)`, the targets, and the indices `(M, K)` of each target's candidates."""
+    """Return all anchors `(N, 5)`, the targets, and indices `(M, K)` of each target's nearest anchors."""
     dtype = widest_float(targets.device)
-    levels, targets = [level.to(dtype) for level in _levels(anchors, targets)], targets.to(dtype)
+    levels, targets = [level.to(dtype) for level in _flat_levels(anchors, targets)], targets.to(dtype)
     parts = directions(targets[:, 0], targets[:, 1]).split(_TARGETS_AT_ONCE)
     nearest, start = [], 0
     for level in levels:
@@ -145,18 +146,22 @@ def _candidates(
     return torch.cat(levels), targets, torch.cat(nearest, dim=1)
 
 
-def _outstanding(similarity: Tensor) -> Tensor:
+def _reaches_atss_threshold(similarity: Tensor) -> Tensor:
+    """Return which similarities `(M, K)` reach their row's mean plus one standard deviation."""
     mean = similarity.mean(1, keepdim=True)
     variance = (similarity - mean).square().sum(1, keepdim=True) / max(1, similarity.shape[1] - 1)
-    return similarity >= (mean + variance.sqrt()) * (1 - _TIE)
+    return similarity >= (mean + variance.sqrt()) * (1 - _TIE_TOLERANCE)
 
 
-def _settle(count: int, nearest: Tensor, similarity: Tensor, positive: Tensor) -> Tensor:
-    """An anchor that is claimed twice goes to the more similar target, and then to the earlier one."""
-    anchor, claim = nearest.flatten(), torch.where(positive, similarity, 0).flatten()
-    strongest = claim.new_zeros(count).scatter_reduce(0, anchor, claim, "amax")
-    nobody = len(nearest)
-    target = torch.arange(nobody, device=anchor.device).repeat_interleave(nearest.shape[1])
-    winner = torch.where((claim > 0) & (claim == strongest[anchor]), target, nobody)
-    assigned = anchor.new_full((count,), nobody).scatter_reduce(0, anchor, winner, "amin")
-    return assigned.masked_fill(assigned == nobody, BACKGROUND)
+def _resolve_conflicts(count: int, nearest: Tensor, similarity: Tensor, positive: Tensor) -> Tensor:
+    """Return the assignment `(count,)` from the `(M, K)` candidates that are `positive`.
+
+    An anchor that is positive for several targets goes to the most similar, and then to the earliest.
+    """
+    anchor, quality = nearest.flatten(), torch.where(positive, similarity, 0).flatten()
+    highest = quality.new_zeros(count).scatter_reduce(0, anchor, quality, "amax")
+    no_target = len(nearest)
+    target = torch.arange(no_target, device=anchor.device).repeat_interleave(nearest.shape[1])
+    winner = torch.where((quality > 0) & (quality == highest[anchor]), target, no_target)
+    assigned = anchor.new_full((count,), no_target).scatter_reduce(0, anchor, winner, "amin")
+    return assigned.masked_fill(assigned == no_target, BACKGROUND)

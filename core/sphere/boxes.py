@@ -10,22 +10,25 @@ from spheroid.core.sphere.coordinates import lon_lat
 
 _CORNERS = ((-1.0, -1.0), (1.0, -1.0), (1.0, 1.0), (-1.0, 1.0))
 
+FOV_MARGIN = 1e-4
+"""Degrees by which a field of view is kept from 0 and 180, where log tan(fov / 2) is not finite."""
+
 
 def frame(boxes: Tensor) -> Tensor:
-    """Rotations `(..., 3, 3)` whose rows are the box's right u, its up v and its centre c."""
+    """Return rotation matrices `(..., 3, 3)` whose rows are the box's right u, its up v and its centre c."""
     check_boxes(boxes)
     return _axes(boxes[..., 0], boxes[..., 1], boxes[..., 4]).movedim((0, 1), (-1, -2))
 
 
 def relative_axes(first: Tensor, second: Tensor) -> Tensor:
-    """`(3, 3, N)`: at i, j, the product of axis i of the first `(N, 5)` boxes and axis j of the second."""
+    """Return dot products `(3, 3, N)` of axis i of the first boxes with axis j of the second."""
     x, y, z = _axes(second[:, 0] - first[:, 0], second[:, 1], second[:, 4])
-    centre, north = _turned(x, z, first[:, 1])
-    return torch.stack([*_turned(y, north, first[:, 4]), centre])
+    centre, north = _rotate_axes(x, z, first[:, 1])
+    return torch.stack([*_rotate_axes(y, north, first[:, 4]), centre])
 
 
 def from_frame(rows: Tensor, fov: Tensor) -> Tensor:
-    """The boxes that have the frames `(..., 3, 3)` and the fields of view `(..., 2)`, which broadcast."""
+    """Return the boxes with the frames `(..., 3, 3)` and the fields of view `(..., 2)`, which broadcast."""
     lon, lat = lon_lat(rows[..., 2, :])
     east = _axes(lon, lat, torch.zeros_like(lon))[:, 0].movedim(0, -1)
     cos, minus_sin = (rows[..., :2, :] * east[..., None, :]).sum(-1).unbind(-1)
@@ -34,7 +37,7 @@ def from_frame(rows: Tensor, fov: Tensor) -> Tensor:
 
 
 def rotate(boxes: Tensor, rotation: Tensor) -> Tensor:
-    """The boxes after the sphere turns by matrices `(..., 3, 3)`, taking a direction d to `rotation @ d`."""
+    """Return the boxes rotated by matrices `(..., 3, 3)`, which take a direction d to `rotation @ d`."""
     if rotation.shape[-2:] != (3, 3):
         raise ValueError(f"A rotation needs the shape (..., 3, 3), not {tuple(rotation.shape)}.")
     # Not a matmul, which autocast would round.
@@ -43,7 +46,7 @@ def rotate(boxes: Tensor, rotation: Tensor) -> Tensor:
 
 
 def canonical(boxes: Tensor) -> Tensor:
-    """The same boxes, written with lon in [-180, 180) and roll in [-45, 45)."""
+    """Return the same boxes, written with lon in [-180, 180) and roll in [-45, 45)."""
     check_boxes(boxes)
     lon, lat, fov_x, fov_y, roll = boxes.to(float_type(boxes)).unbind(-1)
     quarters = ((roll + 45) / 90).floor()
@@ -53,25 +56,25 @@ def canonical(boxes: Tensor) -> Tensor:
 
 
 def half_angles(boxes: Tensor) -> Tensor:
-    """Half of each field of view `(..., 2)`, in radians."""
+    """Return half of each field of view `(..., 2)`, in radians."""
     check_boxes(boxes)
     return torch.deg2rad(boxes[..., 2:4]) / 2
 
 
 def half_extents(boxes: Tensor) -> Tensor:
-    """Half the rectangle's width and height `(..., 2)` on the plane that touches the unit sphere."""
+    """Return half the rectangle's width and height `(..., 2)` on the unit sphere's tangent plane."""
     return half_angles(boxes).tan()
 
 
 def area(boxes: Tensor) -> Tensor:
-    """Solid angles `(...)` in steradians."""
+    """Return solid angles `(...)` in steradians."""
     x, y = half_angles(boxes).unbind(-1)
     # 4 asin(sin x sin y), in a form that keeps its digits as the box nears a hemisphere.
     return 4 * torch.atan2(x.sin() * y.sin(), torch.hypot(x.cos(), x.sin() * y.cos()))
 
 
 def from_plane(boxes: Tensor, points: Tensor) -> Tensor:
-    """Places `(..., N, 2)` points on each box's tangent plane, giving `(..., N, 3)`, not of unit length.
+    """Return the 3-D positions `(..., N, 3)` of points `(..., N, 2)` on each box's tangent plane.
 
     A point runs from (-1, -1) at the box's bottom left corner to (1, 1) at its top right.
     """
@@ -80,12 +83,12 @@ def from_plane(boxes: Tensor, points: Tensor) -> Tensor:
 
 
 def corners(boxes: Tensor) -> Tensor:
-    """Corners `(..., 4, 3)` on the tangent plane: bottom left, bottom right, top right, top left."""
+    """Return corners `(..., 4, 3)` on the tangent plane: bottom left, bottom right, top right, top left."""
     return from_plane(boxes, torch.tensor(_CORNERS, device=boxes.device, dtype=float_type(boxes)))
 
 
 def outline(boxes: Tensor, samples_per_edge: int = 16) -> Tensor:
-    """Unit vectors `(..., 4 * samples_per_edge, 3)` round the box, evenly spaced along each edge.
+    """Return unit vectors `(..., 4 * samples_per_edge, 3)` round the box, evenly spaced along each edge.
 
     Each edge starts at its corner, in the order of `corners`. The first point is not repeated at the end.
     """
@@ -99,12 +102,29 @@ def outline(boxes: Tensor, samples_per_edge: int = 16) -> Tensor:
 
 
 def contains(boxes: Tensor, directions: Tensor) -> Tensor:
-    """Whether each direction `(..., 3)`, of any length, passes through its box. The two broadcast."""
+    """Return whether each direction `(..., 3)`, of any length, passes through its box. The two broadcast."""
     local = (frame(boxes) * directions[..., None, :]).sum(-1)
     return (local[..., :2].abs() <= half_extents(boxes) * local[..., 2:]).all(-1)
 
 
+def clamp_fov(boxes: Tensor, lowest: float = FOV_MARGIN) -> Tensor:
+    """Return floating-point boxes with each field of view clamped to [lowest, 180 - FOV_MARGIN] degrees."""
+    check_boxes(boxes)
+    fov = boxes[..., 2:4].clamp(lowest, 180 - FOV_MARGIN)
+    return torch.cat([boxes[..., :2], fov, boxes[..., 4:]], dim=-1)
+
+
+def fov_penalty(boxes: Tensor) -> Tensor:
+    """Return the radians `(...)` that `clamp_fov` would cut from each box: zero for a valid one.
+
+    A loss of clamped boxes adds this, since clamping alone leaves no gradient back into the valid range.
+    """
+    fov = boxes[..., 2:4].to(torch.promote_types(float_type(boxes), torch.float32))
+    return torch.deg2rad((fov - fov.clamp(FOV_MARGIN, 180 - FOV_MARGIN)).abs().sum(-1))
+
+
 def check_boxes(boxes: Tensor) -> None:
+    """Raise ValueError unless the shape is `(..., 5)`."""
     if boxes.shape[-1:] != (5,):
         raise ValueError(
             f"Boxes need the shape (..., 5), for lon, lat, fov_x, fov_y and roll, not {tuple(boxes.shape)}."
@@ -112,23 +132,23 @@ def check_boxes(boxes: Tensor) -> None:
 
 
 def float_type(*tensors: Tensor) -> torch.dtype:
-    """The type in which to answer: that of the tensors, or torch's default if they hold whole numbers."""
+    """Return the dtype for a result: that of the tensors, or torch's default if they hold integers."""
     dtype = reduce(torch.promote_types, (tensor.dtype for tensor in tensors))
     return dtype if dtype.is_floating_point else torch.get_default_dtype()
 
 
 def _axes(lon: Tensor, lat: Tensor, roll: Tensor) -> Tensor:
-    """`(3, 3, ...)`: x, y and z, each of u, v and c. With the batch last, element-wise work is vectorised."""
+    """Return the axes u, v and c as `(3 coordinates, 3 axes, ...)`. The batch is last, for vectorisation."""
     lon, lat = torch.deg2rad(lon), torch.deg2rad(lat)
     cos_lon, sin_lon, cos_lat, sin_lat = lon.cos(), lon.sin(), lat.cos(), lat.sin()
     centre = torch.stack([cos_lat * cos_lon, cos_lat * sin_lon, sin_lat])
     east = torch.stack([-sin_lon, cos_lon, torch.zeros_like(lon)])
     north = torch.stack([-sin_lat * cos_lon, -sin_lat * sin_lon, cos_lat])
-    return torch.stack([*_turned(east, north, roll), centre], dim=1)
+    return torch.stack([*_rotate_axes(east, north, roll), centre], dim=1)
 
 
-def _turned(first: Tensor, second: Tensor, degrees: Tensor) -> tuple[Tensor, Tensor]:
-    """Two axes after the first turns towards the second."""
+def _rotate_axes(first: Tensor, second: Tensor, degrees: Tensor) -> tuple[Tensor, Tensor]:
+    """Return two orthogonal axes rotated in their plane, the first towards the second."""
     angle = torch.deg2rad(degrees)
     cos, sin = angle.cos(), angle.sin()
     return torch.addcmul(cos * first, sin, second), torch.addcmul(cos * second, sin, first, value=-1)

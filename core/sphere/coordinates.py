@@ -9,32 +9,32 @@ from torch import Tensor
 
 
 def directions(lon: Tensor, lat: Tensor) -> Tensor:
-    """Unit vectors `(..., 3)` at angles in degrees, which broadcast."""
+    """Return unit vectors `(..., 3)` at angles in degrees, which broadcast."""
     return torch.stack(torch.broadcast_tensors(*direction_parts(lon, lat)), dim=-1)
 
 
 def direction_parts(lon: Tensor, lat: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The x, y and z of `directions`."""
+    """Return the x, y and z of `directions`, unstacked."""
     lon, lat = torch.deg2rad(lon), torch.deg2rad(lat)
-    level = lat.cos()
-    return level * lon.cos(), level * lon.sin(), lat.sin()
+    cos_lat = lat.cos()
+    return cos_lat * lon.cos(), cos_lat * lon.sin(), lat.sin()
 
 
 def lon_lat(directions: Tensor) -> tuple[Tensor, Tensor]:
-    """Longitude in [-180, 180] and latitude of vectors `(..., 3)` of any length."""
-    x, y, z = directions.movedim(-1, 0).contiguous()  # atan2 is vectorised only without gaps.
+    """Return longitude in [-180, 180] and latitude, in degrees, of vectors `(..., 3)` of any length."""
+    x, y, z = directions.movedim(-1, 0).contiguous()  # atan2 is vectorised only when contiguous.
     return torch.rad2deg(torch.atan2(y, x)), torch.rad2deg(torch.atan2(z, torch.hypot(x, y)))
 
 
 def pixel_directions(
     height: int, width: int, *, device: torch.device | str | None = None, dtype: torch.dtype | None = None
 ) -> Tensor:
-    """Unit vectors `(height, width, 3)` through the pixel centres of an equirectangular image."""
+    """Return unit vectors `(height, width, 3)` through the pixel centres of an equirectangular image."""
     lon = 180 * pixel_centres(width, device, dtype)
     lat = -90 * pixel_centres(height, device, dtype)
     return directions(lon, lat[:, None])
 
 
 def pixel_centres(count: int, device: torch.device | str | None, dtype: torch.dtype | None) -> Tensor:
-    """The centres of `count` pixels that span -1 to 1."""
+    """Return the centres of `count` pixels that span -1 to 1."""
     return (2 * torch.arange(count, device=device, dtype=dtype) + 1) / count - 1

@@ -12,11 +12,11 @@ from spheroid.core.sphere.boxes import canonical
 Loss = Callable[[Tensor, Tensor], Tensor]
 
 _FOV_LIMITS = (0.5, 179.0)
-"""A box that overshoots is held within these, unless its target is smaller still."""
+"""The degrees to which a field of view is clamped after each step. A tiny target lowers the first."""
 
 
 def smooth_l1_loss(predicted: Tensor, target: Tensor) -> Tensor:
-    """Summed over the five numbers in degrees, for boxes that broadcast.
+    """Return the smooth L1 loss, summed over the five numbers in degrees, for boxes that broadcast.
 
     Longitude is taken the short way round, and the target is written with its roll in [-45, 45).
     """
@@ -34,7 +34,7 @@ def descend(
     steps: int,
     progress: Progress = silent,
 ) -> Tensor:
-    """The paths `(steps + 1, len(rates), ..., 5)` of `starts` under Adam with a cosine schedule.
+    """Return the paths `(steps + 1, len(rates), ..., 5)` of `starts` under Adam with a cosine schedule.
 
     A rate is the first step's length in degrees. Adam treats each number alone, so boxes do not affect each
     other. On its way over a pole, a box's latitude passes 90.

@@ -1,4 +1,4 @@
-"""How a box's Gaussian gets to its place, as in figure 1 of the GLDL supplement."""
+"""The rotations that take a box's Gaussian from the north pole to its centre: see the GLDL supplement."""
 
 from typing import NamedTuple
 
@@ -9,17 +9,17 @@ from spheroid.core.sphere.boxes import frame
 
 
 class Placement(NamedTuple):
-    """The covariance of `boxes` is T R L Rᵀ Tᵀ, where L is the diagonal one at the north pole."""
+    """Boxes, and the factors of their covariance T R L Rᵀ Tᵀ, where L is the diagonal one at the pole."""
 
     boxes: Tensor
-    turn: Tensor
-    """R, about the z axis."""
-    move: Tensor
-    """T. In the end its columns are east, north and the centre."""
+    roll: Tensor
+    """R: the rotation about the z axis."""
+    transport: Tensor
+    """T: the rotation away from the pole. Once complete, its columns are east, north and the centre."""
 
 
 def placement(boxes: Tensor, turned: float, moved: float) -> Placement:
-    """`(..., 5)` boxes on their way from the north pole, with those shares of R and of T done."""
+    """Return `(..., 5)` boxes after the fraction `turned` of R and `moved` of T, each from 0 to 1."""
     lon, lat, fov_x, fov_y, roll = boxes.unbind(-1)
     # At the pole, east is the x axis only at longitude -90. T undoes the difference on its way down.
     twist = (1 - moved) * ((90 - lon) % 360 - 180)

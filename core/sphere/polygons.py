@@ -8,13 +8,13 @@ from spheroid.core.sphere.boxes import corners
 
 
 def overlap_polygon(first: Tensor, second: Tensor) -> Tensor:
-    """The region that two `(5,)` boxes share, anticlockwise. It has no corners if they are apart."""
+    """Return the anticlockwise corners of the region that two `(5,)` boxes share: none if they are apart."""
     theirs = corners(second)
     return clip_polygon(corners(first), torch.linalg.cross(theirs, theirs.roll(-1, dims=0)))
 
 
 def clip_polygon(polygon: Tensor, poles: Tensor) -> Tensor:
-    """The part of a polygon that lies in the hemisphere round each of `(M, 3)` poles."""
+    """Return the part of a polygon that lies in the hemisphere round each of `(M, 3)` poles."""
     for pole in poles:
         following, height = polygon.roll(-1, dims=0), polygon @ pole
         next_height = height.roll(-1)

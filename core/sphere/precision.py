@@ -61,7 +61,7 @@ class Curves:
 
 @dataclass(frozen=True, eq=False)
 class Evaluation(Curves):
-    """The mean over the classes that have a true box."""
+    """The curves of each class that has a true box, and their mean."""
 
     per_class: dict[str, Curves]
     warnings: tuple[str, ...]
@@ -75,16 +75,18 @@ class Evaluation(Curves):
 
 
 class Matches(NamedTuple):
+    """The outcome of matching predictions to true boxes."""
+
     right: _Flags
-    """For each prediction: it has a true box to itself."""
+    """For each prediction: it is a true positive."""
     excused: _Flags
-    """For each prediction: it has none, but lies on a crowd region."""
+    """For each prediction: it is ignored, because it matches no true box but lies on a crowd region."""
     found: _Flags
-    """For each true box."""
+    """For each true box: a prediction matches it."""
 
 
-class _Table(NamedTuple):
-    """Boxes by image and class, and within those surest first."""
+class _BoxTable(NamedTuple):
+    """Boxes as columns, sorted by image and class, and within those by descending score."""
 
     angles: Floats
     scores: Floats
@@ -92,13 +94,15 @@ class _Table(NamedTuple):
     classes: Integers
     groups: Integers
     """One number for each pair of image and class."""
-    places: Integers
-    """Where each box stood in the caller's lists, end to end."""
+    input_order: Integers
+    """Each box's index in the caller's lists, concatenated."""
 
-    def rows(self, chosen: Integers | _Flags) -> "_Table":
-        return _Table._make(column[chosen] for column in self)
+    def rows(self, chosen: Integers | _Flags) -> "_BoxTable":
+        """Return the table of the chosen rows."""
+        return _BoxTable._make(column[chosen] for column in self)
 
     def ranks(self) -> Integers:
+        """Return each box's rank by score within its image and class, from 0."""
         return np.arange(len(self.groups)) - np.searchsorted(self.groups, self.groups)
 
 
@@ -109,36 +113,38 @@ def average_precision(
     max_detections: int = 100,
     device: torch.device | str = "cpu",
 ) -> Evaluation:
-    """Scores the predicted boxes of each image against its true ones. Labels match in any letter case.
+    """Score the predicted boxes of each image against its true ones. Labels match in any letter case.
 
-    A box with no score is certain. Only the `max_detections` surest boxes of a class in an image count.
-    A prediction on a crowd region of its class that matches nothing else is neither right nor wrong.
+    A box with no score ranks first. Only the `max_detections` highest scores of a class in an image count.
+    A prediction on a crowd region of its class that matches nothing else is ignored.
     """
     if len(truth) != len(predicted):
         raise InputError(f"There is truth for {len(truth)} images, but predictions for {len(predicted)}.")
     if max_detections < 1:
-        raise InputError(f"The most detections must be at least 1, not {max_detections}.")
-    labels = _labels([*truth, *predicted])
-    true, offered = _table(truth, labels), _table(predicted, labels)
+        raise InputError(f"The limit on detections must be at least 1, not {max_detections}.")
+    labels = _class_labels([*truth, *predicted])
+    true, predictions = _box_table(truth, labels), _box_table(predicted, labels)
     if true.crowd.all():
         raise InputError("There is no true box to score against.")
-    found = offered.rows(offered.ranks() < max_detections)
-    right, excused, _ = _match(found, true, torch.device(device))
+    kept = predictions.rows(predictions.ranks() < max_detections)
+    true_positive, ignored, _ = _match(kept, true, torch.device(device))
 
     truths = np.bincount(true.classes[~true.crowd], minlength=len(labels))
-    order = np.lexsort((-found.scores, found.classes))
-    by_class = np.split(order, np.searchsorted(found.classes[order], np.arange(1, len(labels))))
+    order = np.lexsort((-kept.scores, kept.classes))
+    by_class = np.split(order, np.searchsorted(kept.classes[order], np.arange(1, len(labels))))
     per_class, unscored = {}, []
     for label, count, rows in zip(labels, truths.tolist(), by_class, strict=True):
         if count:
-            per_class[label] = Curves(_precision(right[rows], excused[rows], count), count, len(rows))
+            per_class[label] = Curves(
+                _precision_curves(true_positive[rows], ignored[rows], count), count, len(rows)
+            )
         elif len(rows):
             unscored.append(label)
 
     warnings = []
     if unscored:
         warnings.append(f"These predicted classes have no true box, and do not count: {', '.join(unscored)}.")
-    if dropped := len(offered.scores) - len(found.scores):
+    if dropped := len(predictions.scores) - len(kept.scores):
         warnings.append(
             f"Only {max_detections} boxes of a class count in an image, which leaves out {dropped}."
         )
@@ -148,22 +154,23 @@ def average_precision(
 
 
 def match_boxes(truth: Sequence[Box], predicted: Sequence[Box]) -> Matches:
-    """The hits and misses behind one image's AP50, in the order of the boxes given."""
-    labels = _labels([truth, predicted])
-    true, offered = _table([truth], labels), _table([predicted], labels)
-    matches = zip(_match(offered, true, HOST), (offered, offered, true), strict=True)
-    return Matches._make(flags[table.places.argsort(), _AT_50] for flags, table in matches)
+    """Match one image's predictions to its true boxes at IoU 0.5. Flags are in the order of the input."""
+    labels = _class_labels([truth, predicted])
+    true, predictions = _box_table([truth], labels), _box_table([predicted], labels)
+    matches = zip(_match(predictions, true, HOST), (predictions, predictions, true), strict=True)
+    return Matches._make(flags[table.input_order.argsort(), _AT_50] for flags, table in matches)
 
 
-def _labels(images: Iterable[Sequence[Box]]) -> list[str]:
-    """Each class once, in alphabetical order, as it was first spelled."""
+def _class_labels(images: Iterable[Sequence[Box]]) -> list[str]:
+    """Return each class once, in alphabetical order, as it was first spelled."""
     spellings: dict[str, str] = {}
     for label in dict.fromkeys(box.label for boxes in images for box in boxes):
         spellings.setdefault(folded(label), label)
     return [spellings[key] for key in sorted(spellings)]
 
 
-def _table(images: Sequence[Sequence[Box]], labels: Sequence[str]) -> _Table:
+def _box_table(images: Sequence[Sequence[Box]], labels: Sequence[str]) -> _BoxTable:
+    """Return the boxes of all images as one table, with classes numbered by their place in `labels`."""
     index = {folded(label): number for number, label in enumerate(labels)}
     boxes = [box for listed in images for box in listed]
     scores = np.array([box.score for box in boxes], dtype=float)
@@ -174,20 +181,20 @@ def _table(images: Sequence[Sequence[Box]], labels: Sequence[str]) -> _Table:
     groups = np.repeat(np.arange(len(images)), [len(listed) for listed in images]) * len(index) + classes
     angles = np.fromiter(chain.from_iterable(box.angles for box in boxes), float).reshape(-1, 5)
     crowd = np.array([box.crowd for box in boxes], dtype=bool)
-    table = _Table(angles, scores, crowd, classes, groups, np.arange(len(boxes)))
+    table = _BoxTable(angles, scores, crowd, classes, groups, np.arange(len(boxes)))
     return table.rows(np.lexsort((-scores, groups)))
 
 
-def _match(found: _Table, true: _Table, device: torch.device) -> Matches:
-    """With a column for each threshold."""
-    rows, columns, overlap = _close_pairs(found, true, device)
+def _match(predictions: _BoxTable, true: _BoxTable, device: torch.device) -> Matches:
+    """Match predictions to true boxes greedily by score, with one column of flags for each IoU threshold."""
+    rows, columns, overlap = _overlapping_pairs(predictions, true, device)
     reaches = overlap[:, None] >= IOU_THRESHOLDS - _ROUNDING
-    right, on_crowd = np.zeros((2, len(found.scores), len(IOU_THRESHOLDS)), dtype=bool)
+    right, on_crowd = np.zeros((2, len(predictions.scores), len(IOU_THRESHOLDS)), dtype=bool)
     crowd = true.crowd[columns]
     np.logical_or.at(on_crowd, rows[crowd], reaches[crowd])
 
     # Predictions of one rank never compete, so in all images and classes they take their best box at once.
-    ranks = found.ranks()[rows]
+    ranks = predictions.ranks()[rows]
     order = np.lexsort((-columns, -overlap, rows, ranks))
     order = order[~crowd[order]]
     taken = np.zeros((len(true.scores), len(IOU_THRESHOLDS)), dtype=bool)
@@ -199,13 +206,15 @@ def _match(found: _Table, true: _Table, device: torch.device) -> Matches:
     return Matches(right, on_crowd & ~right, taken)
 
 
-def _close_pairs(found: _Table, true: _Table, device: torch.device) -> tuple[Integers, Integers, Floats]:
-    """The pairs of one image and class that reach the lowest threshold, with their overlap.
+def _overlapping_pairs(
+    predictions: _BoxTable, true: _BoxTable, device: torch.device
+) -> tuple[Integers, Integers, Floats]:
+    """Return the rows, columns and overlaps of the pairs in one image and class that overlap by 0.5.
 
-    That is the IoU, or for a crowd region the share of the prediction that lies on it.
+    The overlap is the IoU, or for a crowd region the fraction of the prediction that lies on it.
     """
-    first = np.searchsorted(true.groups, found.groups)
-    counts = np.searchsorted(true.groups, found.groups, side="right") - first
+    first = np.searchsorted(true.groups, predictions.groups)
+    counts = np.searchsorted(true.groups, predictions.groups, side="right") - first
     cuts = np.flatnonzero(np.diff(counts.cumsum() // _PAIRS_AT_ONCE)) + 1
     parts = []
     for start, end in pairwise([0, *cuts, len(counts)]):
@@ -213,7 +222,7 @@ def _close_pairs(found: _Table, true: _Table, device: torch.device) -> tuple[Int
         columns = first[rows] + np.arange(len(rows)) - np.searchsorted(rows, rows)
         ours, theirs = (
             torch.as_tensor(angles, dtype=widest_float(device), device=device)
-            for angles in (found.angles[rows], true.angles[columns])
+            for angles in (predictions.angles[rows], true.angles[columns])
         )
         shared = intersection(ours, theirs)
         crowd = torch.as_tensor(true.crowd[columns], device=device)
@@ -224,10 +233,10 @@ def _close_pairs(found: _Table, true: _Table, device: torch.device) -> tuple[Int
     return rows, columns, overlap
 
 
-def _precision(right: _Flags, excused: _Flags, truths: int) -> Floats:
-    """The curves of one class, whose predictions come surest first."""
+def _precision_curves(true_positive: _Flags, ignored: _Flags, truths: int) -> Floats:
+    """Return one class's interpolated precision `(10, 101)`, from predictions in descending score."""
     curves = []
-    for hit, skipped in zip(right.T, excused.T, strict=True):
+    for hit, skipped in zip(true_positive.T, ignored.T, strict=True):
         hits = hit[~skipped].cumsum()
         precision = np.append(hits / np.arange(1, len(hits) + 1), 0)
         curves.append(np.maximum.accumulate(precision[::-1])[::-1][np.searchsorted(hits / truths, RECALLS)])

@@ -8,7 +8,7 @@ from spheroid.core.sphere.coordinates import lon_lat, pixel_centres
 
 
 def sample_panorama(image: Tensor, directions: Tensor) -> Tensor:
-    """The colours `(..., C)` of an `(H, W, C)` panorama in the directions `(..., 3)`.
+    """Return the colours `(..., C)` of an `(H, W, C)` panorama in the directions `(..., 3)`.
 
     Sampling is bilinear and wraps across the seam. The image may hold bytes, and a contiguous one is not
     copied. The result has the image's scale and the directions' type. Shrink the image first where samples
@@ -34,12 +34,12 @@ def sample_panorama(image: Tensor, directions: Tensor) -> Tensor:
 
 
 def view_directions(boxes: Tensor, height: int, width: int) -> Tensor:
-    """Rays `(..., height, width, 3)`, not of unit length, through the pixels of each box's view."""
+    """Return rays `(..., height, width, 3)`, not of unit length, through the pixels of each box's view."""
     x, y = (pixel_centres(count, boxes.device, float_type(boxes)) for count in (width, height))
     grid = torch.stack(torch.meshgrid(x, -y, indexing="xy"), dim=-1)
     return torch.unflatten(from_plane(boxes, grid.flatten(0, 1)), -2, (height, width))
 
 
 def tangent_views(image: Tensor, boxes: Tensor, height: int, width: int) -> Tensor:
-    """What a pinhole camera sees through each box of an `(H, W, C)` panorama: `(..., height, width, C)`."""
+    """Return the pinhole view `(..., height, width, C)` through each box of an `(H, W, C)` panorama."""
     return sample_panorama(image, view_directions(boxes, height, width))

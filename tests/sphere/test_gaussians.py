@@ -1,4 +1,5 @@
 import math
+from functools import partial
 
 import numpy as np
 import pytest
@@ -91,3 +92,48 @@ def test_gradients_match_finite_differences(random_boxes):
     predicted, target = random_boxes(2, 8)
     predicted[0, :2] = target[0, :2]
     assert torch.autograd.gradcheck(sphere.gldl_loss, (predicted.requires_grad_(), target.requires_grad_()))
+
+
+LOSSES = [
+    sphere.gldl_loss,
+    partial(sphere.gldl_loss, radial_variance=1.0),
+    sphere.kl_divergence,
+    sphere.iou_loss,
+]
+INVALID_SIDES = [-1e6, -330, -180, -30, -1e-9, 0, 180, 181, 360, 390, 1e6]
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float32])
+@pytest.mark.parametrize("loss", LOSSES)
+def test_invalid_sides_have_a_finite_loss_whose_gradient_points_back(loss, dtype):
+    sides = [*INVALID_SIDES, 20]
+    predicted = box(*[(3, 2, x, y, 5) for x in sides for y in sides]).to(dtype).requires_grad_()
+    values = loss(predicted, box(0, 0, 30, 20, 0).to(dtype))
+    values.sum().backward()
+    fov, slope = predicted[:, 2:4], predicted.grad[:, 2:4]
+    assert values.dtype == dtype and values.isfinite().all() and predicted.grad.isfinite().all()
+    assert (slope[fov <= 0] < -0.01).all() and (slope[fov >= 180] > 0.01).all()
+    assert (values[:-1] > values[-1]).all()
+    assert loss(predicted[:, None], predicted).isfinite().all()
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float32])
+@pytest.mark.parametrize("loss", [sphere.gldl_loss, sphere.iou_loss])
+def test_descent_from_invalid_sides_reaches_the_target(loss, dtype):
+    sides = [(-200, 20), (-30, -20), (0, 0), (0, 20), (180, 20), (250, -40), (300, 300)]
+    predicted = box(*[(0, 0, *pair, 0) for pair in sides]).to(dtype)
+    target, fov = box(0, 0, 30, 20, 0).to(dtype), predicted[:, 2:4].clone().requires_grad_()
+    optimiser = torch.optim.Adam([fov], lr=3, betas=(0.9, 0.9))
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, 300)
+    for _ in range(300):
+        optimiser.zero_grad()
+        loss(torch.cat([predicted[:, :2], fov, predicted[:, 4:]], dim=1), target).sum().backward()
+        optimiser.step()
+        schedule.step()
+    assert_close(fov.detach(), target[2:4].expand_as(fov), atol=0.1, rtol=0)
+
+
+def test_iou_does_not_wrap_a_side_round_to_a_valid_one():
+    found = sphere.iou(box(*[(0, 0, side, 20, 0) for side in (-330, 0, 180, 390)]), box(0, 0, 30, 20, 0))
+    share = 4 * math.asin(math.sin(math.radians(15)) * math.sin(math.radians(10))) / (2 * math.radians(20))
+    assert found.tolist() == pytest.approx([0, 0, share, share], abs=1e-6)

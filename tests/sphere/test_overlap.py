@@ -123,7 +123,9 @@ def test_devices_without_float64_stay_close(random_boxes, monkeypatch):
 def test_chunks_do_not_change_the_result(random_boxes, monkeypatch):
     first, second = random_boxes(2, 500)
     expected = sphere.iou(first, second)
-    monkeypatch.setattr(overlap, "_IN_CACHE", overlap._IN_CACHE._replace(aligned=170, clipped=30))
+    monkeypatch.setattr(
+        overlap, "_CPU_CHUNKS", overlap._CPU_CHUNKS._replace(aligned_pairs=170, clipped_pairs=30)
+    )
     assert_close(sphere.iou(first, second), expected)
 
 
@@ -135,7 +137,7 @@ def test_nan_is_not_hidden():
 
 @pytest.mark.parametrize("shapes", [((150,), (120,)), ((2, 1, 7), (3, 5)), ((0,), (4,)), ((4,), (0,))])
 def test_pairwise_equals_broadcasting(shapes, random_boxes, monkeypatch):
-    monkeypatch.setattr(overlap, "_IN_CACHE", overlap._IN_CACHE._replace(cap_tests=2000))
+    monkeypatch.setattr(overlap, "_CPU_CHUNKS", overlap._CPU_CHUNKS._replace(cap_tests=2000))
     first, second = (random_boxes(*shape, seed=seed, fov=(1, 179)) for seed, shape in enumerate(shapes))
     first.requires_grad_()
     with torch.device("meta"):
