@@ -16,10 +16,12 @@ from spheroid.core.errors import InputError
 from spheroid.core.io.images.placement import (
     FieldOfView,
     Placement,
+    ProjectionError,
     UnknownFieldOfViewError,
     parse_fov,
     place,
 )
+from spheroid.core.io.images.projections import cube_map_layout, is_fisheye
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
 __all__ = [
     "IMAGE_SUFFIXES",
     "FieldOfView",
+    "ProjectionError",
     "UnknownFieldOfViewError",
     "find_panoramas",
     "parse_fov",
@@ -41,7 +44,7 @@ MAX_WIDTH, MAX_HEIGHT = 16384, 8192
 
 _PILLOW_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP")
 _FORMATS = "JPEG, PNG, TIFF, WebP or Radiance HDR"
-_DRAFT = 0.7  # of the width asked for: a JPEG that halves to this much is not decoded in full
+_MIN_DRAFT_WIDTH = 0.7  # of `max_width`: a JPEG is decoded at a reduced scale if that leaves this much
 _TOO_LARGE = f"the limit is {MAX_WIDTH} x {MAX_HEIGHT} pixels. Scale it down first."
 _ROWS_AT_ONCE = 32
 # By EXIF orientation, as Pillow names them. Its own exif_transpose rewrites the tags, and fails on odd ones.
@@ -59,10 +62,11 @@ _TO_UPRIGHT = {
 def read_panorama(
     path: Path, fov: FieldOfView | None = None, *, max_width: int | None = None
 ) -> NDArray[np.uint8]:
-    """The upright sRGB pixels `(H, W, 3)` of the whole sphere, black where the image does not reach.
+    """Read the upright sRGB pixels `(H, W, 3)` of the whole sphere, black where the image does not reach.
 
     An image that covers only a part is placed by `fov`, or else by its GPano metadata; with neither, it
-    raises `UnknownFieldOfViewError`. High dynamic range is tone-mapped. `max_width` reads a JPEG sooner.
+    raises `UnknownFieldOfViewError`. A fisheye picture or a cube map raises `ProjectionError`. High dynamic
+    range is tone-mapped. The result is at most `max_width` wide, which also speeds up reading a JPEG.
     """
     try:
         with Path(path).open("rb") as file:
@@ -75,11 +79,11 @@ def read_panorama(
         image, placement = _read_radiance(path, head, fov)
     else:
         image, placement = _read_with_pillow(path, fov, max_width)
-    return _on_sphere(image, placement, max_width or MAX_WIDTH)
+    return _pad_to_sphere(image, placement, max_width or MAX_WIDTH)
 
 
 def find_panoramas(paths: Iterable[Path]) -> tuple[list[Path], list[str]]:
-    """The given files and the images within the given folders, each once; and the folders' faults."""
+    """Return the given files and the images in the given folders, each once; and errors of the folders."""
     files: list[Path] = []
     faults: list[str] = []
     for path in paths:
@@ -87,7 +91,9 @@ def find_panoramas(paths: Iterable[Path]) -> tuple[list[Path], list[str]]:
             files.append(path)
             continue
         within = []
-        for folder, folders, names in os.walk(path, onerror=lambda error: faults.append(_unreadable(error))):
+        for folder, folders, names in os.walk(
+            path, onerror=lambda error: faults.append(_unreadable_message(error))
+        ):
             # Hidden files include the "._" companions that macOS leaves on memory cards.
             folders[:] = [name for name in folders if not name.startswith(".")]
             within += [Path(folder, name) for name in names if not name.startswith(".")]
@@ -98,7 +104,7 @@ def find_panoramas(paths: Iterable[Path]) -> tuple[list[Path], list[str]]:
     return list({file.parent.resolve() / file.name: file for file in files}.values()), faults
 
 
-def _unreadable(error: OSError) -> str:
+def _unreadable_message(error: OSError) -> str:
     return f"{error.filename}: cannot be read: {error.strerror}."
 
 
@@ -109,7 +115,28 @@ def _check_size(path: Path, width: int, height: int) -> None:
         raise InputError(f"{path}: the image is {width} x {height}, and {_TOO_LARGE}")
 
 
-def _on_sphere(image: Image, placement: Placement, max_width: int) -> NDArray[np.uint8]:
+def _checked_placement(
+    path: Path, image: Image, size: tuple[int, int], fov: FieldOfView | None, xmp: bytes = b""
+) -> Placement:
+    """Return the image's place on the sphere, or raise ProjectionError. `size` is before any reduction."""
+    if fov != (360, 180) and is_fisheye(image, lenses=2):
+        raise ProjectionError(
+            f"{path}: is an unstitched dual-fisheye picture, with one circle for each lens. "
+            "Stitch it in the camera's app, and export it as an equirectangular panorama."
+        )
+    try:
+        return place(path, *size, fov, xmp)
+    except UnknownFieldOfViewError:
+        advice = "Convert it to an equirectangular panorama first, for example with FFmpeg's v360 filter."
+        if layout := cube_map_layout(image):
+            raise ProjectionError(f"{path}: is a cube map, laid out as {layout}. {advice}") from None
+        if is_fisheye(image, lenses=1):
+            raise ProjectionError(f"{path}: is a circular fisheye picture. {advice}") from None
+        raise
+
+
+def _pad_to_sphere(image: Image, placement: Placement, max_width: int) -> NDArray[np.uint8]:
+    """Return the whole sphere's pixels `(H, W, 3)`, at most `max_width` wide, with the image in its place."""
     from PIL import Image
 
     width, height = image.width * 360 / placement.across, image.height * 180 / placement.up
@@ -131,7 +158,7 @@ def _on_sphere(image: Image, placement: Placement, max_width: int) -> NDArray[np
 
 
 def _as_array(image: Image) -> NDArray[np.uint8]:
-    """In strips, since np.array(image) makes two further copies and takes longer than decoding a JPEG."""
+    """Copy an RGB image to an array in strips. np.array(image) makes two more copies, and is slow."""
     pixels = np.empty((image.height, image.width, 3), dtype=np.uint8)
     for top in range(0, image.height, _ROWS_AT_ONCE):
         bottom = min(top + _ROWS_AT_ONCE, image.height)
@@ -140,6 +167,7 @@ def _as_array(image: Image) -> NDArray[np.uint8]:
 
 
 def _read_with_pillow(path: Path, fov: FieldOfView | None, max_width: int | None) -> tuple[Image, Placement]:
+    """Read a JPEG, PNG, TIFF or WebP file as upright RGB, with its place on the sphere."""
     from PIL import Image, UnidentifiedImageError
 
     try:
@@ -148,14 +176,16 @@ def _read_with_pillow(path: Path, fov: FieldOfView | None, max_width: int | None
             width, height = image.size
             _check_size(path, width, height)
             if max_width:
-                share = _DRAFT * max_width / max(width, height)
+                share = _MIN_DRAFT_WIDTH * max_width / max(width, height)
                 image.draft(None, (math.ceil(width * share), math.ceil(height * share)))
             upright = _upright(image)
             if (upright.width > upright.height) != (width > height):
                 width, height = height, width
             xmp = image.info.get("xmp")
-            placement = place(path, width, height, fov, xmp if isinstance(xmp, bytes) else b"")
-            return _rgb(upright), placement
+            rgb = _rgb(upright)
+            return rgb, _checked_placement(
+                path, rgb, (width, height), fov, xmp if isinstance(xmp, bytes) else b""
+            )
     except InputError:  # It is a ValueError, but already names its cause.
         raise
     except Image.DecompressionBombError as error:
@@ -167,6 +197,7 @@ def _read_with_pillow(path: Path, fov: FieldOfView | None, max_width: int | None
 
 
 def _upright(image: Image) -> Image:
+    """Return the image rotated and mirrored as its EXIF orientation says."""
     from PIL import ExifTags, Image
 
     image.load()  # This turns a TIFF, and drops its tag.
@@ -175,9 +206,10 @@ def _upright(image: Image) -> Image:
 
 
 def _rgb(image: Image) -> Image:
+    """Return an image of any mode as 8-bit RGB, with transparent pixels black."""
     from PIL import Image
 
-    # Pillow narrows 16-bit colour by itself, but would clip deep grey at 255.
+    # Pillow narrows 16-bit colour by itself, but would clip 16-bit and 32-bit grey at 255.
     if image.mode == "F":
         image = Image.fromarray(_tone_mapped(np.asarray(image)))
     elif image.mode.startswith("I"):
@@ -191,6 +223,7 @@ def _rgb(image: Image) -> Image:
 
 
 def _read_radiance(path: Path, head: bytes, fov: FieldOfView | None) -> tuple[Image, Placement]:
+    """Read a Radiance HDR file, whose first bytes are `head`, as RGB, with its place on the sphere."""
     import pyvista
     from PIL import Image
 
@@ -199,17 +232,17 @@ def _read_radiance(path: Path, head: bytes, fov: FieldOfView | None) -> tuple[Im
         raise InputError(f"{path}: the Radiance header gives no size of the form '-Y height +X width'.")
     height, width = int(size[1]), int(size[2])
     _check_size(path, width, height)
-    placement = place(path, width, height, fov)
     with pyvista.vtk_verbosity("off"), pyvista.VtkErrorCatcher(send_to_logging=False) as caught:
         image = pyvista.HDRReader(path).read()
     if caught.events or image.n_points != width * height:
         raise InputError(f"{path}: the Radiance image is damaged or cut short.")
     radiance = np.asarray(image.active_scalars).reshape(height, width, 3)[::-1]
-    return Image.fromarray(_tone_mapped(radiance)), placement
+    rgb = Image.fromarray(_tone_mapped(radiance))
+    return rgb, _checked_placement(path, rgb, rgb.size, fov)
 
 
 def _tone_mapped(radiance: Floats) -> NDArray[np.uint8]:
-    """Exposes the median for middle grey, rolls off the highlights, and applies the display's gamma."""
+    """Return 8-bit values: the median exposed as middle grey, highlights compressed, and gamma applied."""
     sample = radiance[:: max(1, len(radiance) // 256)]
     lit = sample[np.isfinite(sample) & (sample > 0)]
     exposure = 0.25 / float(np.median(lit)) if lit.size else 1.0

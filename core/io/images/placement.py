@@ -12,7 +12,7 @@ FieldOfView = tuple[float, ...]
 
 _ASPECT_TOLERANCE = 0.05
 _RESIZED_TOLERANCE = 0.02
-_NARROWEST = 1.0
+_MIN_FOV = 1.0
 _GPANO_NUMBERS = (
     "FullPanoWidthPixels",
     "FullPanoHeightPixels",
@@ -31,8 +31,12 @@ class UnknownFieldOfViewError(InputError):
         self.width, self.height = width, height
 
 
+class ProjectionError(InputError):
+    """The image is not equirectangular: it is a fisheye picture or a cube map, or its metadata says so."""
+
+
 class Placement(NamedTuple):
-    """Degrees from the whole panorama's left edge and from its top, and the degrees covered."""
+    """An image's place on the sphere: degrees from the left edge and the top, and the degrees covered."""
 
     left: float
     top: float
@@ -44,8 +48,8 @@ WHOLE_SPHERE = Placement(0, 0, 360, 180)
 
 
 def parse_fov(text: str) -> FieldOfView:
-    """A field of view as people type it: "200", "200x90", "200°, 90°" or "65,5 x 40"."""
-    # A comma between digits is a decimal one only where something else parts the two numbers.
+    """Parse a field of view as people type it: "200", "200x90", "200°, 90°" or "65,5 x 40"."""
+    # A comma between digits is a decimal one only where something else separates the two numbers.
     if re.search(r"[x×*;]", text.lower()):
         text = text.replace(",", ".")
     parts = re.split(r"\s*[x×*;,]\s*|\s+", text.lower().replace("°", " ").strip(), maxsplit=2)
@@ -62,12 +66,14 @@ def parse_fov(text: str) -> FieldOfView:
 
 
 def place(path: Path, width: int, height: int, fov: FieldOfView | None, xmp: bytes = b"") -> Placement:
-    """By the stated field of view, or else by GPano metadata, or else by being 2:1."""
+    """Return an image's place on the sphere: by `fov`, or else by GPano metadata, or else by being 2:1."""
     if fov is not None:
-        return _centred(path, width, height, fov)
-    if (projection := _gpano(xmp, "ProjectionType").lower()) not in ("", "equirectangular"):
-        raise InputError(f"{path}: its metadata gives the projection {projection!r}, not equirectangular.")
-    if placement := _by_gpano(xmp, width, height):
+        return _centred_placement(path, width, height, fov)
+    if (projection := _gpano_property(xmp, "ProjectionType").lower()) not in ("", "equirectangular"):
+        raise ProjectionError(
+            f"{path}: its metadata gives the projection {projection!r}, not equirectangular."
+        )
+    if placement := _gpano_placement(xmp, width, height):
         return placement
     if abs(width / (2 * height) - 1) > _ASPECT_TOLERANCE:
         raise UnknownFieldOfViewError(
@@ -81,13 +87,14 @@ def place(path: Path, width: int, height: int, fov: FieldOfView | None, xmp: byt
 
 def _check_fov(fov: FieldOfView) -> None:
     if not 1 <= len(fov) <= 2 or not all(
-        _NARROWEST <= angle <= most for angle, most in zip(fov, (360, 180), strict=False)
+        _MIN_FOV <= angle <= most for angle, most in zip(fov, (360, 180), strict=False)
     ):
         given = " x ".join(f"{angle:g}" for angle in fov)
         raise InputError(f"The field of view must be 1 to 360° across and 1 to 180° up, not {given}.")
 
 
-def _centred(path: Path, width: int, height: int, fov: FieldOfView) -> Placement:
+def _centred_placement(path: Path, width: int, height: int, fov: FieldOfView) -> Placement:
+    """Return the placement of an image that covers `fov` round longitude 0 on the horizon."""
     _check_fov(fov)
     across, up = fov if len(fov) == 2 else (fov[0], fov[0] * height / width)
     if up > 180 * (1 + _ASPECT_TOLERANCE):
@@ -99,9 +106,10 @@ def _centred(path: Path, width: int, height: int, fov: FieldOfView) -> Placement
     return Placement((360 - across) / 2, (180 - up) / 2, across, up)
 
 
-def _by_gpano(xmp: bytes, width: int, height: int) -> Placement | None:
+def _gpano_placement(xmp: bytes, width: int, height: int) -> Placement | None:
+    """Return the placement in GPano metadata, or None if it is absent or does not fit the image."""
     try:
-        numbers = [float(_gpano(xmp, name)) for name in _GPANO_NUMBERS]
+        numbers = [float(_gpano_property(xmp, name)) for name in _GPANO_NUMBERS]
     except ValueError:
         return None
     full_width, full_height, left, top, crop_width, crop_height = numbers
@@ -114,13 +122,13 @@ def _by_gpano(xmp: bytes, width: int, height: int) -> Placement | None:
     degrees = 360 / full_width
     top, across, up = 90 + (top - full_height / 2) * degrees, crop_width * degrees, crop_height * degrees
     slack = 180 * _ASPECT_TOLERANCE / 2
-    if not _NARROWEST <= across <= 360 + slack or not -slack <= top < 180 or top + up > 180 + slack:
+    if not _MIN_FOV <= across <= 360 + slack or not -slack <= top < 180 or top + up > 180 + slack:
         return None
     top = max(top, 0)
     return Placement(left * degrees % 360, top, min(across, 360), min(up, 180 - top))
 
 
-def _gpano(xmp: bytes, name: str) -> str:
-    """XMP may hold a property as an attribute or as an element."""
+def _gpano_property(xmp: bytes, name: str) -> str:
+    """Return the value of a GPano property, held as an attribute or as an element; "" if it is absent."""
     found = re.search(rb"GPano:%b\s*(?:=\s*[\"']|>)([^\"'<]*)" % name.encode(), xmp)
     return found[1].decode(errors="replace").strip() if found else ""
