@@ -28,8 +28,9 @@ COMMANDS = {
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    # Torch and VTK bring half a million lasting objects. Searching them for garbage, over and over while
-    # they load and again at exit, costs most of a second.
+    """Run the command line. An InputError is printed without a traceback, and exits with status 1."""
+    # Torch and VTK create half a million long-lived objects. Garbage collection passes over them, during
+    # import and again at exit, cost most of a second.
     gc.set_threshold(30_000)
     atexit.register(gc.freeze)
     app = App(
@@ -43,13 +44,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
         app.command(f"spheroid.cli.{name}:{name}", help=summary)
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")  # A Windows pipe lacks many letters.
+            stream.reconfigure(errors="backslashreplace")  # A Windows pipe's encoding is not Unicode.
     try:
         app(arguments)
     except InputError as error:
         report("error", str(error))
         sys.exit(1)
     except BrokenPipeError:
-        # The reader, such as `head`, has had enough. Python's last flush must not complain again.
+        # The reader, such as `head`, has closed the pipe. Redirect, or the flush at exit would fail too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)

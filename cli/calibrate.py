@@ -23,6 +23,7 @@ from spheroid.core.records.calibrations import Calibration
 
 _Flags = as_flags(CalibrationOptions)
 _EXPORT_HELP = f"Print the calibration for another program: {', '.join(EXPORTS)}."
+_OTHER_SUFFIXES = {".h": (".hpp", ".c", ".cpp", ".ino"), ".param": (".parm",)}
 
 
 def calibrate(
@@ -48,7 +49,7 @@ def calibrate(
     sensor
         Which of a log's sensors: magnetometer, accelerometer, or a word from its headers or row labels.
     output
-        Save the export in this file instead of printing it.
+        Save the export in this file instead of printing it. Its ending must suit the export, or be .txt.
     samples
         Save the calibrated samples as .csv.
     json
@@ -56,7 +57,7 @@ def calibrate(
     """
     settings = CalibrationOptions(**asdict(options))
     target = None if export is None else find_export(export)
-    _check_outputs(file, output, samples, has_export=target is not None)
+    _check_outputs(file, output, samples, target.suffix if target else None)
     log = read_log(file, None if columns is None else columns.split(","), sensor)
     for note in log.notes:
         report("note", note)
@@ -92,11 +93,16 @@ def calibrate(
         report("warning", warning)
 
 
-def _check_outputs(file: Path, output: Path | None, samples: Path | None, *, has_export: bool) -> None:
-    if output and not has_export:
-        raise InputError(f"{output}: --output saves an export. Name one with --export.")
+def _check_outputs(file: Path, output: Path | None, samples: Path | None, suffix: str | None) -> None:
+    """Refuse bad output names before any work. `suffix` is the export's usual one, if there is an export."""
     if output:
-        check_target(output, [file])
+        from spheroid.core.io.box_formats import check_not_boxes_file
+
+        if suffix is None:
+            raise InputError(f"{output}: --output saves an export. Name one with --export.")
+        suffixes = list(dict.fromkeys([suffix, *_OTHER_SUFFIXES.get(suffix, ()), ".txt"]))
+        check_target(output, [file], suffixes if output.suffix else ())
+        check_not_boxes_file(output)
     if samples:
         check_target(samples, [file], [".csv"])
     if output and samples and output.resolve() == samples.resolve():
@@ -125,7 +131,7 @@ def _print_table(result: Calibration) -> None:
 
 
 def _cells(values: Floats, errors: Floats, largest: float) -> list[Text]:
-    """With the decimals of the `largest` in their block, so that the columns line up and fit a terminal."""
+    """Return "value ± error" cells with the decimals that suit `largest`, so that the columns line up."""
     exponent = int(f"{largest:.1e}".partition("e")[2])
     decimals = (5 if exponent >= 0 else 4) - exponent
     style, error_style = (f"z.{decimals}f",) * 2 if 0 <= decimals <= 9 else (".6g", ".2g")

@@ -18,13 +18,13 @@ def print_json(document: object) -> None:
 
 
 def report(level: Literal["note", "warning", "error"], message: str) -> None:
-    """One unwrapped line on standard error. The message is never read as markup."""
+    """Print one unwrapped line on standard error. The message is never read as markup."""
     Console(stderr=True).print(Text.assemble((f"{level}: ", _COLOURS[level]), message), soft_wrap=True)
 
 
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
-    """A progress callback that draws a bar while standard error is a terminal."""
+    """Yield a progress callback, which draws a bar if standard error is a terminal."""
     console = Console(stderr=True)
     if not console.is_terminal:
         yield silent

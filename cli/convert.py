@@ -6,7 +6,14 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from spheroid.cli.console import print_json, report
-from spheroid.core.io.box_formats import FORMATS, format_called, read_dataset, write_dataset
+from spheroid.core.io.box_formats import (
+    FORMATS,
+    check_output_name,
+    format_called,
+    read_dataset,
+    write_dataset,
+)
+from spheroid.core.io.box_updates import check_keeps_drawn_boxes
 from spheroid.core.phrases import counted
 
 
@@ -17,6 +24,7 @@ def convert(
     *,
     source_format: Annotated[str | None, Parameter(name="--from")] = None,
     target_format: Annotated[str, Parameter(name="--to", help=f"One of {', '.join(FORMATS)}.")] = "spheroid",
+    overwrite: Annotated[bool, Parameter(negative=())] = False,
     json: Annotated[bool, Parameter(negative=())] = False,
 ) -> None:
     """Convert boxes between dataset formats.
@@ -26,14 +34,19 @@ def convert(
     source
         A file of boxes, or a folder of 360indoor files.
     target
-        The file to write; for 360indoor, a folder.
+        The .json file to write; for 360indoor, a folder.
     source_format
         The format of IN, where it cannot be recognised.
+    overwrite
+        Replace OUT even if it has drawn boxes that IN lacks, or is JSON that cannot be read as boxes.
     json
         Print the summary as JSON.
     """
     target_format = format_called(target_format)
+    check_output_name(target, target_format)
     dataset = read_dataset(source, source_format)
+    if not overwrite:
+        check_keeps_drawn_boxes(target, dataset, target_format)
     warnings = [*dataset.warnings, *write_dataset(target, dataset, target_format)]
     for warning in warnings:
         report("warning", warning)

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,12 +13,12 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from spheroid.cli.console import print_json, progress_bar, report
-from spheroid.core import detection
+from spheroid.core import detection, sphere
 from spheroid.core.detection import DetectOptions
 from spheroid.core.errors import InputError
 from spheroid.core.io.atomic import check_target
-from spheroid.core.io.box_formats import check_not_foreign
-from spheroid.core.io.boxes import boxes_document, read_boxes, write_boxes
+from spheroid.core.io.box_updates import check_updatable, save_detections
+from spheroid.core.io.boxes import boxes_document
 from spheroid.core.io.images import (
     FieldOfView,
     UnknownFieldOfViewError,
@@ -26,6 +27,7 @@ from spheroid.core.io.images import (
     read_panorama,
 )
 from spheroid.core.options import controls
+from spheroid.core.phrases import counted
 from spheroid.core.progress import Progress
 from spheroid.core.records.boxes import Box
 
@@ -69,7 +71,8 @@ def detect(
     fov
         The degrees that every given image covers, if not the whole sphere: 200 across, or 200x90.
     output
-        Save the boxes in this JSON file, as the images are finished.
+        Save the boxes in this .json file, as the images are finished. In an existing one, only these images'
+        earlier detections are replaced.
     crops
         Save each box in this folder, as an undistorted picture.
     json
@@ -83,22 +86,24 @@ def detect(
     options = DetectOptions(quality.strip().lower(), min_score, merge_iou, names, model, device)
     stated = None if fov is None else parse_fov(fov)
     if output:
-        _check_output(output, images)
+        check_target(output, images)
+        check_updatable(output)
     if crops:
         _check_crops_folder(crops, images)
     paths, faults = find_panoramas(images)
-    if output and (odd := {path for path in paths if not _can_be_listed(path, output)}):
+    if output and (unlistable := {path for path in paths if not _has_utf8_path(path, output)}):
         faults += [
-            f"{path}: {output} cannot hold a path that is not UTF-8. Rename it." for path in sorted(odd)
+            f"{path}: {output} cannot hold a path that is not UTF-8. Rename it."
+            for path in sorted(unlistable)
         ]
-        paths = [path for path in paths if path not in odd]
+        paths = [path for path in paths if path not in unlistable]
     for fault in faults:
         report("error", fault)
 
-    results = _Results(output)
+    results = _Results(output, paths)
     try:
-        for path, image, boxes in _detect_each(paths, stated, options, seed):
-            results.add(path, boxes)
+        for path, image, boxes, model_labels in _detect_each(paths, stated, options, seed):
+            results.add(path, boxes, model_labels)
             if not json:
                 _print_table(path, boxes)
             if crops:
@@ -111,14 +116,18 @@ def detect(
     finally:
         if json and results.boxes:
             print_json(boxes_document(results.boxes, output.resolve().parent if output else None))
-        results.save()
+        for note in results.save():
+            report("note", note)
     return status
 
 
 def _detect_each(
     paths: Sequence[Path], fov: FieldOfView | None, options: DetectOptions, seed: int
-) -> Iterator[tuple[Path, "Pixels", tuple[Box, ...]]]:
-    """Reports and skips what cannot be read. The model is not loaded until an image needs it."""
+) -> Iterator[tuple[Path, "Pixels", tuple[Box, ...], Sequence[str]]]:
+    """Yield each image's path, pixels and boxes, and the model's labels.
+
+    Unreadable images are reported and skipped. The model is not loaded until an image needs it.
+    """
     detector = None
     for index, path in enumerate(paths):
         try:
@@ -134,55 +143,56 @@ def _detect_each(
         with progress_bar() as progress:
             detector = detector or detection.load_detector(options.model, options.device, progress)
             torch.manual_seed(seed % 2**64)
-            boxes = detection.detect(image, detector, options, _within_run(progress, path, index, len(paths)))
-        yield path, image, boxes
+            boxes = detection.detect(
+                image, detector, options, _image_progress(progress, path, index, len(paths))
+            )
+        yield path, image, boxes, detector.labels
 
 
-def _within_run(progress: Progress, path: Path, index: int, count: int) -> Progress:
+def _image_progress(progress: Progress, path: Path, index: int, count: int) -> Progress:
+    """Return a progress callback for image number `index` of `count`, which reports on the whole run."""
     place = f"{path.name} ({index + 1} of {count})" if count > 1 else path.name
     return lambda fraction, message: progress((index + fraction) / count, f"{place}: {message}")
 
 
 class _Results:
-    """The finished images, saved along the way so that even a killed run leaves them."""
+    """The detections of the finished images, saved along the way so that even a killed run leaves them."""
 
-    def __init__(self, output: Path | None) -> None:
+    def __init__(self, output: Path | None, paths: Sequence[Path]) -> None:
         self.boxes: dict[Path, tuple[Box, ...]] = {}
-        self._output = output
+        self._output, self._paths = output, paths
+        self._model_labels: Sequence[str] = ()
         self._next_save = 0.0
 
-    def add(self, path: Path, boxes: tuple[Box, ...]) -> None:
-        self.boxes[path] = boxes
+    def add(self, path: Path, boxes: tuple[Box, ...], model_labels: Sequence[str]) -> None:
+        """Record an image's detections, and save if it is time."""
+        self.boxes[path], self._model_labels = boxes, model_labels
         if (start := time.monotonic()) >= self._next_save:
             self.save()
             # Each save rewrites the whole file, so a long run saves less often.
             self._next_save = start + 20 * (time.monotonic() - start)
 
-    def save(self) -> None:
-        if self._output and self.boxes:
-            write_boxes(self._output, self.boxes)
+    def save(self) -> list[str]:
+        """Merge the detections into the output file, and return notes on the merge."""
+        if not self._output or not self.boxes:
+            return []
+        duplicates = partial(sphere.find_duplicates, model_labels=self._model_labels)
+        saved = save_detections(self._output, self.boxes, self._paths, duplicates)
+        for old, new in saved.moved_folders:
+            report(
+                "note", f"{self._output}: its images in {old} have moved to {new}; their paths now say so."
+            )
+        return saved.notes
 
 
-def _check_output(output: Path, images: Sequence[Path]) -> None:
-    """Fails before the work is done rather than after, and lets nothing but a boxes file be replaced."""
-    check_target(output, images)
-    check_not_foreign(output)
-    if output.exists() and output.stat().st_size:
-        try:
-            read_boxes(output)
-        except InputError as error:
-            raise InputError(
-                f"{output}: exists and is not a valid boxes file, so it is not replaced."
-            ) from error
-
-
-def _can_be_listed(image: Path, output: Path) -> bool:
-    """A name from an old archive may be no text, and would stop all the other images from being saved."""
+def _has_utf8_path(image: Path, output: Path) -> bool:
+    """Return whether the image's path, relative to `output`, is UTF-8 text, as JSON needs."""
     name = boxes_document({image: ()}, output.resolve().parent)["images"][0]["file"]
     return bool(name.encode(errors="replace").decode() == name)
 
 
 def _check_crops_folder(folder: Path, images: Sequence[Path]) -> None:
+    """Refuse a folder that cannot be written to, or that lies within one that is searched for images."""
     target = folder.resolve()
     nearest = next(place for place in (target, *target.parents) if os.path.lexists(place))
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
@@ -198,7 +208,7 @@ def _check_crops_folder(folder: Path, images: Sequence[Path]) -> None:
 
 def _print_table(path: Path, boxes: Sequence[Box]) -> None:
     console = Console(highlight=False)
-    count = f"{len(boxes) or 'no'} object{'' if len(boxes) == 1 else 's'}"
+    count = counted(len(boxes), "object") if boxes else "no objects"
     console.print(
         Text.assemble((os.fsencode(path).decode(errors="replace"), "bold"), f": {count}"), soft_wrap=True
     )

@@ -13,7 +13,7 @@ from spheroid.cli.console import print_json, report
 from spheroid.core import sphere
 from spheroid.core.errors import InputError
 from spheroid.core.io.atomic import check_target, replacing
-from spheroid.core.io.box_formats import read_dataset
+from spheroid.core.io.box_formats import AmbiguousFormatError, format_called, read_dataset
 from spheroid.core.io.boxes import pair_images
 from spheroid.core.phrases import counted, some
 from spheroid.core.records.boxes import Box, Dataset
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from spheroid.core.sphere.precision import Curves, Evaluation
 
 _PLOT_SUFFIXES = (".png", ".svg", ".pdf")
-_WORTH_A_GPU = 100_000  # predictions
+_MIN_PREDICTIONS_FOR_GPU = 100_000
 
 
 def evaluate(
@@ -30,7 +30,7 @@ def evaluate(
     predictions: Path,
     /,
     *,
-    if_unclear: Annotated[str | None, Parameter(name="--from")] = None,
+    dialect: Annotated[str | None, Parameter(name="--from")] = None,
     max_detections: int = 100,
     plot: Path | None = None,
     json: Annotated[bool, Parameter(negative=())] = False,
@@ -45,10 +45,10 @@ def evaluate(
         The true boxes, in any format that convert reads.
     predictions
         The predicted boxes, likewise, or a list of COCO results. A box with no score counts as certain.
-    if_unclear
-        pandora or sph2pob, for a COCO file whose centres could be radians or degrees.
+    dialect
+        pandora or sph2pob, for a COCO file whose unit cannot be told from its numbers.
     max_detections
-        Only this many of the surest boxes of a class count in each image.
+        Only this many of a class's boxes, those of highest score, count in each image.
     plot
         Draw the precision-recall curves in this PNG, SVG or PDF file.
     json
@@ -60,15 +60,25 @@ def evaluate(
     """
     if plot:
         check_target(plot, [truth, predictions], _PLOT_SUFFIXES)
-    true = read_dataset(truth, if_unclear=if_unclear)
-    found = read_dataset(predictions, if_unclear=if_unclear, truth=true)
+    dialect = dialect and format_called(dialect)
+    true = _read(truth, dialect)
+    found = _read(predictions, dialect, true)
+    if plot:
+        check_target(plot, [*true.images, *found.images])
     if all(box.crowd for box in true.boxes):
         raise InputError(f"{truth}: has no true box to score against.")
     paired, warnings = _predictions_by_image(true, found, truth, predictions)
+    if 0 < (count := sum(not box.is_drawn for box in true.boxes)) < len(true.boxes):
+        warnings.append(f"{truth} has {counted(count, 'detection')} beside drawn boxes. All count as true.")
+    if 0 < (count := sum(box.is_drawn for box in found.boxes)) < len(found.boxes):
+        warnings.append(
+            f"{predictions} has {counted(count, 'drawn box')} beside detections. All count as predictions: "
+            "to score the model alone, detect into a new file."
+        )
 
     from spheroid.core.device import pick_device
 
-    chosen = pick_device(device, worth_a_gpu=sum(map(len, paired)) >= _WORTH_A_GPU)
+    chosen = pick_device(device, worth_a_gpu=sum(map(len, paired)) >= _MIN_PREDICTIONS_FOR_GPU)
     result = sphere.average_precision(
         list(true.images.values()), paired, max_detections=max_detections, device=chosen
     )
@@ -83,9 +93,20 @@ def evaluate(
         _print_table(result)
 
 
+def _read(path: Path, dialect: str | None, truth: Dataset | None = None) -> Dataset:
+    """Read a boxes file, as `dialect` only if it is ambiguous: the two files' formats may differ."""
+    try:
+        return read_dataset(path, truth=truth)
+    except AmbiguousFormatError as error:
+        if dialect not in error.formats:
+            raise
+        return read_dataset(path, dialect, truth=truth)
+
+
 def _predictions_by_image(
     true: Dataset, found: Dataset, truth: Path, predictions: Path
 ) -> tuple[list[Sequence[Box]], list[str]]:
+    """Return the predictions for each image of the truth, and warnings of images that only one file has."""
     try:
         pairs = pair_images(true, found)
     except InputError as error:
@@ -119,6 +140,7 @@ def _print_table(result: "Evaluation") -> None:
 
 
 def _plot(result: "Evaluation", path: Path) -> None:
+    """Save the precision-recall curves at IoU 0.5 and 0.75."""
     from matplotlib.figure import Figure
 
     from spheroid.core.sphere.precision import IOU_THRESHOLDS, RECALLS

@@ -42,10 +42,10 @@ def generate(
 
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        taken = any(not each.name.startswith(".") for each in folder.iterdir())
+        has_files = any(not each.name.startswith(".") for each in folder.iterdir())
     except OSError as error:
         raise InputError(f"{folder}: cannot be made as a folder: {error.strerror or error}.") from error
-    if taken:
+    if has_files:
         raise InputError(f"{folder}: is not empty. Choose a new folder.")
     images = {}
     with progress_bar() as progress:

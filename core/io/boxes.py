@@ -21,43 +21,44 @@ from spheroid.core.records.boxes import Box, Dataset, folded
 
 
 def read_boxes(path: Path) -> dict[Path, tuple[Box, ...]]:
-    """The boxes of each image, by its absolute path, from a file of any format that can be recognised."""
+    """Return the boxes of each image, by its absolute path, from a file of any recognisable format."""
     return {image: tuple(boxes) for image, boxes in read_dataset(path).images.items()}
 
 
 def write_boxes(path: Path, images: Mapping[Path, Sequence[Box]], ids_from: Dataset | None = None) -> None:
-    """Saves atomically, with each image's path relative to the file, so that they can move together.
+    """Save these boxes atomically, in place of all that the file held.
 
-    `ids_from` gives the numbers by which other formats know the images and classes.
+    Image paths are saved relative to the file, so that they can move together. `ids_from` gives the image ids
+    and class numbers to keep.
     """
     check_not_foreign(Path(path))
     write_dataset(path, replace(ids_from or Dataset({}), images=images, sources=()))
 
 
 def boxes_document(images: Mapping[Path, Sequence[Box]], folder: Path | None = None) -> dict[str, Any]:
-    """The content of a boxes file that lies in `folder`; with none, the paths stay as they are."""
+    """Return the content of a boxes file in `folder`. With no folder, the paths stay as they are."""
     return native.document(checked_dataset(Dataset(images)), folder)
 
 
 def boxes_of(images: Mapping[Path, Sequence[Box]], image: Path) -> tuple[Box, ...]:
-    """The boxes of `image`, as `matching_entry` finds it. An image that is not listed is an error."""
-    entry = matching_entry(images, image)
+    """Return the boxes of the entry that matches `image` by name. An image that is not listed is an error."""
+    entry = _matching_entry(images, image)
     if entry is None:
         raise InputError(f"The boxes file has no entry for {Path(image).name}. It lists {some(images)}.")
     return tuple(images[entry])
 
 
-def matching_entry(entries: Iterable[Path], image: Path) -> Path | None:
-    """The entry with the image's file name; among several, the one that shares the most of its path's end."""
+def _matching_entry(entries: Iterable[Path], image: Path) -> Path | None:
+    """Return the entry with the image's file name; among several, the one whose path ends most like it."""
     wanted = absolute(Path(image)).parts[::-1]
 
-    def likeness(entry: Path) -> tuple[int, int]:
-        """Letter case only breaks ties: Windows and macOS ignore it."""
+    def shared_ending(entry: Path) -> tuple[int, int]:
+        """Count the last parts that the paths share: in any letter case, then exactly, to break ties."""
         pairs = zip(absolute(entry).parts[::-1], wanted, strict=False)
         shared = list(takewhile(lambda pair: folded(pair[0]) == folded(pair[1]), pairs))
         return len(shared), sum(ours == theirs for ours, theirs in shared)
 
-    named = {entry: likeness(entry) for entry in entries if folded(entry.name) == folded(wanted[0])}
+    named = {entry: shared_ending(entry) for entry in entries if folded(entry.name) == folded(wanted[0])}
     closest = max(named.values(), default=None)
     best = [entry for entry, value in named.items() if value == closest]
     if len(best) > 1:
@@ -66,50 +67,54 @@ def matching_entry(entries: Iterable[Path], image: Path) -> Path | None:
 
 
 def pair_images(first: Dataset, second: Dataset) -> dict[Path, Path]:
-    """For each image of `first` that is in `second` too, its path there.
+    """Return the path in `second` of each image of `first` that is in both.
 
-    Images pair by file name, and by more of the path where names repeat. Namesakes that are left over on both
-    sides are an error.
+    Images pair by file name, and by more of the path where names repeat. It is an error if images of one name
+    are left unpaired on both sides.
     """
     pairs = {image: image for image in first.images if image in second.images}
-    # The same layout of folders, beside each of the two files
+    # Next, pair the images that have the same path relative to their boxes file.
     places = {
-        place: image for image in second.images if (place := _place(image, second)) and image not in pairs
+        place: image
+        for image in second.images
+        if (place := _path_beside_file(image, second)) and image not in pairs
     }
     for image in first.images:
-        if image not in pairs and (place := _place(image, first)) in places:
+        if image not in pairs and (place := _path_beside_file(image, first)) in places:
             pairs[image] = places[place]
     taken = set(pairs.values())
-    for ours, theirs in _pairs_by_ending(first.images, second.images, depth=1):
+    for ours, theirs in pair_by_path_ending(first.images, second.images):
         if ours not in pairs and theirs not in taken:
             pairs[ours] = theirs
 
-    unpaired = _by_part((image for image in first.images if image not in pairs), depth=1)
+    unpaired = _group_by_part((image for image in first.images if image not in pairs), depth=1)
     for image in sorted(second.images.keys() - pairs.values()):
-        if namesakes := unpaired.get(folded(image.name)):
-            raise InputError(f"{image}: its folders do not tell which image it is among {some(namesakes)}.")
+        if same_name := unpaired.get(folded(image.name)):
+            raise InputError(f"{image}: its folders do not tell which image it is among {some(same_name)}.")
     return pairs
 
 
-def _place(image: Path, dataset: Dataset) -> Path | None:
+def _path_beside_file(image: Path, dataset: Dataset) -> Path | None:
+    """Return the image's path relative to the dataset's file, or None if it lies outside that folder."""
     folder = dataset.sources[0].resolve().parent if dataset.sources else None
     return image.relative_to(folder) if folder and image.is_relative_to(folder) else None
 
 
-def _pairs_by_ending(
-    first: Collection[Path], second: Collection[Path], depth: int
+def pair_by_path_ending(
+    first: Collection[Path], second: Collection[Path], depth: int = 1
 ) -> Iterator[tuple[Path, Path]]:
-    others = _by_part(second, depth)
-    for part, ours in _by_part(first, depth).items():
+    """Yield the pairs of paths that the shortest ending of at least `depth` parts matches one to one."""
+    others = _group_by_part(second, depth)
+    for part, ours in _group_by_part(first, depth).items():
         theirs = others.get(part, [])
         if len(ours) == len(theirs) == 1:
             yield ours[0], theirs[0]
         elif theirs:
-            yield from _pairs_by_ending(ours, theirs, depth + 1)
+            yield from pair_by_path_ending(ours, theirs, depth + 1)
 
 
-def _by_part(images: Iterable[Path], depth: int) -> dict[str, list[Path]]:
-    """Grouped by the part of the path that is `depth` from its end, in any spelling."""
+def _group_by_part(images: Iterable[Path], depth: int) -> dict[str, list[Path]]:
+    """Group paths by their folded part number `depth`, counted from the end."""
     groups = defaultdict(list)
     for image in images:
         if depth <= len(image.parts):

@@ -69,6 +69,18 @@ def test_the_input_is_never_overwritten(spheroid, path):
         assert status == 1 and "overwritten" in err and path.read_bytes() == before
 
 
+@pytest.mark.parametrize(("export", "name"), [("adafruit", "a.csv"), ("px4", "a.json"), ("c", "a.py")])
+def test_an_export_is_not_saved_under_another_formats_ending(export, name, spheroid, path, tmp_path):
+    status, _, err = spheroid("calibrate", path, "--export", export, "-o", tmp_path / name)
+    assert status == 1 and "must end in" in err and not (tmp_path / name).exists()
+
+
+def test_an_export_does_not_replace_boxes(spheroid, path, tmp_path):
+    (boxes := tmp_path / "boxes.json").write_text('{"images": []}')
+    status, _, err = spheroid("calibrate", path, "--export", "adafruit", "-o", boxes)
+    assert status == 1 and "is a boxes file" in err and boxes.read_text() == '{"images": []}'
+
+
 def test_failures_name_the_file_and_the_cause(spheroid, sensor, tmp_path):
     path, both = tmp_path / "log.txt", np.hstack([sensor.walk(300), sensor.tumble(300)])
     np.savetxt(path, both)

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from spheroid.core import detection
-from spheroid.core.io.boxes import read_boxes
+from spheroid.core.io.boxes import read_boxes, write_boxes
 from spheroid.core.records.boxes import Box
 
 
@@ -85,6 +85,7 @@ def test_an_interrupted_run_keeps_what_it_finished(run, rooms, detector, monkeyp
         ("rooms/c [red].PNG", "not replaced"),
         ("rooms", "it is a folder"),
         ("no/b.json", "folder does not exist"),
+        ("boxes.csv", "End the name in .json"),
     ],
 )
 def test_a_bad_output_is_refused_before_any_work(output, cause, run, rooms, network):
@@ -94,6 +95,56 @@ def test_a_bad_output_is_refused_before_any_work(output, cause, run, rooms, netw
     assert cause in err
     assert network.batches == []
     assert (rooms / "a.png").read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"images": [',
+        '{"version": 2, "images": []}',
+        '{"images": [{"file": "a.png", "boxes": [{"lon": 1}]}]}',
+        '{"images": [], "annotations": []}',
+        '{"points": 9, "shapes": []}',
+        '{"name": "app", "version": "1.0.0"}',
+    ],
+)
+def test_an_output_that_cannot_be_read_whole_is_left_alone(text, run, rooms, network):
+    (output := rooms / "boxes.json").write_text(text)
+    status, _, err = run("rooms", "--output", output)
+    assert (status, network.batches, output.read_text()) == (1, [], text)
+    assert "not replaced" in err
+
+
+def test_only_earlier_detections_in_the_finished_images_are_replaced(run, rooms):
+    drawn, earlier = Box(21, 10, 30, 20, label="Red"), Box(100, 0, 5, 5, label="blue", score=0.9)
+    before = {rooms / name: (drawn, earlier) for name in ("a.png", "b.jpg", "c [red].PNG", "../far.jpg")}
+    write_boxes("boxes.json", before)
+    (rooms / "b.jpg").touch()
+    for _ in range(2):
+        assert "left out 1 detection" in run("rooms", "--output", "boxes.json")[2]
+        duplicated, failed, (kept, found), other = read_boxes("boxes.json").values()
+        assert (duplicated, failed, kept, other) == ((drawn,), (drawn, earlier), drawn, (drawn, earlier))
+        assert (found.label, round(found.lon)) == ("red", -60)
+
+
+def test_boxes_that_are_saved_during_a_run_survive(run, rooms, detector, monkeypatch):
+    find, drawn = detector.find, Box(120, 0, 10, 10, label="door")
+
+    def draw_meanwhile(*arguments):
+        if (rooms / "boxes.json").exists():
+            write_boxes(rooms / "boxes.json", {rooms / name: [drawn] for name in ("a.png", "far.jpg")})
+        return find(*arguments)
+
+    monkeypatch.setattr(detector, "find", draw_meanwhile)
+    assert run("rooms", "--output", "rooms/boxes.json")[0] == 0
+    labels = [[box.label for box in boxes] for boxes in read_boxes(rooms / "boxes.json").values()]
+    assert labels == [["door", "red"], ["door"], ["red"]]
+
+
+def test_a_renamed_folder_is_followed(run, rooms):
+    write_boxes("boxes.json", {rooms.with_name("earlier") / "a.png": [Box(120, 0, 10, 10, label="door")]})
+    assert run("rooms", "--output", "boxes.json")[2].count("have moved") == 1
+    assert [box.label for box in read_boxes("boxes.json")[rooms / "a.png"]] == ["door", "red"]
 
 
 def test_a_run_that_finishes_nothing_leaves_the_earlier_output(run, rooms):

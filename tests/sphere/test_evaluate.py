@@ -67,6 +67,19 @@ def test_bare_coco_results_take_their_images_and_classes_from_the_truth(centre, 
     assert (json.loads(out)["per_class"]["lamp"]["ap"], err) == (pytest.approx(51 / 101), "")
 
 
+def test_the_plot_does_not_replace_a_listed_image(run, tmp_path):
+    (tmp_path / "a.png").write_text("a panorama")
+    assert "is an input" in run({"../a.png": 0}, {"a.png": 0}, "--plot", "a.png")[2]
+
+
+def test_drawn_boxes_and_detections_in_one_file_all_count_with_a_warning(spheroid, tmp_path):
+    path = tmp_path / "boxes.json"
+    write_boxes(path, {tmp_path / "a.jpg": [Box(0, 0, 9, 9), Box(90, 0, 9, 9, score=0.5)]})
+    scores = json.loads(spheroid("evaluate", path, path, "--json")[1])
+    assert (scores["truths"], scores["predictions"], scores["ap"]) == (2, 2, 1)
+    assert "1 detection beside" in scores["warnings"][0] and "1 drawn box beside" in scores["warnings"][1]
+
+
 def test_images_on_one_side_only_are_reported(run):
     _, out, err = run({"a.jpg": 0, "b.jpg": 0}, {"a.jpg": 0, "c.jpg": 0}, "--json")
     assert json.loads(out)["ap"] == pytest.approx(51 / 101)
@@ -82,6 +95,7 @@ def test_images_on_one_side_only_are_reported(run):
         ({"mon/a.jpg": 0, "tue/a.jpg": 0}, {"mon/a.jpg": 0, "wed/a.jpg": 0}, [], "do not tell which"),
         ({}, {"a.jpg": 0}, [], "no true box"),
         ({"a.jpg": 0}, {"a.jpg": 0}, ["--plot", "true/boxes.json"], "is an input"),
+        ({"a.png": 0}, {"a.png": 0}, ["--plot", "curves.csv"], "must end in"),
         ({"a.jpg": 0}, {"a.jpg": 0}, ["--max-detections", 0], "at least 1"),
     ],
 )

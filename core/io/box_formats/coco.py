@@ -1,14 +1,15 @@
 """COCO JSON whose `bbox` is a spherical box, in two dialects.
 
 PANDORA has [lon, lat] in radians, and Sph2Pob has [lon + 180, 90 - lat] in degrees. Both go on with the two
-fields of view and perhaps a roll, in degrees.
+fields of view and perhaps a roll, in degrees. Ordinary COCO has the same layout, with [left, top, width,
+height] in pixels.
 """
 
 import math
 import os
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import count
@@ -27,19 +28,25 @@ from spheroid.core.io.box_formats.entries import (
     Number,
     checked,
     checked_box,
-    tidy,
+    normalised,
 )
 from spheroid.core.records.boxes import Box, CocoImage, Dataset
 
 DIALECTS = ("pandora", "sph2pob")
+PIXELS = "pixels"
+"""Ordinary COCO, which is recognised but not read."""
 
-_MARK = "bbox_format"
+_FORMAT_KEY = "bbox_format"
+"""Under `info`, in the files that Spheroid writes: the dialect."""
+_MAX_BAD_FRACTION = 0.1  # of the boxes: with more out of range, a file is not in degrees
 _Id = Annotated[
     int | str, BeforeValidator(lambda id: int(id) if isinstance(id, float) and id % 1 == 0 else id)
 ]
 
 
 class ImageEntry(Entry):
+    """An item of COCO's `images`."""
+
     id: _Id
     file_name: FileName
     width: int | None = None
@@ -51,7 +58,7 @@ class _Category(Entry):
     name: Label
 
 
-class _Link(Entry):
+class _ImageReference(Entry):
     image_id: _Id
 
 
@@ -68,23 +75,48 @@ class _Document(Entry):
     categories: list[Any] = Field(default_factory=list)
 
 
-def dialect_of(content: Any) -> str | None:
-    """The dialect that most of the centres call for, or None if each would fit both."""
-    document, votes = tidy(content), []
-    for annotation in document["annotations"] if isinstance(document["annotations"], list) else ():
+def possible_formats(content: Any) -> tuple[str, ...]:
+    """Return those of `DIALECTS` and `PIXELS` that the boxes of a COCO document could be in.
+
+    Most of the boxes decide, so that `read` can name the few that are wrong.
+    """
+    document = normalised(content)
+    bboxes = list(_numbers(document["annotations"], lambda annotation: annotation["bbox"]))
+    bboxes = [bbox for bbox in bboxes if len(bbox) in (4, 5)]
+    # Radians from 0 to 2 pi are no evidence of degrees.
+    votes = sum(1 if max(abs(x), abs(y)) > 6.3 else -1 if min(x, y) < 0 else 0 for x, y, *_ in bboxes)
+    dialects = ("pandora",) if votes < 0 else ("sph2pob",) if votes or not bboxes else DIALECTS
+    if (stated := normalised(document.get("info")).get(_FORMAT_KEY)) in dialects:
+        return (stated,)
+    # A box in pixels has four numbers, and its corner lies within the image.
+    corners = [bbox for bbox in bboxes if len(bbox) == 4 and min(bbox) >= 0]
+    if 2 * len(corners) <= len(bboxes):
+        return dialects
+    beyond_degrees = sum(x > 360 or y > 180 or max(size) >= 180 for x, y, *size in corners)
+    if beyond_degrees > _MAX_BAD_FRACTION * len(bboxes):
+        return (PIXELS,)
+    images: Any = document.get("images")
+    sizes = list(_numbers(images, lambda image: (image["width"], image["height"])))
+    if sizes and len(sizes) == len(images) and min(map(min, sizes)) > 0:
+        width, height = map(max, zip(*sizes, strict=True))
+        if any(x > width or y > height for x, y, *_ in corners):
+            return dialects
+    return (*dialects, PIXELS)
+
+
+def _numbers(items: object, pick: Callable[[dict[str, Any]], Any]) -> Iterator[list[float]]:
+    """Yield the finite numbers that `pick` takes from each object of a list. Malformed ones are skipped."""
+    for item in items if isinstance(items, list) else ():
         try:
-            x, y = map(float, tidy(annotation)["bbox"][:2])
+            numbers = [float(value) for value in pick(normalised(item))]
         except (LookupError, TypeError, ValueError, OverflowError):
             continue  # `read` names the fault.
-        # Radians from 0 to 2 pi are no evidence of degrees.
-        votes.append(1 if abs(x) > 6.3 or abs(y) > 6.3 else -1 if x < 0 or y < 0 else 0)
-    if sum(votes) or not votes:
-        return "pandora" if sum(votes) < 0 else "sph2pob"
-    mark = tidy(document.get("info")).get(_MARK)
-    return mark if mark in DIALECTS else None
+        if math.isfinite(sum(numbers)):
+            yield numbers
 
 
 def read(dialect: str, content: Any, path: Path, faults: list[str]) -> Dataset:
+    """Read a COCO document in one of `DIALECTS`. Bad boxes' messages are added to `faults`."""
     document = checked(_Document, content, f"{path}: not a {dialect} file")
     listed = [checked(ImageEntry, entry, f"{path}: image {n}") for n, entry in enumerate(document.images, 1)]
     classes = [
@@ -119,9 +151,10 @@ def read(dialect: str, content: Any, path: Path, faults: list[str]) -> Dataset:
 
 
 def write(dialect: str, dataset: Dataset, path: Path) -> Export:
+    """Return the COCO document in one of `DIALECTS`, with the dataset's ids where it has them."""
     known = dataset.coco_classes or {label: number + 1 for label, number in dataset.indoor_classes.items()}
-    classes = entries.numbered(dataset, known, first=1)
-    images = list(_images(dataset))
+    classes = entries.class_numbers(dataset, known, first=1)
+    images = list(_image_entries(dataset))
     length = 5 if dialect == "pandora" or any(box.roll for box in dataset.boxes) else 4
     ids = count(1)
     annotations = [
@@ -138,7 +171,7 @@ def write(dialect: str, dataset: Dataset, path: Path) -> Export:
         for box in boxes
     ]
     document = {
-        "info": {_MARK: dialect},
+        "info": {_FORMAT_KEY: dialect},
         "images": [vars(image) for image in images],
         "annotations": annotations,
         "categories": [{"id": number, "name": label} for label, number in classes.items()],
@@ -147,9 +180,9 @@ def write(dialect: str, dataset: Dataset, path: Path) -> Export:
 
 
 def with_results(truth: Dataset, results: list[Any]) -> dict[str, Any]:
-    """The COCO file that a detector's bare list of `results` stands for."""
+    """Return a COCO document of a detector's bare list of `results`, with the truth's images and classes."""
     return {
-        "info": {_MARK: truth.format},
+        "info": {_FORMAT_KEY: truth.format},
         "images": [vars(image) for image in truth.coco_images.values()],
         "annotations": results,
         "categories": [{"id": number, "name": label} for label, number in truth.coco_classes.items()],
@@ -157,6 +190,7 @@ def with_results(truth: Dataset, results: list[Any]) -> dict[str, Any]:
 
 
 def _by_id(items: Iterable[tuple[int | str, str]], place: str) -> dict[str, str]:
+    """Return names by their id as text. One id with two names is an error that starts with `place`."""
     table: dict[str, str] = {}
     for key, value in items:
         if table.setdefault(str(key), value) != value:
@@ -165,15 +199,17 @@ def _by_id(items: Iterable[tuple[int | str, str]], place: str) -> dict[str, str]
 
 
 def _image_of(annotation: object, names: dict[str, str], place: str) -> str:
-    image_id = tidy(annotation).get("image_id")
-    if type(image_id) is not int:  # The usual kind needs no check.
-        image_id = checked(_Link, annotation, place).image_id
+    """Return the file name of an annotation's image."""
+    image_id = normalised(annotation).get("image_id")
+    if type(image_id) is not int:  # Validation is slow, and an integer needs none.
+        image_id = checked(_ImageReference, annotation, place).image_id
     if (name := names.get(str(image_id))) is None:
         raise InputError(f"{place}: no image has the id {image_id!r}.")
     return name
 
 
 def _angles(dialect: str, bbox: list[float], place: str) -> dict[str, float]:
+    """Return a `bbox` as the fields of a `Box`, in degrees."""
     x, y, *rest = bbox
     size = dict(zip(("fov_x", "fov_y", "roll"), rest, strict=False))
     if dialect == "pandora":
@@ -184,13 +220,14 @@ def _angles(dialect: str, bbox: list[float], place: str) -> dict[str, float]:
 
 
 def _centre(dialect: str, box: Box) -> tuple[float, float]:
+    """Return the first two numbers of a box's `bbox`."""
     if dialect == "pandora":
         return math.radians(box.lon), math.radians(box.lat)
     return box.lon + 180, 90 - box.lat
 
 
-def _images(dataset: Dataset) -> Iterator[CocoImage]:
-    """As the source listed them, if it did. Otherwise named from the folder that holds them all."""
+def _image_entries(dataset: Dataset) -> Iterator[CocoImage]:
+    """Yield each image's entry: the dataset's own if all have one, or else named from their common folder."""
     known = dataset.coco_images
     if len({str(known[file].id) for file in dataset.images if file in known}) < len(dataset.images):
         known = {}
@@ -204,6 +241,7 @@ def _images(dataset: Dataset) -> Iterator[CocoImage]:
 
 
 def _size_of(file: Path) -> tuple[int, int]:
+    """Return an image's width and height, or the datasets' usual size if it cannot be read."""
     from PIL import Image
 
     with suppress(OSError, ValueError, Image.DecompressionBombError):

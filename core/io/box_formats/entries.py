@@ -16,12 +16,12 @@ from pydantic_core import SchemaValidator, core_schema
 
 from spheroid.core.errors import InputError
 from spheroid.core.phrases import counted
-from spheroid.core.records.boxes import Box, Dataset
+from spheroid.core.records.boxes import Box, Dataset, folded
 
 DATASET_SIZE = (1920, 960)
 """The width and height of the images of 360-Indoor and PANDORA."""
 
-_ROUNDED_POLE = 1e-4  # radians: 1.5708 lies a little beyond a quarter turn
+_RADIAN_TOLERANCE = 1e-4  # Rounded to 1.5708, a pole lies a little beyond pi / 2.
 
 
 def _not_boolean(value: object) -> object:
@@ -37,7 +37,7 @@ FileName = Annotated[
     AfterValidator(lambda name: name.strip().replace("\\", "/")),  # as Windows writes it
 ]
 Label = Annotated[str, pydantic.StringConstraints(strip_whitespace=True)]
-_Turn = Annotated[Number, AfterValidator(lambda degrees: math.remainder(degrees, 360))]
+_WrappedAngle = Annotated[Number, AfterValidator(lambda degrees: math.remainder(degrees, 360))]
 _FieldOfView = Annotated[Number, Field(gt=0, lt=180)]
 
 
@@ -48,25 +48,25 @@ class Entry(BaseModel):
 
     @pydantic.model_validator(mode="before")
     @classmethod
-    def _tidy(cls, entry: Any) -> Any:
+    def _normalise(cls, entry: Any) -> Any:
         if not isinstance(entry, dict):
             raise ValueError("it should be a JSON object")
-        return tidy(entry)
+        return normalised(entry)
 
 
 class _Box(Entry):
-    lon: _Turn
+    lon: _WrappedAngle
     lat: Annotated[Number, Field(ge=-90, le=90)]
     fov_x: _FieldOfView
     fov_y: _FieldOfView
-    roll: _Turn = 0.0
+    roll: _WrappedAngle = 0.0
     label: Label = "object"
     score: Number | None = None
     crowd: bool = False
 
 
-def _plain_boxes() -> SchemaValidator:
-    """`_Box` for entries that need no tidying and no wrapping. It calls no Python, so it is far faster."""
+def _fast_box_validator() -> SchemaValidator:
+    """Return a validator like `_Box` for entries with exact keys, types and ranges. It is far faster."""
     number = partial(core_schema.float_schema, strict=True, allow_inf_nan=False)
     schemas: dict[str, core_schema.CoreSchema] = {
         "lon": number(ge=-180, le=180),
@@ -87,11 +87,11 @@ def _plain_boxes() -> SchemaValidator:
     )
 
 
-_PLAIN_BOX = _plain_boxes()
+_FAST_BOX_VALIDATOR = _fast_box_validator()
 
 
 class Export(NamedTuple):
-    """The JSON document of each file to write, and what the format could not hold."""
+    """The JSON document of each file to write, and warnings of what the format could not hold."""
 
     files: dict[Path, Any]
     warnings: list[str]
@@ -100,21 +100,22 @@ class Export(NamedTuple):
 _EntryT = TypeVar("_EntryT", bound=Entry)
 
 
-def tidy(entry: object) -> dict[str, Any]:
-    """An object as `Entry` sees it. Anything else has no keys."""
+def normalised(entry: object) -> dict[str, Any]:
+    """Return a JSON object with trimmed, lower-case keys and no nulls; `{}` for any other value."""
     if not isinstance(entry, dict):
         return {}
-    if _are_tidy(*entry) and None not in entry.values():
+    if _are_normalised(*entry) and None not in entry.values():
         return entry
     return {key.strip().lower(): value for key, value in entry.items() if value is not None}
 
 
 @lru_cache(maxsize=16)
-def _are_tidy(*keys: str) -> bool:
+def _are_normalised(*keys: str) -> bool:
     return all(key == key.strip().lower() for key in keys)
 
 
 def checked(model: type[_EntryT], entry: object, place: str) -> _EntryT:
+    """Return `entry` validated as `model`. The InputError for a bad one starts with `place`."""
     try:
         return model.model_validate(entry)
     except ValidationError as error:
@@ -131,31 +132,36 @@ def checked(model: type[_EntryT], entry: object, place: str) -> _EntryT:
 
 
 def checked_box(entry: object, place: str) -> Box:
+    """Return the valid `Box` in a JSON object. The InputError for a bad one starts with `place`."""
     try:
-        box: Box = _PLAIN_BOX.validate_python(entry)
+        box: Box = _FAST_BOX_VALIDATOR.validate_python(entry)
     except ValidationError:
         box = Box(**vars(checked(_Box, entry, place)))
     return box
 
 
 def from_radians(lon: float, lat: float, place: str) -> dict[str, float]:
-    if abs(lon) > math.tau + _ROUNDED_POLE or abs(lat) > math.pi / 2 + _ROUNDED_POLE:
+    """Return `lon` and `lat` in degrees. Values out of range raise an InputError that starts with `place`."""
+    if abs(lon) > math.tau + _RADIAN_TOLERANCE or abs(lat) > math.pi / 2 + _RADIAN_TOLERANCE:
         raise InputError(f"{place}: ({lon:g}, {lat:g}) is not a longitude and a latitude in radians.")
     return {"lon": math.degrees(lon), "lat": max(-90, min(90, math.degrees(lat)))}
 
 
 def absolute(path: Path) -> Path:
-    """Without following links, so that an image keeps the name by which its user knows it."""
+    """Return the absolute path without resolving links, so that a linked image keeps its name."""
     return Path(os.path.normpath(path.absolute()))
 
 
 def image_folder(path: Path, names: Iterable[str]) -> Path:
-    """Where the images of the file `path` lie, going by the first: where datasets keep them, or beside it."""
+    """Return the folder that holds the images of the boxes file `path`, judged by the first of `names`."""
     return find_image(path, list(islice(names, 1)) or [""])[0]
 
 
 def find_image(path: Path, names: Sequence[str]) -> tuple[Path, str]:
-    """The folder and the name of an image of the file `path`, which has one of the `names`."""
+    """Return the folder and name of the first of `names` found in the usual places near the file `path`.
+
+    If none exists, return the file's own folder and the first name.
+    """
     here = path.resolve().parent
     # COCO keeps the images of annotations/instances_val2017.json in val2017.
     beside = here.parent / "images", here.parent / path.stem.removeprefix("instances_")
@@ -164,14 +170,14 @@ def find_image(path: Path, names: Sequence[str]) -> tuple[Path, str]:
     return next(found, (here, names[0]))
 
 
-def numbered(dataset: Dataset, known: Mapping[str, int], first: int) -> dict[str, int]:
-    """The `known` class numbers, then new ones for the dataset's other labels in alphabetical order."""
+def class_numbers(dataset: Dataset, known: Mapping[str, int], first: int) -> dict[str, int]:
+    """Return the `known` class numbers, then new ones for the other labels in alphabetical order."""
     new = sorted({box.label for box in dataset.boxes} - known.keys())
     return {**known, **dict(zip(new, count(max(known.values(), default=first - 1) + 1), strict=False))}
 
 
 def least_roll(box: Box) -> Box:
-    """The same box with its roll within 45 degrees of zero."""
+    """Return the same box, written with its roll within 45 degrees of zero."""
     if not (quarters := round(box.roll / 90)):
         return box
     fov_x, fov_y = (box.fov_y, box.fov_x) if quarters % 2 else (box.fov_x, box.fov_y)
@@ -179,13 +185,14 @@ def least_roll(box: Box) -> Box:
 
 
 def check_distinct(names: Iterable[str], path: Path, format: str) -> None:
-    for name, times in Counter(name.casefold() for name in names).items():
+    """Raise InputError if two images share a name, for a format that stores no folders."""
+    for name, times in Counter(folded(name) for name in names).items():
         if times > 1:
             raise InputError(f"{path}: {format} knows images by name alone, and {times} are called {name}.")
 
 
-def losses(format: str, boxes: Collection[Box], **others: int) -> list[str]:
-    """Warnings for a format that has no scores and no crowd regions, and lacks the `others` too."""
+def dropped_field_warnings(format: str, boxes: Collection[Box], **others: int) -> list[str]:
+    """Return warnings for the scores and crowd flags that `format` drops, and for the counts in `others`."""
     counts = {
         "score": sum(box.score is not None for box in boxes),
         "crowd flag": sum(box.crowd for box in boxes),

@@ -36,6 +36,7 @@ class _Centre(Entry):
 
 
 def read(content: Any, path: Path, faults: list[str]) -> Dataset:
+    """Read the boxes of the image that has the file's name. Bad boxes' messages are added to `faults`."""
     document = checked(_Document, content, f"{path}: not a 360indoor file")
     folder, name = entries.find_image(path, [path.stem + suffix for suffix in _IMAGE_SUFFIXES])
     boxes = []
@@ -49,8 +50,8 @@ def read(content: Any, path: Path, faults: list[str]) -> Dataset:
 
 
 def write(dataset: Dataset, path: Path) -> Export:
-    """`path` is a folder, or for a single image a JSON file."""
-    warnings = entries.losses(
+    """Return one document for each image. `path` is a folder, or for a single image a JSON file."""
+    warnings = entries.dropped_field_warnings(
         "360indoor", dataset.boxes, roll=sum(bool(entries.least_roll(box).roll) for box in dataset.boxes)
     )
     if path.suffix.lower() != ".json" or path.is_dir():
@@ -69,7 +70,7 @@ def write(dataset: Dataset, path: Path) -> Export:
     own = dataset.indoor_classes
     taken = set(own.values())
     usual = {label: number for number, label in enumerate(_CLASSES) if number not in taken}
-    classes = entries.numbered(dataset, {**usual, **own}, first=0)
+    classes = entries.class_numbers(dataset, {**usual, **own}, first=0)
     documents = (
         {
             "boxes": [_row(entries.least_roll(box)) for box in boxes],
@@ -81,6 +82,7 @@ def write(dataset: Dataset, path: Path) -> Export:
 
 
 def _box(row: object, place: str) -> Box:
+    """Return the box in one row of a file."""
     if not isinstance(row, list) or len(row) != len(_ROW):
         raise InputError(f"{place}: a list of {len(_ROW)} values was expected: {', '.join(_ROW)}.")
     box = dict(zip(_ROW[2:], row[2:], strict=True))
@@ -89,7 +91,7 @@ def _box(row: object, place: str) -> Box:
 
 
 def _row(box: Box) -> list[Any]:
-    """Pixels count from 1."""
+    """Return a box as a row of a file. Pixels count from 1."""
     width, height = entries.DATASET_SIZE
     x = min(width, math.floor((box.lon + 180) / 360 * width) + 1)
     y = min(height, math.floor((90 - box.lat) / 180 * height) + 1)

@@ -25,7 +25,13 @@ class _Document(Entry):
     indoor_classes: dict[str, int] = Field(default_factory=dict)
 
 
+def listed_path(entry: object, path: Path) -> Path:
+    """Return the absolute path of the image in an entry of the boxes file `path`."""
+    return absolute(path.resolve().parent / checked(_Image, entry, str(path)).file)
+
+
 def read(content: Any, path: Path, faults: list[str]) -> Dataset:
+    """Read a Spheroid boxes document. Bad boxes' messages are added to `faults`."""
     document, folder = checked(_Document, content, f"{path}: not a boxes file"), path.resolve().parent
     images: dict[Path, list[Box]] = {}
     coco_images = {}
@@ -44,14 +50,15 @@ def read(content: Any, path: Path, faults: list[str]) -> Dataset:
 
 
 def write(dataset: Dataset, path: Path) -> Export:
+    """Return the document to save at `path`."""
     return Export({path: document(dataset, path.resolve().parent)}, [])
 
 
 def document(dataset: Dataset, folder: Path | None) -> dict[str, Any]:
-    """The content of a boxes file that lies in `folder`; with none, the paths stay as they are."""
+    """Return the content of a boxes file in `folder`. With no folder, the paths stay as they are."""
     entries = []
     for image, boxes in dataset.images.items():
-        file = _relative(Path(image), folder) if folder else Path(image)
+        file = relative_path(Path(image), folder) if folder else Path(image)
         coco = {"coco": vars(dataset.coco_images[image])} if image in dataset.coco_images else {}
         entries.append({"file": file.as_posix(), **coco, "boxes": [_box_entry(box) for box in boxes]})
     classes = {"coco_classes": dataset.coco_classes, "indoor_classes": dataset.indoor_classes}
@@ -59,10 +66,12 @@ def document(dataset: Dataset, folder: Path | None) -> dict[str, Any]:
 
 
 def _box_entry(box: Box) -> dict[str, Any]:
+    """Return a box as a JSON object, without an absent score or a false crowd flag."""
     return {key: value for key, value in vars(box).items() if value is not None and value is not False}
 
 
-def _relative(image: Path, folder: Path) -> Path:
+def relative_path(image: Path, folder: Path) -> Path:
+    """Return the image's path relative to `folder`, where there is one."""
     image = image.parent.resolve() / image.name
     # Windows has no relative path from one drive to another.
     return Path(os.path.relpath(image, folder)) if image.anchor == folder.anchor else image

@@ -1,5 +1,6 @@
 import json
 import math
+import pickle
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +12,13 @@ from PIL import Image
 
 from spheroid.core import sphere
 from spheroid.core.errors import InputError
-from spheroid.core.io.box_formats import FORMATS, read_dataset, write_dataset
+from spheroid.core.io.box_formats import (
+    FORMATS,
+    AmbiguousFormatError,
+    PixelBoxesError,
+    read_dataset,
+    write_dataset,
+)
 from spheroid.core.io.boxes import read_boxes, write_boxes
 from spheroid.core.records.boxes import Box, Dataset
 
@@ -102,8 +109,60 @@ def test_radians_or_degrees_must_be_said_where_both_fit(saved, spheroid, tmp_pat
     status, _, err = spheroid("convert", source, out)
     assert (status, "--from" in err, out.exists()) == (1, True, False)
     for format, lon in ("PANDORA", math.degrees(1)), ("Sph2Pob", -179):
-        assert spheroid("convert", source, out, "--from", format)[0] == 0
+        assert spheroid("convert", source, out, "--from", format, "--overwrite")[0] == 0
         assert read_dataset(out).boxes[0].lon == lon
+
+
+@pytest.mark.parametrize(
+    ("document", "formats", "could_be_pixels"),
+    [
+        (coco([300, 120, 80, 60]), ("sph2pob",), True),
+        (coco([300, 120, 80, 60], images=[{"id": 7, "file_name": "a.jpg"}]), ("sph2pob",), True),
+        (coco([300, 120, 80, 60], info={"bbox_format": "pandora"}), ("sph2pob",), True),
+        (coco([0, 0, 80, 60]), ("pandora", "sph2pob"), True),
+        (coco([1, 0.5, 80, 60, 0]), ("pandora", "sph2pob"), False),
+    ],
+)
+def test_boxes_that_fit_several_units_are_not_guessed(document, formats, could_be_pixels, saved):
+    path = saved(document)
+    with pytest.raises(AmbiguousFormatError, match="--from sph2pob") as refusal:
+        read_dataset(path)
+    error = pickle.loads(pickle.dumps(refusal.value))  # as it reaches the window from the worker
+    assert (error.path, error.formats, error.could_be_pixels) == (path, formats, could_be_pixels)
+    assert read_dataset(path, "sph2pob").boxes[0].lon == document["annotations"][0]["bbox"][0] - 180
+
+
+@pytest.mark.parametrize("if_unclear", ["sph2pob", "pandora"])
+def test_a_default_for_radians_or_degrees_does_not_turn_pixels_into_degrees(if_unclear, saved):
+    with pytest.raises(AmbiguousFormatError, match="degrees or pixels"):
+        read_dataset(saved(coco([300, 120, 80, 60])), if_unclear=if_unclear, faults=[])
+
+
+@pytest.mark.parametrize("bbox", [[600, 100, 80, 90], [20, 270, 80, 90], [20, 20, 300, 90]])
+def test_pixel_boxes_are_named_even_beside_some_that_pass_for_degrees(bbox, saved):
+    with pytest.raises(PixelBoxesError, match="Pixel boxes are not read"):
+        read_dataset(saved(coco([300, 120, 80, 60], bbox)), faults=[])
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"info": {"bbox_format": "sph2pob"}},
+        {"images": [{"id": 7, "file_name": "a.jpg", "width": 256, "height": 128}]},
+    ],
+)
+def test_degrees_that_cannot_be_pixels_need_no_option(changes, saved):
+    assert read_dataset(saved(coco([300, 120, 80, 60], **changes))).boxes == [
+        Box(120, -30, 80, 60, 0, "light")
+    ]
+
+
+def test_evaluate_applies_from_to_the_ambiguous_file_alone(saved, spheroid, tmp_path):
+    truth, found = saved(coco([90, 45, 20, 30])), tmp_path / "found.json"
+    write_boxes(found, {tmp_path / "room.jpg": [replace(LAMP, roll=0)]})
+    for options in [], ["--from", "pandora"]:
+        assert "--from sph2pob" in spheroid("evaluate", truth, found, *options)[2]
+    assert json.loads(spheroid("evaluate", truth, found, "--from", "Sph2Pob", "--json")[1])["ap"] == 1
 
 
 @pytest.mark.parametrize(

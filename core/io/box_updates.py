@@ -1,0 +1,182 @@
+"""Writing into a boxes file that exists, without losing the boxes that a person drew."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from spheroid.core.errors import InputError
+from spheroid.core.io.box_formats import (
+    FORMATS,
+    check_not_foreign,
+    check_not_sources,
+    check_output_name,
+    checked_dataset,
+    file_identity,
+    load_json,
+    native,
+    read_dataset,
+    write_json,
+)
+from spheroid.core.io.box_formats.entries import absolute, checked_box, normalised
+from spheroid.core.io.boxes import pair_by_path_ending
+from spheroid.core.phrases import counted, some
+from spheroid.core.records.boxes import Box, Dataset, folded
+
+DuplicateTest = Callable[[Sequence[Box], Sequence[Box]], Iterable[Any]]
+"""Given detections and drawn boxes, it returns whether each detection repeats a drawn box."""
+
+
+class Saved(NamedTuple):
+    """What `save_detections` has to tell the user."""
+
+    moved_folders: list[tuple[Path, Path]]
+    """The old and new place of each folder whose paths this save corrected."""
+    notes: list[str]
+
+
+def check_updatable(path: Path) -> None:
+    """Raise InputError unless `save_detections` can keep all that the file holds."""
+    _load_whole(path)
+
+
+def save_detections(
+    path: Path, detections: Mapping[Path, Sequence[Box]], run: Collection[Path], duplicates: DuplicateTest
+) -> Saved:
+    """Replace the earlier detections of these images in a boxes file, which is made if it does not exist.
+
+    All else in the file, as it is now, is kept: drawn boxes, other images and unknown keys. Detections that
+    `duplicates` flags are left out. `run` lists all the images of the run, finished or not: among them, a
+    listed folder that has moved is recognised, and its paths are corrected.
+    """
+    document, stored = _load_whole(path)
+    folder, found = path.resolve().parent, checked_dataset(Dataset(detections)).images
+    moved = _moved_images(stored.images, run)
+    drawn = defaultdict(list)
+    for image, boxes in stored.images.items():
+        drawn[_image_key(moved.get(image, image))] += [box for box in boxes if box.is_drawn]
+
+    unsaved, left_out = {}, 0
+    for image, boxes in found.items():
+        flags = duplicates(boxes, drawn[key := _image_key(image)])
+        kept = [box for box, is_duplicate in zip(boxes, flags, strict=True) if not is_duplicate]
+        unsaved[key] = native.document(Dataset({image: kept}), folder)["images"][0]
+        left_out += len(boxes) - len(kept)
+
+    # The JSON itself is edited, since a Dataset has no room for keys that other programs have added.
+    updated, entries = set(unsaved), normalised(document)["images"]
+    for entry in entries:
+        image = native.listed_path(entry, path)
+        if image in moved:
+            _set(entry, "file", native.relative_path(moved[image], folder).as_posix())
+        if (key := _image_key(moved.get(image, image))) in updated:
+            own = [box for box in normalised(entry)["boxes"] if checked_box(box, str(path)).is_drawn]
+            _set(entry, "boxes", own + unsaved.pop(key, {"boxes": []})["boxes"])
+    entries += unsaved.values()
+    write_json({path: document}, indent=2)
+
+    notes = []
+    names = {folded(image.name) for image in found}
+    unmatched = (image for image in stored.images if image not in moved and folded(image.name) in names)
+    if missing := [image for image in unmatched if not os.path.exists(image)]:
+        notes.append(f"{path}: keeps separate entries for missing images of the same names: {some(missing)}.")
+    if left_out:
+        notes.append(f"{path}: left out {counted(left_out, 'detection')} of objects that have a drawn box.")
+    return Saved(list(dict.fromkeys((old.parent, new.parent) for old, new in moved.items())), notes)
+
+
+def check_keeps_drawn_boxes(path: Path, dataset: Dataset, format: str) -> None:
+    """Raise InputError if saving `dataset` would replace drawn boxes that it lacks, or an unreadable file."""
+    if not os.path.exists(path):
+        return
+    files = FORMATS[format].write(dataset, path).files
+    check_not_sources(files, dataset)
+    advice = "so it is not replaced. Choose another name, or give --overwrite."
+    for file in filter(_has_content, files):
+        try:
+            stored = read_dataset(file)
+        except InputError as error:
+            raise InputError(f"{file}: exists and is not a valid boxes file, {advice}\n{error}") from error
+        # A format that drops labels, rolls or scores stores other boxes than it is given.
+        if lost := _drawn_boxes_lacking(stored, FORMATS[format].read(files[file], file, [])):
+            lost &= _drawn_boxes_lacking(stored, dataset)
+        if lost:
+            amount, images = counted(lost.total(), "drawn box"), {Path(image.name): 0 for image, _ in lost}
+            raise InputError(f"{file}: has {amount} that the input lacks, in {some(images)}, {advice}")
+
+
+def _load_whole(path: Path) -> tuple[dict[str, Any], Dataset]:
+    """Return a Spheroid boxes file's JSON and its boxes; both are empty if the file is absent or empty."""
+    check_output_name(path)
+    if not _has_content(path):
+        return native.document(Dataset({}), None), Dataset({})
+    faults: list[str] = []
+    try:
+        document = load_json(path)
+        stored = native.read(document, path, faults)
+        if not faults and "annotations" not in normalised(document):
+            return document, stored
+    except InputError as error:
+        faults = [str(error)]
+    check_not_foreign(path)
+    raise InputError(f"{path}: exists and is not a valid boxes file, so it is not replaced.\n{faults[0]}")
+
+
+def _has_content(path: Path) -> bool:
+    return os.path.isfile(path) and path.stat().st_size > 0
+
+
+def _set(entry: dict[str, Any], key: str, value: object) -> None:
+    """Set a key of a JSON object, under each spelling of it that the object has."""
+    entry.update({name: value for name in entry if name.strip().lower() == key})
+
+
+def _image_key(image: Path) -> Hashable:
+    """Return a key that is equal for all paths to one image, but not for its name in another folder."""
+    return image.parent.resolve(), folded(image.name), file_identity(image) or image.name
+
+
+def _moved_images(listed: Collection[Path], run: Collection[Path]) -> dict[Path, Path]:
+    """Return the new path of each listed image whose folder has moved to one that holds images of the run.
+
+    A folder has moved if all its listed images are missing, and the other folder has them all by name.
+    """
+    if not (missing := {image for image in listed if not os.path.exists(image)}):
+        return {}
+    known = {_image_key(image) for image in listed}
+    unlisted = [absolute(image) for image in run if _image_key(image) not in known]
+    pairs = dict(pair_by_path_ending(missing, unlisted))
+    folders, moved = defaultdict(list), {}
+    for image in listed:
+        folders[image.parent].append(image)
+    for images in folders.values():
+        targets = {pairs[image].parent for image in images if image in pairs}
+        if len(targets) == 1 and missing.issuperset(images):
+            [target] = targets
+            new = {image: pairs.get(image, target / image.name) for image in images}
+            moved |= new if all(map(os.path.exists, new.values())) else {}
+    return moved
+
+
+def _drawn_boxes_lacking(stored: Dataset, other: Dataset) -> Counter[tuple[Path, Hashable]]:
+    """Count the drawn boxes of `stored`, each with its image, that `other` lacks."""
+
+    def drawn(boxes: Iterable[Box]) -> Counter[Hashable]:
+        # Rounded, because a trip through radians changes the last digits.
+        return Counter(
+            (*(round(angle, 6) for angle in box.angles), folded(box.label), box.crowd)
+            for box in boxes
+            if box.is_drawn
+        )
+
+    # Most formats store no folders, so an image that is not where it was sought is matched by name.
+    missing = [image for image in stored.images if image not in other.images and not os.path.exists(image)]
+    pairs = dict(pair_by_path_ending(missing, other.images)) if missing else {}
+    return Counter(
+        {
+            (image, box): count
+            for image, boxes in stored.images.items()
+            for box, count in (drawn(boxes) - drawn(other.images.get(pairs.get(image, image), ()))).items()
+        }
+    )
