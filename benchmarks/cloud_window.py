@@ -67,7 +67,7 @@ def slide(
 
 def slider(bench: Bench) -> None:
     bench.open(cloud_file(bench, 10_000))
-    workspace = bench.window.desk.current
+    workspace = bench.window.manager.current
     for name, step in (("noise", 1), ("outlier_share", 2)):
         with timing(bench, f"Slider to refitted picture, 10,000 points: {name.replace('_', ' ')}") as times:
             field = workspace.options.fields[name]
@@ -103,11 +103,10 @@ def large(bench: Bench) -> list[str]:
 
 
 def playground(bench: Bench) -> None:
-    from spheroid.gui.cloud_playground import PlaygroundWorkspace
 
-    bench.window.desk.open_example(PlaygroundWorkspace.examples[0])
+    bench.window.commands["Fitting playground"].trigger()
     bench.wait()
-    workspace = bench.window.desk.current
+    workspace = bench.window.manager.current
     with timing(bench, "Playground slider to new points and two fits, 1,500 points") as times:
         field = workspace.recipe.fields["outlier_share"]
         times += slide(bench, field.slider, 2, 20, lambda: not workspace.document.needs_fit)

@@ -17,7 +17,7 @@ def main() -> None:
         write_panorama(image, None)
         write_boxes(boxes, {image: scattered_boxes()})
         bench.open(image, boxes)
-        workspace, view = bench.window.desk.current, bench.window.view
+        workspace, view = bench.window.manager.current, bench.window.view
         page = workspace.lessons.page
         workspace.document.select(0)
         workspace.views.fly_to(0, 0)

@@ -73,20 +73,20 @@ def drag(widget: QWidget, start: QPoint, button: Qt.MouseButton = LEFT) -> list[
 
 def main() -> None:
     with running() as bench:
-        from spheroid.gui.documents.camera import Camera
+        from spheroid.gui.model.camera import Camera
 
         window, path = bench.window, bench.folder / "8k.jpg"
         write_panorama(path, next(iter(sys.argv[1:]), None))
         with bench.stalls() as stalls:
             opened = bench.time_to_frame(
-                lambda: window.desk.open([path]), lambda: window.desk.current.document.name == path.name
+                lambda: window.opener.open([path]), lambda: window.manager.current.document.name == path.name
             )
             bench.pause(600)
         size = path.stat().st_size / 1e6
         print(f"An 8K JPEG of {size:.0f} MB is on screen after {opened:.0f} ms. Longest stall: {stalls}\n")
         print("| Action | ms | Frames a second | CPU ms | Longest stall |\n|---|---|---|---|---|")
 
-        workspace = window.desk.current
+        workspace = window.manager.current
         document = workspace.document
         loaded = replace(document.state.with_imported({0: scattered_boxes()}), selection=(0,))
         for view in ("globe", "inside", "flat"):

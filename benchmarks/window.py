@@ -60,9 +60,9 @@ def start_up(runs: int) -> Iterator[Row]:
 
 
 def stalls(bench: Bench, folder: Path) -> Iterator[Row]:
-    from spheroid.gui.documents.order import Order
-    from spheroid.gui.jobs import picture_tasks
-    from spheroid.gui.projects.file import write_project
+    from spheroid.gui.export import tasks as picture_tasks
+    from spheroid.gui.export.document import ExportRequest
+    from spheroid.gui.shell.projects.file import write_project
 
     window = bench.window
     small, large = (write_cloud(folder / f"{count}.npy", count) for count in (10_000, 5_000_000))
@@ -70,19 +70,22 @@ def stalls(bench: Bench, folder: Path) -> Iterator[Row]:
     Image.fromarray(noise).resize((8192, 4096)).save(folder / "room.jpg")
 
     def export() -> None:
-        order, path = Order(window.desk.current.document.snapshot(), (7680, 4320)), folder / "8K.png"
-        window.desk.shell.write(path, partial(picture_tasks.save, order, path), window.studio)
+        order, path = (
+            ExportRequest(window.manager.current.document.snapshot(), (7680, 4320)),
+            folder / "8K.png",
+        )
+        window.shell.save_in_background(path, partial(picture_tasks.save, order, path), window.render_worker)
 
     def reopen() -> None:
-        write_project(folder / "all.spheroid", window.desk.session.project())
-        window.desk.close_all()
-        window.desk.open([folder / "all.spheroid"])
+        write_project(folder / "all.spheroid", window.project.contents())
+        window.manager.remove_all()
+        window.opener.open([folder / "all.spheroid"])
 
     steps: dict[str, Callable[[], object]] = {
-        "opening and fitting 10,000 points": lambda: window.desk.open([small]),
-        "opening and fitting 5 million points": lambda: window.desk.open([large]),
+        "opening and fitting 10,000 points": lambda: window.opener.open([small]),
+        "opening and fitting 5 million points": lambda: window.opener.open([large]),
         "opening and calibrating a sensor log": window.commands["Example sensor log"].trigger,
-        "opening an 8K panorama": lambda: window.desk.open([folder / "room.jpg"]),
+        "opening an 8K panorama": lambda: window.opener.open([folder / "room.jpg"]),
         "exporting it at 8K": export,
         "saving and reopening them all as a project": reopen,
     }
@@ -92,14 +95,14 @@ def stalls(bench: Bench, folder: Path) -> Iterator[Row]:
             bench.wait()
             bench.pause(600)
         yield f"Longest stall, {title}", str(found), "150 ms"
-    window.desk.close_all()
+    window.manager.remove_all()
 
 
 def memory(bench: Bench, folder: Path, rounds: int) -> Iterator[Row]:
     cloud, sizes = write_cloud(folder / "round.npy", 50_000), []
     for _ in range(rounds):
         bench.open(cloud)
-        bench.wait(lambda: bench.window.desk.current.replay.plots)
+        bench.wait(lambda: bench.window.manager.current.replay.plots)
         bench.pause(100)
         bench.window.commands["close_file"].trigger()
         bench.wait()

@@ -13,10 +13,11 @@ from PyQt6.QtCore import QEvent, QEventLoop, QPoint, Qt, QTimer
 from PyQt6.QtTest import QTest
 from PyQt6.QtWidgets import QApplication, QWidget
 
-from spheroid.gui import app, warming
+from spheroid.gui import app
+from spheroid.gui.shell import torch_preload
 
 if TYPE_CHECKING:
-    from spheroid.gui.window import MainWindow
+    from spheroid.gui.shell.window import MainWindow
 
 
 @dataclass
@@ -53,7 +54,7 @@ class Bench:
         QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
 
     def open(self, *paths: Path) -> None:
-        self.window.desk.open(paths)
+        self.window.opener.open(paths)
         self.wait()
         self.pause(50)
 
@@ -116,9 +117,9 @@ def running(*files: Path, settled: bool = True) -> Iterator[Bench]:
         with app.started(files) as window:
             bench = Bench(window, Path(folder))
             if settled:
-                bench.wait(lambda: window.is_idle and warming.is_done.is_set())
+                bench.wait(lambda: window.is_idle and torch_preload.is_done.is_set())
                 bench.pause(400)
             yield bench
             window.autosave.stop()
-            window.desk.close_all()
+            window.manager.remove_all()
             window.view.close()

@@ -19,11 +19,11 @@ def in_window(name: str, *steps: Step) -> Callable[["Bench"], float]:
     """Opens a file, and does each of the steps."""
 
     def job(bench: "Bench") -> float:
-        bench.window.desk.open([Path(name).absolute()])
+        bench.window.opener.open([Path(name).absolute()])
         bench.wait()
         megabytes = 0.0
         for step in steps:
-            megabytes += step(bench, bench.window.desk.current) or 0
+            megabytes += step(bench, bench.window.manager.current) or 0
             bench.wait()
         bench.time_to_frame(bench.window.view.repaint_scene)
         return megabytes
@@ -44,7 +44,7 @@ def detect(_: "Bench", workspace: Any) -> None:
 
 
 def compare_with_truth(bench: "Bench", workspace: Any) -> None:
-    from spheroid.gui import dialogs
+    from spheroid.gui.widgets import dialogs
 
     dialogs.ask_to_open = lambda *_: [Path("truth.json").absolute()]
     workspace.open_truth()
@@ -52,7 +52,7 @@ def compare_with_truth(bench: "Bench", workspace: Any) -> None:
 
 
 def export_as_pandora(bench: "Bench", workspace: Any) -> None:
-    from spheroid.gui import dialogs
+    from spheroid.gui.widgets import dialogs
 
     def choose(dialog: Any) -> bool:
         dialog.choices.setCurrentIndex(dialog.choices.findData("pandora"))

@@ -10,7 +10,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from spheroid.cli.console import print_json, progress_bar, report
-from spheroid.cli.options import as_flags
+from spheroid.cli.options import as_flags, from_flags, split_columns
 from spheroid.core import fitting
 from spheroid.core.errors import InputError
 from spheroid.core.fitting import FitOptions
@@ -50,15 +50,14 @@ def fit(
     from spheroid.core.io import exports
     from spheroid.core.io.clouds import read_cloud
 
-    flags = asdict(options)
-    settings = FitOptions(**flags | {name: flags[name].lower() for name in ("shape", "method", "effort")})
+    settings = from_flags(FitOptions, options)
     if output:
         check_target(output, [file], exports.SHAPE_SUFFIXES)
     if points:
         check_target(points, [file], exports.POINT_SUFFIXES)
     if output and points and output.resolve() == points.resolve():
         raise InputError(f"{output}: --output and --points need different files.")
-    cloud = read_cloud(file, None if columns is None else columns.split(","))
+    cloud = read_cloud(file, split_columns(columns))
     for note in cloud.notes:
         report("note", note)
     with progress_bar() as progress:

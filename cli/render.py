@@ -13,32 +13,39 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from spheroid.cli.console import progress_bar, report
+from spheroid.cli.options import as_flags, from_flags, split_columns
 from spheroid.core.calibration import CalibrationOptions
 from spheroid.core.errors import InputError
 from spheroid.core.fitting import FitOptions
 from spheroid.core.io.atomic import check_target
 from spheroid.core.io.checks import reading
-from spheroid.core.progress import silent
-from spheroid.gui.documents.base import Document, Source
-from spheroid.gui.documents.cloud import CloudDocument, CloudState
-from spheroid.gui.documents.exports import Drawing, Still
-from spheroid.gui.documents.fitted import CloudDisplay
-from spheroid.gui.documents.log import LogDocument, LogState
-from spheroid.gui.documents.order import (
+from spheroid.core.progress import Progress, silent
+from spheroid.gui.cloud import tasks as cloud_tasks
+from spheroid.gui.cloud.document import CloudDocument, CloudState
+from spheroid.gui.cloud.document.fitted import CloudDisplay
+from spheroid.gui.export import tasks as picture_tasks
+from spheroid.gui.export.document import (
     LARGEST_GIF_SIDE,
     LARGEST_SIDE,
     PIXELS,
     SMALLEST_SIDE,
+    ExportRequest,
     Orbit,
-    Order,
     format_of,
 )
-from spheroid.gui.files import kind_of
-from spheroid.gui.jobs import finished_tasks, picture_tasks
-from spheroid.gui.jobs.process import Task, run_apart
+from spheroid.gui.jobs.process import Task, run_in_subprocess
 from spheroid.gui.jobs.store import Store
-from spheroid.gui.scenes.palette import DARK, LIGHT
+from spheroid.gui.model.document import Document, Source
+from spheroid.gui.model.exports import Drawing, Still
+from spheroid.gui.model.palette import DARK, LIGHT
+from spheroid.gui.panorama import tasks as panorama_tasks
+from spheroid.gui.panorama.document import PanoramaDocument
+from spheroid.gui.sensor import tasks as sensor_tasks
+from spheroid.gui.sensor.document import LogDocument, LogState
+from spheroid.gui.shell.projects.file import is_project, read_project, restore
+from spheroid.gui.shell.projects.stored import Stored
 
+_Flags = as_flags(FitOptions)
 _SIDES = range(SMALLEST_SIDE, LARGEST_SIDE + 1)
 
 
@@ -56,11 +63,7 @@ def render(
     calibrate: bool = False,
     columns: str | None = None,
     up: Annotated[str, Parameter(allow_leading_hyphen=True)] = "auto",
-    shape: str = FitOptions.shape,
-    count: int = FitOptions.count,
-    method: str = FitOptions.method,
-    device: str = FitOptions.device,
-    seed: int = FitOptions.seed,
+    fit_flags: Annotated[_Flags, Parameter(name="*")] = _Flags(),  # type: ignore[valid-type]  # noqa: B008
 ) -> None:
     """Draw a cloud with its fit, a panorama with its boxes, a calibration or a project, with no display.
 
@@ -89,32 +92,23 @@ def render(
         A table's x, y and z: three headers or numbers from 1, with commas between them.
     up
         The axis of a cloud that points up: auto, x, y, z, -x, -y or -z.
-    shape
-        ellipsoid, sphere, cylinder, cone, plane or auto.
-    count
-        The most shapes to find.
-    method
-        surface, or the paper's template.
-    device
-        auto, cpu, cuda, cuda:N or mps.
-    seed
-        The same seed gives the same fit.
     """
     pixels, angles = _parse_size(size), None if camera is None else _parse_camera(camera)
-    options = FitOptions(shape=shape, count=count, method=method, device=device, seed=seed)
+    options, kind = from_flags(FitOptions, fit_flags), _kind_of(file)
+    device = options.device
     is_orbit = format_of(out, (*PIXELS, "GIF"), transparent=transparent) == "GIF"
     if is_orbit and max(pixels) > LARGEST_GIF_SIDE:
         raise InputError(f"{out}: a GIF may have at most {LARGEST_GIF_SIDE} pixels a side.")
     if dark and transparent:
         raise InputError("--dark and --transparent rule each other out.")
-    if show is not None and kind_of(file) != "project":
+    if show is not None and kind != "project":
         raise InputError(f"{file}: is not a project, so --show does not apply to it.")
     check_target(out, [file, boxes] if boxes else [file])
-    if kind_of(file) == "cloud":
+    if kind == "cloud":
         with reading(file, "cloud"):  # Checked here, since the process that fits cannot see this one's pipes.
             pass
-    source = Source.of(file, None if columns is None else tuple(map(str.strip, columns.split(","))))
-    match kind_of(file):
+    source = Source.of(file, split_columns(columns))
+    match kind:
         case "project":
             if boxes or calibrate or columns or up != "auto" or options != FitOptions(device=device):
                 raise InputError(
@@ -130,10 +124,10 @@ def render(
         case "cloud" if boxes:
             raise InputError(f"{file}: is not a panorama, so --boxes does not apply to it.")
         case "cloud" if calibrate:
-            document = _calibrated_log(source, CalibrationOptions(seed=seed, device=device))
+            document = _calibrated_log(source, CalibrationOptions(seed=options.seed, device=device))
         case _:
             document = _fitted_cloud(source, options, up)
-    order = Order(
+    order = ExportRequest(
         Orbit(document) if is_orbit else _as_shown(document),
         pixels,
         DARK if dark else LIGHT,
@@ -144,9 +138,24 @@ def render(
         picture_tasks.save(order, out, Store(), progress)
 
 
-def _from_project(file: Path, name: str | None, out: Path, device: str) -> Document[Any]:
-    from spheroid.gui.projects.file import read_project
+def _kind_of(file: Path) -> str:
+    """Return "project", "panorama", "boxes" or, for any other name, "cloud"."""
+    if is_project(file):
+        return "project"
+    if panorama_tasks.is_panorama_path(file):
+        return "panorama"
+    return "boxes" if panorama_tasks.is_boxes_file(file) else "cloud"
 
+
+def _restore_fitted(entry: Stored, source: Source, store: Store, progress: Progress) -> Document[Any]:
+    """Restore a project's entry. A cloud whose fit failed is fitted again, which raises the cause."""
+    document = restore(entry, source, store, progress)
+    if isinstance(document, CloudDocument) and document.needs_fit:
+        cloud_tasks.settle(document, store, progress)
+    return document
+
+
+def _from_project(file: Path, name: str | None, out: Path, device: str) -> Document[Any]:
     project = read_project(file)
     entries = project.documents
     if not entries:
@@ -160,7 +169,7 @@ def _from_project(file: Path, name: str | None, out: Path, device: str) -> Docum
     source = entry.source()
     try:  # Drawing a panorama's boxes takes torch in any case.
         document: Document[Any] = _run(
-            partial(finished_tasks.entry, entry, source), device, apart=entry.kind != "panorama"
+            partial(_restore_fitted, entry, source), device, apart=entry.kind != "panorama"
         )
         return document
     finally:
@@ -169,8 +178,7 @@ def _from_project(file: Path, name: str | None, out: Path, device: str) -> Docum
 
 
 def _as_shown(document: Document[Any]) -> Still:
-    from spheroid.gui.documents.panorama import PanoramaDocument
-    from spheroid.gui.scenes.flat import draw_flat
+    from spheroid.gui.panorama.scene.flat import draw_flat
 
     if isinstance(document, PanoramaDocument) and document.view == "flat":
         return Drawing(document.name, partial(draw_flat, document), 2.0)
@@ -179,7 +187,7 @@ def _as_shown(document: Document[Any]) -> Still:
 
 def _fitted_cloud(source: Source, options: FitOptions, up: str) -> Document[Any]:
     state = CloudState(options, display=CloudDisplay(up=up.lower()))
-    document: CloudDocument = _run(partial(finished_tasks.cloud, source, state), options.device)
+    document: CloudDocument = _run(partial(cloud_tasks.open_and_fit, source, state), options.device)
     result = document.result
     warnings = [warning for fit in result for warning in fit.warnings] if result else ["No shape was found."]
     _report(document.sample.notes, warnings)
@@ -187,15 +195,15 @@ def _fitted_cloud(source: Source, options: FitOptions, up: str) -> Document[Any]
 
 
 def _calibrated_log(source: Source, options: CalibrationOptions) -> Document[Any]:
-    document: LogDocument = _run(partial(finished_tasks.log, source, LogState(options)), options.device)
+    document: LogDocument = _run(
+        partial(sensor_tasks.open_and_calibrate, source, LogState(options)), options.device
+    )
     outcome = document.outcome
     _report(outcome.trace.notes, outcome.calibration.warnings if outcome.calibration else [outcome.problem])
     return document
 
 
 def _panorama(source: Source, boxes: Path | None) -> Document[Any]:
-    from spheroid.gui.jobs import panorama_tasks
-
     if boxes:
         return panorama_tasks.open_with_boxes(source, boxes, Store(), silent)
     return panorama_tasks.open_panorama(source, Store(), silent)
@@ -205,7 +213,9 @@ def _run(task: Task, device: str, *, apart: bool = True) -> Any:
     """Torch and VTK each take over a second to load, so another process fits while this one loads VTK."""
     with progress_bar() as progress:
         if apart and "torch" not in sys.modules:
-            return run_apart(task, device, progress, partial(import_module, "spheroid.gui.scenes.picture"))
+            return run_in_subprocess(
+                task, device, progress, partial(import_module, "spheroid.gui.export.scene")
+            )
         return task(Store(device), progress)
 
 

@@ -15,12 +15,12 @@ from PyQt6.QtCore import QMessageLogContext, QTimer, QtMsgType, qInstallMessageH
 from PyQt6.QtWidgets import QApplication
 
 from spheroid.core.errors import InputError
-from spheroid.gui import settings, warming
 from spheroid.gui.jobs import tasks
 from spheroid.gui.jobs.worker import Job, Worker
+from spheroid.gui.shell import settings, torch_preload
 
 if TYPE_CHECKING:
-    from spheroid.gui.window import MainWindow
+    from spheroid.gui.shell.window import MainWindow
 
 _NO_DISPLAY = "The commands `spheroid fit`, `detect` and `render` need no display."
 
@@ -38,8 +38,8 @@ def started(files: Iterable[Path]) -> "Iterator[MainWindow]":
     worker = Worker(app)
     worker.submit(Job("", tasks.warm_up))  # It loads torch while this process loads VTK.
     gc.disable()  # Imports make much that lasts, and little garbage.
-    from spheroid.gui.theme import apply_theme
-    from spheroid.gui.window import MainWindow
+    from spheroid.gui.shell.window import MainWindow
+    from spheroid.gui.widgets.theme import apply_theme
 
     apply_theme(app)
     window = MainWindow(worker)
@@ -58,12 +58,12 @@ def started(files: Iterable[Path]) -> "Iterator[MainWindow]":
     window.show()
     window.activateWindow()
     window.start(list(files))
-    QTimer.singleShot(200, warming.start)
+    QTimer.singleShot(200, torch_preload.start)
     try:
         yield window
     finally:
         worker.shut_down()
-        window.studio.shut_down()
+        window.render_worker.shut_down()
 
 
 def _connect_to_display() -> QApplication:

@@ -11,7 +11,7 @@ from PIL import Image
 from PyQt6.QtCore import QTimer
 from PyQt6.QtWidgets import QApplication, QWidget
 
-from spheroid.gui import theme
+from spheroid.gui.widgets import theme
 from spheroid.resources.lake_generator import generate_panorama
 
 ROOT = Path(__file__).parents[1]
@@ -55,7 +55,7 @@ def calibration(bench: Bench) -> Image.Image:
 
 def panorama(bench: Bench) -> Image.Image:
     do(bench, "Example lake")
-    bench.window.desk.current.document.select(0)
+    bench.window.manager.current.document.select(0)
     return grab(bench)
 
 
@@ -63,7 +63,7 @@ def lesson(bench: Bench) -> Image.Image:
     theme.choose("dark")
     panorama(bench)
     do(bench, "understand_gldl")
-    page = bench.window.desk.current.lessons.page
+    page = bench.window.manager.current.lessons.page
     page.tabs["Losses"].click()
     page.add.click()
     return grab(bench)
@@ -101,7 +101,7 @@ PICTURES: dict[str, Callable[[Bench], Image.Image]] = {
 def main() -> None:
     with running() as bench:
         for name in sys.argv[1:] or PICTURES:
-            bench.window.desk.close_all()
+            bench.window.manager.remove_all()
             theme.choose("light")
             picture = PICTURES[name](bench).convert("RGB")
             picture.save(ROOT / "docs" / "images" / f"{name}.png", optimize=True)

@@ -114,8 +114,8 @@ def stock(tmp_path_factory):
 def in_miniature(stock, tmp_path, monkeypatch):
     """Arguments are parsed and checked as written; only then is the work made small."""
     from spheroid.cli import generate
-    from spheroid.gui.documents.order import Orbit
-    from spheroid.gui.jobs import picture_tasks
+    from spheroid.gui.export import tasks as picture_tasks
+    from spheroid.gui.export.document import Orbit
 
     def wrap(owner, name, wrapper):
         real = getattr(owner, name)
@@ -141,7 +141,7 @@ def in_miniature(stock, tmp_path, monkeypatch):
 
 
 def open_json(code):
-    from spheroid.gui.projects.file import read_project
+    from spheroid.gui.shell.projects.file import read_project
 
     path = Path("example.json").absolute()
     path.write_text(code, encoding="utf-8")
@@ -200,9 +200,12 @@ def test_the_table_of_limits_is_the_codes():
     from spheroid.core.detection.gldl.options import MOST_CLASSES
     from spheroid.core.io import box_formats, checks, images
     from spheroid.core.io.tables import cells
-    from spheroid.gui.documents import log, order, sample, sheets
-    from spheroid.gui.jobs import picture_tasks
-    from spheroid.gui.projects import file
+    from spheroid.gui.cloud.document import sample
+    from spheroid.gui.export import document as order
+    from spheroid.gui.export import tasks as picture_tasks
+    from spheroid.gui.panorama.document import annotations as sheets
+    from spheroid.gui.sensor import document as log
+    from spheroid.gui.shell.projects import file
 
     section = text_of(ROOT / "docs" / "formats.md").partition("## Limits")[2]
     stated = dict(re.findall(r"^\| (.*?) \| (.*?) \|", section, re.MULTILINE))

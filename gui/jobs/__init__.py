@@ -1,1 +1,1 @@
-"""Work that would stall the window, and the process that does it."""
+"""Background work: the worker process, its job queue, and threads."""

@@ -45,7 +45,7 @@ def start(
     return process, pipe, unwanted
 
 
-def run_apart(task: Task, device: str, progress: Progress, meanwhile: Callable[[], object]) -> Any:
+def run_in_subprocess(task: Task, device: str, progress: Progress, meanwhile: Callable[[], object]) -> Any:
     """The task's result, from a process of its own, while this one does something else."""
     process, pipe, _ = start()
     try:

@@ -1,34 +1,35 @@
-"""What the worker keeps between tasks, so that a slider sends only options."""
+"""The worker's cache of files and of the detector, so that a slider sends only options."""
 
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 from spheroid.core.errors import InputError
-from spheroid.gui.documents.base import Source
+from spheroid.core.progress import Progress
+from spheroid.gui.model.document import Document, Source
 
 T = TypeVar("T")
 
 
 class Store:
-    """It reads what it lacks, so a new worker carries on where one that crashed left off."""
+    """The cache that every task is given. It reads on a miss, so a new worker can replace a crashed one."""
 
     def __init__(self, device: str = "auto") -> None:
         self.device = device
-        """Where the user wants things computed."""
-        self._held: dict[Source, dict[Hashable, Any]] = {}
+        """The device that the user has chosen."""
+        self._files: dict[Source, dict[Hashable, Any]] = {}
         self._model: dict[Hashable, Any] = {}
 
-    def held(self, source: Source, read: Callable[[Source], T]) -> T:
-        """What `read` made of the source, until it is forgotten. A growing capture is read each time."""
-        held: dict[Hashable, T] = self._held.setdefault(source, {})
-        if read not in held or source.live:
+    def cached(self, source: Source, read: Callable[[Source], T]) -> T:
+        """Return `read(source)`, cached until `forget`. A live source is read again each time."""
+        results: dict[Hashable, T] = self._files.setdefault(source, {})
+        if read not in results or source.live:
             if source.has_changed:
                 raise InputError(f"{source.path}: has changed or moved since it was opened. Open it again.")
-            held[read] = read(source)
-        return held[read]
+            results[read] = read(source)
+        return results[read]
 
     def model(self, key: Hashable, load: Callable[[], T]) -> T:
-        """Never two in memory: the last one goes before the next is loaded."""
+        """Return the model cached under `key`, or free the cached one and then load it."""
         models: dict[Hashable, T] = self._model
         if key not in models:
             models.clear()
@@ -36,4 +37,9 @@ class Store:
         return models[key]
 
     def forget(self, source: Source) -> None:
-        self._held.pop(source, None)
+        """Free what was read from `source`."""
+        self._files.pop(source, None)
+
+
+OpenTask = Callable[[Source, Store, Progress], Document[Any]]
+"""A task that reads a source into a document."""

@@ -1,27 +1,19 @@
-"""The worker's tasks that serve every workspace. `render` calls tasks too, in its own process."""
+"""The worker's tasks that belong to no feature."""
 
-import os
 from importlib import import_module
 
-from spheroid.core.io.columns import ColumnChoiceError
 from spheroid.core.progress import Progress
-from spheroid.gui.documents.base import Source
-from spheroid.gui.documents.cloud import CloudDocument
-from spheroid.gui.documents.log import LogDocument
-from spheroid.gui.documents.table import Preview
-from spheroid.gui.files import Purpose, is_table
-from spheroid.gui.jobs import tables
-from spheroid.gui.jobs.cloud_tasks import open_cloud
-from spheroid.gui.jobs.log_tasks import open_log
 from spheroid.gui.jobs.store import Store
+from spheroid.gui.model.document import Source
 
 
 def warm_up(store: Store, progress: Progress) -> None:
+    """Import torch and the fitting code, so that the first fit need not."""
     import_module("spheroid.core.fitting.api")
 
 
 def list_devices(store: Store, progress: Progress) -> dict[str, str]:
-    """The description of each device that can be chosen."""
+    """Return a description of each device that can be chosen, by its name."""
     import torch
 
     from spheroid.core.device import describe_device
@@ -33,24 +25,6 @@ def list_devices(store: Store, progress: Progress) -> dict[str, str]:
     return {"auto": describe_device(), **devices, "cpu": "CPU"}
 
 
-def open_points(
-    purpose: Purpose | None, source: Source, store: Store, progress: Progress
-) -> CloudDocument | LogDocument | Preview:
-    """A cloud or a sensor log, by default whichever the file plainly is; or a preview of its columns."""
-    path = source.path
-    if purpose is None and is_table(path) and os.path.isfile(path) and tables.is_sensor_log(path):
-        purpose = "log"
-    try:
-        return (open_log if purpose == "log" else open_cloud)(source, store, progress)
-    except ColumnChoiceError as error:
-        if source.columns is None:
-            return tables.preview(source, error)
-        raise
-
-
-def preview_table(source: Source, store: Store, progress: Progress) -> Preview:
-    return tables.preview(source)
-
-
 def forget(source: Source, store: Store, progress: Progress) -> None:
+    """Free what the worker has cached of `source`."""
     store.forget(source)

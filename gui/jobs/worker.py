@@ -45,7 +45,7 @@ class Job:
     """A job replaces the earlier one on its channel."""
     follows: bool = False
     """It lets the one that is running on its channel finish, so that a stream of requests shows progress."""
-    writes: Path | None = None
+    output_folder: Path | None = None
     """The folder that it saves in. The window waits for it before quitting, and tidies up after a kill."""
 
 
@@ -53,12 +53,12 @@ class Worker(QObject):
     progressed = pyqtSignal(object, str)
     """The share done, or None where it is not known yet, and what is going on."""
     idle = pyqtSignal()
-    lost = pyqtSignal(str)
+    crashed = pyqtSignal(str)
     """The process ended between jobs."""
     _reported = pyqtSignal(object, object)
 
-    def __init__(self, parent: QObject | None = None, *, retires_after_ms: int = 0) -> None:
-        """With `retires_after_ms`, a process that has been idle for so long ends, to free its memory."""
+    def __init__(self, parent: QObject | None = None, *, idle_timeout_ms: int = 0) -> None:
+        """With `idle_timeout_ms`, a process that has been idle for so long ends, to free its memory."""
         super().__init__(parent)
         self.device = "auto"
         self._waiting: list[Job] = []
@@ -75,7 +75,7 @@ class Worker(QObject):
         self._written_in: Path | None = None
         self._retirement = QTimer(self)
         self._retirement.setSingleShot(True)
-        self._retirement.setInterval(retires_after_ms)
+        self._retirement.setInterval(idle_timeout_ms)
         self._retirement.timeout.connect(self._stop_process)
 
     @property
@@ -139,7 +139,7 @@ class Worker(QObject):
         if self._running is None and self._waiting:
             pipe, job = self._pipe or self._start_process(), self._waiting.pop(0)
             message = pickle.dumps((job.task, self.device))
-            self._running, self._unwanted.value, self._written_in = job, False, job.writes
+            self._running, self._unwanted.value, self._written_in = job, False, job.output_folder
             self._retirement.stop()
             self._untold = None
             self._quiet.start(_QUIET_MS)
@@ -197,7 +197,7 @@ class Worker(QObject):
             elif job:
                 job.on_failed(value)
             elif was_idle:
-                self.lost.emit(value)
+                self.crashed.emit(value)
         finally:
             self._advance()
             self._announce()

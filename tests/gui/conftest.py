@@ -38,8 +38,8 @@ def stand_ins():
 
 @pytest.fixture(scope="session")
 def app(display, qapp, stand_ins, tmp_path_factory):
-    from spheroid.gui import settings
-    from spheroid.gui.theme import apply_theme
+    from spheroid.gui.shell import settings
+    from spheroid.gui.widgets.theme import apply_theme
 
     qapp.setAttribute(Qt.ApplicationAttribute.AA_DontUseNativeDialogs)
     settings.keep_in(tmp_path_factory.mktemp("settings"))
@@ -58,7 +58,7 @@ def shared_worker(app):
 
 
 @pytest.fixture(scope="session")
-def shared_studio(app):
+def shared_render_worker(app):
     from spheroid.gui.jobs.worker import Worker
 
     studio = Worker()
@@ -73,19 +73,21 @@ def own_settings(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def new_user(app, shared_worker, shared_studio, qtbot, tmp_path, monkeypatch):
+def new_user(app, shared_worker, shared_render_worker, qtbot, tmp_path, monkeypatch):
     """Each call opens another window, with the same settings."""
-    from spheroid.gui import recorder, settings, theme
-    from spheroid.gui.window import MainWindow
+    from spheroid.gui.sensor.capture import recorder
+    from spheroid.gui.shell import settings
+    from spheroid.gui.shell.window import MainWindow
+    from spheroid.gui.widgets import theme
 
     settings.keep_in(tmp_path / "settings")
     monkeypatch.setattr(recorder, "port_names", list)  # Listing the real ports opens some of them.
     users = []
-    for worker in (shared_worker, shared_studio):
+    for worker in (shared_worker, shared_render_worker):
         monkeypatch.setattr(worker, "shut_down", lambda: None)
 
     def start():
-        window = MainWindow(shared_worker, shared_studio)
+        window = MainWindow(shared_worker, shared_render_worker)
         with qtbot.waitActive(window):
             window.show()
             window.activateWindow()
@@ -98,7 +100,7 @@ def new_user(app, shared_worker, shared_studio, qtbot, tmp_path, monkeypatch):
         window.status.cancel_jobs()
         user.wait()
         window.autosave.stop()
-        window.desk.close_all()
+        window.manager.remove_all()
         user.wait()
         window.view.close()
         window.deleteLater()
@@ -151,7 +153,7 @@ class User:
 
     @property
     def workspace(self):
-        return self.window.desk.current
+        return self.window.manager.current
 
     @property
     def document(self):
@@ -176,7 +178,7 @@ class User:
         return next(button for button in buttons if button.defaultAction() is self.window.commands[command])
 
     def open(self, *paths):
-        self.window.desk.open(paths)
+        self.window.opener.open(paths)
         self.wait()
 
     def press(self, keys, *answers):
@@ -193,7 +195,7 @@ class User:
 
     def export(self, path, what=None, *, size=None, background=None):
         """Through the export dialog, in the format that the path's suffix names."""
-        from spheroid.gui.documents.order import FORMATS
+        from spheroid.gui.export.document import FORMATS
 
         kind = next(name for name, suffixes in FORMATS.items() if path.suffix in suffixes)
         self.press("Ctrl+E", lambda dialog: self.fill_in(dialog, what, kind, size, background), path)
@@ -211,7 +213,7 @@ class User:
             box.interpretText()
 
     def answering(self, act, *answers):
-        from spheroid.gui.panels.export import ExportDialog
+        from spheroid.gui.export.dialog import ExportDialog
 
         waiting, seen, unexpected = list(answers), [], []
 

@@ -7,8 +7,8 @@ from unittest.mock import patch
 import torch
 
 from spheroid.core import detection
-from spheroid.gui.jobs import panorama_tasks
 from spheroid.gui.jobs.store import Store
+from spheroid.gui.panorama import tasks as panorama_tasks
 
 real_detect = panorama_tasks.detect
 

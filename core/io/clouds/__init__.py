@@ -39,6 +39,11 @@ CLOUD_SUFFIXES = (*_READERS, *_TEXT_SCANS, *TABLE_SUFFIXES)
 """The known values of `format_suffix`. A file with any other suffix is read as a text table."""
 
 
+def is_table(path: Path) -> bool:
+    """Return whether a file of this name is read as a table, and not as a scan or a mesh."""
+    return format_suffix(path) not in _READERS
+
+
 def read_cloud(path: Path | str, columns: Sequence[str] | None = None) -> Cloud:
     """Read the points of a scan or a table, or sample points from a mesh. The file may be gzipped.
 
@@ -52,7 +57,7 @@ def read_cloud(path: Path | str, columns: Sequence[str] | None = None) -> Cloud:
             raise FileError(
                 f"is in a format that Spheroid does not read; it reads {', '.join(CLOUD_SUFFIXES)}"
             )
-        if suffix not in _READERS:
+        if is_table(path):
             cloud = _read_table_points(path, columns)
         elif columns is not None:
             raise InputFileError(path, "--columns applies only to text tables.")

@@ -1,0 +1,1 @@
+"""Fitting shapes to a point cloud."""

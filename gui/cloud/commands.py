@@ -1,0 +1,83 @@
+"""The point-cloud feature's commands, examples and files."""
+
+from typing import Any
+
+from spheroid.core.io.clouds import CLOUD_SUFFIXES
+from spheroid.gui.cloud.fitted_workspace import FittedWorkspace
+from spheroid.gui.cloud.playground.tasks import open_playground
+from spheroid.gui.cloud.playground.workspace import PlaygroundWorkspace
+from spheroid.gui.cloud.tasks import open_cloud
+from spheroid.gui.cloud.workspace import CloudWorkspace
+from spheroid.gui.shell.feature import Command, Commands, Example, Feature
+from spheroid.gui.shell.opener import FileOpener
+from spheroid.gui.shell.tables.tasks import TableUse
+
+_EXAMPLE = Example("Example ellipsoid", open_cloud)
+
+
+def _look_from(axis: str, side: int) -> Command[FittedWorkspace[Any]]:
+    """Return the command that looks at the cloud from one end, +1 or -1, of the axis x, y or z."""
+    text, keys = (f"+{axis}", axis.upper()) if side > 0 else (f"−{axis}", f"Shift+{axis.upper()}")
+    return Command(text, "", keys, "View/axes/Look &From", run=lambda w: w.look_from("xyz".index(axis), side))
+
+
+# fmt: off
+_GLOBAL: Commands[FileOpener] = {
+    "show_cloud": Command("Point &cloud", "scatter-plot-outline", "Ctrl+2", "View/mode", "mode",
+        run=lambda o: o.show_mode("cloud", _EXAMPLE), checked=lambda o: o.is_in_mode("cloud")),
+}
+
+_CLOUD: Commands[CloudWorkspace] = {
+    "export_shapes": Command("Export S&hapes…", "export-variant", "Ctrl+Shift+E", "File/export",
+        run=CloudWorkspace.export_shapes, enabled=lambda w: w.has_result),
+    "export_points": Command("Export Labelled &Points…", "table-arrow-right", "", "File/export",
+        run=CloudWorkspace.export_points, enabled=lambda w: w.has_result),
+    "lasso_to_fit": Command("&Lasso a Region to Fit", "lasso", "L", "Edit/lasso", "icon",
+        run=lambda w: w.toggle_lasso(keep=True), checked=lambda w: w.is_lassoing(keep=True)),
+    "lasso_to_leave_out": Command("Lasso a Region to Leave &Out", "content-cut", "Shift+L", "Edit/lasso",
+        "icon", run=lambda w: w.toggle_lasso(keep=False), checked=lambda w: w.is_lassoing(keep=False)),
+    "clear_regions": Command("Fit &All Points", "selection-remove", "", "Edit/lasso",
+        run=CloudWorkspace.clear_regions, enabled=lambda w: w.document.regions),
+    "fit": Command("&Fit", "play", "Ctrl+R", "Run/run", "run", run=CloudWorkspace.fit),
+}
+
+_FITTED: Commands[FittedWorkspace[Any]] = {
+    "copy_results": Command("&Copy Results", "content-copy", "Ctrl+C", "Edit/copy",
+        run=FittedWorkspace.copy_results, enabled=lambda w: w.has_result),
+    "fit_to_view": Command("Fit &to View", "arrow-expand-all", "F", "View/axes",
+        run=FittedWorkspace.fit_to_view),
+    "toggle_orthographic": Command("Ort&hographic", "cube-outline", "O", "View/axes", "icon",
+        run=FittedWorkspace.toggle_orthographic, checked=lambda w: w.document.orthographic),
+    **{f"look_from_{name}_{axis}": _look_from(axis, side)
+        for axis in "xyz" for name, side in (("plus", 1), ("minus", -1))},
+    "next_colouring": Command("Next Colo&uring", "palette-outline", "C", "View/points",
+        run=FittedWorkspace.next_colouring),
+    "toggle_outliers": Command("Hi&de Outliers", "", "H", "View/points",
+        run=FittedWorkspace.toggle_outliers, checked=lambda w: not w.document.state.display.outliers),
+    "play_run": Command("&Play or Pause the EM Run", "play-pause", "Space", "Run/replay",
+        run=lambda w: w.replay.player.button.click(), enabled=lambda w: len(w.document.history) > 1),
+    "previous_step": Command("Pre&vious Step", "skip-previous", ",", "Run/replay",
+        run=lambda w: w.replay.go_to(w.replay.step - 1), enabled=lambda w: w.replay.step > 0),
+    "next_step": Command("&Next Step", "skip-next", ".", "Run/replay",
+        run=lambda w: w.replay.go_to(w.replay.step + 1),
+        enabled=lambda w: w.replay.step < len(w.document.history) - 1),
+}
+
+_PLAYGROUND: Commands[PlaygroundWorkspace] = {
+    "new_scene": Command("New &Scene", "dice-multiple-outline", "Ctrl+R", "Run/run", "run",
+        run=PlaygroundWorkspace.new_scene),
+}
+# fmt: on
+
+FEATURE = Feature(
+    {FileOpener: _GLOBAL, CloudWorkspace: _CLOUD, FittedWorkspace: _FITTED, PlaygroundWorkspace: _PLAYGROUND},
+    examples=(_EXAMPLE, Example("Fitting playground", open_playground)),
+    file_filters={"Point clouds and meshes": (*CLOUD_SUFFIXES, ".gz")},
+    table_use=TableUse(
+        "cloud",
+        "&Fit shapes",
+        "scatter-plot-outline",
+        open_cloud,
+        why_z_is_needed="it holds no shapes to fit",
+    ),
+)

@@ -1,0 +1,1 @@
+"""The playground: fitting methods compared on a generated cloud."""

@@ -1,0 +1,184 @@
+"""Fitted shapes as glass, and as outlines."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from vtkmodules.vtkRenderingCore import vtkRenderer
+
+from spheroid.core.records.arrays import Floats
+from spheroid.core.records.shapes import Ellipsoid, Plane, Shape, Sphere, frame_about
+from spheroid.gui.cloud.scene import annotations
+from spheroid.gui.cloud.scene.stage import Stage
+from spheroid.gui.model.camera import Camera
+from spheroid.gui.model.palette import Palette, rgb
+from spheroid.gui.render.layers import Layer, quads, with_opacity
+from spheroid.gui.render.scene import Frame
+from spheroid.gui.render.sprites import Sprite, symbol_image, without_overlaps
+
+_AXIS_OVERHANG = 1.16
+_RIM_POINTS = 129
+
+
+def bring_to_front(layer: Layer, camera: Camera, rank: int = 0) -> None:
+    """It looks the same, but only a layer of a higher rank hides it."""
+    layer.actor.SetOrigin(*camera.position)
+    layer.actor.SetScale(1.0 if camera.orthographic else 0.2 * 0.8**rank)
+    layer.actor.SetPosition(*camera.axes[2] * (50 + 10 * rank) * camera.orthographic)
+
+
+class Glass:
+    """Translucent surfaces with a grid on them, and an ellipsoid's axes."""
+
+    def __init__(self, renderer: vtkRenderer) -> None:
+        self._axes, self._surfaces, self._grids = (Layer(renderer) for _ in range(3))
+        # A dense scan hides the very shape that was fitted to it, so its lines show through faintly.
+        self._hidden_grids, self._hidden_axes = Layer(renderer), Layer(renderer)
+        self._shapes: Sequence[Shape] = ()
+
+    def show(
+        self, stage: Stage, shapes: Sequence[Shape], colours: Sequence[str], palette: Palette, *, axes: bool
+    ) -> None:
+        self._shapes = shapes
+        self._ends: Floats = np.zeros((0, 2, 3))
+        for layer in (self._surfaces, self._grids, self._axes, self._hidden_grids, self._hidden_axes):
+            layer.hide()
+        if not shapes:
+            return
+        self._colours = np.array([rgb(colour) for colour in colours])
+        around, along = (65, 21) if len(shapes) < 8 else (33, 13)
+        patches, normals = zip(*(_patch(stage, shape, around, along) for shape in shapes), strict=True)
+        self._normals, self._middles = np.stack(normals), np.mean(patches, axis=1)
+        self._surfaces.show_patches(np.stack(patches), quads(along, around), self._colours)
+
+        grids = [
+            stage.place(_grid(shape, *((2, 2) if isinstance(shape, Plane) else (13, 7)))) for shape in shapes
+        ]
+        self._outwards = np.concatenate([grid - grid.mean(axis=(0, 1)) for grid in grids])
+        self._outwards /= np.linalg.norm(self._outwards, axis=-1, keepdims=True) + 1e-12
+        tone = 0.95 if len(shapes) == 1 or palette.is_dark else 0.7
+        self._grid_colours = np.repeat(self._colours * tone, [len(grid) for grid in grids], axis=0)
+        self._grids.show_lines(np.concatenate(grids), self._grid_colours)
+        if axes:
+            self._ends = stage.place(np.concatenate([_axes(shape) for shape in shapes]))
+        ink = np.tile(rgb(palette.ink), (len(self._ends), 1))
+        self._axes.show_lines(self._ends, ink)
+        if len(shapes) == 1 and isinstance(shapes[0], Ellipsoid | Sphere):
+            self._hidden_grids.show_lines(grids[0], self._grid_colours)
+            self._hidden_axes.show_lines(self._ends, with_opacity(ink, 0.55))
+
+    def glaze(self, frame: Frame, camera: Camera, marked: int | None = None) -> None:
+        """Like glass, a shape is dense at its rim, and clearest where it lies over the points."""
+        if not self._shapes:
+            return
+        facing = self._normals @ camera.axes[2]
+        rim = (1 - np.abs(facing)) ** 2
+        opacity = np.where(facing > 0, 0.06 + 0.2 * rim, 0.14 + 0.4 * rim) * (
+            0.7 if frame.palette.is_dark else 1
+        )
+        if marked is not None:
+            opacity[marked] += 0.15
+        self._surfaces.recolour(with_opacity(self._colours[:, None], opacity))
+        nearness = (0.5 + 2 * self._outwards @ camera.axes[2]).clip(0, 1)
+        self._grids.recolour(with_opacity(self._grid_colours[:, None], 0.3 + 0.5 * nearness))
+        self._hidden_grids.recolour(with_opacity(self._grid_colours[:, None], 0.6 * nearness))
+        for layer in (self._hidden_grids, self._hidden_axes):
+            bring_to_front(layer, camera)
+        for layer in (self._grids, self._hidden_grids):
+            layer.actor.prop.line_width = 1.0 * frame.scale
+        for layer in (self._axes, self._hidden_axes):
+            layer.actor.prop.line_width = 1.5 * frame.scale
+
+    def axis_names(self, frame: Frame, camera: Camera) -> list[Sprite]:
+        sprites = []
+        for letter, ends in zip("abc", self._ends if len(self._shapes) == 1 else (), strict=False):
+            far, near = camera.project(ends[np.argsort(ends @ camera.axes[2])], frame.size)
+            image = symbol_image(letter, frame.scale, frame.palette)
+            outwards = (near - far) / max(float(np.linalg.norm(near - far)), 1e-9)
+            corner = near + 12 * frame.scale * outwards - np.array(image.size) / 2
+            if (np.abs(corner) < 1e6).all():
+                sprites.append(Sprite(image, *corner))
+        return sprites
+
+    def numbers(self, frame: Frame, camera: Camera) -> list[Sprite]:
+        """Where there are several shapes, each one's place in the list."""
+        sprites = []
+        for index, at in enumerate(
+            camera.project(self._middles, frame.size) if len(self._shapes) > 1 else ()
+        ):
+            image = annotations.note((str(index + 1),), frame.scale, frame.palette)
+            if (np.abs(at) < 1e6).all():
+                sprites.append(Sprite(image, *(at - np.array(image.size) / 2)))
+        return without_overlaps(sprites)
+
+
+class Outline:
+    """A shape's rim, bold and in front of the points, so that several can be told apart."""
+
+    def __init__(self, renderer: vtkRenderer, rank: int) -> None:
+        self._layer, self._rank = Layer(renderer), rank
+
+    def show(self, stage: Stage, shape: Shape | None, colour: str, width: float, camera: Camera) -> None:
+        if shape is None:
+            self._layer.hide()
+            return
+        lines = _rim(stage, shape, camera)
+        self._layer.show_lines(lines, np.tile(rgb(colour), (len(lines), 1)))
+        self._layer.actor.prop.line_width = width
+        bring_to_front(self._layer, camera, self._rank)
+
+
+def _rim(stage: Stage, shape: Shape, camera: Camera) -> Floats:
+    """Lines `(N, M, 3)`: the edges of an open shape, and where a curved one turns away from the eye."""
+    eye = camera.position + 1e7 * camera.orthographic * camera.axes[2]
+    if isinstance(shape, Ellipsoid | Sphere):
+        # The rim of the unit sphere is a circle, and stays the rim under the map to the ellipsoid.
+        arms = (
+            shape.axes * shape.semi_axes[:, None]
+            if isinstance(shape, Ellipsoid)
+            else np.eye(3) * shape.radius
+        )
+        centre, arms = stage.place(shape.center), arms @ stage.rotation.T / stage.radius
+        seen_from = np.linalg.solve(arms.T, eye - centre)
+        square = max(float(seen_from @ seen_from), 1.0)
+        turn = np.linspace(0, 2 * np.pi, _RIM_POINTS)[:, None]
+        first, second, _ = frame_about(seen_from / np.linalg.norm(seen_from))
+        circle = seen_from / square + np.sqrt(1 - 1 / square) * (np.cos(turn) * first + np.sin(turn) * second)
+        rim: Floats = centre + circle @ arms
+        return rim[None]
+    if isinstance(shape, Plane):
+        return stage.place(_grid(shape, 2, 2))
+    points, normals = (each.reshape(3, -1, 3)[1] for each in _patch(stage, shape, 721, 3))
+    sides = np.flatnonzero(np.diff(np.einsum("ij,ij->i", normals, eye - points) > 0)) / 720
+    u, v = np.meshgrid(sides, np.linspace(0, 1, _RIM_POINTS), indexing="ij")
+    return stage.place(
+        np.concatenate([_grid(shape, 0, 2, _RIM_POINTS), shape.surface(u[..., None], v[..., None])])
+    )
+
+
+def _patch(stage: Stage, shape: Shape, around: int, along: int) -> tuple[Floats, Floats]:
+    """A grid of points over the surface, and their outward normals."""
+    u, v = (each.reshape(-1, 1) for each in np.meshgrid(np.linspace(0, 1, around), np.linspace(0, 1, along)))
+    inner = v.clip(1e-3, 1 - 1e-3)  # A pole has no tangents.
+    here, right, above = (
+        stage.place(shape.surface(u + du, inner + dv)) for du, dv in ((0, 0), (1e-4, 0), (0, 1e-4))
+    )
+    normals = np.cross(right - here, above - here)
+    return stage.place(shape.surface(u, v)), normals / (
+        np.linalg.norm(normals, axis=1, keepdims=True) + 1e-300
+    )
+
+
+def _grid(shape: Shape, meridians: int, parallels: int, length: int = 65) -> Floats:
+    """Lines `(N, M, 3)` on the surface, which show its form where no points lie."""
+    along = np.linspace(0, 1, length)
+    u, v = np.meshgrid(np.linspace(0, 1, meridians), along, indexing="ij")
+    level, around = np.meshgrid(np.linspace(0, 1, parallels), along, indexing="ij")
+    return shape.surface(np.concatenate([u, around])[..., None], np.concatenate([v, level])[..., None])
+
+
+def _axes(shape: Shape) -> Floats:
+    """The two ends `(N, 2, 3)` of each of an ellipsoid's axes, a little beyond its surface."""
+    if not isinstance(shape, Ellipsoid):
+        return np.zeros((0, 2, 3))
+    arms = shape.axes * (shape.semi_axes + (_AXIS_OVERHANG - 1) * shape.semi_axes.mean())[:, None]
+    return np.stack([shape.center - arms, shape.center + arms], axis=1)

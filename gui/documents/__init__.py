@@ -1,1 +1,0 @@
-"""What is open, and the edits to it. No Qt and no VTK."""

@@ -1,0 +1,1 @@
+"""Exporting pictures of any workspace."""

@@ -1,0 +1,39 @@
+"""Short work for the window that must not wait behind the worker's, such as reading the next panorama."""
+
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from PyQt6.QtCore import QObject, Qt, pyqtSignal
+
+T = TypeVar("T")
+
+
+class BackgroundThread(QObject):
+    """One thread, on which a request replaces any that is still waiting."""
+
+    _finished = pyqtSignal(object)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._pool = ThreadPoolExecutor(1)
+        self._wanted: dict[Future[Any], Callable[[Future[Any]], object]] = {}
+        self._finished.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._wanted
+
+    def submit(self, work: Callable[[], T], then: Callable[[Future[T]], object]) -> None:
+        self._wanted = {future: each for future, each in self._wanted.items() if not future.cancel()}
+        future = self._pool.submit(work)
+        self._wanted[future] = then
+        future.add_done_callback(self._finished.emit)
+
+    def close(self) -> None:
+        self._wanted.clear()
+        self._pool.shutdown(wait=False, cancel_futures=True)
+
+    def _deliver(self, future: Future[Any]) -> None:
+        if then := self._wanted.pop(future, None):
+            then(future)

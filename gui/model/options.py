@@ -1,0 +1,35 @@
+"""Options in the window: how a choice is written, and changing one that rules others out."""
+
+import re
+from dataclasses import replace
+from itertools import combinations
+from typing import Any, TypeVar
+
+from spheroid.core.errors import InputError
+from spheroid.core.options import controls
+
+Options = TypeVar("Options", bound=Any)
+
+
+def typeset(choice: str) -> str:
+    """Units are kept as they are typed on a command line."""
+    return re.sub(r"(?<![a-z])uT$", "µT", choice).replace("^2", "²")
+
+
+def with_option(options: Options, name: str, value: object) -> tuple[Options, list[str]]:
+    """`options` with the new value, and the labels of the fewest others that were reset to allow it."""
+    type(options)(**{name: value})  # A value that is wrong on its own raises here.
+    others = [
+        (other, control.label, default)
+        for other, control, default in controls(options)
+        if other != name and getattr(options, other) != default
+    ]
+    for count in range(len(others)):
+        for reset in combinations(others, count):
+            changes = {other: default for other, _, default in reset} | {name: value}
+            try:
+                return replace(options, **changes), [label for _, label, _ in reset]
+            except InputError:
+                continue
+    changes = {other: default for other, _, default in others} | {name: value}
+    return replace(options, **changes), [label for _, label, _ in others]

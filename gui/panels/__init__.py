@@ -1,1 +1,0 @@
-"""Widgets: each shows part of a document, and issues edits."""

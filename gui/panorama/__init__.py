@@ -1,0 +1,1 @@
+"""Viewing 360° panoramas, and drawing, detecting and scoring their boxes."""

@@ -1,0 +1,152 @@
+"""The panorama feature's commands, examples and files."""
+
+from PyQt6.QtCore import Qt
+
+from spheroid.core.io.images import IMAGE_SUFFIXES
+from spheroid.gui.panorama import tasks
+from spheroid.gui.panorama.document import ViewName
+from spheroid.gui.panorama.opening import open_panoramas
+from spheroid.gui.panorama.workspace import PanoramaWorkspace
+from spheroid.gui.shell.feature import Command, Commands, Example, Feature, FileHandler
+from spheroid.gui.shell.opener import FileOpener
+from spheroid.gui.widgets import dialogs
+
+_EXAMPLE = Example("Example lake", tasks.open_panorama)
+
+
+def _open_folder(opener: FileOpener) -> None:
+    if folder := dialogs.ask_for_folder(opener.shell.window, "Open a Folder of Panoramas"):
+        opener.open([folder])
+
+
+def _show_page(opener: FileOpener, title: str) -> None:
+    """Show a page of the most recent panorama, or of the example once that has opened."""
+
+    def show() -> None:
+        if isinstance(workspace := opener.manager.current, PanoramaWorkspace):
+            workspace.show_page(title)
+
+    opener.show_mode("panorama", _EXAMPLE)
+    if opener.is_in_mode("panorama"):
+        show()
+    else:
+        opener.shell.worker.idle.connect(show, Qt.ConnectionType.SingleShotConnection)
+
+
+def _has_boxes(workspace: PanoramaWorkspace) -> bool:
+    return bool(workspace.document.state.boxes)
+
+
+def _has_selection(workspace: PanoramaWorkspace) -> bool:
+    return bool(workspace.document.state.selection)
+
+
+def _has_class(workspace: PanoramaWorkspace) -> bool:
+    return workspace.document.pen in workspace.editing.classes.labels
+
+
+# fmt: off
+def _nudge(text: str, keys: str, verb: str, right: int, up: int) -> Command[PanoramaWorkspace]:
+    return Command(text, "", keys, "Edit/change/&Nudge",
+        run=lambda w: w.editing.nudge(verb, right, up), enabled=_has_selection)
+
+
+def _view(text: str, icon: str, keys: str, name: ViewName) -> Command[PanoramaWorkspace]:
+    return Command(text, icon, keys, "View/sphere",
+        run=lambda w: w.views.switch_to(name), checked=lambda w: w.document.view == name)
+
+
+def _step(text: str, icon: str, keys: str, by: int) -> Command[PanoramaWorkspace]:
+    return Command(text, icon, keys, "View/images",
+        run=lambda w: w.document.turn_to(w.document.state.current + by),
+        enabled=lambda w: 0 <= w.document.state.current + by < len(w.document.state.sheets))
+
+
+_GLOBAL: Commands[FileOpener] = {
+    "show_panorama": Command("&Panorama", "panorama-sphere-outline", "Ctrl+1", "View/mode", "mode",
+        run=lambda o: o.show_mode("panorama", _EXAMPLE), checked=lambda o: o.is_in_mode("panorama")),
+    "open_folder": Command("Open &Folder…", "folder-image", "Ctrl+Shift+O", "File/open", run=_open_folder),
+    "understand_gldl": Command("Understand &GLDL", "school-outline", "Ctrl+G", "Help/learn",
+        run=lambda o: _show_page(o, "GLDL")),
+    "train_detector": Command("&Train a Detector…", "brain", "Ctrl+T", "Run/train",
+        run=lambda o: _show_page(o, "Train")),
+}
+
+_PANORAMA: Commands[PanoramaWorkspace] = {
+    "import_boxes": Command("&Import Boxes…", "import", "Ctrl+I", "File/save",
+        run=lambda w: w.files.import_boxes()),
+    "open_truth": Command("Compare with &True Boxes…", "check-decagram-outline", "", "File/save",
+        run=PanoramaWorkspace.open_truth),
+    "close_truth": Command("Stop Comparing", "close", "", "File/save",
+        run=lambda w: w.files.close_truth(), enabled=lambda w: w.scoring.has_truth),
+    "save": Command("Save &Boxes", "content-save-move-outline", "Ctrl+Shift+E", "File/export", "text",
+        run=lambda w: w.files.save()),
+    "save_as": Command("Save Boxes As…", "", "", "File/export", run=lambda w: w.files.save_as()),
+    "export_boxes": Command("E&xport Boxes…", "export-variant", "", "File/export",
+        run=lambda w: w.files.export_boxes()),
+
+    "draw_boxes": Command("D&raw", "vector-square-plus", "D", "Edit/boxes",
+        run=lambda w: w.editing.draw_boxes(), checked=lambda w: w.editor.is_drawing),
+    "add_box": Command("&Add Box", "plus", "Ctrl+B", "Edit/boxes", run=lambda w: w.editing.add_box()),
+    "duplicate_boxes": Command("Dup&licate", "content-duplicate", "Ctrl+D", "Edit/boxes",
+        run=lambda w: w.editing.duplicate_boxes(), enabled=_has_selection),
+    "copy_boxes": Command("&Copy Boxes", "", "Ctrl+C", "Edit/boxes",
+        run=lambda w: w.editing.copy_boxes(), enabled=_has_selection),
+    "paste_boxes": Command("Paste &Boxes", "", "Ctrl+V", "Edit/boxes", run=lambda w: w.editing.paste_boxes()),
+    "delete_box": Command("&Delete", "trash-can-outline", "Del; Backspace", "Edit/boxes",
+        run=lambda w: w.listing.delete_box(), enabled=_has_selection),
+    "select_all_boxes": Command("&Select All", "", "Ctrl+A", "Edit/select",
+        run=lambda w: w.listing.select_all_boxes(), enabled=_has_boxes),
+    "next_box": Command("Ne&xt Box", "", "N", "Edit/select",
+        run=lambda w: w.listing.next_box(), enabled=_has_boxes),
+    "previous_box": Command("Pre&vious Box", "", "P", "Edit/select",
+        run=lambda w: w.listing.previous_box(), enabled=_has_boxes),
+    "relabel": Command("R&elabel", "", "F2", "Edit/change",
+        run=PanoramaWorkspace.relabel, enabled=_has_selection),
+    "keep_boxes": Command("&Keep as Mine", "check", "K", "Edit/change", run=lambda w: w.editing.keep_boxes(),
+        enabled=lambda w: any(box.score is not None for box in w.document.state.chosen)),
+    "move_left": _nudge("Left", "Alt+Left", "Move", -1, 0),
+    "move_right": _nudge("Right", "Alt+Right", "Move", 1, 0),
+    "move_up": _nudge("Up", "Alt+Up", "Move", 0, 1),
+    "move_down": _nudge("Down", "Alt+Down", "Move", 0, -1),
+    "make_narrower": _nudge("Narrower", "Alt+Shift+Left", "Resize", -1, 0),
+    "make_wider": _nudge("Wider", "Alt+Shift+Right", "Resize", 1, 0),
+    "make_taller": _nudge("Taller", "Alt+Shift+Up", "Resize", 0, 1),
+    "make_shorter": _nudge("Shorter", "Alt+Shift+Down", "Resize", 0, -1),
+    "roll_left": _nudge("Roll Anticlockwise", "[", "Roll", -1, 0),
+    "roll_right": _nudge("Roll Clockwise", "]", "Roll", 1, 0),
+    "rename_class": Command("Rena&me Class…", "rename-box-outline", "", "Edit/classes",
+        run=lambda w: w.editing.rename_class(), enabled=_has_class),
+    "recolour_class": Command("Class Colour…", "palette-outline", "", "Edit/classes",
+        run=lambda w: w.editing.recolour_class(), enabled=_has_class),
+    "set_field_of_view": Command("Field of Vie&w…", "", "", "Edit/classes",
+        run=lambda w: w.folder.set_field_of_view(), enabled=lambda w: not w.document.source.built_in),
+
+    "view_globe": _view("&Globe", "earth", "G", "globe"),
+    "view_inside": _view("&Inside", "eye-outline", "I", "inside"),
+    "view_flat": _view("&Flat", "panorama-variant-outline", "F", "flat"),
+    "zoom_in": Command("Zoom In", "magnify-plus-outline", "+; =", "View/camera",
+        run=lambda w: w.views.zoom_in()),
+    "zoom_out": Command("Zoom Out", "magnify-minus-outline", "-", "View/camera",
+        run=lambda w: w.views.zoom_out()),
+    "zoom_to_box": Command("&Zoom to Box", "", "Z", "View/camera",
+        run=lambda w: w.views.zoom_to_box(), enabled=_has_selection),
+    "previous_panorama": _step("Pre&vious Panorama", "chevron-up", "PgUp", -1),
+    "next_panorama": _step("Ne&xt Panorama", "chevron-down", "PgDown", 1),
+
+    "detect": Command("&Detect", "play", "Ctrl+R", "Run/run", "run", run=PanoramaWorkspace.detect),
+    "detect_all": Command("Detect in &All Panoramas", "play-box-multiple-outline", "Ctrl+Shift+R", "Run/run",
+        run=PanoramaWorkspace.detect_all, enabled=lambda w: len(w.document.state.sheets) > 1),
+    "choose_model": Command("Choose a &Model's Folder…", "folder-outline", "", "Run/run",
+        run=lambda w: w.detecting.choose_model()),
+}
+# fmt: on
+
+FEATURE = Feature(
+    {FileOpener: _GLOBAL, PanoramaWorkspace: _PANORAMA},
+    examples=(_EXAMPLE,),
+    file_filters={"Panoramas": IMAGE_SUFFIXES, "Boxes": (".json",)},
+    file_handler=FileHandler(
+        lambda path: tasks.is_panorama_path(path) or tasks.is_boxes_file(path), open_panoramas
+    ),
+)

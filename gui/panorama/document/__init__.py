@@ -1,0 +1,208 @@
+"""One or many open panoramas, of which one is on show."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Literal, Self
+from zlib import crc32
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from spheroid.core.records.boxes import Box
+from spheroid.gui.model.camera import Camera
+from spheroid.gui.model.document import Document, Source
+from spheroid.gui.panorama.document import geometry
+from spheroid.gui.panorama.document.evaluation import Outcomes
+from spheroid.gui.panorama.document.figures import Figure
+from spheroid.gui.panorama.document.state import PanoramaState, Run
+
+Pixels = NDArray[np.uint8]
+ViewName = Literal["globe", "inside", "flat"]
+
+# Boxes lie on photographs, under dark lettering, so their colours are light.
+CLASS_COLOURS = (
+    *("#ffc233", "#4fd1ff", "#ff8fc7", "#3fe0a8", "#ff8a50", "#b79bff"),
+    *("#c8ec4a", "#7fa8ff", "#ff6f7d", "#8ff0e6", "#e8b98a", "#e58bff"),
+)
+_SMALLEST_LEVEL = 512
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    """A panorama `(H, W, 3)` at sizes that halve, so that no view has to shrink it far."""
+
+    levels: tuple[Pixels, ...]
+    checksum: int | None = None
+    """Of its file."""
+    is_blank: bool = False
+    """It stands in for one that has not been read."""
+
+    @classmethod
+    def of(cls, pixels: Pixels, checksum: int | None = None) -> Self:
+        levels, image = [np.require(pixels, requirements=["C", "W"])], Image.fromarray(pixels)
+        while image.width >= 2 * _SMALLEST_LEVEL:
+            image = image.reduce(2)
+            levels.append(np.array(image))
+        return cls(tuple(levels), checksum)
+
+    def level(self, width: float) -> Pixels:
+        """The smallest that is as wide, or else the largest."""
+        return next((level for level in reversed(self.levels) if level.shape[1] >= width), self.levels[0])
+
+
+BLANK = Picture((np.full((2, 4, 3), 128, dtype=np.uint8),), is_blank=True)
+
+
+def source_of(images: Sequence[Path]) -> Source:
+    """Several images go by the name of their folder. Their stamp tells one choice of them from another."""
+    if len(images) == 1:
+        return Source.of(images[0])
+    folder = Path(os.path.commonpath([image.parent for image in images if image.anchor == images[0].anchor]))
+    return Source(folder, stamp=(len(images), crc32(b"\0".join(map(os.fsencode, images)))))
+
+
+class PanoramaDocument(Document[PanoramaState]):
+    kind = "panorama"
+
+    def __init__(self, source: Source, state: PanoramaState, picture: Picture = BLANK) -> None:
+        super().__init__(source, state.settled())
+        self.picture = picture
+        """The current sheet's, reduced for drawing. The detector sees the original."""
+        self.view: ViewName = "globe"
+        self.notice = ""
+        """What the user is told when it opens."""
+        self._boxes_files: tuple[tuple[Path | None, Run | None], ...] = ()
+        self.imported: tuple[Path, ...] = ()
+        """The files of boxes that have been read, which no export may replace."""
+        self.palette: dict[str, str] = {}
+        """Each class keeps the colour that it first got."""
+        self.pen = Box.label
+        """The class of the next box that is drawn."""
+        self.figures: tuple[Figure, ...] = ()
+        self.band: Box | None = None
+        """The region that is being dragged out to select boxes."""
+        self.is_held = False
+        """Boxes are being dragged, so what is slow to work out may lag."""
+        self._outcomes: Outcomes | None = None
+        for box in self.state.boxes:
+            self.colour_of(box.label)
+
+    @property
+    def state(self) -> PanoramaState:
+        return self._state
+
+    @state.setter
+    def state(self, state: PanoramaState) -> None:
+        self._state = state.settled()
+        self.notify()
+
+    @property
+    def boxes_path(self) -> Path | None:
+        """Where Save Boxes writes."""
+        return next((path for path, run in self._boxes_files if run is None or self.state.has_run(run)), None)
+
+    @boxes_path.setter
+    def boxes_path(self, path: Path | None) -> None:
+        self._boxes_files = ((path, None),)
+
+    def adopt(self, path: Path, run: Run) -> None:
+        """Save Boxes writes to the file that `run` was imported from, unless that is undone."""
+        self._boxes_files = ((path, run), *self._boxes_files)
+
+    @property
+    def image(self) -> Pixels:
+        return self.picture.levels[0]
+
+    @property
+    def work(self) -> object:
+        state = self.state
+        sheets = tuple(
+            (sheet.fov, sheet.own, sheet.dismissed, state.offer(index))
+            for index, sheet in enumerate(state.sheets)
+        )
+        return sheets, state.sieve if state.runs else None, state.colours
+
+    @property
+    def gaze(self) -> Camera:
+        """Its azimuth and elevation are the longitude and latitude that every view faces."""
+        return self.camera or _facing(self.state.boxes)
+
+    @property
+    def outcomes(self) -> Outcomes | None:
+        """How the current boxes compare with the true ones, if those are known."""
+        sheet, last = self.state.sheet, self._outcomes
+        if sheet.truth is None:
+            return None
+        may_lag = last and self.is_held and len(last.boxes) == len(sheet.boxes)
+        if not last or last.truth is not sheet.truth or not (may_lag or last.boxes is sheet.boxes):
+            self._outcomes = Outcomes.of(sheet.truth, sheet.boxes)
+        return self._outcomes
+
+    def colour_of(self, label: str) -> str:
+        if label not in self.palette:
+            self.palette[label] = CLASS_COLOURS[len(self.palette) % len(CLASS_COLOURS)]
+        return self.state.colours.get(label) or self.palette[label]
+
+    def colour_at(self, index: int) -> str:
+        """That of a box's class or, against true boxes, of its outcome."""
+        outcomes = self.outcomes
+        return outcomes.colours[index] if outcomes else self.colour_of(self.state.boxes[index].label)
+
+    def classes(self) -> list[str]:
+        """The user's own first, so that their number keys stay the same from one panorama to the next."""
+        own = dict.fromkeys(label for sheet in self.state.sheets for label in sheet.labels) | {self.pen: None}
+        listed = own | dict.fromkeys(box.label for box in self.state.boxes)
+        if self.pen == Box.label and not any(self.pen in sheet.labels for sheet in self.state.sheets):
+            del listed[self.pen]
+        for label in listed:
+            self.colour_of(label)
+        return sorted(
+            (label for label in self.palette if label in listed), key=lambda label: label not in own
+        )
+
+    def labelled(self) -> dict[Path, tuple[Box, ...]]:
+        """The boxes of every panorama, as they would be shown."""
+        return {sheet.path: self.state.sifted(index).boxes for index, sheet in enumerate(self.state.sheets)}
+
+    def select(self, *indices: int) -> None:
+        if indices != self.state.selection:
+            self.state = replace(self.state, selection=indices)
+
+    def turn_to(self, index: int) -> None:
+        if index != self.state.current:
+            self.state = replace(self.state, current=index, selection=())
+
+    def show_figures(self, figures: Sequence[Figure]) -> None:
+        """More to draw in every view, in place of the last."""
+        if figures or self.figures:
+            self.figures = tuple(figures)
+            self.redraw()
+
+    def redraw(self) -> None:
+        """Tell the views alone."""
+        self.set_camera(self.camera)
+
+    def snapshot(self) -> Self:
+        """Of the current sheet alone, which is all that a picture shows."""
+        twin = super().snapshot()
+        twin._state = replace(self.state, sheets=(replace(self.state.sheet, basis=None),), current=0, runs=())
+        twin.boxes_path = self.boxes_path
+        return twin
+
+
+@lru_cache(maxsize=1)
+def _facing(boxes: tuple[Box, ...]) -> Camera:
+    """It faces the side of the globe that shows the most boxes well."""
+    if not boxes:
+        return Camera()
+    centres = geometry.centres(boxes[:300])
+    weights = np.array([np.sqrt(min(box.fov_x, box.fov_y, 30)) for box in boxes[:300]])
+    sides = centres
+    for _ in range(5):  # Mean shift: from each box, climb towards the middle of those in good view.
+        in_view = (sides @ centres.T > 0.5) * weights
+        sides = geometry.unit(in_view @ centres)
+    return Camera.facing(sides[in_view.sum(axis=1).argmax()])

@@ -1,0 +1,147 @@
+"""What undo restores in the Panorama workspace, and the edits to it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+from spheroid.core.detection import DetectOptions
+from spheroid.core.options import Control, option
+from spheroid.core.records.boxes import Box
+from spheroid.gui.panorama.document.annotations import Offer, Sheet, Sieve, check_count
+from spheroid.gui.panorama.document.lesson_options import LabState
+
+FEW_BOXES = 20
+
+Run = dict[int, Offer]
+"""The offers of one detection or import, by sheet. It fills as results arrive, and is undone as a whole."""
+
+
+def _switch(default: bool, label: str, tip: str) -> bool:
+    return option(default, Control(label, tip, "switch"))
+
+
+@dataclass(frozen=True)
+class PanoramaDisplay:
+    outlines: bool = _switch(True, "Outlines", "Draw each box's edges on the sphere.")
+    labels: bool = _switch(True, "Labels", "Write each box's label and score.")
+    graticule: bool = _switch(False, "Graticule", "Draw meridians and parallels every 30 degrees.")
+    rectangles: bool = _switch(
+        True, "Tangent rectangles", "On the globe, draw each box on the plane that touches its centre."
+    )
+    axes: bool = _switch(False, "Axes", "Draw each box's X to its right, Y up it, and Z out of the sphere.")
+    gaussians: bool = _switch(True, "Gaussians", "Draw each box's density, with ellipses at 1 and 2 sigma.")
+    details: str = option(
+        "auto",
+        Control(
+            "Of which boxes",
+            "Which boxes get a rectangle, axes and a Gaussian. "
+            f"auto is the selected ones and, on the globe, all of up to {FEW_BOXES}.",
+            "choice",
+            choices=("auto", "selected", "all"),
+        ),
+    )
+
+
+@dataclass(frozen=True)
+class PanoramaState:
+    sheets: tuple[Sheet, ...]
+    current: int = 0
+    selection: tuple[int, ...] = ()
+    """Indices into `boxes`, in the order of choosing."""
+    runs: tuple[Run, ...] = ()
+    """The newest first."""
+    options: DetectOptions = field(default_factory=DetectOptions)
+    hidden: frozenset[str] = frozenset()
+    """The classes whose detections are left out."""
+    colours: Mapping[str, str] = field(default_factory=dict)
+    """The colours that the user has given to classes."""
+    display: PanoramaDisplay = field(default_factory=PanoramaDisplay)
+    lab: LabState = field(default_factory=LabState)
+
+    @property
+    def sheet(self) -> Sheet:
+        return self.sheets[self.current]
+
+    @cached_property
+    def boxes(self) -> tuple[Box, ...]:
+        return self.sheet.boxes
+
+    @cached_property
+    def chosen(self) -> tuple[Box, ...]:
+        return tuple(self.boxes[index] for index in self.selection)
+
+    @property
+    def sieve(self) -> Sieve:
+        return Sieve(self.options.min_score, self.options.merge_iou, self.hidden)
+
+    def offer(self, index: int) -> Offer | None:
+        offers = (run[index] for run in self.runs if index in run)
+        return next((offer for offer in offers if offer.suits(self.sheets[index])), None)
+
+    def has_run(self, run: Run) -> bool:
+        """It has not, once that is undone."""
+        return any(each is run for each in self.runs)
+
+    def sifted(self, index: int) -> Sheet:
+        """A sheet as it would be shown. Only the current one is kept up to date."""
+        return self.sheets[index].under(self.offer(index), self.sieve)
+
+    def settled(self) -> Self:
+        """With the current sheet up to date, and the same boxes selected if they are still there."""
+        sheet = self.sifted(self.current)
+        if sheet is self.sheet:
+            return self
+        places = {box: index for index, box in enumerate(sheet.boxes)} if self.selection else {}
+        selection = dict.fromkeys(places[box] for box in self.chosen if box in places)
+        return replace(self.with_sheets({self.current: sheet}), selection=tuple(selection))
+
+    def with_sheets(self, changes: Mapping[int, Sheet]) -> Self:
+        return replace(self, sheets=tuple(changes.get(index, old) for index, old in enumerate(self.sheets)))
+
+    def with_added(self, *boxes: Box) -> Self:
+        """They become the selection."""
+        check_count(len(self.boxes) + len(boxes), self.sheet.path.name)
+        sheet = replace(self.sheet, boxes=(*self.boxes, *(replace(box, score=None) for box in boxes)))
+        selection = tuple(range(len(self.boxes), len(sheet.boxes)))
+        return replace(self.with_sheets({self.current: sheet}), selection=selection)
+
+    def with_changed(self, changes: Mapping[int, Box]) -> Self:
+        """A detector's box that is changed becomes the user's."""
+        changes = {index: box for index, box in changes.items() if box != self.boxes[index]}
+        return self.with_sheets({self.current: self.sheet.with_changed(changes)}) if changes else self
+
+    def with_chosen(self, boxes: Sequence[Box]) -> Self:
+        return self.with_changed(dict(zip(self.selection, boxes, strict=True)))
+
+    def without_chosen(self) -> Self:
+        if not self.selection:
+            return self
+        return replace(self.with_sheets({self.current: self.sheet.without(self.selection)}), selection=())
+
+    def with_renamed(self, old: str, new: str) -> Self:
+        """In every sheet."""
+        changes = {}
+        for number in range(len(self.sheets)):
+            sheet = self.sifted(number)
+            if boxes := {i: replace(box, label=new) for i, box in enumerate(sheet.boxes) if box.label == old}:
+                changes[number] = sheet.with_changed(boxes)
+        state = self.with_sheets(changes)
+        return (
+            replace(state, colours={new: self.colours[old], **self.colours}) if old in self.colours else state
+        )
+
+    def with_imported(self, images: Mapping[int, Sequence[Box]]) -> Self:
+        """The sheets hold just these boxes. Those with a score go through the sieve, as a detector's do."""
+        run: Run = {}
+        changes = {}
+        for index, boxes in images.items():
+            run[index] = offer = Offer(listed=tuple(box for box in boxes if box.score is not None))
+            old, basis = self.sheets[index], (offer, Sieve(merge_iou=self.options.merge_iou))
+            changes[index] = Sheet(old.path, old.fov, tuple(boxes), truth=old.truth, basis=basis)
+        return replace(self.with_sheets(changes), selection=(), runs=(run, *self.runs))
+
+    def with_truth(self, images: Mapping[int, Sequence[Box]]) -> Self:
+        truths = {index: tuple(boxes) for index, boxes in images.items()}
+        sheets = (replace(sheet, truth=truths.get(index)) for index, sheet in enumerate(self.sheets))
+        return replace(self, sheets=tuple(sheets))

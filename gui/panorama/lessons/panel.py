@@ -1,0 +1,114 @@
+"""The page of Understand GLDL: a choice of lesson, its controls and its numbers."""
+
+from collections.abc import Sequence
+from html import escape
+
+from PyQt6.QtCore import Qt, pyqtSignal
+from PyQt6.QtWidgets import QPushButton, QSizePolicy, QToolButton, QWidget
+
+from spheroid.gui.panorama.document.lesson_options import GldlOptions, SweepOptions
+from spheroid.gui.panorama.lessons.document.slide import Slide
+from spheroid.gui.widgets.forms import OptionsForm
+from spheroid.gui.widgets.layout import Section, column, plain_label, row
+from spheroid.gui.widgets.player import Player
+from spheroid.gui.widgets.rich_text import RichLabel, coloured
+
+LESSONS = {
+    "Gaussian": "GLDL's idea: stand a Gaussian in for each box. Unlike boxes, any two Gaussians can be "
+    "compared by one smooth formula, the KL divergence.",
+    "Losses": "A detector is judged by IoU, so a good loss falls where IoU rises. Drag either box; "
+    "Shift+click another to make it the target.",
+    "Descent": "Training follows a loss downhill. Here each loss moves the prediction onto the target.",
+    "Anchors": "A detector starts from a grid of fixed boxes, its anchors. A rule picks those that learn "
+    "each object; an object with none is never learnt.",
+}
+_SECONDS = 4
+_TABS = """
+QToolButton { background: none; border-bottom: 2px solid transparent; border-radius: 0; padding: 4px 0; }
+QToolButton:hover, QToolButton:focus { border-bottom-color: palette(placeholder-text); }
+QToolButton:checked { border-bottom-color: palette(highlight); color: palette(highlight); }
+"""
+
+
+class LessonsPage(QWidget):
+    chosen = pyqtSignal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.tabs = {lesson: _tab(lesson) for lesson in LESSONS}
+        self.tabs["Gaussian"].setChecked(True)
+        for tab in self.tabs.values():
+            tab.toggled.connect(lambda is_on: self.chosen.emit() if is_on else None)
+        switch = _holding(*self.tabs.values())
+        switch.setStyleSheet(_TABS)
+        self.idea, self.remark = plain_label("", "note", wraps=True), plain_label(wraps=True)
+        self.readings = RichLabel("")
+        self.swap, self.add = QPushButton("Swap"), QPushButton("Add a Prediction")
+        self.swap.setToolTip("Exchange the prediction and the target. KL is not the same both ways.")
+        self.add.setToolTip("Add a box that nearly hits the selected one. Undo takes it away.")
+        self.stages = [QPushButton(text) for text in ("At the pole", "Turn by R", "Move by T")]
+        self.placing, self.descending = Player(_SECONDS), Player(_SECONDS)
+        self.sweep, self.gldl = OptionsForm(SweepOptions), OptionsForm(GldlOptions)
+        self._pairing, self._staging = _holding(self.add, self.swap), _holding(*self.stages)
+        self._settings = Section("GLDL", self.gldl)
+        lesson = Section(
+            "",
+            *(switch, self.idea, self._staging, self.placing, self.descending),
+            *(self._pairing, self.readings, self.remark, self.sweep),
+        )
+        lesson.heading.hide()
+        for text in (self.idea, self.remark):
+            text.setContentsMargins(0, 3, 0, 3)
+        self.setLayout(column(lesson, self._settings))
+
+    @property
+    def lesson(self) -> str:
+        return next(lesson for lesson, tab in self.tabs.items() if tab.isChecked())
+
+    def show_slide(self, slide: Slide) -> None:
+        lesson = self.lesson
+        for widget, lessons in (
+            (self._staging, ["Gaussian"]),
+            (self.placing, ["Gaussian"]),
+            (self.sweep, ["Losses"]),
+            (self.descending, ["Descent"]),
+            (self._pairing, ["Losses", "Descent"]),
+            (self._settings, ["Losses", "Descent", "Anchors"]),
+        ):
+            widget.setVisible(lesson in lessons)
+        for widget in (self._staging, self.placing, self.descending, self.sweep):
+            widget.setEnabled(bool(slide.readings))
+        self.gldl.fields["tau"].setEnabled(lesson != "Anchors")
+        self.gldl.fields["c"].setEnabled(lesson != "Descent")
+        self.idea.setText(LESSONS[lesson])
+        self.readings.setText(_table(slide.readings))
+        self.readings.setVisible(bool(slide.readings))
+        self.remark.setText(slide.remark)
+
+
+def _tab(text: str) -> QToolButton:
+    tab = QToolButton()
+    tab.setText(text)
+    tab.setCheckable(True)
+    tab.setAutoExclusive(True)
+    tab.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
+    return tab
+
+
+def _holding(*buttons: QWidget) -> QWidget:
+    holder = QWidget()
+    holder.setLayout(row(*buttons))
+    for button in buttons:
+        button.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+    return holder
+
+
+def _table(readings: Sequence[tuple[str, str]]) -> str:
+    rows: list[str] = []
+    for caption, value in readings:
+        for index, line in enumerate(value.splitlines()):
+            gap = 1 if index else 10 if rows and "\n" in value else 4
+            style = f'style="padding-top: {gap}px"'
+            cells = "".join(f'<td align="right" {style}>{escape(cell)}</td>' for cell in line.split("\t"))
+            rows.append(f"<tr><td {style}>{'' if index else coloured(caption, 'muted')}</td>{cells}</tr>")
+    return f'<table width="100%" cellspacing="0">{"".join(rows)}</table>'

@@ -1,0 +1,1 @@
+"""The panorama workspace's widgets."""

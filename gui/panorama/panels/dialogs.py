@@ -1,0 +1,95 @@
+"""The questions that the Panorama workspace asks."""
+
+from PyQt6.QtWidgets import QCheckBox, QComboBox, QDialog, QDialogButtonBox, QLineEdit, QVBoxLayout, QWidget
+
+from spheroid.core.errors import InputError
+from spheroid.core.io.box_formats import FORMATS
+from spheroid.core.io.images.placement import parse_fov
+from spheroid.gui.widgets.layout import plain_label
+
+_FORMATS = {
+    "spheroid": "Spheroid: everything, in one file",
+    "360indoor": "360-Indoor: a file for each image, without roll",
+    "pandora": "PANDORA: COCO, centres in radians",
+    "sph2pob": "Sph2Pob: COCO, in degrees",
+    "360vot": "360VOT: one box in each image",
+}
+CROPS = "crops"
+
+
+class _Question(QDialog):
+    def __init__(self, parent: QWidget, title: str, *widgets: QWidget) -> None:
+        super().__init__(parent)
+        self.setWindowTitle(title)
+        self.setMinimumWidth(400)
+        buttons = QDialogButtonBox(
+            QDialogButtonBox.StandardButton.Ok | QDialogButtonBox.StandardButton.Cancel
+        )
+        buttons.accepted.connect(self.accept)
+        buttons.rejected.connect(self.reject)
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(16, 16, 16, 14)
+        layout.setSpacing(10)
+        for widget in (*widgets, buttons):
+            layout.addWidget(widget)
+
+
+class ChoiceDialog(_Question):
+    """One of some named things, and perhaps whether it is for all panoramas."""
+
+    def __init__(
+        self, parent: QWidget, title: str, text: str, choices: dict[str, str], count: int = 1
+    ) -> None:
+        self.choices, self.for_all = QComboBox(), _for_all(count)
+        for key, name in choices.items():
+            self.choices.addItem(name, key)
+        super().__init__(parent, title, plain_label(text, wraps=True), self.choices, self.for_all)
+        self.for_all.setVisible(count > 1)
+        self.for_all.setChecked(True)
+
+    @classmethod
+    def for_export(cls, parent: QWidget, count: int) -> "ChoiceDialog":
+        choices = {name: _FORMATS.get(name, name) for name in FORMATS} | {
+            CROPS: "Pictures: each box undistorted"
+        }
+        return cls(parent, "Export Boxes", "The boxes are exported as they are shown.", choices, count)
+
+    @property
+    def choice(self) -> str:
+        return str(self.choices.currentData())
+
+
+class FieldOfViewDialog(_Question):
+    def __init__(self, parent: QWidget, reason: str, fov: tuple[float, ...] | None, count: int) -> None:
+        self.fov = fov
+        self.text, self.for_all = QLineEdit(" x ".join(f"{angle:g}" for angle in fov or ())), _for_all(count)
+        self.text.setPlaceholderText("such as 200, or 200 x 90")
+        self.text.setAccessibleName("Field of view")
+        self._fault = plain_label(role="note", wraps=True)
+        question = plain_label(
+            f"{reason}How many degrees does it cover across, or across and up?", wraps=True
+        )
+        super().__init__(parent, "Field of View", question, self.text, self._fault, self.for_all)
+        self._fault.hide()
+        self.for_all.setVisible(count > 1)
+        self.resize(self.minimumWidth(), self.heightForWidth(self.minimumWidth()))
+
+    def accept(self) -> None:
+        try:
+            self.fov = parse_fov(self.text.text()) if self.text.text().strip() else None
+        except InputError as error:
+            self._fault.setText(str(error))
+            self._fault.show()
+        else:
+            super().accept()
+
+
+class NameDialog(_Question):
+    def __init__(self, parent: QWidget, title: str, text: str, name: str) -> None:
+        self.text = QLineEdit(name)
+        self.text.selectAll()
+        super().__init__(parent, title, plain_label(text, wraps=True), self.text)
+
+
+def _for_all(count: int) -> QCheckBox:
+    return QCheckBox(f"For all {count:,} panoramas")

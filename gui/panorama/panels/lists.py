@@ -1,0 +1,138 @@
+"""The lists of the Panorama workspace: its images, their boxes, and the classes."""
+
+from collections import Counter
+
+from PyQt6.QtGui import QIcon
+
+from spheroid.core.records.boxes import Box
+from spheroid.gui.panorama.document import PanoramaDocument
+from spheroid.gui.panorama.document.annotations import sureness
+from spheroid.gui.panorama.document.state import PanoramaState
+from spheroid.gui.shell.history import History
+from spheroid.gui.widgets.table import Column, Table
+from spheroid.gui.widgets.theme import icon, swatch
+
+_ANGLES = {"lon": "Lon", "lat": "Lat", "fov_x": "Width", "fov_y": "Height", "roll": "Roll"}
+
+
+class BoxTable(Table):
+    """From left to right at first."""
+
+    def __init__(self, document: PanoramaDocument) -> None:
+        self._document = document
+        self._boxes: tuple[Box, ...] = ()
+
+        def box(index: int) -> Box:
+            return self._boxes[index]
+
+        def angle(name: str) -> Column:
+            def value(index: int) -> float:
+                return float(getattr(self._boxes[index], name))
+
+            widest = {"lon": "-000°", "lat": "-000", "roll": "-000°"}.get(name, "▴Height")
+            return Column(_ANGLES[name], lambda index: f"{value(index):z.0f}°", widest, value)
+
+        def score(index: int) -> str:
+            return "" if box(index).score is None else f"{box(index).score:.2f}"
+
+        def has_scores() -> bool:
+            return len(document.state.sheet.own) < len(document.state.boxes)
+
+        super().__init__(
+            "Boxes",
+            Column("Label", lambda i: box(i).label, key=lambda i: box(i).label.casefold(), mark=self._mark),
+            Column("Score", score, "▴Score", lambda index: sureness(box(index)), is_wanted=has_scores),
+            *map(angle, _ANGLES),
+            several=True,
+            sort_by=2,
+        )
+
+    def refresh(self, *, is_dragging: bool) -> None:
+        state, earlier = self._document.state, self._boxes
+        self._boxes = state.boxes
+        if is_dragging and len(earlier) == len(state.boxes) and list(state.selection) == self._selected:
+            self.repaint_selected()
+            return
+        self.fit_names({box.label for box in state.boxes})
+        self.show_items(len(state.boxes), state.selection)
+
+    def _mark(self, index: int) -> QIcon:
+        return swatch(self._document.colour_at(index))
+
+
+class SheetList(Table):
+    def __init__(self, document: PanoramaDocument, history: History[PanoramaState]) -> None:
+        self._document, self._history = document, history
+        super().__init__(
+            "Panoramas", Column("", self._name, mark=self._mark), Column("", self._count, "0000")
+        )
+
+    def refresh(self) -> None:
+        state = self._document.state
+        self.show_items(len(state.sheets), [state.current], keeps_order=True)
+        self.fit_rows(6)
+
+    def _name(self, index: int) -> str:
+        path, folder = self._document.state.sheets[index].path, self._document.source.path
+        return str(path.relative_to(folder) if folder in path.parents else path.name)
+
+    def _mark(self, index: int) -> QIcon:
+        """Whether the user has worked on it, or only the detector."""
+        state = self._document.state
+        if state.sheets[index].own or state.sheets[index].dismissed:
+            return icon("pencil-outline", "accent")
+        return icon("auto-fix" if state.offer(index) else "image-outline", "muted")
+
+    def _count(self, index: int) -> str:
+        state, offer = self._document.state, self._document.state.offer(index)
+        if self._history.is_dragging and offer and not offer.is_merged(state.options.merge_iou):
+            return "…"  # Merging again for a mere count would hold up the slider.
+        sheet = state.sifted(index)
+        return str(len(sheet.boxes)) if sheet.is_labelled else ""
+
+
+class ClassList(Table):
+    """Each class with its number key and its count. The selected one is what is drawn next."""
+
+    def __init__(self, document: PanoramaDocument) -> None:
+        self._document = document
+        self.labels: list[str] = []
+        self._counts: Counter[str] = Counter()
+        super().__init__(
+            "Classes",
+            Column("", lambda i: self.labels[i], mark=lambda i: swatch(document.colour_of(self.labels[i]))),
+            Column("", lambda index: str(self._counts[self.labels[index]] or ""), "0000"),
+            Column("", lambda index: f"key {index + 1}" if index < 9 else "", "key 00"),
+        )
+
+    def refresh(self) -> None:
+        document = self._document
+        self.labels, self._counts = document.classes(), Counter(box.label for box in document.state.boxes)
+        self.show_items(len(self.labels), [i for i, label in enumerate(self.labels) if label == document.pen])
+
+
+class ClassFilter(Table):
+    """The classes that the detector has found, of which those without a tick are left out."""
+
+    def __init__(self, document: PanoramaDocument) -> None:
+        self._document = document
+        self.labels: list[str] = []
+        self._counts: Counter[str] = Counter()
+        super().__init__(
+            "Classes to keep",
+            Column(
+                "",
+                lambda index: self.labels[index],
+                mark=lambda index: swatch(document.colour_of(self.labels[index])),
+                is_ticked=lambda index: self.labels[index] not in document.state.hidden,
+            ),
+            Column("", lambda index: str(self._counts[self.labels[index]] or ""), "0000"),
+        )
+
+    def refresh(self) -> None:
+        state = self._document.state
+        found = state.sheet.under(state.offer(state.current), state.sieve._replace(hidden=frozenset())).boxes
+        self._counts = Counter(box.label for box in found if box.score is not None)
+        self.labels = sorted(self._counts.keys() | state.hidden, key=str.casefold)
+        self.show_items(len(self.labels), self._selected if len(self.labels) == len(self.order) else [])
+        self.fit_rows(len(self.labels))

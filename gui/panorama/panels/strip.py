@@ -1,0 +1,67 @@
+"""What lies below the 3-D view: the flat panorama, the inset, and the bar that switches views."""
+
+from collections.abc import Mapping
+
+from PyQt6.QtGui import QAction, QResizeEvent
+from PyQt6.QtWidgets import QWIDGETSIZE_MAX, QBoxLayout, QStackedWidget, QWidget
+
+from spheroid.gui.panorama.panels.close_up import CloseUp
+from spheroid.gui.panorama.panels.flat import FlatView
+from spheroid.gui.widgets.layout import button_for, column, row, switch_for
+
+_GAP = 8
+
+
+class PanoramaStrip(QWidget):
+    def __init__(self, flat: FlatView, close_up: CloseUp, actions: Mapping[str, QAction]) -> None:
+        super().__init__()
+        self._pictures, self._guests = QWidget(), QStackedWidget()
+        self._pair = QBoxLayout(QBoxLayout.Direction.LeftToRight, self._pictures)
+        self._pair.setContentsMargins(_GAP, _GAP, _GAP, 0)
+        self._pair.setSpacing(_GAP)
+        self._pair.addWidget(flat)
+        self._pair.addWidget(close_up)
+        draw, gap, bar = button_for(actions["draw_boxes"], with_text=True), QWidget(), QWidget()
+        draw.setObjectName("framed")
+        views = switch_for(*(actions[f"view_{name}"] for name in ("globe", "inside", "flat")))
+        layout = row(
+            views, draw, gap, button_for(actions["zoom_out"]), button_for(actions["zoom_in"]), stretched=gap
+        )
+        layout.setContentsMargins(_GAP, 5, _GAP, 5)
+        bar.setLayout(layout)
+        self._bar = bar
+        whole = column(self._pictures, self._guests, bar)
+        whole.setStretch(0, 1)
+        whole.setStretch(1, 1)
+        self.setLayout(whole)
+        self._guests.hide()
+
+    def add_guest(self, guest: QWidget) -> None:
+        self._guests.addWidget(guest)
+
+    def show_guest(self, guest: QWidget | None, *, keeps_pictures: bool) -> None:
+        """Another page's widget takes the place of the pictures."""
+        if guest:
+            self._guests.setCurrentWidget(guest)
+        self._guests.setVisible(guest is not None)
+        self._pictures.setVisible(guest is None or keeps_pictures)
+        self._arrange()
+
+    def resizeEvent(self, event: QResizeEvent | None) -> None:
+        self._arrange()
+
+    def _arrange(self) -> None:
+        """The inset goes below the flat panorama where that leaves the panorama more room."""
+        height = self.height() / (1 if self._guests.isHidden() else 2)
+        # A guest with wrapped text would otherwise take all the height that it would like.
+        self._guests.setMaximumHeight(QWIDGETSIZE_MAX if self._pictures.isHidden() else round(height))
+        is_tall = height > 0.55 * self.width()
+        direction = QBoxLayout.Direction.TopToBottom if is_tall else QBoxLayout.Direction.LeftToRight
+        if direction != self._pair.direction():
+            self._pair.setDirection(direction)
+        # Side by side, the panorama takes no more width than it can fill.
+        room = self.width() - 3 * _GAP
+        wide = min(2 * round(height - self._bar.sizeHint().height() - _GAP), round(0.72 * room))
+        for index, share in enumerate((2, 1) if is_tall else (max(wide, 1), max(room - wide, 1))):
+            self._pair.setStretch(index, share)
+        self._pair.activate()  # Now, or a frame would be drawn with the old shares.

@@ -1,0 +1,204 @@
+"""Training in the window: gathers the open panoramas, asks before replacing a model, and shows the run."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from dataclasses import replace
+from functools import partial
+from html import escape
+from itertools import count
+from pathlib import Path
+
+from spheroid.core.detection import gldl
+from spheroid.core.detection.gldl.folder import check_output
+from spheroid.core.errors import InputError
+from spheroid.core.records.boxes import Box
+from spheroid.gui.jobs.background import BackgroundThread
+from spheroid.gui.model.exports import Export
+from spheroid.gui.model.options import with_option
+from spheroid.gui.panorama.document import PanoramaDocument
+from spheroid.gui.panorama.document.state import PanoramaState
+from spheroid.gui.panorama.training.document.dataset import Material
+from spheroid.gui.panorama.training.document.run import Run
+from spheroid.gui.panorama.training.panel import TrainingPage
+from spheroid.gui.panorama.training.tasks import Mode, Request
+from spheroid.gui.panorama.training.trainer import Trainer
+from spheroid.gui.shell.history import History
+from spheroid.gui.shell.workspace import Shell
+from spheroid.gui.widgets import dialogs
+from spheroid.gui.widgets.chart import ChartView
+
+
+class Training:
+    def __init__(
+        self,
+        document: PanoramaDocument,
+        shell: Shell,
+        history: History[PanoramaState],
+        is_shown: Callable[[], bool],
+        detect_with: Callable[[str], object],
+    ) -> None:
+        self._document, self._shell, self._history = document, shell, history
+        self._is_shown = is_shown
+        self.trainer = Trainer.of(self._shell)
+        self.page, self.chart = page, _ = TrainingPage(), ChartView()
+        self._options, self._with_empty = gldl.TrainOptions(), False
+        self._chosen_folder: Path | None = None
+        self.counting = BackgroundThread()
+        """Sifting the detections of a whole folder can take longer than a frame."""
+        page.options.edited.connect(self._set_option)
+        page.with_empty.edited.connect(self._set_with_empty)
+        page.folder.edited.connect(self._set_folder)
+        page.stop.clicked.connect(self.trainer.stop)
+        for button, act in (
+            (page.browse, self._browse),
+            (page.train, self._train),
+            (page.resume, self._resume),
+            (page.detect, lambda: detect_with(str(self.folder))),
+        ):
+            button.clicked.connect(lambda _, act=act: self._shell.run_reporting_errors(act))
+        self.trainer.changed.connect(self._show_run)
+
+    @property
+    def folder(self) -> Path:
+        """Until one is chosen, that of the last training, or else one beside the panoramas."""
+        run = self.trainer.run
+        if run and (self.trainer.is_running or not self._chosen_folder):
+            return run.folder
+        return self._chosen_folder or self._home() / "model"
+
+    def refresh(self) -> None:
+        if not self._history.is_dragging:
+            self.counting.submit(partial(_material, self._documents()), self._show_material)
+            self.page.options.show_options(self._options)
+            self._show_run()
+
+    def exports(self) -> list[Export]:
+        return [run.chart()] if (run := self._run) and run.losses else []
+
+    def close(self) -> None:
+        self.counting.close()
+        self.trainer.changed.disconnect(self._show_run)
+
+    @property
+    def _run(self) -> Run | None:
+        run = self.trainer.run
+        return run if run and run.folder == self.folder else None
+
+    def _home(self) -> Path:
+        document = self._document
+        return Path.home() / "Spheroid" if document.source.built_in else document.state.sheets[0].path.parent
+
+    def _documents(self) -> list[PanoramaDocument]:
+        """This one last. The built-in example counts only if nothing else is open."""
+        documents = [each for each in self._shell.documents() if isinstance(each, PanoramaDocument)]
+        documents = [*(each for each in documents if each is not self._document), self._document]
+        return [document for document in documents if not document.source.built_in] or documents[-1:]
+
+    def _show_material(self, counted: Future[Material]) -> None:
+        self.page.show_material(counted.result(), with_empty=self._with_empty)
+
+    def _show_run(self) -> None:
+        if not self._is_shown():
+            return
+        folder, run = self.folder, self._run
+        self.page.folder.show_value(str(folder))
+        self.page.folder.setToolTip(f"<nobr>{escape(str(folder))}</nobr>")
+        if run and self.trainer.is_running:
+            self.page.show_running(run, is_stopping=self.trainer.is_stopping)
+        else:
+            self.page.show_resting(run, stopped=_stopped(folder), has_model=gldl.is_trained_model(folder))
+        self.chart.show_chart((run or Run(folder)).chart())
+
+    def _set_option(self, name: str, value: object) -> None:
+        self._shell.banner.dismiss()
+        try:
+            self._options, _ = with_option(self._options, name, value)
+        except InputError as error:
+            self._shell.banner.show_error(str(error))
+        self.refresh()
+
+    def _set_with_empty(self, with_empty: bool) -> None:
+        self._with_empty = with_empty
+        self.refresh()
+
+    def _set_folder(self, name: str | Path) -> None:
+        # Unlike Path's method, this one leaves "~draft" as a name.
+        self._chosen_folder = self._home() / (os.path.expanduser(name) or "model")  # noqa: PTH111
+        self.refresh()
+
+    def _browse(self) -> None:
+        if folder := dialogs.ask_for_folder(self._shell.window, "Folder for the Model", self._home()):
+            self._set_folder(folder)
+
+    def _train(self) -> None:
+        folder = self.folder
+        if not gldl.is_trained_model(folder):
+            self._begin(folder, "new")
+            return
+        others = (folder.with_name(f"{folder.name} {number}") for number in count(2))
+        other = next(each for each in others if not os.path.lexists(each))
+        held = "a stopped training" if gldl.has_checkpoint(folder) else "a model"
+        answer = dialogs.ask(
+            self._shell.window,
+            f"“{folder.name}” already holds {held}.",
+            f"To keep both, the new model goes into “{other.name}”.",
+            {dialogs.Answer.No: "Keep Both", dialogs.Answer.Yes: "Replace"},
+        )
+        if answer == dialogs.Answer.Yes:
+            self._begin(folder, "overwrite")
+        elif answer == dialogs.Answer.No:
+            self._begin(other, "new")
+
+    def _begin(self, folder: Path, mode: Mode) -> None:
+        self._start(self._request(folder, mode), Run(folder))
+
+    def _resume(self) -> None:
+        """It needs the images and classes that it began with, though more may have been labelled since."""
+        from spheroid.core.detection.gldl.data import labels_of
+        from spheroid.core.detection.gldl.state import fingerprint
+
+        state, request = gldl.read_state(self.folder), self._request(self.folder, "resume")
+        run = (self._run or Run(self.folder)).resumed(state.step)
+
+        def fits(each: Request) -> bool:
+            return (fingerprint(each.images), labels_of(each.images)) == (state.images, state.labels)
+
+        earlier = self.trainer.request
+        if fits(other := replace(request, with_empty=not request.with_empty)) and not fits(request):
+            request, self._with_empty = other, other.with_empty
+        elif earlier and earlier.folder == run.folder and fits(earlier) and not fits(request):
+            request = replace(earlier, options=request.options, mode="resume")
+            run.notes.append("The panoramas or classes have changed, so it goes on with its earlier boxes.")
+        self._start(request, run)
+
+    def _request(self, folder: Path, mode: Mode) -> Request:
+        options = replace(self._options, device=self._shell.worker.device)
+        return Request(_material(self._documents()), folder, options, self._with_empty, mode)
+
+    def _start(self, request: Request, run: Run) -> None:
+        self._shell.banner.dismiss()
+        check_output(run.folder, overwrite=request.mode == "overwrite", resume=request.mode == "resume")
+        self._chosen_folder = run.folder
+        self.trainer.start(request, run)
+        self.refresh()
+
+
+def _material(documents: Sequence[PanoramaDocument]) -> Material:
+    """Where an image is open twice, the later document's boxes count, unless it has none."""
+    images: dict[Path, tuple[Box, ...]] = {}
+    for document in documents:
+        images |= {path: boxes for path, boxes in document.labelled().items() if boxes or path not in images}
+    fovs = {sheet.path: sheet.fov for document in documents for sheet in document.state.sheets}
+    return Material(images, fovs, is_example=documents[0].source.built_in)
+
+
+def _stopped(folder: Path) -> str:
+    """Where the folder's unfinished training stands, if it holds one."""
+    if not gldl.has_checkpoint(folder):
+        return ""
+    try:
+        state = gldl.read_state(folder)
+    except InputError as error:
+        return str(error)
+    return f"Stopped after step {state.step:,}, with {min(state.share, 1):.0%} done."

@@ -1,0 +1,1 @@
+"""A training's data and progress, as plain values."""

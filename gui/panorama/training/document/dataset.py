@@ -1,0 +1,79 @@
+"""What the open panoramas would teach a detector, and what is doubtful about their labels."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+
+from spheroid.core.phrases import counted
+from spheroid.core.records.boxes import Box, folded
+from spheroid.gui.panorama.lessons.document.pairing import ADDED_LABEL
+
+_FEW_BOXES = 5
+_MOST_NAMED = 8
+_MOST_COMPARED = 100
+_ALIKE = 0.85
+
+
+@dataclass(frozen=True)
+class Material:
+    images: Mapping[Path, Sequence[Box]]
+    """Every open panorama, with its boxes as they are shown."""
+    fovs: Mapping[Path, tuple[float, ...] | None]
+    """The field of view that the user gave to each, if any."""
+    is_example: bool = False
+
+    @property
+    def objects(self) -> list[Box]:
+        return [box for boxes in self.images.values() for box in boxes if not box.crowd]
+
+    @property
+    def empty(self) -> list[Path]:
+        return [path for path, boxes in self.images.items() if not boxes]
+
+    def summary(self) -> str:
+        objects = self.objects
+        if not objects:
+            return "There are no boxes yet. Detect or draw some first."
+        detected = sum(box.score is not None for box in objects)
+        whose = f"{len(objects) - detected:,} of yours and {counted(detected, 'detection')}"
+        classes = (f"{min(labels)} {labels.total()}" for labels in self._classes().values())
+        return (
+            f"{counted(len(objects), 'box')} in {counted(len(self.images) - len(self.empty), 'panorama')}: "
+            f"{whose if detected else 'all yours'}.\nClasses: {listed(classes)}."
+        )
+
+    def doubts(self) -> list[str]:
+        """Training can go ahead despite these."""
+        classes = self._classes()
+        doubts = []
+        if unnamed := classes.get(Box.label):
+            doubts.append(
+                f"The label “{Box.label}” of a new box is still on {counted(unnamed.total(), 'box')}."
+            )
+        if ADDED_LABEL in classes:
+            doubts.append(f"A box labelled “{ADDED_LABEL}” is probably left over from the GLDL tab.")
+        names = list(classes)[:_MOST_COMPARED]
+        for index, name in enumerate(names):
+            for alike in get_close_matches(name, names[:index], 1, _ALIKE):
+                if alike.rstrip("0123456789") != name.rstrip("0123456789"):
+                    doubts.append(
+                        f"“{min(classes[alike])}” and “{min(classes[name])}” are two classes. A slip?"
+                    )
+        if rare := [min(labels) for labels in classes.values() if labels.total() < _FEW_BOXES]:
+            doubts.append(f"Fewer than {_FEW_BOXES} boxes are too few to learn from: {listed(rare)}.")
+        return doubts[:_MOST_NAMED]
+
+    def _classes(self) -> dict[str, Counter[str]]:
+        """The spellings of each class, the commonest class first. Letter case makes no new class."""
+        classes: dict[str, Counter[str]] = defaultdict(Counter)
+        for label, count in Counter(box.label for box in self.objects).items():
+            classes[folded(label)][label] = count
+        return dict(sorted(classes.items(), key=lambda entry: -entry[1].total()))
+
+
+def listed(names: Iterable[str]) -> str:
+    named = list(names)
+    rest = f" and {len(named) - _MOST_NAMED} more" if len(named) > _MOST_NAMED else ""
+    return ", ".join(named[:_MOST_NAMED]) + rest

@@ -1,0 +1,68 @@
+"""One training as the window knows it: how far it is, its curves, and how it ended."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from spheroid.core.detection.gldl import Report, Summary
+from spheroid.gui.model.exports import Chart
+from spheroid.gui.model.plot import Dots, Line, Plot, Series
+
+_MOST_POINTS = 600
+
+
+@dataclass
+class Run:
+    folder: Path
+    latest: Report = field(default_factory=lambda: Report(0, "Starting"))
+    notes: list[str] = field(default_factory=list)
+    losses: list[tuple[int, float]] = field(default_factory=list)
+    scores: list[tuple[int, float, float]] = field(default_factory=list)
+    """The step, AP50 and AP of each validation."""
+    summary: Summary | None = None
+    failure: str = ""
+
+    def add(self, report: Report) -> None:
+        self.latest = report
+        if report.note:
+            self.notes.append(report.message)
+        if report.loss is not None:
+            self.losses.append((report.step, report.loss))
+        if report.ap50 is not None and report.ap is not None:
+            self.scores.append((report.step, report.ap50, report.ap))
+
+    def resumed(self, step: int) -> "Run":
+        """With the curves as far as the checkpoint."""
+        return Run(
+            self.folder,
+            losses=[each for each in self.losses if each[0] <= step],
+            scores=[each for each in self.scores if each[0] <= step],
+        )
+
+    def chart(self) -> Chart:
+        losses, scores = np.reshape(self.losses, (-1, 2)), np.reshape(self.scores, (-1, 3))
+        if len(losses) > _MOST_POINTS:
+            losses = np.array([part.mean(axis=0) for part in np.array_split(losses, _MOST_POINTS)])
+        precision: list[Series] = []
+        for name, values, colour in (("AP50", scores[:, 1], "good"), ("AP", scores[:, 2], "muted")):
+            precision += [Line(scores[:, 0], values, colour, name), Dots(scores[:, 0], values, colour)]
+        steps = 0, 1.02 * max(self.latest.step, *losses[-1:, 0], 10)
+        highest = 1.05 * losses[:, 1].max(initial=0) or 1
+        loss = Line(losses[:, 0], losses[:, 1], width=2)
+        return Chart(
+            "Training",
+            [
+                Plot("Loss", "step", "", (loss,), x_range=steps, y_range=(0, highest), whole_x=True),
+                Plot(
+                    "Average precision",
+                    "step",
+                    "",
+                    tuple(precision),
+                    x_range=steps,
+                    y_range=(-0.03, 1.03),
+                    whole_x=True,
+                ),
+            ],
+            "The loss should fall and precision rise as training goes on. At 1, every box is right.",
+        )

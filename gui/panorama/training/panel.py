@@ -1,0 +1,116 @@
+"""The page on which a detector is trained."""
+
+from PyQt6.QtWidgets import QProgressBar, QPushButton, QToolButton, QWidget
+
+from spheroid.core.detection.gldl import Summary, TrainOptions
+from spheroid.core.phrases import counted
+from spheroid.gui.panorama.training.document.dataset import Material, listed
+from spheroid.gui.panorama.training.document.run import Run
+from spheroid.gui.widgets.fields import SwitchField, TextField
+from spheroid.gui.widgets.forms import OptionsForm, Rows
+from spheroid.gui.widgets.layout import Section, column, plain_label, row
+from spheroid.gui.widgets.rich_text import RichLabel, paragraph
+from spheroid.gui.widgets.theme import icon
+
+
+class TrainingPage(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.material = RichLabel("Every box on show counts as true, and whatever has no box as background.")
+        self.with_empty = SwitchField("Learn them as background")
+        self.with_empty.setToolTip("Only if they truly hold none of your classes.")
+        self.folder, self.browse = TextField(), QToolButton()
+        self.folder.setAccessibleName("Model folder")
+        self.browse.setIcon(icon("folder-open-outline", "muted"))
+        self.browse.setToolTip("Choose the folder for the model")
+        place = Rows()
+        for index, widget in enumerate((plain_label("Model folder"), self.folder, self.browse)):
+            place.grid.addWidget(widget, 0, index)
+        self.options = OptionsForm(TrainOptions)
+        self.train, self.resume, self.stop = QPushButton("Train"), QPushButton("Resume"), QPushButton("Stop")
+        self.stop.setToolTip("It can be resumed later.")
+        self.detect = QPushButton("Detect with This Model")
+        self.detect.setToolTip(
+            "In the panorama on show. It replaces earlier detections, never your own boxes."
+        )
+        self.bar, self.news = QProgressBar(), RichLabel("")
+        self.bar.setRange(0, 1000)
+        self.bar.setTextVisible(False)
+        buttons = QWidget()
+        buttons.setStyleSheet("#primary:disabled { background: palette(mid); border-color: palette(mid); }")
+        buttons.setLayout(row(self.train, self.resume, self.detect, self.bar, self.stop, stretched=self.bar))
+        self._settings = Section("Settings", place, self.options)
+        learning = Section("Boxes to learn", self.material, self.with_empty)
+        self.setLayout(column(learning, Section("Training", buttons, self.news), self._settings))
+        self._offer(self.train)
+
+    def show_material(self, material: Material, *, with_empty: bool) -> None:
+        empty = material.empty if material.objects else []
+        lines = [(line, "text") for line in material.summary().splitlines()]
+        if material.objects:
+            lines.append(
+                ("Every box on show counts as true: delete the wrong ones, and add what is missing.", "muted")
+            )
+        lines += [(doubt, "warning") for doubt in material.doubts()]
+        if empty:
+            fate = "Learnt as background" if with_empty else "Left out"
+            names = listed(path.name for path in empty)
+            lines.append((f"{fate}: {counted(len(empty), 'panorama')} with no boxes ({names}).", "text"))
+        self.material.setText("".join(paragraph(*line) for line in lines))
+        self.with_empty.setVisible(bool(empty))
+        self.with_empty.show_value(with_empty)
+        self.train.setEnabled(bool(material.objects))
+        self.resume.setEnabled(bool(material.objects))
+
+    def show_running(self, run: Run, *, is_stopping: bool) -> None:
+        report = run.latest
+        self._offer(self.stop)
+        self.stop.setEnabled(not is_stopping)
+        self.bar.setValue(round(1000 * report.fraction))
+        left = f", about {_duration(report.seconds_left)} left" if report.seconds_left else ""
+        now = "Saving a checkpoint…" if is_stopping else f"{report.message}{left}"
+        self._tell([(now, "text"), *((note, "muted") for note in run.notes)])
+
+    def show_resting(self, run: Run | None, *, stopped: str, has_model: bool) -> None:
+        """`run` is the last into this folder, and `stopped` says where the folder's checkpoint stands."""
+        self._offer(self.train, *[self.resume] * bool(stopped), *[self.detect] * (has_model and not stopped))
+        lines = [(line, "bad") for line in (run.failure.splitlines() if run else [])]
+        if stopped:
+            lines.append((stopped, "text"))
+        elif has_model:
+            lines += _verdict(run.summary) if run and run.summary else [("The folder holds a model.", "text")]
+        self._tell(lines or [("You can go on working while it runs.", "muted")])
+
+    def _offer(self, *buttons: QPushButton) -> None:
+        """The last is the one to press."""
+        for button in (self.train, self.resume, self.stop, self.detect):
+            button.setVisible(button in buttons)
+            role = "primary" if button is buttons[-1] and button is not self.stop else ""
+            if button.objectName() != role:
+                button.setObjectName(role)
+                button.setStyleSheet("/* restyle */")
+        self.train.setText("Train Again" if len(buttons) > 1 else "Train")
+        self.bar.setVisible(self.stop in buttons)
+        for widget in (self._settings, self.with_empty):
+            widget.setEnabled(self.stop not in buttons)
+
+    def _tell(self, lines: list[tuple[str, str]]) -> None:
+        self.news.setText("".join(paragraph(*line) for line in lines))
+
+
+def _verdict(summary: Summary) -> list[tuple[str, str]]:
+    held = summary.validation_images
+    where = counted(held, "held-out panorama") if held else "panoramas that it learnt from"
+    by_class = sorted(summary.ap50_per_class.items(), key=lambda entry: entry[1])
+    return [
+        (f"Finished after {counted(summary.steps, 'step')} in {_duration(summary.seconds)}.", "good"),
+        (f"AP50 is {summary.ap50:.2f} on {where}.", "text"),
+        (f"Weakest first: {listed(f'{label} {ap50:.2f}' for label, ap50 in by_class)}.", "muted"),
+        *((warning, "warning") for warning in summary.warnings),
+    ]
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

@@ -1,0 +1,155 @@
+"""The Panorama workspace. It holds the parts, which share a document, and lays out their panels."""
+
+from functools import partial
+from pathlib import Path
+from typing import ClassVar
+
+from PyQt6.QtWidgets import QWidget
+
+from spheroid.core.records.arrays import Floats
+from spheroid.gui.model.exports import Export
+from spheroid.gui.panorama.controllers.box_files import BoxFiles
+from spheroid.gui.panorama.controllers.box_list import Listing
+from spheroid.gui.panorama.controllers.detection import Detecting
+from spheroid.gui.panorama.controllers.editing import Editing
+from spheroid.gui.panorama.controllers.evaluation import Scoring
+from spheroid.gui.panorama.controllers.images import Folder
+from spheroid.gui.panorama.controllers.views import Views
+from spheroid.gui.panorama.document import PanoramaDocument
+from spheroid.gui.panorama.lessons.controller import Lessons
+from spheroid.gui.panorama.panels.box_editor import EditingTool, Editor
+from spheroid.gui.panorama.training.controller import Training
+from spheroid.gui.shell.workspace import Shell, Workspace
+from spheroid.gui.widgets.layout import Section, column, scrolling
+from spheroid.gui.widgets.pages import Pages
+
+
+class PanoramaWorkspace(Workspace[PanoramaDocument]):
+    mode = "panorama"
+    icon_name = "panorama-sphere-outline"
+    strip_height = 270
+    gestures: ClassVar = {
+        "Ctrl+drag": "Draw a box",
+        "Drag a selected box": "Move, resize or roll it",
+        "Alt while dragging": "Draw or resize from the centre",
+        "Shift while rolling": "Steps of 15°",
+        "Shift+click, Shift+drag": "Select several",
+        "Double-click": "Zoom to a box, or add one",
+        "1 to 9": "Give a class",
+    }
+
+    def __init__(self, document: PanoramaDocument, shell: Shell) -> None:
+        super().__init__(document, shell)
+        self.options, self.display = self._form_for("options"), self._form_for("display")
+        self.editor = Editor(document, self.history)
+        self.editor.refused.connect(shell.banner.show_error)
+        self.views = Views(document, shell, self.editor)
+        self.listing = Listing(document, shell, self.editor, self.views)
+        self.editing = Editing(document, shell, self.history, self.editor, self.views)
+        self.folder = Folder(document, shell, self.history, self.views)
+        self.detecting = Detecting(document, shell, self.history, self.options)
+        self.scoring = Scoring(document, self.refresh)
+        self.files = BoxFiles(document, shell, self.history)
+        self.lessons = Lessons(document, shell, self.history, self.editor, lambda: self.page_title == "GLDL")
+        self.training = Training(
+            document, shell, self.history, lambda: self.page_title == "Train", self._detect_with
+        )
+
+        self.tool = EditingTool(self.editor, self.editing.back_out)
+        self.strip, self.contents = self.views.strip, QWidget()
+        self.contents.setLayout(
+            column(self.folder.section, self.listing.section, stretched=self.listing.section)
+        )
+        self.folder.section.setVisible(len(document.state.sheets) > 1)
+        self.settings = self.pages = Pages()
+        self._strips: dict[str, QWidget] = {}
+        self.add_page("Edit", self.editing.page)
+        self.add_page("Detect", scrolling(self.detecting.page))
+        self.add_page("Show", scrolling(Section("Show", self.display)))
+        self.add_page("GLDL", scrolling(self.lessons.page), self.lessons.chart)
+        self.add_page("Train", scrolling(self.training.page), self.training.chart)
+        self.pages.turned.connect(self.refresh)
+        self.options.dragging.connect(self.folder.refresh)  # Its counts wait for a slider to be let go.
+        document.subscribe(self.refresh)
+        self.refresh()
+        if document.notice:
+            shell.banner.show_note(document.notice)
+
+    @property
+    def page_title(self) -> str:
+        return self.pages.title
+
+    @property
+    def strip_fills(self) -> bool:
+        return self.views.is_flat
+
+    def add_page(self, title: str, page: QWidget, strip: QWidget | None = None) -> None:
+        """While the page is in front, `strip` takes the place of the flat panorama."""
+        self.pages.add(title, page)
+        if strip:
+            self._strips[title] = strip
+            self.views.strip.add_guest(strip)
+
+    def show_page(self, title: str) -> None:
+        self.pages.turn_to(title)
+
+    def detect(self) -> None:
+        self.detecting.detect()
+        self.show_page("Detect")
+
+    def detect_all(self) -> None:
+        self.detecting.detect_all()
+        self.show_page("Detect")
+
+    def open_truth(self) -> None:
+        self.files.open_truth(then=partial(self.show_page, "Detect"))
+
+    def relabel(self) -> None:
+        self.show_page("Edit")
+        self.editing.form.start_typing_label()
+
+    def _detect_with(self, model: str) -> None:
+        self.detecting.use_model(model)
+        self.detect()
+
+    def exports(self) -> list[Export]:
+        return [
+            each
+            for part in (self.lessons, self.views, self.scoring, self.training)
+            for each in part.exports()
+        ]
+
+    def input_paths(self) -> list[Path]:
+        return self.files.input_paths()
+
+    def on_hover(self, place: Floats | None) -> None:
+        self.views.on_hover(place)
+
+    def on_click(self, place: Floats | None) -> None:
+        self.editor.click(place)
+
+    def reset_view(self) -> None:
+        self.views.reset_view()
+
+    def close(self) -> None:
+        for part in (self.lessons, self.training, self.folder, self.detecting, self.scoring, self.files):
+            part.close()
+        super().close()
+
+    def refresh(self) -> None:
+        document = self.document
+        if document.state.boxes:
+            document.camera = document.gaze  # It faces the first boxes that come, and then holds still.
+        for part in (self.folder, self.listing, self.editing, self.scoring):
+            part.refresh()
+        if self.page_title == "Detect" and not document.is_held:
+            self.detecting.page.refresh(self.scoring.evaluation)
+        if self.page_title == "Show":
+            self.display.show_options(document.state.display)
+        self.views.strip.show_guest(self._strips.get(self.page_title), keeps_pictures=self.strip_fills)
+        if self.page_title == "GLDL":
+            self.lessons.refresh()
+        else:
+            self.lessons.hide()
+        if self.page_title == "Train":
+            self.training.refresh()

@@ -1,1 +1,0 @@
-"""The `.spheroid` project file: what each kind of document keeps in it. Nothing here knows Qt."""

@@ -1,0 +1,1 @@
+"""Drawing with VTK and matplotlib. No Qt, so the window and `spheroid render` draw the same picture."""

@@ -1,0 +1,145 @@
+"""Actors that live as long as their scene, while what they draw is replaced."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyvista as pv
+from numpy.typing import NDArray
+from vtkmodules.util.numpy_support import numpy_to_vtk
+from vtkmodules.vtkCommonCore import vtkPoints
+from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkImageData, vtkPolyData
+from vtkmodules.vtkRenderingCore import vtkActor2D, vtkImageMapper, vtkPolyDataMapper, vtkRenderer
+
+from spheroid.core.records.arrays import Floats, Integers
+from spheroid.gui.render.sprites import Sprite
+
+
+class Layer:
+    """Any number of things merged into one mesh. Colours run from 0 to 255, and a fourth is the opacity."""
+
+    def __init__(self, renderer: vtkRenderer, **look: Any) -> None:
+        self._mesh = vtkPolyData()
+        self._mapper = vtkPolyDataMapper()
+        self._mapper.SetColorModeToDirectScalars()
+        # Scenes lie about the origin. VTK would centre on the bounds, and a far outlier ruins those.
+        self._mapper.SetVBOShiftScaleMethod(0)
+        self.actor = pv.Actor()
+        self.actor.SetMapper(self._mapper)
+        for name, value in {"lighting": False, **look}.items():
+            setattr(self.actor.prop, name, value)
+        self.show(self._mesh)
+        renderer.AddActor(self.actor)
+
+    def show(self, mesh: vtkPolyData, colours: Floats | None = None) -> None:
+        self._mesh = mesh
+        self._mapper.SetInputData(mesh)
+        self.actor.SetVisibility(mesh.GetNumberOfPoints() > 0)
+        if colours is not None:
+            self.recolour(colours)
+
+    def hide(self) -> None:
+        self.show(vtkPolyData())
+
+    def recolour(self, colours: Floats) -> None:
+        if count := self._mesh.GetNumberOfPoints():
+            scalars = _array(colours.reshape(count, -1), np.uint8)
+            scalars.SetName("colours")
+            self._mesh.GetPointData().SetScalars(scalars)
+
+    def show_points(self, points: Floats, colours: Floats) -> None:
+        self.show(pv.PolyData(points) if len(points) else pv.PolyData(), colours)
+
+    def show_lines(self, lines: Floats, colours: Floats) -> None:
+        """Polylines `(N, M, 3)`, with a colour for each line or for each point."""
+        count, length = lines.shape[:2]
+        if not count:
+            return self.hide()
+        mesh = _mesh_of(lines)
+        mesh.SetLines(_cells(np.arange(count * length).reshape(count, length)))
+        return self.show(mesh, _for_each_point(colours, length))
+
+    def show_patches(self, patches: Floats, faces: Integers, colours: Floats) -> None:
+        """Surfaces `(N, M, 3)` that share one table of `faces`, with colours as in `show_lines`."""
+        count, length = patches.shape[:2]
+        if not count:
+            return self.hide()
+        every_face = (faces + length * np.arange(count)[:, None, None]).reshape(-1, faces.shape[1])
+        mesh = _mesh_of(patches)
+        mesh.SetPolys(_cells(every_face))
+        return self.show(mesh, _for_each_point(colours, length))
+
+
+def surface(points: Floats, faces: Integers) -> pv.PolyData:
+    return pv.PolyData(
+        np.asarray(points, np.float32), faces=pv.CellArray.from_regular_cells(faces.astype(int))
+    )
+
+
+def quads(rows: int, columns: int) -> Integers:
+    """The faces of a grid of points."""
+    grid = np.arange(rows * columns).reshape(rows, columns)
+    return np.stack([grid[:-1, :-1], grid[:-1, 1:], grid[1:, 1:], grid[1:, :-1]], axis=-1).reshape(-1, 4)
+
+
+def with_opacity(colours: Floats, opacity: Floats | float) -> Floats:
+    """RGBA from RGB `(..., 3)` and opacities from 0 to 1, which broadcast against each other."""
+    alpha = 255 * np.asarray(opacity)[..., None]
+    wide, alpha = np.broadcast_arrays(colours, alpha)
+    return np.concatenate([wide, alpha[..., :1]], axis=-1)
+
+
+def image_data(rows: NDArray[np.uint8]) -> vtkImageData:
+    """From pixels `(H, W, C)`, the bottom row first."""
+    height, width, channels = rows.shape
+    image = vtkImageData()
+    image.SetDimensions(width, height, 1)
+    image.GetPointData().SetScalars(_array(rows.reshape(-1, channels), np.uint8))
+    return image
+
+
+def _array(values: NDArray[Any], kind: type) -> Any:
+    """Straight to VTK: pyvista's checks would take most of a frame."""
+    return numpy_to_vtk(np.ascontiguousarray(values, dtype=kind), deep=True)  # type: ignore[no-untyped-call]
+
+
+def _mesh_of(points: Floats) -> vtkPolyData:
+    mesh, held = vtkPolyData(), vtkPoints()
+    held.SetData(_array(points.reshape(-1, 3), np.float32))
+    mesh.SetPoints(held)
+    return mesh
+
+
+def _cells(corners: Integers) -> vtkCellArray:
+    cells, offsets = vtkCellArray(), np.arange(len(corners) + 1) * corners.shape[1]
+    cells.SetData(_array(offsets, np.int64), _array(corners.ravel(), np.int64))
+    return cells
+
+
+def _for_each_point(colours: Floats, length: int) -> Floats:
+    return colours if colours.ndim == 3 else np.repeat(colours[:, None], length, axis=1)
+
+
+class Overlay:
+    """Sprites in front of everything else."""
+
+    def __init__(self, renderer: vtkRenderer) -> None:
+        self._renderer = renderer
+        self._slots: list[tuple[vtkActor2D, vtkImageMapper]] = []
+        self._images: dict[int, object] = {}
+
+    def show(self, sprites: Sequence[Sprite]) -> None:
+        while len(self._slots) < len(sprites):
+            actor, mapper = vtkActor2D(), vtkImageMapper()
+            mapper.SetColorWindow(255)
+            mapper.SetColorLevel(127.5)
+            actor.SetMapper(mapper)
+            self._renderer.AddViewProp(actor)
+            self._slots.append((actor, mapper))
+        for index, (actor, _) in enumerate(self._slots):
+            actor.SetVisibility(index < len(sprites))
+        for index, ((actor, mapper), sprite) in enumerate(zip(self._slots, sprites, strict=False)):
+            if self._images.get(index) is not sprite.image:
+                self._images[index] = sprite.image
+                mapper.SetInputData(image_data(np.asarray(sprite.image)[::-1]))
+            actor.SetPosition(round(sprite.x), round(sprite.y))

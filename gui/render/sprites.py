@@ -1,0 +1,128 @@
+"""Labels and legends, as small images.
+
+VTK's own text would read the dollar signs and bars in a user's label as mathematics and table columns.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from spheroid.gui.model.palette import LIGHT, Palette
+from spheroid.gui.render.fonts import bundled_font, font_file_for
+
+_LONGEST_LABEL = 40
+
+
+@dataclass(frozen=True)
+class Sprite:
+    """An RGBA image whose lower left corner is `x`, `y` pixels from the picture's."""
+
+    image: Image.Image
+    x: float
+    y: float
+
+    def overlaps(self, other: "Sprite") -> bool:
+        across = self.x < other.x + other.image.width and other.x < self.x + self.image.width
+        return across and self.y < other.y + other.image.height and other.y < self.y + self.image.height
+
+
+def without_overlaps(sprites: Iterable[Sprite], most: int = 60) -> list[Sprite]:
+    """The sprites that no earlier one overlaps."""
+    kept: list[Sprite] = []
+    for sprite in sprites:
+        if not any(sprite.overlaps(other) for other in kept):
+            kept.append(sprite)
+        if len(kept) == most:
+            break
+    return kept
+
+
+_loaded = lru_cache(maxsize=32)(ImageFont.truetype)
+
+
+def load_font(pixels: float, face: str = "DejaVuSans") -> ImageFont.FreeTypeFont:
+    return _loaded(bundled_font(face), pixels)
+
+
+@lru_cache(maxsize=2048)
+def tag_image(text: str, colour: str, scale: float) -> Image.Image:
+    """Dark text on a coloured plate."""
+    text = " ".join(text.split())
+    if len(text) > _LONGEST_LABEL:
+        text = text[: _LONGEST_LABEL - 1] + "…"
+    letters = _loaded(font_file_for(text), 11 * scale)
+    image, draw = blank_canvas(letters.getlength(text) + 10 * scale, 17 * scale)
+    draw.rounded_rectangle((0, 0, image.width - 1, image.height - 1), 3 * scale, colour)
+    draw.text((image.width / 2, image.height / 2), text, "#14181f", letters, anchor="mm")
+    return image
+
+
+@lru_cache(maxsize=16)
+def symbol_image(letter: str, scale: float, palette: Palette = LIGHT) -> Image.Image:
+    """An italic letter with a rim, which reads against any points."""
+    image, draw = blank_canvas(22 * scale, 26 * scale)
+    middle, letters = (image.width / 2, image.height / 2), load_font(21 * scale, "STIXGeneralItalic")
+    draw.text(
+        middle,
+        letter,
+        palette.ink,
+        letters,
+        anchor="mm",
+        stroke_width=1.5 * scale,
+        stroke_fill=palette.background,
+    )
+    return image
+
+
+@lru_cache(maxsize=4)
+def legend_image(entries: Sequence[tuple[str, str]], scale: float, palette: Palette = LIGHT) -> Image.Image:
+    """A dot and a name for each pair of name and colour."""
+    letters = load_font(13 * scale)
+    width = max(letters.getlength(name) for name, _ in entries) / scale + 42
+    image, draw = rounded_canvas(width, 20 * len(entries) + 12, scale, palette)
+    for row, (name, colour) in enumerate(entries):
+        y = (16 + 20 * row) * scale
+        draw.text((17 * scale, y), "●", colour, load_font(14 * scale), anchor="mm")  # Smoother than a circle.
+        draw.text((30 * scale, y), name, palette.ink, letters, anchor="lm")
+    return image
+
+
+@lru_cache(maxsize=4)
+def legend_row_image(
+    entries: Sequence[tuple[str, str, str]], scale: float, palette: Palette = LIGHT
+) -> Image.Image:
+    """A legend in one row: for each entry a mark, a name and the mark's colour."""
+    letters = load_font(12 * scale)
+    starts = np.cumsum([12 * scale, *(letters.getlength(name) + 36 * scale for _, name, _ in entries)])
+    image, draw = rounded_canvas(starts[-1] / scale - 6, 24, scale, palette)
+    for x, (mark, name, colour) in zip(starts, entries, strict=False):
+        draw.text((x + 6 * scale, 11.5 * scale), mark, colour, load_font(13 * scale), anchor="mm")
+        draw.text((x + 17 * scale, 12 * scale), name, palette.ink, letters, anchor="lm")
+    return image
+
+
+@lru_cache(maxsize=8)
+def caption_image(title: str, note: str, scale: float, palette: Palette = LIGHT) -> Image.Image:
+    bold, plain = load_font(14 * scale, "DejaVuSans-Bold"), load_font(12 * scale)
+    image, draw = rounded_canvas(
+        max(bold.getlength(title), plain.getlength(note)) / scale + 12, 38, scale, palette
+    )
+    draw.text((image.width / 2, 10 * scale), title, palette.ink, bold, anchor="mm")
+    draw.text((image.width / 2, 28 * scale), note, palette.muted, plain, anchor="mm")
+    return image
+
+
+def rounded_canvas(
+    width: float, height: float, scale: float, palette: Palette
+) -> tuple[Image.Image, ImageDraw.ImageDraw]:
+    image, draw = blank_canvas(width * scale, height * scale)
+    draw.rounded_rectangle((0, 0, image.width - 1, image.height - 1), 6 * scale, f"{palette.background}e1")
+    return image, draw
+
+
+def blank_canvas(width: float, height: float) -> tuple[Image.Image, ImageDraw.ImageDraw]:
+    image = Image.new("RGBA", (max(round(width), 1), max(round(height), 1)), (255, 255, 255, 0))
+    return image, ImageDraw.Draw(image)

@@ -1,1 +1,0 @@
-"""Documents drawn as VTK actors. No Qt, so the window and `render` draw the same picture."""

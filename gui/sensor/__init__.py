@@ -1,0 +1,1 @@
+"""Calibrating a magnetometer or an accelerometer from a log."""

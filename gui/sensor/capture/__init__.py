@@ -1,0 +1,1 @@
+"""Recording a sensor log from a serial port."""

@@ -1,0 +1,82 @@
+"""The worker's tasks for reading, calibrating and exporting a sensor log."""
+
+import math
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from spheroid.core import calibration
+from spheroid.core.calibration import CalibrationOptions
+from spheroid.core.calibration.units import known_unit
+from spheroid.core.errors import InputError, InputFileError
+from spheroid.core.io import logs
+from spheroid.core.io.columns import AmbiguousColumnsError, ColumnChoiceError
+from spheroid.core.progress import Progress
+from spheroid.core.records.calibrations import Calibration, Log
+from spheroid.gui.jobs.store import Store
+from spheroid.gui.model.document import Source
+from spheroid.gui.sensor.document import CaptureDocument, LogDocument, LogState, Outcome, Trace
+from spheroid.gui.shell.tables.tasks import panel_message
+
+
+def _read(source: Source) -> Log:
+    from spheroid.resources.example_log import example_log
+
+    return example_log() if source.built_in else logs.read_log(source.path, source.columns)
+
+
+def is_sensor_log(path: Path) -> bool:
+    """Return whether a table's start or its name shows that it is a sensor log."""
+    return logs.is_sensor_log(path, known_unit)
+
+
+def open_log(source: Source, store: Store, progress: Progress) -> LogDocument:
+    return LogDocument(source, Trace.of(store.cached(source, _read)))
+
+
+def calibrate(source: Source, options: CalibrationOptions, store: Store, progress: Progress) -> Outcome:
+    """Samples that allow no calibration are still returned, with the reason."""
+    trace, options = Trace(), replace(options, device=store.device)
+    try:
+        log = store.cached(source, _read)
+        trace = Trace.of(log)
+        return Outcome(trace, calibration.calibrate(log, progress=progress, **asdict(options)))
+    except InputError as error:
+        if not source.live and not trace.columns:
+            raise
+        if isinstance(error, AmbiguousColumnsError):
+            reason = "Several sets of columns could be the sensor. Press Choose Columns."
+        elif isinstance(error, InputFileError) and not isinstance(error, ColumnChoiceError):
+            reason = f"What has come so far {error.cause} If this lasts, check the baud rate."
+        else:
+            reason = panel_message(error)
+        return Outcome(trace, None, reason)
+
+
+def settle(document: LogDocument, store: Store, progress: Progress) -> None:
+    options = document.state.options
+    is_empty = isinstance(document, CaptureDocument) and not document.received
+    document.settle(
+        options, Outcome(Trace()) if is_empty else calibrate(document.source, options, store, progress)
+    )
+
+
+def open_and_calibrate(source: Source, state: LogState, store: Store, progress: Progress) -> LogDocument:
+    """Return the log's document with `state`, already calibrated."""
+    document = open_log(source, store, progress)
+    document.state = state
+    settle(document, store, progress)
+    return document
+
+
+def export_samples(source: Source, found: Calibration, path: Path, store: Store, progress: Progress) -> None:
+    log, probability = store.cached(source, _read), found.inlier_probability
+    rows = slice(len(probability))  # A capture may have grown since it was calibrated.
+    logs.write_samples(
+        path,
+        found.apply(log.samples[rows]),
+        unit=found.unit if math.isclose(found.gain, 1) else "",
+        time=None if log.time is None else log.time[rows],
+        time_unit=log.time_unit,
+        inlier_probability=probability,
+        progress=progress,
+    )

@@ -1,0 +1,175 @@
+"""Calibrating a sensor, within the Point cloud workspace."""
+
+import json
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
+
+from PyQt6.QtWidgets import QApplication, QWidget
+
+from spheroid.core.calibration import EXPORTS, CalibrationOptions, export_text
+from spheroid.core.errors import InputError, MissingUnitError
+from spheroid.core.io.atomic import replacing
+from spheroid.core.records.calibrations import Calibration
+from spheroid.gui.jobs.worker import Job
+from spheroid.gui.model.document import Columns
+from spheroid.gui.model.exports import Chart, Drawing, Export
+from spheroid.gui.sensor import tasks
+from spheroid.gui.sensor.document import LogDocument, Outcome
+from spheroid.gui.sensor.document.plots import strength_plot
+from spheroid.gui.sensor.panels.calibration import CalibrationPanel, ExportList
+from spheroid.gui.sensor.panels.strip import LogStrip
+from spheroid.gui.sensor.scene.coverage import draw_coverage
+from spheroid.gui.shell.tables.workspace import TableWorkspace
+from spheroid.gui.shell.workspace import Shell
+from spheroid.gui.widgets.layout import Section, plain_label, scrolling
+
+DocumentT = TypeVar("DocumentT", bound=LogDocument)
+
+_WHOLE = "json"
+"""The export that holds the whole result, as `spheroid calibrate --json` prints it."""
+
+
+class SensorWorkspace(TableWorkspace[DocumentT]):
+    """What a log from a file and a live capture share."""
+
+    mode = "cloud"
+    table_use = "log"
+    icon_name = "compass-outline"
+
+    def __init__(self, document: DocumentT, shell: Shell) -> None:
+        super().__init__(document, shell)
+        self.options, self.result = self._form_for("options", None), CalibrationPanel()
+        targets = {name: (export.title, export.formula) for name, export in EXPORTS.items()}
+        self.targets = ExportList({**targets, _WHOLE: ("JSON", "calibrated = matrix (raw - offset)")})
+        self.targets.copied.connect(lambda target: shell.run_reporting_errors(partial(self._copy, target)))
+        self.targets.saved.connect(lambda target: shell.run_reporting_errors(partial(self._save, target)))
+        self.summary = plain_label("", "note", wraps=True)
+        self.strip = self.plots = LogStrip(document)
+        self.contents = scrolling(
+            Section("Copy for", self.targets),
+            Section(
+                "Samples", self.summary, *self._columns_button(), actions=(shell.actions["export_samples"],)
+            ),
+        )
+        self.settings = scrolling(
+            *self._top_panels(), Section("Result", self.result), Section("Sensor", self.options)
+        )
+        self._requested: CalibrationOptions | None = (
+            None if document.needs_calibration else document.state.options
+        )
+        self._copied: Calibration | None = None
+        document.subscribe(self.refresh)
+        self.refresh()
+
+    @property
+    def columns(self) -> Columns | None:
+        return self.document.outcome.trace.columns or None
+
+    def refresh(self) -> None:
+        document = self.document
+        if document.state.options != self._requested:
+            self.calibrate()
+        outcome = document.outcome
+        self.options.show_options(document.state.options)
+        self.targets.setEnabled(self.calibration is not None)
+        if self._copied and self._copied is not self.calibration:
+            self._copied = None
+            self.targets.mark_copied(None)
+        self.summary.setText("\n\n".join((self._count(), *outcome.trace.notes)))
+        self.plots.refresh()
+        if outcome.calibration:
+            self.result.show_calibration(outcome.calibration)
+        else:
+            self._explain(outcome.problem)
+
+    def exports(self) -> list[Export]:
+        calibration = self.document.outcome.calibration
+        strength = Chart("Field strength", [strength_plot(self.document)])
+        return [
+            strength,
+            *([Drawing("Coverage", partial(draw_coverage, calibration), 1.8)] if calibration else []),
+        ]
+
+    def calibrate(self) -> None:
+        self._submit(f"Calibrating {self.document.name}")
+        self.document.expect_calibration()
+
+    def export_samples(self) -> None:
+        calibration = self.calibration
+        if calibration and (
+            path := self.ask_to_save("Export Calibrated Samples", "-calibrated.csv", {"CSV": [".csv"]})
+        ):
+            source = replace(self.document.source, columns=self.columns)
+            self.shell.save_in_background(path, partial(tasks.export_samples, source, calibration, path))
+
+    @property
+    def calibration(self) -> Calibration | None:
+        """None too while it is for options that have since changed."""
+        return None if self.document.needs_calibration else self.document.outcome.calibration
+
+    def _top_panels(self) -> list[QWidget]:
+        """Return the panels that go above the result."""
+        raise NotImplementedError
+
+    def _submit(self, title: str) -> None:
+        document = self.document
+        self._requested = options = document.state.options
+
+        def give_up(reason: str) -> None:
+            document.settle(options, Outcome(document.outcome.trace, None, reason))
+
+        task, done = partial(tasks.calibrate, document.source, options), partial(document.settle, options)
+        cancelled = partial(give_up, "The calibration was cancelled. Press Calibrate to start again.")
+        self.shell.worker.submit(Job(title, task, done, give_up, cancelled, channel=document.source))
+
+    def _explain(self, problem: str) -> None:
+        if self.document.needs_calibration:
+            self.result.show_message("Calibrating…")
+        else:
+            self.result.show_refusal(problem)
+
+    def _count(self) -> str:
+        trace = self.document.outcome.trace
+        drawn = f", all used; {len(trace.rows):,} are drawn" if len(trace.rows) < trace.total else ""
+        return f"{trace.total:,} sample{'s' * (trace.total != 1)}{drawn}."
+
+    def _text(self, target: str) -> str:
+        if (calibration := self.calibration) is None:
+            raise InputError("There is no calibration to export.")
+        if target == _WHOLE:
+            return json.dumps(calibration.to_dict(), indent=2) + "\n"
+        try:
+            return export_text(calibration, target)
+        except MissingUnitError as error:
+            raise InputError(error.message("under Sensor, Unit")) from error
+
+    def _copy(self, target: str) -> None:
+        self.shell.banner.dismiss()
+        text = self._text(target)
+        if clipboard := QApplication.clipboard():
+            clipboard.setText(text)
+        self._copied = self.calibration
+        self.targets.mark_copied(target)
+        export = EXPORTS.get(target)
+        self.shell.status.show_text(
+            f"Copied for {export.title}: {export.formula}" if export else "Copied as JSON"
+        )
+
+    def _save(self, target: str) -> None:
+        self.shell.banner.dismiss()
+        text, export = self._text(target), EXPORTS.get(target)
+        title, suffix = (export.title, export.suffix) if export else ("JSON", ".json")
+        ending = f"-{target if export else 'calibration'}{suffix}"
+        if path := self.ask_to_save("Export Calibration", ending, {title: [suffix]}):
+            with replacing(path) as scratch:
+                scratch.write_text(text, encoding="utf-8")
+            self.shell.status.show_text(f"Saved {path}")
+
+
+class LogWorkspace(SensorWorkspace[LogDocument]):
+    def _top_panels(self) -> list[QWidget]:
+        return self._use_switch()
+
+    def export_calibration(self) -> None:
+        self._save(_WHOLE)

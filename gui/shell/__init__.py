@@ -1,0 +1,1 @@
+"""The main window, its open workspaces and their project. It finds the features through `registry`."""

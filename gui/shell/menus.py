@@ -1,0 +1,92 @@
+"""The menu bar and the toolbar, built from the commands."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from PyQt6.QtCore import QSize, Qt
+from PyQt6.QtGui import QAction
+from PyQt6.QtWidgets import QMenu, QMenuBar, QSizePolicy, QToolBar, QWidget
+
+from spheroid.gui.shell.actions import ActionSet
+from spheroid.gui.widgets.layout import switch_for
+
+# The groups that come first and last in each menu. Any others go between them.
+_MENUS = {
+    "&File": (("open", "recent", "project", "save", "export", "picture"), ("leave",)),
+    "&Edit": (("undo",), ("picture", "table")),
+    "&View": (("mode", "camera"), ("window",)),
+    "&Run": (("run",), ("stop", "device")),
+    "E&xamples": (("data",), ()),
+    "&Help": ((), ("help",)),
+}
+
+
+class MenuBar(QMenuBar):
+    def __init__(self, action_set: ActionSet, dynamic_menus: Mapping[str, QMenu]) -> None:
+        """`dynamic_menus` are submenus that fill themselves, each under its "menu/group"."""
+        super().__init__()
+        self.menus: dict[str, QMenu] = {}
+        self._submenus: dict[tuple[str, str], QMenu] = {}
+        groups: dict[str, dict[str, list[QAction | QMenu]]] = defaultdict(lambda: defaultdict(list))
+        for name in dict.fromkeys([*_mode_commands(action_set), *action_set.commands]):
+            menu, group, submenu = [*action_set.commands[name].menu.split("/"), "", ""][:3]
+            if not submenu:
+                groups[menu][group].append(action_set.actions[name])
+                continue
+            if (menu, submenu) not in self._submenus:
+                self._submenus[menu, submenu] = QMenu(submenu, self)
+                groups[menu][group].append(self._submenus[menu, submenu])
+            self._submenus[menu, submenu].addAction(action_set.actions[name])
+        for place, dynamic in dynamic_menus.items():
+            menu, group = place.split("/")
+            groups[menu][group].append(dynamic)
+        for title, (first, last) in _MENUS.items():
+            name = title.replace("&", "")
+            self.menus[name] = made = QMenu(title, self)
+            self.addMenu(made)
+            for group in (*first, *(each for each in groups[name] if each not in first + last), *last):
+                for item in groups[name][group]:
+                    made.addAction(item.menuAction() if isinstance(item, QMenu) else item)
+                made.addSeparator()
+
+    def hide_empty_submenus(self) -> None:
+        for submenu in self._submenus.values():
+            if action := submenu.menuAction():
+                action.setVisible(any(each.isVisible() for each in submenu.actions()))
+
+
+def make_toolbar(action_set: ActionSet) -> QToolBar:
+    commands, actions, bar = action_set.commands, action_set.actions, QToolBar("Toolbar")
+    bar.setObjectName("toolbar")
+    bar.setMovable(False)
+    bar.setIconSize(QSize(18, 18))
+
+    def add(*names: str, with_text: bool = False) -> None:
+        for name in names:
+            bar.addAction(actions[name])
+            button = bar.widgetForAction(actions[name])
+            if button and (with_text or commands[name].toolbar in ("text", "run")):
+                button.setProperty("toolButtonStyle", Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+                button.setObjectName("run" if commands[name].toolbar == "run" else name)
+
+    def with_style(*styles: str) -> list[str]:
+        return [name for name, command in commands.items() if command.toolbar in styles]
+
+    gap = QWidget()
+    gap.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
+
+    bar.addWidget(switch_for(*(actions[name] for name in _mode_commands(action_set))))
+    bar.addSeparator()
+    add("open_files", with_text=True)
+    add("save_project", "undo", "redo")
+    bar.addSeparator()
+    add("reset_view", *with_style("icon", "text"))
+    bar.addWidget(gap)
+    add(*with_style("right"), *with_style("run"), with_text=True)
+    return bar
+
+
+def _mode_commands(action_set: ActionSet) -> list[str]:
+    """Return the names of the commands that switch modes, in the order of their keys."""
+    modes = {name: each.keys for name, each in action_set.commands.items() if each.toolbar == "mode"}
+    return sorted(modes, key=modes.__getitem__)

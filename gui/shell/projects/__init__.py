@@ -1,0 +1,1 @@
+"""The `.spheroid` project: its file format, and opening and saving it."""

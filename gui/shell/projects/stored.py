@@ -1,0 +1,134 @@
+"""What every document keeps in a project. These fields are the file format, so none may be renamed."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    PlainSerializer,
+    SerializationInfo,
+    ValidationInfo,
+)
+
+from spheroid.core.progress import Progress
+from spheroid.gui.jobs.store import Store
+from spheroid.gui.model.camera import Camera
+from spheroid.gui.model.document import Document, Source
+
+
+def _anchored(path: Path, info: ValidationInfo) -> Path:
+    if "\0" in str(path):
+        raise ValueError("a path cannot hold a null character")
+    return Path(os.path.normpath(info.context["folder"] / path)) if info.context else path
+
+
+def _relative(path: Path, info: SerializationInfo) -> str:
+    if not info.context:
+        return path.as_posix()
+    folder = info.context["folder"]
+    # A link within the folder moves with it, and so is not followed.
+    for parent in path.parents:
+        if parent in info.context["spellings"] and ".." not in (inner := path.relative_to(parent)).parts:
+            return inner.as_posix()
+    with suppress(ValueError):  # It is on another drive.
+        path = Path(os.path.relpath(path.parent.resolve() / path.name, folder))
+    return path.as_posix()
+
+
+def places_of(project: Path) -> dict[str, Any]:
+    """The context in which a project's paths are read and written."""
+    folder, given = project.resolve().parent, project.absolute().parent
+    return {"folder": folder, "spellings": {folder, given} if given.resolve() == folder else {folder}}
+
+
+StoredPath = Annotated[Path, AfterValidator(_anchored), PlainSerializer(_relative)]
+"""Absolute in memory, and relative to the project's folder in the file."""
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True, ser_json_inf_nan="strings")
+
+    def paths(self) -> Iterator[Path]:
+        """Every file and folder that it refers to."""
+        for _, value in self:
+            for each in value if isinstance(value, tuple) else (value,):
+                if isinstance(each, Path):
+                    yield each
+                elif isinstance(each, Part):
+                    yield from each.paths()
+
+
+class StoredCamera(Part):
+    azimuth: FiniteFloat
+    elevation: float = Field(ge=-90, le=90)
+    distance: FiniteFloat = Field(gt=0)
+    focus: tuple[FiniteFloat, FiniteFloat, FiniteFloat] = (0, 0, 0)
+    view_angle: float = Field(24, gt=0, lt=180)
+    orthographic: bool = False
+
+    @classmethod
+    def of(cls, camera: Camera) -> Self:
+        return cls(**{name: getattr(camera, name) for name in cls.model_fields})
+
+    def restore(self) -> Camera | None:
+        """One that is too far off or too close to show anything gives way to the usual view."""
+        lengths = self.distance, 1 / self.distance, 1 / self.view_angle, *map(abs, self.focus)
+        return Camera(**dict(self)) if max(lengths) < 1e9 else None
+
+
+class Stored(Part):
+    """One entry in a project. A subclass fixes `kind`, and adds its own fields."""
+
+    kind: str
+    file: StoredPath | None = None
+    file_bytes: int | None = None
+    """The file's size when it was opened. A folder has none."""
+    example: str | None = None
+    """In place of a file, the title of something built in."""
+    columns: tuple[str, ...] | None = None
+    camera: StoredCamera | None = None
+
+    @classmethod
+    def of(cls, document: Any) -> Self:
+        """It runs in the window at every autosave, so it must be quick."""
+        return cls(**cls.basics(document))
+
+    def restore(self, source: Source, store: Store, progress: Progress) -> Document[Any]:
+        """The whole document, less its camera. It is a task for the worker."""
+        raise NotImplementedError
+
+    @staticmethod
+    def basics(document: Document[Any]) -> dict[str, Any]:
+        source = document.source
+        return {
+            "file": source.path if source.is_users_file else None,
+            "file_bytes": source.stamp[0] if source.stamp and not source.path.is_dir() else None,
+            "example": source.path.name if source.built_in else None,
+            "columns": source.columns,
+            "camera": document.camera and StoredCamera.of(document.camera),
+        }
+
+    @property
+    def name(self) -> str:
+        return self.file.name if self.file else self.example or self.kind
+
+    @property
+    def is_folder(self) -> bool:
+        return self.file is not None and self.file_bytes is None
+
+    def source(self) -> Source:
+        return Source.of(self.file, self.columns) if self.file else Source(Path(self.name), built_in=True)
+
+    def is_stale(self, source: Source) -> bool:
+        """Whether the file has plainly changed since. Its date says nothing, since copying changes that."""
+        return self.file_bytes is not None and source.stamp is not None and source.stamp[0] != self.file_bytes
+
+    def relinked(self, path: Path) -> Self:
+        return self.model_copy(update={"file": path})

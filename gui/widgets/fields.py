@@ -1,0 +1,187 @@
+"""Editors for one value each. `show_value` never emits; `edited` is the user's doing alone."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from PyQt6.QtCore import QEvent, QSignalBlocker, Qt, pyqtSignal
+from PyQt6.QtGui import QKeyEvent, QMouseEvent, QWheelEvent
+from PyQt6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QSlider, QWidget
+
+from spheroid.gui.model.options import typeset
+from spheroid.gui.widgets.layout import row
+
+
+@dataclass(frozen=True)
+class Scale:
+    """What a slider covers. Typed values may lie beyond it."""
+
+    low: float
+    high: float
+    steps: int = 200
+    logarithmic: bool = False
+    whole: bool = False
+
+    def value_at(self, position: int) -> float:
+        share = position / self.steps
+        if self.logarithmic:
+            return float(f"{self.low * (self.high / self.low) ** share:.3g}")
+        value = self.low + share * (self.high - self.low)
+        return round(value) if self.whole else round(value, 6)
+
+    def position_of(self, value: float) -> int:
+        value = min(max(value, self.low), self.high)
+        if self.logarithmic:
+            return round(self.steps * math.log(value / self.low) / math.log(self.high / self.low))
+        return round(self.steps * (value - self.low) / (self.high - self.low))
+
+
+class Field(QWidget):
+    edited = pyqtSignal(object)
+    dragging = pyqtSignal(bool)
+
+    def show_value(self, value: Any) -> None:
+        raise NotImplementedError
+
+
+class ChoiceField(Field):
+    def __init__(self, choices: Sequence[str], *, optional: bool = False) -> None:
+        super().__init__()
+        self.box = _ComboBox()
+        self.box.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        values = [None, *choices] if optional else choices
+        self.box.addItems(typeset(value or "auto") for value in values)
+        self.box.activated.connect(lambda index: self.edited.emit(values[index]))
+        self.setLayout(row(self.box))
+
+    def show_value(self, value: str | None) -> None:
+        self.box.setCurrentText(typeset(value or "auto"))
+
+
+class SwitchField(Field):
+    def __init__(self, label: str) -> None:
+        super().__init__()
+        self.box = _CheckBox(label)
+        self.box.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        self.box.clicked.connect(self.edited.emit)
+        self.setLayout(row(self.box))
+
+    def show_value(self, value: bool) -> None:
+        self.box.setChecked(value)
+
+
+class TextField(Field):
+    def __init__(self) -> None:
+        super().__init__()
+        self.text = QLineEdit()
+        self.text.editingFinished.connect(self._finish_typing)
+        self.text.returnPressed.connect(self.text.clearFocus)  # So that Undo and Delete mean the document.
+        self.setLayout(row(self.text))
+
+    def show_value(self, value: Any) -> None:
+        # A result that arrives meanwhile must not wipe out what is being typed.
+        if not self.text.isModified():
+            self.text.setText(value)
+            self.text.setCursorPosition(0)
+
+    def _finish_typing(self) -> None:
+        if self.text.isModified():
+            self.text.setModified(False)
+            self.edited.emit(self._parsed(self.text.text().strip()))
+
+    def _parsed(self, text: str) -> object:
+        return text
+
+
+class NumberField(TextField):
+    """A slider and a typed value. It emits None for automatic, and text that is no number as it is."""
+
+    def __init__(self, scale: Scale | None, unit: str = "") -> None:
+        super().__init__()
+        self._scale, self._unit = scale, unit
+        self._is_automatic = False
+        self.text.setAlignment(Qt.AlignmentFlag.AlignRight)
+        self.text.setPlaceholderText("auto")
+        self.slider = _Slider(Qt.Orientation.Horizontal)
+        if scale and (layout := self.layout()):
+            self.text.setFixedWidth(self.fontMetrics().horizontalAdvance("0.000000") + 14)
+            self.slider.setRange(0, scale.steps)
+            self.slider.setPageStep(max(scale.steps // 20, 1))
+            self.slider.valueChanged.connect(lambda position: self.edited.emit(scale.value_at(position)))
+            self.slider.held.connect(self.dragging)
+            layout.addWidget(self.slider)
+            layout.addWidget(self.text)
+
+    def show_value(self, value: float | None) -> None:
+        digits = "" if value is None else str(value) if isinstance(value, int) else f"{value:.5g}"
+        super().show_value(digits and digits + self._unit)
+        if self._is_automatic != (value is None):
+            self._is_automatic = value is None
+            self.slider.setProperty("automatic", self._is_automatic)
+            self.slider.setStyleSheet("/* restyle */")
+        self._place_handle(value)
+
+    def show_estimate(self, estimate: float | None) -> None:
+        """Rest the handle at the automatic value, so that a drag starts from there."""
+        if self._is_automatic:
+            self._place_handle(estimate)
+
+    def _place_handle(self, value: float | None) -> None:
+        if self._scale and not self.slider.isSliderDown():
+            with QSignalBlocker(self.slider):
+                self.slider.setValue(0 if value is None else self._scale.position_of(value))
+
+    def _parsed(self, text: str) -> object:
+        if text.lower() in ("", "auto"):
+            return None
+        if self._scale and self._scale.whole and re.fullmatch(r"\d{1,3}([,. ]\d{3})+", text):
+            return int(re.sub(r"\D", "", text))
+        try:
+            number = float(
+                text.removesuffix(self._unit).removesuffix("%").replace(",", ".").replace("−", "-")
+            )
+        except ValueError:
+            return text
+        number /= 100 if text.endswith("%") else 1
+        return int(number) if number.is_integer() and abs(number) < 1e15 else number
+
+
+class _Slider(QSlider):
+    held = pyqtSignal(bool)
+    """Unlike `sliderPressed`, it comes before the jump that a press on the groove makes."""
+
+    def mousePressEvent(self, event: QMouseEvent | None) -> None:
+        self.held.emit(True)
+        super().mousePressEvent(event)
+
+    def mouseReleaseEvent(self, event: QMouseEvent | None) -> None:
+        super().mouseReleaseEvent(event)
+        self.held.emit(False)
+
+    def wheelEvent(self, event: QWheelEvent | None) -> None:
+        if event:  # The wheel scrolls the panel; it must not change whatever passes under the pointer.
+            event.ignore()
+
+
+def _claims(event: QEvent | None) -> bool:
+    """A box that was reached by Tab keeps its letters and its space bar from the window's shortcuts."""
+    if not isinstance(event, QKeyEvent) or event.type() != QEvent.Type.ShortcutOverride:
+        return False
+    event.setAccepted(not event.modifiers() and bool(event.text()) and event.text().isprintable())
+    return event.isAccepted()
+
+
+class _CheckBox(QCheckBox):
+    def event(self, event: QEvent | None) -> bool:
+        return _claims(event) or super().event(event)
+
+
+class _ComboBox(QComboBox):
+    def event(self, event: QEvent | None) -> bool:
+        return _claims(event) or super().event(event)
+
+    def wheelEvent(self, event: QWheelEvent | None) -> None:
+        if event:
+            event.ignore()

@@ -1,0 +1,123 @@
+"""Rows of labelled fields, and the form that is generated from a dataclass of options."""
+
+import math
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from PyQt6.QtCore import pyqtSignal
+from PyQt6.QtWidgets import QGridLayout, QLayout, QToolButton, QWidget
+from superqt import QCollapsible
+
+from spheroid.core.options import Control, controls
+from spheroid.gui.widgets.fields import ChoiceField, Field, NumberField, Scale, SwitchField
+from spheroid.gui.widgets.layout import column, plain_label
+from spheroid.gui.widgets.theme import icon
+
+_MOST_SLIDER_STEPS = 10_000
+
+
+class Rows(QWidget):
+    """Captions of one width in every form, so that the fields line up down the panel."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.grid = QGridLayout(self)
+        self.grid.setContentsMargins(0, 0, 0, 0)
+        self.grid.setSpacing(5)
+        self.grid.setColumnMinimumWidth(0, 13 * self.fontMetrics().horizontalAdvance("0"))
+        self.grid.setColumnStretch(1, 1)
+
+
+class Form(QWidget):
+    edited = pyqtSignal(str, object)
+    dragging = pyqtSignal(bool)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.fields: dict[str, Field] = {}
+
+    def _add(self, grid: QGridLayout, name: str, label: str, tip: str, field: Field) -> None:
+        self.fields[name] = field
+        field.setToolTip(tip)
+        field.setAccessibleName(label)
+        field.edited.connect(partial(self.edited.emit, name))
+        field.dragging.connect(self.dragging)
+        line = grid.rowCount()
+        if isinstance(field, SwitchField):
+            grid.addWidget(field, line, 0, 1, 2)
+            return
+        caption = plain_label(label)
+        caption.setToolTip(tip)
+        grid.addWidget(caption, line, 0)
+        grid.addWidget(field, line, 1)
+
+
+class OptionsForm(Form):
+    """A field and a reset for each control; the advanced ones fold away. `length` sizes any sliders."""
+
+    def __init__(self, options: type, length: float | None = 1.0) -> None:
+        super().__init__()
+        self.resets: dict[str, QToolButton] = {}
+        common, advanced = Rows(), Rows()
+        for name, control, default in controls(options):
+            grid = (advanced if control.advanced else common).grid
+            tip = control.help + (" In the file's own units." if control.kind == "length" else "")
+            self._add(grid, name, control.label, tip, _field_for(control, default, length))
+            if control.kind != "switch":
+                self.resets[name] = reset = QToolButton()
+                reset.setIcon(icon("restore", "muted"))
+                reset.setToolTip(f"Reset to {'auto' if default is None else default}")
+                reset.clicked.connect(lambda _, name=name, default=default: self.edited.emit(name, default))
+                policy = reset.sizePolicy()
+                policy.setRetainSizeWhenHidden(True)
+                reset.setSizePolicy(policy)
+                grid.addWidget(reset, grid.rowCount() - 1, 2)
+        self.more = QCollapsible(
+            "More options", self, icon("chevron-down", "muted"), icon("chevron-right", "muted")
+        )
+        for layout in self.more.findChildren(QLayout):
+            layout.setContentsMargins(0, 0, 0, 0)
+        self.more.toggleButton().setStyleSheet("")
+        self.more.addWidget(advanced)
+        self.more.setVisible(advanced.grid.count() > 0)
+        self.setLayout(column(common, self.more, spacing=4))
+
+    def hide_fields(self, *names: str) -> None:
+        for field in map(self.fields.__getitem__, names):
+            if isinstance(rows := field.parent(), Rows):
+                line = rows.grid.getItemPosition(rows.grid.indexOf(field))[0] or 0
+                for place in range(2):
+                    if (item := rows.grid.itemAtPosition(line, place)) and (widget := item.widget()):
+                        widget.hide()
+        for name in set(names) & set(self.resets):
+            self.resets.pop(name).deleteLater()
+
+    def show_options(self, options: Any, estimates: Mapping[str, float] | None = None) -> None:
+        for name, _, default in controls(options):
+            field, value = self.fields[name], getattr(options, name)
+            field.show_value(value)
+            if isinstance(field, NumberField):
+                field.show_estimate((estimates or {}).get(name))
+            if name in self.resets:
+                self.resets[name].setVisible(value != default)
+
+
+def _field_for(control: Control, default: object, length: float | None) -> Field:
+    low, high = control.limits
+    match control.kind:
+        case "choice":
+            return ChoiceField(control.choices, optional=default is None)
+        case "switch":
+            return SwitchField(control.label)
+        case "integer":
+            slides = high - low <= _MOST_SLIDER_STEPS
+            return NumberField(Scale(low, high, int(high - low), whole=True) if slides else None)
+        case "length":
+            return NumberField(Scale(length / 5000, length * 4, logarithmic=True) if length else None)
+        case "share":
+            steps = round(100 * (high - low))
+            return NumberField(Scale(low, high, steps if steps >= 50 else 4 * steps))
+        case "number":
+            is_bounded, is_wide = math.isfinite(high - low), 0 < 100 * low <= high
+            return NumberField(Scale(low, high, logarithmic=is_wide) if is_bounded else None)

@@ -1,0 +1,72 @@
+"""The list that shows files, shapes or boxes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from html import escape
+from itertools import zip_longest
+
+from PyQt6.QtCore import QSignalBlocker, Qt, pyqtSignal
+from PyQt6.QtGui import QColor
+from PyQt6.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem
+
+from spheroid.gui.widgets import theme
+from spheroid.gui.widgets.theme import COLOURS, icon, swatch
+
+
+@dataclass(frozen=True)
+class Entry:
+    mark: str
+    """A colour, as #rrggbb, or the name of an icon."""
+    title: str
+    detail: str = ""
+    tip: str = ""
+
+
+class EntryList(QTreeWidget):
+    picked = pyqtSignal(int)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._entries: Sequence[Entry] = ()
+        self.setColumnCount(2)
+        self.setHeaderHidden(True)
+        self.setRootIsDecorated(False)
+        self.setUniformRowHeights(True)
+        self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        if header := self.header():
+            header.setStretchLastSection(False)
+            header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
+            header.setSectionResizeMode(1, QHeaderView.ResizeMode.ResizeToContents)
+        self.itemSelectionChanged.connect(self._pick)
+        theme.changed.connect(self._recolour)
+
+    def show_entries(self, entries: Sequence[Entry], selected: int | None) -> None:
+        with QSignalBlocker(self):
+            for index, (old, new) in enumerate(zip_longest(self._entries, entries)):
+                if new is None:
+                    self.takeTopLevelItem(len(entries))
+                elif new != old:
+                    _fill(self.topLevelItem(index) or QTreeWidgetItem(self), new)
+            self._entries = entries
+            if selected is None:
+                self.clearSelection()
+            elif (item := self.topLevelItem(selected)) and not item.isSelected():
+                self.setCurrentItem(item)
+
+    def _recolour(self) -> None:
+        for index, entry in enumerate(self._entries):
+            if item := self.topLevelItem(index):
+                _fill(item, entry)
+
+    def _pick(self) -> None:
+        for item in self.selectedItems():
+            self.picked.emit(self.indexOfTopLevelItem(item))
+
+
+def _fill(item: QTreeWidgetItem, entry: Entry) -> None:
+    item.setIcon(0, swatch(entry.mark) if entry.mark.startswith("#") else icon(entry.mark, "muted"))
+    item.setText(0, " ".join(entry.title.split()))
+    item.setText(1, entry.detail)
+    item.setForeground(1, QColor(COLOURS["muted"]))
+    item.setTextAlignment(1, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+    item.setToolTip(0, f"<nobr>{escape(entry.tip or entry.title)}</nobr>")

@@ -1,0 +1,64 @@
+"""A label of rich text, and functions that write its HTML."""
+
+import math
+from collections.abc import Iterable
+from html import escape
+
+from PyQt6.QtCore import QSize, Qt
+from PyQt6.QtGui import QTextDocument
+from PyQt6.QtWidgets import QLabel
+
+from spheroid.core.records.readout import Row
+from spheroid.gui.widgets.theme import COLOURS
+
+
+class RichLabel(QLabel):
+    def __init__(self, tip: str) -> None:
+        super().__init__()
+        self.setTextFormat(Qt.TextFormat.RichText)
+        self.setWordWrap(True)
+        self.setMinimumWidth(1)
+        self.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.setToolTip(tip)
+        self.setAlignment(Qt.AlignmentFlag.AlignTop)
+        self._page, self._measured = QTextDocument(self), ""
+        self._page.setDocumentMargin(0)
+
+    # A label lays its table out a dozen times to answer these, which would hold up every step of a slider.
+    def heightForWidth(self, width: int) -> int:
+        if self._measured != self.text():
+            self._measured = self.text()
+            self._page.setDefaultFont(self.font())
+            self._page.setHtml(self._measured)
+        if self._page.textWidth() != width:
+            self._page.setTextWidth(width)
+        return math.ceil(self._page.size().height())
+
+    def sizeHint(self) -> QSize:
+        return QSize(self.width(), self.heightForWidth(self.width()))
+
+    def minimumSizeHint(self) -> QSize:
+        return QSize(1, self.heightForWidth(self.width()))
+
+    def show_message(self, message: str) -> None:
+        self.setText(coloured(message, "muted"))
+
+
+def paragraph(text: str, colour: str) -> str:
+    return f'<p style="margin: 4px 0">{coloured(text, colour)}</p>' if text else ""
+
+
+def table(rows: Iterable[Row]) -> str:
+    return f'<table width="100%" cellspacing="0">{"".join(_row(*cells) for cells in rows)}</table>'
+
+
+def _row(caption: str, part: str, value: str, error: str) -> str:
+    style = f'style="padding-top: {6 if caption else 1}px; white-space: nowrap"'
+    return (
+        f"<tr><td {style}>{caption}</td><td {style}><i>{coloured(part, 'muted')}</i></td>"
+        f'<td {style} align="right">{value}</td><td {style}>&nbsp; {coloured(error, "muted")}</td></tr>'
+    )
+
+
+def coloured(text: str, colour: str) -> str:
+    return f'<span style="color: {COLOURS[colour]}">{escape(text)}</span>'

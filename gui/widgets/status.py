@@ -1,0 +1,121 @@
+"""The status bar, and the banner that carries messages."""
+
+from PyQt6.QtCore import QTimer
+from PyQt6.QtGui import QAction
+from PyQt6.QtWidgets import QFrame, QProgressBar, QPushButton, QSizePolicy, QStatusBar, QToolButton, QWidget
+
+from spheroid.gui.jobs.worker import Worker
+from spheroid.gui.widgets.device import DeviceButton
+from spheroid.gui.widgets.layout import plain_label, row
+from spheroid.gui.widgets.theme import icon
+
+_BAR_DELAY_MS = 250
+"""Quicker jobs, such as those of a slider, would only make the bar flicker."""
+_MOST_MESSAGES = 4
+
+
+class StatusBar(QStatusBar):
+    def __init__(self, worker: Worker, render_worker: Worker) -> None:
+        super().__init__()
+        self._workers = worker, render_worker
+        self.setSizeGripEnabled(False)
+        self.activity, self.pointer, self.device = plain_label("Ready"), plain_label(), DeviceButton(worker)
+        self.activity.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        self.bar = QProgressBar()
+        self.bar.setTextVisible(False)
+        self.bar.setFixedWidth(150)
+        self.cancel = QToolButton()
+        self.cancel.setText("Cancel")
+        self.cancel.setToolTip("Stop what is running (Esc)")
+        self.cancel.clicked.connect(self.cancel_jobs)
+        self._progress, layout = QWidget(), row(self.bar, self.cancel)
+        layout.setContentsMargins(8, 0, 0, 0)
+        self._progress.setLayout(layout)
+        self.addPermanentWidget(self._progress)
+        self.addPermanentWidget(self.activity, 1)
+        self.addPermanentWidget(self.pointer)
+        self.addPermanentWidget(self.device)
+        self.setFixedHeight(self.sizeHint().height())
+        self._progress.hide()
+        self._resting = "Ready"
+        self._delay = QTimer(self)
+        self._delay.setSingleShot(True)
+        self._delay.timeout.connect(self._progress.show)
+        for each in self._workers:
+            each.progressed.connect(self._show_progress)
+            each.idle.connect(self._rest)
+
+    def cancel_jobs(self) -> None:
+        for worker in self._workers:
+            worker.cancel()
+
+    def show_text(self, message: str) -> None:
+        """It stays until the next job starts."""
+        self._resting = message
+        self.activity.setText(message)
+
+    def _show_progress(self, fraction: float | None, message: str) -> None:
+        self._resting = "Ready"
+        self.activity.setText(f"{message}…")
+        self.bar.setRange(0, 0 if fraction is None else 1000)
+        self.bar.setValue(round(1000 * (fraction or 0)))
+        if not self._delay.isActive():
+            self._delay.start(_BAR_DELAY_MS)
+
+    def _rest(self) -> None:
+        if any(job.title for worker in self._workers for job in worker.jobs):
+            return
+        self._delay.stop()
+        self._progress.hide()
+        self.activity.setText(self._resting)
+
+
+class Banner(QFrame):
+    """Messages above the view. They block nothing, and stay until dismissed or overtaken."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setObjectName("banner")
+        self._errors: list[str] = []
+        self._mark, self.message = plain_label(), plain_label(wraps=True)
+        self.offer, self._offered = QPushButton(), QAction()
+        self.offer.clicked.connect(lambda: self._offered.trigger())
+        close = QToolButton()
+        close.setIcon(icon("close", "muted"))
+        close.setToolTip("Dismiss")
+        close.clicked.connect(self.dismiss)
+        layout = row(self._mark, self.message, self.offer, close, stretched=self.message)
+        layout.setContentsMargins(12, 7, 8, 7)
+        self.setLayout(layout)
+        self.hide()
+
+    @property
+    def has_error(self) -> bool:
+        return bool(self._errors)
+
+    def show_error(self, message: str) -> None:
+        """Errors gather, so that each of several files that fail is named."""
+        self._errors = [*(error for error in self._errors if error != message), message][-_MOST_MESSAGES:]
+        self._show("\n".join(self._errors))
+
+    def show_note(self, message: str, offer: QAction | None = None) -> None:
+        self._errors = []
+        self._show(message)
+        if offer:
+            self._offered = offer
+            self.offer.setText(offer.iconText().strip())
+            self.offer.show()
+
+    def dismiss(self) -> None:
+        self._errors = []
+        self.message.clear()
+        self.hide()
+
+    def _show(self, text: str) -> None:
+        mark = icon("alert-circle", "bad") if self._errors else icon("information", "accent")
+        self._mark.setPixmap(mark.pixmap(18, 18))
+        self.message.setText(text)
+        self.offer.hide()
+        self.setProperty("error", bool(self._errors))
+        self.setStyleSheet("/* restyle */")
+        self.show()

@@ -1,0 +1,336 @@
+"""Detecting in the window, in one panorama and in a folder, and keeping it all in a project."""
+
+import importlib
+import os
+from dataclasses import replace
+from functools import partial
+from types import SimpleNamespace
+
+import pytest
+from PIL import Image, ImageColor
+from PyQt6.QtCore import QPoint, Qt
+from PyQt6.QtTest import QTest
+
+from spheroid.core import detection
+from spheroid.core.detection import DetectOptions
+from spheroid.core.io.box_formats import read_dataset
+from spheroid.core.io.boxes import read_boxes, write_boxes
+from spheroid.core.progress import silent
+from spheroid.core.records.boxes import Box
+from spheroid.gui.jobs.store import Store
+from spheroid.gui.model.document import Source
+from spheroid.gui.panorama import tasks as panorama_tasks
+from spheroid.gui.panorama.document import PanoramaDocument, box_files
+from spheroid.gui.panorama.document.annotations import MOST_BOXES, Offer, Sheet, Sieve
+from spheroid.gui.panorama.document.evaluation import EXCUSED, FALSE, HIT, Outcomes, evaluate
+from spheroid.gui.panorama.document.state import PanoramaState
+from spheroid.gui.shell.projects.file import Project, entry_of, read_project, restore, write_project
+
+CHAIR, LAMP = Box(-20, 10, 30, 20, 0, "chair", 0.9), Box(25, -15, 16, 16, 0, "lamp", 0.8)
+CUP, FAINT = Box(100, 0, 10, 10, 0, "cup", 0.7), Box(170, 0, 10, 10, 0, "cup", 0.2)
+ROUGH = replace(CHAIR, lon=-17, fov_x=34), replace(LAMP, lat=-13)
+
+
+@pytest.fixture
+def gate(stand_ins, monkeypatch, tmp_path):
+    """A file in it holds up the detection that it names."""
+    detect = importlib.import_module("panorama_stand_ins").detect
+    (folder := tmp_path / "gate").mkdir()
+    found = {"preview": ROUGH, "standard": (CHAIR, LAMP, CUP, FAINT)}
+    monkeypatch.setattr(panorama_tasks, "detect", partial(detect, found, folder))
+    return folder
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (folder := tmp_path / "salle à manger").mkdir()
+    for name, shade in zip("abcd", (40, 80, 120, 160), strict=True):
+        Image.new("RGB", (128, 64), (shade,) * 3).save(folder / f"{name}.png")
+    return folder
+
+
+def test_the_preview_is_refined_around_the_users_edits_and_scored(user, gate, panorama_file, tmp_path):
+    user.open(panorama_file)
+    workspace, document = user.workspace, user.document
+    (gate / "standard").touch()
+    user.press("Ctrl+R")
+    user.wait(lambda: bool(document.state.boxes))
+    assert document.state.boxes == ROUGH
+    for keys in ("N", "Del", "N", "]"):
+        user.press(keys)
+    mine = replace(ROUGH[1], roll=-1, score=None)
+    (gate / "standard").unlink()
+    user.wait()
+    assert document.state.boxes == (mine, CUP)
+    assert document.state.chosen == (mine,)
+
+    user.type_into(workspace.options.fields["min_score"], "0.1")
+    assert document.state.boxes == (mine, CUP, FAINT)
+    assert user.window.is_idle, "a threshold needs no job"
+    classes = workspace.detecting.page.classes
+    assert classes.labels == ["cup"]
+    user.click(classes.viewport(), QPoint(12, 12))
+    assert document.state.boxes == (mine,)
+    user.press("Ctrl+Z")
+    user.press("Ctrl+R")
+    user.wait()
+    assert document.state.boxes == (mine, CUP, FAINT)
+
+    truth = [replace(box, score=None) for box in (CHAIR, LAMP, CUP)]
+    write_boxes(tmp_path / "truth.json", {panorama_file: truth})
+    user.do("open_truth", tmp_path / "truth.json")
+    user.wait(lambda: bool(workspace.scoring.evaluation))
+    assert (document.outcomes.colours, document.outcomes.missed) == ((HIT, HIT, FALSE), (truth[0],))
+    assert workspace.scoring.evaluation.ap50 == pytest.approx(2 / 3)
+    document.select(2)
+    inset = user.sees(workspace.views.close_up)
+    assert (abs(inset - ImageColor.getrgb(FALSE)).max(axis=2) < 20).any(), "the inset hides the outcome"
+    assert "Precision and recall" in [each.title for each in workspace.exports()]
+    user.press("Ctrl+Shift+E", tmp_path / "truth.json", "Yes")
+    assert "is an input" in user.message
+    assert read_boxes(tmp_path / "truth.json") == {panorama_file: tuple(truth)}
+
+    while workspace.history.stack.canUndo():
+        user.press("Ctrl+Z")
+    assert (document.state.boxes, document.outcomes) == ((), None)
+
+
+def test_a_folder_keeps_its_edits_and_what_was_found_before_cancelling(user, gate, folder, tmp_path):
+    (folder / "e.png").write_text("not a picture")
+    user.open(folder)
+    workspace, document = user.workspace, user.document
+    user.press("Ctrl+B")
+    (mine,) = document.state.boxes
+    (gate / "c.png").touch()
+    user.press("Ctrl+Shift+R")
+    user.wait(lambda: "c.png, 3 of 5" in user.window.status.activity.text())
+    user.press("PgDown")
+    user.wait(lambda: document.image[0, 0, 0] == 80)  # It does not wait for the worker.
+    user.press("N")
+    user.press("Del")
+    user.press("Esc")
+    user.wait()
+    found = CHAIR, LAMP, CUP
+    assert list(document.labelled().values()) == [(mine, *found), (LAMP, CUP), (), (), ()]
+
+    user.press("Ctrl+Shift+E", tmp_path / "boxes.json")
+    user.wait(lambda: user.workspace.files.writer.is_idle)
+    assert [path.name for path in read_boxes(tmp_path / "boxes.json")] == ["a.png", "b.png"]
+    (gate / "c.png").rename(gate / "a.png")  # One that is done must not be looked at again.
+    user.press("Ctrl+Shift+R")
+    user.wait()
+    assert "e.png" in user.message
+    expected = [(mine, *found), (LAMP, CUP), found, found, ()]
+    assert list(document.labelled().values()) == expected
+
+    user.type_into(workspace.options.fields["min_score"], "0.75")
+    user.press("I")
+    user.press("N")
+    shown, colours = document.labelled(), {label: document.colour_of(label) for label in ("cup", "lamp")}
+    user.press("Ctrl+S", tmp_path / "work")
+    user.press("Ctrl+W")
+    user.open(tmp_path / "work.spheroid")
+    document = user.document
+    assert (document.labelled(), document.view, document.state.chosen) == (shown, "inside", (LAMP,))
+    assert {label: document.colour_of(label) for label in colours} == colours
+    assert (document.image[0, 0, 0], document.boxes_path) == (80, tmp_path / "boxes.json")
+    assert not document.has_unsaved_work
+    counts = user.workspace.folder.sheets.model()
+    assert [counts.index(row, 1).data() for row in range(5)] == ["3", "1", "2", "2", ""]
+    user.workspace.show_page("Detect")
+    user.type_into(user.workspace.options.fields["min_score"], "auto")
+    assert list(document.labelled().values()) == expected
+
+    stored = user.window.project.contents().documents[0]
+    for found_at in (tmp_path / "moved", tmp_path / "moved" / "c.png"):
+        (tmp_path / "moved").mkdir(exist_ok=True)
+        assert stored.relinked(found_at).images[1].file == tmp_path / "moved" / "b.png"
+
+
+def test_a_model_that_cannot_be_loaded_is_named_and_the_boxes_stay(user, panorama_file, tmp_path):
+    (tmp_path / "hollow").mkdir()
+    user.open(panorama_file)
+    user.press("Ctrl+B")
+    boxes = user.document.state.boxes
+    user.do("choose_model", tmp_path / "hollow")
+    user.press("Ctrl+R")
+    user.wait()
+    assert "hollow" in user.message
+    assert "Unexpected" not in user.message
+    assert user.document.state.boxes == boxes
+
+
+def test_a_model_is_loaded_again_only_after_it_was_trained_again(
+    stand_ins, panorama_file, tmp_path, monkeypatch
+):
+    found, loads = importlib.import_module("panorama_stand_ins").findings([CUP]), []
+    detector = SimpleNamespace(find=lambda *_: found)
+    monkeypatch.setattr(detection, "load_detector", lambda *_: loads.append(1) or detector)
+    (weights := tmp_path / "model" / "weights").parent.mkdir()
+    weights.touch()
+    store, options = Store(), DetectOptions(model=str(weights.parent))
+    for changed, count in ((1, 1), (1, 1), (2, 2)):
+        os.utime(weights, (changed, changed))
+        panorama_tasks.detect(Source.of(panorama_file), Sheet(panorama_file), options, (0, 1), store, silent)
+        assert len(loads) == count
+
+
+def test_deleting_one_of_two_boxes_on_an_object_keeps_the_other_through_any_threshold(stand_ins, tmp_path):
+    couch = replace(CHAIR, fov_x=33, label="couch", score=0.85)
+    found = Offer(importlib.import_module("panorama_stand_ins").findings([CHAIR, couch]))
+    for offer, left in ((found, couch), (Offer(listed=(CHAIR, CHAIR)), CHAIR)):
+        sheet = Sheet(tmp_path).under(offer, Sieve(merge_iou=0.95))
+        assert sheet.boxes == (CHAIR, left)
+        sheet = sheet.without([0])
+        for score, boxes in ((0.6, (left,)), (0.99, ()), (0.1, (left,))):
+            sheet = sheet.under(offer, Sieve(score, 0.95))
+            assert sheet.boxes == boxes
+
+
+def test_detections_fill_only_the_room_that_is_left_and_what_is_saved_opens(
+    stand_ins, panorama_file, tmp_path
+):
+    own = tuple(Box(index % 360 - 180, -80 + index // 360, 1, 1) for index in range(MOST_BOXES - 2))
+    found = Offer(importlib.import_module("panorama_stand_ins").findings([CUP, CHAIR, LAMP]))
+    for offer in (found, Offer(listed=(CUP, CHAIR, LAMP))):
+        state = PanoramaState((Sheet(panorama_file, boxes=own),), runs=({0: offer},)).settled()
+        assert state.boxes == (*own, CHAIR, LAMP)
+    write_boxes(tmp_path / "full.json", box_files.to_write(state)[0])
+    assert tuple(box_files.listed_in(read_dataset(tmp_path / "full.json"), state)[0]) == state.boxes
+    document = PanoramaDocument(Source.of(panorama_file), state)
+    assert reopened(document, tmp_path).state.boxes == state.boxes
+
+
+def reopened(document, folder):
+    write_project(folder / "kept.spheroid", Project(documents=(entry_of(document),)))
+    (entry,) = read_project(folder / "kept.spheroid").documents
+    return restore(entry, entry.source(), Store(), silent)
+
+
+def test_a_project_remembers_the_box_that_was_left_beside_a_deleted_one(stand_ins, panorama_file, tmp_path):
+    couch = replace(CHAIR, fov_x=33, label="couch", score=0.85)
+    found = Offer(importlib.import_module("panorama_stand_ins").findings([CHAIR, couch]))
+    state = PanoramaState((Sheet(panorama_file),), runs=({0: found},), options=DetectOptions(merge_iou=0.95))
+    document = PanoramaDocument(Source.of(panorama_file), state)
+    document.select(0)
+    document.state = replace(document.state.without_chosen(), options=replace(state.options, min_score=0.99))
+    assert not document.state.boxes
+    document = reopened(document, tmp_path)
+    document.state = replace(document.state, options=state.options)
+    assert document.state.boxes == (couch,)
+
+
+def test_a_project_drops_what_was_found_in_an_image_that_has_been_replaced(user, gate, folder, tmp_path):
+    for name, shade in zip("abcd", (40, 80, 120, 160), strict=True):
+        Image.new("RGB", (128, 64), (shade,) * 3).save(folder / f"{name}.png", compress_level=0)
+    user.open(folder)
+    user.press("Ctrl+Shift+R")
+    user.wait()
+    for keys in ("N", "K", "N", "Del", "N"):
+        user.press(keys)
+    user.press("Ctrl+S", tmp_path / "work")
+    user.press("Ctrl+W")
+    before = (folder / "a.png").stat()
+    (folder / "a.png").write_bytes((folder / "d.png").read_bytes())
+    os.utime(folder / "a.png", ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert (folder / "a.png").stat().st_size == before.st_size
+    os.utime(folder / "b.png", (1, 1))  # As copying may do.
+    (folder / "c.png").unlink()
+    user.open(tmp_path / "work.spheroid")
+    mine, found = replace(CHAIR, score=None), (CHAIR, LAMP, CUP)
+    assert list(user.document.labelled().values()) == [(mine,), found, found, found]
+    assert user.message.startswith("a.png changed")
+    (gate / "b.png").touch()  # It is done, and must not be looked at again.
+    user.press("Ctrl+Shift+R")
+    user.wait()
+    assert user.document.state.boxes == (mine, LAMP, CUP)
+
+
+def test_an_image_that_is_replaced_while_open_is_not_shown_under_another_ones_boxes(user, gate, folder):
+    user.open(folder)
+    document = user.document
+    (folder / "d.png").rename(folder / "a.png")
+    user.press("Ctrl+R")
+    user.wait(lambda: document.image[0, 0, 0] == 160)
+    user.press("Ctrl+Shift+R")
+    user.wait()
+    user.window.banner.dismiss()
+    (folder / "b.png").rename(folder / "c.png")
+    document.turn_to(2)
+    user.wait(lambda: "c.png changed" in user.message)
+    user.click(user.window.banner.offer)
+    user.wait()
+    assert (document.image[0, 0, 0], user.message) == (80, "")
+
+
+@pytest.mark.parametrize("is_reopened", [False, True])
+def test_what_was_found_in_a_replaced_image_is_not_saved_but_looked_for_again(
+    user, gate, folder, tmp_path, is_reopened
+):
+    user.open(folder)
+    user.press("Ctrl+Shift+R")
+    user.wait()
+    for keys in ("N", "K"):
+        user.press(keys)
+    if is_reopened:
+        user.window.manager.replace(user.workspace, reopened(user.document, tmp_path))
+
+    def saved(*answers):
+        user.press("Ctrl+Shift+E", *answers)
+        user.wait(lambda: user.workspace.files.writer.is_idle)
+        return {path.stem: boxes for path, boxes in read_boxes(tmp_path / "boxes.json").items()}
+
+    mine, found = replace(CHAIR, score=None), (CHAIR, LAMP, CUP)
+    whole = saved(tmp_path / "boxes.json")
+    assert whole == {"a": (mine, LAMP, CUP), "b": found, "c": found, "d": found}
+    for name in "ad":
+        Image.new("RGB", (256, 128), "red").save(folder / f"{name}.png")
+    os.utime(folder / "b.png", (1, 1))
+    assert saved() == {"a": (mine,), "b": found, "c": found}
+    assert "a.png, d.png changed" in user.message
+    (gate / "b.png").touch()  # It is done, and must not be looked at again.
+    user.press("Ctrl+Shift+R")
+    user.wait()
+    assert saved() == whole
+
+
+def test_a_detection_meets_a_drag_an_undo_and_another_field_of_view(user, gate, folder):
+    user.open(folder)
+    workspace, document, view = user.workspace, user.document, user.window.view
+    (gate / "a.png").touch()
+    (gate / "b.png").touch()
+    user.press("Ctrl+Shift+R")
+    middle, left = view.rect().center(), Qt.MouseButton.LeftButton
+    QTest.mousePress(view, left, Qt.KeyboardModifier.ControlModifier, middle)
+    QTest.mouseMove(view, middle + QPoint(12, 12))
+    assert len(document.state.boxes) == 1
+    (gate / "a.png").unlink()
+    user.wait(lambda: len(document.state.boxes) == 4)
+    assert workspace.editor.cancel()
+    QTest.mouseRelease(view, left)
+    assert document.state.boxes == (CHAIR, LAMP, CUP)
+
+    def narrow(dialog):
+        dialog.text.setText("180")
+        dialog.accept()
+
+    user.do("set_field_of_view", narrow)
+    assert (document.state.boxes, document.state.offer(0)) == ((), None)
+    user.press("Ctrl+Z")
+    assert document.state.boxes == (CHAIR, LAMP, CUP)
+
+    while workspace.history.stack.canUndo():
+        user.press("Ctrl+Z")
+    (gate / "b.png").rename(gate / "c.png")  # It would wait there for ever.
+    user.wait()
+    assert not any(document.labelled().values())
+    assert not user.message
+
+
+def test_a_box_that_ap_does_not_count_is_no_hit(tmp_path):
+    truth = (replace(CHAIR, score=None), replace(LAMP, score=None))
+    boxes = (replace(CHAIR, score=0.1), LAMP, *[replace(CHAIR, lon=90)] * 100)
+    outcomes = Outcomes.of(truth, boxes)
+    assert (outcomes.colours, outcomes.missed) == ((EXCUSED, HIT, *[FALSE] * 100), truth[:1])
+    assert evaluate(PanoramaState((Sheet(tmp_path, boxes=boxes, truth=truth),))).ap50 == 0.5
+    assert Outcomes.of(truth, ()).missed == truth
