@@ -99,8 +99,9 @@ def _download_on_thread(fetch: Callable[..., Path], model: str, progress: Progre
     class ProgressHook(tqdm):  # type: ignore[misc]
         """A hidden progress bar, which the Hub's client updates after each chunk."""
 
-        def __init__(self, **settings: Any) -> None:
-            super().__init__(**settings | {"file": StringIO(), "disable": False})
+        def __init__(self, total: int | None = None, initial: int = 0, **_: Any) -> None:
+            # Some versions of the client pass a `name`, which tqdm refuses.
+            super().__init__(total=total, initial=initial, file=StringIO(), disable=False)
 
         def update(self, n: float = 1) -> None:
             nonlocal latest
