@@ -116,19 +116,15 @@ class _ConsoleReporter:
             raise CancelledError
         if not self._is_main:
             return
-        left = (
-            f", {_format_duration(update.seconds_left)} left"
-            if update.seconds_left and update.fraction < 1
-            else ""
-        )
+        seconds = update.seconds_left if update.fraction < 1 else None
+        left = f", {_format_duration(seconds)} left" if seconds else ""
+        message = update.message + self._loss_text
         if update.note:
             report("note", update.message)
         elif update.ap50 is not None and update.ap is not None:
-            report(
-                "note", f"{update.message}{self._loss_text}, AP50 {update.ap50:.1%}, AP {update.ap:.1%}{left}"
-            )
+            report("note", f"{message}, AP50 {update.ap50:.1%}, AP {update.ap:.1%}{left}")
         else:
-            self._progress(update.fraction, update.message + self._loss_text + left)
+            self._progress(update.fraction, message + left)
 
     def interrupt(self, *_: object) -> None:
         """Handle a signal. The first one in training lets the step finish, so the checkpoint is exact."""
@@ -142,13 +138,11 @@ def _console_reporter(is_main: bool) -> Iterator[_ConsoleReporter]:
     """Yield a reporter that has a progress bar and receives SIGINT and SIGTERM within the block."""
     with progress_bar() as progress:
         reporter = _ConsoleReporter(progress, is_main)
-        previous_handlers = {
-            kind: signal.signal(kind, reporter.interrupt) for kind in (signal.SIGINT, signal.SIGTERM)
-        }
+        previous = {kind: signal.signal(kind, reporter.interrupt) for kind in (signal.SIGINT, signal.SIGTERM)}
         try:
             yield reporter
         finally:
-            for kind, handler in previous_handlers.items():
+            for kind, handler in previous.items():
                 signal.signal(kind, handler)
 
 
