@@ -29,6 +29,7 @@ def print_table(titles: Row, rows: Iterable[Row]) -> None:
 
 
 def attempt(samples: Floats) -> Calibration | None:
+    """Return the calibration of `samples`, or None if it is refused."""
     try:
         return calibrate(samples)
     except InputError:
@@ -36,12 +37,14 @@ def attempt(samples: Floats) -> Calibration | None:
 
 
 def real_logs(folder: Path) -> Iterator[tuple[dict[str, Any], Floats, Calibration | None]]:
+    """Yield the manifest entry, the samples and the calibration of each log in `folder`."""
     for entry in json.loads((folder / "manifest.json").read_text()):
         samples = read_log(folder / entry["file"], [str(number) for number in entry["columns"]]).samples
         yield entry, samples, attempt(samples)
 
 
 def accuracy(entry: dict[str, Any], samples: Floats, found: Calibration | None) -> Row:
+    """Return a table row that compares a calibration with the published one and with least squares."""
     miss = spreads = ratio = ""
     if found and "published" in entry:
         miss = f"{np.linalg.norm(found.offset - entry['published']['b']) / found.field:.2%}"
@@ -53,8 +56,11 @@ def accuracy(entry: dict[str, Any], samples: Floats, found: Calibration | None) 
     return entry["file"], entry["expect"], found.status if found else "refuse", miss, spreads, ratio
 
 
-def moves(samples: Floats, clean: Calibration, seed: int) -> Floats:
-    """The offset's moves in radii: with spikes, with a magnet, and with the magnet's rows merely deleted."""
+def offset_changes(samples: Floats, clean: Calibration, seed: int) -> Floats:
+    """Return the offset's relative changes `(3, 3)` with spikes, a magnet, and its rows deleted.
+
+    A refused log gives NaN.
+    """
     rng = np.random.default_rng(seed)
     spiked = [with_spikes(samples, reach, rng) for reach in REACHES]
     passed = [with_magnet(samples, peak * clean.field, rng) for peak in PEAKS]
@@ -65,9 +71,10 @@ def moves(samples: Floats, clean: Calibration, seed: int) -> Floats:
     )
 
 
-def robustness(name: str, spread: float, moved: Floats) -> Row:
+def robustness(name: str, spread: float, changes: Floats) -> Row:
+    """Return a table row of the median and largest change of the offset under each kind of disturbance."""
     cells = []
-    for kind in moved:
+    for kind in changes:
         refused = np.isnan(kind).sum()
         figures = f"{np.nanmedian(kind):.2%} / {np.nanmax(kind):.2%}" if refused < len(kind) else ""
         cells.append(figures + (f" ({refused} refused)" if refused else ""))
@@ -75,15 +82,17 @@ def robustness(name: str, spread: float, moved: Floats) -> Row:
 
 
 def generated_robustness() -> Row:
+    """Return the `robustness` row of three generated logs."""
     logs = [Sensor(seed).tumble() for seed in range(3)]
     cleans = [calibrate(log) for log in logs]
-    moved = np.hstack(
-        [moves(log, clean, seed) for seed, (log, clean) in enumerate(zip(logs, cleans, strict=True))]
+    changes = np.hstack(
+        [offset_changes(log, clean, seed) for seed, (log, clean) in enumerate(zip(logs, cleans, strict=True))]
     )
-    return robustness("3 generated logs", float(np.median([clean.spread for clean in cleans])), moved)
+    return robustness("3 generated logs", float(np.median([clean.spread for clean in cleans])), changes)
 
 
 def speed(folder: Path) -> Iterator[Row]:
+    """Yield a table row of the times to read and calibrate each kind and size of log, written in `folder`."""
     sensor = Sensor(0)
     for count, repeats in ((25_000, 3), (1_000_000, 1)):
         kinds = {
@@ -109,7 +118,8 @@ def speed(folder: Path) -> Iterator[Row]:
             yield f"{count:,}", kind, found.status, error, f"{reading:.2f} s", f"{total:.2f} s"
 
 
-def savings(folder: Path) -> Iterator[Row]:
+def file_layouts(folder: Path) -> Iterator[Row]:
+    """Yield the offset's change when one log is saved in `folder` in each common file layout."""
     samples = Sensor(1).tumble(500).round(2)
     forms = {
         "commas": ("", "{x},{y},{z}\n"),
@@ -149,12 +159,14 @@ def main() -> None:
     good = [
         (entry["file"], samples, found) for entry, samples, found in logs if found and entry["expect"] == "ok"
     ]
-    rows = [robustness(name, found.spread, moves(samples, found, 0)) for name, samples, found in good]
+    rows = [
+        robustness(name, found.spread, offset_changes(samples, found, 0)) for name, samples, found in good
+    ]
     titles = "Log", "Spread", "Spikes", "Passing magnet", "The magnet's rows deleted"
     print_table(titles, [generated_robustness(), *rows])
 
     with tempfile.TemporaryDirectory() as scratch:
-        print_table(("Saved with", "Change in the offset"), savings(Path(scratch)))
+        print_table(("Saved with", "Change in the offset"), file_layouts(Path(scratch)))
         print_table(("Rows", "Log", "Result", "Offset error", "Reading", "In all"), speed(Path(scratch)))
 
 

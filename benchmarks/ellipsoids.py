@@ -1,4 +1,4 @@
-"""Ellipsoid fitting: accuracy, honesty and speed, beside EMS if --peer names a checkout of it."""
+"""Ellipsoid fitting: accuracy, error bars and speed, beside EMS if --peer names a checkout of it."""
 
 import argparse
 import itertools
@@ -26,10 +26,11 @@ Case = tuple[Floats, Ellipsoid]
 Fitter = Callable[[Floats], Fit | Ellipsoid]
 DATA = Path(os.environ.get("SPHEROID_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 KINDS = ((10, 0.01, False), (3, 0.01, False), (3, 0.01, True), (3, 0.05, False), (3, 0.05, True))
-"""Largest axis ratio, noise, and whether the shell is half."""
+"""The largest axis ratio, the noise, and whether only half of the surface has points."""
 
 
 def reference_cases() -> Iterator[Case]:
+    """Yield the points and the true ellipsoid of each stored case."""
     clouds = np.load(DATA / "fit-cases" / "points.npz")
     for name, case in json.loads((DATA / "fit-cases" / "truth.json").read_text()).items():
         center, semi_axes, rotation = (np.array(case[key]) for key in ("center", "semi_axes", "rotation"))
@@ -37,6 +38,7 @@ def reference_cases() -> Iterator[Case]:
 
 
 def hard_cases(rounds: int, seed: int) -> Iterator[Case]:
+    """Yield `rounds` generated cases of each kind and outlier share, at random scales and far offsets."""
     rng = np.random.default_rng(seed)
     for index, (ratio, noise, half), share in itertools.product(
         range(rounds), KINDS, (0, 0.3, 0.6, 0.8, 0.9)
@@ -57,7 +59,7 @@ def hard_cases(rounds: int, seed: int) -> Iterator[Case]:
 
 
 def load_ems(checkout: Path) -> Fitter:
-    """EMS (Liu et al., CVPR 2022), with the outlier ratio at which it does best. It needs numba."""
+    """Return a fitter that runs EMS (Liu et al., CVPR 2022) at its best outlier ratio. It needs numba."""
     sys.path.insert(0, str(checkout / "Python" / "src"))
     # It imports these to draw and to read files, neither of which it does here.
     sys.modules["mayavi"], sys.modules["plyfile"] = types.SimpleNamespace(mlab=None), types.SimpleNamespace()
@@ -76,6 +78,7 @@ def load_ems(checkout: Path) -> Fitter:
 
 
 def accuracy_row(name: str, fitter: Fitter, cases: list[Case]) -> str:
+    """Return a row of the fitter's successes and time, and for a `Fit` its verdicts and intervals."""
     seconds, results = zip(*(timed(partial(fitter, points)) for points, _ in cases), strict=True)
     shapes = [getattr(result, "shape", result) for result in results]
     misses = np.array(
@@ -101,6 +104,7 @@ def accuracy_row(name: str, fitter: Fitter, cases: list[Case]) -> str:
 
 
 def accuracy(title: str, cases: list[Case], fitters: dict[str, Fitter]) -> None:
+    """Print the accuracy table of `fitters` on `cases`."""
     print(f"\n{title}: {len(cases)} cases\n")
     print("| Method | Right | Within 5% | Median ms | Wrong yet reliable | Right yet not ", end="")
     print("| 95% intervals cover | The same, if reliable | Steps |\n" + "|---" * 9 + "|")
@@ -109,6 +113,7 @@ def accuracy(title: str, cases: list[Case], fitters: dict[str, Fitter]) -> None:
 
 
 def speed(fitters: dict[str, Fitter]) -> None:
+    """Print each fitter's median time on 1,000 to 100,000 points."""
     print(f"\nMedian ms\n\n| Points | {' | '.join(fitters)} |\n" + "|---" * (len(fitters) + 1) + "|")
     for count, rounds in (1000, 5), (10_000, 2), (100_000, 1):
         shares = (0, 0.3, 0.6, 0.8, 0.9) * rounds
@@ -117,8 +122,8 @@ def speed(fitters: dict[str, Fitter]) -> None:
         print(f"| {count:,} | {' | '.join(f'{median * 1e3:.0f}' for median in medians)} |", flush=True)
 
 
-def large(path: Path, device: str) -> tuple[float, float]:
-    """Seconds, and gigabytes of main memory above the input. Runs in a process of its own."""
+def measure_large_fit(path: Path, device: str) -> tuple[float, float]:
+    """Return the seconds and extra gigabytes that fitting a saved cloud takes. Run it in a new process."""
     fit(make_scene().points, device=device)
     points = np.load(path)
     before = peak_megabytes()
@@ -130,7 +135,8 @@ def save_large(path: Path, count: int) -> None:
     np.save(path, make_scene(count=count, outlier_share=0.5).points)
 
 
-def scale(device: str) -> None:
+def scaling(device: str) -> None:
+    """Print the time of a warm refit, and the time and memory for one and ten million points."""
     print("\n| Job | Seconds | GB above the input |\n|---|---|---|")
     points = make_scene(count=10_000, outlier_share=0.5).points
     cold = fit(points, device=device)
@@ -144,7 +150,7 @@ def scale(device: str) -> None:
         for count in 10**6, 10**7:
             path = Path(folder) / "points.npy"
             pool.apply(save_large, (path, count))
-            seconds, gigabytes = pool.apply(large, (path, device))
+            seconds, gigabytes = pool.apply(measure_large_fit, (path, device))
             print(
                 f"| {count:,} points, half of them outliers | {seconds:.2f} | {gigabytes:.2f} |", flush=True
             )
@@ -163,7 +169,7 @@ def main() -> None:
         fitters["EMS"] = load_ems(arguments.peer)
     for fitter in fitters.values():
         fitter(make_scene().points)
-    scale(arguments.device)
+    scaling(arguments.device)
     speed(fitters)
     if DATA.is_dir():
         templates = {

@@ -1,4 +1,4 @@
-"""Generated sensor logs with known truth, and the yardsticks for real ones. The tests use these too."""
+"""Generated sensor logs with known truth, and baselines for real ones. The tests use these too."""
 
 from dataclasses import dataclass
 
@@ -12,12 +12,13 @@ FIELD = 48.0
 
 
 def unit(vectors: Floats) -> Floats:
+    """Return `vectors` `(..., D)` scaled to length 1."""
     return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
 
 
 @dataclass
 class Sensor:
-    """A sensor with random hard and soft iron, and the ways of moving it."""
+    """A simulated sensor with random hard and soft iron. Its methods return raw samples `(N, 3)`."""
 
     seed: int
     noise: float = 0.01
@@ -31,26 +32,29 @@ class Sensor:
         self.matrix = axes * np.exp(logs - logs.mean()) @ axes.T
 
     def read(self, directions: Floats) -> Floats:
+        """Return the noisy raw samples for fields `(N, 3)` given as multiples of `FIELD`."""
         noisy = directions + self.rng.normal(0, self.noise, directions.shape)
         return FIELD * noisy @ np.linalg.inv(self.matrix) + self.offset
 
     def tumble(self, count: int = 1500) -> Floats:
+        """Return a log of smooth random turning through all directions."""
         return self.read(unit(self._wander(count, count / 200)))
 
     def rest(self, count: int) -> Floats:
+        """Return a log of lying still in one random direction."""
         return self.read(np.tile(unit(self.rng.normal(size=3)), (count, 1)))
 
     def cap(self, degrees: float, count: int = 1500) -> Floats:
-        """Directions within `degrees` of +z."""
+        """Return a log of random directions within `degrees` of +z."""
         height = self.rng.uniform(np.cos(np.radians(degrees)), 1, count)
         return self.read(_around_z(self.rng.uniform(0, 2 * np.pi, count), height))
 
     def level(self, count: int = 1000) -> Floats:
-        """Two turns about z, where the field dips by 50 degrees."""
+        """Return a log of two turns about z, where the field dips by 50 degrees."""
         return self.read(_around_z(np.linspace(0, 4 * np.pi, count), np.full(count, np.sin(np.radians(50)))))
 
     def poses(self, directions: Floats, count: int = 200, shake: float | None = None) -> Floats:
-        """At rest in each direction. With `shake`, also the way from each to the next."""
+        """Return `count` samples at rest in each direction; with `shake`, also the movement between them."""
         parts, way = [], np.linspace(0, 1, count // 4)[:, None]
         for here, there in zip(directions, np.roll(directions, -1, axis=0), strict=True):
             parts.append(np.tile(here, (count, 1)))
@@ -59,10 +63,11 @@ class Sensor:
         return self.read(np.concatenate(parts))
 
     def walk(self, count: int = 1500) -> Floats:
-        """Carried past steel without turning."""
+        """Return a log of being carried past steel without turning."""
         return self.read(np.array([0.4, 0, 0.9]) + 0.3 * self._wander(count, count / 25))
 
     def _wander(self, count: int, smoothness: float) -> Floats:
+        """Return a smooth random path `(count, 3)` of unit variance, correlated over `smoothness` samples."""
         knots = gaussian_filter1d(
             self.rng.normal(size=(min(count, 4000), 3)), smoothness * min(1, 4000 / count), axis=0
         )
@@ -74,7 +79,7 @@ class Sensor:
 
 
 def with_spikes(samples: Floats, reach: float, rng: np.random.Generator) -> Floats:
-    """30% of the samples replaced by points in a box `reach` times the log's own."""
+    """Return `samples` with 30% replaced by random points in a box `reach` times the log's own."""
     spoilt, rows = samples.copy(), rng.choice(len(samples), len(samples) * 3 // 10, replace=False)
     low, high = samples.min(axis=0), samples.max(axis=0)
     spoilt[rows] = (low + high) / 2 + reach * (high - low) * rng.uniform(-0.5, 0.5, spoilt[rows].shape)
@@ -82,7 +87,7 @@ def with_spikes(samples: Floats, reach: float, rng: np.random.Generator) -> Floa
 
 
 def with_magnet(samples: Floats, peak: float, rng: np.random.Generator) -> Floats:
-    """A dipole passes during 30% of the log. Its field reaches about `peak`, in the log's units."""
+    """Return `samples` with a dipole passing during 30% of them. `peak` is its largest field."""
     count = len(samples) * 3 // 10
     start, path = rng.integers(len(samples) - count), np.linspace(-2, 2, count)[:, None]
     along, aside, _ = Rotation.random(rng=rng).as_matrix()
@@ -94,7 +99,7 @@ def with_magnet(samples: Floats, peak: float, rng: np.random.Generator) -> Float
 
 
 def least_squares(samples: Floats) -> tuple[Floats, Floats]:
-    """The offset and matrix of the plain algebraic fit, x' A x + 2 b' x = 1 about the mean."""
+    """Return the offset and matrix of the plain algebraic fit, x' A x + 2 b' x = 1 about the mean."""
     mean = samples.mean(axis=0)
     x, y, z = (samples - mean).T
     design = np.column_stack([x * x, y * y, z * z, 2 * x * y, 2 * x * z, 2 * y * z, 2 * x, 2 * y, 2 * z])
@@ -105,7 +110,7 @@ def least_squares(samples: Floats) -> tuple[Floats, Floats]:
 
 
 def robust_spread(samples: Floats, offset: Floats, matrix: Floats) -> float:
-    """The scaled median deviation of all calibrated lengths, with 72 equal cells weighted equally."""
+    """Return the scaled median deviation of all calibrated lengths, with 72 equal cells weighted equally."""
     calibrated = (samples - offset) @ matrix
     length = np.linalg.norm(calibrated, axis=1)
     band = np.floor((calibrated[:, 2] / length + 1) * 3).clip(0, 5)

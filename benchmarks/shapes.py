@@ -12,7 +12,7 @@ from ellipsoids import DATA
 from measuring import timed
 
 from spheroid.core.fitting import fit, fit_many
-from spheroid.core.fitting.synthetic import Scene, make_scene
+from spheroid.core.fitting.synthetic import SyntheticCloud, make_scene
 from spheroid.core.io.clouds import read_cloud
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.shapes import Cone, Cylinder, Plane, Shape, Sphere
@@ -20,7 +20,8 @@ from spheroid.core.records.shapes import Cone, Cylinder, Plane, Shape, Sphere
 SHARES = (0, 0.2, 0.4, 0.6, 0.8)
 
 
-def scenes(name: str, shares: tuple[float, ...], rounds: int, seed: int) -> Iterator[Scene]:
+def scenes(name: str, shares: tuple[float, ...], rounds: int, seed: int) -> Iterator[SyntheticCloud]:
+    """Yield `rounds` whole and half scans of the shape `name` at each of the outlier `shares`."""
     rng = np.random.default_rng(seed)
     for index, half, share in itertools.product(range(rounds), (False, True), shares):
         yield make_scene(
@@ -35,28 +36,29 @@ def scenes(name: str, shares: tuple[float, ...], rounds: int, seed: int) -> Iter
         )
 
 
-def degrees(first: Floats, second: Floats) -> float:
+def degrees_between(first: Floats, second: Floats) -> float:
+    """Return the angle in degrees between two lines with these unit directions."""
     return float(np.degrees(np.arccos(min(abs(first @ second), 1))))
 
 
-def errors(found: Shape, scene: Scene) -> tuple[float, float]:
-    """Of the direction in degrees, and of the radius or the position as a share of the size."""
+def errors(found: Shape, scene: SyntheticCloud) -> tuple[float, float]:
+    """Return the error of the direction, in degrees, and of the radius or position, over the shape's size."""
     match found, scene.truth:
         case Sphere(), Sphere() as truth:
             angle, lengths = 0.0, [np.linalg.norm(found.center - truth.center), found.radius - truth.radius]
         case Plane(), Plane() as truth:
             angle, lengths = (
-                degrees(found.normal, truth.normal),
+                degrees_between(found.normal, truth.normal),
                 [(found.center - truth.center) @ found.normal],
             )
         case Cylinder(), Cylinder() as truth:
             aside = np.linalg.norm(np.cross(found.center - truth.center, found.axis))
-            angle, lengths = degrees(found.axis, truth.axis), [aside, found.radius - truth.radius]
+            angle, lengths = degrees_between(found.axis, truth.axis), [aside, found.radius - truth.radius]
         case Cone(), Cone() as truth if abs(found.half_angle_degrees - truth.half_angle_degrees) < 1:
             middle = truth.apex + truth.axis * truth.height_range.mean() - found.apex
             radius = middle @ found.axis * np.tan(np.radians(found.half_angle_degrees))
             angle, lengths = (
-                degrees(found.axis, truth.axis),
+                degrees_between(found.axis, truth.axis),
                 [np.linalg.norm(np.cross(middle, found.axis)), radius - scene.size],
             )
         case _:
@@ -65,6 +67,7 @@ def errors(found: Shape, scene: Scene) -> tuple[float, float]:
 
 
 def accuracy(rounds: int, seed: int) -> None:
+    """Print how often each shape is found, and how fast, when it is named and under `auto`."""
     print("| Shape | Named: right | Median ms | `auto`: right | Median ms |\n" + "|---" * 5 + "|")
     for name in "plane", "sphere", "cylinder", "cone":
         cells = [name]
@@ -79,13 +82,14 @@ def accuracy(rounds: int, seed: int) -> None:
         print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def ransac(scene: Scene) -> Shape:
-    """With its default number of iterations, and told the noise."""
+def ransac(scene: SyntheticCloud) -> Shape:
+    """Return pyransac3d's cylinder, with its default iterations and a threshold set from the true noise."""
     center, axis, radius, _ = pyransac3d.Cylinder().fit(scene.points, thresh=0.025 * scene.size)
     return Cylinder(np.array(center), np.array(axis) / np.linalg.norm(axis), float(radius), 1.0)
 
 
 def cylinders(seed: int) -> None:
+    """Print the time and errors of Spheroid and pyransac3d on the same cylinders."""
     print(
         "\n| Cylinder | Median ms | Median axis error | Median error of radius or position |\n"
         + "|---" * 4
@@ -103,6 +107,7 @@ def cylinders(seed: int) -> None:
 
 
 def mug() -> None:
+    """Print the time, the number of shapes and the mug's radius on a real scan, for five seeds."""
     points = read_cloud(DATA / "clouds" / "table_scene_mug.pcd").points
     print("\n| Table and mug, seed | Seconds | Shapes | Mug's radius in mm |\n" + "|---" * 4 + "|")
     for seed in range(5):

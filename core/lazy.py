@@ -5,7 +5,10 @@ from importlib import import_module
 
 
 def lazy_exports(package: str, modules: Mapping[str, Sequence[str]]) -> Callable[[str], object]:
-    """A module-level `__getattr__` for `package`. `modules` maps a relative module to its exports."""
+    """Return a module-level `__getattr__` for `package` that imports each export on first use.
+
+    `modules` maps a relative module name to the names that it exports.
+    """
     home = {name: module for module, names in modules.items() for name in names}
 
     def load(name: str) -> object:

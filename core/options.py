@@ -13,10 +13,10 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Control:
-    """What a user sees of one option. Where the option's default is None, None means automatic.
+    """The label, help text and allowed values of one option.
 
-    A "length" is positive and in the input's own units; a "share" runs from 0 to 1; a "number"
-    is any other within its limits.
+    A "length" is positive and in the input's own units; a "share" runs from 0 to 1; a "number" is any other
+    within its limits. Where the option's default is None, None means automatic.
     """
 
     label: str
@@ -27,6 +27,7 @@ class Control:
     advanced: bool = False
 
     def check(self, value: object) -> None:
+        """Raise InputError if `value` is not allowed."""
         low, high = self.limits
         match self.kind:
             case "choice":
@@ -49,12 +50,12 @@ class Control:
 
 
 def option(default: T, control: Control) -> T:
-    """A dataclass field that carries its control."""
+    """Return a dataclass field with this `default` that carries its `control`."""
     return field(default=default, metadata={"control": control})
 
 
 def controls(options: Any) -> Iterator[tuple[str, Control, Any]]:
-    """Name, control and default of each option of a dataclass, or of an instance of one."""
+    """Yield the name, control and default of each option of a dataclass, or of an instance of one."""
     for item in fields(options):
         if "control" in item.metadata:
             yield item.name, item.metadata["control"], item.default

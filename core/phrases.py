@@ -5,9 +5,11 @@ from pathlib import Path
 
 
 def counted(number: int, noun: str) -> str:
+    """Return `number` with `noun` in the singular or plural, as in "1 box" or "1,200 boxes"."""
     return f"{number:,} {noun}" + ("" if number == 1 else "es" if noun.endswith(("x", "s")) else "s")
 
 
 def some(paths: Iterable[Path]) -> str:
+    """Return the first three image paths and a count of the rest, or "no images"."""
     names = [str(path) for path in paths]
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "") or "no images"

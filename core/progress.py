@@ -1,15 +1,15 @@
-"""How long jobs report progress and learn that they are no longer wanted."""
+"""How long-running jobs report progress and are cancelled."""
 
 from collections.abc import Callable
 
 Progress = Callable[[float, str], None]
-"""Called with the share done, from 0 to 1, and what is going on. It cancels the job by raising."""
+"""A callback that takes the share done, from 0 to 1, and a message. It cancels the job by raising."""
 
 
 def silent(fraction: float, message: str) -> None:
-    """The progress callback that ignores every report."""
+    """Ignore a progress report. This is the default callback."""
 
 
 def portion(progress: Progress, start: float, end: float) -> Progress:
-    """A callback for a step that takes `progress` from `start` to `end`."""
+    """Return a callback that maps a step's progress from 0 to 1 onto `start` to `end` of `progress`."""
     return lambda fraction, message: progress(start + (end - start) * fraction, message)

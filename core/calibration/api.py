@@ -1,4 +1,4 @@
-"""`calibrate`."""
+"""The entry point `calibrate`."""
 
 from dataclasses import replace
 from itertools import count
@@ -9,66 +9,91 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from spheroid.core.calibration import directions, wording
-from spheroid.core.calibration.choice import FEWEST, choose
+from spheroid.core.calibration.directions import cells_of, coverage
 from spheroid.core.calibration.estimates import Estimate
+from spheroid.core.calibration.messages import (
+    advice_message,
+    refusal_message,
+    verdict_message,
+    warning_messages,
+)
+from spheroid.core.calibration.model_selection import MIN_SAMPLES, select_model
 from spheroid.core.calibration.options import CalibrationOptions
-from spheroid.core.calibration.spikes import lone_spikes
-from spheroid.core.calibration.surfaces import Job
-from spheroid.core.calibration.thinning import lengths
+from spheroid.core.calibration.spikes import isolated_spikes
 from spheroid.core.calibration.units import known_unit
-from spheroid.core.device import pick_device, single_threaded
+from spheroid.core.calibration.weighting import lengths
+from spheroid.core.device import is_out_of_memory, pick_device, single_threaded
 from spheroid.core.errors import InputError
-from spheroid.core.fitting.cloud import as_array
-from spheroid.core.fitting.shapes.base import pointing_up
+from spheroid.core.fitting.dominant_surface import FitContext
+from spheroid.core.fitting.validation import as_array
 from spheroid.core.progress import Progress, silent
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.calibrations import Calibration, Log, Model, Status
+from spheroid.core.records.shapes import canonical_direction
 
 _STATUS: dict[Model, Status] = {"full": "ok", "diagonal": "partial", "offset": "partial", "planar": "planar"}
-_LARGEST = 1e100
+_MAX_VALUE = 1e100
 """A value beyond this is a mark for a missing one, and its square would overflow."""
 _OFF_PLANE = 0.3
-"""An axis that has more than this of a plane's normal is not determined by turning in that plane."""
+"""A planar calibration leaves an axis undetermined if the normal's component along it is larger."""
 
 
 def calibrate(
     samples: ArrayLike | Tensor | Log, *, progress: Progress = silent, **options: Any
 ) -> Calibration:
-    """The richest calibration that samples `(N, 3)` or `(N, 2)` determine. A `Log` brings its unit along.
+    """Fit the richest calibration that samples `(N, 3)` or `(N, 2)` determine.
 
-    `options` are the fields of `CalibrationOptions`. Rows that are not finite are dropped. Raises InputError,
-    with the reason and which way to turn the sensor, where the samples allow no calibration.
+    `options` are the fields of `CalibrationOptions`. A `Log` supplies its own unit. Rows that are not finite
+    are dropped. Raises InputError, with the reason and which way to turn the sensor, where the samples allow
+    no calibration.
     """
     settings = CalibrationOptions(**options)
     pick_device(settings.device, worth_a_gpu=False)
     log = samples if isinstance(samples, Log) else Log(_as_samples(samples), (), ())
     unit = settings.unit or known_unit(log.unit) or ""
-    finite: np.ndarray = np.all(abs(log.samples) < _LARGEST, axis=1)
+    finite: np.ndarray = np.all(abs(log.samples) < _MAX_VALUE, axis=1)
     raw = log.samples[finite].astype(np.float64, copy=False)
-    if len(raw) < FEWEST:
-        raise InputError(f"Too few samples: a calibration needs at least {FEWEST}, and there are {len(raw)}.")
+    if len(raw) < MIN_SAMPLES:
+        raise InputError(
+            f"Too few samples: a calibration needs at least {MIN_SAMPLES}, and there are {len(raw)}."
+        )
 
-    steady = ~lone_spikes(raw)
-    job = Job(settings.device, np.random.default_rng(settings.seed), _creeping(progress))
-    with torch.inference_mode(), single_threaded():
-        found, tried = choose(raw[steady], job)
-        if found is None:
-            raise InputError(wording.refusal(tried, unit))
-        result = _record(found, raw, finite, steady, settings.field, unit)
+    not_spike = ~isolated_spikes(raw)
+    report = _asymptotic_progress(progress)
+
+    @torch.inference_mode()
+    @single_threaded()
+    def calibrate_on(device: str) -> tuple[Estimate, Calibration]:
+        context = FitContext(device, np.random.default_rng(settings.seed), report)
+        estimate, tried = select_model(raw[not_spike], context)
+        if estimate is None:
+            raise InputError(refusal_message(tried, unit))
+        return estimate, _to_calibration(estimate, raw, finite, not_spike, settings.field, unit)
+
+    try:
+        estimate, result = calibrate_on(settings.device)
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
+        estimate, result = calibrate_on("cpu")
     progress(1, "Done")
-    rows = np.flatnonzero(finite)[steady]
-    found = replace(found, disturbed=tuple(range(rows[run[0]], rows[run[-1]] + 1) for run in found.disturbed))
+    rows = np.flatnonzero(finite)[not_spike]
+    estimate = replace(
+        estimate, disturbed=tuple(range(rows[run[0]], rows[run[-1]] + 1) for run in estimate.disturbed)
+    )
     return replace(
         result,
-        verdict=wording.verdict(found, result),
-        warnings=wording.warnings(found, result),
+        verdict=verdict_message(estimate, result),
+        warnings=warning_messages(estimate, result),
         columns=log.columns,
     )
 
 
-def _creeping(progress: Progress) -> Progress:
-    """How many fits a log needs is not known beforehand, so each report takes a share of what is left."""
+def _asymptotic_progress(progress: Progress) -> Progress:
+    """Return a callback that advances `progress` by 1% of what is left at each call.
+
+    How many fits a log needs is not known beforehand.
+    """
     reports = count()
     return lambda _share, _step: progress(1 - 0.99 ** next(reports), "Calibrating")
 
@@ -80,45 +105,50 @@ def _as_samples(samples: ArrayLike | Tensor) -> Floats:
     return raw
 
 
-def _record(
-    found: Estimate, raw: Floats, finite: np.ndarray, steady: np.ndarray, field: float | None, unit: str
+def _to_calibration(
+    estimate: Estimate, raw: Floats, finite: np.ndarray, not_spike: np.ndarray, field: float | None, unit: str
 ) -> Calibration:
+    """Return `estimate` as a `Calibration`, scaled to `field`, still without its verdict and warnings.
+
+    `raw` holds the input rows that the mask `finite` keeps, and `not_spike` masks those of `raw` that were
+    fitted.
+    """
     size = raw.shape[1]
     origin: Floats = np.zeros(size)
     frame: Floats = np.eye(size)
     normal = None
-    if found.plane is not None:
-        origin, axes, _ = found.plane.pose
-        frame, normal = axes[:2], pointing_up(axes[2])
+    if estimate.plane is not None:
+        origin, axes, _ = estimate.plane.pose
+        frame, normal = axes[:2], canonical_direction(axes[2])
     # Along a plane's normal the scale stays as it is, and the offset is the log's own mean.
-    offset = origin + found.center @ frame
-    matrix = frame.T @ found.matrix @ frame + (0 if normal is None else np.outer(normal, normal))
-    gain = 1 if field is None else field / found.radius
+    offset = origin + estimate.center @ frame
+    matrix = frame.T @ estimate.matrix @ frame + (0 if normal is None else np.outer(normal, normal))
+    gain = 1 if field is None else field / estimate.radius
     matrix = (matrix + matrix.T) * (gain / 2)
 
     offset_error = np.linalg.norm(
-        np.vstack([found.center_moves, np.diag(found.leak * found.radius)]) @ frame, axis=0
+        np.vstack([estimate.center_errors, np.diag(estimate.offset_bias * estimate.radius)]) @ frame, axis=0
     )
-    matrix_error = np.linalg.norm(frame.T @ found.matrix_moves @ frame, axis=0) * gain
-    if found.model in ("diagonal", "offset"):
-        fitted = np.eye(size, dtype=bool) & (found.model == "diagonal")
+    matrix_error = np.linalg.norm(frame.T @ estimate.matrix_errors @ frame, axis=0) * gain
+    if estimate.model in ("diagonal", "offset"):
+        fitted = np.eye(size, dtype=bool) & (estimate.model == "diagonal")
         matrix, matrix_error[~fitted] = np.diag(np.diag(matrix)), np.inf
     if normal is not None:
         unknown = abs(normal) > _OFF_PLANE
         offset_error[unknown] = matrix_error[unknown] = matrix_error[:, unknown] = np.inf
 
     probability = np.zeros(len(finite), dtype=np.float32)
-    chances = np.zeros(len(raw), dtype=np.float32)
-    chances[steady] = found.probability(raw[steady])
-    probability[finite] = chances
-    calibrated, kept = (raw - offset) @ matrix, chances >= 0.5
-    cells = directions.coverage(directions.cells_of(calibrated), chances, size)
+    probabilities = np.zeros(len(raw), dtype=np.float32)
+    probabilities[not_spike] = estimate.inlier_probability(raw[not_spike])
+    probability[finite] = probabilities
+    calibrated, kept = (raw - offset) @ matrix, probabilities >= 0.5
+    cells = coverage(cells_of(calibrated), probabilities, size)
     return Calibration(
-        status=_STATUS[found.model],
-        model=found.model,
+        status=_STATUS[estimate.model],
+        model=estimate.model,
         offset=offset,
         matrix=matrix,
-        field=float(found.radius if field is None else field),
+        field=float(estimate.radius if field is None else field),
         unit=unit,
         spread=_spread(lengths(calibrated)[kept]),
         spread_before=_spread(lengths(raw)[kept]),
@@ -128,10 +158,11 @@ def _record(
         inlier_probability=probability,
         dropped=len(finite) - len(raw),
         verdict="",
-        advice=wording.advice(found if found.plane else replace(found, cells=cells), unit),
+        advice=advice_message(estimate if estimate.plane else replace(estimate, cells=cells), unit),
         normal=normal,
     )
 
 
 def _spread(values: Floats) -> float:
+    """Return the standard deviation of `values` over their mean."""
     return float(values.std() / values.mean())

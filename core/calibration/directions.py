@@ -1,4 +1,4 @@
-"""Directions sorted into cells of equal size: for weights, coverage and gaps."""
+"""Binning directions into cells of equal size, for weights, coverage and gaps."""
 
 from functools import cache
 
@@ -8,14 +8,14 @@ from spheroid.core.records.arrays import Floats, Integers
 from spheroid.core.records.calibrations import Coverage
 
 _CHUNK = 4096
-_LEAST_PURITY = 0.12
-"""Some outliers land on the surface by chance. Where nearly all the others miss it, they show nothing."""
+_MIN_CELL_INLIER_SHARE = 0.12
+"""A cell with a smaller share of inliers is not covered: some outliers land on the surface by chance."""
 _SMALL_GAP = np.cos(np.radians(28))
 
 
 @cache
-def cell_middles(dimensions: int) -> Floats:
-    """100 unit vectors on a Fibonacci lattice, about 20 degrees apart; or 36 around a circle."""
+def cell_centers(dimensions: int) -> Floats:
+    """Return 100 unit vectors on a Fibonacci lattice, about 20 degrees apart; in 2-D, 36 around a circle."""
     if dimensions == 2:
         angle = np.radians(np.arange(5, 360, 10))
         return np.column_stack([np.cos(angle), np.sin(angle)])
@@ -25,16 +25,17 @@ def cell_middles(dimensions: int) -> Floats:
 
 
 def cells_of(vectors: Floats) -> Integers:
-    """The cell that each of `vectors` `(N, D)` points into."""
-    middles = cell_middles(vectors.shape[1]).T
+    """Return the index `(N,)` of the cell that each of `vectors` `(N, D)` points into."""
+    centers = cell_centers(vectors.shape[1]).T
     starts = range(0, len(vectors), _CHUNK)
-    return np.concatenate([(vectors[start : start + _CHUNK] @ middles).argmax(axis=1) for start in starts])
+    return np.concatenate([(vectors[start : start + _CHUNK] @ centers).argmax(axis=1) for start in starts])
 
 
 def direction_weights(cells: Integers, on_surface: np.ndarray) -> Floats:
-    """Weights up to 1, with which no direction counts for more than a typical one.
+    """Return weights `(N,)` up to 1, under which no cell counts for more than the median one.
 
-    Thinner directions are not raised to that, or a lone spike would weigh as much as a well-seen side.
+    The median is over the cells whose samples are mostly `on_surface`. Sparser cells are not raised to it, or
+    one spike would weigh as much as a well-sampled direction.
     """
     counts = np.bincount(cells)
     seen = np.bincount(cells, on_surface) > counts / 2
@@ -43,15 +44,16 @@ def direction_weights(cells: Integers, on_surface: np.ndarray) -> Floats:
     return weights
 
 
-def purity(cells: Integers, probability: Floats) -> Floats:
-    """For each sample, the share of inliers among those that point its way."""
+def cell_inlier_shares(cells: Integers, probability: Floats) -> Floats:
+    """Return, for each sample, the mean inlier `probability` of the samples in its cell."""
     shares: Floats = (np.bincount(cells, probability) / np.bincount(cells).clip(1))[cells]
     return shares
 
 
 def coverage(cells: Integers, probability: Floats, dimensions: int) -> Coverage:
-    middles = cell_middles(dimensions)
-    accepted = (probability >= 0.5) & (purity(cells, probability) >= _LEAST_PURITY)
-    counts = np.bincount(cells[accepted], minlength=len(middles))
-    nearest = (middles @ middles[counts > 0].T).max(axis=1, initial=-1)
-    return Coverage(middles, counts, middles[nearest.argmin()] if nearest.min() < _SMALL_GAP else None)
+    """Return each cell's count of inliers, and the centre of the widest gap, from the samples' `cells`."""
+    centers = cell_centers(dimensions)
+    accepted = (probability >= 0.5) & (cell_inlier_shares(cells, probability) >= _MIN_CELL_INLIER_SHARE)
+    counts = np.bincount(cells[accepted], minlength=len(centers))
+    nearest = (centers @ centers[counts > 0].T).max(axis=1, initial=-1)
+    return Coverage(centers, counts, centers[nearest.argmin()] if nearest.min() < _SMALL_GAP else None)

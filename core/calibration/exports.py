@@ -17,6 +17,8 @@ _ABOVE_DIAGONAL = np.triu_indices(3, 1)
 
 @dataclass(frozen=True)
 class Export:
+    """A program or language that takes a calibration, and what it requires of one."""
+
     title: str
     formula: str
     """How the target applies the numbers."""
@@ -28,7 +30,7 @@ class Export:
     needs_unit: bool = False
     """Whether the target is for magnetometers alone, and works in a unit of its own."""
     largest_gain: float = np.inf
-    """The most by which it may scale the field, either way."""
+    """The largest factor by which it can scale the field, up or down."""
     takes_two_axes: bool = True
     takes_planar: bool = True
     caution: str = ""
@@ -37,7 +39,7 @@ class Export:
 def _px4(calibration: Calibration) -> str:
     matrix = calibration.matrix
     groups = {
-        "OFF": calibration.offset * _per(calibration, "gauss"),
+        "OFF": calibration.offset * _unit_factor(calibration, "gauss"),
         "SCALE": matrix.diagonal(),
         "ODIAG": matrix[_ABOVE_DIAGONAL],
     }
@@ -47,7 +49,7 @@ def _px4(calibration: Calibration) -> str:
 def _ardupilot(calibration: Calibration) -> str:
     matrix = calibration.matrix / calibration.gain
     groups = {
-        "OFS": -calibration.offset * _per(calibration, "mG"),
+        "OFS": -calibration.offset * _unit_factor(calibration, "mG"),
         "DIA": matrix.diagonal(),
         "ODI": matrix[_ABOVE_DIAGONAL],
     }
@@ -57,7 +59,7 @@ def _ardupilot(calibration: Calibration) -> str:
 
 
 def _adafruit(calibration: Calibration) -> str:
-    microtesla = _per(calibration, "uT")
+    microtesla = _unit_factor(calibration, "uT")
     values = {
         "mag_hardiron": f"[{_row(calibration.offset * microtesla)}]",
         "mag_softiron": f"[{_row(calibration.matrix.ravel())}]",
@@ -175,21 +177,23 @@ EXPORTS = {
 
 
 def find_export(target: str) -> Export:
+    """Return the entry of `EXPORTS` called `target`, in any letter case, or raise InputError."""
     if (export := EXPORTS.get(target.strip().lower())) is None:
         raise InputError(f"There is no export called {target!r}. Use one of {', '.join(EXPORTS)}.")
     return export
 
 
 def export_text(calibration: Calibration, target: str) -> str:
-    """The text for one of `EXPORTS`. Raises InputError if the target cannot take this calibration."""
+    """Return the calibration as text for one of `EXPORTS`. Raises InputError if the target cannot take it."""
     export = find_export(target)
-    _check(calibration, export)
+    _check_exportable(calibration, export)
     remarks = [export.formula, export.caution, "" if calibration.status == "ok" else calibration.verdict]
     lines = [f"{export.comment} {line}\n" for remark in remarks for line in textwrap.wrap(remark, 100)]
     return "".join(lines if export.comment else []) + export.write(calibration) + "\n"
 
 
-def _check(calibration: Calibration, export: Export) -> None:
+def _check_exportable(calibration: Calibration, export: Export) -> None:
+    """Raise InputError if the target cannot take the calibration's axes, unit or gain."""
     if len(calibration.offset) == 2 and not export.takes_two_axes:
         raise InputError(f"{export.title} takes three axes, and this log has two.")
     if calibration.status == "planar" and not export.takes_planar:
@@ -207,21 +211,23 @@ def _check(calibration: Calibration, export: Export) -> None:
         )
 
 
-def _per(calibration: Calibration, unit: str) -> float:
-    """How many of `unit` make one of the samples' own."""
+def _unit_factor(calibration: Calibration, unit: str) -> float:
+    """Return the factor that converts the samples' unit to `unit`."""
     return MICROTESLA[calibration.unit] / MICROTESLA[unit]
 
 
 def _by_axis(groups: dict[str, Floats]) -> Iterable[tuple[str, str, str]]:
+    """Yield the name, the axis letter and the formatted value of each component of `groups`."""
     for name, values in groups.items():
         for axis, value in zip("XYZ", values, strict=True):
             yield name, axis, _number(value)
 
 
 def _row(values: Floats, separator: str = ", ", suffix: str = "") -> str:
+    """Return `values` formatted and joined, each followed by `suffix`."""
     return separator.join(_number(value) + suffix for value in values)
 
 
 def _number(value: float) -> str:
-    """Nine digits, as many as a float holds, with a point and no exponent, which every target can read."""
+    """Format `value` to nine digits, with a point and no exponent, which every target can read."""
     return np.format_float_positional(value + 0.0, precision=9, fractional=False, trim="0")

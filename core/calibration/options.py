@@ -8,7 +8,7 @@ from spheroid.core.options import Control, check_options, option
 
 @dataclass(frozen=True)
 class CalibrationOptions:
-    """Every field is a keyword of `calibrate`. None means automatic."""
+    """The options of a calibration. Every field is a keyword of `calibrate`. None means automatic."""
 
     field: float | None = option(
         None,

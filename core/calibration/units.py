@@ -4,7 +4,7 @@ import re
 from unicodedata import normalize
 
 MICROTESLA = {"uT": 1.0, "nT": 1e-3, "mT": 1e3, "T": 1e6, "gauss": 100.0, "mG": 0.1, "0.1uT": 0.1}
-"""The size of each magnetic unit."""
+"""The size of each magnetic unit, in microtesla."""
 ACCELERATIONS = ("m/s^2", "g", "mg")
 UNITS = (*MICROTESLA, *ACCELERATIONS, "counts")
 
@@ -30,7 +30,7 @@ _SPELLINGS = {unit.lower(): unit for unit in UNITS} | {
 
 
 def known_unit(text: str) -> str | None:
-    """The one of `UNITS` that `text` spells, if any."""
+    """Return the one of `UNITS` that `text` spells, or None."""
     symbol = re.sub(r"[\s_-]", "", normalize("NFKC", text))
     word = symbol.lower().replace("\N{GREEK SMALL LETTER MU}", "u").replace("teslas", "tesla")
     return _SYMBOLS.get(symbol) or _SPELLINGS.get(word)

@@ -1,7 +1,7 @@
-"""Where outliers lie: evenly inside the cloud's convex hull, and in round clumps.
+"""The density of outliers: a uniform component over the convex hull, and isotropic Gaussian clumps.
 
-The parts are found once, from all the points. Each candidate shape then learns its own weights for them, so
-that a clump which is really a piece of the shape fades away.
+The components are fitted once, to all the sampled points. Each candidate shape then learns its own weights
+for them, so that a clump which is really a piece of the shape loses its weight.
 """
 
 import math
@@ -22,83 +22,101 @@ from spheroid.core.fitting.moments import (
 from spheroid.core.records.arrays import Floats
 
 _NEIGHBOURS = 10
-_MOST_CLUMPS = 20
-_STEPS = 6
-_LEAST_GAIN = 12.0
-"""In nats. Chance alone makes no clump this good among evenly spread points."""
+_MAX_CLUMPS = 20
+_EM_STEPS = 6
+_MIN_GAIN = 12.0
+"""The log likelihood, in nats, that a clump must add. Uniform points do not reach it by chance."""
 
 
 @dataclass(frozen=True, eq=False)
 class Background:
-    terms: Tensor
-    """`(K, 1 + D + D^2)`: the parts' log densities, as coefficients of monomials. The even part is first."""
-    shares: Tensor
-    """`(K,)`: the parts' weights where there is no shape."""
+    """A mixture of K components. The first is uniform, and the others are Gaussian clumps."""
 
-    def densities(self, rows: Tensor) -> Tensor:
-        """`(K, N)` at monomials `rows`. The clamp keeps clear of denormal numbers, which are slow."""
-        return (self.terms.to(rows) @ rows).clamp_(-50, 50).exp_()
+    coefficients: Tensor
+    """`(K, 1 + D + D^2)`: each component's log density, as coefficients of `monomials`."""
+    mixing_weights: Tensor
+    """`(K,)`: the components' weights in a model with no shape."""
 
-    def within(self, whole: "Background") -> "Background":
-        """For use on the whole cloud, having been learned on a part of it."""
-        return Background(torch.cat([whole.terms[:1], self.terms[1:]]), self.shares)
+    def densities(self, features: Tensor) -> Tensor:
+        """Return each component's density `(K, N)` at points given as their `monomials`."""
+        # The clamp avoids denormal numbers, which are slow.
+        return (self.coefficients.to(features) @ features).clamp_(-50, 50).exp_()
+
+    def with_uniform_of(self, whole: "Background") -> "Background":
+        """Return this background, learned on a part of a cloud, with the `whole` cloud's uniform density."""
+        return Background(torch.cat([whole.coefficients[:1], self.coefficients[1:]]), self.mixing_weights)
 
     @property
     def centers(self) -> Tensor:
-        """`(K, D)`: the middle of each clump. The even part has none."""
-        return self.terms[:, 1 : 1 + dimensions(self.terms.shape[1])] * self.widths[:, None].square()
+        """`(K, D)`: the mean of each clump. The uniform component's row has no meaning."""
+        linear = self.coefficients[:, 1 : 1 + dimensions(self.coefficients.shape[1])]
+        return linear * self.widths[:, None].square()
 
     @property
     def widths(self) -> Tensor:
-        """`(K,)`: the standard deviation of each clump, and infinity for the even part."""
-        return (2 * self.terms[:, -1].abs()).rsqrt()
+        """`(K,)`: the standard deviation of each clump, and infinity for the uniform component."""
+        return (2 * self.coefficients[:, -1].abs()).rsqrt()
 
 
-def neighbourhoods(points: Tensor) -> tuple[Tensor, Tensor]:
-    """Each point's distance `(N,)` to its tenth neighbour, and indices `(N, 11)`: itself, then the ten."""
+def nearest_neighbours(points: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the distance `(N,)` to the tenth neighbour of points `(D, N)`, and neighbours' indices.
+
+    Each row of the indices `(N, 11)` holds the point itself, and then its ten nearest.
+    """
     rows = points.T.numpy()
     distance, index = KDTree(rows, leafsize=24, balanced_tree=False).query(
         rows, k=min(_NEIGHBOURS + 1, len(rows))
     )
-    reach = torch.as_tensor(distance[:, -1], dtype=points.dtype, device=points.device)
-    return reach.clamp_min(1e-3), torch.as_tensor(index, device=points.device)
+    knn_distance = torch.as_tensor(distance[:, -1], dtype=points.dtype, device=points.device)
+    return knn_distance.clamp_min(1e-3), torch.as_tensor(index, device=points.device)
 
 
-def learn_background(points: Tensor, weights: Tensor, reach: Tensor, neighbours: Tensor) -> Background:
-    """Fit the even part and the clumps, which start at the peaks of density, to points `(D, N)`."""
-    size, rows = len(points), monomials(points)
-    even = rows.new_zeros(1, len(rows))
-    even[0, 0] = -math.log(_volume(points.T.numpy().astype(np.float64)))
-    peaks = (reach <= reach[neighbours].amin(1)).nonzero()[:, 0]
-    peaks = peaks[reach[peaks].argsort()[:_MOST_CLUMPS]]
-    centers, variance = points.T[peaks], reach[peaks].square()
-    least_variance = variance / 8
-    shares = torch.cat([rows.new_ones(1), rows.new_full((len(peaks),), 1 / _MOST_CLUMPS)])
-    for _ in range(_STEPS):
+def learn_background(points: Tensor, weights: Tensor, knn_distance: Tensor, neighbours: Tensor) -> Background:
+    """Fit a `Background` to points `(D, N)` by EM, starting one clump at each peak of density.
+
+    `knn_distance` and `neighbours` are those of `nearest_neighbours`. Clumps that gain little are dropped.
+    """
+    size, features = len(points), monomials(points)
+    uniform = features.new_zeros(1, len(features))
+    uniform[0, 0] = -math.log(_hull_volume(points.T.numpy().astype(np.float64)))
+    peaks = (knn_distance <= knn_distance[neighbours].amin(1)).nonzero()[:, 0]
+    peaks = peaks[knn_distance[peaks].argsort()[:_MAX_CLUMPS]]
+    centers, variance = points.T[peaks], knn_distance[peaks].square()
+    min_variance = variance / 8
+    mixing_weights = torch.cat([features.new_ones(1), features.new_full((len(peaks),), 1 / _MAX_CLUMPS)])
+    for _ in range(_EM_STEPS):
         clumps = squared_distance_terms(centers) / (-2 * variance[:, None])
         clumps[:, 0] -= size / 2 * (2 * math.pi * variance).log()
-        model = Background(torch.cat([even, clumps]), shares)
-        parts = model.densities(rows).mul_(shares[:, None])
-        density = parts.sum(0)
-        membership = parts * (weights / density)
-        sums = membership @ rows.T
-        shares = (sums[:, 0] / weights.sum()).clamp_min(1e-6)
+        model = Background(torch.cat([uniform, clumps]), mixing_weights)
+        components = model.densities(features).mul_(mixing_weights[:, None])
+        density = components.sum(0)
+        responsibilities = components * (weights / density)
+        sums = responsibilities @ features.T
+        mixing_weights = (sums[:, 0] / weights.sum()).clamp_min(1e-6)
         centers, covariance = mean_and_covariance(sums[1:])
-        variance = (trace(covariance) / size).maximum(least_variance)
-    # Gains count against the even part at full weight, or clumps would win by starving it.
-    kept = membership @ (density.log() - even[0, 0]) - sums[:, 0] / 2 > _LEAST_GAIN
+        variance = (trace(covariance) / size).maximum(min_variance)
+    # A clump's gain is measured against the uniform density at weight 1. Against its fitted weight, clumps
+    # would gain merely by taking that weight away.
+    kept = responsibilities @ (density.log() - uniform[0, 0]) - sums[:, 0] / 2 > _MIN_GAIN
     kept[0] = True
-    shares[0] += shares[~kept].sum()
-    return Background(model.terms[kept], shares[kept])
+    mixing_weights[0] += mixing_weights[~kept].sum()
+    return Background(model.coefficients[kept], mixing_weights[kept])
 
 
-def _volume(points: Floats) -> float:
-    """Of the convex hull, stragglers aside. Clutter is never taken to be much flatter than it is wide."""
+def _hull_volume(points: Floats) -> float:
+    """Return the volume that uniform outliers fill: the convex hull of points `(N, D)`, less far ones.
+
+    A flat cloud gets the volume of one that is about as thick as it is wide.
+    """
     radius = np.linalg.norm(points - np.median(points, axis=0), axis=1)
     bulk = points[radius <= 4 * np.quantile(radius, 0.75)] if np.median(radius) > 0 else points
-    spread = np.sqrt(np.linalg.eigvalsh(np.cov(bulk.T)).clip(1e-12))
-    least = 10 * spread[1] * spread[1:].prod()
-    flat = spread[0] < 0.02 * spread[1] or spread[1] < 1e-4 * spread[-1] or len(bulk) <= points.shape[1]
-    volume = least if flat else max(least, ConvexHull(bulk, qhull_options="QJ").volume)
+    deviations = np.sqrt(np.linalg.eigvalsh(np.cov(bulk.T)).clip(1e-12))
+    min_volume = 10 * deviations[1] * deviations[1:].prod()
+    flat = (
+        deviations[0] < 0.02 * deviations[1]
+        or deviations[1] < 1e-4 * deviations[-1]
+        or len(bulk) <= points.shape[1]
+    )
+    volume = min_volume if flat else max(min_volume, ConvexHull(bulk, qhull_options="QJ").volume)
     # The hull of a sample is smaller than the region that it comes from, and of a small one much smaller.
     return float(volume * (1.05 + 60 / len(bulk)))

@@ -1,7 +1,8 @@
-"""Which part of a surface has points on it: soft windows, matched to the inliers' centroid and covariance.
+"""Densities along a surface, which model the part of it that has points.
 
-Real points stray outside any window, so each shape also gives a density that reaches everywhere, and the EM
-learns how much of it there is.
+A window is a soft-edged uniform density with the inliers' centroid and covariance. Real points fall outside
+any window, so each shape also has a tail density that is positive everywhere. The EM learns the tail's
+weight.
 """
 
 import math
@@ -11,29 +12,35 @@ from torch import Tensor
 
 _SHARPNESS = 16.0
 _MARGIN = 1.1
-"""A window with no margin would lose its rim, match itself to what is left, and so shrink without end."""
+"""How much a window is enlarged. Otherwise each step would drop the points on its rim, and shrink it."""
 
 
-def cap(directions: Tensor, mean: Tensor) -> Tensor:
-    """The cap of a sphere, or arc of a circle, whose mean is `mean` `(H, D)`, at unit vectors `(H, D, N)`.
+def cap_density(directions: Tensor, mean: Tensor) -> Tensor:
+    """Return the density `(H, N)` of a spherical cap, or a circular arc, at unit vectors `(H, D, N)`.
 
-    The density is relative to an even spread over all directions.
+    `mean` `(H, D)` is the mean of the unit vectors in the cap, and so sets both its direction and its size.
+    The density is relative to the uniform one over all directions.
     """
     length: Tensor = torch.linalg.vector_norm(mean, dim=1, keepdim=True).clamp_(1e-6, 0.99997)
-    rest = length.neg().add_(1)
+    shortfall = length.neg().add_(1)
     if mean.shape[1] == 3:
-        share = rest.mul_(_MARGIN)
-        slope = share.reciprocal().mul_(_SHARPNESS / 2)
+        covered_share = shortfall.mul_(_MARGIN)
+        slope = covered_share.reciprocal().mul_(_SHARPNESS / 2)
     else:
         # The half angle h solves sin h / h = length; this inverts it to within 3%, with the same margin.
-        share = rest.sqrt() * (0.86 + 0.24 * rest)
-        slope = _SHARPNESS / (1 - (math.pi * share.clamp_max(1)).cos() + (share - 1).clamp_min(0) * 3)
+        covered_share = shortfall.sqrt() * (0.86 + 0.24 * shortfall)
+        slope = _SHARPNESS / (
+            1 - (math.pi * covered_share.clamp_max(1)).cos() + (covered_share - 1).clamp_min(0) * 3
+        )
     cosines = (mean * (slope / length)).unsqueeze(1).bmm(directions).squeeze(1)
-    return cosines.sub_(slope.sub_(_SHARPNESS)).clamp_min_(-20).sigmoid_().div_(share.clamp_max_(1))
+    return cosines.sub_(slope.sub_(_SHARPNESS)).clamp_min_(-20).sigmoid_().div_(covered_share.clamp_max_(1))
 
 
-def patch(squared: Tensor, dimensions: int) -> tuple[Tensor, Tensor]:
-    """A segment or disc of unit variance, and a heavy tail, at `squared` distances from the middle."""
+def patch_densities(squared: Tensor, dimensions: int) -> tuple[Tensor, Tensor]:
+    """Return the window and tail densities of a segment (1 dimension) or disc (2) of unit variance.
+
+    `squared` holds squared distances from its centre.
+    """
     edge = math.sqrt(dimensions + 2) * _MARGIN
     inside = squared.sqrt().sub_(edge).mul_(-_SHARPNESS / edge).clamp_min_(-20).sigmoid_()
     tail = (squared / (2 * edge) ** 2).add_(1).clamp_max_(1e4).reciprocal_().square_()

@@ -1,4 +1,8 @@
-"""The surface EM: a Gaussian shell about a shape, mixed with the background, for many candidates at once."""
+"""The E and M steps of the surface method, batched over H candidates.
+
+Inliers have a Gaussian distance from the surface and a `coverage` density along it. Outliers follow the
+`Background`.
+"""
 
 import math
 from dataclasses import dataclass
@@ -7,132 +11,152 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from spheroid.core.fitting.mixture import Expectation, Mixture, Sample, Sums
+from spheroid.core.fitting.mixture import EStepResult, Mixture, Observations, SufficientStatistics
 from spheroid.core.fitting.moments import mean_and_covariance, trace
-from spheroid.core.fitting.shapes.base import Measurement, Pose, Primitive, Spread
+from spheroid.core.fitting.shapes.base import Measurement, Moments, Pose, Primitive
 
-LEAST_SIGMA = 2e-4
-"""In the search, which works in float32."""
-_STRAY_TOLL = 4.0
-"""Points. A few outliers on a shape's unseen side could drag it far, so they do not count."""
+MIN_SIGMA = 2e-4
+"""The smallest sigma in the search, which works in float32."""
+_TAIL_PSEUDO_COUNT = 4.0
+"""Points subtracted from the tail's count, lest a few outliers on a shape's unseen side drag it far."""
 _UNLIMITED = (0.0, math.inf)
 
 
 @dataclass(frozen=True)
 class SurfaceEM:
-    """The two steps for one kind of shape. Lengths are in the scaled cloud's units; None is learned."""
+    """The EM steps for one kind of shape, with the user's constraints, in scaled units.
+
+    `noise` fixes sigma, and `mixing_weight` the share of inliers. Each is learned if None.
+    """
 
     primitive: Primitive
     noise: float | None = None
-    share: float | None = None
+    mixing_weight: float | None = None
     radius_limits: tuple[float, float] = _UNLIMITED
 
     @property
     def is_limited(self) -> bool:
+        """Whether the user has limited the radii."""
         return self.radius_limits != _UNLIMITED
 
     def measure(self, mixture: Mixture, points: Tensor, precision: int) -> Measurement:
+        """Return the distances, Jacobians and coverage densities of `points` `(D, N)` for each candidate.
+
+        `precision` is that of `Primitive.measure`.
+        """
         local = (mixture.axes @ points).sub_(mixture.axes.bmm(mixture.origin.unsqueeze(2)))
-        return self.primitive.measure(mixture.pose, local, mixture.spread, precision)
+        return self.primitive.measure(mixture.pose, local, mixture.moments, precision)
 
-    def expect(self, mixture: Mixture, sample: Sample, precision: int) -> Expectation:
-        sigma, stray = mixture.sigma, mixture.stray
-        sharpness = sigma.reciprocal()
-        distance, jacobian, window, elsewhere, curvature = self.measure(mixture, sample.points, precision)
-        # Noise crowds points on a curved surface's inner side, yet puts more of them on its outer one.
+    def e_step(self, mixture: Mixture, data: Observations, precision: int) -> EStepResult:
+        """Return each candidate's responsibilities for `data`, and their sufficient statistics."""
+        sigma, tail_weight = mixture.sigma, mixture.tail_weight
+        inverse_sigma = sigma.reciprocal()
+        distance, jacobian, window, tail, curvature = self.measure(mixture, data.points, precision)
+        # Noise biases the distances from a curved surface by sigma^2 times its mean curvature.
         bias = (curvature * sigma).clamp_max_(0.5)
-        squared = bias.addcmul(distance, sharpness).square_().clamp_max_(72)
-        density = window.lerp_(elsewhere.expand_as(window), stray).clamp_min_(1e-12)
-        # Exact zeros keep far points out however sharp the shell is, and products clear of slow denormals.
-        shell = F.threshold(squared.mul(-0.5).exp_(), 1e-15, 0, inplace=True)
-        # No patch is smaller than the noise that blurs it.
-        shell.mul_(density.minimum(sharpness.mul(0.2).pow_(len(sample.points) - 1)))
-        shell.mul_((mixture.share * sharpness).mul_((2 * math.pi) ** -0.5))
-        total = shell.addmm(mixture.clutter, sample.background)
-        probability = F.threshold(shell / total, 1e-9, 0, inplace=True)
-        weight = probability * sample.weights
-        rows = torch.cat([*jacobian, distance.addcmul(bias, sigma, value=-1).unsqueeze(1)], 1)
-        curving = weight.addcmul(weight.addcmul(weight, probability, value=-1), squared, value=-1)
-        sums = Sums(
-            normal=(rows * weight.unsqueeze(1)).bmm(rows.mT),
-            moments=F.linear(weight, sample.monomials),
-            strays=(weight * elsewhere).div_(density).sum(1, keepdim=True).mul_(stray),
-            clutter=F.linear(sample.weights / total, sample.background)
-            .mul_(mixture.clutter)
-            .sub_(sample.toll),
-            informative=curving.sum(1, keepdim=True),
-            log_likelihood=total.log_().mv(sample.weights),
-            total=sample.total,
+        squared = bias.addcmul(distance, inverse_sigma).square_().clamp_max_(72)
+        density = window.lerp_(tail.expand_as(window), tail_weight).clamp_min_(1e-12)
+        # Exact zeros give far points no weight however small sigma is, and avoid slow denormal numbers.
+        shape_density = F.threshold(squared.mul(-0.5).exp_(), 1e-15, 0, inplace=True)
+        # Cap the density along the surface at that of one patch of side 5 sigma.
+        shape_density.mul_(density.minimum(inverse_sigma.mul(0.2).pow_(len(data.points) - 1)))
+        shape_density.mul_((mixture.mixing_weight * inverse_sigma).mul_((2 * math.pi) ** -0.5))
+        mixture_density = shape_density.addmm(mixture.background_weights, data.background)
+        responsibilities = F.threshold(shape_density / mixture_density, 1e-9, 0, inplace=True)
+        inlier_weights = responsibilities * data.weights
+        augmented = torch.cat([*jacobian, distance.addcmul(bias, sigma, value=-1).unsqueeze(1)], 1)
+        label_variance = inlier_weights.addcmul(inlier_weights, responsibilities, value=-1)
+        point_information = inlier_weights.addcmul(label_variance, squared, value=-1)
+        stats = SufficientStatistics(
+            gram=(augmented * inlier_weights.unsqueeze(1)).bmm(augmented.mT),
+            monomial_sums=F.linear(inlier_weights, data.monomials),
+            tail_count=(inlier_weights * tail).div_(density).sum(1, keepdim=True).mul_(tail_weight),
+            background_counts=F.linear(data.weights / mixture_density, data.background)
+            .mul_(mixture.background_weights)
+            .sub_(data.pseudo_counts),
+            observed_information=point_information.sum(1, keepdim=True),
+            log_likelihood=mixture_density.log_().mv(data.weights),
+            total=data.total,
         )
-        return Expectation(sums, probability, distance, shell, rows, weight, curving)
+        return EStepResult(
+            stats, responsibilities, distance, shape_density, augmented, inlier_weights, point_information
+        )
 
-    def maximise(
-        self, mixture: Mixture, sums: Sums, least_sigma: float = LEAST_SIGMA
+    def m_step(
+        self, mixture: Mixture, stats: SufficientStatistics, min_sigma: float = MIN_SIGMA
     ) -> tuple[Mixture, Tensor]:
-        """The next mixture, and the squared length `(H, 1)` of the step to it in standard errors."""
-        primitive, variance, inliers = self.primitive, mixture.sigma.square(), sums.inliers
-        hessian, gradient = sums.normal[:, :-1, :-1], sums.normal[:, :-1, -1].neg()
-        pull = _pull(mixture, inliers, _overhang(mixture, primitive.radii))
-        gradient[:, : primitive.radii].addcmul_(pull, variance, value=-1)
+        """Return the updated mixture, and the update's squared length `(H, 1)` in standard errors.
+
+        The shape takes one over-relaxed Gauss-Newton step. A learned sigma stays above `min_sigma`.
+        """
+        primitive, variance, inliers = self.primitive, mixture.sigma.square(), stats.inliers
+        hessian, gradient = stats.gram[:, :-1, :-1], stats.gram[:, :-1, -1].neg()
+        prior = _prior_gradient(mixture, inliers, _relative_radii_squared(mixture, primitive.radii))
+        gradient[:, : primitive.radii].addcmul_(prior, variance, value=-1)
         damping = variance.add(hessian.diagonal(dim1=1, dim2=2), alpha=100 * torch.finfo(hessian.dtype).eps)
-        # Plain EM steps fall short by the share of information that is missing. Twice as long diverges.
-        stride = (inliers / sums.informative.clamp_min(1e-12)).clamp_(1, 1.8)
-        step = self._step(hessian, damping, gradient.mul_(stride), mixture.size)
+        # Lengthen the step by the fraction of missing information. A factor of 2 would diverge.
+        over_relaxation = (inliers / stats.observed_information.clamp_min(1e-12)).clamp_(1, 1.8)
+        step = self._bounded_step(hessian, damping, gradient.mul_(over_relaxation), mixture.size)
 
         if self.noise is None:
-            freedom = (inliers - primitive.parameters).clamp_min_(1)
-            growth = (sums.normal[:, -1, -1:] / freedom.mul_(variance)).sqrt_()
-            growth.mul_(growth.clamp(0.5, 1.5).pow_(stride - 1))
-            sigma = growth.mul_(mixture.sigma).clamp_min_(least_sigma)
+            degrees_of_freedom = (inliers - primitive.parameters).clamp_min_(1)
+            sigma_ratio = (stats.gram[:, -1, -1:] / degrees_of_freedom.mul_(variance)).sqrt_()
+            sigma_ratio.mul_(sigma_ratio.clamp(0.5, 1.5).pow_(over_relaxation - 1))
+            sigma = sigma_ratio.mul_(mixture.sigma).clamp_min_(min_sigma)
         else:
             sigma = torch.full_like(variance, self.noise)
-        spread = Spread(*mean_and_covariance(sums.moments))
-        pose = self.limited(primitive.move(mixture.pose, step, spread), sigma)
-        share = (
-            (inliers / sums.total).clamp_(1e-6, 1 - 1e-6)
-            if self.share is None
-            else torch.full_like(sigma, self.share)
+        moments = Moments(*mean_and_covariance(stats.monomial_sums))
+        pose = self.clamp_radii(primitive.move(mixture.pose, step, moments), sigma)
+        mixing_weight = (
+            (inliers / stats.total).clamp_(1e-6, 1 - 1e-6)
+            if self.mixing_weight is None
+            else torch.full_like(sigma, self.mixing_weight)
         )
-        # A handful of points says little about where the next one may lie.
+        # A few inliers hardly determine the window, so the tail keeps a weight of at least 500 / count^3.
         count = inliers.clamp_min(1)
-        stray = (sums.strays - _STRAY_TOLL).div_(count).clamp_min_(count.pow(-3).mul_(500)).clamp_(1e-5, 0.9)
-        clutter = sums.clutter.clamp_min(1e-3)
-        clutter.div_(clutter.sum(1, keepdim=True)).mul_(share.neg().add_(1).clamp_min_(1e-6))
+        tail_weight = (stats.tail_count - _TAIL_PSEUDO_COUNT).div_(count)
+        tail_weight.clamp_min_(count.pow(-3).mul_(500)).clamp_(1e-5, 0.9)
+        background_weights = stats.background_counts.clamp_min(1e-3)
+        background_weights.div_(background_weights.sum(1, keepdim=True))
+        background_weights.mul_(mixing_weight.neg().add_(1).clamp_min_(1e-6))
 
-        drift = (sigma / mixture.sigma).log_().square_().add_((share / mixture.share).log_().square_())
+        drift = (sigma / mixture.sigma).log_().square_()
+        drift.add_((mixing_weight / mixture.mixing_weight).log_().square_())
         change = step.unsqueeze(1).bmm(hessian).bmm(step.unsqueeze(2)).squeeze(2).div_(variance)
-        return Mixture(*pose, *spread, sigma, share, stray, mixture.misfit, clutter), change.addcmul_(
-            drift, inliers, value=2
+        updated = Mixture(
+            *pose, *moments, sigma, mixing_weight, tail_weight, mixture.misfit, background_weights
         )
+        return updated, change.addcmul_(drift, inliers, value=2)
 
     def least_squares(self, mixture: Mixture, points: Tensor, weights: Tensor) -> Mixture:
-        """One Gauss-Newton step with fixed `weights` `(H, N)` in place of inlier probabilities."""
+        """Return `mixture` after one Gauss-Newton step with `weights` `(H, N)` as fixed responsibilities."""
         measured = self.measure(mixture, points, precision=1)
         jacobian, distance = torch.cat(measured.jacobian, 1), measured.distance
         weighted = jacobian * weights[:, None]
         hessian, gradient = weighted @ jacobian.mT, -(weighted * distance[:, None]).sum(2)
-        step = self._step(hessian, 1e-6 * hessian.diagonal(dim1=1, dim2=2), gradient, mixture.size)
+        step = self._bounded_step(hessian, 1e-6 * hessian.diagonal(dim1=1, dim2=2), gradient, mixture.size)
         variance = (distance.square() * weights).sum(1) / weights.sum(1).clamp_min(1e-9)
-        sigma = variance.sqrt().clamp_min(LEAST_SIGMA)[:, None]
-        pose = self.limited(self.primitive.move(mixture.pose, step, mixture.spread), sigma)
+        sigma = variance.sqrt().clamp_min(MIN_SIGMA)[:, None]
+        pose = self.clamp_radii(self.primitive.move(mixture.pose, step, mixture.moments), sigma)
         return mixture.at(pose)._replace(sigma=sigma)
 
-    def limited(self, pose: Pose, sigma: Tensor) -> Pose:
-        """Within the user's limits, and hollow: a shell thicker than its radius is no surface."""
+    def clamp_radii(self, pose: Pose, sigma: Tensor) -> Pose:
+        """Return `pose` with its radii within the user's limits and, where those allow, at least `sigma`."""
         low, high = self.radius_limits
         size = pose.size.clone()
         size[:, : self.primitive.radii].clamp_min_(sigma).clamp_(low, min(high, max(low, 1e4)))
         return Pose(pose.origin, pose.axes, size)
 
-    def complexity(self, mixture: Mixture, sums: Sums) -> Tensor:
-        """`(H,)` in nats: Occam's factor, which stops flukes from winning, and the taste for small shapes."""
-        fineness = sums.inliers * trace(mixture.covariance)[:, None] / mixture.sigma.square()
-        occam = (fineness / 20).clamp_min(8).log() * self.primitive.parameters
-        overhang = _overhang(mixture, self.primitive.radii).clamp_min(1)
-        excess = overhang.log() * _pull(mixture, sums.inliers, overhang)
-        return (occam[:, 0] + excess.sum(1)) / 2
+    def complexity(self, mixture: Mixture, stats: SufficientStatistics) -> Tensor:
+        """Return each candidate's penalty `(H,)` in nats: the Occam factor plus the prior on radii."""
+        signal_to_noise = stats.inliers * trace(mixture.covariance)[:, None] / mixture.sigma.square()
+        occam = (signal_to_noise / 20).clamp_min(8).log() * self.primitive.parameters
+        relative_radii = _relative_radii_squared(mixture, self.primitive.radii).clamp_min(1)
+        prior_cost = relative_radii.log() * _prior_gradient(mixture, stats.inliers, relative_radii)
+        return (occam[:, 0] + prior_cost.sum(1)) / 2
 
-    def _step(self, hessian: Tensor, damping: Tensor, gradient: Tensor, size: Tensor) -> Tensor:
+    def _bounded_step(self, hessian: Tensor, damping: Tensor, gradient: Tensor, size: Tensor) -> Tensor:
+        """Solve the damped normal equations for a step `(H, P)` that keeps the radii within their limits."""
         step = _solve(hessian, damping, gradient)
         if not self.is_limited:
             return step
@@ -142,23 +166,25 @@ class SurfaceEM:
         allowed = wanted.clamp(*self.radius_limits)
         stiffness = (allowed != wanted) * (1e6 * (trace(hessian) + damping[:, 0])[:, None])
         padding = (0, step.shape[1] - radii.shape[1])
-        pull = F.pad(stiffness * (allowed / radii - 1), padding)
-        return _solve(hessian, damping + F.pad(stiffness, padding), gradient + pull)
+        penalty_gradient = F.pad(stiffness * (allowed / radii - 1), padding)
+        return _solve(hessian, damping + F.pad(stiffness, padding), gradient + penalty_gradient)
 
 
-def _overhang(mixture: Mixture, radii: int) -> Tensor:
-    """`(H, radii)`: each squared radius over the inliers' mean squared distance from their centroid."""
+def _relative_radii_squared(mixture: Mixture, radii: int) -> Tensor:
+    """Return each radius `(H, radii)` over the inliers' RMS distance from their centroid, squared."""
     return mixture.size[:, :radii].square().div_(trace(mixture.covariance).clamp_min(1e-12).unsqueeze(1))
 
 
-def _pull(mixture: Mixture, inliers: Tensor, overhang: Tensor) -> Tensor:
-    """Nats per unit of log radius: a weak taste for small shapes, which decides where the points do not.
+def _prior_gradient(mixture: Mixture, inliers: Tensor, relative_radii: Tensor) -> Tensor:
+    """Return the gradient, in nats, of a weak prior on log radius, which favours small shapes.
 
-    The rougher the object, the less its points count against it, above all for a radius that outgrows them.
+    It decides where the points do not. It grows with the misfit, because a rough object's points are worth
+    fewer independent ones, and with the radius relative to the inliers' extent.
     """
-    return overhang.clamp_max(10).mul_(mixture.misfit.clamp_max(0.02).mul_(inliers).mul_(2)).add_(2)
+    return relative_radii.clamp_max(10).mul_(mixture.misfit.clamp_max(0.02).mul_(inliers).mul_(2)).add_(2)
 
 
 def _solve(hessian: Tensor, damping: Tensor, gradient: Tensor) -> Tensor:
+    """Solve `(hessian + diag(damping)) step = gradient`. Entries that are not finite become 0."""
     step: Tensor = torch.linalg.solve_ex(torch.diag_embed(damping).add_(hessian), gradient).result
     return step.nan_to_num_(0, 0, 0)

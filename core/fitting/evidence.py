@@ -1,4 +1,4 @@
-"""How well a candidate explains the sample, and what can be told of it from that alone."""
+"""Scoring candidate shapes by their log evidence on the search sample."""
 
 import math
 from dataclasses import dataclass
@@ -7,55 +7,79 @@ from functools import cached_property
 from torch import Tensor
 
 from spheroid.core.fitting.em import SurfaceEM
-from spheroid.core.fitting.mixture import Expectation, Mixture, Sample, Step
+from spheroid.core.fitting.mixture import EStepResult, Iterate, Mixture, Observations
 from spheroid.core.fitting.moments import trace
+from spheroid.core.fitting.search_sample import SearchSample
 from spheroid.core.fitting.shapes.base import principal_axes
-from spheroid.core.fitting.survey import Survey
 
-SIGNIFICANT = 20.0
-"""Evidence, in nats, beyond what the search finds in clutter alone."""
-NOISIEST = 0.25
-"""Of `relative_noise`. A thicker shell describes a heap rather than a surface."""
+SIGNIFICANT_EVIDENCE = 20.0
+"""Log evidence, in nats, above any that the search finds in clutter alone."""
+MAX_RELATIVE_NOISE = 0.25
+"""The largest `relative_noise` of a surface. A thicker shell describes a blob of points."""
 _CLUMP_COST = 15.0
-_LACK_COST = 10.0
+"""Nats for the parameters of one clump of the background."""
+_MISSING_INLIER_COST = 10.0
+"""Nats for each inlier that a shape has fewer than parameters."""
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
+    """One converged result of the search."""
+
     em: SurfaceEM
     mixture: Mixture
     evidence: float
-    probability: Tensor
-    history: tuple[Step, ...]
+    """See `log_evidence`."""
+    responsibilities: Tensor
+    """`(N,)`, for the search sample."""
+    history: tuple[Iterate, ...]
 
     @cached_property
     def inliers(self) -> float:
-        return float(self.probability.sum())
+        """The expected number of inliers in the search sample."""
+        return float(self.responsibilities.sum())
 
     @cached_property
     def is_flat(self) -> bool:
         """Whether the inliers lie on a plane, or on one that is warped as real walls and tables are.
 
-        Those bend by less than 12 degrees each way, and by only a few times their roughness; a lens by more.
+        Those bend by less than 12 degrees each way, and by only a few times their noise. A lens bends more.
         """
-        (thickness, width), sigma = widths(self.mixture)[:2], float(self.mixture.sigma)
-        return thickness < max(min(6 * sigma, 0.06 * width), min(2 * sigma, 0.2 * width))
+        return flatness_margin(self.mixture, sigmas=(2, 6), widths=(0.06, 0.2)) > 0
 
     @cached_property
     def is_surface(self) -> bool:
-        return self.evidence >= SIGNIFICANT and relative_noise(self.em, self.mixture) <= NOISIEST
+        """Whether the shape stands out from the clutter, and is thin compared with its size."""
+        return (
+            self.evidence >= SIGNIFICANT_EVIDENCE
+            and relative_noise(self.em, self.mixture) <= MAX_RELATIVE_NOISE
+        )
 
     def agrees_with(self, other: "Candidate") -> bool:
-        return float((self.probability - other.probability).abs().sum()) <= 0.15 * self.inliers
+        """Return whether `other` has the same inliers, to within 15% of this one's."""
+        return float((self.responsibilities - other.responsibilities).abs().sum()) <= 0.15 * self.inliers
 
 
-def widths(mixture: Mixture) -> list[float]:
-    """The inliers' standard deviations along their principal directions, ascending."""
+def principal_deviations(mixture: Mixture) -> list[float]:
+    """Return the standard deviations of one candidate's inliers along their principal axes, ascending."""
     return principal_axes(mixture.covariance)[0][0].clamp_min(0).sqrt().tolist()
 
 
+def flatness_margin(mixture: Mixture, sigmas: tuple[float, float], widths: tuple[float, float]) -> float:
+    """Return by how much the inliers are thinner than a flat sheet may be; negative if they are not flat.
+
+    Their thickness and width are their two smallest principal standard deviations. A sheet's thickness may
+    reach the first of `sigmas` times sigma or the first of `widths` times its width, but neither second one.
+    """
+    (thickness, width), sigma = principal_deviations(mixture)[:2], float(mixture.sigma)
+    return min(max(sigmas[0] * sigma, widths[0] * width), sigmas[1] * sigma, widths[1] * width) - thickness
+
+
 def relative_noise(em: SurfaceEM, mixture: Mixture) -> float:
-    """Sigma over the least of the inliers' RMS radius and the middle radius, or a plane's width."""
+    """Return one candidate's sigma over its size.
+
+    The size is the smaller of the inliers' RMS radius and the shape's median radius, or a plane's width.
+    """
     sizes = [trace(mixture.covariance)[0].clamp_min(1e-30).sqrt()]
     if em.primitive.radii:
         sizes.append(mixture.size[0, : em.primitive.radii].median())
@@ -64,34 +88,41 @@ def relative_noise(em: SurfaceEM, mixture: Mixture) -> float:
     return float(mixture.sigma) / min(map(float, sizes))
 
 
-def weigh(em: SurfaceEM, survey: Survey, sample: Sample, mixture: Mixture, found: Expectation) -> Tensor:
-    """`(H,)` in nats: each candidate's gain in likelihood over the background alone, less its complexity."""
-    likelihood = found.sums.log_likelihood
-    if sample is survey.sample:
-        # Not in full, or a huge shape that grazes many objects would be as good as one that follows one.
-        likelihood = (
-            likelihood + 0.8 * (_likelihood_however_covered(survey, mixture, found) - likelihood).relu()
-        )
-    alone = (survey.background.shares @ sample.background).log() @ sample.weights
-    # Any thick shell would gain from the points that the background overlooks.
-    alone = alone + found.weight @ survey.overlooked[: len(sample.weights)]
-    # Some shape passes exactly through any points that are fewer than its parameters.
-    lacking = (em.primitive.parameters - found.sums.inliers[:, 0]).relu()
-    cost = em.complexity(mixture, found.sums) + _LACK_COST * lacking
-    gain = (likelihood - alone - cost).nan_to_num(-1e9, -1e9, -1e9)
-    # The clumps have parameters too. A shape that stands out is credited for those that it replaces.
-    replaced = (1 - mixture.clutter[:, 1:] / survey.background.shares[1:]).relu().sum(1)
-    return gain + (_CLUMP_COST * replaced).minimum((gain - SIGNIFICANT).relu())
+def log_evidence(
+    em: SurfaceEM, sample: SearchSample, data: Observations, mixture: Mixture, expectation: EStepResult
+) -> Tensor:
+    """Return each candidate's log likelihood ratio to the background alone, less its complexity.
 
-
-def _likelihood_however_covered(survey: Survey, mixture: Mixture, found: Expectation) -> Tensor:
-    """With the density along the surface counted from each point's neighbours, instead of a window.
-
-    Real scans have shadows and thin out with range. Judged by a window, a tidy part would beat the whole.
+    The result is `(H,)`, in nats. `expectation` is the E step of `mixture` on `data`, which is all of
+    `sample` or its first points.
     """
-    sample, sigma = survey.sample, mixture.sigma
-    area = math.pi * survey.reach.square() if len(sample.points) == 3 else 2 * survey.reach
-    along = found.weight[:, survey.neighbours[:, 1:-1]].sum(2) / (area * sample.total)
-    across = (found.distance / sigma).square_().clamp_max_(72).mul_(-0.5).exp_()
-    shell = along * across / (sigma * math.sqrt(2 * math.pi))
-    return shell.addmm(mixture.clutter, sample.background).log() @ sample.weights
+    likelihood = expectation.stats.log_likelihood
+    if data is sample.data:
+        # Only 80% of the gain counts, or a huge shape that grazes many objects would tie with a true one.
+        likelihood = (
+            likelihood + 0.8 * (_knn_log_likelihood(sample, mixture, expectation) - likelihood).relu()
+        )
+    baseline = (sample.background.mixing_weights @ data.background).log() @ data.weights
+    # Credit the baseline with the density that the background misses, or any thick shell would gain from it.
+    baseline = baseline + expectation.inlier_weights @ sample.excess_log_density[: len(data.weights)]
+    # Some shape passes exactly through any points that are fewer than its parameters.
+    lacking = (em.primitive.parameters - expectation.stats.inliers[:, 0]).relu()
+    cost = em.complexity(mixture, expectation.stats) + _MISSING_INLIER_COST * lacking
+    gain = (likelihood - baseline - cost).nan_to_num(-1e9, -1e9, -1e9)
+    # The clumps have parameters too. A shape that stands out is credited for those that it replaces.
+    replaced = (1 - mixture.background_weights[:, 1:] / sample.background.mixing_weights[1:]).relu().sum(1)
+    return gain + (_CLUMP_COST * replaced).minimum((gain - SIGNIFICANT_EVIDENCE).relu())
+
+
+def _knn_log_likelihood(sample: SearchSample, mixture: Mixture, expectation: EStepResult) -> Tensor:
+    """Return the log likelihood `(H,)` with a nearest-neighbour density along the surface, not a window.
+
+    Real scans have shadows and thin out with range. Under a window, an evenly covered part would beat the
+    whole.
+    """
+    data, sigma = sample.data, mixture.sigma
+    area = math.pi * sample.knn_distance.square() if len(data.points) == 3 else 2 * sample.knn_distance
+    along = expectation.inlier_weights[:, sample.neighbours[:, 1:-1]].sum(2) / (area * data.total)
+    across = (expectation.distance / sigma).square_().clamp_max_(72).mul_(-0.5).exp_()
+    shape_density = along * across / (sigma * math.sqrt(2 * math.pi))
+    return shape_density.addmm(mixture.background_weights, data.background).log() @ data.weights

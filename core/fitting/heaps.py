@@ -1,32 +1,33 @@
-"""Telling a further object from a thick shell about clutter that is denser than the rest."""
+"""Telling a further object from a thick shell fitted to clutter that is denser than the rest."""
 
-from spheroid.core.fitting.evidence import SIGNIFICANT, relative_noise
-from spheroid.core.fitting.search import Finding
-from spheroid.core.fitting.verdict import is_filled
+from spheroid.core.fitting.evidence import SIGNIFICANT_EVIDENCE, relative_noise
+from spheroid.core.fitting.reliability import is_filled
+from spheroid.core.fitting.search import SearchResult
 
-_THINNEST_HEAP = 0.12
-"""Of `relative_noise`. A thinner shell that is hollow, or plane, is a noisy object."""
-FAINT = 4 * SIGNIFICANT
-"""Evidence that chance patterns reach where the clutter is uneven."""
-_FEWEST_HOLLOW = 250
-"""With fewer points, some shell about a heap is hollow by chance."""
+_MIN_CLUTTER_NOISE = 0.12
+"""The `relative_noise` below which a hollow shell, or a plane, is taken for a noisy object."""
+WEAK_EVIDENCE = 4 * SIGNIFICANT_EVIDENCE
+"""Log evidence that chance patterns reach where the clutter is uneven."""
+_MIN_HOLLOW_INLIERS = 250
+"""With fewer inliers, some shell in dense clutter is hollow by chance."""
 
 
-def is_heap(finding: Finding, noisiest: float) -> bool:
-    """Whether it is far noisier than the `noisiest` shape that the same scanner gave, and fills space.
+def is_dense_clutter(search_result: SearchResult, max_sigma: float) -> bool:
+    """Return whether the best candidate is dense clutter rather than an object.
 
-    Unlike a noisy object it is not surely hollow, and unlike a rough one it is no surface at close range.
+    That is so if it is far noisier than `max_sigma`, the largest sigma of the shapes found so far, if its
+    points fill space even at close range, and if it is not surely hollow.
     """
-    best, survey = finding.best, finding.survey
-    if best.mixture.sigma < 3 * noisiest or survey.bulkiness(best.probability) < 0.45:
+    best, sample = search_result.best, search_result.sample
+    if best.mixture.sigma < 3 * max_sigma or sample.neighbourhood_thickness(best.responsibilities) < 0.45:
         return False
-    if best.evidence < FAINT:
+    if best.evidence < WEAK_EVIDENCE:
         return True
-    if best.mixture.sigma < 6 * noisiest:
+    if best.mixture.sigma < 6 * max_sigma:
         return False
-    is_thick = relative_noise(best.em, best.mixture) >= _THINNEST_HEAP
+    is_thick = relative_noise(best.em, best.mixture) >= _MIN_CLUTTER_NOISE
     radii = best.mixture.size[0, : best.em.primitive.radii]
     if not len(radii):
         return is_thick
-    is_solid = bool(radii.min() < 4 * best.mixture.sigma) or is_filled(best.em, best.mixture, survey.sample)
-    return is_solid or (is_thick and best.inliers < _FEWEST_HOLLOW)
+    is_solid = bool(radii.min() < 4 * best.mixture.sigma) or is_filled(best.em, best.mixture, sample.data)
+    return is_solid or (is_thick and best.inliers < _MIN_HOLLOW_INLIERS)

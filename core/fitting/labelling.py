@@ -12,14 +12,14 @@ from torch import Tensor
 from spheroid.core.device import host_array, single_threaded
 from spheroid.core.errors import InputError
 from spheroid.core.fitting.background import Background
-from spheroid.core.fitting.cloud import Cloud, as_points, prepare
+from spheroid.core.fitting.cloud import ScaledCloud, prepare_cloud
 from spheroid.core.fitting.em import SurfaceEM
-from spheroid.core.fitting.mixture import Mixture, Sample
-from spheroid.core.fitting.poses import probes
-from spheroid.core.fitting.refine import claim_clumps, evaluate
+from spheroid.core.fitting.mixture import Mixture, Observations
+from spheroid.core.fitting.refine import absorb_clumps, full_e_step
+from spheroid.core.fitting.search_sample import SearchSample
 from spheroid.core.fitting.shapes import PRIMITIVES
 from spheroid.core.fitting.starts import start_at
-from spheroid.core.fitting.survey import Survey
+from spheroid.core.fitting.validation import as_points
 from spheroid.core.progress import Progress, portion, silent
 from spheroid.core.records.arrays import Integers
 from spheroid.core.records.fits import Fit, Segmentation
@@ -40,7 +40,7 @@ def label_points(
 ) -> Segmentation:
     """Return `fits` with inlier probabilities, distances and labels for `points` `(N, 3)`, without refitting.
 
-    Only each fit's `shape`, `sigma` and `inlier_fraction` are read, and they stay as they are. A `Fit` does
+    Each fit's `shape`, `sigma` and `inlier_fraction` are held fixed, and one E step is run. A `Fit` does
     not record the background or which part of its surface is covered, so these are estimated again, on a
     sample. `points` should therefore be the cloud that was fitted, or a random part of it. Runs on the CPU.
     """
@@ -53,10 +53,12 @@ def label_points(
         return Segmentation(unlabelled, np.full(len(rows), -1, np.int32), dropped)
     usable = rows[finite] if dropped else rows
     try:
-        reference = prepare(usable, None, _MIN_POINTS, "cpu")
+        reference = prepare_cloud(usable, None, _MIN_POINTS, "cpu")
     except InputError:
         # Too few or collinear points bound no region for the background, so the surfaces are added to them.
-        reference = prepare(np.vstack([usable, *(probes(fit.shape, 64) for fit in fits)]), None, 1, "cpu")
+        reference = prepare_cloud(
+            np.vstack([usable, *(fit.shape.lattice(64) for fit in fits)]), None, 1, "cpu"
+        )
     cloud = replace(reference, points=usable, weights=None, finite=finite if dropped else None)
     # As in fitting, the surface method's shapes compete for points, and the template method's do not.
     groups = [[fit] for fit in fits] if fits[0].method == "template" else [fits]
@@ -81,19 +83,23 @@ def most_probable_labels(fits: Sequence[Fit], count: int) -> Integers:
     return labels.masked_fill_(total < 0.5, -1).numpy()
 
 
-def _joint_e_step(fits: Sequence[Fit], reference: Cloud, cloud: Cloud, progress: Progress) -> Iterator[Fit]:
+def _joint_e_step(
+    fits: Sequence[Fit], reference: ScaledCloud, cloud: ScaledCloud, progress: Progress
+) -> Iterator[Fit]:
     """Yield each of `fits` with its per-point values on `cloud`, under a mixture estimated on `reference`."""
     models, background = _estimate_mixtures(fits, reference)
     passes = (portion(progress, i / (2 * len(fits)), (i + 1) / (2 * len(fits))) for i in range(2 * len(fits)))
     densities = [np.zeros(len(cloud), np.float32)]
     if len(fits) > 1:
-        alone = replace(cloud, others=densities[0])
-        densities = [evaluate(*model, alone, background, next(passes)).shell for model in models]
+        alone = replace(cloud, other_density=densities[0])
+        densities = [full_e_step(*model, alone, background, next(passes)).shape_density for model in models]
     total = sum(densities, np.zeros(len(cloud)))
     for fit, (em, mixture), own in zip(fits, models, densities, strict=True):
-        others = (total - own).clip(0) / float(mixture.clutter[0, -1])
-        result = evaluate(em, mixture, replace(cloud, others=others), background, next(passes))
-        probability = cloud.per_input_row(result.probability, 0)
+        other_density = (total - own).clip(0) / float(mixture.background_weights[0, -1])
+        result = full_e_step(
+            em, mixture, replace(cloud, other_density=other_density), background, next(passes)
+        )
+        probability = cloud.per_input_row(result.responsibilities, 0)
         yield replace(
             fit, inlier_probability=probability, distance=cloud.per_input_row(result.distance, np.nan)
         )
@@ -101,7 +107,7 @@ def _joint_e_step(fits: Sequence[Fit], reference: Cloud, cloud: Cloud, progress:
 
 @single_threaded()
 def _estimate_mixtures(
-    fits: Sequence[Fit], cloud: Cloud
+    fits: Sequence[Fit], cloud: ScaledCloud
 ) -> tuple[list[tuple[SurfaceEM, Mixture]], Background]:
     """Return each fit's EM and mixture, and the background that they share.
 
@@ -109,30 +115,33 @@ def _estimate_mixtures(
     together are the last component of the background.
     """
     rng = np.random.default_rng(0)
-    survey = Survey.of(cloud, _BACKGROUND_POINTS, rng)
+    sample = SearchSample.of(cloud, _BACKGROUND_POINTS, rng)
     shares = np.clip([fit.inlier_fraction for fit in fits], 1e-6, None)
     shares *= min(1, (1 - 1e-6) / shares.sum())
     batch = cloud.draw(int(np.clip(_SAMPLED_INLIERS / shares.min(), *_SAMPLE_LIMITS)), rng, torch.float64)
     densities = batch.weights.new_zeros(len(fits), len(batch.weights))
-    sample = Sample.of(batch._replace(others=densities[0]), survey.background)
+    data = Observations.of(batch._replace(other_density=densities[0]), sample.background)
 
-    def constrained(mixture: Mixture, share: float) -> Mixture:
+    def constrained(mixture: Mixture, mixing_weight: float) -> Mixture:
         """Return `mixture` with the recorded weights of its shape and of the other shapes."""
-        clutter = mixture.clutter[:, : len(survey.background.shares)]
-        clutter = clutter * ((1 - shares.sum()) / clutter.sum())
-        clutter = F.pad(clutter, (0, 1), value=max(shares.sum() - share, 1e-12))
-        return mixture._replace(share=torch.full_like(mixture.share, share), clutter=clutter)
+        background_weights = mixture.background_weights[:, : len(sample.background.mixing_weights)]
+        background_weights = background_weights * ((1 - shares.sum()) / background_weights.sum())
+        background_weights = F.pad(background_weights, (0, 1), value=max(shares.sum() - mixing_weight, 1e-12))
+        return mixture._replace(
+            mixing_weight=torch.full_like(mixture.mixing_weight, mixing_weight),
+            background_weights=background_weights,
+        )
 
     models = []
-    for fit, share in zip(fits, shares.tolist(), strict=True):
+    for fit, mixing_weight in zip(fits, shares.tolist(), strict=True):
         em = SurfaceEM(PRIMITIVES[fit.shape.name], noise=max(fit.sigma / cloud.scale, _MIN_SIGMA))
-        start = start_at(em, survey, fit, cloud, torch.float64)
-        models.append((em, constrained(claim_clumps(em, start, sample, survey.background), share)))
+        start = start_at(em, sample, fit, cloud, torch.float64)
+        models.append((em, constrained(absorb_clumps(em, start, data, sample.background), mixing_weight)))
     for _ in range(_EM_STEPS):
         for index, (em, mixture) in enumerate(models):
-            sample.background[-1] = (densities.sum(0) - densities[index]) / mixture.clutter[0, -1]
-            expectation = em.expect(mixture, sample, precision=1)
-            densities[index] = expectation.shell[0]
-            updated = em.maximise(mixture, expectation.sums)[0].at(mixture.pose)
-            models[index] = em, constrained(updated, float(mixture.share))
-    return models, survey.background
+            data.background[-1] = (densities.sum(0) - densities[index]) / mixture.background_weights[0, -1]
+            expectation = em.e_step(mixture, data, precision=1)
+            densities[index] = expectation.shape_density[0]
+            updated = em.m_step(mixture, expectation.stats)[0].at(mixture.pose)
+            models[index] = em, constrained(updated, float(mixture.mixing_weight))
+    return models, sample.background

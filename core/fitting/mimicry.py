@@ -1,4 +1,4 @@
-"""Noticing when a named shape only mimics an object of another kind, as a sphere does a band of a pipe."""
+"""Noticing when a named shape fits a part of another kind of object, as a sphere does a band of a pipe."""
 
 from dataclasses import replace
 
@@ -7,42 +7,46 @@ import numpy as np
 from spheroid.core.fitting.em import SurfaceEM
 from spheroid.core.fitting.evidence import Candidate
 from spheroid.core.fitting.mixture import Mixture
-from spheroid.core.fitting.race import race
-from spheroid.core.fitting.search import Finding
-from spheroid.core.fitting.selection import leaders_of, simplest
+from spheroid.core.fitting.multistart import multi_start
+from spheroid.core.fitting.search import SearchResult
+from spheroid.core.fitting.search_sample import SearchSample
+from spheroid.core.fitting.selection import best_of_each_kind, simplest_adequate
 from spheroid.core.fitting.shapes import PRIMITIVES
 from spheroid.core.fitting.starts import starts_around, starts_on
-from spheroid.core.fitting.survey import Survey
 
 
-def challenged(finding: Finding, rng: np.random.Generator) -> Finding:
-    """With its `better_kind`, if it fits only roughly and some other kind of shape fits far better."""
-    best, survey = finding.best, finding.survey
+def with_better_kind(search_result: SearchResult, rng: np.random.Generator) -> SearchResult:
+    """Return `search_result` with `better_kind` set, if another kind fits its inliers far better."""
+    best, sample = search_result.best, search_result.sample
     if (
         not best.is_surface
-        or best.mixture.share > 0.7
-        or not (best.mixture.misfit or _is_tangent(best, survey))
+        or best.mixture.mixing_weight > 0.7
+        or not (best.mixture.misfit or _is_tangent(best, sample))
     ):
-        return finding
+        return search_result
     found = []
     for em in (SurfaceEM(each) for each in PRIMITIVES.values() if each is not best.em.primitive):
         starts = [
-            starts_on(em, survey, best.mixture, 4, rng),
-            starts_around(em, survey, best.mixture, 4, rng),
+            starts_on(em, sample, best.mixture, 4, rng),
+            starts_around(em, sample, best.mixture, 4, rng),
         ]
-        found += race(em, survey, Mixture.join(starts), heat_steps=5, heat_points=600)
+        found += multi_start(em, sample, Mixture.join(starts), annealing_steps=5, annealing_points=600)
     better = [
         other
         for other in found
         if other.evidence > 1.5 * best.evidence
-        and other.probability.minimum(best.probability).sum() > 0.85 * best.inliers
+        and other.responsibilities.minimum(best.responsibilities).sum() > 0.85 * best.inliers
         and other.mixture.sigma < 1.1 * best.mixture.sigma
     ]
-    return replace(finding, better_kind=simplest(leaders_of(better), survey)) if better else finding
+    return (
+        replace(search_result, better_kind=simplest_adequate(best_of_each_kind(better), sample))
+        if better
+        else search_result
+    )
 
 
-def _is_tangent(best: Candidate, survey: Survey) -> bool:
-    """Whether the points just off the shell keep to one side, as those of a surface that it touches do."""
-    deviation = best.em.measure(best.mixture, survey.sample.points, 0).distance[0] / best.mixture.sigma[0]
+def _is_tangent(best: Candidate, sample: SearchSample) -> bool:
+    """Return whether the points just off the shell are mostly on one side, as on a tangent surface."""
+    deviation = best.em.measure(best.mixture, sample.data.points, 0).distance[0] / best.mixture.sigma[0]
     sides = deviation[(deviation.abs() > 3) & (deviation.abs() < 10)].sign()
     return abs(float(sides.sum())) > max(3.5 * len(sides) ** 0.5, best.inliers / 10)

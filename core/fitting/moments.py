@@ -7,18 +7,18 @@ from torch import Tensor
 
 
 def monomials(points: Tensor) -> Tensor:
-    """Rows 1, x_i and x_i x_j, `(1 + D + D^2, N)`, of points `(D, N)`."""
+    """Return the rows 1, x_i and x_i x_j, `(1 + D + D^2, N)`, of points `(D, N)`."""
     products = (points[:, None] * points).flatten(0, 1)
     return torch.cat([torch.ones_like(points[:1]), points, products])
 
 
 def dimensions(terms: int) -> int:
-    """D, from the number of monomials."""
+    """Return D, given the number of monomials, 1 + D + D^2."""
     return math.isqrt(terms - 1)
 
 
 def mean_and_covariance(sums: Tensor) -> tuple[Tensor, Tensor]:
-    """`(H, D)` and `(H, D, D)` from weighted sums of monomials, `(H, 1 + D + D^2)`."""
+    """Return means `(H, D)` and covariances `(H, D, D)` from H weighted sums of `monomials`."""
     size = dimensions(sums.shape[1])
     moments = sums / sums[:, :1].clamp_min(1e-20)
     mean = moments[:, 1 : 1 + size]
@@ -31,7 +31,7 @@ def trace(matrices: Tensor) -> Tensor:
 
 
 def squared_distance_terms(centers: Tensor) -> Tensor:
-    """Coefficients `(H, 1 + D + D^2)` that turn monomials into squared distances from `centers`."""
+    """Return coefficients `(H, 1 + D + D^2)` that turn monomials into squared distances from `centers`."""
     identity = torch.eye(centers.shape[1], dtype=centers.dtype, device=centers.device).flatten()
     return torch.cat(
         [centers.square().sum(1, keepdim=True), -2 * centers, identity.expand(len(centers), -1)], 1

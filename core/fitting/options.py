@@ -10,7 +10,10 @@ SHAPE_NAMES = ("ellipsoid", "sphere", "cylinder", "cone", "plane")
 
 @dataclass(frozen=True)
 class FitOptions:
-    """Every field is a keyword of `fit_many` and, but for `count`, of `fit`. None means automatic."""
+    """The options of a fit.
+
+    Every field is a keyword of `fit_many` and, but for `count`, of `fit`. None means automatic.
+    """
 
     shape: str = option(
         "ellipsoid",
@@ -104,4 +107,5 @@ class FitOptions:
 
     @property
     def radius_limits(self) -> tuple[float, float]:
+        """The smallest and largest radius allowed; equal for a known radius."""
         return self.radius or self.min_radius or 0.0, self.radius or self.max_radius or float("inf")

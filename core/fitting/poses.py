@@ -1,4 +1,4 @@
-"""Between the EM's scaled tensors and records in the user's units."""
+"""Conversion between the EM's poses, in scaled units, and shape records, in the input's units."""
 
 from collections.abc import Sequence
 
@@ -6,25 +6,28 @@ import numpy as np
 import torch
 
 from spheroid.core.device import HOST
-from spheroid.core.fitting.cloud import Cloud
+from spheroid.core.fitting.cloud import ScaledCloud
 from spheroid.core.fitting.shapes.base import Pose, Primitive
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.shapes import Shape
 
-_GOLDEN = (5**0.5 - 1) / 2
 
-
-def unscaled(primitive: Primitive, pose: Pose, cloud: Cloud) -> tuple[Floats, Floats, Floats]:
+def to_input_units(primitive: Primitive, pose: Pose, cloud: ScaledCloud) -> tuple[Floats, Floats, Floats]:
+    """Return the origins `(H, D)`, axes `(H, D, D)` and sizes `(H, S)` of `pose` in the input's units."""
     origin, axes, size = (field.numpy().astype(np.float64) for field in pose)
     size[:, : primitive.radii] *= cloud.scale
     return origin * cloud.scale + cloud.origin, axes, size
 
 
-def records(primitive: Primitive, pose: Pose, cloud: Cloud, extent: Floats) -> list[Shape]:
-    return [primitive.record(*one, extent) for one in zip(*unscaled(primitive, pose, cloud), strict=True)]
+def to_shapes(primitive: Primitive, pose: Pose, cloud: ScaledCloud, extent: Floats) -> list[Shape]:
+    """Return a record for each of the poses, all with the same `extent`."""
+    return [
+        primitive.record(*one, extent) for one in zip(*to_input_units(primitive, pose, cloud), strict=True)
+    ]
 
 
-def scaled(primitive: Primitive, shape: Shape, cloud: Cloud, dtype: torch.dtype) -> Pose:
+def to_scaled_pose(primitive: Primitive, shape: Shape, cloud: ScaledCloud, dtype: torch.dtype) -> Pose:
+    """Return the record `shape` as a batch of one pose, in scaled units."""
     origin, axes, size = primitive.pose(shape)
     size = size.astype(np.float64)
     size[: primitive.radii] /= cloud.scale
@@ -32,10 +35,4 @@ def scaled(primitive: Primitive, shape: Shape, cloud: Cloud, dtype: torch.dtype)
     return Pose(*(torch.tensor(np.array([field]), dtype=dtype, device=HOST) for field in fields))
 
 
-def probes(shape: Shape, count: int) -> Floats:
-    """Points `(count, 3)` on a Fibonacci lattice, spread nearly evenly by area over the shape."""
-    u, levels = np.meshgrid(np.arange(8) / 8, np.linspace(0, 1, 33))
-    ring_area = shape.area_element(u[..., None], levels[..., None]).sum(axis=1)
-    below = np.r_[0, np.cumsum(ring_area[1:] + ring_area[:-1])]
-    index = np.arange(count)[:, None] + 0.5
-    return shape.surface(index * _GOLDEN % 1, np.interp(index / count * below[-1], below, levels[:, 0]))
+probes = Shape.lattice

@@ -1,8 +1,8 @@
 """The closest point of an ellipsoid.
 
-In the ellipsoid's own frame, the foot of q is a_i u_i with u_i = a_i q_i / (t + a_i^2), where the Lagrange
-multiplier t makes |u| = 1. 1 / |u| is concave and nearly linear in t, so Newton's method on it rises to the
-root from the left, in very few steps, and never passes it.
+In the ellipsoid's own frame, the closest point to q is a_i u_i with u_i = a_i q_i / (t + a_i^2), where the
+Lagrange multiplier t makes |u| = 1. 1 / |u| is concave and nearly linear in t, so Newton's method on it rises
+to the root from the left, in very few steps, and never passes it.
 """
 
 import torch
@@ -13,23 +13,27 @@ from spheroid.core.device import widest_float
 from spheroid.core.errors import InputError
 
 _CHUNK = 1 << 16
-_MOST_STEPS = 100
+_MAX_STEPS = 100
 
 
-def foot_direction(local: Tensor, semi_axes: Tensor, steps: int | None = None) -> Tensor:
-    """u for points `(..., D, N)` and semi-axes `(..., D, 1)`, after `steps` steps, or else exact."""
+def closest_direction(local: Tensor, semi_axes: Tensor, steps: int | None = None) -> Tensor:
+    """Return the unit vectors u for which `semi_axes * u` is the closest surface point to each of `local`.
+
+    `local` is `(..., D, N)`, in the ellipsoid's frame, and `semi_axes` `(..., D, 1)`. Newton's method takes
+    `steps` steps, or runs to convergence if that is None.
+    """
     epsilon = torch.finfo(local.dtype).eps
     squared = semi_axes.square()
     least = squared.amin(-2, keepdim=True)
     gap = squared - least
     scaled = local * semi_axes
-    # On an axis plane, deep inside, the foot leaves the plane. A nudge below rounding error chooses a side.
+    # Deep inside, a point on an axis plane has two closest points. A nudge below rounding error chooses one.
     magnitude = scaled.abs().clamp_min_(least * epsilon**2)
     scaled = magnitude.copysign(scaled)
     # The root is t plus the least squared semi-axis, which keeps its digits next to the pole.
     floor = magnitude.sub_(gap).amax(-2, keepdim=True)
     root = floor.maximum(least)
-    for index in range(steps or _MOST_STEPS):
+    for index in range(steps or _MAX_STEPS):
         shifted = root + gap
         terms = (scaled / shifted).square_()
         total = terms.sum(-2, keepdim=True)
@@ -43,9 +47,10 @@ def foot_direction(local: Tensor, semi_axes: Tensor, steps: int | None = None) -
 
 
 def tangent_distance(local: Tensor, gradient: Tensor) -> tuple[Tensor, Tensor]:
-    """Signed distance from the tangent plane at the foot whose u / a is `gradient`, and the centre's from it.
+    """Return the signed distances of `local`, and of the centre, from the tangent plane at a surface point.
 
-    An error in the foot enters it only squared.
+    `gradient` `(..., D, N)` is u / a at that point. If it is nearly the closest point, its error enters the
+    distance only squared.
     """
     support = gradient.square().sum(-2).add_(1e-24).rsqrt_()
     return (gradient * local).sum(-2).sub_(1).mul_(support), support
@@ -57,10 +62,11 @@ def ellipsoid_distance(
     semi_axes: ArrayLike | Tensor,
     axes: ArrayLike | Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """Exact signed distance `(...)`, negative inside, and closest surface point `(..., 3)` of `points`.
+    """Return the exact signed distances `(...)` of `points` `(..., 3)`, and their closest surface points.
 
-    `axes` has one unit row per semi-axis, and defaults to x, y and z. Where several surface points are
-    equally close, as at the centre, one is returned. Results are float64, on the device of `points`.
+    Distances are negative inside. `axes` has one unit row per semi-axis, and defaults to x, y and z. Where
+    several surface points are equally close, as at the centre, one is returned. Results are float64, on the
+    device of `points`.
     """
     device = points.device if isinstance(points, Tensor) else torch.device("cpu")
     rotation = torch.eye(3, device=device) if axes is None else axes
@@ -74,10 +80,10 @@ def ellipsoid_distance(
         raise InputError(f"Semi-axes must be positive, not {radii.tolist()}.")
     scale = radii.max()
     radii = radii[:, None] / scale
-    distances, feet = [], []
+    distances, closest = [], []
     for chunk in cloud.reshape(-1, 3).split(_CHUNK):
         local = rows @ (chunk - middle).T / scale
-        direction = foot_direction(local, radii) if len(chunk) else local
+        direction = closest_direction(local, radii) if len(chunk) else local
         distances.append(tangent_distance(local, direction / radii)[0] * scale)
-        feet.append((direction * radii * scale).T @ rows + middle)
-    return torch.cat(distances).reshape(cloud.shape[:-1]), torch.cat(feet).reshape(cloud.shape)
+        closest.append((direction * radii * scale).T @ rows + middle)
+    return torch.cat(distances).reshape(cloud.shape[:-1]), torch.cat(closest).reshape(cloud.shape)

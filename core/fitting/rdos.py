@@ -8,9 +8,10 @@ _BANDWIDTH = 0.1
 
 
 def outlier_scores(points: Tensor) -> Tensor:
-    """For points `(N, D)` of unit RMS radius: the mean density of each one's neighbours over its own.
+    """Return each point's RDOS `(N,)`: the mean kernel density of its neighbours over its own.
 
-    Neighbours are the k nearest, those that count the point among theirs, and those that share one with it.
+    `points` `(N, D)` must have unit RMS radius. Neighbours are the k nearest, those that count the point
+    among theirs, and those that share one with it.
     """
     distance = torch.cdist(points, points).fill_diagonal_(torch.inf)
     nearest = distance.topk(min(_NEIGHBOURS, len(points) - 1), largest=False, sorted=False).indices

@@ -1,4 +1,4 @@
-"""Several shapes in one cloud: found one after another, then refined together."""
+"""Finding several shapes in one cloud, one after another, and then refining them together."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,165 +7,191 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from spheroid.core.fitting import heaps
 from spheroid.core.fitting.background import Background
-from spheroid.core.fitting.cloud import Cloud
+from spheroid.core.fitting.cloud import ScaledCloud
 from spheroid.core.fitting.em import SurfaceEM
-from spheroid.core.fitting.evidence import SIGNIFICANT
-from spheroid.core.fitting.mimicry import challenged
+from spheroid.core.fitting.evidence import SIGNIFICANT_EVIDENCE
+from spheroid.core.fitting.heaps import WEAK_EVIDENCE, is_dense_clutter
+from spheroid.core.fitting.mimicry import with_better_kind
 from spheroid.core.fitting.mixture import Mixture
-from spheroid.core.fitting.refine import Refined, bears_rounding, evaluate, refine
-from spheroid.core.fitting.search import Finding, resume, search
+from spheroid.core.fitting.refine import RefinedFit, float32_suffices, full_e_step, refine
+from spheroid.core.fitting.search import SearchResult, search, warm_start
 from spheroid.core.fitting.shapes import PRIMITIVES
 from spheroid.core.progress import Progress, portion, silent
 from spheroid.core.records.fits import Fit
 
 _WORKING_SIZE = 100_000
-_FEWEST_LEFT = 15
-_MOST_BACKDROPS = 12
+_MIN_POINTS_LEFT = 15
+_MAX_UNWANTED = 12
 
 
 @dataclass(frozen=True, eq=False)
-class _Part:
-    finding: Finding
+class _Component:
+    """One shape of the joint mixture."""
+
+    searched: SearchResult
     mixture: Mixture
-    """Its share is of the whole cloud."""
+    """Its mixing weight is a share of the whole cloud."""
     wanted: bool
+    """Whether it is reported. Others, such as a table under a named shape, only take points away."""
 
 
 def find_shapes(
     ems: Sequence[SurfaceEM],
-    cloud: Cloud,
+    cloud: ScaledCloud,
     count: int,
     effort: str,
     starts: Sequence[Fit],
     rng: np.random.Generator,
     progress: Progress,
-) -> list[tuple[Refined, Finding]]:
-    """Up to `count` shapes that stand out from the clutter; a `count` of 1 gets the best there is."""
+) -> list[tuple[RefinedFit, SearchResult]]:
+    """Return up to `count` shapes that stand out from the clutter, each with the search that found it.
+
+    With a `count` of 1, the best candidate is returned even if it does not stand out. `starts` are earlier
+    fits to warm-start from.
+    """
 
     def step(index: int) -> Progress:
         return portion(progress, 0.6 * index / count, 0.6 * (index + 1) / count)
 
-    def look(points: Cloud, index: int) -> Finding:
-        warm = resume(ems, points, starts[index], rng) if index < len(starts) else None
-        finding = warm or search(ems, points, effort, rng, step(index), places=count - index)
-        return finding if warm or len(ems) > 1 or _is_backdrop(finding) else challenged(finding, rng)
+    def search_next(points: ScaledCloud, index: int) -> SearchResult:
+        warm = warm_start(ems, points, starts[index], rng) if index < len(starts) else None
+        searched = warm or search(ems, points, effort, rng, step(index), places=count - index)
+        return (
+            searched if warm or len(ems) > 1 or _is_flattened(searched) else with_better_kind(searched, rng)
+        )
 
     planes = [em for em in ems if not em.primitive.radii]
-    first = finding = look(cloud, 0)
-    if count > 1 or _is_backdrop(first):
+    first = searched = search_next(cloud, 0)
+    if count > 1 or _is_flattened(first):
         working = rest = cloud.thinned(_WORKING_SIZE, rng)
-        parts: list[_Part] = []
-        found, noisiest = 0, 0.0
-        while finding.best.is_surface:
-            is_heap = count > 1 and bool(parts) and heaps.is_heap(finding, noisiest)
-            wanted = not (is_heap or _is_backdrop(finding) or finding.better_kind)
-            if not wanted and len(parts) - found == _MOST_BACKDROPS:
+        parts: list[_Component] = []
+        found, max_sigma = 0, 0.0
+        while searched.best.is_surface:
+            in_clutter = count > 1 and bool(parts) and is_dense_clutter(searched, max_sigma)
+            wanted = not (in_clutter or _is_flattened(searched) or searched.better_kind)
+            if not wanted and len(parts) - found == _MAX_UNWANTED:
                 break
-            if is_heap:
-                if finding.best.evidence < heaps.FAINT:
-                    break  # Any real object would have outdone it.
-            elif finding.better_kind:
-                finding = Finding(finding.better_kind, (), finding.survey)
+            if in_clutter:
+                if searched.best.evidence < WEAK_EVIDENCE:
+                    break  # A real object would have had more evidence, so none is left.
+            elif searched.better_kind:
+                searched = SearchResult(searched.better_kind, (), searched.sample)
             elif not wanted:
-                finding = search(planes or [SurfaceEM(PRIMITIVES["plane"])], rest, effort, rng, step(found))
+                searched = search(planes or [SurfaceEM(PRIMITIVES["plane"])], rest, effort, rng, step(found))
                 wanted = bool(planes)
-            mixture, rest = _take(finding, rest, len(working), rng)
-            parts.append(_Part(finding, mixture, wanted))
+            mixture, rest = _extract_shape(searched, rest, len(working), rng)
+            parts.append(_Component(searched, mixture, wanted))
             found += wanted
-            noisiest = noisiest if is_heap else max(noisiest, float(mixture.sigma))
-            if found == count or len(rest) < _FEWEST_LEFT:
+            max_sigma = max_sigma if in_clutter else max(max_sigma, float(mixture.sigma))
+            if found == count or len(rest) < _MIN_POINTS_LEFT:
                 break
-            finding = look(rest, found)
+            searched = search_next(rest, found)
         if found and len(parts) > 1:
-            whole = first.survey.background
+            whole = first.sample.background
             rough = _refine_together(parts, working, whole, rng, portion(progress, 0.6, 0.75))
-            single = all(bears_rounding(result.history[-1], cloud) for result in rough)
-            everything = cloud.rounded(single)
+            use_float32 = all(float32_suffices(result.history[-1], cloud) for result in rough)
+            everything = cloud.with_float32(use_float32)
             wanted_parts = [part for part in parts if part.wanted]
             results = _refine_together(parts, everything, whole, rng, portion(progress, 0.75, 1), final=True)
             kept = [
-                (result, _without_neighbours(part.finding) if count > 1 else part.finding)
+                (result, _without_neighbours(part.searched) if count > 1 else part.searched)
                 for result, part in zip(results, wanted_parts, strict=True)
                 if _is_needed(result)
             ]
             if kept:
                 return kept
         elif found:
-            first = parts[0].finding
+            first = parts[0].searched
     best = first.best
-    if count > 1 and (not best.is_surface or _is_backdrop(first) or first.better_kind):
+    if count > 1 and (not best.is_surface or _is_flattened(first) or first.better_kind):
         return []
     return [
-        (refine(best.em, best.mixture, cloud, first.survey.background, rng, portion(progress, 0.6, 1)), first)
+        (refine(best.em, best.mixture, cloud, first.sample.background, rng, portion(progress, 0.6, 1)), first)
     ]
 
 
-def _is_backdrop(finding: Finding) -> bool:
-    """A curved shape that has flattened itself against a wall or a table, and may hide the real object."""
-    return finding.best.em.primitive.radii > 0 and finding.best.is_flat
+def _is_flattened(searched: SearchResult) -> bool:
+    """Return whether the best candidate is a curved shape fitted to a plane, such as a wall or a table."""
+    return searched.best.em.primitive.radii > 0 and searched.best.is_flat
 
 
-def _is_needed(result: Refined) -> bool:
-    """Whether the others would not do as well without it. They may have taken back all its points."""
-    chance = torch.from_numpy(result.probability).clamp_max(1 - 1e-6)
-    gain = -float(chance.neg().log1p_().add_(chance).sum())
-    return gain > SIGNIFICANT + 4 * result.em.primitive.parameters
+def _is_needed(result: RefinedFit) -> bool:
+    """Return whether the joint likelihood would fall significantly without this shape."""
+    probabilities = torch.from_numpy(result.responsibilities).clamp_max(1 - 1e-6)
+    gain = -float(probabilities.neg().log1p_().add_(probabilities).sum())
+    return gain > SIGNIFICANT_EVIDENCE + 4 * result.em.primitive.parameters
 
 
-def _without_neighbours(finding: Finding) -> Finding:
-    """Among several shapes, a rival on other points is only another of them."""
-    best = finding.best
-    rivals = (one for one in finding.rivals if one.probability @ best.probability > 0.25 * best.inliers)
-    return replace(finding, rivals=tuple(rivals))
+def _without_neighbours(searched: SearchResult) -> SearchResult:
+    """Return `searched` without the rivals that lie on other points, which are only other objects."""
+    best = searched.best
+    rivals = (
+        one for one in searched.rivals if one.responsibilities @ best.responsibilities > 0.25 * best.inliers
+    )
+    return replace(searched, rivals=tuple(rivals))
 
 
-def _take(finding: Finding, rest: Cloud, total: int, rng: np.random.Generator) -> tuple[Mixture, Cloud]:
-    """The refined shape with its share of `total` points, and the points that it leaves."""
-    em, background = finding.best.em, finding.survey.background
-    mixture = refine(em, finding.best.mixture, rest, background, rng, silent).mixture
-    # Real noise has longer tails than a Gaussian. Left behind, they would be found as a second skin.
-    wider = evaluate(em, mixture._replace(sigma=2 * mixture.sigma), rest, background)
-    return mixture._replace(share=mixture.share * len(rest) / total), rest.subset(wider.probability < 0.5)
+def _extract_shape(
+    searched: SearchResult, rest: ScaledCloud, total: int, rng: np.random.Generator
+) -> tuple[Mixture, ScaledCloud]:
+    """Refine the best candidate on `rest`, and return its mixture and the points that it leaves.
+
+    The mixing weight returned is a share of `total` points.
+    """
+    em, background = searched.best.em, searched.sample.background
+    mixture = refine(em, searched.best.mixture, rest, background, rng, silent).mixture
+    # Remove points with sigma doubled. Real noise has long tails, which would be found as a second layer.
+    wider = full_e_step(em, mixture._replace(sigma=2 * mixture.sigma), rest, background)
+    rescaled = mixture._replace(mixing_weight=mixture.mixing_weight * len(rest) / total)
+    return rescaled, rest.subset(wider.responsibilities < 0.5)
 
 
 def _refine_together(
-    parts: list[_Part],
-    cloud: Cloud,
+    parts: list[_Component],
+    cloud: ScaledCloud,
     whole: Background,
     rng: np.random.Generator,
     progress: Progress,
     *,
     final: bool = False,
-) -> list[Refined]:
-    """Refine each of `parts` in place, with all the others as one more part of its background.
+) -> list[RefinedFit]:
+    """Refine each of `parts` in place, with all the others as one more component of its background.
 
-    The `final` round refines only those that are wanted.
+    The `final` round refines and returns only those that are wanted.
     """
-    backgrounds = [part.finding.survey.background.within(whole) for part in parts]
-    shells = []
+    backgrounds = [part.searched.sample.background.with_uniform_of(whole) for part in parts]
+    shape_densities = []
     for index, (part, background) in enumerate(zip(parts, backgrounds, strict=True)):
         report = portion(progress, 0.2 * index / len(parts), 0.2 * (index + 1) / len(parts))
-        shells.append(evaluate(part.finding.best.em, part.mixture, cloud, background, report).shell)
-    everything = sum(shells, np.zeros(len(cloud)))
+        shape_densities.append(
+            full_e_step(part.searched.best.em, part.mixture, cloud, background, report).shape_density
+        )
+    everything = sum(shape_densities, np.zeros(len(cloud)))
     results = []
     for index, (part, background) in enumerate(zip(parts, backgrounds, strict=True)):
         if final and not part.wanted:
             continue
-        everything -= shells[index]
-        old, taken = part.mixture, sum(float(each.mixture.share) for each in parts)
-        others = max(taken - float(old.share), 1e-6)
-        clutter = F.pad(old.clutter * (max(1 - taken, 1e-3) / old.clutter.sum()), (0, 1), value=others)
+        everything -= shape_densities[index]
+        old, taken = part.mixture, sum(float(each.mixture.mixing_weight) for each in parts)
+        others = max(taken - float(old.mixing_weight), 1e-6)
+        background_weights = F.pad(
+            old.background_weights * (max(1 - taken, 1e-3) / old.background_weights.sum()),
+            (0, 1),
+            value=others,
+        )
         result = refine(
-            part.finding.best.em,
-            old._replace(clutter=clutter),
-            replace(cloud, others=everything.clip(0) / others),
+            part.searched.best.em,
+            old._replace(background_weights=background_weights),
+            replace(cloud, other_density=everything.clip(0) / others),
             background,
             rng,
             portion(progress, 0.2 + 0.8 * index / len(parts), 0.2 + 0.8 * (index + 1) / len(parts)),
         )
-        everything += result.shell
-        parts[index] = replace(part, mixture=result.mixture._replace(clutter=result.mixture.clutter[:, :-1]))
+        everything += result.shape_density
+        parts[index] = replace(
+            part,
+            mixture=result.mixture._replace(background_weights=result.mixture.background_weights[:, :-1]),
+        )
         results.append(result)
     return results

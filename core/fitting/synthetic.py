@@ -10,7 +10,9 @@ from spheroid.core.records.shapes import Cone, Cylinder, Ellipsoid, Plane, Shape
 
 
 @dataclass(frozen=True, eq=False)
-class Scene:
+class SyntheticCloud:
+    """Generated points `(N, 3)`, with the shape that they were drawn from."""
+
     points: Floats
     truth: Shape
     size: float
@@ -31,26 +33,28 @@ def make_scene(
     unit: float = 1.0,
     offset: float = 1.0,
     seed: int = 0,
-) -> Scene:
-    """A random shape in a random pose, `offset` sizes from the origin, among outliers.
+) -> SyntheticCloud:
+    """Generate `count` points: a random shape in a random pose, among outliers.
 
-    The outliers fill the shape's bounding box, grown by half. If `skewed`, that box is turned, stretched
-    and moved off centre. If `clumped`, half of them gather in three to six dense Gaussian clumps.
+    The shape's size is `unit`. `noise`, and its distance from the origin, `offset`, are multiples of that.
+    With `half`, only half of its surface has points. The outliers fill its bounding box, grown by half. If
+    `skewed`, that box is turned, stretched and moved off centre. If `clumped`, half of them gather in three
+    to six dense Gaussian clumps.
     """
     rng = np.random.default_rng(seed)
-    center = unit * offset * _direction(rng)
+    center = unit * offset * _random_direction(rng)
     truth = _random_shape(shape, center, unit, axis_ratio, rng)
     outliers = round(count * outlier_share)
     surface = sample_surface(truth, count - outliers, rng, half=half)
     surface += rng.normal(scale=noise * unit, size=surface.shape)
-    points = np.concatenate([surface, _clutter(truth, outliers, unit, skewed, clumped, rng)])
+    points = np.concatenate([surface, _outliers(truth, outliers, unit, skewed, clumped, rng)])
     order = rng.permutation(count)
-    return Scene(points[order], truth, unit, order < len(surface))
+    return SyntheticCloud(points[order], truth, unit, order < len(surface))
 
 
 def sample_surface(shape: Shape, count: int, rng: np.random.Generator, *, half: bool = False) -> Floats:
-    """Points spread evenly by area over the shape, or over the half of it that faces a random way."""
-    facing = _direction(rng)
+    """Return points `(count, 3)`, uniform by area over the shape, or with `half` over a random half of it."""
+    facing = _random_direction(rng)
     steps = (np.arange(256) + 0.5) / 256
     u, v = (grid.reshape(-1, 1) for grid in np.meshgrid(steps, steps))
     area = shape.area_element(u, v)
@@ -64,6 +68,7 @@ def sample_surface(shape: Shape, count: int, rng: np.random.Generator, *, half: 
 
 
 def _random_shape(name: str, center: Floats, size: float, ratio: float, rng: np.random.Generator) -> Shape:
+    """Return a randomly turned shape of this `size`. `ratio` bounds its longest over its shortest axis."""
     axes = Rotation.random(random_state=rng).as_matrix()
     match name:
         case "ellipsoid":
@@ -84,9 +89,10 @@ def _random_shape(name: str, center: Floats, size: float, ratio: float, rng: np.
     raise ValueError(f"There is no shape called {name!r}.")
 
 
-def _clutter(
+def _outliers(
     shape: Shape, count: int, size: float, skewed: bool, clumped: bool, rng: np.random.Generator
 ) -> Floats:
+    """Return outliers `(count, 3)` about the shape, as `make_scene` describes them."""
     axes = Rotation.random(random_state=rng).as_matrix() if skewed else np.eye(3)
     corners = shape.mesh(24)[0] @ axes.T
     middle = (corners.min(axis=0) + corners.max(axis=0)) / 2
@@ -104,6 +110,6 @@ def _clutter(
     return turned
 
 
-def _direction(rng: np.random.Generator) -> Floats:
+def _random_direction(rng: np.random.Generator) -> Floats:
     vector = rng.normal(size=3)
     return vector / np.linalg.norm(vector)

@@ -27,7 +27,7 @@ class Log:
     time: Floats | None = field(default=None, repr=False)
     """`(N,)`: the file's clock, from 0, in seconds where its unit is known."""
     time_unit: str = ""
-    """"s", or empty where the clock's unit is unknown."""
+    """Either "s", or empty where the clock's unit is unknown."""
     notes: tuple[str, ...] = ()
     """What the reader decided, for the user: the columns used and the rows skipped."""
     skipped: int = 0
@@ -39,7 +39,7 @@ class Coverage:
     """The directions in which the field was seen, in the sensor's calibrated frame."""
 
     directions: Floats = field(repr=False)
-    """`(K, D)`: unit vectors, the middles of cells of equal size. A direction belongs to the nearest."""
+    """`(K, D)`: unit vectors, the centres of cells of equal size. A direction belongs to the nearest."""
     counts: Integers = field(repr=False)
     """`(K,)`: the accepted samples in each cell. The cells with none are the gaps."""
     gap: Floats | None = None
@@ -47,12 +47,13 @@ class Coverage:
 
     @property
     def share(self) -> float:
+        """The share of the cells that hold samples, from 0 to 1."""
         return float(np.mean(self.counts > 0))
 
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """Calibrated = matrix (raw - offset). D is 3, or 2 for a two-column log."""
+    """A sensor's calibration: calibrated = matrix (raw - offset). D is 3, or 2 for a two-column log."""
 
     status: Status
     """"ok" for the full model; "partial" or "planar" where the data fix only a simpler one."""
@@ -95,10 +96,12 @@ class Calibration:
 
     @property
     def samples(self) -> int:
+        """The number of finite rows."""
         return len(self.inlier_probability) - self.dropped
 
     @property
     def rejected(self) -> int:
+        """The number of finite rows that are outliers."""
         return int(np.count_nonzero(self.inlier_probability < 0.5)) - self.dropped
 
     @property
@@ -107,13 +110,13 @@ class Calibration:
         return float(np.linalg.det(self.matrix) ** (1 / len(self.matrix)))
 
     def apply(self, raw: ArrayLike) -> Floats:
-        """Calibrated samples `(..., D)`."""
+        """Return `raw` samples `(..., D)` calibrated."""
         with np.errstate(all="ignore"):  # Rows that are not finite stay so.
             calibrated: Floats = (np.asarray(raw, dtype=np.float64) - self.offset) @ self.matrix
         return calibrated
 
     def to_dict(self) -> dict[str, Any]:
-        """The calibration as plain JSON values. An infinite standard error becomes None."""
+        """Return the calibration as plain JSON values. An infinite standard error becomes None."""
         errors = {"offset": self.offset_error, "matrix": self.matrix_error}
         return {
             "status": self.status,

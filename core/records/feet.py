@@ -1,17 +1,18 @@
-"""The nearest point of a fitted shape. It needs no torch, so the window can ask while the worker is busy."""
+"""The closest point of a fitted shape. It needs no torch, so the window can ask while the worker is busy."""
 
 import numpy as np
 
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.shapes import Cone, Cylinder, Ellipsoid, Plane, Shape, Sphere, frame_about
 
-_MOST_STEPS = 60
+_MAX_STEPS = 60
 
 
 def distances_and_feet(shape: Shape, points: Floats) -> tuple[Floats, Floats]:
-    """The signed distances `(N,)` of points `(N, 3)`, as in a `Fit`, and their feet `(N, 3)`.
+    """Return the signed distances `(N,)` of points `(N, 3)` from `shape`, and their closest points on it.
 
-    As in fitting, a plane, cylinder or cone runs on beyond the part that its points cover.
+    Distances are positive outside, or on the normal's side of a plane. As in fitting, a plane, cylinder or
+    cone extends beyond the part that its points cover.
     """
     match shape:
         case Ellipsoid():
@@ -21,7 +22,7 @@ def distances_and_feet(shape: Shape, points: Floats) -> tuple[Floats, Floats]:
             lengths, normals = _lengths_and_directions(points - shape.center, np.array([0.0, 0.0, 1.0]))
             distances = lengths - shape.radius
         case Cylinder():
-            _, lengths, normals = _about_axis(points - shape.center, shape.axis)
+            _, lengths, normals = _cylindrical(points - shape.center, shape.axis)
             distances = lengths - shape.radius
         case Cone():
             distances, normals = _from_cone(points - shape.apex, shape)
@@ -32,14 +33,15 @@ def distances_and_feet(shape: Shape, points: Floats) -> tuple[Floats, Floats]:
     return distances, points - distances[:, None] * normals
 
 
-def _lengths_and_directions(vectors: Floats, otherwise: Floats) -> tuple[Floats, Floats]:
+def _lengths_and_directions(vectors: Floats, default: Floats) -> tuple[Floats, Floats]:
+    """Return the lengths `(N,)` and unit directions of `vectors`. A zero vector's direction is `default`."""
     lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[:, None]
-    directions = np.divide(vectors, lengths, out=np.tile(otherwise, (len(vectors), 1)), where=lengths > 0)
+    directions = np.divide(vectors, lengths, out=np.tile(default, (len(vectors), 1)), where=lengths > 0)
     return lengths[:, 0], directions
 
 
-def _about_axis(offsets: Floats, axis: Floats) -> tuple[Floats, Floats, Floats]:
-    """Heights along the axis, and lengths and directions away from it."""
+def _cylindrical(offsets: Floats, axis: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return the heights of `offsets` along `axis`, their distances from it, and directions away from it."""
     frame = frame_about(axis)
     local = offsets @ frame.T
     lengths, directions = _lengths_and_directions(local[:, :2], np.array([1.0, 0.0]))
@@ -47,7 +49,8 @@ def _about_axis(offsets: Floats, axis: Floats) -> tuple[Floats, Floats, Floats]:
 
 
 def _from_cone(offsets: Floats, cone: Cone) -> tuple[Floats, Floats]:
-    heights, lengths, outwards = _about_axis(offsets, cone.axis)
+    """Return the signed distances and outward normals of points at `offsets` `(N, 3)` from the apex."""
+    heights, lengths, outwards = _cylindrical(offsets, cone.axis)
     angle = np.radians(cone.half_angle_degrees)
     distances = lengths * np.cos(angle) - heights * np.sin(angle)
     normals = outwards * np.cos(angle) - cone.axis * np.sin(angle)
@@ -57,21 +60,24 @@ def _from_cone(offsets: Floats, cone: Cone) -> tuple[Floats, Floats]:
 
 
 def _from_ellipsoid(local: Floats, semi_axes: Floats) -> tuple[Floats, Floats]:
-    """For points `(3, N)` in its own frame. `fitting.projection` derives the equation that is solved."""
+    """Return the signed distances and outward normals `(3, N)` of points `(3, N)` in the ellipsoid's frame.
+
+    `fitting.projection` derives the equation that is solved.
+    """
     size = semi_axes.max()
     local, radii = local / size, semi_axes[:, None] / size
     gaps = radii**2 - radii.min() ** 2
     scaled = np.copysign(np.maximum(np.abs(local * radii), 1e-30), local)
     floors = (np.abs(scaled) - gaps).max(axis=0)
-    roots, open_ones = floors.copy(), np.arange(local.shape[1])
-    for _ in range(_MOST_STEPS):
-        shifted = roots[open_ones] + gaps
-        terms = (scaled.take(open_ones, axis=1) / shifted) ** 2
+    roots, active = floors.copy(), np.arange(local.shape[1])
+    for _ in range(_MAX_STEPS):
+        shifted = roots[active] + gaps
+        terms = (scaled.take(active, axis=1) / shifted) ** 2
         total = terms.sum(axis=0)
         steps = (np.sqrt(total) - 1) * total / (terms / shifted).sum(axis=0)
-        roots[open_ones] += steps
-        open_ones = open_ones[steps > 1e-7 * roots[open_ones]]
-        if not len(open_ones):
+        roots[active] += steps
+        active = active[steps > 1e-7 * roots[active]]
+        if not len(active):
             break
     on_sphere = scaled / (roots + gaps)
     normals = on_sphere / radii

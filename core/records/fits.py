@@ -18,9 +18,9 @@ class Iteration:
     sigma: float
     inlier_fraction: float
     log_likelihood: float
-    """The mean over the points that the step used. Only steps on the same `points` compare."""
+    """The mean over the points that the step used. Only steps on the same `points` are comparable."""
     points: int
-    """How many those were. The search sees a small sample, and the last steps see all."""
+    """How many points the step used. The search sees a small sample, and the last steps see all."""
     template: Floats | None = field(default=None, repr=False)
     """The paper's template points `(M, 3)` at this step; None for the surface method."""
 
@@ -49,7 +49,7 @@ class Fit:
     history: tuple[Iteration, ...] = field(repr=False)
 
     def to_dict(self) -> dict[str, Any]:
-        """The fit as plain JSON values. An infinite standard error becomes None."""
+        """Return the fit as plain JSON values. An infinite standard error becomes None."""
         errors = {name: np.where(np.isfinite(e), e, None).tolist() for name, e in self.std_errors.items()}  # type: ignore[call-overload]
         return {
             **self.shape.to_dict(),
@@ -83,6 +83,7 @@ class Segmentation(Sequence[Fit]):
         return len(self.fits)
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the counts of points, and every fit, as plain JSON values."""
         return {
             "points": len(self.labels) - self.dropped,
             "dropped": self.dropped,

@@ -1,4 +1,4 @@
-"""A fit as rows of text, each number to the digits that its standard error warrants."""
+"""Formatting a fit as rows of text, each number to the digits that its standard error warrants."""
 
 import math
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ import numpy as np
 from spheroid.core.records.fits import Fit
 
 Row = tuple[str, str, str, str]
-"""Caption, part, value and standard error."""
+"""A caption, a component's name, a value and its standard error."""
 
 # The caption of each key of a shape's JSON, and the names of its parts.
 _PARAMETERS = {
@@ -26,6 +26,7 @@ _DIRECTIONS = ("axis", "normal")
 
 
 def summary_rows(fit: Fit) -> list[Row]:
+    """Return the rows for the fit's noise, share of inliers and coverage."""
     return [
         ("Noise", "σ", f"{fit.sigma:.3g}", ""),
         ("Inliers", "", f"{fit.inlier_fraction:.1%}", ""),
@@ -34,6 +35,7 @@ def summary_rows(fit: Fit) -> list[Row]:
 
 
 def parameter_rows(fit: Fit) -> Iterator[Row]:
+    """Yield a row for each component of the shape's parameters. Only a parameter's first has the caption."""
     for key, value in fit.shape.to_dict().items():
         if key in _NOT_LISTED:
             continue
@@ -43,19 +45,24 @@ def parameter_rows(fit: Fit) -> Iterator[Row]:
         unit = "°" if key.endswith("degrees") else ""
         for index, (number, error) in enumerate(zip(values, errors, strict=True)):
             if key in _DIRECTIONS:  # One angle gives the error of the whole direction.
-                shown = signed(number, 4), _error(error, "°") if index == 0 else ""
+                shown = signed(number, 4), _format_error(error, "°") if index == 0 else ""
             else:
                 shown = measured(number, error, 1.0 if unit else fit.sigma, unit)
             yield "" if index else caption, parts[index] if parts else "", *shown
 
 
 def measured(value: float, error: float, noise: float, unit: str = "") -> tuple[str, str]:
-    """A value and its standard error, to the digits that the error warrants, or else the `noise`."""
-    return signed(value, _decimals(error if 0 < error < math.inf else noise)) + unit, _error(error, unit)
+    """Format a value and its standard error, to the digits that the error warrants.
+
+    Where the error is zero or not finite, `noise` sets the digits.
+    """
+    return signed(value, _decimals(error if 0 < error < math.inf else noise)) + unit, _format_error(
+        error, unit
+    )
 
 
 def _decimals(error: float) -> int:
-    """As many as show the error to two digits."""
+    """Return the number of decimals, at most 9, that shows `error` to two significant digits."""
     if not 0 < error < math.inf:
         return 9
     exponent = int(f"{error:.1e}".partition("e")[2])  # Of the rounded number: 0.0996 shows as 0.10.
@@ -63,10 +70,12 @@ def _decimals(error: float) -> int:
 
 
 def signed(value: float, decimals: int) -> str:
+    """Format `value` with this many `decimals`, a typographic minus sign, and no negative zero."""
     return f"{value:z.{decimals}f}".replace("-", "−")
 
 
-def _error(error: float, unit: str) -> str:
+def _format_error(error: float, unit: str) -> str:
+    """Return "± error"; "not fixed" for an infinite error, and "" for NaN."""
     if math.isnan(error):
         return ""
     if math.isinf(error):

@@ -8,6 +8,8 @@ import numpy as np
 
 from spheroid.core.records.arrays import Floats, Integers
 
+_GOLDEN = (5**0.5 - 1) / 2
+
 
 @dataclass(frozen=True, eq=False)
 class Shape(ABC):
@@ -17,47 +19,58 @@ class Shape(ABC):
 
     @abstractmethod
     def surface(self, u: Floats, v: Floats) -> Floats:
-        """Points `(..., 3)` at surface coordinates `u` and `v`, each `(..., 1)` and from 0 to 1."""
+        """Return points `(..., 3)` at surface coordinates `u` and `v`, each `(..., 1)` and from 0 to 1."""
 
     def area_element(self, u: Floats, v: Floats) -> Floats:
-        """Area `(...)` per unit of `u` and `v`."""
+        """Return the area `(...)` per unit of `u` and `v`, at those surface coordinates."""
         step, here = 1e-3, self.surface(u, v)
         normal = np.cross(self.surface(u + step, v) - here, self.surface(u, v + step) - here)
         area: Floats = np.linalg.norm(normal, axis=-1) / step**2
         return area
 
+    def lattice(self, count: int) -> Floats:
+        """Return points `(count, 3)` on a Fibonacci lattice, spread nearly evenly by area over the shape."""
+        u, levels = np.meshgrid(np.arange(8) / 8, np.linspace(0, 1, 33))
+        ring_area = self.area_element(u[..., None], levels[..., None]).sum(axis=1)
+        below = np.r_[0, np.cumsum(ring_area[1:] + ring_area[:-1])]
+        index = np.arange(count)[:, None] + 0.5
+        return self.surface(index * _GOLDEN % 1, np.interp(index / count * below[-1], below, levels[:, 0]))
+
     def mesh(self, resolution: int = 64) -> tuple[Floats, Integers]:
-        """Vertices `(V, 3)` and triangles `(T, 3)` that face outwards, with no vertex repeated."""
+        """Return vertices `(V, 3)` and triangles `(T, 3)` that face outwards, with no vertex repeated."""
         steps = np.linspace(0, 1, resolution + 1)
         u, v = np.meshgrid(steps, steps)
         vertices = self.surface(u.reshape(-1, 1), v.reshape(-1, 1))
-        index = self._weld(np.arange(u.size).reshape(u.shape))
+        index = self._merge_vertices(np.arange(u.size).reshape(u.shape))
         a, b, c, d = index[:-1, :-1], index[:-1, 1:], index[1:, 1:], index[1:, :-1]
         triangles = np.stack([a, b, c, a, c, d], axis=-1).reshape(-1, 3)
         triangles = triangles[(triangles != np.roll(triangles, 1, axis=1)).all(axis=1)]
         used, renumbered = np.unique(triangles, return_inverse=True)
         return vertices[used], renumbered.reshape(-1, 3)
 
-    def _weld(self, index: Integers) -> Integers:
-        """Give one number to the grid points that coincide: those on the seam, by default."""
+    def _merge_vertices(self, index: Integers) -> Integers:
+        """Return the grid of vertex indices with one index for coincident points: by default, the seam's."""
         index[:, -1] = index[:, 0]
         return index
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the shape's name and fields as plain JSON values."""
         values = {item.name: np.asarray(getattr(self, item.name)).tolist() for item in fields(self)}
         return {"shape": self.name, **values}
 
 
 @dataclass(frozen=True, eq=False)
 class _Closed(Shape):
-    def _weld(self, index: Integers) -> Integers:
+    """A shape whose first and last rows of vertices are its poles."""
+
+    def _merge_vertices(self, index: Integers) -> Integers:
         index[[0, -1]] = index[[0, -1], :1]
-        return super()._weld(index)
+        return super()._merge_vertices(index)
 
 
 @dataclass(frozen=True, eq=False)
 class Ellipsoid(_Closed):
-    """`semi_axes` descend; `axes` holds one unit row for each, and is right-handed."""
+    """An ellipsoid. `semi_axes` descend; `axes` holds one unit row for each, and is right-handed."""
 
     name = "ellipsoid"
     center: Floats
@@ -93,7 +106,7 @@ class Sphere(_Closed):
 
 @dataclass(frozen=True, eq=False)
 class Cylinder(Shape):
-    """`center` is the middle of the `length` that the points cover."""
+    """A cylinder. `center` is the middle of the `length` that the points cover."""
 
     name = "cylinder"
     center: Floats
@@ -107,7 +120,7 @@ class Cylinder(Shape):
 
 @dataclass(frozen=True, eq=False)
 class Cone(Shape):
-    """`axis` points from the apex into the cone; the points cover `height_range` along it."""
+    """A cone. `axis` points from the apex into it; the points cover `height_range` along that axis."""
 
     name = "cone"
     apex: Floats
@@ -117,14 +130,14 @@ class Cone(Shape):
 
     def surface(self, u: Floats, v: Floats) -> Floats:
         low, high = self.height_range
-        spread = np.tan(np.radians(self.half_angle_degrees))
-        points: Floats = self.apex + (low + v * (high - low)) * (self.axis + spread * _ring(self.axis, u))
+        taper = np.tan(np.radians(self.half_angle_degrees))
+        points: Floats = self.apex + (low + v * (high - low)) * (self.axis + taper * _ring(self.axis, u))
         return points
 
 
 @dataclass(frozen=True, eq=False)
 class Plane(Shape):
-    """The points cover a rectangle about `center`, with sides of `size` along the two rows of `axes`."""
+    """A plane. The points cover a rectangle about `center`, with sides of `size` along the rows of `axes`."""
 
     name = "plane"
     center: Floats
@@ -135,24 +148,32 @@ class Plane(Shape):
     def surface(self, u: Floats, v: Floats) -> Floats:
         return self.center + ((np.concatenate([u, v], axis=-1) - 0.5) * self.size) @ self.axes
 
-    def _weld(self, index: Integers) -> Integers:
+    def _merge_vertices(self, index: Integers) -> Integers:
         return index
 
 
 def frame_about(axis: Floats) -> Floats:
-    """Right-handed unit rows, the last of which is `axis`."""
+    """Return right-handed orthonormal rows `(3, 3)`, the last of which is the unit vector `axis`."""
     first = np.cross(axis, np.eye(3)[np.abs(axis).argmin()])
     first /= np.linalg.norm(first)
     return np.stack([first, np.cross(axis, first), axis])
 
 
+def canonical_direction(direction: Floats) -> Floats:
+    """Return `direction` or its opposite, whichever has its largest component positive."""
+    return direction if direction[np.abs(direction).argmax()] > 0 else -direction
+
+
 def _unit_sphere(u: Floats, v: Floats) -> Floats:
-    turn, rise = 2 * np.pi * u, np.pi * (v - 0.5)
-    return np.concatenate([np.cos(rise) * np.cos(turn), np.cos(rise) * np.sin(turn), np.sin(rise)], axis=-1)
+    longitude, latitude = 2 * np.pi * u, np.pi * (v - 0.5)
+    return np.concatenate(
+        [np.cos(latitude) * np.cos(longitude), np.cos(latitude) * np.sin(longitude), np.sin(latitude)],
+        axis=-1,
+    )
 
 
 def _ring(axis: Floats, u: Floats) -> Floats:
-    """Unit vectors that go once around `axis`, anticlockwise, as `u` goes from 0 to 1."""
+    """Return unit vectors that go once around `axis`, anticlockwise, as `u` goes from 0 to 1."""
     first, second, _ = frame_about(axis)
     ring: Floats = np.cos(2 * np.pi * u) * first + np.sin(2 * np.pi * u) * second
     return ring

@@ -7,5 +7,5 @@ import pytest
 
 @pytest.fixture(scope="session")
 def logs():
-    """The generated logs and the yardsticks that the benchmark uses."""
+    """Return the module of generated logs and baselines that the benchmark uses."""
     return SimpleNamespace(**run_path(str(Path(__file__).parents[2] / "benchmarks" / "sensor_logs.py")))

@@ -8,7 +8,7 @@ import torch
 from scipy.spatial.transform import Rotation
 
 from spheroid.core.calibration import calibrate
-from spheroid.core.calibration.geometry import breadth
+from spheroid.core.calibration.observability import observability
 from spheroid.core.errors import CancelledError, InputError
 from spheroid.core.fitting.synthetic import make_scene
 from spheroid.core.io.logs import read_log
@@ -217,12 +217,12 @@ def test_progress_rises_and_can_cancel(logs):
         calibrate(samples, progress=cancel)
 
 
-def test_breadth_is_that_of_the_spherical_harmonics(logs):
+def test_observability_is_that_of_the_spherical_harmonics(logs):
     directions, weights = logs.unit(np.random.default_rng(0).normal(size=(40_000, 3))), np.ones(40_000)
     # A harmonic of degree l has a squared gradient of l (l + 1) times its own square.
-    assert breadth(directions, weights, 4) == pytest.approx(2**-0.5, rel=0.02)
-    assert breadth(directions, weights, 9) == pytest.approx(6**-0.5, rel=0.02)
-    assert breadth(logs.unit(directions * [1, 1, 0]), weights, 4) < 1e-4
+    assert observability(directions, weights, 4) == pytest.approx(2**-0.5, rel=0.02)
+    assert observability(directions, weights, 9) == pytest.approx(6**-0.5, rel=0.02)
+    assert observability(logs.unit(directions * [1, 1, 0]), weights, 4) < 1e-4
 
 
 def test_options_and_exports_need_no_torch():

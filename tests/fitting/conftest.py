@@ -4,7 +4,7 @@ import pytest
 
 @pytest.fixture
 def error():
-    """The largest error in the centre or a semi-axis, as a share of the true mean semi-axis."""
+    """Return a function for the largest error in the centre or a semi-axis, over the true mean semi-axis."""
 
     def measure(shape, truth):
         offset = np.linalg.norm(shape.center - truth.center)

@@ -22,7 +22,7 @@ ORIGIN = [0, 0, 0]
         ([0, 0, 0.25], [3, 2, 1], -0.75),
         ([2.9, 0, 0], [3, 2, 1], -0.1),
         ([3, 4, 12], [2, 2, 2], 11),
-        # Inside the evolute, the foot leaves the axis: d^2 = c^2 (1 - x^2 / (a^2 - c^2)).
+        # Inside the evolute, the closest point leaves the axis: d^2 = c^2 (1 - x^2 / (a^2 - c^2)).
         ([1, 0, 0], [3, 2, 1], -np.sqrt(1 - 1 / 8)),
         ([1, 0, 0], [3, 1, 1], -np.sqrt(1 - 1 / 8)),
         ([1, 0.5, 0], [3, 2, 1], -np.sqrt(1 - 1 / 8 - 0.25 / 3)),
@@ -31,10 +31,10 @@ ORIGIN = [0, 0, 0]
     ],
 )
 def test_closed_forms(point, semi_axes, expected):
-    distance, foot = ellipsoid_distance(point, ORIGIN, semi_axes)
+    distance, closest = ellipsoid_distance(point, ORIGIN, semi_axes)
     assert float(distance) == pytest.approx(expected, abs=1e-12)
-    assert np.linalg.norm(foot.numpy() - point) == pytest.approx(abs(expected), abs=1e-9)
-    assert np.linalg.norm(foot.numpy() / semi_axes) == pytest.approx(1, abs=1e-12)
+    assert np.linalg.norm(closest.numpy() - point) == pytest.approx(abs(expected), abs=1e-9)
+    assert np.linalg.norm(closest.numpy() / semi_axes) == pytest.approx(1, abs=1e-12)
 
 
 def test_agrees_with_a_general_minimiser():
@@ -56,19 +56,19 @@ semi_axis = st.one_of(st.just(1.0), st.floats(0.01, 10))
 
 
 @given(st.tuples(coordinate, coordinate, coordinate), st.tuples(semi_axis, semi_axis, semi_axis))
-def test_the_foot_is_on_the_surface_and_nothing_there_is_closer(point, semi_axes):
-    distance, foot = (value.numpy() for value in ellipsoid_distance(point, ORIGIN, semi_axes))
+def test_the_closest_point_is_on_the_surface_and_nothing_there_is_closer(point, semi_axes):
+    distance, closest = (value.numpy() for value in ellipsoid_distance(point, ORIGIN, semi_axes))
     directions = np.random.default_rng(0).normal(size=(4000, 3))
     surface = directions / np.linalg.norm(directions, axis=1, keepdims=True) * semi_axes
-    assert np.linalg.norm(foot / semi_axes) == pytest.approx(1, abs=1e-12)
-    assert np.linalg.norm(foot - point) == pytest.approx(abs(distance), abs=1e-8)
+    assert np.linalg.norm(closest / semi_axes) == pytest.approx(1, abs=1e-12)
+    assert np.linalg.norm(closest - point) == pytest.approx(abs(distance), abs=1e-8)
     assert abs(distance) <= np.linalg.norm(surface - point, axis=1).min() + 1e-9
 
 
 @pytest.mark.parametrize("batch", [(), (0,), (2, 5)])
 def test_any_batch_shape(batch):
-    distance, foot = ellipsoid_distance(torch.ones(*batch, 3), ORIGIN, [3, 2, 1])
-    assert (distance.shape, foot.shape) == (batch, (*batch, 3))
+    distance, closest = ellipsoid_distance(torch.ones(*batch, 3), ORIGIN, [3, 2, 1])
+    assert (distance.shape, closest.shape) == (batch, (*batch, 3))
 
 
 def test_a_missing_point_does_not_spoil_the_others():

@@ -53,11 +53,11 @@ def test_no_sum_of_squares_is_above_the_truths(shape):
 
 
 @pytest.mark.parametrize("shape", SHAPE_NAMES)
-def test_feet_lie_on_the_surface_and_nothing_on_it_is_nearer(shape):
+def test_closest_points_lie_on_the_surface_and_nothing_on_it_is_nearer(shape):
     scene = make_scene(shape, count=200, outlier_share=0.8, seed=2)
-    distances, feet = distances_and_feet(scene.truth, scene.points)
-    assert distances_and_feet(scene.truth, feet)[0] == pytest.approx(0, abs=1e-9)
-    assert np.linalg.norm(scene.points - feet, axis=1) == pytest.approx(np.abs(distances))
+    distances, closest = distances_and_feet(scene.truth, scene.points)
+    assert distances_and_feet(scene.truth, closest)[0] == pytest.approx(0, abs=1e-9)
+    assert np.linalg.norm(scene.points - closest, axis=1) == pytest.approx(np.abs(distances))
     to_mesh = np.linalg.norm(scene.points[:, None] - scene.truth.mesh(48)[0], axis=2).min(axis=1)
     assert (np.abs(distances) <= to_mesh + 1e-9).all()
 
@@ -71,8 +71,8 @@ def test_distances_from_an_ellipsoid_are_the_fits_own_even_on_its_axes(semi_axes
     assert distances_and_feet(ellipsoid, points)[0] == pytest.approx(expected, abs=1e-6)
 
 
-def test_behind_a_cone_the_foot_is_its_apex():
+def test_behind_a_cone_the_closest_point_is_its_apex():
     cone = Cone(np.zeros(3), np.array([0.0, 0, 1]), 45, np.array([0.0, 1]))
-    distances, feet = distances_and_feet(cone, np.array([[0.0, 3, -4], [0, 0, 2]]))
+    distances, closest = distances_and_feet(cone, np.array([[0.0, 3, -4], [0, 0, 2]]))
     assert distances == pytest.approx([5, -np.sqrt(2)])
-    assert feet[0] == pytest.approx(0)
+    assert closest[0] == pytest.approx(0)

@@ -7,7 +7,7 @@ import torch
 from spheroid.core.fitting import fit, fit_many, search
 from spheroid.core.fitting.options import SHAPE_NAMES
 from spheroid.core.fitting.shapes import PRIMITIVES
-from spheroid.core.fitting.shapes.base import Pose, Spread
+from spheroid.core.fitting.shapes.base import Moments, Pose
 from spheroid.core.fitting.shapes.ellipsoid import EllipsoidModel
 from spheroid.core.fitting.synthetic import make_scene, sample_surface
 from spheroid.core.records.shapes import Cone, Cylinder, Ellipsoid, Plane, Sphere
@@ -41,14 +41,14 @@ def test_the_jacobian_is_the_derivative_of_the_distance(primitive, size):
     points *= 1.3 / points.norm(dim=0)
     identity = torch.eye(dimensions, dtype=torch.float64)[None]
     pose = Pose(identity[:, 0] * 0.1, identity, torch.tensor([size], dtype=torch.float64))
-    spread = Spread(identity[:, -1] * 0.2, identity)
+    moments = Moments(identity[:, -1] * 0.2, identity)
 
     def measure(pose):
-        return primitive.measure(pose, pose.axes @ (points - pose.origin[:, :, None]), spread, 2)
+        return primitive.measure(pose, pose.axes @ (points - pose.origin[:, :, None]), moments, 2)
 
     jacobian = torch.cat(measure(pose).jacobian, 1)[0]
     for row, step in zip(jacobian, torch.eye(primitive.parameters, dtype=torch.float64) * 1e-6, strict=True):
-        ahead, behind = (measure(primitive.move(pose, s[None], spread)).distance[0] for s in (step, -step))
+        ahead, behind = (measure(primitive.move(pose, s[None], moments)).distance[0] for s in (step, -step))
         assert torch.allclose((ahead - behind) / 2e-6, row, atol=1e-6)
 
 
@@ -116,17 +116,20 @@ def test_a_slightly_bent_plane_is_a_plane(radius, expected):
 
 
 def test_a_cylinder_does_not_lose_to_a_cone_of_no_taper(monkeypatch):
-    # The cylinder's own races are made to end on a short piece of it, as by chance they sometimes do.
+    # The cylinder's own searches are made to end on a short piece of it, as by chance they sometimes do.
     points = make_scene("cylinder", count=2000, outlier_share=0.6).points
-    race = search.race
+    multi_start = search.multi_start
 
     def partly(em, *arguments):
-        found = race(em, *arguments)
+        found = multi_start(em, *arguments)
         if em.primitive.name != "cylinder":
             return found
-        return [replace(one, evidence=one.evidence / 2, probability=one.probability / 2) for one in found]
+        return [
+            replace(one, evidence=one.evidence / 2, responsibilities=one.responsibilities / 2)
+            for one in found
+        ]
 
-    monkeypatch.setattr(search, "race", partly)
+    monkeypatch.setattr(search, "multi_start", partly)
     assert fit(points, "auto").shape.name == "cylinder"
 
 

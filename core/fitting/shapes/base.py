@@ -1,4 +1,4 @@
-"""All that the EM knows of a shape. Everything is batched over H candidates and N points."""
+"""The interface between the EM and a kind of shape. Everything is batched over H candidates and N points."""
 
 from typing import NamedTuple, Protocol
 
@@ -11,6 +11,8 @@ from spheroid.core.records.shapes import Shape
 
 
 class Pose(NamedTuple):
+    """The positions, orientations and sizes of H shapes."""
+
     origin: Tensor
     """`(H, D)`"""
     axes: Tensor
@@ -18,76 +20,88 @@ class Pose(NamedTuple):
     size: Tensor
     """`(H, S)`: the radii first, then whatever else the shape needs."""
 
-    def local(self, position: Tensor) -> Tensor:
-        return (self.axes * (position - self.origin).unsqueeze(1)).sum(2)
+    def local(self, point: Tensor) -> Tensor:
+        """Return the coordinates of `point` `(H, D)` in the shape's frame."""
+        return (self.axes * (point - self.origin).unsqueeze(1)).sum(2)
 
-    def offset(self, local: Tensor) -> Tensor:
-        """The position `(H, D)` with these coordinates in the shape's frame."""
+    def position_at(self, local: Tensor) -> Tensor:
+        """Return the point `(H, D)` that has the coordinates `local` in the shape's frame."""
         return self.origin + local.unsqueeze(1).bmm(self.axes).squeeze(1)
 
 
-class Spread(NamedTuple):
-    """Where the inliers are: their centroid `(H, D)` and covariance `(H, D, D)`."""
+class Moments(NamedTuple):
+    """The inliers' centroid `(H, D)` and covariance `(H, D, D)`."""
 
     centroid: Tensor
     covariance: Tensor
 
 
 class Measurement(NamedTuple):
+    """What the E step needs to know of each point's relation to a surface."""
+
     distance: Tensor
     """`(H, N)`, positive outside."""
     jacobian: list[Tensor]
     """Blocks `(H, *, N)` of the distance's derivatives by a step, P rows in all."""
     window: Tensor
-    """`(H, N)`: at each point's foot, the density per unit area of inliers that keep to the covered part."""
-    elsewhere: Tensor
-    """The same for inliers that stray; anything that broadcasts to `(H, N)`."""
+    """`(H, N)`: the window's density per unit area at the closest surface point; see `coverage`."""
+    tail: Tensor
+    """The tail's density there; anything that broadcasts to `(H, N)`."""
     curvature: Tensor
-    """The mean curvature at each foot; anything that broadcasts to `(H, N)`."""
+    """The mean curvature there; anything that broadcasts to `(H, N)`."""
 
 
 class Primitive(Protocol):
+    """A kind of shape that the EM can fit."""
+
     name: str
     parameters: int
     """P, the length of a step."""
     radii: int
     """How many of the sizes are radii. A step's first entries change their logarithms."""
 
-    def start(self, spread: Spread, hint: Tensor) -> Pose:
-        """Rough poses for groups of points. `hint` `(H, D, D)` holds random frames, to vary them by."""
+    def start(self, moments: Moments, random_axes: Tensor) -> Pose:
+        """Return initial poses for points with these `moments`, varied by `random_axes` `(H, D, D)`."""
         ...
 
     def algebraic(self, points: Floats) -> Pose | None:
-        """A fit in closed form to points `(N, D)`, where there is one. It is exact for exact points."""
+        """Return a closed-form fit to points `(N, D)`, or None. It is exact for exact points."""
         return None
 
-    def measure(self, pose: Pose, local: Tensor, spread: Spread, precision: int) -> Measurement:
-        """For points `(H, D, N)` in the shape's frame. `precision` runs from 0, rough, to 2, exact."""
+    def measure(self, pose: Pose, local: Tensor, moments: Moments, precision: int) -> Measurement:
+        """Return the `Measurement` of points `(H, D, N)` in the shape's frame.
+
+        `precision` is 0 for approximate distances, 1 for close ones and 2 for exact ones.
+        """
         ...
 
-    def move(self, pose: Pose, step: Tensor, spread: Spread) -> Pose:
-        """The poses after `step` `(H, P)`, shortened if it would leave the family."""
+    def move(self, pose: Pose, step: Tensor, moments: Moments) -> Pose:
+        """Return the poses after `step` `(H, P)`, which is shortened to keep the shape valid."""
         ...
 
     def extent(self, size: Floats, inliers: Floats) -> Floats:
-        """How far `inliers` `(N, D)`, in its frame, cover an open shape, in any form that `record` reads."""
+        """Return the part of an unbounded shape that `inliers` `(N, D)`, in its frame, cover.
+
+        Only `record` reads the result.
+        """
         return np.empty(0)
 
     def record(self, origin: Floats, axes: Floats, size: Floats, extent: Floats) -> Shape:
-        """One pose, with its lengths in the user's units, as a record."""
+        """Return one pose, with its lengths in the input's units, as a record."""
         ...
 
     def pose(self, shape: Shape) -> tuple[Floats, Floats, Floats]:
-        """The origin, axes and size of a record."""
+        """Return the origin, axes and size of a record."""
         ...
 
 
-def shortened(step: Tensor, longest: float) -> Tensor:
-    return step.renorm(2, 0, longest)
+def clip_norm(step: Tensor, max_norm: float) -> Tensor:
+    """Return `step` `(H, P)` with each row shortened to at most `max_norm`."""
+    return step.renorm(2, 0, max_norm)
 
 
 def tilted(axes: Tensor, tilt: Tensor) -> Tensor:
-    """Frames whose last axis leans by `tilt` `(H, 2)` towards the first two."""
+    """Return `axes` `(H, 3, 3)` with the last axis leaning by `tilt` `(H, 2)` towards the others."""
     x, y, z = axes.unbind(1)
     z = z + tilt[:, :1] * x + tilt[:, 1:] * y
     z = z / z.norm(dim=1, keepdim=True)
@@ -97,18 +111,13 @@ def tilted(axes: Tensor, tilt: Tensor) -> Tensor:
 
 
 def principal_axes(covariance: Tensor) -> tuple[Tensor, Tensor]:
-    """Ascending eigenvalues, and eigenvectors as rows."""
+    """Return the ascending eigenvalues of covariances `(H, D, D)`, and their eigenvectors as rows."""
     values, vectors = torch.linalg.eigh(covariance.nan_to_num(0, 0, 0))
     return values, vectors.mT
 
 
-def pointing_up(direction: Floats) -> Floats:
-    """Of a direction and its opposite, the one whose largest component is positive."""
-    return direction if direction[np.abs(direction).argmax()] > 0 else -direction
-
-
 def covered_interval(values: Floats) -> Floats:
-    """The range of `values`, less the stragglers at each end that are far sparser than the rest."""
+    """Return the range `(2,)` of `values`, less those at each end that are far sparser than the rest."""
     ordered = np.sort(values)
     count = len(ordered)
     spacing = (ordered[count * 9 // 10] - ordered[count // 10]) / (0.8 * count)

@@ -11,25 +11,24 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from spheroid.core.fitting import coverage
-from spheroid.core.fitting.projection import foot_direction, tangent_distance
+from spheroid.core.fitting.coverage import cap_density
+from spheroid.core.fitting.projection import closest_direction, tangent_distance
 from spheroid.core.fitting.shapes.base import (
     Measurement,
+    Moments,
     Pose,
     Primitive,
-    Spread,
-    pointing_up,
+    clip_norm,
     principal_axes,
-    shortened,
 )
 from spheroid.core.records.arrays import Floats
-from spheroid.core.records.shapes import Ellipsoid, Shape
+from spheroid.core.records.shapes import Ellipsoid, Shape, canonical_direction
 
-_FLATTEST = 300.0
+_MAX_AXIS_RATIO = 300.0
 
 
 class EllipsoidModel(Primitive):
-    """Also the ellipse, in two `dimensions`, and the `aligned` kind whose axes are x, y and z."""
+    """The ellipsoid, or with two `dimensions` the ellipse. If `aligned`, its axes are x, y and z."""
 
     def __init__(self, dimensions: int = 3, *, aligned: bool = False) -> None:
         self.name = "ellipsoid" if dimensions == 3 else "ellipse"
@@ -37,14 +36,14 @@ class EllipsoidModel(Primitive):
         self._shears = 0 if aligned else math.comb(dimensions, 2)
         self.parameters = 2 * dimensions + self._shears
 
-    def start(self, spread: Spread, hint: Tensor) -> Pose:
-        covariance = spread.covariance if self._shears else spread.covariance.triu().tril()
+    def start(self, moments: Moments, random_axes: Tensor) -> Pose:
+        covariance = moments.covariance if self._shears else moments.covariance.triu().tril()
         variance, axes = principal_axes(covariance)
         variance = variance.maximum(variance[:, -1:] / 400).clamp_min(0)
-        return Pose(spread.centroid, axes, (self.radii * variance).sqrt())
+        return Pose(moments.centroid, axes, (self.radii * variance).sqrt())
 
     def algebraic(self, points: Floats) -> Pose | None:
-        """The least-squares quadric of trace 3, if it is an ellipsoid."""
+        """Return the least-squares quadric of trace 3, or None if that is not an ellipsoid."""
         if (self.radii, self._shears) != (3, 3):
             return None
         x, y, z = points.T
@@ -60,41 +59,41 @@ class EllipsoidModel(Primitive):
         semi_axes = np.sqrt((centre @ matrix @ centre - constant) / values)
         return Pose(*(torch.from_numpy(each[None]) for each in (centre, vectors.T, semi_axes)))
 
-    def measure(self, pose: Pose, local: Tensor, spread: Spread, precision: int) -> Measurement:
+    def measure(self, pose: Pose, local: Tensor, moments: Moments, precision: int) -> Measurement:
         semi_axes = pose.size[:, :, None]
         inverse = semi_axes.reciprocal()
         if precision == 0:
             direction = local * inverse
             direction.mul_(direction.square().sum(1, keepdim=True).add_(1e-12).rsqrt_())
         else:
-            direction = foot_direction(local, semi_axes, 2 if precision == 1 else None)
+            direction = closest_direction(local, semi_axes, 2 if precision == 1 else None)
         gradient = direction * inverse
         distance, support = tangent_distance(local, gradient)
         bending = inverse.square()
         across = (bending.sum(1, keepdim=True) - bending).mul_(0.5).mT.bmm(gradient.square_()).squeeze(1)
         slope = direction * support.neg().unsqueeze(1)
-        middle = pose.local(spread.centroid) / pose.size
-        even, covered = _area(pose.size, middle).reciprocal_().split(1, dim=1)
-        window = coverage.cap(direction, middle).mul_(covered)
+        mean_direction = pose.local(moments.centroid) / pose.size
+        uniform, covered = _areas(pose.size, mean_direction).reciprocal_().split(1, dim=1)
+        window = cap_density(direction, mean_direction).mul_(covered)
         jacobian = [slope * direction, (slope * direction.roll(1, 1))[:, : self._shears], slope]
-        return Measurement(distance, jacobian, window, even, across.mul_(support.pow(3)))
+        return Measurement(distance, jacobian, window, uniform, across.mul_(support.pow(3)))
 
-    def move(self, pose: Pose, step: Tensor, spread: Spread) -> Pose:
+    def move(self, pose: Pose, step: Tensor, moments: Moments) -> Pose:
         # The new surface is u' F u - 2 shift' u = 1. A short step keeps F positive definite.
-        stretch, shear, shift = shortened(step, 0.35).split([self.radii, self._shears, self.radii], dim=1)
+        stretch, shear, shift = clip_norm(step, 0.35).split([self.radii, self._shears, self.radii], dim=1)
         shear = F.pad(shear, (0, self.radii - self._shears))
         half = torch.diag_embed(stretch - 0.5).add_(torch.diag_embed(shear).roll(-1, 2))
         inverse = torch.linalg.inv_ex((half + half.mT).neg_()).inverse
-        middle = torch.linalg.vecdot(inverse, shift.unsqueeze(1))
-        level = (middle * shift).sum(1, keepdim=True).add_(1)
+        center = torch.linalg.vecdot(inverse, shift.unsqueeze(1))
+        level = (center * shift).sum(1, keepdim=True).add_(1)
         # Decomposing in the old frame, where the matrix is nearly diagonal, keeps a short axis's digits.
         squares, turn = principal_axes(inverse * (pose.size * level).unsqueeze(2) * pose.size.unsqueeze(1))
-        squares = squares.maximum(squares[:, -1:] / _FLATTEST**2)
-        return Pose(pose.offset(middle * pose.size), turn.bmm(pose.axes), squares.sqrt())
+        squares = squares.maximum(squares[:, -1:] / _MAX_AXIS_RATIO**2)
+        return Pose(pose.position_at(center * pose.size), turn.bmm(pose.axes), squares.sqrt())
 
     def record(self, origin: Floats, axes: Floats, size: Floats, extent: Floats) -> Shape:
         order = np.argsort(-size)
-        rows = np.array([pointing_up(axes[index]) for index in order])
+        rows = np.array([canonical_direction(axes[index]) for index in order])
         rows[-1] *= np.sign(np.linalg.det(rows))
         return Ellipsoid(origin, size[order], rows)
 
@@ -103,18 +102,19 @@ class EllipsoidModel(Primitive):
         return shape.center, shape.axes, shape.semi_axes
 
 
-def _area(semi_axes: Tensor, middle: Tensor) -> Tensor:
-    """`(H, 2)`: the area, and what it would be if all were as stretched as the cap whose mean is `middle`.
+def _areas(semi_axes: Tensor, mean_direction: Tensor) -> Tensor:
+    """Return `(H, 2)`: the surface area, and the area if all were as stretched as the covered cap.
 
-    Without the second, a pancake would seem to hold the points on its face more densely than it does, and win
-    over the sphere that they lie on. The first is Thomsen's formula, good to about 1%; the second weighs its
-    terms by the cap's mean squared coordinates. An ellipse has the like for its perimeter.
+    `mean_direction` is that cap's mean on the unit sphere. Without the second area, a very flat ellipsoid
+    would overstate the density on its face, and beat the sphere that the points lie on. The first is
+    Thomsen's formula, good to about 1%; the second weights its terms by the cap's mean squared coordinates.
+    For an ellipse they are perimeters.
     """
     size = semi_axes.shape[1]
     terms = (semi_axes.prod(1, keepdim=True) / semi_axes).pow_(1.6)
-    length = torch.linalg.vector_norm(middle, dim=1, keepdim=True).clamp_min_(1e-6)
+    length = torch.linalg.vector_norm(mean_direction, dim=1, keepdim=True).clamp_min_(1e-6)
     focus = length.clamp_max(1)
     focus = focus.mul(2).sub_(1).mul_(focus)
     whole = terms.mean(1, keepdim=True)
-    along = (middle / length).square_().mul_(terms).sum(1, keepdim=True)
+    along = (mean_direction / length).square_().mul_(terms).sum(1, keepdim=True)
     return torch.cat([whole, whole.lerp(along, focus)], 1).pow_(1 / 1.6).mul_(2 * (size - 1) * math.pi)

@@ -12,23 +12,22 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from spheroid.core.fitting import coverage
+from spheroid.core.fitting.coverage import cap_density, patch_densities
 from spheroid.core.fitting.moments import trace
 from spheroid.core.fitting.shapes.base import (
     Measurement,
+    Moments,
     Pose,
     Primitive,
-    Spread,
+    clip_norm,
     covered_interval,
-    pointing_up,
     principal_axes,
-    shortened,
     tilted,
 )
 from spheroid.core.records.arrays import Floats
-from spheroid.core.records.shapes import Cone, Cylinder, Shape, frame_about
+from spheroid.core.records.shapes import Cone, Cylinder, Shape, canonical_direction, frame_about
 
-_WIDEST = math.radians(85)
+_MAX_HALF_ANGLE = math.radians(85)
 
 
 class CylinderModel(Primitive):
@@ -36,15 +35,15 @@ class CylinderModel(Primitive):
     parameters = 5
     radii = 1
 
-    def start(self, spread: Spread, hint: Tensor) -> Pose:
+    def start(self, moments: Moments, random_axes: Tensor) -> Pose:
         # Long, short and squat cylinders have their axes along different principal directions, or none.
-        axes = principal_axes(spread.covariance)[1]
+        axes = principal_axes(moments.covariance)[1]
         axes[1::4], axes[2::4] = axes[1::4].roll(1, 1), axes[2::4].roll(2, 1)
-        axes[3::4] = hint[3::4]
-        radius = trace(axes[:, :2] @ spread.covariance @ axes[:, :2].mT).clamp_min(1e-8).sqrt()
-        return Pose(spread.centroid, axes, torch.stack([radius, torch.zeros_like(radius)], 1))
+        axes[3::4] = random_axes[3::4]
+        radius = trace(axes[:, :2] @ moments.covariance @ axes[:, :2].mT).clamp_min(1e-8).sqrt()
+        return Pose(moments.centroid, axes, torch.stack([radius, torch.zeros_like(radius)], 1))
 
-    def measure(self, pose: Pose, local: Tensor, spread: Spread, precision: int) -> Measurement:
+    def measure(self, pose: Pose, local: Tensor, moments: Moments, precision: int) -> Measurement:
         radius, angle = pose.size.split(1, dim=1)
         cos, sin = angle.cos(), angle.sin()
         across, height = local[:, :2], local[:, 2]
@@ -53,42 +52,42 @@ class CylinderModel(Primitive):
         excess = length - radius
         distance = (excess * cos).addcmul_(height, -sin)
         slant = (height * cos).addcmul_(excess, sin)
-        foot_radius = radius.addcmul(slant, sin)
+        surface_radius = radius.addcmul(slant, sin)
         if precision == 2:
-            behind_apex = (foot_radius.clamp_max(0) / sin).nan_to_num_(0)
+            behind_apex = (surface_radius.clamp_max(0) / sin).nan_to_num_(0)
             distance = distance.hypot(behind_apex).copysign(distance)
 
-        middle = pose.local(spread.centroid)
-        variance = (pose.axes[:, 2:] @ spread.covariance @ pose.axes[:, 2:].mT)[:, 0] / cos.square()
-        # A ring through one scan line must not gain from being narrow.
-        variance = variance.clamp_min(0) + 1e-3 * trace(spread.covariance).clamp_min(1e-8)[:, None]
-        even = variance.rsqrt() / (2 * math.pi * radius)
-        window, elsewhere = coverage.patch((slant - middle[:, 2:] / cos).square_().div_(variance), 1)
-        aside = middle[:, :2] / radius
-        window.mul_(coverage.cap(direction, aside)).mul_(even)
+        centroid = pose.local(moments.centroid)
+        variance = (pose.axes[:, 2:] @ moments.covariance @ pose.axes[:, 2:].mT)[:, 0] / cos.square()
+        # Regularise the variance, or a ring through one scan line would get an unbounded density.
+        variance = variance.clamp_min(0) + 1e-3 * trace(moments.covariance).clamp_min(1e-8)[:, None]
+        uniform = variance.rsqrt() / (2 * math.pi * radius)
+        window, tail = patch_densities((slant - centroid[:, 2:] / cos).square_().div_(variance), 1)
+        mean_direction = centroid[:, :2] / radius
+        window.mul_(cap_density(direction, mean_direction)).mul_(uniform)
 
         inward = (-radius * cos)[:, :, None]
         lever = -slant.addcmul(radius, sin)
-        growth = aside[:, None].bmm(direction).sub_(1).mul_(-inward)
+        growth = mean_direction[:, None].bmm(direction).sub_(1).mul_(-inward)
         jacobian = [growth, direction * inward, direction * lever[:, None]]
         if self.parameters > 5:
             jacobian.append(-slant[:, None])
-        curvature = (cos / 2) / foot_radius.clamp_min_(radius / 20)
-        return Measurement(distance, jacobian, window, elsewhere.mul_(even), curvature)
+        curvature = (cos / 2) / surface_radius.clamp_min_(radius / 20)
+        return Measurement(distance, jacobian, window, tail.mul_(uniform), curvature)
 
-    def move(self, pose: Pose, step: Tensor, spread: Spread) -> Pose:
-        step = shortened(step, 0.5)
+    def move(self, pose: Pose, step: Tensor, moments: Moments) -> Pose:
+        step = clip_norm(step, 0.5)
         radius, angle = pose.size.split(1, dim=1)
-        shift = (step[:, 1:3] * radius).addcmul_(step[:, :1], pose.local(spread.centroid)[:, :2], value=-1)
+        shift = (step[:, 1:3] * radius).addcmul_(step[:, :1], pose.local(moments.centroid)[:, :2], value=-1)
         origin = pose.origin + (shift[:, None] @ pose.axes[:, :2])[:, 0]
         axes = tilted(pose.axes, step[:, 3:5])
-        angle = (angle + step[:, 5:].sum(1, keepdim=True)).clamp(-_WIDEST, _WIDEST)
-        slide = torch.linalg.vecdot(spread.centroid - origin, axes[:, 2])[:, None]
+        angle = (angle + step[:, 5:].sum(1, keepdim=True)).clamp(-_MAX_HALF_ANGLE, _MAX_HALF_ANGLE)
+        slide = torch.linalg.vecdot(moments.centroid - origin, axes[:, 2])[:, None]
         radius = (radius * (1 + step[:, :1]) + slide * angle.tan()).maximum(radius / 4)
         return Pose(origin + slide * axes[:, 2], axes, torch.cat([radius, angle], 1))
 
     def extent(self, size: Floats, inliers: Floats) -> Floats:
-        # Points that cover the surface evenly are even in the area up to their height.
+        # Trim in the area up to each height, in which points that cover a cone evenly are uniform.
         radius, taper = size[0], math.tan(size[1])
         heights = inliers[:, 2]
         radii = (radius + taper * heights).clip(0)
@@ -99,7 +98,10 @@ class CylinderModel(Primitive):
     def record(self, origin: Floats, axes: Floats, size: Floats, extent: Floats) -> Shape:
         low, high = extent
         return Cylinder(
-            origin + (low + high) / 2 * axes[2], pointing_up(axes[2]), float(size[0]), float(high - low)
+            origin + (low + high) / 2 * axes[2],
+            canonical_direction(axes[2]),
+            float(size[0]),
+            float(high - low),
         )
 
     def pose(self, shape: Shape) -> tuple[Floats, Floats, Floats]:

@@ -9,9 +9,9 @@ import math
 import numpy as np
 from torch import Tensor
 
-from spheroid.core.fitting import coverage
+from spheroid.core.fitting.coverage import cap_density
 from spheroid.core.fitting.moments import trace
-from spheroid.core.fitting.shapes.base import Measurement, Pose, Primitive, Spread, shortened
+from spheroid.core.fitting.shapes.base import Measurement, Moments, Pose, Primitive, clip_norm
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.shapes import Shape, Sphere
 
@@ -21,24 +21,24 @@ class SphereModel(Primitive):
     parameters = 4
     radii = 1
 
-    def start(self, spread: Spread, hint: Tensor) -> Pose:
-        return Pose(spread.centroid, hint, trace(spread.covariance).sqrt()[:, None])
+    def start(self, moments: Moments, random_axes: Tensor) -> Pose:
+        return Pose(moments.centroid, random_axes, trace(moments.covariance).sqrt()[:, None])
 
-    def measure(self, pose: Pose, local: Tensor, spread: Spread, precision: int) -> Measurement:
+    def measure(self, pose: Pose, local: Tensor, moments: Moments, precision: int) -> Measurement:
         radius = pose.size
         length = local.square().sum(1).add_(1e-30).sqrt_()
         direction = local / length[:, None]
-        even = 1 / (4 * math.pi * radius**2)
-        middle = _middle(pose, spread)
-        window = coverage.cap(direction, middle).mul_(even)
+        uniform = 1 / (4 * math.pi * radius**2)
+        mean_direction = _mean_direction(pose, moments)
+        window = cap_density(direction, mean_direction).mul_(uniform)
         inward = -radius[:, :, None]
-        jacobian = [middle[:, None].bmm(direction).sub_(1).mul_(-inward), direction * inward]
-        return Measurement(length - radius, jacobian, window, even, radius.reciprocal())
+        jacobian = [mean_direction[:, None].bmm(direction).sub_(1).mul_(-inward), direction * inward]
+        return Measurement(length - radius, jacobian, window, uniform, radius.reciprocal())
 
-    def move(self, pose: Pose, step: Tensor, spread: Spread) -> Pose:
-        step = shortened(step, 0.5)
-        shift = step[:, 1:].addcmul(step[:, :1], _middle(pose, spread), value=-1)
-        return Pose(pose.offset(shift * pose.size), pose.axes, pose.size * (1 + step[:, :1]))
+    def move(self, pose: Pose, step: Tensor, moments: Moments) -> Pose:
+        step = clip_norm(step, 0.5)
+        shift = step[:, 1:].addcmul(step[:, :1], _mean_direction(pose, moments), value=-1)
+        return Pose(pose.position_at(shift * pose.size), pose.axes, pose.size * (1 + step[:, :1]))
 
     def record(self, origin: Floats, axes: Floats, size: Floats, extent: Floats) -> Shape:
         return Sphere(origin, float(size[0]))
@@ -48,5 +48,6 @@ class SphereModel(Primitive):
         return shape.center, np.eye(3), np.array([shape.radius])
 
 
-def _middle(pose: Pose, spread: Spread) -> Tensor:
-    return pose.local(spread.centroid) / pose.size
+def _mean_direction(pose: Pose, moments: Moments) -> Tensor:
+    """Return the inliers' centroid `(H, 3)` in the frame where the sphere is the unit sphere."""
+    return pose.local(moments.centroid) / pose.size

@@ -1,7 +1,7 @@
-"""What a set of directions can tell about a calibration, whatever the values measured there.
+"""How well a set of directions determines a calibration, whatever the values measured there.
 
 A small change of calibration changes the length of a sample in direction u by a quadratic in u. A model is
-determined where every such change that it allows would show in the directions seen.
+observable where every such change that it allows would show in the directions seen.
 """
 
 from itertools import combinations
@@ -14,13 +14,14 @@ from spheroid.core.records.arrays import Floats
 _TYPICAL_SOFT_IRON = 0.05
 
 
-def breadth(directions: Floats, weights: Floats, parameters: int) -> float:
-    """How far, in radians, unit `directions` are from a set that leaves the model of that size undetermined.
+def observability(directions: Floats, weights: Floats, parameters: int) -> float:
+    """Return how far, in radians, unit `directions` `(N, D)` are from a set that leaves a model undetermined.
 
-    For a ring, or for too few poses, this is merely the noise, however many samples there are. Standard
-    errors would take that noise for information. A whole sphere has 0.41 under the full model.
+    The model has `parameters` parameters. A whole sphere gives 0.41 under the full model. A ring, or too few
+    poses, gives merely the noise, however many samples there are; standard errors would take that noise for
+    information.
     """
-    forms = _forms(directions.shape[1])[1:parameters]
+    forms = _quadratic_forms(directions.shape[1])[1:parameters]
     values, gradients = length_changes(directions)[:, 1:parameters], _gradients(forms, directions)
     weights = weights / weights.sum()
     values -= weights @ values
@@ -29,24 +30,29 @@ def breadth(directions: Floats, weights: Floats, parameters: int) -> float:
     return float(np.sqrt(max(eigh(signal, noise + 1e-9 * np.eye(len(forms)), eigvals_only=True)[0], 0)))
 
 
-def offset_leak(directions: Floats, weights: Floats, parameters: int) -> Floats:
-    """`(D,)` in radii: how far typical soft iron that the model leaves out would move its offset."""
+def omitted_variable_bias(directions: Floats, weights: Floats, parameters: int) -> Floats:
+    """Return the offset's bias `(D,)`, over the radius, from typical soft iron that the model leaves out."""
     size = directions.shape[1]
     values = length_changes(directions) * np.sqrt(weights)[:, None]
     absorbed = np.linalg.lstsq(values[:, :parameters], values[:, parameters:])[0]
-    leak: Floats = _TYPICAL_SOFT_IRON * np.linalg.norm(absorbed[1 : 1 + size], axis=1)
-    return leak
+    offset_bias: Floats = _TYPICAL_SOFT_IRON * np.linalg.norm(absorbed[1 : 1 + size], axis=1)
+    return offset_bias
 
 
 def length_changes(directions: Floats) -> Floats:
-    """`(N, P)`: how each parameter changes the length. A simpler model has only the first few."""
+    """Return the derivatives `(N, P)` of the calibrated length by each parameter, at unit `directions`.
+
+    A simpler model has only the first few columns.
+    """
     lifted = np.column_stack([directions, np.ones(len(directions))])
-    changes: Floats = (np.tensordot(lifted, _forms(directions.shape[1]), (1, 1)) @ lifted[:, :, None])[..., 0]
+    changes: Floats = (
+        np.tensordot(lifted, _quadratic_forms(directions.shape[1]), (1, 1)) @ lifted[:, :, None]
+    )[..., 0]
     return changes
 
 
-def _forms(size: int) -> Floats:
-    """Symmetric matrices over (u, 1), simplest first: scale, offsets, stretches, shears."""
+def _quadratic_forms(size: int) -> Floats:
+    """Return a symmetric matrix over (u, 1) for each parameter: scale, offsets, stretches, then shears."""
     basis = np.eye(size + 1)
     axes, one = basis[:size], basis[size]
     stretches = [np.diag(axes[i] - axes[:i].mean(axis=0)) * (2 * i / (i + 1)) ** 0.5 for i in range(1, size)]
@@ -57,7 +63,7 @@ def _forms(size: int) -> Floats:
 
 
 def _gradients(forms: Floats, directions: Floats) -> Floats:
-    """`(N, P, D)`: of each form, along the sphere."""
+    """Return the gradient `(N, P, D)` of each form along the sphere, at unit `directions`."""
     gradients: Floats = 2 * (np.tensordot(directions, forms[:, :-1, :-1], (1, 1)) + forms[:, -1, :-1])
     gradients -= (gradients @ directions[:, :, None]) * directions[:, None]
     return gradients

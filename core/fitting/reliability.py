@@ -1,0 +1,112 @@
+"""Deciding whether a fit can be trusted, and if not, why."""
+
+import math
+
+import numpy as np
+
+from spheroid.core.fitting.em import SurfaceEM
+from spheroid.core.fitting.evidence import (
+    MAX_RELATIVE_NOISE,
+    SIGNIFICANT_EVIDENCE,
+    flatness_margin,
+    principal_deviations,
+    relative_noise,
+)
+from spheroid.core.fitting.mixture import Mixture, Observations
+from spheroid.core.fitting.refine import RefinedFit
+from spheroid.core.fitting.search import SearchResult
+from spheroid.core.fitting.uncertainty import Perturbations
+from spheroid.core.records.arrays import Floats
+
+_MAX_SURFACE_ERROR = 0.085
+"""The largest standard error of the surface's position, over the shape's size."""
+_MAX_RIVAL_DISTANCE = 0.15
+"""How far, over the shape's size, an equally good candidate may be from the surface."""
+_BIAS_EQUIVALENT_INLIERS = 1500
+_THICK_SHELL = 0.06
+"""The `relative_noise` above which a shell can settle on the rim of a solid, or be biased by clutter."""
+
+
+def reliability_warnings(
+    refined: RefinedFit, search_result: SearchResult, perturbed: Perturbations, surface: Floats
+) -> list[str]:
+    """Return each reason not to trust the fit, as a message; none if it is reliable.
+
+    `surface` `(M, 3)` holds points all over the shape, in scaled units.
+    """
+    em, mixture, name = refined.em, refined.mixture, refined.em.primitive.name
+    radii, deviations = mixture.size[0, : em.primitive.radii], principal_deviations(mixture)
+    size = float(radii.mean()) if len(radii) else math.hypot(*deviations) + 1e-30
+
+    def relative_distances(other: Mixture) -> Floats:
+        distance = em.measure(other.to(radii.dtype), radii.new_tensor(surface.T), precision=1).distance
+        return (distance.abs() / size).numpy()
+
+    reasons = []
+    inliers = float(refined.stats.inliers)
+    if inliers < 2 * em.primitive.parameters:
+        return [f"Only {inliers:.0f} points lie on the {name}: too few to check it against."]
+    if search_result.best.evidence < SIGNIFICANT_EVIDENCE:
+        reasons.append(f"The {name} hardly stands out from the clutter, and may be a chance pattern.")
+    elif not (noise := relative_noise(em, mixture)) <= MAX_RELATIVE_NOISE:
+        reasons.append(f"The points scatter by {noise:.0%} of the {name}'s size: they form no clear surface.")
+    elif len(radii) and noise > _THICK_SHELL and is_filled(em, mixture, search_result.sample.data):
+        reasons.append(f"The points are as dense inside the {name} as on it: they fill a solid.")
+
+    surface_error = math.sqrt((perturbed.scales**2 @ relative_distances(perturbed.mixture) ** 2).max())
+    if relative_noise(em, mixture) > _THICK_SHELL:
+        surface_error *= max(1, _bias_over_error(refined))
+    # A noisy plane also fits a very flat shape, with half of its points on each face.
+    is_flat = flatness_margin(mixture, sigmas=(1.5, 2.5), widths=(0.1, 0.25)) > -1e-5 * deviations[-1]
+    if len(radii) and is_flat:
+        reasons.append(f"The points lie in a plane, which does not determine the {name}.")
+    elif not surface_error <= _MAX_SURFACE_ERROR:
+        amount = f"{surface_error:.0%} of its size" if surface_error < 1 else "more than its size"
+        reasons.append(
+            f"Part of the {name} is uncertain by {amount}. Add points, above all from other sides."
+        )
+    elif any(relative_distances(rival.mixture).max() > _MAX_RIVAL_DISTANCE for rival in search_result.rivals):
+        reasons.append(f"A quite different {name} fits at least about as well.")
+
+    low, high = em.radius_limits
+    if low < high and ((radii <= low * 1.001) | (radii >= high / 1.001)).any():
+        reasons.append("A limit on the radius holds the fit back; the points ask for another size.")
+    elif low == high and len(radii) and (change := _free_radius_change(refined)):
+        reasons.append(f"The points do not have the known radius: they ask for one {change}.")
+    if better := search_result.better_kind:
+        reasons.append(f"Another shape fits these points much better: {better.em.primitive.name}.")
+    return reasons
+
+
+def is_filled(em: SurfaceEM, mixture: Mixture, data: Observations) -> bool:
+    """Return whether the points fill a solid: nearly as dense 2.5 sigma inside the surface as on it."""
+    measured = em.measure(mixture.to(data.points), data.points, precision=1)
+    depth = measured.distance / -float(mixture.sigma)
+    shrinkage = (1 + measured.curvature * measured.distance).clamp_min(0.3).square()
+    weights = data.weights * measured.window / shrinkage
+    on, beneath = (float(weights[(depth - layer).abs() < 1].sum()) for layer in (0, 2.5))
+    return beneath > 0.65 * on
+
+
+def _bias_over_error(refined: RefinedFit) -> float:
+    """Return the bias that clutter gives a thick shell, as a multiple of the standard error.
+
+    More points do not shrink it. On generated scans it is about the standard error of
+    `_BIAS_EQUIVALENT_INLIERS` inliers, times the fraction of missing information.
+    """
+    inliers = float(refined.stats.inliers)
+    independent = inliers / (1 + float(refined.mixture.misfit) * inliers)
+    missing_information = 1 - float(refined.stats.observed_information) / inliers
+    return missing_information * math.sqrt(independent / _BIAS_EQUIVALENT_INLIERS)
+
+
+def _free_radius_change(refined: RefinedFit) -> str:
+    """Return how a fixed radius would change if freed, in words; "" unless significant and over 2%."""
+    gram = refined.stats.gram[0].numpy()
+    step = -np.linalg.lstsq(gram[:-1, :-1], gram[:-1, -1])[0]
+    gain = -(step @ gram[:-1, -1]) / (gram[-1, -1] + 1e-300) * float(refined.stats.inliers)
+    radii = step[: refined.em.primitive.radii]
+    change = radii[np.abs(radii).argmax()]
+    if gain < 25 * (1 + float(refined.mixture.misfit * refined.stats.inliers)) or abs(change) < 0.02:
+        return ""
+    return f"about {abs(change):.0%} {'larger' if change > 0 else 'smaller'}"
