@@ -53,7 +53,7 @@ def save_detections(
     document, stored = _load_whole(path)
     folder, found = path.resolve().parent, checked_dataset(Dataset(detections)).images
     moved = _moved_images(stored.images, run)
-    drawn = defaultdict(list)
+    drawn: dict[Hashable, list[Box]] = defaultdict(list)
     for image, boxes in stored.images.items():
         drawn[_image_key(moved.get(image, image))] += [box for box in boxes if box.is_drawn]
 
@@ -147,7 +147,8 @@ def _moved_images(listed: Collection[Path], run: Collection[Path]) -> dict[Path,
     known = {_image_key(image) for image in listed}
     unlisted = [absolute(image) for image in run if _image_key(image) not in known]
     pairs = dict(pair_by_path_ending(missing, unlisted))
-    folders, moved = defaultdict(list), {}
+    moved: dict[Path, Path] = {}
+    folders = defaultdict(list)
     for image in listed:
         folders[image.parent].append(image)
     for images in folders.values():
@@ -170,9 +171,12 @@ def _drawn_boxes_lacking(stored: Dataset, other: Dataset) -> Counter[tuple[Path,
             if box.is_drawn
         )
 
-    # Most formats store no folders, so an image that is not where it was sought is matched by name.
-    missing = [image for image in stored.images if image not in other.images and not os.path.exists(image)]
-    pairs = dict(pair_by_path_ending(missing, other.images)) if missing else {}
+    # Most formats store no folders, so images pair by name unless both are known to be separate files.
+    pairs = {
+        image: match
+        for image, match in pair_by_path_ending(stored.images, other.images)
+        if image not in other.images and not (os.path.exists(image) and os.path.exists(match))
+    }
     return Counter(
         {
             (image, box): count

@@ -87,7 +87,7 @@ def possible_formats(content: Any) -> tuple[str, ...]:
     votes = sum(1 if max(abs(x), abs(y)) > 6.3 else -1 if min(x, y) < 0 else 0 for x, y, *_ in bboxes)
     dialects = ("pandora",) if votes < 0 else ("sph2pob",) if votes or not bboxes else DIALECTS
     if (stated := normalised(document.get("info")).get(_FORMAT_KEY)) in dialects:
-        return (stated,)
+        return (str(stated),)
     # A box in pixels has four numbers, and its corner lies within the image.
     corners = [bbox for bbox in bboxes if len(bbox) == 4 and min(bbox) >= 0]
     if 2 * len(corners) <= len(bboxes):

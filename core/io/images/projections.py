@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 if TYPE_CHECKING:
+    from numpy.typing import NDArray
     from PIL.Image import Image
 
     from spheroid.core.records.arrays import Floats
@@ -82,7 +83,7 @@ def _edge_fraction(cell: Floats, middle: float) -> float:
     shift_x, shift_y, radius = (each.reshape(-1, 1) for each in np.meshgrid(_SHIFTS, _SHIFTS, _RADII))
     centre_x, centre_y = width / 2 + shift_x * _CELL / 2, middle + shift_y * _CELL / 2
 
-    def ring(radii: Floats) -> tuple[Floats, Floats]:
+    def ring(radii: Floats) -> tuple[Floats, NDArray[np.bool_]]:
         """Return grey values `(circles, angles)` at these radii, and which of them lie within the cell."""
         x, y = centre_x + radii * _CELL / 2 * np.cos(_ANGLES), centre_y + radii * _CELL / 2 * np.sin(_ANGLES)
         values = cell[y.astype(int).clip(0, height - 1), x.astype(int).clip(0, width - 1)]

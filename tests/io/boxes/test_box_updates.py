@@ -119,6 +119,14 @@ def test_convert_replaces_detections_and_boxes_that_its_input_has(spheroid):
     assert read_boxes("out.json") == read_boxes("in.json")
 
 
+def test_convert_pairs_images_by_name_unless_both_exist(spheroid):
+    write_boxes("in.json", {"tue/a.jpg": [DRAWN]})
+    for image, status in ("mon/a.jpg", 0), ("tue/a.jpg", 1):
+        images(image)
+        write_boxes("out.json", {"mon/a.jpg": [DRAWN]})
+        assert spheroid("convert", "in.json", "out.json")[0] == status
+
+
 def test_convert_does_not_turn_an_accepted_box_back_into_a_detection(spheroid):
     write_boxes("out.json", {"a.jpg": [replace(OLD, score=None)]})
     write_boxes("in.json", {"a.jpg": [OLD]})
