@@ -19,8 +19,10 @@ from spheroid.core.records.boxes import Box
 from spheroid.gui.jobs.store import Store
 from spheroid.gui.model.document import Source
 from spheroid.gui.panorama import tasks
-from spheroid.gui.panorama.document import PanoramaDocument, ViewName, geometry, source_of
+from spheroid.gui.panorama.document import BoxesFile, PanoramaDocument, ViewName, geometry, source_of
 from spheroid.gui.panorama.document.annotations import MOST_BOXES, Offer, Sheet, Sieve, checksum_of
+from spheroid.gui.panorama.document.box_files import read_baseline
+from spheroid.gui.panorama.document.conflicts import Baseline, baseline_of
 from spheroid.gui.panorama.document.lesson_options import GldlOptions, LabState, SweepOptions
 from spheroid.gui.panorama.document.state import PanoramaDisplay, PanoramaState
 from spheroid.gui.shell.projects.stored import Part, Stored, StoredPath
@@ -90,12 +92,18 @@ class StoredImage(Part):
     detections: StoredOffer | None = None
     is_sifted: bool = True
     """`boxes` holds those of `detections` that pass the present settings. Otherwise they are taken anew."""
+    saved_boxes: tuple[int, ...] | None = None
+    """The CRC-32 of each box that the boxes file held for it, when that was last read or written."""
 
     def was_replaced(self) -> bool:
         """Since it was searched. An image that cannot be read now may yet come back."""
         if not self.file or not self.detections or self.detections.checksum is None:
             return False
         return checksum_of(self.file) not in (None, self.detections.checksum)
+
+    def known_boxes(self) -> tuple[Box, ...]:
+        """Return the boxes that are shown, were deleted, or were imported with a score."""
+        return _restored((*self.boxes, *self.dismissed, *(self.detections.listed if self.detections else ())))
 
     def unsearched(self) -> Self:
         own = tuple(box for box in self.boxes if box.score is None)
@@ -164,11 +172,13 @@ class StoredPanorama(Stored):
     @classmethod
     def of(cls, document: PanoramaDocument) -> Self:
         state, options, is_example = document.state, document.state.options, document.source.built_in
+        file = document.boxes_file()
+        baseline = file.baseline if file else {}
         folder = Path(options.model) if Path(options.model).is_absolute() else None
         return cls(
             **cls.basics(document),
             images=tuple(
-                _stored_image(sheet, state.offer(index), state.sieve, is_example)
+                _stored_image(sheet, state.offer(index), state.sieve, baseline.get(sheet.path), is_example)
                 for index, sheet in enumerate(state.sheets)
             ),
             current=state.current,
@@ -236,7 +246,10 @@ class StoredPanorama(Stored):
             source = source_of([sheet.path for sheet in sheets])
         document = tasks.open_state(source, state)
         document.view, document.palette = self.view, dict(self.colours)
-        document.boxes_path, document.imported = self.boxes_file, self.imported_files
+        document.imported = self.imported_files
+        if self.boxes_file:
+            baseline = self._baseline(self.boxes_file, [sheet.path for sheet in sheets])
+            document.boxes_files = (BoxesFile(self.boxes_file, baseline),)
         if replaced:
             names = some(Path(sheets[index].path.name) for index in replaced)
             document.notice = (
@@ -244,6 +257,20 @@ class StoredPanorama(Stored):
                 "Your own boxes stay."
             )
         return document
+
+    def _baseline(self, file: Path, paths: Sequence[Path]) -> Baseline:
+        """Return the stored baseline, plus the file's boxes that the project also holds.
+
+        Save Boxes may have run after the project was saved, and an older project stores no baseline.
+        """
+        images, in_file = dict(zip(paths, self.images, strict=True)), read_baseline(file, paths)
+        baseline = {
+            p: frozenset(each.saved_boxes) for p, each in images.items() if each.saved_boxes is not None
+        }
+        for path, held in baseline_of({path: images[path].known_boxes() for path in in_file}).items():
+            if shared := held & in_file[path]:
+                baseline[path] = baseline.get(path, frozenset()) | shared
+        return baseline
 
     def relinked(self, path: Path) -> Self:
         """A folder is found again by its new place, or by any of its images."""
@@ -264,7 +291,9 @@ def _moved(image: StoredImage, path: Path) -> StoredImage:
 
 
 @lru_cache(maxsize=4096)
-def _stored_image(sheet: Sheet, offer: Offer | None, sieve: Sieve, is_example: bool) -> StoredImage:
+def _stored_image(
+    sheet: Sheet, offer: Offer | None, sieve: Sieve, saved: frozenset[int] | None, is_example: bool
+) -> StoredImage:
     return StoredImage(
         file=None if is_example else sheet.path,
         fov=sheet.fov,
@@ -274,6 +303,7 @@ def _stored_image(sheet: Sheet, offer: Offer | None, sieve: Sieve, is_example: b
         truth=None if sheet.truth is None else _stored(sheet.truth),
         detections=_stored_offer(offer) if offer else None,
         is_sifted=offer is None or sheet.basis == (offer, sieve),
+        saved_boxes=None if saved is None else tuple(sorted(saved)),
     )
 
 

@@ -1,7 +1,7 @@
 """Importing, saving and exporting boxes."""
 
 import os
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
@@ -16,11 +16,13 @@ from spheroid.core.records.boxes import Box, Dataset
 from spheroid.gui.jobs.background import BackgroundThread
 from spheroid.gui.jobs.worker import Job
 from spheroid.gui.panorama import tasks
-from spheroid.gui.panorama.document import PanoramaDocument, box_files
+from spheroid.gui.panorama.document import BoxesFile, PanoramaDocument, box_files
 from spheroid.gui.panorama.document.annotations import Sheet
+from spheroid.gui.panorama.document.conflicts import Baseline, ConflictError, ImageBoxes, baseline_of
 from spheroid.gui.panorama.document.state import PanoramaState
 from spheroid.gui.panorama.panels.dialogs import CROPS, ChoiceDialog
 from spheroid.gui.shell.history import History
+from spheroid.gui.shell.overwrite import ask_to_overwrite
 from spheroid.gui.shell.workspace import Shell
 from spheroid.gui.widgets import dialogs
 
@@ -52,8 +54,9 @@ class BoxFiles:
         self._numbering = Dataset({})
         """The last import, whose ids an export keeps."""
         self.writer = BackgroundThread()
-        self._written: dict[Path, set[Path]] = {}
-        """The images that have been saved in each file. If their labelling is undone, they leave it again."""
+        self._next_save: Path | None = None
+        """A save that waits for the running one, whose baseline it needs."""
+        self._exported: dict[Path, Baseline] = {}
         self._readings: list[Hashable] = []
         """The channel of each job that reads a file for this document."""
 
@@ -95,7 +98,9 @@ class BoxFiles:
         is_ours = dataset.format == "spheroid" and len(dataset.sources) == 1
         # Saving into it must neither drop boxes that the user never saw, nor mix with true ones.
         if is_ours and not unshown and all(sheet.truth is None for sheet in state.sheets):
-            document.adopt(dataset.sources[0], imported.runs[0])
+            baseline = baseline_of({state.sheets[index].path: boxes for index, boxes in listed.items()})
+            file = BoxesFile(dataset.sources[0], baseline, imported.runs[0])
+            document.boxes_files = (file, *document.boxes_files)
         self._protect(dataset)
         self._numbering = replace(dataset, images=dict.fromkeys(dataset.images, ()))
         document.camera = None
@@ -138,7 +143,7 @@ class BoxFiles:
         elif folder := dialogs.ask_for_folder(window, "Export into a Folder"):
             if format == CROPS:
                 self._export_crops(images, folder)
-            elif self._may_replace([folder / f"{each.stem}.json" for each in images]):
+            elif self._may_replace(folder, [folder / f"{each.stem}.json" for each in images]):
                 self._export(images, folder, format, warnings)
 
     def _ask_to_read(self, title: str, then: Callable[[Dataset], object]) -> None:
@@ -150,7 +155,7 @@ class BoxFiles:
         listed = self._listed(dataset)
         self._protect(dataset)
         if self._document.boxes_path in dataset.sources:
-            self._document.boxes_path = None  # Saving must not put these boxes among the true ones.
+            self._document.boxes_files = ()  # Saving must not put these boxes among the true ones.
         self._history.change("Compare with True Boxes", self._document.state.with_truth(listed))
         self._warn(dataset.warnings)
         then()
@@ -176,51 +181,111 @@ class BoxFiles:
     def _ask_where(self, title: str, ending: str) -> Path | None:
         path = dialogs.ask_to_save(self._shell.window, title, self._usual_path(ending), _JSON)
         if path and (path != self._document.boxes_path or ending != ".json"):
-            check_target(path, self._shell.protected_paths(), [".json"])
+            check_target(path, self._protected_paths(), [".json"])
         return path
 
-    def _may_replace(self, files: list[Path]) -> bool:
-        present = [file for file in files if file.exists()]
+    def _protected_paths(self) -> list[Path]:
+        """Return the files that no export may replace."""
+        return [*self._shell.protected_paths(), *filter(None, [self._document.boxes_path])]
+
+    def _may_replace(self, folder: Path, files: list[Path]) -> bool:
+        """Return whether these files in `folder` may be written. The user is asked if any exist."""
+        present, protected = [file for file in files if file.exists()], self._protected_paths()
         for file in present:
-            check_target(file, self._document.imported)
-        question = f"Replace {counted(len(present), 'file')} in that folder?"
-        return not present or dialogs.confirm_saving(self._shell.window, question, some(present))
+            check_target(file, protected)
+        names = some(Path(file.name) for file in present)
+        loss = f"Replacing loses all that is in {counted(len(present), 'file')} there: {names}."
+        return not present or ask_to_overwrite(self._shell.window, folder, loss) == "replace"
 
-    def _save_to(self, path: Path) -> None:
-        """On a thread, since a folder's boxes take too long for the window to wait."""
-        document = self._document
-        state, work, is_origin = document.state, document.work, path == document.boxes_path
-        numbering, earlier = replace(self._numbering, sources=()), self._written.setdefault(path, set())
+    def _save_to(self, path: Path, accepted: Baseline | None = None, kept: ImageBoxes | None = None) -> None:
+        """Save the boxes on a thread, since a folder's take long, and ask the user about any conflict.
 
-        def write() -> list[str]:
+        After a conflict, `accepted` is what the file then held, and `kept` its boxes that are to stay.
+        """
+        if not self.writer.is_idle:
+            self._next_save = path
+            return
+        document, numbering = self._document, replace(self._numbering, sources=())
+        state, work, file = document.state, document.work, document.boxes_file(path)
+        is_origin, earlier = path == document.boxes_path, file.baseline if file else {}
+
+        def write() -> tuple[Baseline, list[str]]:
             images, warnings = box_files.to_write(state)
-            withdrawn = earlier - images.keys()
+            # The filter may hide detections that were merged in, but the file keeps them.
+            merged = {
+                image: tuple(dict.fromkeys([*images.get(image, ()), *boxes]))
+                for image, boxes in (kept or {}).items()
+            }
             box_files.write_into(
-                path, images, "spheroid", numbering=numbering, is_origin=is_origin, withdrawn=withdrawn
+                path,
+                images | merged,
+                "spheroid",
+                numbering=numbering,
+                is_origin=is_origin,
+                withdrawn=earlier.keys() - images.keys() - merged.keys(),
+                baseline=earlier if accepted is None else accepted,
             )
-            earlier.clear()
-            earlier.update(images)
-            return warnings
+            return baseline_of(images), warnings
 
-        def finish(written: Future[list[str]]) -> None:
-            self._warn(written.result())
-            if document.state.runs is state.runs or not is_origin:  # An import meanwhile has its own file.
-                document.boxes_path = path
-            if not self._shell.project_path():  # Otherwise the project is still behind.
+        def finish(written: Future[tuple[Baseline, list[str]]]) -> None:
+            next_save, self._next_save = self._next_save, None
+            try:
+                baseline, warnings = written.result()
+            except ConflictError as conflict:
+                self._resolve(path, conflict)
+                return
+            files = document.boxes_files
+            if is_origin:  # In place, so that an import made meanwhile stays the file to save in.
+                files = tuple(replace(each, baseline=baseline) if each is file else each for each in files)
+            else:
+                files = (BoxesFile(path, baseline), *files)
+            document.boxes_files = files
+            self._warn(warnings)
+            if self._shell.project_path():  # The project is still unsaved, but its autosave must be updated.
+                document.notify()
+            else:
                 (document.mark_saved if document.work == work else document.mark_unsaved)()
             self._shell.status.show_text(f"Saved {path}")
+            if next_save:
+                self._save_to(next_save)
 
         self.writer.submit(write, lambda written: self._shell.run_reporting_errors(partial(finish, written)))
 
-    def _export(
-        self, images: Mapping[Path, Sequence[Box]], path: Path, format: str, earlier: list[str]
-    ) -> None:
-        numbering = replace(self._numbering, sources=tuple(self._shell.protected_paths()))
-        warnings = box_files.write_into(path, images, format, numbering=numbering)
-        self._shell.status.show_text(f"Saved {path}")
-        self._warn(earlier + warnings)
+    def _resolve(self, path: Path, conflict: ConflictError) -> None:
+        """Ask what to do about changes made to the file elsewhere, and save unless the user cancels."""
+        document = self._document
+        loss = str(conflict)
+        if conflict.lost:
+            loss += "\n\nKeep Both adds the file's boxes to those in the window, and saves them all."
+        resolution = ask_to_overwrite(self._shell.window, path, loss, can_merge=bool(conflict.lost))
+        if resolution == "replace":
+            self._save_to(path, conflict.baseline)
+        elif resolution == "merge":
+            indices = {sheet.path: index for index, sheet in enumerate(document.state.sheets)}
+            merged = document.state.with_merged({indices[image]: b for image, b in conflict.lost.items()})
+            # Tied to the undo step, so that a save after undoing it asks again.
+            earlier = document.boxes_file(path) or BoxesFile(path, {})
+            document.boxes_files = (BoxesFile(path, earlier.baseline, merged.runs[0]), *document.boxes_files)
+            self._history.change("Keep Both", merged)
+            self._save_to(path, conflict.baseline, conflict.lost)
 
-    def _export_crops(self, images: Mapping[Path, Sequence[Box]], folder: Path) -> None:
+    def _export(self, images: ImageBoxes, path: Path, format: str, warnings: list[str]) -> None:
+        """Write `images` in `format`, asking first if the file has boxes for them that would be lost."""
+        numbering = replace(self._numbering, sources=tuple(self._protected_paths()))
+        baseline = self._exported.get(path, {})
+        try:
+            dropped = box_files.write_into(path, images, format, numbering=numbering, baseline=baseline)
+        except ConflictError as conflict:
+            if ask_to_overwrite(self._shell.window, path, str(conflict)) == "replace":
+                self._exported[path] = {**baseline, **conflict.baseline}
+                self._export(images, path, format, warnings)
+            return
+        # Read back, since a format may drop labels, rolls or scores.
+        self._exported[path] = {**baseline, **box_files.read_baseline(path, list(images), format)}
+        self._shell.status.show_text(f"Saved {path}")
+        self._warn(warnings + dropped)
+
+    def _export_crops(self, images: ImageBoxes, folder: Path) -> None:
         document, shell = self._document, self._shell
         sheets = [
             Sheet(sheet.path, sheet.fov, tuple(images[sheet.path]))

@@ -16,6 +16,7 @@ from spheroid.core.records.boxes import Box
 from spheroid.gui.model.camera import Camera
 from spheroid.gui.model.document import Document, Source
 from spheroid.gui.panorama.document import geometry
+from spheroid.gui.panorama.document.conflicts import Baseline
 from spheroid.gui.panorama.document.evaluation import Outcomes
 from spheroid.gui.panorama.document.figures import Figure
 from spheroid.gui.panorama.document.state import PanoramaState, Run
@@ -65,6 +66,16 @@ def source_of(images: Sequence[Path]) -> Source:
     return Source(folder, stamp=(len(images), crc32(b"\0".join(map(os.fsencode, images)))))
 
 
+@dataclass(frozen=True, eq=False)
+class BoxesFile:
+    """A file that the document's boxes were imported from or saved in."""
+
+    path: Path
+    baseline: Baseline
+    run: Run | None = None
+    """The import that read it. While that is undone, this record does not count."""
+
+
 class PanoramaDocument(Document[PanoramaState]):
     kind = "panorama"
 
@@ -75,7 +86,8 @@ class PanoramaDocument(Document[PanoramaState]):
         self.view: ViewName = "globe"
         self.notice = ""
         """What the user is told when it opens."""
-        self._boxes_files: tuple[tuple[Path | None, Run | None], ...] = ()
+        self.boxes_files: tuple[BoxesFile, ...] = ()
+        """The newest first."""
         self.imported: tuple[Path, ...] = ()
         """The files of boxes that have been read, which no export may replace."""
         self.palette: dict[str, str] = {}
@@ -103,15 +115,12 @@ class PanoramaDocument(Document[PanoramaState]):
     @property
     def boxes_path(self) -> Path | None:
         """Where Save Boxes writes."""
-        return next((path for path, run in self._boxes_files if run is None or self.state.has_run(run)), None)
+        return file.path if (file := self.boxes_file()) else None
 
-    @boxes_path.setter
-    def boxes_path(self, path: Path | None) -> None:
-        self._boxes_files = ((path, None),)
-
-    def adopt(self, path: Path, run: Run) -> None:
-        """Save Boxes writes to the file that `run` was imported from, unless that is undone."""
-        self._boxes_files = ((path, run), *self._boxes_files)
+    def boxes_file(self, path: Path | None = None) -> BoxesFile | None:
+        """Return the newest record of the file `path`, or by default of any file, that is not undone."""
+        files = (file for file in self.boxes_files if file.run is None or self.state.has_run(file.run))
+        return next((file for file in files if path is None or file.path.resolve() == path.resolve()), None)
 
     @property
     def image(self) -> Pixels:
@@ -190,7 +199,7 @@ class PanoramaDocument(Document[PanoramaState]):
         """Of the current sheet alone, which is all that a picture shows."""
         twin = super().snapshot()
         twin._state = replace(self.state, sheets=(replace(self.state.sheet, basis=None),), current=0, runs=())
-        twin.boxes_path = self.boxes_path
+        twin.boxes_files = ()
         return twin
 
 

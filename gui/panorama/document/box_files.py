@@ -1,16 +1,18 @@
 """Matching a file's images to the open panoramas, and writing boxes without losing those of other images."""
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from spheroid.core.errors import InputError
-from spheroid.core.io.box_formats import check_not_foreign, read_dataset, write_dataset
+from spheroid.core.io.box_formats import AmbiguousFormatError, check_not_foreign, read_dataset, write_dataset
 from spheroid.core.io.boxes import pair_images
 from spheroid.core.phrases import counted, some
 from spheroid.core.records.boxes import Box, Dataset
-from spheroid.gui.panorama.document.annotations import Sheet, check_count
+from spheroid.gui.panorama.document.annotations import check_count
+from spheroid.gui.panorama.document.conflicts import Baseline, ImageBoxes, baseline_of, check_conflicts
 from spheroid.gui.panorama.document.state import PanoramaState
 
 
@@ -41,9 +43,8 @@ def to_write(
     is_alone = only_current or len(state.sheets) == 1
     images, replaced = {}, []
     for index in [state.current] if is_alone else range(len(state.sheets)):
-        sheet = state.sifted(index)
-        if (offer := state.offer(index)) and offer.is_outdated:
-            sheet = Sheet(sheet.path, boxes=sheet.own)
+        sheet = state.verified(index)
+        if state.is_outdated(index):
             replaced.append(Path(sheet.path.name))
         if is_alone or sheet.is_labelled:
             images[sheet.path] = sheet.boxes
@@ -57,39 +58,30 @@ def to_write(
 
 def write_into(
     path: Path,
-    images: Mapping[Path, Sequence[Box]],
+    images: ImageBoxes,
     format: str,
     *,
     numbering: Dataset,
     is_origin: bool = False,
     withdrawn: Collection[Path] = (),
+    baseline: Baseline | None = None,
 ) -> list[str]:
-    """The other images in the file keep their boxes. It returns warnings of what the format could not hold.
+    """Save these images' boxes in a file, keeping its other images. Return warnings of what `format` drops.
 
     `numbering` gives the ids of classes and images, and the `sources` that must not be written over.
-    `is_origin` says that the boxes were read from this file, so that it has to be readable still.
-    The `withdrawn` images lose their entries.
+    `is_origin` says that the boxes came from this file, so its entries may name images that have since moved.
+    The `withdrawn` images lose their entries. With a `baseline`, it may raise `ConflictError`.
     """
-    if format == "spheroid":
-        check_not_foreign(path)
-    stored = Dataset({})
-    if path.is_file():
-        try:
-            stored = read_dataset(path, if_unclear=format if format in ("pandora", "sph2pob") else "sph2pob")
-        except InputError:
-            if is_origin or _lists_boxes(path):
-                raise
-    named = [*images, *withdrawn]
-    if stored.format == "spheroid":
-        entries = _own_entries(named, stored, may_have_moved=is_origin)
-    else:
-        entries = _entries(named, stored)
+    stored = _read_target(path, format)
+    entries = _target_entries([*images, *withdrawn], stored, may_have_moved=is_origin)
     others = stored.images.keys() - entries.values()
     if others and stored.format != format:
         raise InputError(
             f"{path}: holds the boxes of {counted(len(others), 'other image')} as {stored.format}, "
             "so it is not replaced. Choose another name."
         )
+    if baseline is not None:
+        check_conflicts(images, {image: stored.images[entry] for image, entry in entries.items()}, baseline)
     ours = {entries.get(image, image): boxes for image, boxes in images.items()}
     ids = stored if others or is_origin else numbering
     coco_images = {
@@ -106,13 +98,40 @@ def write_into(
     return write_dataset(path, merged, format)
 
 
-def _own_entries(images: Sequence[Path], stored: Dataset, *, may_have_moved: bool) -> dict[Path, Path]:
-    """A namesake in another folder is another image, unless it is no longer there."""
-    places, ours = (
-        {place_of(entry): entry for entry in stored.images},
-        {each: place_of(each) for each in images},
-    )
-    entries = {image: places[place] for image, place in ours.items() if place in places}
+def read_baseline(path: Path, images: Sequence[Path], format: str = "spheroid") -> Baseline:
+    """Return the baseline of a file as it is now, for these images. It is empty if the file is unreadable."""
+    with suppress(InputError):
+        stored = _read_target(path, format)
+        entries = _target_entries(images, stored, may_have_moved=True)
+        return baseline_of({image: stored.images[entry] for image, entry in entries.items()})
+    return {}
+
+
+def _read_target(path: Path, format: str) -> Dataset:
+    """Read the file that `format` is about to be saved in. One whose boxes cannot be read is refused."""
+    if not os.path.isfile(path) or not path.stat().st_size:
+        return Dataset({})
+    if format == "spheroid":
+        check_not_foreign(path)
+    try:
+        return read_dataset(path)
+    except InputError as error:
+        if isinstance(error, AmbiguousFormatError) and format in error.formats and not error.could_be_pixels:
+            return read_dataset(path, format)
+        raise InputError(
+            f"{path}: cannot be read as boxes, so it is not replaced. Choose another name.\n{error}"
+        ) from error
+
+
+def _target_entries(images: Sequence[Path], stored: Dataset, *, may_have_moved: bool) -> dict[Path, Path]:
+    """Return the entry that saving each image would replace.
+
+    In Spheroid's format, a file of the same name in another folder is another image, unless it has moved.
+    """
+    if stored.format != "spheroid":
+        return _entries(images, stored)
+    places = {place_of(entry): entry for entry in stored.images}
+    entries = {image: places[place] for image in images if (place := place_of(image)) in places}
     if may_have_moved:
         lost = (entry for entry in stored.images.keys() - entries.values() if not os.path.exists(entry))
         left = [image for image in images if image not in entries]
@@ -127,15 +146,6 @@ def _entries(images: Sequence[Path], dataset: Dataset) -> dict[Path, Path]:
     ours, theirs = ({path.with_suffix(""): path for path in paths} for paths in (images, dataset.images))
     pairs = pair_images(Dataset(dict.fromkeys(ours, ())), Dataset(dict.fromkeys(theirs, ())))
     return {ours[image]: theirs[entry] for image, entry in pairs.items()}
-
-
-def _lists_boxes(path: Path) -> bool:
-    """Whether it is a file of boxes, though some of them are bad."""
-    try:
-        read_dataset(path, if_unclear="sph2pob", faults=[])
-    except InputError:
-        return False
-    return True
 
 
 def place_of(image: Path) -> Path:

@@ -87,6 +87,15 @@ class PanoramaState:
         """A sheet as it would be shown. Only the current one is kept up to date."""
         return self.sheets[index].under(self.offer(index), self.sieve)
 
+    def is_outdated(self, index: int) -> bool:
+        """Return whether an image's file has been replaced since the detector ran on it."""
+        return (offer := self.offer(index)) is not None and offer.is_outdated
+
+    def verified(self, index: int) -> Sheet:
+        """Return an image's annotations as they would be shown, less the detections if it was replaced."""
+        sheet = self.sifted(index)
+        return Sheet(sheet.path, sheet.fov, sheet.own) if self.is_outdated(index) else sheet
+
     def settled(self) -> Self:
         """With the current sheet up to date, and the same boxes selected if they are still there."""
         sheet = self.sifted(self.current)
@@ -140,6 +149,20 @@ class PanoramaState:
             old, basis = self.sheets[index], (offer, Sieve(merge_iou=self.options.merge_iou))
             changes[index] = Sheet(old.path, old.fov, tuple(boxes), truth=old.truth, basis=basis)
         return replace(self.with_sheets(changes), selection=(), runs=(run, *self.runs))
+
+    def with_merged(self, images: Mapping[int, Sequence[Box]]) -> Self:
+        """Return the state with a file's boxes added to those that are shown, as one more import."""
+        kept, reimported = {}, {}
+        for index, boxes in images.items():
+            sheet = self.sifted(index)
+            check_count(len(sheet.boxes) + len(boxes), sheet.path.name)
+            kept[index] = replace(sheet, boxes=(*sheet.boxes, *boxes))
+            if any(box.score is not None for box in boxes):  # An image has one source of scored boxes.
+                reimported[index] = (*self.verified(index).boxes, *boxes)
+        state = self.with_sheets(kept).with_imported(reimported)
+        return state.with_sheets(
+            {index: replace(state.sheets[index], dismissed=kept[index].dismissed) for index in reimported}
+        )
 
     def with_truth(self, images: Mapping[int, Sequence[Box]]) -> Self:
         truths = {index: tuple(boxes) for index, boxes in images.items()}

@@ -1,0 +1,57 @@
+"""Finding what a save would undo of the changes that were made to a boxes file elsewhere."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from zlib import crc32
+
+from spheroid.core.io.box_formats import checked_dataset
+from spheroid.core.phrases import counted, some
+from spheroid.core.records.boxes import Box, Dataset
+
+ImageBoxes = Mapping[Path, Sequence[Box]]
+Baseline = Mapping[Path, frozenset[int]]
+"""The checksum of each box that a file held for each open image, when it was last read or written here."""
+
+
+class ConflictError(Exception):
+    """Saving would undo changes that were made elsewhere. The message says which."""
+
+    def __init__(self, lost: ImageBoxes, restored: Mapping[Path, int], baseline: Baseline) -> None:
+        sentences = []
+        if lost:
+            amount, names = counted(sum(map(len, lost.values())), "box"), some(Path(p.name) for p in lost)
+            sentences.append(f"Replacing it loses {amount} that this window does not have, in {names}.")
+        if restored:
+            amount, names = counted(sum(restored.values()), "box"), some(Path(p.name) for p in restored)
+            sentences.append(f"Saving brings back {amount} deleted or changed elsewhere, in {names}.")
+        super().__init__(" ".join(sentences))
+        self.lost = lost
+        """The file's boxes that would be lost."""
+        self.baseline = baseline
+        """That of the file as it is now. A save with it goes ahead, unless the file changes again."""
+
+
+def baseline_of(images: ImageBoxes) -> Baseline:
+    """Return the baseline of a file that holds these boxes."""
+    checked = checked_dataset(Dataset(images)).images
+    return {image: frozenset(map(_checksum, boxes)) for image, boxes in checked.items()}
+
+
+def check_conflicts(ours: ImageBoxes, theirs: ImageBoxes, baseline: Baseline) -> None:
+    """Raise ConflictError if saving `ours` over `theirs`, the boxes in a file, undoes a change in it."""
+    to_save, in_file = baseline_of(ours), baseline_of(theirs)
+    lost, restored = {}, {}
+    for image, boxes in theirs.items():
+        before, after = baseline.get(image, frozenset()), to_save.get(image, frozenset())
+        if added := in_file[image] - before - after:
+            lost[image] = [box for box in boxes if _checksum(box) in added]
+        if deleted := (before - in_file[image]) & after:
+            restored[image] = len(deleted)
+    if lost or restored:
+        raise ConflictError(lost, restored, in_file)
+
+
+def _checksum(box: Box) -> int:
+    """Return a box's CRC-32. Numbers are rounded, since a trip through radians changes the last digits."""
+    numbers = [f"{number:z.6f}" for number in (*box.angles, box.score) if number is not None]
+    return crc32(" ".join([*numbers, str(box.crowd), box.label]).encode(errors="backslashreplace"))
