@@ -42,7 +42,8 @@ def _has_selection(workspace: PanoramaWorkspace) -> bool:
 
 
 def _has_class(workspace: PanoramaWorkspace) -> bool:
-    return workspace.document.pen in workspace.editing.classes.labels
+    document = workspace.document
+    return document.pen in workspace.editing.classes.labels and not document.state.is_in_lesson
 
 
 # fmt: off

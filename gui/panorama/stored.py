@@ -171,7 +171,8 @@ class StoredPanorama(Stored):
 
     @classmethod
     def of(cls, document: PanoramaDocument) -> Self:
-        state, options, is_example = document.state, document.state.options, document.source.built_in
+        state, is_example = document.state.without_lesson(), document.source.built_in
+        options = state.options
         file = document.boxes_file()
         baseline = file.baseline if file else {}
         folder = Path(options.model) if Path(options.model).is_absolute() else None

@@ -17,6 +17,7 @@ from spheroid.gui.panorama.controllers.images import Folder
 from spheroid.gui.panorama.controllers.views import Views
 from spheroid.gui.panorama.document import PanoramaDocument
 from spheroid.gui.panorama.lessons.controller import Lessons
+from spheroid.gui.panorama.lessons.history import LessonHistory
 from spheroid.gui.panorama.panels.box_editor import EditingTool, Editor
 from spheroid.gui.panorama.training.controller import Training
 from spheroid.gui.shell.workspace import Shell, Workspace
@@ -40,6 +41,7 @@ class PanoramaWorkspace(Workspace[PanoramaDocument]):
 
     def __init__(self, document: PanoramaDocument, shell: Shell) -> None:
         super().__init__(document, shell)
+        self.history: LessonHistory = LessonHistory(document)
         self.options, self.display = self._form_for("options"), self._form_for("display")
         self.editor = Editor(document, self.history)
         self.editor.refused.connect(shell.banner.show_error)
@@ -50,7 +52,7 @@ class PanoramaWorkspace(Workspace[PanoramaDocument]):
         self.detecting = Detecting(document, shell, self.history, self.options)
         self.scoring = Scoring(document, self.refresh)
         self.files = BoxFiles(document, shell, self.history)
-        self.lessons = Lessons(document, shell, self.history, self.editor, lambda: self.page_title == "GLDL")
+        self.lessons = Lessons(document, shell, self.history, self.editor)
         self.training = Training(
             document, shell, self.history, lambda: self.page_title == "Train", self._detect_with
         )
@@ -68,7 +70,7 @@ class PanoramaWorkspace(Workspace[PanoramaDocument]):
         self.add_page("Show", scrolling(Section("Show", self.display)))
         self.add_page("GLDL", scrolling(self.lessons.page), self.lessons.chart)
         self.add_page("Train", scrolling(self.training.page), self.training.chart)
-        self.pages.turned.connect(self.refresh)
+        self.pages.turned.connect(self._on_page_turned)
         self.options.dragging.connect(self.folder.refresh)  # Its counts wait for a slider to be let go.
         document.subscribe(self.refresh)
         self.refresh()
@@ -108,6 +110,14 @@ class PanoramaWorkspace(Workspace[PanoramaDocument]):
         self.show_page("Edit")
         self.editing.form.start_typing_label()
 
+    def _on_page_turned(self) -> None:
+        """Start or end the lesson, in which edits act on copies of the boxes."""
+        is_lesson = self.page_title == "GLDL"
+        if is_lesson != self.document.state.is_in_lesson:
+            self.editor.cancel()  # A drag must not pass between the copies and the real boxes.
+            (self.history.start_lesson if is_lesson else self.history.end_lesson)()
+        self.refresh()
+
     def _detect_with(self, model: str) -> None:
         self.detecting.use_model(model)
         self.detect()
@@ -134,6 +144,7 @@ class PanoramaWorkspace(Workspace[PanoramaDocument]):
     def close(self) -> None:
         for part in (self.lessons, self.training, self.folder, self.detecting, self.scoring, self.files):
             part.close()
+        self.history.close()
         super().close()
 
     def refresh(self) -> None:
@@ -147,7 +158,7 @@ class PanoramaWorkspace(Workspace[PanoramaDocument]):
         if self.page_title == "Show":
             self.display.show_options(document.state.display)
         self.views.strip.show_guest(self._strips.get(self.page_title), keeps_pictures=self.strip_fills)
-        if self.page_title == "GLDL":
+        if document.state.is_in_lesson:
             self.lessons.refresh()
         else:
             self.lessons.hide()

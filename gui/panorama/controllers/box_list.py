@@ -28,7 +28,7 @@ class Listing:
         state, is_held = self._document.state, self._document.is_held
         if state.selection:
             self._resume_at = {}
-        listed = state.sheets, state.current, state.selection, state.colours, is_held
+        listed = state.sheets, state.current, state.boxes, state.selection, state.colours, is_held
         if listed != self._listed:
             self._listed, count = listed, len(state.boxes)
             self.table.refresh(is_dragging=is_held)

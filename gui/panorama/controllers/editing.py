@@ -55,7 +55,7 @@ class Editing:
 
     def refresh(self) -> None:
         document, state = self._document, self._document.state
-        listed = state.sheets, state.current, state.colours, document.pen
+        listed = state.sheets, state.current, state.boxes, state.colours, document.pen
         if listed != self._listed and not document.is_held:
             self._listed = listed
             self.classes.refresh()

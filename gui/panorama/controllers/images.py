@@ -1,6 +1,7 @@
 """Stepping through panoramas, each of which is read when it is first shown."""
 
 from concurrent.futures import Future
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -55,7 +56,7 @@ class Folder:
             index, state = state.current, self._document.state
             indices = range(len(state.sheets)) if dialog.for_all.isChecked() else [index]
             changes = {each: state.sheets[each].covering(dialog.fov) for each in indices}
-            self._history.change("Change Field of View", state.with_sheets(changes))
+            self._history.change("Change Field of View", replace(state.with_sheets(changes), selection=()))
 
     def refresh(self) -> None:
         document, state = self._document, self._document.state

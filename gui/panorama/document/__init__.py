@@ -143,18 +143,22 @@ class PanoramaDocument(Document[PanoramaState]):
     @property
     def outcomes(self) -> Outcomes | None:
         """How the current boxes compare with the true ones, if those are known."""
-        sheet, last = self.state.sheet, self._outcomes
-        if sheet.truth is None:
+        truth, boxes, last = self.state.sheet.truth, self.state.boxes, self._outcomes
+        if truth is None:
             return None
-        may_lag = last and self.is_held and len(last.boxes) == len(sheet.boxes)
-        if not last or last.truth is not sheet.truth or not (may_lag or last.boxes is sheet.boxes):
-            self._outcomes = Outcomes.of(sheet.truth, sheet.boxes)
+        may_lag = last and self.is_held and len(last.boxes) == len(boxes)
+        if not last or last.truth is not truth or not (may_lag or last.boxes is boxes):
+            self._outcomes = Outcomes.of(truth, boxes)
         return self._outcomes
 
     def colour_of(self, label: str) -> str:
+        state = self.state
         if label not in self.palette:
-            self.palette[label] = CLASS_COLOURS[len(self.palette) % len(CLASS_COLOURS)]
-        return self.state.colours.get(label) or self.palette[label]
+            unused = CLASS_COLOURS[len(self.palette) % len(CLASS_COLOURS)]
+            if state.lesson_boxes and all(box.label != label for box in state.sheet.boxes):
+                return unused  # Projects store the palette, so a lesson's label stays out of it.
+            self.palette[label] = unused
+        return state.colours.get(label) or self.palette[label]
 
     def colour_at(self, index: int) -> str:
         """That of a box's class or, against true boxes, of its outcome."""
@@ -164,7 +168,7 @@ class PanoramaDocument(Document[PanoramaState]):
     def classes(self) -> list[str]:
         """The user's own first, so that their number keys stay the same from one panorama to the next."""
         own = dict.fromkeys(label for sheet in self.state.sheets for label in sheet.labels) | {self.pen: None}
-        listed = own | dict.fromkeys(box.label for box in self.state.boxes)
+        listed = own | dict.fromkeys(box.label for box in self.state.sheet.boxes)
         if self.pen == Box.label and not any(self.pen in sheet.labels for sheet in self.state.sheets):
             del listed[self.pen]
         for label in listed:
@@ -198,7 +202,8 @@ class PanoramaDocument(Document[PanoramaState]):
     def snapshot(self) -> Self:
         """Of the current sheet alone, which is all that a picture shows."""
         twin = super().snapshot()
-        twin._state = replace(self.state, sheets=(replace(self.state.sheet, basis=None),), current=0, runs=())
+        shown = replace(self.state.sheet, boxes=self.state.boxes, basis=None)
+        twin._state = replace(self.state, sheets=(shown,), current=0, runs=(), lesson_boxes=None)
         twin.boxes_files = ()
         return twin
 

@@ -1,6 +1,6 @@
 """What undo restores in the Panorama workspace, and the edits to it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -58,6 +58,12 @@ class PanoramaState:
     """The colours that the user has given to classes."""
     display: PanoramaDisplay = field(default_factory=PanoramaDisplay)
     lab: LabState = field(default_factory=LabState)
+    lesson_boxes: Mapping[int, tuple[Box, ...]] | None = None
+    """In a lesson, the edited copies of boxes, by image. They are shown and edited, and never saved."""
+
+    @property
+    def is_in_lesson(self) -> bool:
+        return self.lesson_boxes is not None
 
     @property
     def sheet(self) -> Sheet:
@@ -65,7 +71,8 @@ class PanoramaState:
 
     @cached_property
     def boxes(self) -> tuple[Box, ...]:
-        return self.sheet.boxes
+        """The boxes that the views show and edits change: the current image's, or a lesson's copies."""
+        return (self.lesson_boxes or {}).get(self.current, self.sheet.boxes)
 
     @cached_property
     def chosen(self) -> tuple[Box, ...]:
@@ -101,9 +108,26 @@ class PanoramaState:
         sheet = self.sifted(self.current)
         if sheet is self.sheet:
             return self
-        places = {box: index for index, box in enumerate(sheet.boxes)} if self.selection else {}
-        selection = dict.fromkeys(places[box] for box in self.chosen if box in places)
-        return replace(self.with_sheets({self.current: sheet}), selection=tuple(selection))
+        return self.with_sheets({self.current: sheet})._with_selection_of(self)
+
+    def without_lesson(self) -> Self:
+        """Return the state that shows and edits the real boxes again."""
+        return replace(self, lesson_boxes=None)._with_selection_of(self) if self.is_in_lesson else self
+
+    def _with_selection_of(self, other: Self) -> Self:
+        """Return the state in which the boxes that `other` has selected are selected, if they are there."""
+        if not other.selection or self.boxes is other.boxes:
+            return self
+        indices = {box: index for index, box in enumerate(self.boxes)}
+        selection = dict.fromkeys(indices[box] for box in other.chosen if box in indices)
+        return replace(self, selection=tuple(selection))
+
+    def _edited(self, edit: Callable[[Sheet], Sheet]) -> Self:
+        """Return the state with `edit` applied to the current image or, in a lesson, to its copy."""
+        if self.lesson_boxes is None:
+            return self.with_sheets({self.current: edit(self.sheet)})
+        copy = edit(replace(self.sheet, boxes=self.boxes))
+        return replace(self, lesson_boxes={**self.lesson_boxes, self.current: copy.boxes})
 
     def with_sheets(self, changes: Mapping[int, Sheet]) -> Self:
         return replace(self, sheets=tuple(changes.get(index, old) for index, old in enumerate(self.sheets)))
@@ -111,14 +135,14 @@ class PanoramaState:
     def with_added(self, *boxes: Box) -> Self:
         """They become the selection."""
         check_count(len(self.boxes) + len(boxes), self.sheet.path.name)
-        sheet = replace(self.sheet, boxes=(*self.boxes, *(replace(box, score=None) for box in boxes)))
-        selection = tuple(range(len(self.boxes), len(sheet.boxes)))
-        return replace(self.with_sheets({self.current: sheet}), selection=selection)
+        extended = (*self.boxes, *(replace(box, score=None) for box in boxes))
+        state = self._edited(lambda sheet: replace(sheet, boxes=extended))
+        return replace(state, selection=tuple(range(len(self.boxes), len(extended))))
 
     def with_changed(self, changes: Mapping[int, Box]) -> Self:
         """A detector's box that is changed becomes the user's."""
         changes = {index: box for index, box in changes.items() if box != self.boxes[index]}
-        return self.with_sheets({self.current: self.sheet.with_changed(changes)}) if changes else self
+        return self._edited(lambda sheet: sheet.with_changed(changes)) if changes else self
 
     def with_chosen(self, boxes: Sequence[Box]) -> Self:
         return self.with_changed(dict(zip(self.selection, boxes, strict=True)))
@@ -126,7 +150,7 @@ class PanoramaState:
     def without_chosen(self) -> Self:
         if not self.selection:
             return self
-        return replace(self.with_sheets({self.current: self.sheet.without(self.selection)}), selection=())
+        return replace(self._edited(lambda sheet: sheet.without(self.selection)), selection=())
 
     def with_renamed(self, old: str, new: str) -> Self:
         """In every sheet."""
@@ -148,7 +172,8 @@ class PanoramaState:
             run[index] = offer = Offer(listed=tuple(box for box in boxes if box.score is not None))
             old, basis = self.sheets[index], (offer, Sieve(merge_iou=self.options.merge_iou))
             changes[index] = Sheet(old.path, old.fov, tuple(boxes), truth=old.truth, basis=basis)
-        return replace(self.with_sheets(changes), selection=(), runs=(run, *self.runs))
+        copies = self.lesson_boxes and {i: old for i, old in self.lesson_boxes.items() if i not in images}
+        return replace(self.with_sheets(changes), selection=(), runs=(run, *self.runs), lesson_boxes=copies)
 
     def with_merged(self, images: Mapping[int, Sequence[Box]]) -> Self:
         """Return the state with a file's boxes added to those that are shown, as one more import."""

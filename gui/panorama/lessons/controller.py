@@ -63,10 +63,9 @@ class Lessons:
         shell: Shell,
         history: History[PanoramaState],
         editor: Editor,
-        is_shown: Callable[[], bool],
     ) -> None:
         self._document, self._shell, self._history = document, shell, history
-        self._editor, self._is_shown = editor, is_shown
+        self._editor = editor
         self.page, self.chart = page, chart = LessonsPage(), ChartView()
         self.slide: Slide | None = None
         """None while the page is hidden."""
@@ -122,7 +121,7 @@ class Lessons:
 
     def hide(self) -> None:
         if self.slide:
-            self.slide = None
+            self.slide = self.pair = None
             self._document.show_figures([])
 
     def close(self) -> None:
@@ -143,7 +142,7 @@ class Lessons:
         return [chart]
 
     def _draw(self) -> None:
-        if self._is_shown():
+        if self._document.state.is_in_lesson:
             if self.page.placing.is_playing or self.page.descending.is_playing:
                 self._shell.view.lower_detail()
             self.slide = self._slide()
@@ -220,7 +219,7 @@ class Lessons:
             self.refresh()
 
     def _add_prediction(self) -> None:
-        if box := self._box:
+        if self.slide and (box := self._box):
             self.pair = Pair(near_miss(box), box)
             if not self._editor.add("Add", self.pair.predicted):
                 self.pair = None

@@ -42,10 +42,11 @@ class LessonsPage(QWidget):
         switch = _holding(*self.tabs.values())
         switch.setStyleSheet(_TABS)
         self.idea, self.remark = plain_label("", "note", wraps=True), plain_label(wraps=True)
+        self.copies_note = plain_label("These boxes are copies: your labels do not change.", wraps=True)
         self.readings = RichLabel("")
         self.swap, self.add = QPushButton("Swap"), QPushButton("Add a Prediction")
         self.swap.setToolTip("Exchange the prediction and the target. KL is not the same both ways.")
-        self.add.setToolTip("Add a box that nearly hits the selected one. Undo takes it away.")
+        self.add.setToolTip("Add a box that nearly hits the selected one, for this lesson only.")
         self.stages = [QPushButton(text) for text in ("At the pole", "Turn by R", "Move by T")]
         self.placing, self.descending = Player(_SECONDS), Player(_SECONDS)
         self.sweep, self.gldl = OptionsForm(SweepOptions), OptionsForm(GldlOptions)
@@ -53,7 +54,7 @@ class LessonsPage(QWidget):
         self._settings = Section("GLDL", self.gldl)
         lesson = Section(
             "",
-            *(switch, self.idea, self._staging, self.placing, self.descending),
+            *(switch, self.copies_note, self.idea, self._staging, self.placing, self.descending),
             *(self._pairing, self.readings, self.remark, self.sweep),
         )
         lesson.heading.hide()

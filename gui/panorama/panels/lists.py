@@ -36,7 +36,7 @@ class BoxTable(Table):
             return "" if box(index).score is None else f"{box(index).score:.2f}"
 
         def has_scores() -> bool:
-            return len(document.state.sheet.own) < len(document.state.boxes)
+            return any(each.score is not None for each in document.state.boxes)
 
         super().__init__(
             "Boxes",

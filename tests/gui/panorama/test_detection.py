@@ -327,6 +327,63 @@ def test_a_detection_meets_a_drag_an_undo_and_another_field_of_view(user, gate, 
     assert not user.message
 
 
+def test_a_lesson_edits_copies_while_detections_and_imports_stay_real(user, gate, folder, tmp_path):
+    user.open(folder)
+    workspace, document, view = user.workspace, user.document, user.window.view
+    user.press("Ctrl+B")
+    (mine,) = document.state.boxes
+    user.press("Ctrl+S", tmp_path / "work")
+    stored = user.window.project.contents().documents[0]
+    user.press("Ctrl+G")
+    assert workspace.lessons.page.copies_note.isVisible()
+    assert not user.window.commands["undo"].isEnabled(), "it would take back a real box"
+    user.drag(view, view.rect().center(), QPoint(30, 0))
+    assert document.state.boxes[0].lon > mine.lon + 1
+    user.press("Ctrl+Z")
+    assert document.state.boxes == (mine,)
+    user.press("Ctrl+Shift+Z")
+    user.click(workspace.lessons.page.tabs["Losses"])
+    user.click(workspace.lessons.page.add)
+    for keys in ("Alt+Up", "Ctrl+D", "Del", "PgDown", "Ctrl+B", "PgUp"):
+        user.press(keys)
+    copies = document.state.boxes
+    assert [box.label for box in copies] == ["object", "prediction"]
+    assert not document.has_unsaved_work
+    now = user.window.project.contents().documents[0]
+    assert (now.images, now.colours) == (stored.images, stored.colours)
+    user.press("Ctrl+Shift+E", tmp_path / "boxes.json")
+    user.wait(lambda: workspace.files.writer.is_idle)
+    assert read_boxes(tmp_path / "boxes.json") == {folder / "a.png": (mine,)}
+
+    workspace.detecting.detect_all()
+    user.wait()
+    assert document.state.boxes == copies
+    write_boxes(tmp_path / "more.json", {folder / "b.png": [imported := Box(9, 9, 9, 9, label="vase")]})
+    user.open(tmp_path / "more.json")
+    user.press("PgDown")
+    assert document.state.boxes == (imported,)
+    user.press("Ctrl+A")
+    user.press("Del")
+    user.click(workspace.pages.buttons["Edit"])
+    found = CHAIR, LAMP, CUP
+    assert document.state.boxes == (imported,)
+    assert list(document.labelled().values()) == [(mine, *found), (imported,), found, found]
+    stack = workspace.history.stack
+    assert [stack.text(index) for index in range(stack.count())] == ["Add Box", "Detect", "Import Boxes"]
+    for expected in ([(mine, *found), found, found, found], [(mine,), (), (), ()]):
+        user.press("Ctrl+Z")
+        assert list(document.labelled().values()) == expected
+
+    user.press("Ctrl+G")
+    QTest.mousePress(view, Qt.MouseButton.LeftButton, pos=view.rect().center())
+    user.press("Ctrl+T")  # In the middle of a drag.
+    QTest.mouseMove(view, view.rect().center() + QPoint(30, 0))
+    QTest.mouseRelease(view, Qt.MouseButton.LeftButton)
+    assert document.state.boxes == (mine,)
+    user.press("Ctrl+Shift+Z")
+    assert list(document.labelled().values()) == [(mine, *found), found, found, found]
+
+
 def test_a_box_that_ap_does_not_count_is_no_hit(tmp_path):
     truth = (replace(CHAIR, score=None), replace(LAMP, score=None))
     boxes = (replace(CHAIR, score=0.1), LAMP, *[replace(CHAIR, lon=90)] * 100)

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from spheroid.core.phrases import counted
 from spheroid.core.records.boxes import Box, folded
-from spheroid.gui.panorama.lessons.document.pairing import ADDED_LABEL
 
 _FEW_BOXES = 5
 _MOST_NAMED = 8
@@ -52,8 +51,6 @@ class Material:
             doubts.append(
                 f"The label “{Box.label}” of a new box is still on {counted(unnamed.total(), 'box')}."
             )
-        if ADDED_LABEL in classes:
-            doubts.append(f"A box labelled “{ADDED_LABEL}” is probably left over from the GLDL tab.")
         names = list(classes)[:_MOST_COMPARED]
         for index, name in enumerate(names):
             for alike in get_close_matches(name, names[:index], 1, _ALIKE):

@@ -190,13 +190,16 @@ def test_doubtful_labels_are_named():
     assert rare.endswith(": object.")
 
 
-def test_a_lessons_box_is_pointed_out_and_a_folders_name_stays_text(user, tmp_path):
+def test_a_lessons_box_is_not_trained_on_and_a_folders_name_stays_text(user, tmp_path):
     user.press("Ctrl+G")
     user.wait(lambda: user.workspace is not None and user.workspace.page_title == "GLDL")
+    count = len(user.document.state.boxes)
     user.workspace.lessons.page.add.click()
+    assert len(user.document.state.boxes) == count + 1
     user.press("Ctrl+T")
     training = user.workspace.training
     user.type_into(training.page.folder, str(tmp_path / "<b>mine"))
     user.wait(lambda: training.counting.is_idle)
-    assert "left over from the GLDL tab" in training.page.material.text()
+    assert f"{count} boxes in 1 panorama" in words(training.page.material)
+    assert "prediction" not in words(training.page.material)
     assert "&lt;b&gt;mine" in training.page.folder.toolTip()
