@@ -3,6 +3,7 @@
 from PyQt6.QtCore import Qt
 
 from spheroid.core.io.images import IMAGE_SUFFIXES
+from spheroid.core.records.boxes import folded
 from spheroid.gui.panorama import tasks
 from spheroid.gui.panorama.document import ViewName
 from spheroid.gui.panorama.opening import open_panoramas
@@ -43,7 +44,8 @@ def _has_selection(workspace: PanoramaWorkspace) -> bool:
 
 def _has_class(workspace: PanoramaWorkspace) -> bool:
     document = workspace.document
-    return document.pen in workspace.editing.classes.labels and not document.state.is_in_lesson
+    is_listed = folded(document.pen) in map(folded, workspace.editing.classes.labels)
+    return is_listed and not document.state.is_in_lesson
 
 
 # fmt: off

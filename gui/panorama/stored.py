@@ -22,6 +22,7 @@ from spheroid.gui.panorama import tasks
 from spheroid.gui.panorama.document import BoxesFile, PanoramaDocument, ViewName, geometry, source_of
 from spheroid.gui.panorama.document.annotations import MOST_BOXES, Offer, Sheet, Sieve, checksum_of
 from spheroid.gui.panorama.document.box_files import read_baseline
+from spheroid.gui.panorama.document.class_keys import ClassKeys
 from spheroid.gui.panorama.document.conflicts import Baseline, baseline_of
 from spheroid.gui.panorama.document.lesson_options import GldlOptions, LabState, SweepOptions
 from spheroid.gui.panorama.document.state import PanoramaDisplay, PanoramaState
@@ -165,6 +166,8 @@ class StoredPanorama(Stored):
     detection: StoredDetection = StoredDetection()
     display: StoredDisplay = StoredDisplay()
     colours: dict[str, _Colour] = Field(default_factory=dict)
+    class_keys: tuple[str, ...] = ()
+    """The class of each number key, from key 1."""
     boxes_file: StoredPath | None = None
     imported_files: tuple[StoredPath, ...] = ()
     lab: StoredLab = StoredLab()
@@ -197,6 +200,7 @@ class StoredPanorama(Stored):
                 **{name: getattr(state.display, name) for name in StoredDisplay.model_fields}
             ),
             colours=document.palette | dict(state.colours),
+            class_keys=tuple(document.class_keys.labels),
             boxes_file=document.boxes_path,
             imported_files=document.imported,
             lab=StoredLab.of(state.lab),
@@ -248,6 +252,8 @@ class StoredPanorama(Stored):
         document = tasks.open_state(source, state)
         document.view, document.palette = self.view, dict(self.colours)
         document.imported = self.imported_files
+        document.class_keys = ClassKeys(self.class_keys)
+        document.assign_class_keys()
         if self.boxes_file:
             baseline = self._baseline(self.boxes_file, [sheet.path for sheet in sheets])
             document.boxes_files = (BoxesFile(self.boxes_file, baseline),)

@@ -9,6 +9,7 @@ from spheroid.core.detection import DetectOptions
 from spheroid.core.detection.options import DEFAULT_MODEL
 from spheroid.core.errors import InputError
 from spheroid.core.phrases import counted
+from spheroid.core.records.boxes import folded
 from spheroid.gui.jobs.worker import Job
 from spheroid.gui.panorama import tasks
 from spheroid.gui.panorama.document import PanoramaDocument
@@ -81,7 +82,8 @@ class Detecting:
 
     def _keep_class(self, row: int, is_kept: bool) -> None:
         state, label = self._document.state, self.page.classes.labels[row]
-        hidden = state.hidden - {label} if is_kept else state.hidden | {label}
+        others = frozenset(each for each in state.hidden if folded(each) != folded(label))
+        hidden = others if is_kept else others | {label}
         self._history.change("Show Class" if is_kept else "Hide Class", replace(state, hidden=hidden))
 
     def _start(self, search: _Search) -> None:

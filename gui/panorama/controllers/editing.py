@@ -9,8 +9,10 @@ from PyQt6.QtWidgets import QApplication, QColorDialog, QWidget
 
 from spheroid.core.errors import InputError
 from spheroid.core.io.box_formats.entries import checked_box
+from spheroid.core.records.boxes import folded
 from spheroid.gui.panorama.controllers.views import Views
 from spheroid.gui.panorama.document import PanoramaDocument, editing
+from spheroid.gui.panorama.document.class_keys import KEY_COUNT
 from spheroid.gui.panorama.document.state import PanoramaState
 from spheroid.gui.panorama.panels.box_editor import Editor
 from spheroid.gui.panorama.panels.box_form import BoxForm, checked
@@ -41,7 +43,7 @@ class Editing:
         self.classes.opened.connect(lambda _: self.rename_class())
         self.form.edited.connect(self._edit_chosen)
         self.form.dragging.connect(self._hold)
-        for number in range(9):
+        for number in range(KEY_COUNT):
             QShortcut(QKeySequence(str(number + 1)), views.strip, partial(self._give_class, number))
         self._listed: object = None
         actions = shell.actions
@@ -55,7 +57,14 @@ class Editing:
 
     def refresh(self) -> None:
         document, state = self._document, self._document.state
-        listed = state.sheets, state.current, state.boxes, state.colours, document.pen
+        listed = (
+            state.sheets,
+            state.current,
+            state.boxes,
+            state.colours,
+            document.pen,
+            [*document.class_keys.labels],
+        )
         if listed != self._listed and not document.is_held:
             self._listed = listed
             self.classes.refresh()
@@ -117,13 +126,15 @@ class Editing:
         if dialogs.run(dialog) and (new := dialog.text.text().strip()) and new != old:
             self._document.palette.setdefault(new, self._document.colour_of(old))
             self._document.pen = new
+            self._document.class_keys.note_renaming(old, new)
             self._editor.change("Rename Class", self._document.state.with_renamed(old, new))
 
     def recolour_class(self) -> None:
         document, label = self._document, self._document.pen
         dialog = QColorDialog(QColor(document.colour_of(label)), self._shell.window)
         if dialogs.run(dialog):
-            colours = {**document.state.colours, label: dialog.selectedColor().name()}
+            spellings = [each for each in document.palette if folded(each) == folded(label)]
+            colours = {**document.state.colours, **dict.fromkeys(spellings, dialog.selectedColor().name())}
             self._history.change("Change Colour", replace(document.state, colours=colours))
 
     def nudge(self, verb: str, right: int, up: int) -> None:
@@ -146,8 +157,8 @@ class Editing:
             self._document.notify()
 
     def _give_class(self, number: int) -> None:
-        if number < len(self.classes.labels):
-            self._edit_chosen("label", self.classes.labels[number])
+        if number < len(labels := self._document.class_keys.labels):
+            self._edit_chosen("label", labels[number])
 
     def _hold(self, is_held: bool) -> None:
         self._history.set_dragging(is_held)

@@ -12,10 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from spheroid.core.records.boxes import Box
+from spheroid.core.records.boxes import Box, folded
 from spheroid.gui.model.camera import Camera
 from spheroid.gui.model.document import Document, Source
 from spheroid.gui.panorama.document import geometry
+from spheroid.gui.panorama.document.class_keys import ClassKeys, by_class
 from spheroid.gui.panorama.document.conflicts import Baseline
 from spheroid.gui.panorama.document.evaluation import Outcomes
 from spheroid.gui.panorama.document.figures import Figure
@@ -100,6 +101,8 @@ class PanoramaDocument(Document[PanoramaState]):
         self.is_held = False
         """Boxes are being dragged, so what is slow to work out may lag."""
         self._outcomes: Outcomes | None = None
+        self.class_keys = ClassKeys()
+        self.assign_class_keys()
         for box in self.state.boxes:
             self.colour_of(box.label)
 
@@ -110,6 +113,7 @@ class PanoramaDocument(Document[PanoramaState]):
     @state.setter
     def state(self, state: PanoramaState) -> None:
         self._state = state.settled()
+        self.assign_class_keys()
         self.notify()
 
     @property
@@ -154,8 +158,10 @@ class PanoramaDocument(Document[PanoramaState]):
     def colour_of(self, label: str) -> str:
         state = self.state
         if label not in self.palette:
+            label = by_class(self.palette).get(folded(label), label)
+        if label not in self.palette:
             unused = CLASS_COLOURS[len(self.palette) % len(CLASS_COLOURS)]
-            if state.lesson_boxes and all(box.label != label for box in state.sheet.boxes):
+            if state.lesson_boxes and folded(label) not in by_class(box.label for box in state.sheet.boxes):
                 return unused  # Projects store the palette, so a lesson's label stays out of it.
             self.palette[label] = unused
         return state.colours.get(label) or self.palette[label]
@@ -165,17 +171,22 @@ class PanoramaDocument(Document[PanoramaState]):
         outcomes = self.outcomes
         return outcomes.colours[index] if outcomes else self.colour_of(self.state.boxes[index].label)
 
+    def assign_class_keys(self) -> None:
+        """Give number keys to the classes of all the images, whether or not they have been shown."""
+        state = self.state
+        offers = filter(None, map(state.offer, range(len(state.sheets))))
+        drawn = (label for sheet in state.sheets for label in sheet.labels)
+        self.class_keys.assign(drawn, (label for offer in offers for label in offer.likely_labels))
+
     def classes(self) -> list[str]:
-        """The user's own first, so that their number keys stay the same from one panorama to the next."""
-        own = dict.fromkeys(label for sheet in self.state.sheets for label in sheet.labels) | {self.pen: None}
-        listed = own | dict.fromkeys(box.label for box in self.state.sheet.boxes)
-        if self.pen == Box.label and not any(self.pen in sheet.labels for sheet in self.state.sheets):
-            del listed[self.pen]
-        for label in listed:
+        """Return the classes to list: those with a key, the user's others, then the detected ones shown."""
+        drawn = (label for sheet in self.state.sheets for label in sheet.labels)
+        current = [] if self.pen == Box.label else [self.pen]
+        shown = (box.label for box in self.state.sheet.boxes)
+        labels = list(by_class([*self.class_keys.labels, *drawn, *current, *shown]).values())
+        for label in labels:
             self.colour_of(label)
-        return sorted(
-            (label for label in self.palette if label in listed), key=lambda label: label not in own
-        )
+        return labels
 
     def labelled(self) -> dict[Path, tuple[Box, ...]]:
         """The boxes of every panorama, as they would be shown."""

@@ -95,6 +95,15 @@ class Offer:
             return False
         return checksum_of(self.file.path) not in (None, self.checksum)
 
+    @cached_property
+    def likely_labels(self) -> tuple[str, ...]:
+        """The classes found at the default threshold, the most often found first. It needs no NMS."""
+        if (found := self.findings) is None:
+            labels = [box.label for box in self.listed]
+        else:
+            labels = [found.labels[each] for each in found.classes[found.scores >= found.sure_score].tolist()]
+        return tuple(label for label, _ in Counter(labels).most_common())
+
     def lowest(self, sieve: Sieve) -> float:
         return self.sure_score if sieve.min_score is None else sieve.min_score
 
@@ -177,11 +186,12 @@ class Sheet:
         if claimed:
             seen = {offered[index] for index in claimed}.intersection(self.boxes)
             spared = (spared | seen).difference(self.dismissed)
+        hidden = set(map(folded, sieve.hidden))
         passed = [
             box
             for index, box in enumerate(offered)
             if sureness(box) >= lowest
-            and box.label not in sieve.hidden
+            and folded(box.label) not in hidden
             and (index not in claimed or box in spared)
         ]
         if len(passed) > (room := MOST_BOXES - len(self.own)):

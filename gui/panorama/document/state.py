@@ -7,7 +7,7 @@ from typing import Self
 
 from spheroid.core.detection import DetectOptions
 from spheroid.core.options import Control, option
-from spheroid.core.records.boxes import Box
+from spheroid.core.records.boxes import Box, folded
 from spheroid.gui.panorama.document.annotations import Offer, Sheet, Sieve, check_count
 from spheroid.gui.panorama.document.lesson_options import LabState
 
@@ -157,8 +157,11 @@ class PanoramaState:
         changes = {}
         for number in range(len(self.sheets)):
             sheet = self.sifted(number)
-            if boxes := {i: replace(box, label=new) for i, box in enumerate(sheet.boxes) if box.label == old}:
-                changes[number] = sheet.with_changed(boxes)
+            members = {i: box for i, box in enumerate(sheet.boxes) if folded(box.label) == folded(old)}
+            if members:
+                changes[number] = sheet.with_changed(
+                    {i: replace(box, label=new) for i, box in members.items()}
+                )
         state = self.with_sheets(changes)
         return (
             replace(state, colours={new: self.colours[old], **self.colours}) if old in self.colours else state

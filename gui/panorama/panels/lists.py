@@ -4,9 +4,10 @@ from collections import Counter
 
 from PyQt6.QtGui import QIcon
 
-from spheroid.core.records.boxes import Box
+from spheroid.core.records.boxes import Box, folded
 from spheroid.gui.panorama.document import PanoramaDocument
 from spheroid.gui.panorama.document.annotations import sureness
+from spheroid.gui.panorama.document.class_keys import by_class
 from spheroid.gui.panorama.document.state import PanoramaState
 from spheroid.gui.shell.history import History
 from spheroid.gui.widgets.table import Column, Table
@@ -40,7 +41,7 @@ class BoxTable(Table):
 
         super().__init__(
             "Boxes",
-            Column("Label", lambda i: box(i).label, key=lambda i: box(i).label.casefold(), mark=self._mark),
+            Column("Label", lambda i: box(i).label, key=lambda i: folded(box(i).label), mark=self._mark),
             Column("Score", score, "▴Score", lambda index: sureness(box(index)), is_wanted=has_scores),
             *map(angle, _ANGLES),
             several=True,
@@ -101,14 +102,20 @@ class ClassList(Table):
         super().__init__(
             "Classes",
             Column("", lambda i: self.labels[i], mark=lambda i: swatch(document.colour_of(self.labels[i]))),
-            Column("", lambda index: str(self._counts[self.labels[index]] or ""), "0000"),
-            Column("", lambda index: f"key {index + 1}" if index < 9 else "", "key 00"),
+            Column("", lambda index: str(self._counts[folded(self.labels[index])] or ""), "0000"),
+            Column(
+                "",
+                lambda index: f"key {index + 1}" if index < len(document.class_keys.labels) else "",
+                "key 00",
+            ),
         )
 
     def refresh(self) -> None:
         document = self._document
-        self.labels, self._counts = document.classes(), Counter(box.label for box in document.state.boxes)
-        self.show_items(len(self.labels), [i for i, label in enumerate(self.labels) if label == document.pen])
+        self.labels = document.classes()
+        self._counts = Counter(folded(box.label) for box in document.state.boxes)
+        current = [i for i, label in enumerate(self.labels) if folded(label) == folded(document.pen)]
+        self.show_items(len(self.labels), current)
 
 
 class ClassFilter(Table):
@@ -124,15 +131,16 @@ class ClassFilter(Table):
                 "",
                 lambda index: self.labels[index],
                 mark=lambda index: swatch(document.colour_of(self.labels[index])),
-                is_ticked=lambda index: self.labels[index] not in document.state.hidden,
+                is_ticked=lambda index: folded(self.labels[index]) not in by_class(document.state.hidden),
             ),
-            Column("", lambda index: str(self._counts[self.labels[index]] or ""), "0000"),
+            Column("", lambda index: str(self._counts[folded(self.labels[index])] or ""), "0000"),
         )
 
     def refresh(self) -> None:
         state = self._document.state
         found = state.sheet.under(state.offer(state.current), state.sieve._replace(hidden=frozenset())).boxes
-        self._counts = Counter(box.label for box in found if box.score is not None)
-        self.labels = sorted(self._counts.keys() | state.hidden, key=str.casefold)
+        labels = [box.label for box in found if box.score is not None]
+        self._counts = Counter(map(folded, labels))
+        self.labels = sorted(by_class([*labels, *state.hidden]).values(), key=folded)
         self.show_items(len(self.labels), self._selected if len(self.labels) == len(self.order) else [])
         self.fit_rows(len(self.labels))

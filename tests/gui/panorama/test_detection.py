@@ -384,6 +384,47 @@ def test_a_lesson_edits_copies_while_detections_and_imports_stay_real(user, gate
     assert list(document.labelled().values()) == [(mine, *found), found, found, found]
 
 
+def test_a_number_key_gives_one_class_throughout_a_folder(user, folder, tmp_path):
+    found = {"a": [CHAIR], "b": [LAMP, CUP], "c": [replace(CUP, label="CUP")], "d": []}
+    write_boxes(tmp_path / "found.json", {folder / f"{name}.png": boxes for name, boxes in found.items()})
+    user.open(tmp_path / "found.json")
+
+    def labels_given(index, keys="1234"):
+        user.document.turn_to(index)
+        user.press("Ctrl+B")
+        labels = []
+        for key in keys:
+            user.press(key)
+            labels.append(user.document.state.chosen[0].label)
+        user.press("Del")
+        return labels
+
+    def relabel(label):
+        user.press("Ctrl+B")
+        user.type_into(user.workspace.editing.form.fields["label"], label)
+
+    def rename(dialog):
+        dialog.text.setText("jar")
+        dialog.accept()
+
+    for index in (3, 2, 0, 1):
+        assert labels_given(index, "123") == ["chair", "lamp", "cup"]
+    relabel("vase")
+    user.do("rename_class", rename)
+    assert user.workspace.editing.classes.labels == ["chair", "lamp", "cup", "jar"]
+    user.press("Ctrl+Z")
+    user.click(user.workspace.editing.classes.viewport(), QPoint(40, 8))  # Or the next box would be a jar.
+    assert labels_given(0) == ["chair", "lamp", "cup", "vase"]
+    user.press("Ctrl+S", tmp_path / "work")
+    user.press("Ctrl+W")
+    user.open(tmp_path / "work.spheroid")
+    assert labels_given(2) == ["chair", "lamp", "cup", "vase"]
+
+    for label in "pqrstu":  # The last finds every key taken, and the user has no box of a cup.
+        relabel(label)
+    assert labels_given(3, "123456789") == ["chair", "lamp", "u", "vase", *"pqrst"]
+
+
 def test_a_box_that_ap_does_not_count_is_no_hit(tmp_path):
     truth = (replace(CHAIR, score=None), replace(LAMP, score=None))
     boxes = (replace(CHAIR, score=0.1), LAMP, *[replace(CHAIR, lon=90)] * 100)
