@@ -20,7 +20,7 @@ from spheroid.gui.jobs.store import Store
 from spheroid.gui.model.document import Source
 from spheroid.gui.panorama import tasks
 from spheroid.gui.panorama.document import BoxesFile, PanoramaDocument, ViewName, geometry, source_of
-from spheroid.gui.panorama.document.annotations import MOST_BOXES, Offer, Sheet, Sieve, checksum_of
+from spheroid.gui.panorama.document.annotations import MOST_BOXES, ImageVersion, Offer, Sheet, Sieve
 from spheroid.gui.panorama.document.box_files import read_baseline
 from spheroid.gui.panorama.document.class_keys import ClassKeys
 from spheroid.gui.panorama.document.conflicts import Baseline, baseline_of
@@ -78,8 +78,10 @@ class StoredOffer(Part):
             rows[:, 7].bool(),
         )
         findings = detection.Findings(boxes, scores, classes, cut, self.labels, self.sure_score)
-        file = Source.of(image) if image else None
-        return Offer(findings, (), self.model, self.quality, self.model_changed_ns, fov, self.checksum, file)
+        version = (
+            ImageVersion(Source.of(image), self.checksum) if image and self.checksum is not None else None
+        )
+        return Offer(findings, (), self.model, self.quality, self.model_changed_ns, fov, version)
 
 
 class StoredImage(Part):
@@ -96,11 +98,10 @@ class StoredImage(Part):
     saved_boxes: tuple[int, ...] | None = None
     """The CRC-32 of each box that the boxes file held for it, when that was last read or written."""
 
-    def was_replaced(self) -> bool:
-        """Since it was searched. An image that cannot be read now may yet come back."""
-        if not self.file or not self.detections or self.detections.checksum is None:
-            return False
-        return checksum_of(self.file) not in (None, self.detections.checksum)
+    def searched_version(self) -> ImageVersion | None:
+        """Return the version that the detector ran on. It has no date, since a project stores none."""
+        checksum = self.detections.checksum if self.detections else None
+        return ImageVersion(Source(self.file), checksum) if self.file and checksum is not None else None
 
     def known_boxes(self) -> tuple[Box, ...]:
         """Return the boxes that are shown, were deleted, or were imported with a score."""
@@ -214,7 +215,7 @@ class StoredPanorama(Stored):
         images, replaced = list(self.images), []
         for index, image in enumerate(self.images):
             progress(index / len(images), "Checking the panoramas")
-            if image.was_replaced():
+            if (version := image.searched_version()) and version.was_replaced():
                 images[index] = image.unsearched()
                 replaced.append(index)
         offers = {
@@ -325,7 +326,7 @@ def _stored_offer(offer: Offer) -> StoredOffer:
         quality=offer.quality,
         sure_score=found.sure_score,
         labels=found.labels,
-        checksum=offer.checksum,
+        checksum=offer.image.checksum if offer.image else None,
         findings="\n".join(
             " ".join(map(str, (*angles, *rest))) for angles, *rest in zip(*columns, strict=True)
         ),

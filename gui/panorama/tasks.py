@@ -20,7 +20,7 @@ from spheroid.core.records.boxes import Box, Dataset
 from spheroid.gui.jobs.store import Store
 from spheroid.gui.model.document import Source
 from spheroid.gui.panorama.document import BLANK, PanoramaDocument, Picture, Pixels, source_of
-from spheroid.gui.panorama.document.annotations import Offer, Sheet, check_count, checksum_of
+from spheroid.gui.panorama.document.annotations import ImageVersion, Offer, Sheet, check_count, checksum_of
 from spheroid.gui.panorama.document.state import PanoramaState
 
 DISPLAY_WIDTH = 4096
@@ -122,7 +122,8 @@ def detect(
     boxes, scores = findings.boxes.round(decimals=3), findings.scores.double().round(decimals=5)
     boxes[:, 2:4].clamp_(0.001, 179.999)
     findings = replace(findings, boxes=boxes, scores=scores)
-    offer = Offer(findings, (), options.model, options.quality, version, sheet.fov, checksum, file)
+    searched = None if checksum is None else ImageVersion(file, checksum)
+    offer = Offer(findings, (), options.model, options.quality, version, sheet.fov, searched)
     offer.merged(options.merge_iou)  # Here, so that the window need not.
     return offer
 

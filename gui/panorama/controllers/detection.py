@@ -76,7 +76,7 @@ class Detecting:
         left = [
             i
             for i, offer in zip(order, offers, strict=True)
-            if not offer or offer.recipe != recipe or offer.is_outdated
+            if not offer or offer.recipe != recipe or state.is_outdated(i)
         ]
         self._start(_Search([(index, options.quality) for index in left or order], options, True))
 

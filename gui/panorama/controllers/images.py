@@ -79,7 +79,7 @@ class Folder:
         """The file has been replaced, either since it was read or since the detector ran."""
         state, seen = self._document.state, self._document.picture.checksum
         offer = state.offer(state.current)
-        return offer if offer and seen is not None and offer.checksum not in (None, seen) else None
+        return offer if offer and offer.image and seen not in (None, offer.image.checksum) else None
 
     def _read(self, sheet: Sheet, width: int = DISPLAY_WIDTH) -> None:
         read = partial(tasks.read_picture, self._document.source, sheet, width)

@@ -48,6 +48,19 @@ def checksum_of(image: Path) -> int | None:
     return None
 
 
+@dataclass(frozen=True)
+class ImageVersion:
+    """An image's file as it was when the detector ran on it."""
+
+    file: Source
+    """Its size and date, if known, spare an untouched file from being read again."""
+    checksum: int
+
+    def was_replaced(self) -> bool:
+        """Return whether the file now has other contents. One that cannot be read may yet come back."""
+        return self.file.has_changed and checksum_of(self.file.path) not in (None, self.checksum)
+
+
 def sureness(box: Box) -> float:
     """The user's own boxes are surer than any detector's."""
     return math.inf if box.score is None else box.score
@@ -73,10 +86,8 @@ class Offer:
     """It changes when the model is trained again."""
     fov: tuple[float, ...] | None = None
     """What the picture was taken to cover. With another, the findings lie beside their objects."""
-    checksum: int | None = None
-    """Of the image's file, which tells whether it has been replaced since."""
-    file: Source | None = None
-    """As it was when it had that checksum, so that an untouched one need not be read again."""
+    image: ImageVersion | None = None
+    """None for the example, for imported boxes, and where a project has no checksum."""
     _merged: dict[float, tuple[Box, ...]] = field(default_factory=dict, repr=False)
 
     @property
@@ -87,13 +98,6 @@ class Offer:
     def sure_score(self) -> float:
         """The lowest score, unless the user has chosen one. It lets all of a file's boxes through."""
         return min([0.0, *map(sureness, self.listed)]) if self.findings is None else self.findings.sure_score
-
-    @property
-    def is_outdated(self) -> bool:
-        """Its image has been replaced on disk."""
-        if self.checksum is None or not self.file or not self.file.has_changed:
-            return False
-        return checksum_of(self.file.path) not in (None, self.checksum)
 
     @cached_property
     def likely_labels(self) -> tuple[str, ...]:

@@ -96,7 +96,8 @@ class PanoramaState:
 
     def is_outdated(self, index: int) -> bool:
         """Return whether an image's file has been replaced since the detector ran on it."""
-        return (offer := self.offer(index)) is not None and offer.is_outdated
+        offer = self.offer(index)
+        return bool(offer and offer.image and offer.image.was_replaced())
 
     def verified(self, index: int) -> Sheet:
         """Return an image's annotations as they would be shown, less the detections if it was replaced."""

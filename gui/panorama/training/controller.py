@@ -1,7 +1,7 @@
 """Training in the window: gathers the open panoramas, asks before replacing a model, and shows the run."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
@@ -12,7 +12,6 @@ from pathlib import Path
 from spheroid.core.detection import gldl
 from spheroid.core.detection.gldl.folder import check_output
 from spheroid.core.errors import InputError
-from spheroid.core.records.boxes import Box
 from spheroid.gui.jobs.background import BackgroundThread
 from spheroid.gui.model.exports import Export
 from spheroid.gui.model.options import with_option
@@ -69,7 +68,7 @@ class Training:
 
     def refresh(self) -> None:
         if not self._history.is_dragging:
-            self.counting.submit(partial(_material, self._documents()), self._show_material)
+            self.counting.submit(partial(Material.of, self._documents()), self._show_material)
             self.page.options.show_options(self._options)
             self._show_run()
 
@@ -168,13 +167,18 @@ class Training:
         if fits(other := replace(request, with_empty=not request.with_empty)) and not fits(request):
             request, self._with_empty = other, other.with_empty
         elif earlier and earlier.folder == run.folder and fits(earlier) and not fits(request):
+            if any(version.was_replaced() for version in earlier.material.versions.values()):
+                raise InputError(
+                    "A panorama has been replaced since this training began. "
+                    "Detect in it again and then resume, or train anew."
+                )
             request = replace(earlier, options=request.options, mode="resume")
             run.notes.append("The panoramas or classes have changed, so it goes on with its earlier boxes.")
         self._start(request, run)
 
     def _request(self, folder: Path, mode: Mode) -> Request:
         options = replace(self._options, device=self._shell.worker.device)
-        return Request(_material(self._documents()), folder, options, self._with_empty, mode)
+        return Request(Material.of(self._documents()), folder, options, self._with_empty, mode)
 
     def _start(self, request: Request, run: Run) -> None:
         self._shell.banner.dismiss()
@@ -182,15 +186,6 @@ class Training:
         self._chosen_folder = run.folder
         self.trainer.start(request, run)
         self.refresh()
-
-
-def _material(documents: Sequence[PanoramaDocument]) -> Material:
-    """Where an image is open twice, the later document's boxes count, unless it has none."""
-    images: dict[Path, tuple[Box, ...]] = {}
-    for document in documents:
-        images |= {path: boxes for path, boxes in document.labelled().items() if boxes or path not in images}
-    fovs = {sheet.path: sheet.fov for document in documents for sheet in document.state.sheets}
-    return Material(images, fovs, is_example=documents[0].source.built_in)
 
 
 def _stopped(folder: Path) -> str:

@@ -294,6 +294,27 @@ def test_what_was_found_in_a_replaced_image_is_not_saved_but_looked_for_again(
     assert saved() == whole
 
 
+def test_what_was_found_in_a_replaced_image_is_not_trained_on(user, gate, folder, monkeypatch):
+    user.open(folder)
+    user.press("Ctrl+Shift+R")
+    user.wait()
+    for keys in ("N", "K"):
+        user.press(keys)
+    for name in "ad":
+        Image.new("RGB", (256, 128), "red").save(folder / f"{name}.png")
+    os.utime(folder / "b.png", (1, 1))
+    training, started = user.workspace.training, []
+    monkeypatch.setattr(training.trainer, "start", lambda request, _: started.append(request))
+    user.press("Ctrl+T")
+    user.wait(lambda: training.counting.is_idle)
+    assert "a.png, d.png changed" in training.page.material.text()
+    training.page.with_empty.edited.emit(True)
+    user.click(training.page.train)
+    mine, found = replace(CHAIR, score=None), (CHAIR, LAMP, CUP)
+    images = {path.stem: boxes for path, boxes in started[0].images.items()}
+    assert images == {"a": (mine,), "b": found, "c": found}
+
+
 def test_a_detection_meets_a_drag_an_undo_and_another_field_of_view(user, gate, folder):
     user.open(folder)
     workspace, document, view = user.workspace, user.document, user.window.view

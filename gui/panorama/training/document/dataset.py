@@ -2,12 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Self
 
 from spheroid.core.phrases import counted
 from spheroid.core.records.boxes import Box, folded
+from spheroid.gui.panorama.document import PanoramaDocument
+from spheroid.gui.panorama.document.annotations import ImageVersion
 
 _FEW_BOXES = 5
 _MOST_NAMED = 8
@@ -22,6 +25,29 @@ class Material:
     fovs: Mapping[Path, tuple[float, ...] | None]
     """The field of view that the user gave to each, if any."""
     is_example: bool = False
+    versions: Mapping[Path, ImageVersion] = field(default_factory=dict)
+    """The files that the detections in `images` were found in."""
+    replaced: Sequence[Path] = ()
+    """The images whose detections are left out, because their files have been replaced since."""
+
+    @classmethod
+    def of(cls, documents: Sequence[PanoramaDocument]) -> Self:
+        """Gather the documents' boxes. Of an image that is open twice, the later document's count, if any."""
+        images: dict[Path, Sequence[Box]] = {}
+        fovs, versions, replaced = {}, {}, []
+        for state in (document.state for document in documents):
+            for index in range(len(state.sheets)):
+                sheet, offer = state.verified(index), state.offer(index)
+                fovs[sheet.path] = sheet.fov
+                if state.is_outdated(index):
+                    replaced.append(sheet.path)
+                    if not sheet.boxes:  # Nothing is known of the new picture, so it is no background either.
+                        continue
+                elif offer and offer.image:
+                    versions[sheet.path] = offer.image
+                if sheet.boxes or sheet.path not in images:
+                    images[sheet.path] = sheet.boxes
+        return cls(images, fovs, documents[0].source.built_in, versions, replaced)
 
     @property
     def objects(self) -> list[Box]:
@@ -47,6 +73,9 @@ class Material:
         """Training can go ahead despite these."""
         classes = self._classes()
         doubts = []
+        if self.replaced:
+            files = listed(path.name for path in self.replaced)
+            doubts.append(f"{files} changed after the detector ran, so what it found there is left out.")
         if unnamed := classes.get(Box.label):
             doubts.append(
                 f"The label “{Box.label}” of a new box is still on {counted(unnamed.total(), 'box')}."
