@@ -1,7 +1,7 @@
 """The worker's tasks for reading panoramas and boxes, and for detecting."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -10,7 +10,7 @@ from pathlib import Path
 from spheroid.core import detection
 from spheroid.core.detection import DetectOptions
 from spheroid.core.errors import InputError
-from spheroid.core.io.box_formats import read_dataset
+from spheroid.core.io.box_formats import AmbiguousFormatError, read_dataset
 from spheroid.core.io.box_formats.entries import absolute
 from spheroid.core.io.boxes import boxes_of
 from spheroid.core.io.images import IMAGE_SUFFIXES, find_panoramas, read_panorama
@@ -85,14 +85,27 @@ def list_panoramas(paths: Sequence[Path], store: Store, progress: Progress) -> t
     return [absolute(image) for image in images], faults
 
 
-def read_boxes(paths: Sequence[Path], store: Store, progress: Progress) -> list[Dataset]:
-    """The files' boxes; or two readings of them, where their numbers could be degrees or radians."""
-    readings = [_read_all(paths, "sph2pob")]
-    if readings[0].format == "sph2pob" and readings[0].boxes:
-        with suppress(InputError):
-            if (other := _read_all(paths, "pandora")).format == "pandora":
-                readings.append(other)
-    return readings
+def read_boxes(
+    paths: Sequence[Path], formats: Mapping[Path, str], store: Store, progress: Progress
+) -> Dataset | AmbiguousFormatError:
+    """Read boxes files as one dataset. `formats` has those that the user has chosen.
+
+    The error for a file whose unit is unclear is returned, so that the window can ask about it.
+    """
+    try:
+        parts = [read_dataset(path, formats.get(path)) for path in paths]
+    except AmbiguousFormatError as error:
+        return error
+    images: dict[Path, tuple[Box, ...]] = {}
+    for part in parts:
+        images |= {image: (*images.get(image, ()), *boxes) for image, boxes in part.images.items()}
+    return replace(
+        parts[0],
+        images=images,
+        indoor_classes={label: number for part in parts for label, number in part.indoor_classes.items()},
+        sources=tuple(source for part in parts for source in part.sources),
+        warnings=tuple(warning for part in parts for warning in part.warnings),
+    )
 
 
 def detect(
@@ -145,17 +158,3 @@ def last_change(model: str) -> int:
     with suppress(OSError, ValueError, RuntimeError):
         return max(file.stat().st_mtime_ns for file in Path(model).expanduser().iterdir())
     return 0
-
-
-def _read_all(paths: Sequence[Path], if_unclear: str) -> Dataset:
-    parts = [read_dataset(path, if_unclear=if_unclear) for path in paths]
-    images: dict[Path, tuple[Box, ...]] = {}
-    for part in parts:
-        images |= {image: (*images.get(image, ()), *boxes) for image, boxes in part.images.items()}
-    return replace(
-        parts[0],
-        images=images,
-        indoor_classes={label: number for part in parts for label, number in part.indoor_classes.items()},
-        sources=tuple(source for part in parts for source in part.sources),
-        warnings=tuple(warning for part in parts for warning in part.warnings),
-    )

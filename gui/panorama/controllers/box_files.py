@@ -11,6 +11,7 @@ from PyQt6.QtGui import QAction
 
 from spheroid.core.errors import InputError
 from spheroid.core.io.atomic import check_target
+from spheroid.core.io.box_formats import AmbiguousFormatError
 from spheroid.core.phrases import counted, some
 from spheroid.core.records.boxes import Box, Dataset
 from spheroid.gui.jobs.background import BackgroundThread
@@ -27,25 +28,46 @@ from spheroid.gui.shell.workspace import Shell
 from spheroid.gui.widgets import dialogs
 
 _JSON = {"Boxes": [".json"]}
-_DIALECTS = {"sph2pob": "Degrees, as in Sph2Pob", "pandora": "Radians, as in PANDORA"}
+_PIXELS = "pixels"
+_UNITS = {
+    _PIXELS: "Pixels, as in ordinary COCO: cannot be read",
+    "sph2pob": "Degrees, as in Sph2Pob",
+    "pandora": "Radians, as in PANDORA",
+}
 
 
 def read_boxes(
     shell: Shell, paths: list[Path], then: Callable[[Dataset], object], channel: Hashable = None
 ) -> None:
-    """Have the worker read files of any format, as one dataset."""
+    """Have the worker read files of any format as one dataset, asking about each whose unit is unclear."""
 
-    def take(readings: list[Dataset]) -> None:
-        if len(readings) > 1:
-            text = f"The centres in {paths[0].name} could be in either unit. Which is it?"
-            dialog = ChoiceDialog(shell.window, "Import Boxes", text, _DIALECTS)
-            if not dialogs.run(dialog):
-                return
-            readings = [each for each in readings if each.format == dialog.choice]
-        shell.run_reporting_errors(partial(then, readings[0]))
+    def submit(formats: dict[Path, str]) -> None:
+        task = partial(tasks.read_boxes, [path.absolute() for path in paths], formats)
+        done = partial(on_read, formats)
+        shell.worker.submit(
+            Job(f"Reading {paths[0].name}", task, done, shell.banner.show_error, channel=channel)
+        )
 
-    task = partial(tasks.read_boxes, [path.absolute() for path in paths])
-    shell.worker.submit(Job(f"Reading {paths[0].name}", task, take, shell.banner.show_error, channel=channel))
+    def on_read(formats: dict[Path, str], result: Dataset | AmbiguousFormatError) -> None:
+        if isinstance(result, Dataset):
+            shell.run_reporting_errors(partial(then, result))
+        elif (unit := _ask_for_unit(shell, result)) == _PIXELS:
+            shell.banner.show_error(f"{result.path}: boxes in pixels are not read, only spherical ones.")
+        elif unit:
+            submit({**formats, result.path: unit})
+
+    submit({})
+
+
+def _ask_for_unit(shell: Shell, error: AmbiguousFormatError) -> str | None:
+    """Return the key in `_UNITS` that the user chooses, or None. Pixels are the default where they fit."""
+    possible = {*error.formats, _PIXELS} if error.could_be_pixels else set(error.formats)
+    text = f"{error.path.name} does not say which unit its boxes are in. Which is it?"
+    if error.could_be_pixels:
+        text += " Most COCO files are in pixels, and reading those as angles puts the boxes in wrong places."
+    choices = {unit: title for unit, title in _UNITS.items() if unit in possible}
+    dialog = ChoiceDialog(shell.window, "Import Boxes", text, choices)
+    return dialog.choice if dialogs.run(dialog) else None
 
 
 class BoxFiles:

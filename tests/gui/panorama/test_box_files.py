@@ -131,6 +131,40 @@ def test_boxes_go_to_their_own_folder_and_an_unclear_unit_is_asked_about(user, t
     assert user.document.state.boxes[0].angles == pytest.approx((57.296, 28.648, 20, 10, 0), abs=1e-3)
 
 
+@pytest.mark.parametrize("bbox", [[120, 60, 80, 40], [3, 1, 20, 10]])
+def test_boxes_that_could_be_pixels_are_not_taken_for_degrees(user, panorama_file, tmp_path, bbox):
+    path, annotation = tmp_path / "coco.json", {"image_id": 1, "category_id": 1, "bbox": bbox}
+    coco = {"images": [{"id": 1, "file_name": "room.png"}], "categories": [{"id": 1, "name": "cup"}]}
+    path.write_text(content := json.dumps(coco | {"annotations": [annotation]}))
+    user.open(panorama_file)
+    user.answering(lambda: user.open(path), lambda dialog: dialog.accept())
+    assert ("pixels" in user.message, user.document.state.boxes) == (True, ())
+    user.press("Ctrl+B")
+    user.do("export_boxes", choosing("sph2pob"), path, "Yes")
+    assert ("not replaced" in user.message, path.read_text()) == (True, content)
+    user.answering(lambda: user.open(path), choosing("sph2pob"))
+    assert user.document.state.boxes[0].angles[2:4] == tuple(bbox[2:])
+
+
+def test_a_fisheye_picture_and_a_cube_map_are_named_alone_and_in_a_folder(user, tmp_path):
+    (folder := tmp_path / "mixed").mkdir()
+    lens = 200 * (np.hypot(*np.mgrid[-1:1:256j, -1:1:256j]) < 0.98)
+    faces = np.kron([[0, 0, 90, 0], [50, 130, 170, 210], [0, 0, 250, 0]], np.ones((64, 64)))
+    for name, pixels in (("a", np.hstack([lens, lens])), ("b", np.full((64, 128), 70)), ("c", faces)):
+        Image.fromarray(pixels.astype(np.uint8)).save(folder / f"{name}.png")
+    for name, words in (("a", "dual-fisheye"), ("c", "cube map")):
+        user.open(folder / f"{name}.png")
+        assert (words in user.message, user.workspace) == (True, None)
+        user.window.banner.dismiss()
+    user.open(folder)
+    user.wait(lambda: "dual-fisheye" in user.message)
+    user.press("PgDown")
+    user.wait(lambda: user.document.image[0, 0, 0] == 70)
+    assert not user.message
+    user.press("PgDown")
+    user.wait(lambda: "cube map" in user.message)
+
+
 def test_a_picture_that_is_no_whole_sphere_is_asked_about(user, tmp_path):
     Image.new("RGB", (300, 100), "red").save(tmp_path / "wide.png")
 
