@@ -25,7 +25,7 @@ from spheroid.gui.panorama.document.box_files import read_baseline
 from spheroid.gui.panorama.document.class_keys import ClassKeys
 from spheroid.gui.panorama.document.conflicts import Baseline, baseline_of
 from spheroid.gui.panorama.document.lesson_options import GldlOptions, LabState, SweepOptions
-from spheroid.gui.panorama.document.state import PanoramaDisplay, PanoramaState
+from spheroid.gui.panorama.document.state import DetectionRun, PanoramaDisplay, PanoramaState
 from spheroid.gui.shell.projects.stored import Part, Stored, StoredPath
 
 _Latitude = Annotated[float, Field(ge=-90, le=90)]
@@ -242,7 +242,7 @@ class StoredPanorama(Stored):
             sheets,
             current,
             tuple(selection),
-            (offers,) if offers else (),
+            (DetectionRun(offers),) if offers else (),
             options,
             hidden,
             display=PanoramaDisplay(**dict(self.display)),

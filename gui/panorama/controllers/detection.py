@@ -14,7 +14,7 @@ from spheroid.gui.jobs.worker import Job
 from spheroid.gui.panorama import tasks
 from spheroid.gui.panorama.document import PanoramaDocument
 from spheroid.gui.panorama.document.annotations import Offer
-from spheroid.gui.panorama.document.state import PanoramaState, Run
+from spheroid.gui.panorama.document.state import DetectionRun, PanoramaState
 from spheroid.gui.panorama.panels.detection import DetectionPage
 from spheroid.gui.shell.history import History
 from spheroid.gui.shell.workspace import Shell
@@ -30,7 +30,7 @@ class _Search:
     """A sheet and a quality."""
     options: DetectOptions
     is_for_all: bool
-    run: Run = field(default_factory=dict)
+    run: DetectionRun = field(default_factory=DetectionRun)
     faults: list[str] = field(default_factory=list)
 
 
@@ -107,20 +107,20 @@ class Detecting:
 
     def _take(self, search: _Search, step: int, offer: Offer | InputError) -> None:
         document = self._document
-        if search.run and not document.state.has_run(search.run):
+        is_first = not search.run.by_image
+        if not is_first and not document.state.has_run(search.run):
             self._shell.status.show_text("The detection was undone, so it has stopped.")
             return
         if isinstance(offer, InputError):
             search.faults.append(str(offer))
         else:
-            is_first = not search.run
-            search.run[search.steps[step][0]] = offer
+            search.run = search.run.with_result(search.steps[step][0], offer)
             if is_first:
                 self._history.change(
                     "Detect", replace(document.state, runs=(search.run, *document.state.runs))
                 )
             else:
-                document.state = document.state  # It takes in what the run has gained.
+                document.update_run(search.run)
         if step + 1 < len(search.steps) and (search.is_for_all or not search.faults):
             self._submit(search, step + 1)
         else:
@@ -128,21 +128,22 @@ class Detecting:
 
     def _stopped(self, search: _Search) -> None:
         if search.is_for_all:
-            done = f"{len(search.run):,} of {len(search.steps):,}"
+            done = f"{len(search.run.by_image):,} of {len(search.steps):,}"
             self._shell.status.show_text(
                 f"Stopped with {done} panoramas done. Detect in All carries on from there."
             )
 
     def _report(self, search: _Search) -> None:
         state, banner = self._document.state, self._shell.banner
-        count = sum(box.score is not None for index in search.run for box in state.sifted(index).boxes)
+        results = search.run.by_image
+        count = sum(box.score is not None for index in results for box in state.sifted(index).boxes)
         where = (
-            counted(len(search.run), "panorama")
+            counted(len(results), "panorama")
             if search.is_for_all
             else state.sheets[search.steps[0][0]].path.name
         )
-        if search.run:
-            lowest = next(iter(search.run.values())).lowest(state.sieve)
+        if results:
+            lowest = next(iter(results.values())).lowest(state.sieve)
             self._shell.status.show_text(
                 f"Found {counted(count, 'object')} in {where} with a score of {lowest:g} or more"
             )

@@ -23,7 +23,7 @@ class Scoring:
 
     def refresh(self) -> None:
         state = self._document.state
-        scored = state.sheets, state.sieve, [*map(len, state.runs)], state.offer(state.current)
+        scored = state.sheets, state.sieve, state.runs
         if scored != self._scored and not self._document.is_held:
             self._scored = scored
             self.has_truth = any(sheet.truth is not None for sheet in state.sheets)

@@ -20,7 +20,7 @@ from spheroid.gui.panorama.document.class_keys import ClassKeys, by_class
 from spheroid.gui.panorama.document.conflicts import Baseline
 from spheroid.gui.panorama.document.evaluation import Outcomes
 from spheroid.gui.panorama.document.figures import Figure
-from spheroid.gui.panorama.document.state import PanoramaState, Run
+from spheroid.gui.panorama.document.state import DetectionRun, PanoramaState
 
 Pixels = NDArray[np.uint8]
 ViewName = Literal["globe", "inside", "flat"]
@@ -73,7 +73,7 @@ class BoxesFile:
 
     path: Path
     baseline: Baseline
-    run: Run | None = None
+    run: DetectionRun | None = None
     """The import that read it. While that is undone, this record does not count."""
 
 
@@ -101,6 +101,7 @@ class PanoramaDocument(Document[PanoramaState]):
         self.is_held = False
         """Boxes are being dragged, so what is slow to work out may lag."""
         self._outcomes: Outcomes | None = None
+        self._latest_runs: dict[str, DetectionRun] = {}
         self.class_keys = ClassKeys()
         self.assign_class_keys()
         for box in self.state.boxes:
@@ -112,9 +113,14 @@ class PanoramaDocument(Document[PanoramaState]):
 
     @state.setter
     def state(self, state: PanoramaState) -> None:
-        self._state = state.settled()
+        self._state = state.with_latest_runs(self._latest_runs).settled()
         self.assign_class_keys()
         self.notify()
+
+    def update_run(self, run: DetectionRun) -> None:
+        """Replace a run by its newer version, here and in every state that undo or redo restores."""
+        self._latest_runs[run.key] = run
+        self.state = self.state.with_latest_runs({run.key: run})
 
     @property
     def boxes_path(self) -> Path | None:
@@ -216,6 +222,7 @@ class PanoramaDocument(Document[PanoramaState]):
         shown = replace(self.state.sheet, boxes=self.state.boxes, basis=None)
         twin._state = replace(self.state, sheets=(shown,), current=0, runs=(), lesson_boxes=None)
         twin.boxes_files = ()
+        twin._latest_runs = {}
         return twin
 
 

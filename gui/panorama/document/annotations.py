@@ -7,7 +7,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial, reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self
@@ -88,7 +88,11 @@ class Offer:
     """What the picture was taken to cover. With another, the findings lie beside their objects."""
     image: ImageVersion | None = None
     """None for the example, for imported boxes, and where a project has no checksum."""
-    _merged: dict[float, tuple[Box, ...]] = field(default_factory=dict, repr=False)
+
+    @cached_property
+    def _merged(self) -> dict[float, tuple[Box, ...]]:
+        """The memo of `merged`. It is no field, so copies and comparisons never see it."""
+        return {}
 
     @property
     def recipe(self) -> tuple[str, int, str]:

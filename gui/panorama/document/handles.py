@@ -1,6 +1,7 @@
 """Where the handles of the selected box are in a view, and which of them the pointer is on."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -28,8 +29,8 @@ _TINY = 10
 class Handles:
     box: Box
     lens: Lens
-    points: dict[Side, Floats]
-    pixels: dict[Side, Floats]
+    points: Mapping[Side, Floats]
+    pixels: Mapping[Side, Floats]
     """Of those that can be seen, and have room."""
 
     @classmethod

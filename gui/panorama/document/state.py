@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
+from uuid import uuid4
 
 from spheroid.core.detection import DetectOptions
 from spheroid.core.options import Control, option
@@ -13,8 +14,17 @@ from spheroid.gui.panorama.document.lesson_options import LabState
 
 FEW_BOXES = 20
 
-Run = dict[int, Offer]
-"""The offers of one detection or import, by sheet. It fills as results arrive, and is undone as a whole."""
+
+@dataclass(frozen=True, eq=False)
+class DetectionRun:
+    """The predictions of one press of Detect, or of one import, which are undone as a whole."""
+
+    by_image: Mapping[int, Offer] = field(default_factory=dict)
+    key: str = field(default_factory=lambda: uuid4().hex)
+    """The same in every version of the run. Each result that arrives makes a new version."""
+
+    def with_result(self, index: int, offer: Offer) -> Self:
+        return replace(self, by_image={**self.by_image, index: offer})
 
 
 def _switch(default: bool, label: str, tip: str) -> bool:
@@ -49,7 +59,7 @@ class PanoramaState:
     current: int = 0
     selection: tuple[int, ...] = ()
     """Indices into `boxes`, in the order of choosing."""
-    runs: tuple[Run, ...] = ()
+    runs: tuple[DetectionRun, ...] = ()
     """The newest first."""
     options: DetectOptions = field(default_factory=DetectOptions)
     hidden: frozenset[str] = frozenset()
@@ -83,12 +93,17 @@ class PanoramaState:
         return Sieve(self.options.min_score, self.options.merge_iou, self.hidden)
 
     def offer(self, index: int) -> Offer | None:
-        offers = (run[index] for run in self.runs if index in run)
+        offers = (run.by_image[index] for run in self.runs if index in run.by_image)
         return next((offer for offer in offers if offer.suits(self.sheets[index])), None)
 
-    def has_run(self, run: Run) -> bool:
-        """It has not, once that is undone."""
-        return any(each is run for each in self.runs)
+    def has_run(self, run: DetectionRun) -> bool:
+        """Return whether any version of `run` is in this state, which it is not once it is undone."""
+        return any(each.key == run.key for each in self.runs)
+
+    def with_latest_runs(self, latest: Mapping[str, DetectionRun]) -> Self:
+        """Return the state with each run replaced by the version that `latest` has under its key."""
+        runs = tuple(latest.get(run.key, run) for run in self.runs)
+        return self if runs == self.runs else replace(self, runs=runs)
 
     def sifted(self, index: int) -> Sheet:
         """A sheet as it would be shown. Only the current one is kept up to date."""
@@ -170,14 +185,14 @@ class PanoramaState:
 
     def with_imported(self, images: Mapping[int, Sequence[Box]]) -> Self:
         """The sheets hold just these boxes. Those with a score go through the sieve, as a detector's do."""
-        run: Run = {}
-        changes = {}
+        by_image, changes = {}, {}
         for index, boxes in images.items():
-            run[index] = offer = Offer(listed=tuple(box for box in boxes if box.score is not None))
+            by_image[index] = offer = Offer(listed=tuple(box for box in boxes if box.score is not None))
             old, basis = self.sheets[index], (offer, Sieve(merge_iou=self.options.merge_iou))
             changes[index] = Sheet(old.path, old.fov, tuple(boxes), truth=old.truth, basis=basis)
         copies = self.lesson_boxes and {i: old for i, old in self.lesson_boxes.items() if i not in images}
-        return replace(self.with_sheets(changes), selection=(), runs=(run, *self.runs), lesson_boxes=copies)
+        runs = (DetectionRun(by_image), *self.runs)
+        return replace(self.with_sheets(changes), selection=(), runs=runs, lesson_boxes=copies)
 
     def with_merged(self, images: Mapping[int, Sequence[Box]]) -> Self:
         """Return the state with a file's boxes added to those that are shown, as one more import."""

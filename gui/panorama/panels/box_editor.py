@@ -154,7 +154,7 @@ class Editor(QObject):
         gesture, state = self._gesture, self._document.state
         if gesture and gesture.left and gesture.holds(state) and state.current == gesture.state.current:
             text, before = self._history.stack.undoText(), gesture.state
-            if state.runs is not before.runs:  # A detection has landed meanwhile, and stays.
+            if len(state.runs) != len(before.runs):  # A detection has begun meanwhile, and stays.
                 text, before = "Cancel Drag", replace(before, runs=state.runs)
             self._history.change(text, before)
         if gesture:

@@ -1,6 +1,7 @@
 """Detecting in the window, in one panorama and in a folder, and keeping it all in a project."""
 
 import importlib
+import json
 import os
 from dataclasses import replace
 from functools import partial
@@ -23,7 +24,7 @@ from spheroid.gui.panorama import tasks as panorama_tasks
 from spheroid.gui.panorama.document import PanoramaDocument, box_files
 from spheroid.gui.panorama.document.annotations import MOST_BOXES, Offer, Sheet, Sieve
 from spheroid.gui.panorama.document.evaluation import EXCUSED, FALSE, HIT, Outcomes, evaluate
-from spheroid.gui.panorama.document.state import PanoramaState
+from spheroid.gui.panorama.document.state import DetectionRun, PanoramaState
 from spheroid.gui.shell.projects.file import Project, entry_of, read_project, restore, write_project
 
 CHAIR, LAMP = Box(-20, 10, 30, 20, 0, "chair", 0.9), Box(25, -15, 16, 16, 0, "lamp", 0.8)
@@ -193,7 +194,7 @@ def test_detections_fill_only_the_room_that_is_left_and_what_is_saved_opens(
     own = tuple(Box(index % 360 - 180, -80 + index // 360, 1, 1) for index in range(MOST_BOXES - 2))
     found = Offer(importlib.import_module("panorama_stand_ins").findings([CUP, CHAIR, LAMP]))
     for offer in (found, Offer(listed=(CUP, CHAIR, LAMP))):
-        state = PanoramaState((Sheet(panorama_file, boxes=own),), runs=({0: offer},)).settled()
+        state = PanoramaState((Sheet(panorama_file, boxes=own),), runs=(DetectionRun({0: offer}),)).settled()
         assert state.boxes == (*own, CHAIR, LAMP)
     write_boxes(tmp_path / "full.json", box_files.to_write(state)[0])
     assert tuple(box_files.listed_in(read_dataset(tmp_path / "full.json"), state)[0]) == state.boxes
@@ -210,7 +211,9 @@ def reopened(document, folder):
 def test_a_project_remembers_the_box_that_was_left_beside_a_deleted_one(stand_ins, panorama_file, tmp_path):
     couch = replace(CHAIR, fov_x=33, label="couch", score=0.85)
     found = Offer(importlib.import_module("panorama_stand_ins").findings([CHAIR, couch]))
-    state = PanoramaState((Sheet(panorama_file),), runs=({0: found},), options=DetectOptions(merge_iou=0.95))
+    state = PanoramaState(
+        (Sheet(panorama_file),), runs=(DetectionRun({0: found}),), options=DetectOptions(merge_iou=0.95)
+    )
     document = PanoramaDocument(Source.of(panorama_file), state)
     document.select(0)
     document.state = replace(document.state.without_chosen(), options=replace(state.options, min_score=0.99))
@@ -218,6 +221,43 @@ def test_a_project_remembers_the_box_that_was_left_beside_a_deleted_one(stand_in
     document = reopened(document, tmp_path)
     document.state = replace(document.state, options=state.options)
     assert document.state.boxes == (couch,)
+
+
+def test_a_kept_duplicate_is_stored_under_its_key_and_is_needed_on_reopening(
+    stand_ins, panorama_file, tmp_path
+):
+    couch = replace(CHAIR, fov_x=33, label="couch", score=0.85)
+    run = DetectionRun({0: Offer(importlib.import_module("panorama_stand_ins").findings([CHAIR, couch]))})
+    state = PanoramaState((Sheet(panorama_file),), runs=(run,), options=DetectOptions(merge_iou=0.95))
+    hidden = replace(
+        state.settled().with_changed({0: replace(CHAIR, lon=-20.1)}), hidden=frozenset({"couch"})
+    )
+    document = reopened(PanoramaDocument(Source.of(panorama_file), hidden), tmp_path)
+    assert document.state.sheet.spared == {couch}
+    assert couch in replace(document.state, hidden=frozenset()).settled().boxes
+
+    fields = json.loads((path := tmp_path / "kept.spheroid").read_bytes())
+    assert [box["label"] for box in fields["documents"][0]["images"][0].pop("spared")] == ["couch"]
+    path.write_text(json.dumps(fields))
+    (entry,) = read_project(path).documents
+    without = restore(entry, entry.source(), Store(), silent).state
+    assert couch not in replace(without, hidden=frozenset()).settled().boxes
+
+
+def test_later_results_change_no_earlier_state_and_stay_in_the_one_undo_step(user, gate, folder):
+    user.open(folder)
+    document, found = user.document, (CHAIR, LAMP, CUP)
+    (gate / "b.png").touch()
+    user.press("Ctrl+Shift+R")
+    user.wait(lambda: bool(document.state.boxes))
+    earlier = document.state
+    user.press("Ctrl+B")
+    (gate / "b.png").unlink()
+    user.wait()
+    assert earlier.offer(1) is None
+    for keys, boxes in (("Ctrl+Z", found), ("Ctrl+Z", ()), ("Ctrl+Shift+Z", found)):
+        user.press(keys)
+        assert list(document.labelled().values()) == [boxes] * 4
 
 
 def test_a_project_drops_what_was_found_in_an_image_that_has_been_replaced(user, gate, folder, tmp_path):

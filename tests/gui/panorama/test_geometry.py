@@ -15,7 +15,7 @@ from spheroid.gui.panorama.document import editing, geometry
 from spheroid.gui.panorama.document.annotations import Offer, Sheet
 from spheroid.gui.panorama.document.figures import Areas
 from spheroid.gui.panorama.document.projections import FlatLens, GlobeLens, InsideLens
-from spheroid.gui.panorama.document.state import PanoramaState
+from spheroid.gui.panorama.document.state import DetectionRun, PanoramaState
 from spheroid.gui.panorama.scene.flat import flattened, traces
 
 CORNERS = ((-1, -1), (1, -1), (1, 1), (-1, 1))
@@ -121,7 +121,7 @@ def detected(stand_ins):
     findings = importlib.import_module("panorama_stand_ins").findings
 
     def with_run(state, *boxes):
-        return replace(state, runs=({0: Offer(findings(boxes))}, *state.runs)).settled()
+        return replace(state, runs=(DetectionRun({0: Offer(findings(boxes))}), *state.runs)).settled()
 
     return with_run
 
