@@ -30,13 +30,14 @@ def cloud_file(bench: Bench, count: int) -> Path:
 
 
 def cpu_seconds(bench: Bench) -> np.ndarray:
-    """Of the window, with the threads of software OpenGL, and of its worker. Linux only."""
+    """Return the CPU time of the window, with software OpenGL's threads, and of its worker. Linux only."""
     ticks = Path(f"/proc/{bench.window.worker.process_id}/stat").read_text().rpartition(")")[2].split()[11:13]
     return np.array([time.process_time(), sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")])
 
 
 @contextmanager
 def timing(bench: Bench, title: str) -> Iterator[list[float]]:
+    """Yield a list for times in milliseconds, and then print their row of the table."""
     times: list[float] = []
     before = cpu_seconds(bench)
     yield times
@@ -48,7 +49,10 @@ def timing(bench: Bench, title: str) -> Iterator[list[float]]:
 def slide(
     bench: Bench, slider: QSlider, step: int, count: int, until: Callable[[], object] | None = None
 ) -> list[float]:
-    """There and back. Each time runs from a move of the handle to the first frame that finds `until` true."""
+    """Drag a slider out and back.
+
+    Return the ms from each move to the first frame at which `until` is true.
+    """
     start = QPoint(7 + round((slider.width() - 14) * slider.value() / slider.maximum()), slider.height() // 2)
     places = [start + QPoint(step * min(number, count - number), 0) for number in range(1, count)]
 
@@ -108,7 +112,7 @@ def playground(bench: Bench) -> None:
     bench.wait()
     workspace = bench.window.manager.current
     with timing(bench, "Playground slider to new points and two fits, 1,500 points") as times:
-        field = workspace.recipe.fields["outlier_share"]
+        field = workspace.options.fields["outlier_share"]
         times += slide(bench, field.slider, 2, 20, lambda: not workspace.document.needs_fit)
     bench.wait()
 

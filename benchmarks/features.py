@@ -15,7 +15,7 @@ from window_jobs import in_window, setting
 if TYPE_CHECKING:
     from window_harness import Bench
 
-Job = Callable[[], object]
+Workload = Callable[[], object]
 SIZES = ("small", "medium", "usual", "large")
 """Large is ten times usual. A peer runs only up to medium, which is the most that it does in good time."""
 
@@ -27,12 +27,12 @@ class Feature:
     """By their names in `SIZES`."""
     write: Callable[[int, int], None]
     """Makes an input of a size from a seed, in the working folder."""
-    python: Callable[[str], Job] | None = None
+    python: Callable[[str], Workload] | None = None
     """Gets ready for a device, and returns the job."""
     command: str = ""
     """The arguments, in which DEVICE and SIZE are filled in."""
     window: Callable[["Bench"], float] | None = None
-    peer: Callable[[Path | None], Job | None] | None = None
+    peer: Callable[[Path | None], Workload | None] | None = None
     """As `python`, given the checkout of EMS if there is one."""
 
 
@@ -107,7 +107,7 @@ def write_pairs(size: int, seed: int) -> None:
     np.save("pairs.npy", [boxes.numpy(), inputs.jittered(boxes).numpy()])
 
 
-def fit_array(device: str) -> Job:
+def fit_array(device: str) -> Workload:
     import numpy as np
 
     from spheroid.core.fitting import fit
@@ -115,28 +115,28 @@ def fit_array(device: str) -> Job:
     return partial(fit, np.load("scan.npy"), device=device)
 
 
-def fit_by_ems(checkout: Path | None) -> Job | None:
+def fit_by_ems(checkout: Path | None) -> Workload | None:
     import numpy as np
     from ellipsoids import load_ems
 
     return partial(load_ems(checkout), np.load("scan.npy")) if checkout else None
 
 
-def fit_file(name: str, device: str, count: int = 1, **options: Any) -> Job:
+def fit_file(name: str, device: str, count: int = 1, **options: Any) -> Workload:
     from spheroid.core.fitting import fit_many
     from spheroid.core.io.clouds import read_cloud
 
     return lambda: fit_many(read_cloud(name).points, count, device=device, **options)
 
 
-def calibrate_log(device: str) -> Job:
+def calibrate_log(device: str) -> Workload:
     from spheroid.core.calibration import calibrate
     from spheroid.core.io.logs import read_log
 
     return lambda: calibrate(read_log("log.csv"), device=device)
 
 
-def overlap_pairs(device: str) -> Job:
+def overlap_pairs(device: str) -> Workload:
     import numpy as np
     import torch
 
@@ -147,7 +147,7 @@ def overlap_pairs(device: str) -> Job:
     return lambda: float(iou(first, second).mean())  # The number makes a GPU finish.
 
 
-def overlap_by_spherely(_: Path | None) -> Job:
+def overlap_by_spherely(_: Path | None) -> Workload:
     import numpy as np
     import torch
     from boxes import peer_iou, polygons
@@ -155,7 +155,7 @@ def overlap_by_spherely(_: Path | None) -> Job:
     return partial(peer_iou, *map(polygons, torch.from_numpy(np.load("pairs.npy"))))
 
 
-def evaluate_labels(device: str) -> Job:
+def evaluate_labels(device: str) -> Workload:
     from spheroid.core.device import pick_device
     from spheroid.core.io.boxes import read_boxes
     from spheroid.core.sphere import average_precision
@@ -167,13 +167,13 @@ def evaluate_labels(device: str) -> Job:
     return job
 
 
-def convert_labels(_: str) -> Job:
+def convert_labels(_: str) -> Workload:
     from spheroid.core.io.box_formats import read_dataset, write_dataset
 
     return lambda: write_dataset(Path("coco.json"), read_dataset(Path("truth.json")), "pandora")
 
 
-def detect_objects(quality: str, device: str) -> Job:
+def detect_objects(quality: str, device: str) -> Workload:
     from spheroid.core.detection import DetectOptions, detect, load_detector
     from spheroid.core.io.images import read_panorama
 
@@ -181,7 +181,7 @@ def detect_objects(quality: str, device: str) -> Job:
     return lambda: detect(read_panorama(Path("0.jpg")), detector, DetectOptions(quality=quality))
 
 
-def train_briefly(device: str) -> Job:
+def train_briefly(device: str) -> Workload:
     from spheroid.core.detection.gldl import TrainOptions, train
     from spheroid.core.io.boxes import read_boxes
 

@@ -21,7 +21,7 @@ Row = tuple[str, str, str]
 
 
 def write_cloud(path: Path, count: int) -> Path:
-    """An ellipsoid with 30% outliers."""
+    """Write `count` points of an ellipsoid with 30% outliers, and return `path`."""
     random = np.random.default_rng(0)
     points = random.normal(size=(count, 3))
     points *= (3, 2, 1) / np.linalg.norm(points, axis=1, keepdims=True)
@@ -32,10 +32,10 @@ def write_cloud(path: Path, count: int) -> Path:
 
 
 def report_start() -> None:
-    """In a process of its own: the clock at the first frame of the window, and then of the fitted example."""
+    """Print the times of the window's first frame and of the fitted example, and the longest stall."""
     import spheroid.main  # noqa: F401  # The command line is part of starting.
 
-    with running(settled=False) as bench:
+    with running(wait_until_idle=False) as bench:
         bench.wait(lambda: bench.window.windowHandle().isExposed())
         bench.pause(0)
         print(time.time())
@@ -70,11 +70,13 @@ def stalls(bench: Bench, folder: Path) -> Iterator[Row]:
     Image.fromarray(noise).resize((8192, 4096)).save(folder / "room.jpg")
 
     def export() -> None:
-        order, path = (
+        request, path = (
             ExportRequest(window.manager.current.document.snapshot(), (7680, 4320)),
             folder / "8K.png",
         )
-        window.shell.save_in_background(path, partial(picture_tasks.save, order, path), window.render_worker)
+        window.shell.save_in_background(
+            path, partial(picture_tasks.save, request, path), window.render_worker
+        )
 
     def reopen() -> None:
         write_project(folder / "all.spheroid", window.project.contents())

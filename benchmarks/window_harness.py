@@ -34,12 +34,17 @@ class Stalls:
 
 @dataclass
 class Bench:
+    """A running window, with the means to drive and time it."""
+
     window: "MainWindow"
     folder: Path
     """For scratch files."""
 
     def wait(self, until: Callable[[], object] | None = None) -> None:
-        """By default, until every job has ended. An error in the window ends the benchmark."""
+        """Wait for `until`, by default until every job has ended.
+
+        An error in the window ends the benchmark.
+        """
         is_over = until or (lambda: self.window.is_idle)
         while not is_over():
             self.pause(2)
@@ -47,7 +52,7 @@ class Bench:
                 raise SystemExit(self.window.banner.message.text())
 
     def pause(self, milliseconds: int) -> None:
-        """Unlike `QTest.qWait`, it lets Python's other threads run."""
+        """Run the event loop for a while. Unlike `QTest.qWait`, it lets Python's other threads run."""
         loop = QEventLoop()
         QTimer.singleShot(milliseconds, Qt.TimerType.PreciseTimer, loop.quit)
         loop.exec()
@@ -59,7 +64,7 @@ class Bench:
         self.pause(50)
 
     def time_to_frame(self, act: Callable[[], object], until: Callable[[], object] | None = None) -> float:
-        """Milliseconds from `act` to the first frame of the 3-D view that finds `until` true."""
+        """Return the milliseconds from `act` to the 3-D view's first frame at which `until` is true."""
         shown: list[float] = []
 
         def note() -> None:
@@ -74,7 +79,7 @@ class Bench:
         return 1000 * (shown[0] - started)
 
     def drag(self, start: QPoint, step: QPoint, count: int = 40, on: QWidget | None = None) -> list[float]:
-        """The milliseconds of each step of a drag, by default on the 3-D view, until its frame is shown."""
+        """Drag, by default on the 3-D view, and return the milliseconds from each step to its frame."""
         widget = on or self.window.view
         QTest.mousePress(widget, Qt.MouseButton.LeftButton, pos=start)
         places = [start + step * number for number in range(1, count + 1)]
@@ -84,6 +89,7 @@ class Bench:
 
     @contextmanager
     def stalls(self) -> Iterator[Stalls]:
+        """Record the gaps between turns of the event loop during the block."""
         found, last = Stalls(), [time.perf_counter(), time.process_time()]
 
         def tick() -> None:
@@ -101,7 +107,7 @@ class Bench:
         timer.stop()
 
     def megabytes(self) -> tuple[float, float]:
-        """The resident memory of the window and of its worker. Linux only."""
+        """Return the resident memory of the window and of its worker. Linux only."""
         window, worker = (
             int(Path(f"/proc/{process}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
             for process in (os.getpid(), self.window.worker.process_id)
@@ -110,13 +116,13 @@ class Bench:
 
 
 @contextmanager
-def running(*files: Path, settled: bool = True) -> Iterator[Bench]:
-    """The app as `spheroid FILES` starts it, at 1280 x 800, with settings of its own."""
+def running(*files: Path, wait_until_idle: bool = True) -> Iterator[Bench]:
+    """Start the app as `spheroid FILES` does, with settings of its own, and yield its bench."""
     with TemporaryDirectory() as folder:
         os.environ["SPHEROID_SETTINGS"] = folder
         with app.started(files) as window:
             bench = Bench(window, Path(folder))
-            if settled:
+            if wait_until_idle:
                 bench.wait(lambda: window.is_idle and torch_preload.is_done.is_set())
                 bench.pause(400)
             yield bench

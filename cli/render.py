@@ -93,9 +93,10 @@ def render(
     up
         The axis of a cloud that points up: auto, x, y, z, -x, -y or -z.
     """
-    pixels, angles = _parse_size(size), None if camera is None else _parse_camera(camera)
-    options, kind = from_flags(FitOptions, fit_flags), _kind_of(file)
-    device = options.device
+    pixels = _parse_size(size)
+    angles = None if camera is None else _parse_camera(camera)
+    options = from_flags(FitOptions, fit_flags)
+    kind, device = _kind_of(file), options.device
     is_orbit = format_of(out, (*PIXELS, "GIF"), transparent=transparent) == "GIF"
     if is_orbit and max(pixels) > LARGEST_GIF_SIDE:
         raise InputError(f"{out}: a GIF may have at most {LARGEST_GIF_SIDE} pixels a side.")
@@ -127,7 +128,9 @@ def render(
             document = _calibrated_log(source, CalibrationOptions(seed=options.seed, device=device))
         case _:
             document = _fitted_cloud(source, options, up)
-    order = ExportRequest(
+    if (kind == "panorama" or calibrate) and options != FitOptions(seed=options.seed, device=device):
+        report("warning", f"{file}: no shape is fitted to it, so the fitting options are ignored.")
+    request = ExportRequest(
         Orbit(document) if is_orbit else _as_shown(document),
         pixels,
         DARK if dark else LIGHT,
@@ -135,7 +138,7 @@ def render(
         angles,
     )
     with progress_bar() as progress:
-        picture_tasks.save(order, out, Store(), progress)
+        picture_tasks.save(request, out, Store(), progress)
 
 
 def _kind_of(file: Path) -> str:
@@ -151,11 +154,12 @@ def _restore_fitted(entry: Stored, source: Source, store: Store, progress: Progr
     """Restore a project's entry. A cloud whose fit failed is fitted again, which raises the cause."""
     document = restore(entry, source, store, progress)
     if isinstance(document, CloudDocument) and document.needs_fit:
-        cloud_tasks.settle(document, store, progress)
+        cloud_tasks.fit_document(document, store, progress)
     return document
 
 
 def _from_project(file: Path, name: str | None, out: Path, device: str) -> Document[Any]:
+    """Return the project's document called `name`, or by default its current one."""
     project = read_project(file)
     entries = project.documents
     if not entries:
@@ -167,9 +171,9 @@ def _from_project(file: Path, name: str | None, out: Path, device: str) -> Docum
         raise InputError(f"{file}: holds nothing called {name!r}. It holds {names}.")
     check_target(out, project.paths())
     source = entry.source()
-    try:  # Drawing a panorama's boxes takes torch in any case.
+    try:  # A panorama needs torch in this process anyway, so a subprocess would gain nothing.
         document: Document[Any] = _run(
-            partial(_restore_fitted, entry, source), device, apart=entry.kind != "panorama"
+            partial(_restore_fitted, entry, source), device, in_subprocess=entry.kind != "panorama"
         )
         return document
     finally:
@@ -178,6 +182,7 @@ def _from_project(file: Path, name: str | None, out: Path, device: str) -> Docum
 
 
 def _as_shown(document: Document[Any]) -> Still:
+    """Return what the window would show for `document`: its 3-D view, or a panorama's flat view."""
     from spheroid.gui.panorama.scene.flat import draw_flat
 
     if isinstance(document, PanoramaDocument) and document.view == "flat":
@@ -186,6 +191,7 @@ def _as_shown(document: Document[Any]) -> Still:
 
 
 def _fitted_cloud(source: Source, options: FitOptions, up: str) -> Document[Any]:
+    """Return a cloud's fitted document, and print its notes and warnings."""
     state = CloudState(options, display=CloudDisplay(up=up.lower()))
     document: CloudDocument = _run(partial(cloud_tasks.open_and_fit, source, state), options.device)
     result = document.result
@@ -195,11 +201,12 @@ def _fitted_cloud(source: Source, options: FitOptions, up: str) -> Document[Any]
 
 
 def _calibrated_log(source: Source, options: CalibrationOptions) -> Document[Any]:
+    """Return a sensor log's calibrated document, and print its notes and warnings."""
     document: LogDocument = _run(
         partial(sensor_tasks.open_and_calibrate, source, LogState(options)), options.device
     )
-    outcome = document.outcome
-    _report(outcome.trace.notes, outcome.calibration.warnings if outcome.calibration else [outcome.problem])
+    result = document.result
+    _report(result.samples.notes, result.calibration.warnings if result.calibration else [result.error])
     return document
 
 
@@ -209,10 +216,14 @@ def _panorama(source: Source, boxes: Path | None) -> Document[Any]:
     return panorama_tasks.open_panorama(source, Store(), silent)
 
 
-def _run(task: Task, device: str, *, apart: bool = True) -> Any:
-    """Torch and VTK each take over a second to load, so another process fits while this one loads VTK."""
+def _run(task: Task, device: str, *, in_subprocess: bool = True) -> Any:
+    """Run `task` with a progress bar, and return its result.
+
+    Torch and VTK each take over a second to import, so by default a subprocess runs the task while this
+    process imports VTK.
+    """
     with progress_bar() as progress:
-        if apart and "torch" not in sys.modules:
+        if in_subprocess and "torch" not in sys.modules:
             return run_in_subprocess(
                 task, device, progress, partial(import_module, "spheroid.gui.export.scene")
             )

@@ -7,6 +7,7 @@ import sys
 import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING
@@ -33,11 +34,12 @@ def run(files: Iterable[Path] = ()) -> int:
 
 @contextmanager
 def started(files: Iterable[Path]) -> "Iterator[MainWindow]":
+    """Start the application and its worker, and yield the window opened on `files`."""
     app = _connect_to_display()
     settings.keep_in(Path(home) if (home := os.environ.get("SPHEROID_SETTINGS")) else None)
     worker = Worker(app)
     worker.submit(Job("", tasks.warm_up))  # It loads torch while this process loads VTK.
-    gc.disable()  # Imports make much that lasts, and little garbage.
+    gc.disable()  # Imports create many long-lived objects, and little garbage.
     from spheroid.gui.shell.window import MainWindow
     from spheroid.gui.widgets.theme import apply_theme
 
@@ -58,7 +60,7 @@ def started(files: Iterable[Path]) -> "Iterator[MainWindow]":
     window.show()
     window.activateWindow()
     window.start(list(files))
-    QTimer.singleShot(200, torch_preload.start)
+    QTimer.singleShot(200, partial(torch_preload.start, window.preloads))
     try:
         yield window
     finally:
@@ -67,7 +69,10 @@ def started(files: Iterable[Path]) -> "Iterator[MainWindow]":
 
 
 def _connect_to_display() -> QApplication:
-    """Qt aborts where it has no display, and blames a missing library."""
+    """Return the QApplication, or fail with a clear message if there is no display.
+
+    Qt itself would abort, and blame a missing library.
+    """
     if sys.platform == "linux" and not any(
         map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"))
     ):

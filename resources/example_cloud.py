@@ -16,11 +16,11 @@ _INLIERS, _OUTLIERS = 3000, 2000
 def example_cloud() -> Cloud:
     random = np.random.default_rng(7)
     axes = Rotation.from_euler("ZYX", [30, -25, 40], degrees=True).as_matrix().T
-    turned = sample_surface(Ellipsoid(np.zeros(3), np.array(SEMI_AXES), axes), _INLIERS, random)
-    inliers = turned + random.normal(scale=NOISE, size=turned.shape)
-    # Evenly through a ball, as the paper's method takes outliers to lie.
-    ways = Rotation.random(_OUTLIERS, random_state=random).as_matrix()[:, 0]
-    outliers = ways * random.random((_OUTLIERS, 1)) ** (1 / 3) * (6, 6, 4)
+    surface = sample_surface(Ellipsoid(np.zeros(3), np.array(SEMI_AXES), axes), _INLIERS, random)
+    inliers = surface + random.normal(scale=NOISE, size=surface.shape)
+    # Outliers are uniform in a solid ellipsoid, as the paper's method assumes them to be uniform.
+    directions = Rotation.random(_OUTLIERS, random_state=random).as_matrix()[:, 0]
+    outliers = directions * random.random((_OUTLIERS, 1)) ** (1 / 3) * (6, 6, 4)
     note = (
         f"Generated: {_INLIERS:,} points with noise {NOISE} on an ellipsoid with centre {CENTER} and "
         f"semi-axes {SEMI_AXES}, and {_OUTLIERS:,} outliers."

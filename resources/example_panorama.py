@@ -1,9 +1,8 @@
-"""The built-in panorama: the generator's lake at dawn, with its things set out to be looked at."""
+"""The built-in panorama: the generator's lake at dawn, with seven objects in fixed places."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from spheroid.core.records.arrays import Floats
 from spheroid.core.records.boxes import Box
 from spheroid.resources.lake_scenery import LIGHTS, landscape
 from spheroid.resources.lake_things import paint_things
@@ -24,10 +23,6 @@ def example_boxes() -> tuple[Box, ...]:
 
 
 def example_panorama() -> NDArray[np.uint8]:
-    image = _landscape()
+    image = landscape(2560, LIGHTS["dawn"], np.random.default_rng(5))
     paint_things(image, _THINGS)
     return image.clip(0, 255).astype(np.uint8)
-
-
-def _landscape() -> Floats:
-    return landscape(2560, LIGHTS["dawn"], np.random.default_rng(5))

@@ -1,4 +1,4 @@
-"""Labelled panoramas of the lake to train on, with things tumbling anywhere on the sphere."""
+"""Labelled panoramas of the lake to train on, with objects at random places and rolls."""
 
 import math
 
@@ -15,16 +15,16 @@ _COUNTS = (5, 10)
 
 
 def generate_panorama(seed: int, number: int, width: int = 512) -> tuple[NDArray[np.uint8], tuple[Box, ...]]:
-    """The panorama of that number in the series `seed`, and its exact boxes.
+    """Return panorama `number` of the series `seed` as RGB `(width / 2, width, 3)`, and its exact boxes.
 
-    A thing's class is its shape, in any colours. Its sides are 8 to 60 degrees long, at any roll.
+    An object's class is its shape, in any colours. Its sides are 8 to 60 degrees long, at any roll.
     """
     random = np.random.default_rng([seed, number])
     image = landscape(width, list(LIGHTS.values())[random.integers(len(LIGHTS))], random)
     things: dict[Box, tuple[str, str]] = {}
     for _ in range(random.integers(*_COUNTS, endpoint=True)):
         box = next(
-            (box for box in (_any_box(random) for _ in range(20)) if _is_clear(box, list(things))), None
+            (box for box in (_random_box(random) for _ in range(20)) if _is_clear(box, list(things))), None
         )
         if box:
             first, second = random.choice(_COLOURS, 2, replace=False).tolist()
@@ -33,7 +33,7 @@ def generate_panorama(seed: int, number: int, width: int = 512) -> tuple[NDArray
     return image.clip(0, 255).astype(np.uint8), tuple(things)
 
 
-def _any_box(random: np.random.Generator) -> Box:
+def _random_box(random: np.random.Generator) -> Box:
     label = list(THINGS)[random.integers(len(THINGS))]
     aspect = THINGS[label].aspect * random.uniform(0.85, 1.15)
     elongation = max(aspect, 1 / aspect)
@@ -46,8 +46,8 @@ def _any_box(random: np.random.Generator) -> Box:
 
 
 def _is_clear(box: Box, others: list[Box]) -> bool:
-    """Things may touch, but none hides another."""
+    """Return whether `box` is far enough from all `others` that they at most touch."""
     lon, lat, fov_x, fov_y, _ = np.radians([each.angles for each in (box, *others)]).T
-    apart = np.sin(lat[0]) * np.sin(lat) + np.cos(lat[0]) * np.cos(lat) * np.cos(lon - lon[0])
-    reach = 0.45 * np.maximum(fov_x, fov_y)
-    return bool((apart < np.cos(reach[0] + reach))[1:].all())
+    cos_distance = np.sin(lat[0]) * np.sin(lat) + np.cos(lat[0]) * np.cos(lat) * np.cos(lon - lon[0])
+    radius = 0.45 * np.maximum(fov_x, fov_y)
+    return bool((cos_distance < np.cos(radius[0] + radius))[1:].all())

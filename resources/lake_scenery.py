@@ -49,7 +49,7 @@ LIGHTS = {
 
 
 def landscape(width: int, light: Light, random: np.random.Generator) -> Floats:
-    """`(width / 2, width, 3)` colours from 0 to 255."""
+    """Return a panorama of sky, mountains and water, as RGB `(width / 2, width, 3)` from 0 to 255."""
     rows = width // 2
     lat = 90 - (np.arange(rows, dtype=np.float32)[:, None] + 0.5) * 180 / rows
     turn = np.linspace(0, 2 * np.pi, width, endpoint=False, dtype=np.float32)
@@ -70,5 +70,6 @@ def landscape(width: int, light: Light, random: np.random.Generator) -> Floats:
 
 
 def _ramp(values: Floats, stops: tuple[int, ...], colours: str) -> Floats:
+    """Return RGB `(..., 3)` for `values`, interpolated between space-separated `colours` at `stops`."""
     channels = np.array([ImageColor.getrgb(colour) for colour in colours.split()]).T
     return np.stack([np.interp(values, stops, channel) for channel in channels], -1, dtype=np.float32)

@@ -1,4 +1,4 @@
-"""The things on the lake, and how one is painted on the tangent plane of its box, which it just fills."""
+"""The objects on the lake, each painted on the tangent plane of its box so that it just fills the box."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from spheroid.core.records.boxes import Box
 
 
 class Pen:
-    """Draws in coordinates from 0 to 100, with y down."""
+    """A square RGBA canvas with coordinates from 0 to 100, y down."""
 
     def __init__(self, pixels: int) -> None:
         self.image = Image.new("RGBA", (pixels, pixels))
@@ -21,13 +21,14 @@ class Pen:
         self._draw.polygon([value * self.image.width / 100 for value in xy], colour)
 
     def gores(self, colours: list[str], along: Floats, half_width: Floats, *, upright: bool = True) -> None:
-        """The panels of a round body, whose half width is given at each place along its axis."""
+        """Draw a round body as lengthwise stripes, given its half width at each position `along` its axis."""
         edges = 50 + np.sin(np.linspace(-np.pi / 2, np.pi / 2, len(colours) + 1))[:, None] * half_width
         for colour, left, right in zip(colours, edges, edges[1:], strict=False):
             outline = np.stack([np.append(left, right[::-1]), np.append(along, along[::-1])], axis=-1)
             self.polygon(colour, *(outline if upright else outline[:, ::-1]).ravel())
 
     def write(self, text: str, colour: str, left: int, top: int, right: int, bottom: int) -> None:
+        """Draw `text`, stretched to fill the rectangle."""
         mask = Image.new("L", (200 * len(text), 300))
         ImageDraw.Draw(mask).text((20, 20), text, 255, ImageFont.load_default(160), stroke_width=4)
         x0, y0, x1, y1 = (value * self.image.width // 100 for value in (left, top, right, bottom))
@@ -78,8 +79,10 @@ def _lighthouse(pen: Pen, bands: str, lamp: str) -> None:
 
 
 class Thing(NamedTuple):
+    """A class of object."""
+
     draw: Callable[[Pen, str, str], None]
-    """Takes two colours."""
+    """The function that draws it in two colours."""
     aspect: float
     """Its usual width over its height."""
 
@@ -94,7 +97,7 @@ THINGS = {
 
 
 def paint_things(image: Floats, things: dict[Box, tuple[str, str]]) -> None:
-    """Paints the thing that each box's label names, in its two colours, on an `(H, W, 3)` panorama."""
+    """Paint the object that each box's label names, in its two colours, on an `(H, W, 3)` panorama."""
     import torch
     from scipy.ndimage import map_coordinates
 

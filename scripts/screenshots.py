@@ -21,19 +21,20 @@ from window_harness import Bench, running  # noqa: E402
 
 
 def do(bench: Bench, command: str) -> None:
+    """Run a command, and wait for its effects."""
     bench.window.commands[command].trigger()
-    settle(bench)
+    wait_until_still(bench)
 
 
-def settle(bench: Bench) -> None:
-    """Lets debounced jobs begin and end, and the camera arrive."""
+def wait_until_still(bench: Bench) -> None:
+    """Wait for debounced jobs to run, and for the camera to stop."""
     for _ in range(2):
         bench.wait()
         bench.pause(600)
 
 
 def grab(bench: Bench, widget: QWidget | None = None) -> Image.Image:
-    settle(bench)
+    wait_until_still(bench)
     return Image.fromqpixmap((widget or bench.window).grab())
 
 

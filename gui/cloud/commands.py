@@ -73,6 +73,7 @@ FEATURE = Feature(
     {FileOpener: _GLOBAL, CloudWorkspace: _CLOUD, FittedWorkspace: _FITTED, PlaygroundWorkspace: _PLAYGROUND},
     examples=(_EXAMPLE, Example("Fitting playground", open_playground)),
     file_filters={"Point clouds and meshes": (*CLOUD_SUFFIXES, ".gz")},
+    preloads=("spheroid.core.fitting.labelling",),  # For the replay of an EM run.
     table_use=TableUse(
         "cloud",
         "&Fit shapes",

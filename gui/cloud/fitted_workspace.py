@@ -1,4 +1,4 @@
-"""What the Point cloud workspace and the playground both do: replay, probe, colour and look around."""
+"""The base of the Point cloud workspace and the playground."""
 
 from typing import Any, ClassVar, TypeVar
 
@@ -21,6 +21,8 @@ DocumentT = TypeVar("DocumentT", bound=FittedDocument[Any])
 
 
 class FittedWorkspace(TableWorkspace[DocumentT]):
+    """A workspace that shows points with fitted shapes: their replay, probe, colours and camera."""
+
     mode = "cloud"
     strip_height = 200
     gestures: ClassVar = {
@@ -29,9 +31,10 @@ class FittedWorkspace(TableWorkspace[DocumentT]):
     }
 
     def __init__(self, document: DocumentT, shell: Shell, radius: float) -> None:
+        """Build the shared panels. `radius`, the cloud's size in file units, scales sliders and digits."""
         super().__init__(document, shell)
         self._radius = radius
-        self.tool = CloudTool(self._put_back)
+        self.tool = CloudTool(self._leave_replay_or_probe)
         self.display = self._form_for("display", radius)
         self.strip = self.replay = ReplayStrip(document, shell.actions)
         self.probe = ProbePanel(radius)
@@ -65,11 +68,11 @@ class FittedWorkspace(TableWorkspace[DocumentT]):
             document.select(probe.shape_index)
 
     def copy_results(self) -> None:
-        """As rows with tabs, for a spreadsheet; or just the text that is marked in a panel."""
+        """Copy the text selected in a panel, or else the results as tab-separated rows."""
         label = QApplication.focusWidget()
         marked = label.selectedText() if isinstance(label, QLabel) else ""
         if clipboard := QApplication.clipboard():
-            clipboard.setText(marked or "".join("\t".join(row) + "\n" for row in self._results()))
+            clipboard.setText(marked or "".join("\t".join(row) + "\n" for row in self._result_rows()))
             self.shell.status.show_text("Copied")
 
     def next_colouring(self) -> None:
@@ -87,19 +90,22 @@ class FittedWorkspace(TableWorkspace[DocumentT]):
             self.document.set_camera(scene.fitted_to_view(self.shell.view.extent))
 
     def look_from(self, axis: int, side: int) -> None:
+        """Move the camera to the positive (`side` 1) or negative (-1) end of the file's axis 0, 1 or 2."""
         if isinstance(scene := self.shell.view.scene, CloudScene):
-            self.document.set_camera(scene.along(axis, side, self.shell.view.extent))
+            self.document.set_camera(scene.camera_on_axis(axis, side, self.shell.view.extent))
 
-    def _above_probe(self, section: Section) -> QWidget:
+    def _with_probe_below(self, section: Section) -> QWidget:
+        """Return a panel of `section` above the details of the clicked point."""
         panel = QWidget()
         panel.setLayout(column(section, self._probe_section, stretched=section))
         return panel
 
-    def _results(self) -> list[list[str]]:
+    def _result_rows(self) -> list[list[str]]:
+        """Return the table that Copy Results copies, header first."""
         raise NotImplementedError
 
-    def _put_back(self) -> bool:
-        """Esc ends a replay or drops the clicked point, unless there is a job for it to cancel."""
+    def _leave_replay_or_probe(self) -> bool:
+        """End a replay, or else drop the clicked point, unless a job is running. Return whether it did."""
         document = self.document
         if not self.shell.worker.is_idle or (document.step is None and document.picked is None):
             return False

@@ -1,41 +1,35 @@
 """What a point cloud keeps in a project. These fields are the file format."""
 
 import math
+import sys
 from contextlib import suppress
 from dataclasses import fields
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, FiniteFloat, ValidationError, model_validator
+from pydantic import Field, FiniteFloat, TypeAdapter, ValidationError, model_validator
 
-from spheroid.core.errors import InputError
 from spheroid.core.fitting import FitOptions
 from spheroid.core.progress import Progress
 from spheroid.core.records import shapes
 from spheroid.core.records.fits import Fit
 from spheroid.gui.cloud import tasks
 from spheroid.gui.cloud.document import CloudDocument, CloudState
-from spheroid.gui.cloud.document.fitted import CloudDisplay, FittedDocument
+from spheroid.gui.cloud.document.fitted import CloudDisplay, FittedDocument, shape_title
 from spheroid.gui.cloud.document.region import Region
 from spheroid.gui.cloud.document.result import NO_VALUES
 from spheroid.gui.jobs.store import Store
 from spheroid.gui.model.document import Source
-from spheroid.gui.shell.projects.stored import Part, Stored
+from spheroid.gui.shell.projects.stored import Part, Stored, StoredRecord
 
 Vector = tuple[FiniteFloat, FiniteFloat, FiniteFloat]
-Bounded = Annotated[float, Field(ge=-1e30, le=1e30)]
-"""Small enough to be drawn, which is done in single precision."""
-Place = tuple[Bounded, Bounded, Bounded]
-Positive = Annotated[float, Field(ge=1e-30, le=1e30)]
+Bounded = Annotated[float, Field(ge=-1e150, le=1e150)]
+"""A number whose square is finite. The window shows no coordinate beyond 1e100."""
+Point = tuple[Bounded, Bounded, Bounded]
+Positive = Annotated[float, Field(ge=sys.float_info.min, le=1e150)]
 Share = Annotated[float, Field(ge=0, le=1.001)]
 
-
-class StoredRecord(Part):
-    """Its fields have the names of a record's."""
-
-    @classmethod
-    def of(cls, record: object) -> Self:
-        return cls(**{name: getattr(record, name) for name in cls.model_fields})
+_MAX_FITS = 100
 
 
 class StoredOptions(StoredRecord):
@@ -73,8 +67,8 @@ class StoredRegion(StoredRecord):
     outline: tuple[tuple[FiniteFloat, FiniteFloat], ...] = Field(min_length=3)
 
 
-class _Fit(Part):
-    """The keys are those of `spheroid fit --json`. A standard error that nothing fixes is null."""
+class _StoredFit(Part):
+    """A fit, with the keys of `spheroid fit --json`. An undetermined standard error is null."""
 
     method: str = "surface"
     sigma: Positive
@@ -86,6 +80,7 @@ class _Fit(Part):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
+        """Check that standard errors match their parameters in size, and that directions are unit vectors."""
         for key, errors in self.std_errors.items():
             if isinstance(errors, list) and (len(errors),) != np.shape(getattr(self, key, (0, 0, 0)))[:1]:
                 raise ValueError(f"the standard errors of {key} do not match it")
@@ -95,6 +90,7 @@ class _Fit(Part):
         return self
 
     def as_fit(self, kind: type[shapes.Shape]) -> Fit:
+        """Return the fit, with a shape of class `kind` and no per-point values or history."""
         values = {item.name: getattr(self, item.name) for item in fields(kind)}
         shape = kind(
             **{key: np.array(each) if isinstance(each, tuple) else each for key, each in values.items()}
@@ -107,50 +103,56 @@ class _Fit(Part):
         return Fit(shape, self.method, *measures, errors, 0, NO_VALUES, NO_VALUES, ())
 
 
-class _Ellipsoid(_Fit):
+class _StoredEllipsoid(_StoredFit):
     shape: Literal["ellipsoid"]
-    center: Place
+    center: Point
     semi_axes: tuple[Positive, Positive, Positive]
     axes: tuple[Vector, Vector, Vector]
 
 
-class _Sphere(_Fit):
+class _StoredSphere(_StoredFit):
     shape: Literal["sphere"]
-    center: Place
+    center: Point
     radius: Positive
 
 
-class _Cylinder(_Fit):
+class _StoredCylinder(_StoredFit):
     shape: Literal["cylinder"]
-    center: Place
+    center: Point
     axis: Vector
     radius: Positive
     length: Bounded
 
 
-class _Cone(_Fit):
+class _StoredCone(_StoredFit):
     shape: Literal["cone"]
-    apex: Place
+    apex: Point
     axis: Vector
     half_angle_degrees: float = Field(ge=0, lt=90)
     height_range: tuple[Bounded, Bounded]
 
 
-class _Plane(_Fit):
+class _StoredPlane(_StoredFit):
     shape: Literal["plane"]
-    center: Place
+    center: Point
     normal: Vector
     axes: tuple[Vector, Vector]
     size: tuple[Bounded, Bounded]
 
 
-StoredFit = Annotated[_Ellipsoid | _Sphere | _Cylinder | _Cone | _Plane, Field(discriminator="shape")]
+StoredFit = Annotated[
+    _StoredEllipsoid | _StoredSphere | _StoredCylinder | _StoredCone | _StoredPlane,
+    Field(discriminator="shape"),
+]
+_FIT_VALIDATOR: TypeAdapter[StoredFit] = TypeAdapter(StoredFit, config={"defer_build": True})
 _SHAPES = {
     each.name: each for each in (shapes.Ellipsoid, shapes.Sphere, shapes.Cylinder, shapes.Cone, shapes.Plane)
 }
 
 
 class StoredFitted(Stored):
+    """The view settings that a cloud and the playground both store."""
+
     display: StoredDisplay = StoredDisplay()
     orthographic: bool = False
     selected: int = Field(0, ge=0)
@@ -159,11 +161,13 @@ class StoredFitted(Stored):
     picked: Vector | None = None
 
     @classmethod
-    def shared(cls, document: FittedDocument[Any]) -> dict[str, Any]:
+    def view_fields(cls, document: FittedDocument[Any]) -> dict[str, Any]:
+        """Return the values of this class's fields for `document`."""
         view = {name: getattr(document, name) for name in ("orthographic", "selected", "step", "picked")}
         return {**cls.basics(document), **view, "display": StoredDisplay.of(document.state.display)}
 
     def restore_view(self, document: FittedDocument[Any]) -> None:
+        """Set the document's projection, selected shape, replay step and clicked point."""
         document.set_orthographic(self.orthographic)
         document.select(self.selected if self.selected < len(document.result or ()) else 0)
         document.go_to(self.step)
@@ -174,22 +178,34 @@ class StoredCloud(StoredFitted):
     kind: Literal["cloud"] = "cloud"
     options: StoredOptions = StoredOptions()
     regions: tuple[StoredRegion, ...] = ()
-    fits: tuple[StoredFit, ...] | None = Field(None, max_length=100)
-    """Null where there was no finished fit to keep."""
+    fits: tuple[StoredFit, ...] | None = Field(None, max_length=_MAX_FITS)
+    """Null if there was no finished fit for `options` and `regions`."""
     checksum: int | None = None
-    """Of the points that were fitted. Two scans from one sensor often have the very same size."""
+    """The CRC-32 of the fitted points. File size is not enough, since scans often have equal sizes."""
 
     @classmethod
     def of(cls, document: CloudDocument) -> Self:
-        options, regions = StoredOptions.of(document.state.options), map(StoredRegion.of, document.regions)
-        work = cls.shared(document) | {"options": options, "regions": tuple(regions)}
-        work["checksum"] = document.sample.checksum
-        if document.result is not None and not document.needs_fit:
-            with suppress(ValidationError):  # A degenerate fit must not keep the rest from being saved.
-                return cls.model_validate(work | {"fits": [fit.to_dict() for fit in document.result]})
-        return cls.model_validate(work)
+        """Return the cloud's entry, with its last successful fit if that is for the present options."""
+        values: dict[str, Any] = cls.view_fields(document) | {
+            "options": StoredOptions.of(document.state.options),
+            "regions": tuple(map(StoredRegion.of, document.regions)),
+            "checksum": document.sample.checksum,
+        }
+        if document.last_fit is None:
+            return cls(**values)
+        request, fits = document.last_fit
+        if request != document.request:
+            note = (
+                f"{document.name} has no fit for its present options, so it is saved without shapes. "
+                "It will be fitted when the project is opened."
+            )
+            return cls(**values, note=note)
+        stored = {shape_title(index, fit): _stored_fit(index, fit) for index, fit in enumerate(fits)}
+        omitted = tuple(f"{title} of {document.name}" for title, fit in stored.items() if fit is None)
+        return cls(**values, fits=tuple(filter(None, stored.values())), omitted=omitted)
 
     def restore(self, source: Source, store: Store, progress: Progress) -> CloudDocument:
+        """Return the document with its saved fits, or fitted again if it has none or the file changed."""
         document = tasks.open_cloud(source, store, progress)
         document.state = CloudState(
             FitOptions(**dict(self.options)),
@@ -197,14 +213,28 @@ class StoredCloud(StoredFitted):
             display=CloudDisplay(**dict(self.display)),
         )
         is_stale = self.is_stale(source) or self.checksum not in (None, document.sample.checksum)
-        # The document opens whatever the fit does, so that its options can be mended. A refit says why.
         if self.fits is None or is_stale:
+            if self.fits:
+                document.notes = (
+                    "The file has changed since the project was saved, so it was fitted again.",
+                )
+            # Open the document even if the fit fails, so that its options can be corrected.
+            # Its workspace then fits it again, and reports the error.
             with suppress(ValueError, RuntimeError, ArithmeticError):
-                tasks.settle(document, store, progress)
+                tasks.fit_document(document, store, progress)
         else:
-            with suppress(InputError):
-                fits = [each.as_fit(_SHAPES[each.shape]) for each in self.fits]
-                found = tasks.reinstate(source, document.request, fits, store, progress)
-                document.settle(document.request, found)
+            # An error here leaves a placeholder, which saves the entry unchanged.
+            fits = [each.as_fit(_SHAPES[each.shape]) for each in self.fits]
+            document.set_result(
+                document.request, tasks.restore_fits(source, document.request, fits, store, progress)
+            )
         self.restore_view(document)
         return document
+
+
+def _stored_fit(index: int, fit: Fit) -> StoredFit | None:
+    """Return a cloud's fit number `index` in its stored form, or None if that could not be read back."""
+    try:
+        return _FIT_VALIDATOR.validate_python(fit.to_dict()) if index < _MAX_FITS else None
+    except ValidationError:
+        return None

@@ -13,14 +13,14 @@ from spheroid.core.progress import Progress
 from spheroid.core.records.arrays import Floats, Integers
 from spheroid.core.records.clouds import Cloud
 from spheroid.core.records.fits import Fit, Segmentation
-from spheroid.gui.cloud.document import CloudDocument, CloudState, Request
-from spheroid.gui.cloud.document.region import Region, kept_by
-from spheroid.gui.cloud.document.result import NO_VALUES, Found, judged, places_among
-from spheroid.gui.cloud.document.sample import Sample
+from spheroid.gui.cloud.document import CloudDocument, CloudState, FitRequest
+from spheroid.gui.cloud.document.region import Region, kept_mask
+from spheroid.gui.cloud.document.result import NO_VALUES, FitResult, indices_among
+from spheroid.gui.cloud.document.sample import PointSample
 from spheroid.gui.jobs.store import Store
 from spheroid.gui.model.document import Source
 
-_Solved = tuple[Request, Segmentation]
+_CachedResult = tuple[FitRequest, Segmentation]
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,124 +30,152 @@ class _Selection:
     regions: tuple[Region, ...]
     points: Floats
     rows: Integers
-    """Where each drawn point is among them, or -1."""
-    sample: Sample | None = None
-    """For a cloud too large to draw whole, a sample that favours them."""
+    """The index in `points` of each drawn point, or -1 if it is left out."""
+    sample: PointSample | None = None
+    """For a cloud too large to draw whole, a sample drawn mostly from `points`."""
 
 
-class HeldCloud:
+class CachedCloud:
+    """A whole cloud in the worker, with its latest selection and fit."""
+
     def __init__(self, cloud: Cloud) -> None:
         self._cloud = cloud
-        self.sample = Sample.of(cloud)
+        self.sample = PointSample.of(cloud)
         self._everything = self._selection = _Selection((), cloud.points, self.sample.rows)
-        self.last: _Solved | None = None
-        self._untuned: _Solved | None = None
+        self.last: _CachedResult | None = None
+        self._automatic: _CachedResult | None = None
 
     def select(self, regions: tuple[Region, ...], progress: Progress) -> _Selection:
+        """Return the points that `regions` keep. Raise an InputError if there are none."""
         if not regions:
             self._selection = self._everything
         elif regions != self._selection.regions:
-            kept = kept_by(regions, self._cloud.points, progress)
+            kept = kept_mask(regions, self._cloud.points, progress)
             if not kept.any():
                 raise InputError("The lasso has left no points to fit. Undo it, or choose Fit All Points.")
-            sample = Sample.of(self._cloud, kept) if self.sample.total > len(self.sample.points) else None
-            rows = places_among(kept)[(sample or self.sample).rows]
+            sample = (
+                PointSample.of(self._cloud, kept) if self.sample.total > len(self.sample.points) else None
+            )
+            rows = indices_among(kept)[(sample or self.sample).rows]
             self._selection = _Selection(regions, self._cloud.points[kept], rows, sample)
         return self._selection
 
-    def fit(self, request: Request, device: str, progress: Progress, *, afresh: bool = False) -> Segmentation:
-        """A tuned fit starts from the untuned one: that is quick, and no earlier slider leaves a trace."""
+    def fit(
+        self, request: FitRequest, device: str, progress: Progress, *, from_scratch: bool = False
+    ) -> Segmentation:
+        """Return the fit for `request`, from the cache unless `from_scratch`.
+
+        A fit with a fixed noise or outlier share is warm-started from the automatic fit. That is quick, and
+        makes the result independent of earlier requests.
+        """
         points = self.select(request.regions, progress).points
 
-        def solve(wanted: Request, start: Segmentation | None) -> _Solved:
+        def solve(wanted: FitRequest, start: Segmentation | None) -> _CachedResult:
             options = asdict(replace(wanted.options, device=device))
             return wanted, fitting.fit_many(points, start=start, progress=progress, **options)
 
-        if afresh:
-            self.last = self._untuned = None
+        if from_scratch:
+            self.last = self._automatic = None
         if self.last is None or self.last[0] != request:
-            if afresh or request.options.method == "template":  # That takes no start.
+            if from_scratch or request.options.method == "template":  # It has no warm start.
                 self.last = solve(request, None)
             else:
-                if self._untuned is None or self._untuned[0] != request.untuned:
-                    self._untuned = solve(request.untuned, None)
-                self.last = self._untuned if request == request.untuned else solve(request, self._untuned[1])
+                if self._automatic is None or self._automatic[0] != request.automatic:
+                    self._automatic = solve(request.automatic, None)
+                self.last = (
+                    self._automatic if request == request.automatic else solve(request, self._automatic[1])
+                )
         return self.last[1]
 
 
-def _read(source: Source) -> HeldCloud:
+def _read(source: Source) -> CachedCloud:
     from spheroid.core.io.clouds import read_cloud
     from spheroid.resources.example_cloud import example_cloud
 
-    held = HeldCloud(example_cloud() if source.built_in else read_cloud(source.path, source.columns))
-    if not held.sample.total:
+    cached = CachedCloud(example_cloud() if source.built_in else read_cloud(source.path, source.columns))
+    if not cached.sample.total:
         raise InputError(f"{source.path}: holds no finite points.")
-    return held
+    return cached
 
 
 def open_cloud(source: Source, store: Store, progress: Progress) -> CloudDocument:
+    """Read a cloud, and return its document without a fit."""
     return CloudDocument(source, store.cached(source, _read).sample)
 
 
-def fit(source: Source, request: Request, store: Store, progress: Progress, *, afresh: bool = False) -> Found:
+def fit(
+    source: Source, request: FitRequest, store: Store, progress: Progress, *, from_scratch: bool = False
+) -> FitResult:
+    """Fit the cloud for `request`, and return the result for the drawn points."""
     cloud = store.cached(source, _read)
     try:
-        whole = cloud.fit(request, store.device, progress, afresh=afresh)
+        whole = cloud.fit(request, store.device, progress, from_scratch=from_scratch)
     except InputError as error:
         raise InputError(f"{source.path.name}: {error}") from error
     selection = cloud.select(request.regions, progress)
-    return Found.of(whole, selection.rows, selection.sample)
+    return FitResult.of(whole, selection.rows, selection.sample)
 
 
-def settle(document: CloudDocument, store: Store, progress: Progress) -> None:
-    """Fit a document in place."""
-    document.settle(document.request, fit(document.source, document.request, store, progress))
+def fit_document(document: CloudDocument, store: Store, progress: Progress) -> None:
+    """Fit the document's cloud with its own options, and set its result."""
+    document.set_result(document.request, fit(document.source, document.request, store, progress))
 
 
 def open_and_fit(source: Source, state: CloudState, store: Store, progress: Progress) -> CloudDocument:
     """Return the cloud's document with `state`, already fitted."""
     document = open_cloud(source, store, progress)
     document.state = state
-    settle(document, store, progress)
+    fit_document(document, store, progress)
     return document
 
 
-def reinstate(
-    source: Source, request: Request, fits: Sequence[Fit], store: Store, progress: Progress
-) -> Found:
-    """Saved fits, with the per-point values and the steps that a project does not keep."""
+def restore_fits(
+    source: Source, request: FitRequest, fits: Sequence[Fit], store: Store, progress: Progress
+) -> FitResult:
+    """Return saved `fits` as a result, with the per-point values and EM history that a project omits."""
     cloud = store.cached(source, _read)
-    _hold(cloud, request, fits, store.device, progress)
+    _adopt_fits(cloud, request, fits, store.device, progress)
     return fit(source, request, store, progress)
 
 
 def export_shapes(
-    source: Source, request: Request, fits: Sequence[Fit], path: Path, store: Store, progress: Progress
+    source: Source, request: FitRequest, fits: Sequence[Fit], path: Path, store: Store, progress: Progress
 ) -> None:
-    exports.write_shapes(path, _hold(store.cached(source, _read), request, fits, store.device, progress))
+    """Write the parameters or the mesh of `fits` to `path`."""
+    exports.write_shapes(
+        path, _adopt_fits(store.cached(source, _read), request, fits, store.device, progress)
+    )
 
 
 def export_points(
-    source: Source, request: Request, fits: Sequence[Fit], path: Path, store: Store, progress: Progress
+    source: Source, request: FitRequest, fits: Sequence[Fit], path: Path, store: Store, progress: Progress
 ) -> None:
+    """Write every fitted point with its label, distance and inlier probability under `fits`."""
     cloud = store.cached(source, _read)
-    whole = _hold(cloud, request, fits, store.device, progress)
+    whole = _adopt_fits(cloud, request, fits, store.device, progress)
     exports.write_points(path, cloud.select(request.regions, progress).points, whole, progress)
 
 
-def bare(fits: Sequence[Fit]) -> tuple[Fit, ...]:
-    """Small enough to send with a task."""
+def without_point_values(fits: Sequence[Fit]) -> tuple[Fit, ...]:
+    """Return `fits` without per-point arrays or history, so that they are small enough to send."""
     return tuple(replace(each, inlier_probability=NO_VALUES, distance=NO_VALUES, history=()) for each in fits)
 
 
-def _hold(
-    cloud: HeldCloud, request: Request, fits: Sequence[Fit], device: str, progress: Progress
+def _adopt_fits(
+    cloud: CachedCloud, request: FitRequest, fits: Sequence[Fit], device: str, progress: Progress
 ) -> Segmentation:
-    """Make `fits` the cloud's answer, even where this version or device would find other shapes."""
-    again = cloud.fit(request, device, progress)
-    if not _agree(again, fits) and request != request.untuned:
-        again = cloud.fit(request, device, progress, afresh=True)
-    if _agree(again, fits):
+    """Make `fits` the cloud's cached result for `request`, and return them with values for every point.
+
+    If a refit finds the same shapes, it supplies the values and the EM history. Otherwise, as on another
+    version or device, one E step supplies the values.
+    """
+    try:
+        again = cloud.fit(request, device, progress)
+        if not _same_shapes(again, fits) and request != request.automatic:
+            again = cloud.fit(request, device, progress, from_scratch=True)
+    except InputError:  # The device may be missing or full. The E step runs on the CPU.
+        again = None
+    if again is not None and _same_shapes(again, fits):
         valued = tuple(
             replace(
                 kept, inlier_probability=new.inlier_probability, distance=new.distance, history=new.history
@@ -156,11 +184,13 @@ def _hold(
         )
         cloud.last = request, replace(again, fits=valued)
     else:
-        cloud.last = request, judged(fits, cloud.select(request.regions, progress).points)
+        points = cloud.select(request.regions, progress).points
+        cloud.last = request, fitting.label_points(points, fits, progress)
     return cloud.last[1]
 
 
-def _agree(first: Sequence[Fit], second: Sequence[Fit]) -> bool:
+def _same_shapes(first: Sequence[Fit], second: Sequence[Fit]) -> bool:
+    """Return whether two lists of fits have the same surfaces, in order, to within a tenth of sigma."""
     return len(first) == len(second) and all(
         one.shape.name == other.shape.name
         and np.abs(one.shape.mesh(4)[0] - other.shape.mesh(4)[0]).max() <= other.sigma / 10

@@ -1,4 +1,4 @@
-"""The Point cloud workspace: any change to the options or the regions, by hand or by undo, refits."""
+"""The Point cloud workspace."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -6,35 +6,38 @@ from functools import partial
 
 from spheroid.core.io.exports import POINT_SUFFIXES, SHAPE_SUFFIXES
 from spheroid.gui.cloud import tasks
-from spheroid.gui.cloud.document import CloudDocument, Request
+from spheroid.gui.cloud.document import CloudDocument, FitRequest
 from spheroid.gui.cloud.document.fitted import shape_title
 from spheroid.gui.cloud.document.region import Region
-from spheroid.gui.cloud.document.result import Found
+from spheroid.gui.cloud.document.result import FitResult
 from spheroid.gui.cloud.fitted_workspace import FittedWorkspace
 from spheroid.gui.cloud.panels.lasso import Lasso
 from spheroid.gui.cloud.panels.result import ResultPanel, fit_table
 from spheroid.gui.cloud.scene.colours import shape_colour
-from spheroid.gui.cloud.scene.stage import Stage
+from spheroid.gui.cloud.scene.transform import SceneTransform
 from spheroid.gui.jobs.worker import Job
 from spheroid.gui.shell.workspace import Shell
 from spheroid.gui.widgets.layout import Section, button_for, plain_label, scrolling
 from spheroid.gui.widgets.lists import Entry, EntryList
 
-_FITTED_IN_A_BLINK = 50_000
+_QUICK_FIT_POINTS = 50_000
+"""Up to this many points times shapes, a refit during a drag is too quick to announce."""
 
 
 class CloudWorkspace(FittedWorkspace[CloudDocument]):
+    """A cloud's workspace. It refits whenever the options or the regions change, by an edit or by undo."""
+
     table_use = "cloud"
     icon_name = "scatter-plot-outline"
 
     def __init__(self, document: CloudDocument, shell: Shell) -> None:
-        super().__init__(document, shell, Stage.of(document).radius)
-        self._usual_tool = self.tool
+        super().__init__(document, shell, SceneTransform.of(document).radius)
+        self._default_tool = self.tool
         self.shapes = EntryList()
         self.shapes.picked.connect(document.select)
         self.options = self._form_for("options", self._radius)
-        self.options.dragging.connect(self._set_tuning)
-        self._is_tuning = False
+        self.options.dragging.connect(self._set_dragging)
+        self._is_dragging = False
         self.result = ResultPanel()
         actions = tuple(shell.actions[name] for name in ("copy_results", "export_shapes", "export_points"))
         self._result_section = Section("Result", self.result, actions=actions)
@@ -42,7 +45,7 @@ class CloudWorkspace(FittedWorkspace[CloudDocument]):
         self._clear = button_for(shell.actions["clear_regions"], with_text=True)
         self._clear.setObjectName("framed")
         shapes = Section("Shapes", self.shapes, self.summary, self._clear, *self._columns_button())
-        self.contents = self._above_probe(shapes)
+        self.contents = self._with_probe_below(shapes)
         self.settings = scrolling(
             *self._use_switch(),
             Section("Fit", self.options),
@@ -56,7 +59,7 @@ class CloudWorkspace(FittedWorkspace[CloudDocument]):
     def refresh(self) -> None:
         document = self.document
         if document.request != self._requested:
-            self._request_fit(afresh=False)  # It notifies, which refreshes.
+            self._request_fit(from_scratch=False)  # It notifies, which refreshes.
             return
         super().refresh()
         fits, fit = document.result or (), document.fit
@@ -77,13 +80,13 @@ class CloudWorkspace(FittedWorkspace[CloudDocument]):
         )
         self.options.show_options(document.state.options, estimates)
         title = shape_title(document.selected, fit) if fit else "Result"
-        is_behind = fit and (document.needs_fit or self._is_tuning)
-        self._result_section.heading.setText(f"{title} (refitting…)" if is_behind else title)
+        is_outdated = fit and (document.needs_fit or self._is_dragging)
+        self._result_section.heading.setText(f"{title} (refitting…)" if is_outdated else title)
         if fit:
             self.result.show_fit(fit)
         else:
             self.result.show_message(
-                "Fitting…" if document.needs_fit else document.problem or "No shape was found."
+                "Fitting…" if document.needs_fit else document.error or "No shape was found."
             )
 
     def is_lassoing(self, *, keep: bool) -> bool:
@@ -91,11 +94,12 @@ class CloudWorkspace(FittedWorkspace[CloudDocument]):
         return isinstance(self.tool, Lasso) and self.tool.keep == keep
 
     def close(self) -> None:
-        self._take_up(None)
+        self._set_lasso(None)
         super().close()
 
     def fit(self) -> None:
-        self._request_fit(afresh=True)
+        """Fit again from scratch."""
+        self._request_fit(from_scratch=True)
 
     def clear_regions(self) -> None:
         self.shell.banner.dismiss()
@@ -107,86 +111,93 @@ class CloudWorkspace(FittedWorkspace[CloudDocument]):
     def export_points(self) -> None:
         self._export("Export Labelled Points", "-labelled", POINT_SUFFIXES, tasks.export_points)
 
-    def _request_fit(self, *, afresh: bool) -> None:
+    def _request_fit(self, *, from_scratch: bool) -> None:
+        """Submit a fit for the document's present request, replacing any earlier one."""
         document = self.document
         earlier, request = self._requested, document.request
         self._requested = request
-        follows = earlier is not None and earlier != request and earlier.untuned == request.untuned
-        # A step of a drag that takes a blink goes unannounced: the status bar would flicker and cost a frame.
-        is_small = document.sample.total * request.options.count <= _FITTED_IN_A_BLINK
-        is_quick = follows and self._is_tuning and is_small and request.options.method == "surface"
+        is_warm_start = earlier is not None and earlier != request and earlier.automatic == request.automatic
+        # A quick refit has no title, since the status bar would flicker and cost a frame.
+        is_small = document.sample.total * request.options.count <= _QUICK_FIT_POINTS
+        is_quick = is_warm_start and self._is_dragging and is_small and request.options.method == "surface"
         job = Job(
             "" if is_quick else f"Fitting {document.name}",
-            partial(tasks.fit, document.source, request, afresh=afresh),
-            on_done=partial(self._take_fit, request),
-            on_failed=partial(self._fail, request),
+            partial(tasks.fit, document.source, request, from_scratch=from_scratch),
+            on_done=partial(self._on_fitted, request),
+            on_failed=partial(self._on_fit_failed, request),
             on_cancelled=partial(
-                document.settle, request, None, "The fit was cancelled. Press Fit to start again."
+                document.set_result, request, None, "The fit was cancelled. Press Fit to start again."
             ),
             channel=document.source,
-            follows=follows,
+            lets_running_finish=is_warm_start,
         )
         self.shell.worker.submit(job)
-        document.expect_fit()
+        document.invalidate_fit()
 
-    def _take_fit(self, request: Request, found: Found) -> None:
+    def _on_fitted(self, request: FitRequest, found: FitResult) -> None:
         if (scene := self.shell.view.scene) and scene.document is self.document and scene.is_heavy:
-            self.shell.view.lower_detail()  # New colours and a fine frame at once would hold up the window.
-        self.document.settle(request, found)
+            self.shell.view.lower_detail()  # Recolouring at full detail would stall the window.
+        self.document.set_result(request, found)
 
-    def _set_tuning(self, is_tuning: bool) -> None:
-        """The heading would flicker if it followed each step of a drag."""
-        self._is_tuning = is_tuning
+    def _set_dragging(self, is_dragging: bool) -> None:
+        """Record whether a slider is being dragged. The heading says "refitting" throughout a drag."""
+        self._is_dragging = is_dragging
         self.refresh()
 
-    def _fail(self, request: Request, message: str) -> None:
+    def _on_fit_failed(self, request: FitRequest, message: str) -> None:
         if request == self._requested:
-            self.document.settle(request, None, message)
+            self.document.set_result(request, None, message)
             self.shell.banner.show_error(message)
 
     def _export(self, title: str, ending: str, suffixes: Sequence[str], task: Callable[..., None]) -> None:
+        """Ask for a file with one of `suffixes`, and write the shown fits to it with `task`."""
         document = self.document
-        shown = document.source, document.request, tasks.bare(document.result or ())
+        arguments = document.source, document.request, tasks.without_point_values(document.result or ())
         formats = {suffix[1:].upper(): [suffix] for suffix in suffixes}
         if path := self.ask_to_save(title, ending + suffixes[0], formats):
-            self.shell.save_in_background(path, partial(task, *shown, path))
+            self.shell.save_in_background(path, partial(task, *arguments, path))
 
     def toggle_lasso(self, *, keep: bool) -> None:
-        is_in_hand = self.is_lassoing(keep=keep)
-        self._take_up(None if is_in_hand else Lasso(self.shell.view, keep, self._add_region))
-        if not is_in_hand:
+        """Switch on or off the lasso that keeps points, or the one that leaves them out."""
+        is_active = self.is_lassoing(keep=keep)
+        self._set_lasso(None if is_active else Lasso(self.shell.view, keep, self._add_region))
+        if not is_active:
             self.shell.status.show_text(
                 f"Drag around the points to {'fit' if keep else 'leave out'}. Esc gives up."
             )
 
-    def _take_up(self, lasso: Lasso | None) -> None:
+    def _set_lasso(self, lasso: Lasso | None) -> None:
+        """Make `lasso` the active tool, or with None the default tool."""
         if isinstance(self.tool, Lasso):
-            self.tool.put_away()
+            self.tool.remove_outline()
             self.shell.view.unsetCursor()
-        self.tool = lasso or self._usual_tool
+        self.tool = lasso or self._default_tool
 
     def _add_region(self, region: Region | None) -> None:
-        self._take_up(None)
+        """End the lasso, and add its region, if any, as an undo step."""
+        self._set_lasso(None)
         if region:
             state = self.document.state
             self.shell.banner.dismiss()
-            self.shell.view.lower_detail()  # Finding the points within it takes time enough for one frame.
+            self.shell.view.lower_detail()  # Applying the region already takes a frame's time.
             text = "Fit a Region" if region.keep else "Leave Out a Region"
             self.history.change(text, replace(state, regions=(*state.regions, region)))
         self.document.notify()
 
-    def _results(self) -> list[list[str]]:
+    def _result_rows(self) -> list[list[str]]:
         return fit_table(self.document.result or ())
 
     def _summary(self) -> str:
+        """Return the text under the list of shapes: the counts of points, and any notes."""
         document = self.document
         sample, result = document.sample, document.result
         is_thinned = len(sample.points) < sample.total
         count = f"{sample.total:,} points"
-        if not document.regions:
-            count += ", all fitted" * is_thinned
-        elif result is not None and not document.needs_fit:
+        if is_thinned and not document.regions:
+            count += ", all fitted"
+        elif document.regions and result is not None and not document.needs_fit:
             count += f", of which the lasso keeps {result.fitted:,}"
-        count += f"; up to {len(sample.points):,} are drawn" * is_thinned
-        notes = () if document.picked else sample.notes  # The clicked point needs their room.
+        if is_thinned:
+            count += f"; up to {len(sample.points):,} are drawn"
+        notes = () if document.picked else document.notes + sample.notes  # The Point panel needs the room.
         return "\n\n".join((f"{count}.", *notes))

@@ -26,19 +26,22 @@ from spheroid.gui.widgets.theme import COLOURS
 _BACKGROUNDS = ("White", "Transparent", "As in the window")
 _CUSTOM = "Custom"
 _SIDES = {"Small": (1200, 400), "Standard": (2400, 640), "Large": (4800, 1200)}
-"""The longer side of a still and of a GIF, which keep the proportions of their subject."""
+"""The longer side of a still and of a GIF, which keep the proportions of their content."""
 _SCREENS = {"Full HD": (1920, 1080), "4K": (3840, 2160), "8K": (7680, 4320), "Square": (2000, 2000)}
 
 
 @dataclass(frozen=True)
-class Offer:
+class ExportChoice:
+    """One entry in the dialog's list of what can be exported. `aspect` is width over height."""
+
     title: str
     formats: Sequence[str]
     aspect: float
     is_window: bool = False
-    """Its proportions and its background are not free."""
+    """Whether it is the whole window, whose proportions and background are fixed."""
 
     def size(self, longer: int) -> Size:
+        """Return the width and height for a longer side of `longer` pixels."""
         shorter = max(round(longer / max(self.aspect, 1 / self.aspect)), SMALLEST_SIDE)
         return (longer, shorter) if self.aspect >= 1 else (shorter, longer)
 
@@ -47,6 +50,7 @@ class Offer:
         return "GIF" in self.formats
 
     def presets(self) -> dict[str, Size]:
+        """Return the sizes on offer, by name."""
         own = {name: self.size(sides[self.is_gif]) for name, sides in _SIDES.items()}
         return own if self.is_gif or self.is_window else own | _SCREENS
 
@@ -54,39 +58,43 @@ class Offer:
 class ExportDialog(QDialog):
     changed = pyqtSignal()
 
-    def __init__(self, parent: QWidget, offers: Sequence[Offer]) -> None:
+    def __init__(self, parent: QWidget, choices: Sequence[ExportChoice]) -> None:
         super().__init__(parent)
         self.setWindowTitle("Export Picture")
-        self._offers, self._aspect = offers, 1.0
+        self._choices, self._aspect = choices, 1.0
         self.is_for_clipboard = False
         self.preview = _Preview()
         self.what, self.format, self.background, self.presets = (QComboBox() for _ in range(4))
-        self.what.addItems(offer.title for offer in offers)
+        self.what.addItems(choice.title for choice in choices)
         self.background.addItems(_BACKGROUNDS)
-        self.across, self.up = _side("Width"), _side("Height")
+        self.width_box, self.height_box = _side_box("Width"), _side_box("Height")
         self.linked = QCheckBox("Keep the proportions")
         self.note = plain_label("", "note", wraps=True)
         self.copy, self.save = QPushButton("Copy"), QPushButton("Save…")
         self._lay_out()
         self._wanted_background = str(QSettings().value("export/background", _BACKGROUNDS[0]))
-        self._show_offer()
+        self._show_choice()
 
-        self.what.currentIndexChanged.connect(self._show_offer)
+        self.what.currentIndexChanged.connect(self._show_choice)
         self.format.currentIndexChanged.connect(self._show_format)
         self.background.textActivated.connect(self._choose_background)
         self.presets.textActivated.connect(self._choose_preset)
-        self.across.valueChanged.connect(lambda width: self._follow(self.up, width / self._aspect))
-        self.up.valueChanged.connect(lambda height: self._follow(self.across, height * self._aspect))
+        self.width_box.valueChanged.connect(
+            lambda width: self._on_side_changed(self.height_box, width / self._aspect)
+        )
+        self.height_box.valueChanged.connect(
+            lambda height: self._on_side_changed(self.width_box, height * self._aspect)
+        )
         self.copy.clicked.connect(lambda: self._finish(for_clipboard=True))
         self.save.clicked.connect(lambda: self._finish(for_clipboard=False))
 
     @property
-    def offer(self) -> Offer:
-        return self._offers[self.what.currentIndex()]
+    def choice(self) -> ExportChoice:
+        return self._choices[self.what.currentIndex()]
 
     @property
     def pixels(self) -> Size:
-        return self.across.value(), self.up.value()
+        return self.width_box.value(), self.height_box.value()
 
     @property
     def is_transparent(self) -> bool:
@@ -94,6 +102,7 @@ class ExportDialog(QDialog):
 
     @property
     def is_themed(self) -> bool:
+        """Whether the picture takes the window's colours."""
         return self.background.currentIndex() == 2
 
     def _lay_out(self) -> None:
@@ -105,7 +114,7 @@ class ExportDialog(QDialog):
         form.addRow("Size", self.presets)
         times = plain_label("×")
         times.setAlignment(Qt.AlignmentFlag.AlignCenter)
-        form.addRow("", row(self.across, times, self.up))
+        form.addRow("", row(self.width_box, times, self.height_box))
         form.addRow("", self.linked)
         self.what.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
         self.copy.setToolTip("Put the picture on the clipboard")
@@ -113,50 +122,51 @@ class ExportDialog(QDialog):
         buttons.addButton(self.copy, QDialogButtonBox.ButtonRole.ActionRole)
         buttons.addButton(self.save, QDialogButtonBox.ButtonRole.AcceptRole)
         buttons.rejected.connect(self.reject)
-        choices = column(self.note, spacing=12)
-        choices.insertLayout(0, form)
-        choices.addStretch()
-        choices.addWidget(buttons)
+        controls = column(self.note, spacing=12)
+        controls.insertLayout(0, form)
+        controls.addStretch()
+        controls.addWidget(buttons)
         layout = row(self.preview, stretched=self.preview)
-        layout.addLayout(choices)
+        layout.addLayout(controls)
         layout.setSpacing(18)
         layout.setContentsMargins(16, 16, 16, 16)
         self.setLayout(layout)
         self.save.setDefault(True)
 
-    def _show_offer(self) -> None:
-        offer, settings, family = self.offer, QSettings(), self.offer.formats[0]
+    def _show_choice(self) -> None:
+        """Fill in the formats and sizes for the current choice, as last used for its kind."""
+        choice, settings, family = self.choice, QSettings(), self.choice.formats[0]
         with QSignalBlocker(self.format):
             self.format.clear()
-            self.format.addItems(offer.formats)
+            self.format.addItems(choice.formats)
             self.format.setCurrentText(str(settings.value(f"export/{family}/format")))
-        sizes = offer.presets()
+        sizes = choice.presets()
         self.presets.clear()
         self.presets.addItems([*sizes, _CUSTOM])
         chosen = settings.value(f"export/{family}/size")
-        sizes[_CUSTOM] = offer.size(settings.value(f"export/{family}/side", SMALLEST_SIDE, int))
+        sizes[_CUSTOM] = choice.size(settings.value(f"export/{family}/side", SMALLEST_SIDE, int))
         chosen = chosen if chosen in sizes else "Standard"
         size = sizes[chosen]
-        for box in (self.across, self.up):
+        for box in (self.width_box, self.height_box):
             with QSignalBlocker(box):
-                box.setMaximum(LARGEST_GIF_SIDE if offer.is_gif else LARGEST_SIDE)
+                box.setMaximum(LARGEST_GIF_SIDE if choice.is_gif else LARGEST_SIDE)
         self.linked.setChecked(True)
-        self.linked.setEnabled(not offer.is_window)
+        self.linked.setEnabled(not choice.is_window)
         self.presets.setCurrentText(chosen)
-        self.copy.setEnabled(not offer.is_gif)
+        self.copy.setEnabled(not choice.is_gif)
         self.preview.show_message("Drawing…")
-        self._show_size(size, size[0] / size[1] if chosen in _SCREENS else offer.aspect)
+        self._show_size(size, size[0] / size[1] if chosen in _SCREENS else choice.aspect)
         self._show_format()
 
     def _show_format(self) -> None:
-        name, is_window = self.format.currentText(), self.offer.is_window
+        """Update the background and the note for the current format."""
+        name, is_window = self.format.currentText(), self.choice.is_window
         is_refused = name in OPAQUE and self._wanted_background == _BACKGROUNDS[1]
         shown = _BACKGROUNDS[2] if is_window else _BACKGROUNDS[0] if is_refused else self._wanted_background
         self.background.setCurrentText(shown)
         self.background.setEnabled(not is_window)
-        limit = (
-            f"Up to {self.across.maximum():,} pixels a side. Lines, points and letters grow with the picture."
-        )
+        largest = self.width_box.maximum()
+        limit = f"Up to {largest:,} pixels a side. Lines, points and letters grow with the picture."
         note = (
             "Lines and letters are vectors, so the size sets the proportions." if name in VECTORS else limit
         )
@@ -168,34 +178,36 @@ class ExportDialog(QDialog):
         self._show_format()
 
     def _choose_preset(self, name: str) -> None:
-        if size := self.offer.presets().get(name):
+        if size := self.choice.presets().get(name):
             self._show_size(size, size[0] / size[1])
             self.changed.emit()
         else:
-            self.across.setFocus()
-            self.across.selectAll()
+            self.width_box.setFocus()
+            self.width_box.selectAll()
 
     def _show_size(self, size: Size, aspect: float) -> None:
         self._aspect = aspect
-        for box, value in zip((self.across, self.up), size, strict=True):
+        for box, value in zip((self.width_box, self.height_box), size, strict=True):
             with QSignalBlocker(box):
                 box.setValue(value)
 
-    def _follow(self, other: QSpinBox, value: float) -> None:
+    def _on_side_changed(self, other: QSpinBox, value: float) -> None:
+        """Set the `other` side to `value` if the proportions are kept, within its limit."""
         self.presets.setCurrentText(_CUSTOM)
         if not self.linked.isChecked():
-            self._aspect = self.across.value() / self.up.value()
+            self._aspect = self.width_box.value() / self.height_box.value()
         elif value > other.maximum():
-            self._show_size(replace(self.offer, aspect=self._aspect).size(other.maximum()), self._aspect)
+            self._show_size(replace(self.choice, aspect=self._aspect).size(other.maximum()), self._aspect)
         else:
             with QSignalBlocker(other):
                 other.setValue(round(value))
         self.changed.emit()
 
     def _finish(self, *, for_clipboard: bool) -> None:
-        for box in (self.across, self.up):
+        """Save the settings for the next export, and accept the dialog."""
+        for box in (self.width_box, self.height_box):
             box.interpretText()
-        settings, family = QSettings(), self.offer.formats[0]
+        settings, family = QSettings(), self.choice.formats[0]
         settings.setValue("export/background", self._wanted_background)
         settings.setValue(f"export/{family}/format", self.format.currentText())
         settings.setValue(f"export/{family}/size", self.presets.currentText())
@@ -204,7 +216,7 @@ class ExportDialog(QDialog):
         self.accept()
 
 
-def _side(name: str) -> QSpinBox:
+def _side_box(name: str) -> QSpinBox:
     box = QSpinBox()
     box.setAccessibleName(name)
     box.setToolTip(f"{name} in pixels")

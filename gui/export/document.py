@@ -28,40 +28,46 @@ PIXELS, VECTORS, OPAQUE = ("PNG", "JPEG", "TIFF"), ("SVG", "PDF"), ("JPEG", "GIF
 
 @dataclass(frozen=True)
 class Orbit:
+    """An animation of one turn of the camera about a document, in `count` frames."""
+
     document: Document[Any]
     count: int = 72
     seconds_each: float = 0.07
 
 
 @dataclass(frozen=True)
-class Film:
+class FrameSequence:
+    """An animation of given frames."""
+
     frames: Sequence[Still]
     seconds_each: float
-    framed_on: Document[Any]
+    camera_document: Document[Any]
     """The document as the user sees it, whose camera every frame takes."""
 
 
 @dataclass(frozen=True)
 class Screenshot:
-    """The window, in which the 3-D view is drawn afresh at the picture's resolution."""
+    """An image of the window. Its 3-D view is drawn again from `document` at the image's resolution."""
 
     window: "Image.Image"
     document: Document[Any] | None
     view: tuple[int, int, int, int]
-    """Its left, top, width and height."""
+    """The 3-D view's left, top, width and height in the image."""
     zoom: float
 
 
-Subject = Still | Orbit | Film | Screenshot
+ExportContent = Still | Orbit | FrameSequence | Screenshot
 
 
 def formats_for(kind: type) -> tuple[str, ...]:
-    if issubclass(kind, Orbit | Film):
+    """Return the names of the formats that can hold content of class `kind`."""
+    if issubclass(kind, Orbit | FrameSequence):
         return ("GIF",)
     return VECTORS + PIXELS if issubclass(kind, Chart | Drawing) else PIXELS
 
 
 def format_of(path: Path, allowed: Sequence[str], *, transparent: bool = False) -> str:
+    """Return the one of the `allowed` formats that the path's suffix names, or raise an InputError."""
     name = next((name for name in allowed if path.suffix.lower() in FORMATS[name]), None)
     if name is None:
         suffixes = ", ".join(FORMATS[name][0] for name in allowed)
@@ -75,7 +81,7 @@ def format_of(path: Path, allowed: Sequence[str], *, transparent: bool = False) 
 
 @dataclass(frozen=True)
 class ExportRequest:
-    subject: Subject
+    content: ExportContent
     size: Size
     palette: Palette = LIGHT
     transparent: bool = False

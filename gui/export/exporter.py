@@ -8,22 +8,23 @@ from typing import Any
 
 from PIL import Image
 from PIL.ImageQt import ImageQt
-from PyQt6.QtCore import QPoint, QTimer
+from PyQt6.QtCore import QPoint
 from PyQt6.QtGui import QImage
 from PyQt6.QtWidgets import QApplication
 
 from spheroid.gui.export import tasks
-from spheroid.gui.export.dialog import ExportDialog, Offer
+from spheroid.gui.export.dialog import ExportChoice, ExportDialog
 from spheroid.gui.export.document import (
     FORMATS,
     PIXELS,
+    ExportContent,
     ExportRequest,
-    Film,
+    FrameSequence,
     Orbit,
     Screenshot,
-    Subject,
     formats_for,
 )
+from spheroid.gui.jobs.timers import single_shot_timer
 from spheroid.gui.jobs.worker import Job
 from spheroid.gui.model.camera import Size
 from spheroid.gui.model.exports import Animation, Export, View
@@ -36,92 +37,98 @@ _PREVIEW_DELAY_MS = 150
 
 
 class Exporter:
-    """Its subjects are the workspace as it was when this was made."""
+    """Exports pictures of a workspace as it was when the exporter was made."""
 
     def __init__(self, workspace: Workspace[Any]) -> None:
         self._workspace, self._shell = workspace, workspace.shell
         self._document = document = workspace.document.snapshot()
         view, window = self._shell.view, self._shell.window
         self._aspect = view.width() / view.height() if view.isVisible() else 1.6
-        scene: list[tuple[Offer, Callable[[Size], Subject]]] = [
-            (Offer("3-D view", PIXELS, self._aspect), lambda _: document),
-            (Offer("Orbit", formats_for(Orbit), self._aspect), lambda _: Orbit(document)),
+        scene: list[tuple[ExportChoice, Callable[[Size], ExportContent]]] = [
+            (ExportChoice("3-D view", PIXELS, self._aspect), lambda _: document),
+            (ExportChoice("Orbit", formats_for(Orbit), self._aspect), lambda _: Orbit(document)),
         ]
         exports = workspace.exports()
-        own = [self._offer_of(export) for export in exports]
+        own = [self._choice_for(export) for export in exports]
         if any(isinstance(export, View) for export in exports):
             del scene[0]
-        whole = Offer("Whole window", PIXELS, window.width() / window.height(), is_window=True)
-        offers = [*own, *scene] if workspace.strip_fills else [*scene, *own]
-        offers.append((whole, self._screenshot))
-        self._offers = sorted(offers, key=lambda pair: pair[0].is_gif)
+        whole = ExportChoice("Whole window", PIXELS, window.width() / window.height(), is_window=True)
+        choices = [*own, *scene] if workspace.strip_fills else [*scene, *own]
+        choices.append((whole, self._screenshot))
+        self._choices = sorted(choices, key=lambda pair: pair[0].is_gif)
 
     def ask(self) -> None:
-        dialog = ExportDialog(self._shell.window, [offer for offer, _ in self._offers])
-        pause = QTimer(dialog)
-        pause.setSingleShot(True)
-        pause.setInterval(_PREVIEW_DELAY_MS)
-        pause.timeout.connect(partial(self._preview, dialog))
-        dialog.changed.connect(pause.start)
-        pause.start()
+        """Show the export dialog, and save or copy the picture that the user chooses."""
+        dialog = ExportDialog(self._shell.window, [choice for choice, _ in self._choices])
+        delay = single_shot_timer(dialog, partial(self._preview, dialog), _PREVIEW_DELAY_MS)
+        dialog.changed.connect(delay.start)
+        delay.start()
         is_accepted = dialogs.run(dialog)
-        pause.stop()
+        delay.stop()
         self._shell.render_worker.withdraw("preview")
         if not is_accepted:
             return
-        order, offer, chosen = self._order(dialog, dialog.pixels), dialog.offer, dialog.format.currentText()
+        request = self._request(dialog, dialog.pixels)
         if dialog.is_for_clipboard:
-            self._copy(order)
+            self._copy(request)
             return
-        word = "view" if offer.title == "3-D view" else re.sub(r"\W+", "-", offer.title.lower()).strip("-")
+        choice, chosen = dialog.choice, dialog.format.currentText()
+        word = "view" if choice.title == "3-D view" else re.sub(r"\W+", "-", choice.title.lower()).strip("-")
         ending, formats = f"-{word}{FORMATS[chosen][0]}", {chosen: FORMATS[chosen]}
-        if path := self._workspace.ask_to_save("Export Picture", ending, formats):
-            self._shell.save_in_background(path, partial(tasks.save, order, path), self._shell.render_worker)
+        # The task takes the format from the suffix, which may differ from the one chosen.
+        if path := self._workspace.ask_to_save("Export Picture", ending, formats, check_suffix=False):
+            self._shell.save_in_background(
+                path, partial(tasks.save, request, path), self._shell.render_worker
+            )
 
     def copy(self) -> None:
-        """What is on show, in the window's colours."""
-        offer, subject = self._offers[0]
-        size = offer.size(_CLIPBOARD_SIDE)
-        self._copy(ExportRequest(subject(size), size, theme.palette()))
+        """Copy the present view to the clipboard, in the window's colours."""
+        choice, content = self._choices[0]
+        size = choice.size(_CLIPBOARD_SIDE)
+        self._copy(ExportRequest(content(size), size, theme.palette()))
 
-    def _offer_of(self, export: Export) -> tuple[Offer, Callable[[Size], Subject]]:
+    def _choice_for(self, export: Export) -> tuple[ExportChoice, Callable[[Size], ExportContent]]:
+        """Return the dialog's entry for `export`, and a function from a size to its content."""
         if isinstance(export, View):
-            return Offer(export.title, PIXELS, self._aspect), lambda _: export.document
+            return ExportChoice(export.title, PIXELS, self._aspect), lambda _: export.document
         if not isinstance(export, Animation):
-            return Offer(export.title, formats_for(type(export)), export.aspect), lambda _: export
+            return ExportChoice(export.title, formats_for(type(export)), export.aspect), lambda _: export
         frames = cache(export.frames)
-        offer = Offer(export.title, formats_for(Film), export.aspect or self._aspect)
-        return offer, lambda _: Film(frames(), export.seconds_each, self._document)
+        choice = ExportChoice(export.title, formats_for(FrameSequence), export.aspect or self._aspect)
+        return choice, lambda _: FrameSequence(frames(), export.seconds_each, self._document)
 
-    def _order(self, dialog: ExportDialog, size: Size) -> ExportRequest:
-        subject = self._offers[dialog.what.currentIndex()][1](size)
+    def _request(self, dialog: ExportDialog, size: Size) -> ExportRequest:
+        """Return the request that the dialog describes, at `size`."""
+        content = self._choices[dialog.what.currentIndex()][1](size)
         return ExportRequest(
-            subject, size, theme.palette() if dialog.is_themed else LIGHT, dialog.is_transparent
+            content, size, theme.palette() if dialog.is_themed else LIGHT, dialog.is_transparent
         )
 
     def _preview(self, dialog: ExportDialog) -> None:
+        """Have the render worker draw the dialog's preview."""
         preview, (width, height) = dialog.preview, dialog.pixels
         zoom = min(preview.width() / width, preview.height() / height) * preview.devicePixelRatioF()
-        order = self._order(dialog, (max(round(zoom * width), 16), max(round(zoom * height), 16)))
-        if isinstance(film := order.subject, Film):
-            order = replace(order, subject=replace(film, frames=film.frames[-1:]))
-        task = partial(tasks.draw, order)
+        request = self._request(dialog, (max(round(zoom * width), 16), max(round(zoom * height), 16)))
+        if isinstance(animation := request.content, FrameSequence):
+            request = replace(request, content=replace(animation, frames=animation.frames[-1:]))
+        task = partial(tasks.draw, request)
         self._shell.render_worker.submit(
             Job("", task, preview.show_picture, preview.show_message, channel="preview")
         )
 
-    def _copy(self, order: ExportRequest) -> None:
+    def _copy(self, request: ExportRequest) -> None:
         def take(picture: Image.Image) -> None:
             if clipboard := QApplication.clipboard():
                 clipboard.setImage(ImageQt(picture).copy())
             self._shell.status.show_text(f"Copied a picture of {picture.width} × {picture.height} pixels")
 
-        task = partial(tasks.draw, order)
+        task = partial(tasks.draw, request)
         self._shell.render_worker.submit(
             Job("Drawing the picture", task, take, self._shell.banner.show_error)
         )
 
     def _screenshot(self, size: Size) -> Screenshot:
+        """Return the window, drawn at `size`."""
         window, view = self._shell.window, self._shell.view
         zoom = max(size[0] / window.width(), size[1] / window.height())
         image = QImage(*size, QImage.Format.Format_RGBX8888)

@@ -17,13 +17,13 @@ from spheroid.gui.model.palette import LIGHT, Palette
 from spheroid.gui.render.scene import Frame, Scene
 from spheroid.gui.shell import registry
 
-_ORDINARY_SIDE = 540
-"""A picture of any size looks like a view whose shorter side has this many pixels."""
+_REFERENCE_SIDE = 540
+"""Lines and text are scaled as if the picture's shorter side had this many pixels."""
 _LARGEST_OVERSAMPLED = 5000
 
 
 class OffscreenRenderer:
-    """A scene off the screen. With a `scale`, its pictures are those of the window's view at that zoom."""
+    """Draws a document without a window. With `scale`, it matches the window's view at that zoom."""
 
     def __init__(
         self,
@@ -38,7 +38,7 @@ class OffscreenRenderer:
         times = min(max(_LARGEST_OVERSAMPLED // max(size), 1), 2)
         self._frame = Frame(
             (size[0] * times, size[1] * times),
-            times * (scale or max(min(size) / _ORDINARY_SIDE, 0.125)),
+            times * (scale or max(min(size) / _REFERENCE_SIDE, 0.125)),
             for_export=scale is None,
             palette=palette,
         )
@@ -46,7 +46,7 @@ class OffscreenRenderer:
             self._plotter = pv.Plotter(off_screen=True, window_size=list(self._frame.size))
         _check_opengl(self._plotter)
         self._plotter.disable_anti_aliasing()
-        self._plotter.renderer.camera_set = True  # Or the first render would reset it.
+        self._plotter.renderer.camera_set = True  # The first render would otherwise reset it.
         scene_class = registry.load(registry.DOCUMENT_KINDS[document.kind].scene)
         self.scene: Scene[Any] = scene_class(self._plotter, document.snapshot())
 
@@ -58,17 +58,18 @@ class OffscreenRenderer:
         picture = self._capture()
         if self._transparent:
             self._plotter.renderer.set_background("black")
-            picture = _cut_out(picture, self._capture())
+            picture = _alpha_from_backgrounds(picture, self._capture())
         return picture.resize(self.size, Image.Resampling.LANCZOS)
 
     def orbit(self, count: int) -> Iterator[Image.Image]:
+        """Yield `count` pictures over one turn of the camera."""
         camera = self.scene.camera(self.size)
         for step in range(count):
             self.scene.document.set_camera(camera.orbited(360 * step / count, 0))
             yield self.picture()
 
-    def film(self, documents: Iterable[Document[Any]]) -> Iterator[Image.Image]:
-        """The camera holds still."""
+    def frames(self, documents: Iterable[Document[Any]]) -> Iterator[Image.Image]:
+        """Yield a picture of each document, from the present camera."""
         camera = self.scene.camera(self.size)
         for document in documents:
             self.scene.document = document.snapshot()
@@ -81,16 +82,16 @@ class OffscreenRenderer:
 
 
 def _check_opengl(plotter: BasePlotter) -> None:
-    """VTK's last resort is OSMesa, and it crashes on the first frame if that is missing too."""
-    is_last_resort = plotter.render_window and plotter.render_window.IsA("vtkOSOpenGLRenderWindow")
-    if is_last_resort and not find_library("OSMesa"):
+    """Raise an InputError if VTK has fallen back on OSMesa and that is missing, since it would crash."""
+    is_osmesa = plotter.render_window and plotter.render_window.IsA("vtkOSOpenGLRenderWindow")
+    if is_osmesa and not find_library("OSMesa"):
         raise InputError(
             "Drawing needs OpenGL, and none was found. On Debian, install libegl1 and libgl1-mesa-dri."
         )
 
 
-def _cut_out(on_white: Image.Image, on_black: Image.Image) -> Image.Image:
-    """Opacity from how much of the background shows, which is right for translucent surfaces too."""
+def _alpha_from_backgrounds(on_white: Image.Image, on_black: Image.Image) -> Image.Image:
+    """Return RGBA from renders on white and on black, which is exact for translucent surfaces too."""
     showing = ImageChops.subtract(on_white, on_black).split()
     opacity = ImageChops.invert(reduce(ImageChops.lighter, showing))
     return Image.merge("RGBa", (*on_black.split(), opacity)).convert("RGBA")

@@ -1,6 +1,6 @@
 """Drawing and saving pictures.
 
-They have a worker of their own, since the detector's Triton crashes if Mesa has loaded its LLVM first.
+These tasks run in the render worker, since the detector's Triton crashes if Mesa has loaded its LLVM first.
 """
 
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ from spheroid.core.progress import Progress, silent
 from spheroid.gui.export.document import (
     VECTORS,
     ExportRequest,
-    Film,
+    FrameSequence,
     Orbit,
     Screenshot,
     format_of,
@@ -34,84 +34,90 @@ if TYPE_CHECKING:
 
 _MOST_FRAMES = 240
 _LAST_FRAME_MS = 1500
-_COMMON_COLOURS, _VISIBLY_OFF = 207, 16
+_COMMON_COLOURS, _VISIBLE_ERROR = 207, 16
 _DPI = (300, 300)
-_SAVING: dict[str, dict[str, Any]] = {
+_SAVE_OPTIONS: dict[str, dict[str, Any]] = {
     "PNG": {},
     "JPEG": {"quality": 95, "subsampling": 0},
     "TIFF": {"compression": "tiff_adobe_deflate"},
 }
 
 
-def draw(order: ExportRequest, store: Store, progress: Progress) -> Image.Image:
-    """Of an animation, one frame."""
-    match subject := order.subject:
+def draw(request: ExportRequest, store: Store, progress: Progress) -> Image.Image:
+    """Return the requested picture; for an animation, one frame."""
+    match content := request.content:
         case Chart() | Drawing():
             from spheroid.gui.render.figure import figure_picture
 
-            return figure_picture(subject, order.size, order.palette, order.transparent)
+            return figure_picture(content, request.size, request.palette, request.transparent)
         case Orbit():
-            return draw(replace(order, subject=subject.document), store, progress)
-        case Film():
-            (picture,) = _frames(replace(order, subject=replace(subject, frames=subject.frames[-1:])), store)
+            return draw(replace(request, content=content.document), store, progress)
+        case FrameSequence():
+            (picture,) = _frames(
+                replace(request, content=replace(content, frames=content.frames[-1:])), store
+            )
             return picture
         case Screenshot():
-            picture = subject.window.convert("RGB")
-            if subject.document:
-                inner = replace(order, size=subject.view[2:])
-                with _studio(subject.document, inner, subject.zoom) as studio:
-                    picture.paste(studio.picture(), subject.view[:2])
+            picture = content.window.convert("RGB")
+            if content.document:
+                inner = replace(request, size=content.view[2:])
+                with _renderer(content.document, inner, content.zoom) as renderer:
+                    picture.paste(renderer.picture(), content.view[:2])
             return picture
         case _:
-            with _studio(subject, order) as studio:
-                return studio.picture()
+            with _renderer(content, request) as renderer:
+                return renderer.picture()
 
 
-def save(order: ExportRequest, path: Path, store: Store, progress: Progress) -> None:
-    subject = order.subject
-    kind = format_of(path, formats_for(type(subject)), transparent=order.transparent)
-    content = BytesIO()  # A process that is killed while it draws leaves no scratch file.
-    if isinstance(subject, Orbit | Film):
-        _save_gif(content, order, subject, store, progress)
-    elif isinstance(subject, Chart | Drawing) and kind in VECTORS:
+def save(request: ExportRequest, path: Path, store: Store, progress: Progress) -> None:
+    """Draw the request and write it to `path`, in the format that its suffix names."""
+    content = request.content
+    kind = format_of(path, formats_for(type(content)), transparent=request.transparent)
+    buffer = BytesIO()  # A process that is killed while it draws leaves no scratch file.
+    if isinstance(content, Orbit | FrameSequence):
+        _save_gif(buffer, request, content, store, progress)
+    elif isinstance(content, Chart | Drawing) and kind in VECTORS:
         from spheroid.gui.render.figure import figure_bytes
 
-        content.write(figure_bytes(subject, order.size, order.palette, order.transparent, kind))
+        buffer.write(figure_bytes(content, request.size, request.palette, request.transparent, kind))
     else:
-        draw(order, store, progress).save(content, kind, dpi=_DPI, **_SAVING[kind])
+        draw(request, store, progress).save(buffer, kind, dpi=_DPI, **_SAVE_OPTIONS[kind])
     with replacing(path, progress) as scratch:
-        scratch.write_bytes(content.getbuffer())
+        scratch.write_bytes(buffer.getbuffer())
 
 
 def _save_gif(
-    content: BytesIO, order: ExportRequest, subject: Orbit | Film, store: Store, progress: Progress
+    buffer: BytesIO, request: ExportRequest, content: Orbit | FrameSequence, store: Store, progress: Progress
 ) -> None:
-    count, step_ms = (
-        subject.count if isinstance(subject, Orbit) else len(subject.frames),
-        subject.seconds_each * 1000,
-    )
+    """Write the animation to `buffer` as a looping GIF of at most `_MOST_FRAMES` frames."""
+    count = content.count if isinstance(content, Orbit) else len(content.frames)
+    step_ms = content.seconds_each * 1000
     if not count:
         raise InputError("The animation has no frames.")
-    if isinstance(subject, Film) and count > _MOST_FRAMES:
-        kept = [subject.frames[round(i * (count - 1) / (_MOST_FRAMES - 1))] for i in range(_MOST_FRAMES)]
-        order = replace(order, subject=replace(subject, frames=kept))
+    if isinstance(content, FrameSequence) and count > _MOST_FRAMES:
+        kept = [content.frames[round(i * (count - 1) / (_MOST_FRAMES - 1))] for i in range(_MOST_FRAMES)]
+        request = replace(request, content=replace(content, frames=kept))
         count, step_ms = _MOST_FRAMES, step_ms * count / _MOST_FRAMES
     frames = []
-    for number, picture in enumerate(_frames(order, store), 1):
+    for number, picture in enumerate(_frames(request, store), 1):
         progress(number / (count + 1), f"Drawing frame {number} of {count}")
-        frames.append(_in_few_colours(picture, order.palette.background))
+        frames.append(_quantize(picture, request.palette.background))
     durations = [max(round(step_ms, -1), 20)] * count  # A GIF counts hundredths, and browsers want two.
-    if isinstance(subject, Film):
+    if isinstance(content, FrameSequence):
         durations[-1] = max(durations[-1], _LAST_FRAME_MS)
-    frames[0].save(content, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0)
+    frames[0].save(buffer, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0)
 
 
-def _in_few_colours(picture: Image.Image, background: str) -> Image.Image:
-    """The background gets an entry of its own, or it would flicker. Some are kept for thin lines."""
+def _quantize(picture: Image.Image, background: str) -> Image.Image:
+    """Return `picture` in 256 colours.
+
+    The background gets an exact entry, so that it does not flicker. Some entries are kept for rare colours,
+    such as those of thin lines.
+    """
     pixels, colour = np.asarray(picture), ImageColor.getrgb(background)
     common = picture.quantize(_COMMON_COLOURS, Image.Quantize.MEDIANCUT)
     entries, palette = np.array(common), bytes(common.getpalette() or []).ljust(3 * _COMMON_COLOURS)
-    is_off = (np.asarray(ImageChops.difference(common.convert("RGB"), picture)) > _VISIBLY_OFF).any(axis=-1)
+    is_off = (np.asarray(ImageChops.difference(common.convert("RGB"), picture)) > _VISIBLE_ERROR).any(axis=-1)
     if is_off.any():
         rare = Image.fromarray(pixels[is_off][None]).quantize(
             255 - _COMMON_COLOURS, Image.Quantize.MAXCOVERAGE
@@ -124,28 +130,32 @@ def _in_few_colours(picture: Image.Image, background: str) -> Image.Image:
     return few
 
 
-def _frames(order: ExportRequest, store: Store) -> Iterator[Image.Image]:
-    subject = order.subject
-    if isinstance(subject, Orbit):
-        with _studio(subject.document, order) as studio:
-            yield from studio.orbit(subject.count)
-    elif isinstance(subject, Film):
-        if documents := [frame for frame in subject.frames if isinstance(frame, Document)]:
-            with _studio(subject.framed_on, order) as studio:
-                yield from studio.film(documents)
+def _frames(request: ExportRequest, store: Store) -> Iterator[Image.Image]:
+    """Yield the pictures of the request's animation."""
+    content = request.content
+    if isinstance(content, Orbit):
+        with _renderer(content.document, request) as renderer:
+            yield from renderer.orbit(content.count)
+    elif isinstance(content, FrameSequence):
+        if documents := [frame for frame in content.frames if isinstance(frame, Document)]:
+            with _renderer(content.camera_document, request) as renderer:
+                yield from renderer.frames(documents)
         else:
-            yield from (draw(replace(order, subject=frame), store, silent) for frame in subject.frames)
+            yield from (draw(replace(request, content=frame), store, silent) for frame in content.frames)
 
 
 @contextmanager
-def _studio(
-    document: Document[Any], order: ExportRequest, scale: float | None = None
+def _renderer(
+    document: Document[Any], request: ExportRequest, scale: float | None = None
 ) -> "Iterator[OffscreenRenderer]":
+    """Yield an off-screen renderer of `document` for the request, and close it afterwards."""
     from spheroid.gui.export.scene import OffscreenRenderer
 
     with closing(
-        OffscreenRenderer(document, order.size, order.palette, transparent=order.transparent, scale=scale)
-    ) as studio:
-        if order.angles:
-            studio.scene.document.set_camera(studio.scene.home(order.size, order.angles))
-        yield studio
+        OffscreenRenderer(
+            document, request.size, request.palette, transparent=request.transparent, scale=scale
+        )
+    ) as renderer:
+        if request.angles:
+            renderer.scene.document.set_camera(renderer.scene.home(request.size, request.angles))
+        yield renderer

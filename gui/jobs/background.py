@@ -17,23 +17,24 @@ class BackgroundThread(QObject):
     def __init__(self) -> None:
         super().__init__()
         self._pool = ThreadPoolExecutor(1)
-        self._wanted: dict[Future[Any], Callable[[Future[Any]], object]] = {}
+        self._callbacks: dict[Future[Any], Callable[[Future[Any]], object]] = {}
         self._finished.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
 
     @property
     def is_idle(self) -> bool:
-        return not self._wanted
+        return not self._callbacks
 
     def submit(self, work: Callable[[], T], then: Callable[[Future[T]], object]) -> None:
-        self._wanted = {future: each for future, each in self._wanted.items() if not future.cancel()}
+        """Run `work` on the thread, and then call `then` with its future on the main thread."""
+        self._callbacks = {future: each for future, each in self._callbacks.items() if not future.cancel()}
         future = self._pool.submit(work)
-        self._wanted[future] = then
+        self._callbacks[future] = then
         future.add_done_callback(self._finished.emit)
 
     def close(self) -> None:
-        self._wanted.clear()
+        self._callbacks.clear()
         self._pool.shutdown(wait=False, cancel_futures=True)
 
     def _deliver(self, future: Future[Any]) -> None:
-        if then := self._wanted.pop(future, None):
+        if then := self._callbacks.pop(future, None):
             then(future)

@@ -1,4 +1,4 @@
-"""The worker process: it runs one task at a time, and reports on it down a pipe."""
+"""The worker process, which runs one task at a time and sends progress and results through a pipe."""
 
 import gc
 import multiprocessing
@@ -20,33 +20,33 @@ from spheroid.core.progress import Progress
 from spheroid.gui.jobs.store import Store
 
 Task = Callable[[Store, Progress], Any]
-"""It is pickled on its way here, so it is a module's function or a `partial` of one."""
+"""A function for the worker. It is pickled, so it must be a module's function or a `partial` of one."""
 
-Report = tuple[Literal["progress", "done", "failed", "cancelled", "exited"], Any]
+WorkerMessage = tuple[Literal["progress", "done", "failed", "cancelled", "exited"], Any]
 
 _REPORT_EVERY_SECONDS = 0.2
-"""Each report has the window composed anew, which on software OpenGL takes a core from the task."""
+"""Each report repaints the window, which on software OpenGL takes a core from the task."""
 
 
 def start(
     serve: Callable[[Connection, c_bool], None] | None = None,
 ) -> tuple[BaseProcess, Connection, c_bool]:
-    """A new process, the pipe to it, and the flag that stops its running task."""
+    """Start a process that runs `serve`. Return it, its pipe, and the flag that cancels its task."""
     context = multiprocessing.get_context("spawn")  # Neither Qt nor CUDA survives a fork.
-    pipe, theirs = context.Pipe()
-    unwanted = context.RawValue(c_bool, False)
-    process = context.Process(target=serve or _serve, args=(theirs, unwanted), daemon=True)
+    pipe, child_end = context.Pipe()
+    cancelled = context.RawValue(c_bool, False)
+    process = context.Process(target=serve or _serve, args=(child_end, cancelled), daemon=True)
     handler = signal.signal(signal.SIGINT, signal.SIG_IGN)  # Inherited, so it holds during the imports too.
     try:
         process.start()
     finally:
         signal.signal(signal.SIGINT, handler)
-    theirs.close()
-    return process, pipe, unwanted
+    child_end.close()
+    return process, pipe, cancelled
 
 
 def run_in_subprocess(task: Task, device: str, progress: Progress, meanwhile: Callable[[], object]) -> Any:
-    """The task's result, from a process of its own, while this one does something else."""
+    """Run `task` in a new process while this one calls `meanwhile`, and return its result."""
     process, pipe, _ = start()
     try:
         pipe.send((task, device))
@@ -65,19 +65,19 @@ def run_in_subprocess(task: Task, device: str, progress: Progress, meanwhile: Ca
     return report[1]
 
 
-def _serve(pipe: Connection, unwanted: c_bool) -> None:
-    """Run tasks until the window closes its end. The window sets `unwanted` to stop the running one."""
+def _serve(pipe: Connection, cancelled: c_bool) -> None:
+    """Run tasks until the window closes its end. The window sets `cancelled` to stop the running one."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C in the terminal is for the window to answer.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # A save then tidies up.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # So a save cleans up.
     Thread(target=_end_with_parent, daemon=True).start()
     multiprocessing.current_process().daemon = False  # A daemon may start no process of its own.
-    gc.set_threshold(30_000)  # Imports make much that lasts, and each collection would walk it again.
+    gc.set_threshold(30_000)  # Collect rarely, since imports create many long-lived objects.
     store = Store()
     reported = 0.0
 
     def progress(fraction: float, message: str) -> None:
         nonlocal reported
-        if unwanted.value:
+        if cancelled.value:
             raise CancelledError
         if fraction < 1 and time.monotonic() - reported > _REPORT_EVERY_SECONDS:
             reported = time.monotonic()
@@ -91,13 +91,14 @@ def _serve(pipe: Connection, unwanted: c_bool) -> None:
 
 
 def _end_with_parent() -> None:
-    """One that is killed cannot stop this process, and a task may go a long time without reporting."""
+    """Wait for the parent process to end, even by a kill, and then terminate this one."""
     if parent := multiprocessing.parent_process():
         parent.join()
         os.kill(os.getpid(), signal.SIGTERM)
 
 
-def _run(task: Task, store: Store, progress: Progress) -> Report:
+def _run(task: Task, store: Store, progress: Progress) -> WorkerMessage:
+    """Run `task`, and return the message that says how it ended."""
     try:
         return "done", task(store, progress)
     except CancelledError:

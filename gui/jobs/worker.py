@@ -9,17 +9,18 @@ from pathlib import Path
 from threading import Thread
 from typing import Any
 
-from PyQt6.QtCore import QObject, QTimer, pyqtSignal
+from PyQt6.QtCore import QObject, pyqtSignal
 
 from spheroid.core.io.atomic import remove_scratch
-from spheroid.gui.jobs.process import Report, Task, start
+from spheroid.gui.jobs.process import Task, WorkerMessage, start
+from spheroid.gui.jobs.timers import single_shot_timer
 
-_PATIENCE_MS = 3000
-"""How long a cancelled task may ignore its cancellation, as inside a file reader, before it is killed."""
-_QUIET_MS = 100
+_KILL_TIMEOUT_MS = 3000
+"""How long a cancelled task may keep running, as inside a file reader, before it is killed."""
+_PROGRESS_DELAY_MS = 100
 """A job that ends sooner reports no progress, since each report costs the window a repaint."""
-_FITS_THE_PIPE = 4096
-"""Sending more waits for the process to read it, which a new one is slow to do."""
+_PIPE_BUFFER_BYTES = 4096
+"""A longer message is sent from a thread, since sending it blocks until the process reads it."""
 
 
 def _send(pipe: Connection, message: bytes) -> None:
@@ -27,13 +28,13 @@ def _send(pipe: Connection, message: bytes) -> None:
         pipe.send_bytes(message)
 
 
-def _ignore(outcome: object = None) -> None:
+def _ignore(result: object = None) -> None:
     pass
 
 
 @dataclass(eq=False)
 class Job:
-    """Exactly one of the three callbacks runs, unless the job is replaced or withdrawn: then none does."""
+    """A task with its callbacks. Exactly one of them runs, or none if the job is replaced or withdrawn."""
 
     title: str
     """What the status bar says. A job without one is housekeeping, and cannot be cancelled."""
@@ -43,45 +44,40 @@ class Job:
     on_cancelled: Callable[[], object] = _ignore
     channel: Hashable | None = None
     """A job replaces the earlier one on its channel."""
-    follows: bool = False
-    """It lets the one that is running on its channel finish, so that a stream of requests shows progress."""
+    lets_running_finish: bool = False
+    """Whether it replaces only waiting jobs, so that a stream of requests shows results."""
     output_folder: Path | None = None
-    """The folder that it saves in. The window waits for it before quitting, and tidies up after a kill."""
+    """The folder that it saves in. Quitting waits for the job, and a kill removes its scratch file."""
 
 
 class Worker(QObject):
+    """A queue of jobs, run one at a time in a process that starts on demand."""
+
     progressed = pyqtSignal(object, str)
     """The share done, or None where it is not known yet, and what is going on."""
     idle = pyqtSignal()
     crashed = pyqtSignal(str)
     """The process ended between jobs."""
-    _reported = pyqtSignal(object, object)
+    _received = pyqtSignal(object, object)
 
     def __init__(self, parent: QObject | None = None, *, idle_timeout_ms: int = 0) -> None:
-        """With `idle_timeout_ms`, a process that has been idle for so long ends, to free its memory."""
+        """Make an empty queue. With `idle_timeout_ms`, the process ends after idling that long."""
         super().__init__(parent)
         self.device = "auto"
         self._waiting: list[Job] = []
         self._running: Job | None = None
-        self._reported.connect(self._receive)
-        self._patience = QTimer(self)
-        self._patience.setSingleShot(True)
-        self._patience.timeout.connect(lambda: self._process.kill())
-        self._untold: tuple[float, str] | None = None
-        self._quiet = QTimer(self)
-        self._quiet.setSingleShot(True)
-        self._quiet.timeout.connect(self._tell_progress)
+        self._received.connect(self._receive)
+        self._kill_timer = single_shot_timer(self, lambda: self._process.kill())
+        self._latest_progress: tuple[float, str] | None = None
+        self._progress_delay = single_shot_timer(self, self._emit_progress)
         self._pipe: Connection | None = None
-        self._written_in: Path | None = None
-        self._retirement = QTimer(self)
-        self._retirement.setSingleShot(True)
-        self._retirement.setInterval(idle_timeout_ms)
-        self._retirement.timeout.connect(self._stop_process)
+        self._output_folder: Path | None = None
+        self._idle_timer = single_shot_timer(self, self._stop_process, idle_timeout_ms)
 
     @property
     def jobs(self) -> list[Job]:
-        """Those that are still wanted, the running one first."""
-        running = [self._running] if self._running and not self._unwanted.value else []
+        """The jobs that have not been cancelled or replaced, the running one first."""
+        running = [self._running] if self._running and not self._cancelled.value else []
         return running + self._waiting
 
     @property
@@ -93,65 +89,72 @@ class Worker(QObject):
         return self._process.pid if self._pipe else None
 
     def submit(self, job: Job) -> None:
+        """Queue `job`, in place of any earlier job on its channel."""
         if job.channel is not None:
-            older = self._waiting if job.follows else self.jobs
+            older = self._waiting if job.lets_running_finish else self.jobs
             self._drop([each for each in older if each.channel == job.channel])
         self._waiting.append(job)
-        self._advance()
-        self._announce()
+        self._start_next()
+        self._emit_status()
 
     def withdraw(self, channel: Hashable) -> None:
+        """Drop the jobs on `channel`, without calling their callbacks."""
         self._drop([job for job in self.jobs if job.channel == channel])
-        self._announce()
+        self._emit_status()
 
     def cancel(self) -> None:
-        """Stop everything that the user is waiting for."""
+        """Cancel every job that has a title, and call its `on_cancelled`."""
         cancelled = [job for job in self.jobs if job.title]
         if self._running in cancelled:
-            self._patience.start(_PATIENCE_MS)
+            self._kill_timer.start(_KILL_TIMEOUT_MS)
         self._drop(cancelled)
-        self._announce()
+        self._emit_status()
         for job in cancelled:
             job.on_cancelled()
 
     def shut_down(self) -> None:
+        """Drop all jobs and kill the process."""
         self._waiting, self._running = [], None
-        self._patience.stop()
+        self._kill_timer.stop()
         self._stop_process()
 
     def _drop(self, jobs: list[Job]) -> None:
+        """Remove `jobs` from the queue, and ask the running one to stop if it is among them."""
         self._waiting = [job for job in self._waiting if job not in jobs]
         if self._running in jobs:
-            self._unwanted.value = True
+            self._cancelled.value = True
 
-    def _announce(self) -> None:
+    def _emit_status(self) -> None:
+        """Emit the first titled job's title as progress, or `idle` if there is none."""
         titles = [job.title for job in self.jobs if job.title]
         if titles:
             self.progressed.emit(None, titles[0])
         else:
             self.idle.emit()
 
-    def _tell_progress(self) -> None:
-        if self._untold and self._running and self._running.title and not self._unwanted.value:
-            self.progressed.emit(*self._untold)
+    def _emit_progress(self) -> None:
+        if self._latest_progress and self._running and self._running.title and not self._cancelled.value:
+            self.progressed.emit(*self._latest_progress)
 
-    def _advance(self) -> None:
+    def _start_next(self) -> None:
+        """Send the next waiting job to the process, unless one is running."""
         if self._running is None and self._waiting:
             pipe, job = self._pipe or self._start_process(), self._waiting.pop(0)
             message = pickle.dumps((job.task, self.device))
-            self._running, self._unwanted.value, self._written_in = job, False, job.output_folder
-            self._retirement.stop()
-            self._untold = None
-            self._quiet.start(_QUIET_MS)
-            if len(message) < _FITS_THE_PIPE:
+            self._running, self._output_folder = job, job.output_folder
+            self._cancelled.value = False
+            self._idle_timer.stop()
+            self._latest_progress = None
+            self._progress_delay.start(_PROGRESS_DELAY_MS)
+            if len(message) < _PIPE_BUFFER_BYTES:
                 _send(pipe, message)
             else:
                 Thread(target=_send, args=(pipe, message), daemon=True).start()
-        elif self._running is None and self._retirement.interval():
-            self._retirement.start()
+        elif self._running is None and self._idle_timer.interval():
+            self._idle_timer.start()
 
     def _start_process(self) -> Connection:
-        self._process, pipe, self._unwanted = start()
+        self._process, pipe, self._cancelled = start()
         self._listener = Thread(target=self._listen, args=(pipe,), daemon=True)
         self._listener.start()
         self._pipe = pipe
@@ -164,27 +167,29 @@ class Worker(QObject):
             self._process.join()
             self._listener.join()
             pipe.close()
-            if self._written_in and self._process.pid:
-                remove_scratch(self._written_in, self._process.pid)
+            if self._output_folder and self._process.pid:
+                remove_scratch(self._output_folder, self._process.pid)
 
     def _listen(self, pipe: Connection) -> None:
+        """Forward the process's messages to the main thread until it exits. Runs on a thread."""
         with suppress(EOFError, OSError):
             while True:
-                self._reported.emit(pipe, pipe.recv())
-        self._reported.emit(pipe, ("exited", None))
+                self._received.emit(pipe, pipe.recv())
+        self._received.emit(pipe, ("exited", None))
 
-    def _receive(self, pipe: Connection, report: Report) -> None:
+    def _receive(self, pipe: Connection, report: WorkerMessage) -> None:
+        """Handle a message from the process: show its progress, or finish the job and start the next."""
         if pipe is not self._pipe:
             return
         kind, value = report
         if kind == "progress":
-            self._untold = value
-            if not self._quiet.isActive():
-                self._tell_progress()
+            self._latest_progress = value
+            if not self._progress_delay.isActive():
+                self._emit_progress()
             return
-        job = None if self._unwanted.value else self._running
+        job = None if self._cancelled.value else self._running
         was_idle, self._running = self._running is None, None
-        self._patience.stop()
+        self._kill_timer.stop()
         if kind == "exited":
             self._stop_process()
             value = (
@@ -199,5 +204,5 @@ class Worker(QObject):
             elif was_idle:
                 self.crashed.emit(value)
         finally:
-            self._advance()
-            self._announce()
+            self._start_next()
+            self._emit_status()

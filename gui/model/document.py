@@ -14,8 +14,8 @@ State = TypeVar("State")
 Columns = tuple[str, ...]
 """A table's x, y and z, as column numbers from 1."""
 
-_AS_OPENED = ...
-"""Unlike a plain object, it is still itself after a trip from the worker."""
+_UNTRACKED = ...
+"""The saved work of a document that is not yet in a workspace. Unlike `object()`, it survives pickling."""
 
 
 @dataclass(frozen=True)
@@ -25,11 +25,12 @@ class Source:
     path: Path
     built_in: bool = False
     stamp: tuple[int, int] | None = None
+    """The file's size and its modification time in nanoseconds, when it was opened."""
     key: str = field(default_factory=lambda: uuid4().hex)
     columns: Columns | None = field(default=None, compare=False)
     """A table's x, y and z, where the user has chosen them."""
     live: bool = False
-    """It is the scratch file into which a capture grows."""
+    """Whether it is the scratch file of a live capture, which grows."""
 
     @classmethod
     def of(cls, path: Path, columns: Columns | None = None) -> Self:
@@ -41,6 +42,7 @@ class Source:
 
     @property
     def has_changed(self) -> bool:
+        """Whether the user's file has been modified or removed since it was opened."""
         return self.is_users_file and _stamp(self.path) != self.stamp
 
 
@@ -62,7 +64,10 @@ class Edit(Generic[State]):
 
 
 class Document(Generic[State]):
-    """Views compare what they last showed with what is here, so one notification serves every change."""
+    """An open file: its source, its immutable state and its camera.
+
+    One notification serves for every change, since each view compares the document with what it last drew.
+    """
 
     kind: ClassVar[str]
     """Its key in the registry, and in a project."""
@@ -70,9 +75,9 @@ class Document(Generic[State]):
     def __init__(self, source: Source, state: State) -> None:
         self.source = source
         self.camera: Camera | None = None
-        """Where the user has put the camera. Until then it is None, and the scene frames itself."""
+        """The camera that the user has set, or None for the scene's default."""
         self._state = state
-        self._kept: object = _AS_OPENED
+        self._saved_work: object = _UNTRACKED
         self._listeners: list[Callable[[], object]] = []
         self._camera_listeners: list[Callable[[], object]] = []
 
@@ -91,20 +96,21 @@ class Document(Generic[State]):
 
     @property
     def work(self) -> object:
-        """What the user would miss: an immutable value that changes with it, and with nothing else."""
+        """An immutable value that changes exactly when there is something to save."""
         return self.state
 
     @property
     def has_unsaved_work(self) -> bool:
-        return self._kept is not _AS_OPENED and self.work != self._kept
+        return self._saved_work is not _UNTRACKED and self.work != self._saved_work
 
     def mark_saved(self) -> None:
-        """The work is as it was opened, or has been saved."""
-        self._kept = self.work
+        """Record the present work as saved."""
+        self._saved_work = self.work
         self.notify()
 
     def mark_unsaved(self) -> None:
-        self._kept = None
+        """Treat the work as unsaved, whatever it is, until `mark_saved`."""
+        self._saved_work = None
         self.notify()
 
     def set_camera(self, camera: Camera | None) -> None:
@@ -113,16 +119,17 @@ class Document(Generic[State]):
             listener()
 
     def subscribe(self, listener: Callable[[], object], *, include_camera: bool = False) -> None:
+        """Call `listener` after every change, and with `include_camera` after camera moves too."""
         self._listeners.append(listener)
         if include_camera:
             self._camera_listeners.append(listener)
 
     def snapshot(self) -> Self:
-        """A copy that later edits leave alone, and that can be sent to another process."""
-        twin = copy.copy(self)
-        twin.unsubscribe_all()
-        twin._kept = _AS_OPENED
-        return twin
+        """Return a shallow copy without listeners, which later edits leave alone and which can be pickled."""
+        duplicate = copy.copy(self)
+        duplicate.unsubscribe_all()
+        duplicate._saved_work = _UNTRACKED
+        return duplicate
 
     def unsubscribe_all(self) -> None:
         self._listeners, self._camera_listeners = [], []

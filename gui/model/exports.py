@@ -1,4 +1,4 @@
-"""What a workspace can offer to the export dialog, beside its 3-D view."""
+"""What a workspace can offer in the export dialog, besides its 3-D view."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class View:
-    """A snapshot, drawn in 3-D. A workspace that offers any names its 3-D views itself."""
+    """A document's snapshot, drawn in 3-D. If a workspace offers any, they replace the default 3-D view."""
 
     title: str
     document: Document[Any]
@@ -31,12 +31,13 @@ class Chart:
 
     @property
     def aspect(self) -> float:
+        """Width over height."""
         return sum(1.0 if plot.is_diagram else 1.5 if len(self.plots) == 1 else 1.2 for plot in self.plots)
 
 
 @dataclass(frozen=True)
 class Drawing:
-    """Anything else that matplotlib draws. `draw` fills an empty figure, and is pickled."""
+    """A matplotlib figure that is not a chart. `draw` fills an empty figure, and must be picklable."""
 
     title: str
     draw: "Callable[[Figure, Palette], object]"
@@ -49,7 +50,7 @@ Still = Document[Any] | Chart | Drawing
 
 @dataclass(frozen=True)
 class Animation:
-    """`frames` is called only on export, and gives snapshots of a document, or charts."""
+    """A sequence of stills. `frames` returns them, and is called only for an export or its preview."""
 
     title: str
     frames: Callable[[], Sequence[Still]]

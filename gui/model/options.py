@@ -12,12 +12,12 @@ Options = TypeVar("Options", bound=Any)
 
 
 def typeset(choice: str) -> str:
-    """Units are kept as they are typed on a command line."""
+    """Return a choice with its unit in symbols, such as "µT" for "uT"."""
     return re.sub(r"(?<![a-z])uT$", "µT", choice).replace("^2", "²")
 
 
 def with_option(options: Options, name: str, value: object) -> tuple[Options, list[str]]:
-    """`options` with the new value, and the labels of the fewest others that were reset to allow it."""
+    """Return `options` with the new value, and the labels of the fewest others reset to allow it."""
     type(options)(**{name: value})  # A value that is wrong on its own raises here.
     others = [
         (other, control.label, default)

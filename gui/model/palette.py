@@ -10,6 +10,8 @@ from spheroid.core.records.arrays import Floats
 
 @dataclass(frozen=True)
 class Palette:
+    """The colours of pictures on one background, as #rrggbb."""
+
     is_dark: bool
     background: str
     ink: str
@@ -24,7 +26,7 @@ class Palette:
     bad: str
 
     def resolve(self, colour: str) -> str:
-        """A colour that is given as #rrggbb, or as the name of a field."""
+        """Return the #rrggbb of `colour`, which is either that or the name of a field."""
         return colour if colour.startswith("#") else str(getattr(self, colour))
 
 

@@ -13,7 +13,7 @@ Range = tuple[float, float]
 
 @dataclass(frozen=True, eq=False)
 class Line:
-    """A NaN breaks it."""
+    """A polyline, with a gap at each NaN."""
 
     x: Floats
     y: Floats
@@ -26,6 +26,8 @@ class Line:
 
 @dataclass(frozen=True, eq=False)
 class Dots:
+    """A scatter of markers, `size` pixels across."""
+
     x: Floats
     y: Floats
     colour: str = "accent"
@@ -68,7 +70,7 @@ class Rule:
 
 @dataclass(frozen=True)
 class Text:
-    """Centred on its place."""
+    """A label centred on `x` and `y`."""
 
     x: float
     y: float
@@ -90,9 +92,9 @@ class Plot:
     x_range: Range | None = None
     y_range: Range | None = None
     whole_x: bool = False
-    """x counts something, so its ticks are whole numbers."""
+    """Whether x has only integer ticks."""
     is_diagram: bool = False
-    """It has no axes, and one scale for x and y."""
+    """Whether it is drawn without axes, and with one scale for x and y."""
 
     @property
     def key(self) -> list[tuple[str, str]]:

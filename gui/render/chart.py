@@ -11,11 +11,12 @@ from spheroid.gui.model.exports import Chart
 from spheroid.gui.model.palette import Palette
 from spheroid.gui.model.plot import Area, Bars, Dots, Line, Plot, Rule, Series, Text
 
-_POINTS_A_PIXEL = 0.75
+_POINTS_PER_PIXEL = 0.75
 _MOST_STEPS = 7
 
 
 def draw_chart(chart: Chart, figure: Figure, palette: Palette) -> None:
+    """Draw the chart's plots side by side on an empty figure."""
     figure.set_layout_engine("constrained", w_pad=0.08, h_pad=0.08)
     for axes, plot in zip(figure.subplots(1, len(chart.plots), squeeze=False)[0], chart.plots, strict=True):
         _draw_plot(axes, plot, palette)
@@ -30,7 +31,7 @@ def _draw_plot(axes: Axes, plot: Plot, palette: Palette) -> None:
         drawn = _draw_series(axes, series, palette.resolve(series.colour), 3 + order)
         if not isinstance(series, Text) and series.name:
             key[series.name] = drawn
-    # A user's words between two dollar signs are no formula.
+    # Dollar signs in a user's text must not start a formula.
     axes.set_xlabel(plot.x_label, parse_math=False)
     axes.set_ylabel(plot.y_label, parse_math=False)
     axes.set(xlim=plot.x_range, ylim=plot.y_range)
@@ -54,20 +55,21 @@ def _draw_plot(axes: Axes, plot: Plot, palette: Palette) -> None:
 
 
 def _draw_series(axes: Axes, series: Series, colour: str, order: int) -> Artist:
-    look: dict[str, Any] = {"color": colour, "zorder": order}
+    """Draw one series at z-order `order`, and return its artist for the legend."""
+    style: dict[str, Any] = {"color": colour, "zorder": order}
     match series:
         case Line():
-            dashes, width = "--" if series.dashed else "-", series.width * _POINTS_A_PIXEL
-            return axes.plot(series.x, series.y, dashes, lw=width, alpha=series.opacity, **look)[0]
+            dashes, width = "--" if series.dashed else "-", series.width * _POINTS_PER_PIXEL
+            return axes.plot(series.x, series.y, dashes, lw=width, alpha=series.opacity, **style)[0]
         case Dots():
-            return axes.plot(series.x, series.y, series.mark, ms=series.size * _POINTS_A_PIXEL, **look)[0]
+            return axes.plot(series.x, series.y, series.mark, ms=series.size * _POINTS_PER_PIXEL, **style)[0]
         case Bars():
-            return axes.stairs(series.heights, series.edges, fill=True, alpha=series.opacity, **look)
+            return axes.stairs(series.heights, series.edges, fill=True, alpha=series.opacity, **style)
         case Area():
-            return axes.fill(series.x, series.y, alpha=series.opacity, lw=0, **look)[0]
+            return axes.fill(series.x, series.y, alpha=series.opacity, lw=0, **style)[0]
         case Rule():
-            return (axes.axvline if series.vertical else axes.axhline)(series.at, ls="--", lw=0.8, **look)
+            return (axes.axvline if series.vertical else axes.axhline)(series.at, ls="--", lw=0.8, **style)
         case Text():
             return axes.text(
-                series.x, series.y, series.text, ha="center", va="center", parse_math=False, **look
+                series.x, series.y, series.text, ha="center", va="center", parse_math=False, **style
             )

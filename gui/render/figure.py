@@ -13,34 +13,35 @@ from spheroid.gui.model.palette import Palette
 from spheroid.gui.render.chart import draw_chart
 
 _SHORTER_INCHES = 3.2
-"""Whatever the size in pixels, so that lines and letters keep their proportions."""
+"""The figure's shorter side at any size in pixels, so that lines and text keep their proportions."""
 
 
 def figure_bytes(
-    subject: Chart | Drawing, size: Size, palette: Palette, transparent: bool, kind: str
+    content: Chart | Drawing, size: Size, palette: Palette, transparent: bool, kind: str
 ) -> bytes:
-    """`kind` is one of matplotlib's formats."""
+    """Return the figure as a file in the matplotlib format `kind`."""
     dpi = min(size) / _SHORTER_INCHES
     with matplotlib.rc_context(_style(palette)):
         # The half pixel keeps rounding from cutting off a row.
         figure = Figure(((size[0] + 0.5) / dpi, (size[1] + 0.5) / dpi), dpi)
-        if isinstance(subject, Chart):
-            draw_chart(subject, figure, palette)
+        if isinstance(content, Chart):
+            draw_chart(content, figure, palette)
         else:
-            subject.draw(figure, palette)
+            content.draw(figure, palette)
         figure.savefig(stream := BytesIO(), format=kind, dpi=dpi, transparent=transparent)
     return stream.getvalue()
 
 
-def figure_picture(subject: Chart | Drawing, size: Size, palette: Palette, transparent: bool) -> Image.Image:
+def figure_picture(content: Chart | Drawing, size: Size, palette: Palette, transparent: bool) -> Image.Image:
+    """Return the figure as an image of `size`."""
     times = -(-320 // min(size))  # FreeType refuses letters of less than a pixel.
     large = size[0] * times, size[1] * times
-    picture = Image.frombytes("RGBA", large, figure_bytes(subject, large, palette, transparent, "rgba"))
+    picture = Image.frombytes("RGBA", large, figure_bytes(content, large, palette, transparent, "rgba"))
     return picture.convert("RGBA" if transparent else "RGB").resize(size, Image.Resampling.LANCZOS)
 
 
 def _style(palette: Palette) -> dict[Any, Any]:
-    """From matplotlib's own defaults, whatever the user's matplotlibrc says."""
+    """Return matplotlib's settings for `palette`, independent of the user's matplotlibrc."""
     return {
         **{name: value for name, value in matplotlib.rcParamsDefault.items() if name != "backend"},
         **dict.fromkeys(("figure.facecolor", "axes.facecolor"), palette.background),

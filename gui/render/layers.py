@@ -1,4 +1,4 @@
-"""Actors that live as long as their scene, while what they draw is replaced."""
+"""VTK actors that last as long as their scene, while their meshes are replaced."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -16,9 +16,12 @@ from spheroid.gui.render.sprites import Sprite
 
 
 class Layer:
-    """Any number of things merged into one mesh. Colours run from 0 to 255, and a fourth is the opacity."""
+    """An actor with one replaceable mesh. Colours are RGB or RGBA from 0 to 255.
 
-    def __init__(self, renderer: vtkRenderer, **look: Any) -> None:
+    Keyword arguments set properties of the actor, such as `lighting`.
+    """
+
+    def __init__(self, renderer: vtkRenderer, **style: Any) -> None:
         self._mesh = vtkPolyData()
         self._mapper = vtkPolyDataMapper()
         self._mapper.SetColorModeToDirectScalars()
@@ -26,7 +29,7 @@ class Layer:
         self._mapper.SetVBOShiftScaleMethod(0)
         self.actor = pv.Actor()
         self.actor.SetMapper(self._mapper)
-        for name, value in {"lighting": False, **look}.items():
+        for name, value in {"lighting": False, **style}.items():
             setattr(self.actor.prop, name, value)
         self.show(self._mesh)
         renderer.AddActor(self.actor)
@@ -42,6 +45,7 @@ class Layer:
         self.show(vtkPolyData())
 
     def recolour(self, colours: Floats) -> None:
+        """Set the colour of each of the mesh's points."""
         if count := self._mesh.GetNumberOfPoints():
             scalars = _array(colours.reshape(count, -1), np.uint8)
             scalars.SetName("colours")
@@ -51,7 +55,7 @@ class Layer:
         self.show(pv.PolyData(points) if len(points) else pv.PolyData(), colours)
 
     def show_lines(self, lines: Floats, colours: Floats) -> None:
-        """Polylines `(N, M, 3)`, with a colour for each line or for each point."""
+        """Show polylines `(N, M, 3)`, with a colour for each line or for each point."""
         count, length = lines.shape[:2]
         if not count:
             return self.hide()
@@ -60,7 +64,7 @@ class Layer:
         return self.show(mesh, _for_each_point(colours, length))
 
     def show_patches(self, patches: Floats, faces: Integers, colours: Floats) -> None:
-        """Surfaces `(N, M, 3)` that share one table of `faces`, with colours as in `show_lines`."""
+        """Show surfaces `(N, M, 3)` that share one table of `faces`, with colours as in `show_lines`."""
         count, length = patches.shape[:2]
         if not count:
             return self.hide()
@@ -71,26 +75,27 @@ class Layer:
 
 
 def surface(points: Floats, faces: Integers) -> pv.PolyData:
+    """Return a mesh of `points` `(N, 3)` and `faces` `(F, corners)`."""
     return pv.PolyData(
         np.asarray(points, np.float32), faces=pv.CellArray.from_regular_cells(faces.astype(int))
     )
 
 
 def quads(rows: int, columns: int) -> Integers:
-    """The faces of a grid of points."""
+    """Return the faces `(F, 4)` of a grid of points in row-major order."""
     grid = np.arange(rows * columns).reshape(rows, columns)
     return np.stack([grid[:-1, :-1], grid[:-1, 1:], grid[1:, 1:], grid[1:, :-1]], axis=-1).reshape(-1, 4)
 
 
 def with_opacity(colours: Floats, opacity: Floats | float) -> Floats:
-    """RGBA from RGB `(..., 3)` and opacities from 0 to 1, which broadcast against each other."""
+    """Return RGBA from RGB `(..., 3)` and opacities from 0 to 1, broadcast against each other."""
     alpha = 255 * np.asarray(opacity)[..., None]
     wide, alpha = np.broadcast_arrays(colours, alpha)
     return np.concatenate([wide, alpha[..., :1]], axis=-1)
 
 
 def image_data(rows: NDArray[np.uint8]) -> vtkImageData:
-    """From pixels `(H, W, C)`, the bottom row first."""
+    """Return a VTK image of the pixels `(H, W, C)`, whose first row is the bottom one."""
     height, width, channels = rows.shape
     image = vtkImageData()
     image.SetDimensions(width, height, 1)
@@ -99,14 +104,14 @@ def image_data(rows: NDArray[np.uint8]) -> vtkImageData:
 
 
 def _array(values: NDArray[Any], kind: type) -> Any:
-    """Straight to VTK: pyvista's checks would take most of a frame."""
+    """Return a copy as a VTK array of dtype `kind`. It avoids pyvista, whose checks take most of a frame."""
     return numpy_to_vtk(np.ascontiguousarray(values, dtype=kind), deep=True)  # type: ignore[no-untyped-call]
 
 
 def _mesh_of(points: Floats) -> vtkPolyData:
-    mesh, held = vtkPolyData(), vtkPoints()
-    held.SetData(_array(points.reshape(-1, 3), np.float32))
-    mesh.SetPoints(held)
+    mesh, vtk_points = vtkPolyData(), vtkPoints()
+    vtk_points.SetData(_array(points.reshape(-1, 3), np.float32))
+    mesh.SetPoints(vtk_points)
     return mesh
 
 
@@ -117,11 +122,12 @@ def _cells(corners: Integers) -> vtkCellArray:
 
 
 def _for_each_point(colours: Floats, length: int) -> Floats:
+    """Return colours `(N, length, C)`, repeating any that are given per line as `(N, C)`."""
     return colours if colours.ndim == 3 else np.repeat(colours[:, None], length, axis=1)
 
 
 class Overlay:
-    """Sprites in front of everything else."""
+    """The 2-D actors that draw sprites in front of the scene."""
 
     def __init__(self, renderer: vtkRenderer) -> None:
         self._renderer = renderer

@@ -1,4 +1,4 @@
-"""What every scene does: follow its document, and place the camera."""
+"""The base of every 3-D scene."""
 
 import math
 from abc import ABC, abstractmethod
@@ -15,26 +15,26 @@ from spheroid.gui.render.sprites import Sprite
 
 DocumentT = TypeVar("DocumentT", bound=Document[Any])
 
-_DEGREES_ACROSS = 200
+_DEGREES_PER_SIDE = 200
 """How far a drag across the shorter side of the view turns the scene."""
 
 
 @dataclass(frozen=True)
 class Frame:
-    """The picture that is about to be drawn."""
+    """The size, scale and style of the picture that is about to be drawn."""
 
     size: Size
     scale: float = 1.0
-    """Pixels to one pixel of an ordinary screen. Lines, points and letters grow with it."""
+    """Pixels per logical pixel. Lines, points and text grow with it."""
     low_detail: bool = False
-    """The user is dragging, so speed comes before detail."""
+    """Whether speed comes before detail, as during a drag."""
     for_export: bool = False
-    """Leave out what serves editing alone, such as the mark of the selection."""
+    """Whether to leave out editing aids, such as the selection's highlight."""
     palette: Palette = LIGHT
 
 
 class Scene(ABC, Generic[DocumentT]):
-    """It takes over an empty plotter."""
+    """The actors that draw one document in an empty plotter."""
 
     nearest: ClassVar[float] = 0.01
     """How near the camera may come to its focus."""
@@ -43,21 +43,22 @@ class Scene(ABC, Generic[DocumentT]):
         self.document = document
         self._renderer = plotter.renderer
         self.palette = LIGHT
-        # Layers blend in the order of their making, which looks the same with and without multisampling.
+        # Blend layers in creation order, which looks the same with and without multisampling.
         self._renderer.SetUseOIT(False)
         self._overlay = Overlay(self._renderer)
         self._drawn: dict[str, object] = {}
 
     def camera(self, size: Size) -> Camera:
+        """Return the user's camera, or else the default one."""
         return self.document.camera or self.home(size)
 
     @abstractmethod
     def home(self, size: Size, angles: tuple[float, float] | None = None) -> Camera:
-        """The camera that frames what matters, from its best side or from an azimuth and elevation."""
+        """Return the default camera, or one that frames the same content from an azimuth and elevation."""
 
     def orbited(self, camera: Camera, right: float, up: float, size: Size) -> Camera:
-        """The camera after a plain drag by so many pixels."""
-        rate = _DEGREES_ACROSS / min(size)
+        """Return `camera` after a plain drag by `right` and `up` pixels."""
+        rate = _DEGREES_PER_SIDE / min(size)
         return camera.orbited(-rate * right, -rate * up)
 
     def panned(self, camera: Camera, right: float, up: float, size: Size) -> Camera:
@@ -67,16 +68,16 @@ class Scene(ABC, Generic[DocumentT]):
         return camera.zoomed(factor, self.nearest)
 
     def pick(self, x: float, y: float, size: Size) -> object:
-        """What lies under a pixel, in terms that the scene's workspace knows, or None."""
+        """Return what lies under a pixel, in a form that the scene's workspace knows, or None."""
         return None
 
     @property
     def is_heavy(self) -> bool:
-        """Whether even its still frames must do without multisampling."""
+        """Whether it is too slow to draw with multisampling, even when still."""
         return False
 
     def is_outdated(self) -> bool:
-        """Whether the document's changes since the last time of asking can show in the picture."""
+        """Return whether the document has changed visibly since the last call."""
         return True
 
     def prepare(self, frame: Frame) -> None:
@@ -87,25 +88,25 @@ class Scene(ABC, Generic[DocumentT]):
         self._renderer.set_background(self.palette.background)
         camera = self.camera(frame.size)
         self._overlay.show(self._update(frame, camera))
-        lens = self._renderer.GetActiveCamera()
-        lens.SetPosition(*camera.position)
-        lens.SetFocalPoint(*camera.focus)
-        lens.SetViewUp(*camera.axes[1])
+        vtk_camera = self._renderer.GetActiveCamera()
+        vtk_camera.SetPosition(*camera.position)
+        vtk_camera.SetFocalPoint(*camera.focus)
+        vtk_camera.SetViewUp(*camera.axes[1])
         slope = frame.size[1] / 2 / camera.focal_length(frame.size)
-        lens.SetViewAngle(2 * math.degrees(math.atan(slope)))
-        lens.SetParallelProjection(camera.orthographic)
-        lens.SetParallelScale(slope * camera.distance)
+        vtk_camera.SetViewAngle(2 * math.degrees(math.atan(slope)))
+        vtk_camera.SetParallelProjection(camera.orthographic)
+        vtk_camera.SetParallelScale(slope * camera.distance)
         self._renderer.ResetCameraClippingRange()
         # A few stray points far away must not push the near plane into the subject.
-        near, far = lens.GetClippingRange()
-        lens.SetClippingRange(min(near, camera.distance / 20), far)
+        near, far = vtk_camera.GetClippingRange()
+        vtk_camera.SetClippingRange(min(near, camera.distance / 20), far)
 
     @abstractmethod
     def _update(self, frame: Frame, camera: Camera) -> list[Sprite]:
-        """Update the layers, and return the lettering."""
+        """Update the layers, and return the sprites to draw over them."""
 
     def _is_new(self, part: str, *inputs: object) -> bool:
-        """Whether what `part` is made from has changed since the last time of asking."""
+        """Return whether `inputs` differ from those of the last call for `part`, and remember them."""
         is_new = self._drawn.get(part) != inputs
         self._drawn[part] = inputs
         return is_new

@@ -30,7 +30,7 @@ class Sprite:
 
 
 def without_overlaps(sprites: Iterable[Sprite], most: int = 60) -> list[Sprite]:
-    """The sprites that no earlier one overlaps."""
+    """Return up to `most` sprites, leaving out each that overlaps an earlier one."""
     kept: list[Sprite] = []
     for sprite in sprites:
         if not any(sprite.overlaps(other) for other in kept):
@@ -40,36 +40,36 @@ def without_overlaps(sprites: Iterable[Sprite], most: int = 60) -> list[Sprite]:
     return kept
 
 
-_loaded = lru_cache(maxsize=32)(ImageFont.truetype)
+_load_truetype = lru_cache(maxsize=32)(ImageFont.truetype)
 
 
 def load_font(pixels: float, face: str = "DejaVuSans") -> ImageFont.FreeTypeFont:
-    return _loaded(bundled_font(face), pixels)
+    return _load_truetype(bundled_font(face), pixels)
 
 
 @lru_cache(maxsize=2048)
 def tag_image(text: str, colour: str, scale: float) -> Image.Image:
-    """Dark text on a coloured plate."""
+    """Return a one-line label of dark text on a background of `colour`."""
     text = " ".join(text.split())
     if len(text) > _LONGEST_LABEL:
         text = text[: _LONGEST_LABEL - 1] + "…"
-    letters = _loaded(font_file_for(text), 11 * scale)
-    image, draw = blank_canvas(letters.getlength(text) + 10 * scale, 17 * scale)
+    font = _load_truetype(font_file_for(text), 11 * scale)
+    image, draw = blank_canvas(font.getlength(text) + 10 * scale, 17 * scale)
     draw.rounded_rectangle((0, 0, image.width - 1, image.height - 1), 3 * scale, colour)
-    draw.text((image.width / 2, image.height / 2), text, "#14181f", letters, anchor="mm")
+    draw.text((image.width / 2, image.height / 2), text, "#14181f", font, anchor="mm")
     return image
 
 
 @lru_cache(maxsize=16)
 def symbol_image(letter: str, scale: float, palette: Palette = LIGHT) -> Image.Image:
-    """An italic letter with a rim, which reads against any points."""
+    """Return an italic letter, outlined in the background colour."""
     image, draw = blank_canvas(22 * scale, 26 * scale)
-    middle, letters = (image.width / 2, image.height / 2), load_font(21 * scale, "STIXGeneralItalic")
+    middle, font = (image.width / 2, image.height / 2), load_font(21 * scale, "STIXGeneralItalic")
     draw.text(
         middle,
         letter,
         palette.ink,
-        letters,
+        font,
         anchor="mm",
         stroke_width=1.5 * scale,
         stroke_fill=palette.background,
@@ -79,14 +79,14 @@ def symbol_image(letter: str, scale: float, palette: Palette = LIGHT) -> Image.I
 
 @lru_cache(maxsize=4)
 def legend_image(entries: Sequence[tuple[str, str]], scale: float, palette: Palette = LIGHT) -> Image.Image:
-    """A dot and a name for each pair of name and colour."""
-    letters = load_font(13 * scale)
-    width = max(letters.getlength(name) for name, _ in entries) / scale + 42
+    """Return a legend with a row for each pair of name and colour."""
+    font = load_font(13 * scale)
+    width = max(font.getlength(name) for name, _ in entries) / scale + 42
     image, draw = rounded_canvas(width, 20 * len(entries) + 12, scale, palette)
     for row, (name, colour) in enumerate(entries):
         y = (16 + 20 * row) * scale
         draw.text((17 * scale, y), "●", colour, load_font(14 * scale), anchor="mm")  # Smoother than a circle.
-        draw.text((30 * scale, y), name, palette.ink, letters, anchor="lm")
+        draw.text((30 * scale, y), name, palette.ink, font, anchor="lm")
     return image
 
 
@@ -94,18 +94,19 @@ def legend_image(entries: Sequence[tuple[str, str]], scale: float, palette: Pale
 def legend_row_image(
     entries: Sequence[tuple[str, str, str]], scale: float, palette: Palette = LIGHT
 ) -> Image.Image:
-    """A legend in one row: for each entry a mark, a name and the mark's colour."""
-    letters = load_font(12 * scale)
-    starts = np.cumsum([12 * scale, *(letters.getlength(name) + 36 * scale for _, name, _ in entries)])
+    """Return a one-row legend. Each entry is a marker character, a name and the marker's colour."""
+    font = load_font(12 * scale)
+    starts = np.cumsum([12 * scale, *(font.getlength(name) + 36 * scale for _, name, _ in entries)])
     image, draw = rounded_canvas(starts[-1] / scale - 6, 24, scale, palette)
     for x, (mark, name, colour) in zip(starts, entries, strict=False):
         draw.text((x + 6 * scale, 11.5 * scale), mark, colour, load_font(13 * scale), anchor="mm")
-        draw.text((x + 17 * scale, 12 * scale), name, palette.ink, letters, anchor="lm")
+        draw.text((x + 17 * scale, 12 * scale), name, palette.ink, font, anchor="lm")
     return image
 
 
 @lru_cache(maxsize=8)
 def caption_image(title: str, note: str, scale: float, palette: Palette = LIGHT) -> Image.Image:
+    """Return a bold title above a note."""
     bold, plain = load_font(14 * scale, "DejaVuSans-Bold"), load_font(12 * scale)
     image, draw = rounded_canvas(
         max(bold.getlength(title), plain.getlength(note)) / scale + 12, 38, scale, palette
@@ -118,11 +119,16 @@ def caption_image(title: str, note: str, scale: float, palette: Palette = LIGHT)
 def rounded_canvas(
     width: float, height: float, scale: float, palette: Palette
 ) -> tuple[Image.Image, ImageDraw.ImageDraw]:
+    """Return an image with a translucent rounded background, and its drawing context.
+
+    `width` and `height` are in logical pixels.
+    """
     image, draw = blank_canvas(width * scale, height * scale)
     draw.rounded_rectangle((0, 0, image.width - 1, image.height - 1), 6 * scale, f"{palette.background}e1")
     return image, draw
 
 
 def blank_canvas(width: float, height: float) -> tuple[Image.Image, ImageDraw.ImageDraw]:
+    """Return a transparent image of that many pixels, and its drawing context."""
     image = Image.new("RGBA", (max(round(width), 1), max(round(height), 1)), (255, 255, 255, 0))
     return image, ImageDraw.Draw(image)

@@ -6,7 +6,7 @@ from typing import Any
 from spheroid.core.io.tables import TABLE_SUFFIXES
 from spheroid.gui.sensor import tasks
 from spheroid.gui.sensor.capture.workspace import CaptureWorkspace
-from spheroid.gui.sensor.document import CaptureDocument, Trace, capture_source
+from spheroid.gui.sensor.document import CaptureDocument, DrawnSamples, capture_source
 from spheroid.gui.sensor.workspace import LogWorkspace, SensorWorkspace
 from spheroid.gui.shell.feature import Command, Commands, Example, Feature
 from spheroid.gui.shell.opener import FileOpener
@@ -23,7 +23,7 @@ def _open_logs(opener: FileOpener) -> None:
 def _new_capture(opener: FileOpener) -> None:
     names = {each.name for each in opener.manager.documents()}
     name = next(name for number in count(1) if (name := f"Capture {number}") not in names)
-    opener.manager.open_document(CaptureDocument(capture_source(name), Trace()))
+    opener.manager.open_document(CaptureDocument(capture_source(name), DrawnSamples()))
 
 
 # fmt: off

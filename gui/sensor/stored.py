@@ -10,22 +10,19 @@ from spheroid.core.progress import Progress
 from spheroid.gui.jobs.store import Store
 from spheroid.gui.model.document import Source
 from spheroid.gui.sensor import tasks
-from spheroid.gui.sensor.document import CaptureDocument, LogDocument, LogState, Trace, capture_source
-from spheroid.gui.shell.projects.stored import Part, Stored
+from spheroid.gui.sensor.document import CaptureDocument, DrawnSamples, LogDocument, LogState, capture_source
+from spheroid.gui.shell.projects.stored import Stored, StoredRecord
 
 
-class StoredSensor(Part):
+class StoredSensor(StoredRecord):
     field: float | None = None
     unit: str | None = None
     seed: int = 0
 
-    @classmethod
-    def of(cls, options: CalibrationOptions) -> Self:
-        return cls(field=options.field, unit=options.unit, seed=options.seed)
-
     def calibrate(self, document: LogDocument, store: Store, progress: Progress) -> None:
-        document.state = LogState(CalibrationOptions(field=self.field, unit=self.unit, seed=self.seed))
-        tasks.settle(document, store, progress)
+        """Give `document` these options, and calibrate it."""
+        document.state = LogState(CalibrationOptions(**dict(self)))
+        tasks.calibrate_document(document, store, progress)
 
 
 class StoredLog(Stored):
@@ -64,6 +61,8 @@ class StoredCapture(Stored):
 
     def restore(self, source: Source, store: Store, progress: Progress) -> CaptureDocument:
         source.path.parent.mkdir(mode=0o700, exist_ok=True)
-        document = CaptureDocument(source, Trace(), source.path.write_bytes(self.text.encode("latin-1")))
+        document = CaptureDocument(
+            source, DrawnSamples(), source.path.write_bytes(self.text.encode("latin-1"))
+        )
         self.sensor.calibrate(document, store, progress)
         return document

@@ -14,7 +14,13 @@ from spheroid.core.progress import Progress
 from spheroid.core.records.calibrations import Calibration, Log
 from spheroid.gui.jobs.store import Store
 from spheroid.gui.model.document import Source
-from spheroid.gui.sensor.document import CaptureDocument, LogDocument, LogState, Outcome, Trace
+from spheroid.gui.sensor.document import (
+    CalibrationResult,
+    CaptureDocument,
+    DrawnSamples,
+    LogDocument,
+    LogState,
+)
 from spheroid.gui.shell.tables.tasks import panel_message
 
 
@@ -30,18 +36,21 @@ def is_sensor_log(path: Path) -> bool:
 
 
 def open_log(source: Source, store: Store, progress: Progress) -> LogDocument:
-    return LogDocument(source, Trace.of(store.cached(source, _read)))
+    """Read a log, and return its document without a calibration."""
+    return LogDocument(source, DrawnSamples.of(store.cached(source, _read)))
 
 
-def calibrate(source: Source, options: CalibrationOptions, store: Store, progress: Progress) -> Outcome:
-    """Samples that allow no calibration are still returned, with the reason."""
-    trace, options = Trace(), replace(options, device=store.device)
+def calibrate(
+    source: Source, options: CalibrationOptions, store: Store, progress: Progress
+) -> CalibrationResult:
+    """Return the log's drawn samples with their calibration, or with the reason why there is none."""
+    samples, options = DrawnSamples(), replace(options, device=store.device)
     try:
         log = store.cached(source, _read)
-        trace = Trace.of(log)
-        return Outcome(trace, calibration.calibrate(log, progress=progress, **asdict(options)))
+        samples = DrawnSamples.of(log)
+        return CalibrationResult(samples, calibration.calibrate(log, progress=progress, **asdict(options)))
     except InputError as error:
-        if not source.live and not trace.columns:
+        if not source.live and not samples.columns:
             raise
         if isinstance(error, AmbiguousColumnsError):
             reason = "Several sets of columns could be the sensor. Press Choose Columns."
@@ -49,14 +58,18 @@ def calibrate(source: Source, options: CalibrationOptions, store: Store, progres
             reason = f"What has come so far {error.cause} If this lasts, check the baud rate."
         else:
             reason = panel_message(error)
-        return Outcome(trace, None, reason)
+        return CalibrationResult(samples, None, reason)
 
 
-def settle(document: LogDocument, store: Store, progress: Progress) -> None:
+def calibrate_document(document: LogDocument, store: Store, progress: Progress) -> None:
+    """Calibrate the document with its own options, and set its result."""
     options = document.state.options
     is_empty = isinstance(document, CaptureDocument) and not document.received
-    document.settle(
-        options, Outcome(Trace()) if is_empty else calibrate(document.source, options, store, progress)
+    document.set_result(
+        options,
+        CalibrationResult(DrawnSamples())
+        if is_empty
+        else calibrate(document.source, options, store, progress),
     )
 
 
@@ -64,11 +77,12 @@ def open_and_calibrate(source: Source, state: LogState, store: Store, progress: 
     """Return the log's document with `state`, already calibrated."""
     document = open_log(source, store, progress)
     document.state = state
-    settle(document, store, progress)
+    calibrate_document(document, store, progress)
     return document
 
 
 def export_samples(source: Source, found: Calibration, path: Path, store: Store, progress: Progress) -> None:
+    """Write the log's samples to `path`, calibrated by `found`."""
     log, probability = store.cached(source, _read), found.inlier_probability
     rows = slice(len(probability))  # A capture may have grown since it was calibrated.
     logs.write_samples(

@@ -15,7 +15,7 @@ from spheroid.gui.jobs.worker import Job
 from spheroid.gui.model.document import Columns
 from spheroid.gui.model.exports import Chart, Drawing, Export
 from spheroid.gui.sensor import tasks
-from spheroid.gui.sensor.document import LogDocument, Outcome
+from spheroid.gui.sensor.document import CalibrationResult, LogDocument
 from spheroid.gui.sensor.document.plots import strength_plot
 from spheroid.gui.sensor.panels.calibration import CalibrationPanel, ExportList
 from spheroid.gui.sensor.panels.strip import LogStrip
@@ -26,7 +26,7 @@ from spheroid.gui.widgets.layout import Section, plain_label, scrolling
 
 DocumentT = TypeVar("DocumentT", bound=LogDocument)
 
-_WHOLE = "json"
+_JSON = "json"
 """The export that holds the whole result, as `spheroid calibrate --json` prints it."""
 
 
@@ -39,9 +39,10 @@ class SensorWorkspace(TableWorkspace[DocumentT]):
 
     def __init__(self, document: DocumentT, shell: Shell) -> None:
         super().__init__(document, shell)
-        self.options, self.result = self._form_for("options", None), CalibrationPanel()
+        self.options = self._form_for("options", None)
+        self.result = CalibrationPanel()
         targets = {name: (export.title, export.formula) for name, export in EXPORTS.items()}
-        self.targets = ExportList({**targets, _WHOLE: ("JSON", "calibrated = matrix (raw - offset)")})
+        self.targets = ExportList({**targets, _JSON: ("JSON", "calibrated = matrix (raw - offset)")})
         self.targets.copied.connect(lambda target: shell.run_reporting_errors(partial(self._copy, target)))
         self.targets.saved.connect(lambda target: shell.run_reporting_errors(partial(self._save, target)))
         self.summary = plain_label("", "note", wraps=True)
@@ -64,36 +65,35 @@ class SensorWorkspace(TableWorkspace[DocumentT]):
 
     @property
     def columns(self) -> Columns | None:
-        return self.document.outcome.trace.columns or None
+        return self.document.result.samples.columns or None
 
     def refresh(self) -> None:
         document = self.document
         if document.state.options != self._requested:
             self.calibrate()
-        outcome = document.outcome
+        result = document.result
         self.options.show_options(document.state.options)
         self.targets.setEnabled(self.calibration is not None)
         if self._copied and self._copied is not self.calibration:
             self._copied = None
             self.targets.mark_copied(None)
-        self.summary.setText("\n\n".join((self._count(), *outcome.trace.notes)))
+        self.summary.setText("\n\n".join((self._sample_count(), *result.samples.notes)))
         self.plots.refresh()
-        if outcome.calibration:
-            self.result.show_calibration(outcome.calibration)
+        if result.calibration:
+            self.result.show_calibration(result.calibration)
         else:
-            self._explain(outcome.problem)
+            self._show_no_calibration(result.error)
 
     def exports(self) -> list[Export]:
-        calibration = self.document.outcome.calibration
-        strength = Chart("Field strength", [strength_plot(self.document)])
-        return [
-            strength,
-            *([Drawing("Coverage", partial(draw_coverage, calibration), 1.8)] if calibration else []),
-        ]
+        calibration = self.document.result.calibration
+        exports: list[Export] = [Chart("Field strength", [strength_plot(self.document)])]
+        if calibration:
+            exports.append(Drawing("Coverage", partial(draw_coverage, calibration), 1.8))
+        return exports
 
     def calibrate(self) -> None:
         self._submit(f"Calibrating {self.document.name}")
-        self.document.expect_calibration()
+        self.document.invalidate_calibration()
 
     def export_samples(self) -> None:
         calibration = self.calibration
@@ -105,39 +105,42 @@ class SensorWorkspace(TableWorkspace[DocumentT]):
 
     @property
     def calibration(self) -> Calibration | None:
-        """None too while it is for options that have since changed."""
-        return None if self.document.needs_calibration else self.document.outcome.calibration
+        """The calibration for the present options, or None if there is none yet."""
+        return None if self.document.needs_calibration else self.document.result.calibration
 
     def _top_panels(self) -> list[QWidget]:
         """Return the panels that go above the result."""
         raise NotImplementedError
 
     def _submit(self, title: str) -> None:
+        """Submit a calibration with the present options, as a job called `title`."""
         document = self.document
         self._requested = options = document.state.options
 
-        def give_up(reason: str) -> None:
-            document.settle(options, Outcome(document.outcome.trace, None, reason))
+        def on_failed(reason: str) -> None:
+            document.set_result(options, CalibrationResult(document.result.samples, None, reason))
 
-        task, done = partial(tasks.calibrate, document.source, options), partial(document.settle, options)
-        cancelled = partial(give_up, "The calibration was cancelled. Press Calibrate to start again.")
-        self.shell.worker.submit(Job(title, task, done, give_up, cancelled, channel=document.source))
+        task, done = partial(tasks.calibrate, document.source, options), partial(document.set_result, options)
+        cancelled = partial(on_failed, "The calibration was cancelled. Press Calibrate to start again.")
+        self.shell.worker.submit(Job(title, task, done, on_failed, cancelled, channel=document.source))
 
-    def _explain(self, problem: str) -> None:
+    def _show_no_calibration(self, error: str) -> None:
+        """Say in the result panel why there is no calibration."""
         if self.document.needs_calibration:
             self.result.show_message("Calibrating…")
         else:
-            self.result.show_refusal(problem)
+            self.result.show_error(error)
 
-    def _count(self) -> str:
-        trace = self.document.outcome.trace
-        drawn = f", all used; {len(trace.rows):,} are drawn" if len(trace.rows) < trace.total else ""
-        return f"{trace.total:,} sample{'s' * (trace.total != 1)}{drawn}."
+    def _sample_count(self) -> str:
+        samples = self.document.result.samples
+        drawn = f", all used; {len(samples.rows):,} are drawn" if len(samples.rows) < samples.total else ""
+        return f"{samples.total:,} sample{'' if samples.total == 1 else 's'}{drawn}."
 
-    def _text(self, target: str) -> str:
+    def _export_text(self, target: str) -> str:
+        """Return the calibration as text for `target`, one of `EXPORTS` or "json"."""
         if (calibration := self.calibration) is None:
             raise InputError("There is no calibration to export.")
-        if target == _WHOLE:
+        if target == _JSON:
             return json.dumps(calibration.to_dict(), indent=2) + "\n"
         try:
             return export_text(calibration, target)
@@ -146,7 +149,7 @@ class SensorWorkspace(TableWorkspace[DocumentT]):
 
     def _copy(self, target: str) -> None:
         self.shell.banner.dismiss()
-        text = self._text(target)
+        text = self._export_text(target)
         if clipboard := QApplication.clipboard():
             clipboard.setText(text)
         self._copied = self.calibration
@@ -158,7 +161,7 @@ class SensorWorkspace(TableWorkspace[DocumentT]):
 
     def _save(self, target: str) -> None:
         self.shell.banner.dismiss()
-        text, export = self._text(target), EXPORTS.get(target)
+        text, export = self._export_text(target), EXPORTS.get(target)
         title, suffix = (export.title, export.suffix) if export else ("JSON", ".json")
         ending = f"-{target if export else 'calibration'}{suffix}"
         if path := self.ask_to_save("Export Calibration", ending, {title: [suffix]}):
@@ -172,4 +175,4 @@ class LogWorkspace(SensorWorkspace[LogDocument]):
         return self._use_switch()
 
     def export_calibration(self) -> None:
-        self._save(_WHOLE)
+        self._save(_JSON)

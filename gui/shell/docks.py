@@ -2,15 +2,16 @@
 
 from typing import Any
 
-from PyQt6.QtCore import QByteArray, QEvent, QObject, QPointF, QSettings, QSize, Qt, QTimer
+from PyQt6.QtCore import QByteArray, QEvent, QObject, QPointF, QSettings, QSize, Qt
 from PyQt6.QtGui import QColor, QPainter, QPaintEvent, QPen
 from PyQt6.QtWidgets import QApplication, QDockWidget, QMainWindow, QSplitter, QStackedWidget, QWidget
 
+from spheroid.gui.jobs.timers import single_shot_timer
 from spheroid.gui.shell.workspace import Workspace
 from spheroid.gui.widgets.layout import column, plain_label
 from spheroid.gui.widgets.theme import COLOURS
 
-_USUAL_SIZE = QSize(1280, 800)
+_DEFAULT_SIZE = QSize(1280, 800)
 _LEFT, _RIGHT = Qt.DockWidgetArea.LeftDockWidgetArea, Qt.DockWidgetArea.RightDockWidgetArea
 
 
@@ -18,7 +19,7 @@ class Docks(QObject):
     def __init__(self, window: QMainWindow, banner: QWidget, view: QWidget, files: QWidget) -> None:
         super().__init__(window)
         self._window, self._view = window, view
-        self._contents, self._settings, self._strips, self._stage = (QStackedWidget() for _ in range(4))
+        self._contents, self._settings, self._strips, self._centre = (QStackedWidget() for _ in range(4))
         self._placeholder = plain_label(
             "Open or drop a point cloud, a mesh, a sensor log, a 360° panorama or a project.\n"
             "Or try something from the Examples menu.",
@@ -26,14 +27,14 @@ class Docks(QObject):
             wraps=True,
         )
         self._placeholder.setAlignment(Qt.AlignmentFlag.AlignCenter)
-        self._stage.addWidget(self._placeholder)
-        self._stage.addWidget(view)
+        self._centre.addWidget(self._placeholder)
+        self._centre.addWidget(view)
         self.splitter = QSplitter(Qt.Orientation.Vertical)
-        self.splitter.addWidget(self._stage)
+        self.splitter.addWidget(self._centre)
         self.splitter.addWidget(self._strips)
         self.splitter.setChildrenCollapsible(False)
         self.splitter.setStretchFactor(0, 1)
-        self.splitter.splitterMoved.connect(self._note_strip_height)
+        self.splitter.splitterMoved.connect(self._save_strip_height)
         self._shown: Workspace[Any] | None = None
         middle, left = QWidget(), QWidget()
         middle.setLayout(column(banner, self.splitter, stretched=self.splitter))
@@ -41,20 +42,18 @@ class Docks(QObject):
         left.setLayout(column(files, self._contents, stretched=self._contents))
         self.left, self.right = self._dock("Files", left), self._dock("Settings", self._settings)
         screen = QApplication.primaryScreen()
-        window.resize(_USUAL_SIZE.boundedTo(screen.availableSize()) if screen else _USUAL_SIZE)
+        window.resize(_DEFAULT_SIZE.boundedTo(screen.availableSize()) if screen else _DEFAULT_SIZE)
         self._place_docks()
         self.show(None)
         settings = QSettings()
         window.restoreGeometry(settings.value("layout/window", QByteArray(), QByteArray))
         window.restoreState(settings.value("layout/docks", QByteArray(), QByteArray))
         self._widths_at_press: dict[QDockWidget, int] = {}
-        self._resized = QTimer(self)
-        self._resized.setSingleShot(True)
-        self._resized.timeout.connect(self._size_panels)
+        self._resized = single_shot_timer(self, self._size_panels)
         window.installEventFilter(self)
 
     def eventFilter(self, watched: QObject | None, event: QEvent | None) -> bool:
-        """A width is the user's choice only if it was dragged, since a wide panel may force one."""
+        """Save a dock's width when the user has dragged it, and resize the panels with the window."""
         if event and event.type() == QEvent.Type.MouseButtonPress:
             self._widths_at_press = {dock: dock.width() for dock in (self.left, self.right)}
         elif event and event.type() == QEvent.Type.MouseButtonRelease:
@@ -67,6 +66,7 @@ class Docks(QObject):
         return False
 
     def reset(self) -> None:
+        """Forget the saved layout, and restore the default one."""
         QSettings().remove("layout")
         self._place_docks()
         self._size_strip()
@@ -79,11 +79,12 @@ class Docks(QObject):
         self._size_docks()
 
     def _size_docks(self) -> None:
-        letter = self._window.fontMetrics().horizontalAdvance("0")
-        spare = max(self._window.width() - _USUAL_SIZE.width(), 0) // 8
-        usual = {self.left: min(28 * letter + spare, 40 * letter), self.right: 42 * letter}
-        docked = [dock for dock in usual if not dock.isFloating()]
-        widths = [QSettings().value(f"layout/{dock.objectName()}", usual[dock], int) for dock in docked]
+        """Give each dock its saved width, or a default that grows with the window."""
+        digit_width = self._window.fontMetrics().horizontalAdvance("0")
+        spare = max(self._window.width() - _DEFAULT_SIZE.width(), 0) // 8
+        default = {self.left: min(28 * digit_width + spare, 40 * digit_width), self.right: 42 * digit_width}
+        docked = [dock for dock in default if not dock.isFloating()]
+        widths = [QSettings().value(f"layout/{dock.objectName()}", default[dock], int) for dock in docked]
         self._window.resizeDocks(docked, widths, Qt.Orientation.Horizontal)
 
     def save_layout(self) -> None:
@@ -92,7 +93,7 @@ class Docks(QObject):
         settings.setValue("layout/docks", self._window.saveState())
 
     def show(self, workspace: Workspace[Any] | None) -> None:
-        """Only the panels on show are in the layout, so that no other workspace's can widen a dock."""
+        """Show the workspace's panels. All others leave the layout, so that they cannot widen a dock."""
         panels = (workspace.contents, workspace.settings, workspace.strip) if workspace else (None,) * 3
         for stack, panel in zip((self._contents, self._settings, self._strips), panels, strict=True):
             if (earlier := stack.currentWidget()) is not panel:
@@ -100,25 +101,25 @@ class Docks(QObject):
                     stack.removeWidget(earlier)
                 if panel:
                     stack.addWidget(panel)
-        self._stage.setCurrentWidget(self._view if workspace else self._placeholder)
-        self._stage.setVisible(not (workspace and workspace.strip_fills))
+        self._centre.setCurrentWidget(self._view if workspace else self._placeholder)
+        self._centre.setVisible(not (workspace and workspace.strip_fills))
         self._strips.setVisible(panels[2] is not None)
         if workspace is not self._shown:
             self._shown = workspace
             self._size_panels()
 
     def _size_panels(self) -> None:
-        """Those that the user has not sized grow with the window."""
         self._size_docks()
         self._size_strip()
 
     def _size_strip(self) -> None:
+        """Give the strip its saved height for this class of workspace, or a default one."""
         if shown := self._shown:
-            usual = round(shown.strip_height * max(self._window.height() / _USUAL_SIZE.height(), 1))
-            height = QSettings().value(f"layout/{type(shown).__name__}", usual, int)
+            default = round(shown.strip_height * max(self._window.height() / _DEFAULT_SIZE.height(), 1))
+            height = QSettings().value(f"layout/{type(shown).__name__}", default, int)
             self.splitter.setSizes([max(self.splitter.height() - height, 1), height])
 
-    def _note_strip_height(self) -> None:
+    def _save_strip_height(self) -> None:
         QSettings().setValue(f"layout/{type(self._shown).__name__}", self._strips.height())
 
     def _dock(self, name: str, widget: QWidget) -> QDockWidget:
@@ -131,7 +132,7 @@ class Docks(QObject):
 
 
 class _Grip(QWidget):
-    """A title bar that takes almost no room. It leaves the mouse to its dock."""
+    """A dock's title bar, reduced to a row of dots to drag it by."""
 
     def __init__(self) -> None:
         super().__init__()

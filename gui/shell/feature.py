@@ -63,6 +63,8 @@ class Feature:
     """For the Open dialog."""
     file_handler: FileHandler | None = None
     table_use: TableUse | None = None
+    preloads: Sequence[str] = ()
+    """Slow modules that it uses in the window's process. They are imported in the background after torch."""
 
 
 def load_features() -> list[Feature]:

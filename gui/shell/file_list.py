@@ -12,10 +12,12 @@ from spheroid.gui.shell.workspace import Workspace
 from spheroid.gui.widgets.layout import Section
 from spheroid.gui.widgets.lists import Entry, EntryList
 
-_IN_SIGHT = 5
+_MAX_VISIBLE_ROWS = 5
 
 
 class FileList(Section):
+    """The list of open files, with a dot beside those that have unsaved work."""
+
     def __init__(self, close: QAction) -> None:
         entries = EntryList()
         super().__init__("Files", entries, actions=(close,))
@@ -26,14 +28,14 @@ class FileList(Section):
             Entry(
                 each.icon_name,
                 each.document.name,
-                "●" * each.document.has_unsaved_work,
+                "●" if each.document.has_unsaved_work else "",
                 str(each.document.source.path),
             )
             for each in workspaces
         ]
         self.entries.show_entries(entries, workspaces.index(current) if current else None)
         line = max(self.entries.sizeHintForRow(0), 24)
-        self.entries.setFixedHeight(line * min(max(len(entries), 1), _IN_SIGHT))
+        self.entries.setFixedHeight(line * min(max(len(entries), 1), _MAX_VISIBLE_ROWS))
 
 
 class RecentMenu(QMenu):

@@ -23,7 +23,7 @@ _MENUS = {
 
 class MenuBar(QMenuBar):
     def __init__(self, action_set: ActionSet, dynamic_menus: Mapping[str, QMenu]) -> None:
-        """`dynamic_menus` are submenus that fill themselves, each under its "menu/group"."""
+        """Build the menus. `dynamic_menus` are submenus that fill themselves, keyed by "menu/group"."""
         super().__init__()
         self.menus: dict[str, QMenu] = {}
         self._submenus: dict[tuple[str, str], QMenu] = {}
@@ -46,7 +46,10 @@ class MenuBar(QMenuBar):
             self.addMenu(made)
             for group in (*first, *(each for each in groups[name] if each not in first + last), *last):
                 for item in groups[name][group]:
-                    made.addAction(item.menuAction() if isinstance(item, QMenu) else item)
+                    if isinstance(item, QAction):
+                        made.addAction(item)
+                    elif action := made.addMenu(item):
+                        action.setMenuRole(QAction.MenuRole.NoRole)  # macOS would guess one from the title.
                 made.addSeparator()
 
     def hide_empty_submenus(self) -> None:
@@ -56,6 +59,7 @@ class MenuBar(QMenuBar):
 
 
 def make_toolbar(action_set: ActionSet) -> QToolBar:
+    """Return the toolbar, with each command where its `toolbar` field says."""
     commands, actions, bar = action_set.commands, action_set.actions, QToolBar("Toolbar")
     bar.setObjectName("toolbar")
     bar.setMovable(False)

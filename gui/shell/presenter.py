@@ -1,12 +1,13 @@
-"""Putting the current workspace on show."""
+"""Showing the current workspace in the docks and the 3-D view."""
 
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 from weakref import WeakSet
 
-from PyQt6.QtCore import QObject, QTimer
+from PyQt6.QtCore import QObject
 
+from spheroid.gui.jobs.timers import single_shot_timer
 from spheroid.gui.shell import registry
 from spheroid.gui.shell.docks import Docks
 from spheroid.gui.shell.workspace import Workspace
@@ -18,20 +19,18 @@ _PAUSE_MS = 5
 
 
 class Presenter(QObject):
-    """A new workspace's panels and its scene each take a turn of the event loop, so neither holds it long."""
+    """Shows a workspace's panels and scene, a new one's in separate turns of the event loop."""
 
     def __init__(self, docks: Docks, view: SceneView, status: StatusBar) -> None:
         super().__init__(view)
         self._docks, self._view, self._status = docks, view, status
-        self._wanted: Workspace[Any] | None = None
-        self._in_view: Workspace[Any] | None = None
-        self._seen: WeakSet[Workspace[Any]] = WeakSet()
+        self._requested: Workspace[Any] | None = None
+        self._displayed: Workspace[Any] | None = None
+        self._built: WeakSet[Workspace[Any]] = WeakSet()
         self._steps: list[Callable[[], object]] = []
-        self._pause = QTimer(self)
-        self._pause.setSingleShot(True)
-        self._pause.timeout.connect(self._step)
-        view.hovered.connect(lambda place: self._in_view.on_hover(place) if self._in_view else None)
-        view.clicked.connect(lambda place: self._in_view.on_click(place) if self._in_view else None)
+        self._timer = single_shot_timer(self, self._step)
+        view.hovered.connect(lambda place: self._displayed.on_hover(place) if self._displayed else None)
+        view.clicked.connect(lambda place: self._displayed.on_click(place) if self._displayed else None)
 
     @property
     def is_done(self) -> bool:
@@ -39,32 +38,34 @@ class Presenter(QObject):
 
     @property
     def tool(self) -> Tool:
-        return self._in_view.tool if self._in_view else Tool()
+        """The mouse tool of the workspace in the 3-D view."""
+        return self._displayed.tool if self._displayed else Tool()
 
     def present(self, workspace: Workspace[Any] | None) -> None:
-        """It is called again at each change."""
-        if workspace is not self._wanted:
-            self._wanted, self._in_view = workspace, None
+        """Start showing `workspace`, or redraw it if it is already shown."""
+        if workspace is not self._requested:
+            self._requested, self._displayed = workspace, None
             self._steps = [partial(self._docks.show, workspace), self._show_scene]
-            if workspace is None or workspace in self._seen:
+            if workspace is None or workspace in self._built:
                 self.finish()
             else:
-                self._pause.start(_PAUSE_MS)
+                self._timer.start(_PAUSE_MS)
         elif self.is_done:
             self._docks.show(workspace)
             self._view.redraw()
 
     def finish(self) -> None:
+        """Run the remaining steps of `present` at once."""
         while self._steps:
             self._steps.pop(0)()
 
     def _step(self) -> None:
         if self._steps:
             self._steps.pop(0)()
-            self._pause.start(_PAUSE_MS)
+            self._timer.start(_PAUSE_MS)
 
     def _show_scene(self) -> None:
-        workspace = self._in_view = self._wanted
+        workspace = self._displayed = self._requested
         self._docks.show(workspace)
         if workspace and workspace.has_scene:
             scene_class = registry.load(registry.DOCUMENT_KINDS[workspace.document.kind].scene)
@@ -73,6 +74,6 @@ class Presenter(QObject):
             self._view.show_scene(None)
         self._status.pointer.clear()
         if workspace:
-            self._seen.add(workspace)
+            self._built.add(workspace)
         if window := self._view.window():
-            window.update()  # Or the toolbar keeps a sliver of the button that it has just hidden.
+            window.update()  # Repaint the toolbar, which keeps a sliver of a hidden button.

@@ -8,7 +8,7 @@ _MOST_RECENT = 10
 
 
 def keep_in(folder: Path | None) -> None:
-    """By default, in the user's folder for settings."""
+    """Store the settings under `folder`, or with None in the user's folder for settings."""
     QCoreApplication.setOrganizationName("Spheroid")
     QCoreApplication.setApplicationName("Spheroid")
     QSettings.setDefaultFormat(QSettings.Format.IniFormat)
@@ -17,6 +17,7 @@ def keep_in(folder: Path | None) -> None:
 
 
 def recovery_folder() -> Path:
+    """Return the folder of autosaves."""
     return Path(QSettings().fileName()).with_name("Unsaved work")
 
 

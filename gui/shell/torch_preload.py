@@ -1,26 +1,31 @@
-"""Loading torch into the window's process, for box geometry, without holding up the window."""
+"""Importing torch into the window's process in the background."""
 
 import gc
 import sys
+from collections.abc import Iterable
+from importlib import import_module
 from threading import Event, Thread
 
 is_done = Event()
 
 
-def start() -> None:
-    Thread(target=_load_torch).start()
+def start(modules: Iterable[str]) -> None:
+    """Import torch and then `modules` on a thread, and set `is_done` at the end."""
+    Thread(target=_load, args=(modules,)).start()
 
 
-def _load_torch() -> None:
+def _load(modules: Iterable[str]) -> None:
     usual = sys.getswitchinterval()
     sys.setswitchinterval(usual / 10)  # The window waits this long at each of its calls into Qt.
     gc.disable()
     try:
         import torch
 
-        torch.set_num_threads(1)  # Box geometry is too small to gain from more.
+        torch.set_num_threads(1)  # The window's computations are too small to gain from more.
+        for module in modules:
+            import_module(module)
     finally:
-        gc.freeze()  # Or each full collection would walk every module's objects, for over 100 ms.
+        gc.freeze()  # Otherwise each full collection walks every module's objects, for over 100 ms.
         gc.enable()
         sys.setswitchinterval(usual)
         is_done.set()

@@ -44,6 +44,7 @@ class MainWindow(QMainWindow):
         self.can_recover = self._quits_after_saving = False
 
         features = load_features()
+        self.preloads = [module for feature in features for module in feature.preloads]
         self.examples = [example for feature in features for example in feature.examples]
         own = shell_commands([each.table_use for each in features if each.table_use], self.examples)
         tables: list[CommandTables] = [
@@ -198,7 +199,7 @@ class MainWindow(QMainWindow):
         current, project = self.manager.current, self.project
         self.presenter.present(current)
         self.files.show_workspaces(self.manager.workspaces, current)
-        name = f"{project.path.stem}{'*' * project.has_unsaved_work} – " if project.path else ""
+        name = f"{project.path.stem}{'*' if project.has_unsaved_work else ''} – " if project.path else ""
         self.setWindowTitle(f"{name}Spheroid")
         self._refresh_commands()
 

@@ -52,7 +52,7 @@ class Shell:
     """Each is called before the window closes, and keeps it open by returning False."""
 
     def save_in_background(self, path: Path, task: Task, worker: Worker | None = None) -> None:
-        """Submit a task that writes `path`, and report its outcome to the user."""
+        """Submit a task that writes `path`, and tell the user how it ended."""
         done, folder = partial(self.status.show_text, f"Saved {path}"), path.resolve().parent
         job = Job(f"Saving {path.name}", task, lambda _: done(), self.banner.show_error, output_folder=folder)
         (worker or self.worker).submit(job)
@@ -129,14 +129,20 @@ class Workspace(Generic[DocumentT]):
     def reset_view(self) -> None:
         self.document.set_camera(None)
 
-    def ask_to_save(self, title: str, ending: str, filters: dialogs.FileFilters) -> Path | None:
-        """Ask for an output file, suggesting the source's name plus `ending`. An open file is refused."""
+    def ask_to_save(
+        self, title: str, ending: str, filters: dialogs.FileFilters, *, check_suffix: bool = True
+    ) -> Path | None:
+        """Ask for an output file, suggesting the source's name plus `ending`. Return None on Cancel.
+
+        Raise an InputError for an open file and, with `check_suffix`, for a suffix that is not in `filters`.
+        """
         source = self.document.source
         name = source.path.stem + ending
         suggestion = source.path.with_name(name) if source.is_users_file else Path(name)
         path = dialogs.ask_to_save(self.shell.window, title, suggestion, filters)
         if path:
-            check_target(path, self.shell.protected_paths())
+            suffixes = [suffix for each in filters.values() for suffix in each] if check_suffix else []
+            check_target(path, self.shell.protected_paths(), suffixes)
         return path
 
     def set_option(self, part: str, name: str, value: object) -> None:

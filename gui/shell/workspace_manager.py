@@ -4,8 +4,9 @@ import gc
 from pathlib import Path
 from typing import Any
 
-from PyQt6.QtCore import QObject, QTimer, pyqtSignal
+from PyQt6.QtCore import QObject, pyqtSignal
 
+from spheroid.gui.jobs.timers import single_shot_timer
 from spheroid.gui.model.document import Document, Source
 from spheroid.gui.shell import registry, settings
 from spheroid.gui.shell.workspace import Shell, Workspace
@@ -30,9 +31,7 @@ class WorkspaceManager(QObject):
         self.workspaces: list[Workspace[Any]] = []
         self.recent: list[Workspace[Any]] = []
         """The same workspaces, with the most recently shown last."""
-        self._collect = QTimer(self)
-        self._collect.setSingleShot(True)
-        self._collect.timeout.connect(gc.collect)
+        self._collect = single_shot_timer(self, gc.collect)
 
     @property
     def current(self) -> Workspace[Any] | None:

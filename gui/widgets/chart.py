@@ -27,7 +27,7 @@ class ChartView(QFrame):
         self.setLayout(layout)
 
     def prepare(self, count: int) -> None:
-        """Make that many plots' widgets one by one, since all at once would stall the window."""
+        """Create `count` plot widgets ahead of time, one by one so that the window does not stall."""
         timer = QTimer(self)
         timer.timeout.connect(lambda: self._add_view() if len(self.views) < count else timer.stop())
         timer.start(_PREPARING_MS)

@@ -23,9 +23,9 @@ class DeviceButton(QToolButton):
         self.setToolTip("Where fits and detections are computed. Automatic keeps small jobs on the CPU.")
         self.setText("Device")
         # It goes before every other job, so none is sent to a device that has since been removed.
-        worker.submit(Job("", tasks.list_devices, self._offer, self.setText))
+        worker.submit(Job("", tasks.list_devices, self._fill_menu, self.setText))
 
-    def _offer(self, devices: Mapping[str, str]) -> None:
+    def _fill_menu(self, devices: Mapping[str, str]) -> None:
         self._devices = devices
         for name, description in devices.items():
             action = QAction(f"Automatic: {description}" if name == "auto" else description, self)

@@ -15,6 +15,7 @@ Answer = QMessageBox.StandardButton
 
 
 def ask_to_open(parent: QWidget, title: str, formats: FileFilters, *, several: bool = True) -> list[Path]:
+    """Show an Open dialog, and return the chosen files, or none on Cancel."""
     dialog = QFileDialog(parent, title, str(_last_folder()))
     dialog.setFileMode(QFileDialog.FileMode.ExistingFiles if several else QFileDialog.FileMode.ExistingFile)
     dialog.setNameFilters([*_filters(formats), "All files (*)"])
@@ -28,7 +29,7 @@ def ask_for_folder(parent: QWidget, title: str, start: Path | None = None) -> Pa
 
 
 def ask_to_save(parent: QWidget, title: str, suggestion: Path, formats: FileFilters) -> Path | None:
-    """A suggestion with no folder goes in the last one used."""
+    """Show a Save dialog, and return the path or None. A relative `suggestion` is in the last folder used."""
     dialog = QFileDialog(parent, title)
     dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
     suffixes = dict(zip(_filters(formats), formats.values(), strict=True))
@@ -43,15 +44,17 @@ def ask_to_save(parent: QWidget, title: str, suggestion: Path, formats: FileFilt
 
 
 def ask_about_unsaved(parent: QWidget, text: str, detail: str) -> Answer:
+    """Ask whether to save, and return Save, Discard or Cancel."""
     return ask(parent, text, detail, {Answer.Save: "&Save", Answer.Discard: "&Don't Save"})
 
 
 def confirm_saving(parent: QWidget, text: str, detail: str) -> bool:
+    """Ask whether to save, and return whether the user agreed."""
     return ask(parent, text, detail, {Answer.Save: "&Save"}) == Answer.Save
 
 
 def ask(parent: QWidget, text: str, detail: str, buttons: Mapping[Answer, str]) -> Answer:
-    """Cancel is offered too. The first of `buttons` is the default."""
+    """Ask a question with `buttons` and Cancel, and return the answer. The first button is the default."""
     question = _message(parent, text, detail, Answer.Cancel)
     question.setIconPixmap(icon("alert-outline", "warning").pixmap(40, 40))
     for answer, title in buttons.items():
@@ -75,6 +78,7 @@ def _message(parent: QWidget, text: str, detail: str, button: Answer) -> QMessag
 
 
 def run(dialog: QDialog) -> int:
+    """Show a modal dialog, delete it afterwards, and return its result."""
     answer = dialog.exec()
     dialog.deleteLater()
     # With no window manager, as on a kiosk or a virtual screen, nothing else gives the keyboard back.
@@ -92,6 +96,7 @@ def _last_folder() -> Path:
 
 
 def _chosen(dialog: QFileDialog) -> list[Path]:
+    """Run a file dialog, remember its folder, and return the chosen paths."""
     paths = [Path(name) for name in dialog.selectedFiles()] if run(dialog) else []
     if paths:
         QSettings().setValue("folder", str(paths[0].parent))

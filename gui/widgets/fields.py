@@ -1,4 +1,4 @@
-"""Editors for one value each. `show_value` never emits; `edited` is the user's doing alone."""
+"""Editors for one value each. Only the user's edits emit `edited`; `show_value` does not."""
 
 import math
 import re
@@ -16,7 +16,7 @@ from spheroid.gui.widgets.layout import row
 
 @dataclass(frozen=True)
 class Scale:
-    """What a slider covers. Typed values may lie beyond it."""
+    """The mapping between a slider's positions and values. Typed values may lie beyond it."""
 
     low: float
     high: float
@@ -96,7 +96,7 @@ class TextField(Field):
 
 
 class NumberField(TextField):
-    """A slider and a typed value. It emits None for automatic, and text that is no number as it is."""
+    """A number's text field and slider. It emits None for automatic, and unparsable text unchanged."""
 
     def __init__(self, scale: Scale | None, unit: str = "") -> None:
         super().__init__()
@@ -124,7 +124,7 @@ class NumberField(TextField):
         self._place_handle(value)
 
     def show_estimate(self, estimate: float | None) -> None:
-        """Rest the handle at the automatic value, so that a drag starts from there."""
+        """If the value is automatic, put the handle at `estimate`, where a drag will start."""
         if self._is_automatic:
             self._place_handle(estimate)
 
@@ -134,6 +134,7 @@ class NumberField(TextField):
                 self.slider.setValue(0 if value is None else self._scale.position_of(value))
 
     def _parsed(self, text: str) -> object:
+        """Return typed text as a number, allowing a decimal comma, a percent sign and the unit."""
         if text.lower() in ("", "auto"):
             return None
         if self._scale and self._scale.whole and re.fullmatch(r"\d{1,3}([,. ]\d{3})+", text):
@@ -150,7 +151,7 @@ class NumberField(TextField):
 
 class _Slider(QSlider):
     held = pyqtSignal(bool)
-    """Unlike `sliderPressed`, it comes before the jump that a press on the groove makes."""
+    """Whether the mouse is down. Unlike `sliderPressed`, it precedes the jump of a press on the groove."""
 
     def mousePressEvent(self, event: QMouseEvent | None) -> None:
         self.held.emit(True)
@@ -165,8 +166,11 @@ class _Slider(QSlider):
             event.ignore()
 
 
-def _claims(event: QEvent | None) -> bool:
-    """A box that was reached by Tab keeps its letters and its space bar from the window's shortcuts."""
+def _overrides_shortcut(event: QEvent | None) -> bool:
+    """Accept a ShortcutOverride for a plain printable key, and return whether `event` was one.
+
+    The focused widget then gets the key instead of the window's shortcut.
+    """
     if not isinstance(event, QKeyEvent) or event.type() != QEvent.Type.ShortcutOverride:
         return False
     event.setAccepted(not event.modifiers() and bool(event.text()) and event.text().isprintable())
@@ -175,12 +179,12 @@ def _claims(event: QEvent | None) -> bool:
 
 class _CheckBox(QCheckBox):
     def event(self, event: QEvent | None) -> bool:
-        return _claims(event) or super().event(event)
+        return _overrides_shortcut(event) or super().event(event)
 
 
 class _ComboBox(QComboBox):
     def event(self, event: QEvent | None) -> bool:
-        return _claims(event) or super().event(event)
+        return _overrides_shortcut(event) or super().event(event)
 
     def wheelEvent(self, event: QWheelEvent | None) -> None:
         if event:

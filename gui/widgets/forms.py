@@ -18,7 +18,7 @@ _MOST_SLIDER_STEPS = 10_000
 
 
 class Rows(QWidget):
-    """Captions of one width in every form, so that the fields line up down the panel."""
+    """A grid of captions and fields. Captions have one width in every form, so that the fields line up."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -30,6 +30,8 @@ class Rows(QWidget):
 
 
 class Form(QWidget):
+    """Named fields. `edited` gives a field's name and its new value."""
+
     edited = pyqtSignal(str, object)
     dragging = pyqtSignal(bool)
 
@@ -54,7 +56,11 @@ class Form(QWidget):
 
 
 class OptionsForm(Form):
-    """A field and a reset for each control; the advanced ones fold away. `length` sizes any sliders."""
+    """A field and a reset button for each control of `options`, the advanced ones in a collapsible group.
+
+    `length` is a typical length, which sets the range of the sliders for lengths. With None they have no
+    slider.
+    """
 
     def __init__(self, options: type, length: float | None = 1.0) -> None:
         super().__init__()
@@ -94,6 +100,7 @@ class OptionsForm(Form):
             self.resets.pop(name).deleteLater()
 
     def show_options(self, options: Any, estimates: Mapping[str, float] | None = None) -> None:
+        """Show the values of `options`. An automatic one's slider rests at its `estimates` entry."""
         for name, _, default in controls(options):
             field, value = self.fields[name], getattr(options, name)
             field.show_value(value)
@@ -104,6 +111,7 @@ class OptionsForm(Form):
 
 
 def _field_for(control: Control, default: object, length: float | None) -> Field:
+    """Return the editor for `control`. `length` sets the range of a length's slider."""
     low, high = control.limits
     match control.kind:
         case "choice":

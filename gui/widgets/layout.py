@@ -6,7 +6,7 @@ from PyQt6.QtWidgets import QFrame, QHBoxLayout, QLabel, QScrollArea, QToolButto
 
 
 def plain_label(text: str = "", role: str = "", *, wraps: bool = False) -> QLabel:
-    """It never reads its text as markup, so it may show file names and labels."""
+    """Return a label that never reads its text as markup. `role` selects its style in the style sheet."""
     label = QLabel(text)
     label.setTextFormat(Qt.TextFormat.PlainText)
     label.setObjectName(role)
@@ -26,7 +26,7 @@ def button_for(action: QAction, *, with_text: bool = False) -> QToolButton:
 
 
 def switch_for(*actions: QAction) -> QFrame:
-    """Joined buttons, of which one is checked."""
+    """Return a segmented control with a button for each of the checkable `actions`."""
     switch, layout = QFrame(), row(*(button_for(action, with_text=True) for action in actions))
     layout.setContentsMargins(2, 2, 2, 2)
     layout.setSpacing(2)
@@ -36,6 +36,7 @@ def switch_for(*actions: QAction) -> QFrame:
 
 
 def row(*widgets: QWidget, stretched: QWidget | None = None) -> QHBoxLayout:
+    """Return a horizontal layout without margins, in which `stretched` takes the spare room."""
     layout = QHBoxLayout()
     layout.setContentsMargins(0, 0, 0, 0)
     layout.setSpacing(6)
@@ -45,6 +46,7 @@ def row(*widgets: QWidget, stretched: QWidget | None = None) -> QHBoxLayout:
 
 
 def column(*widgets: QWidget, stretched: QWidget | None = None, spacing: int = 0) -> QVBoxLayout:
+    """Return a vertical layout without margins, in which `stretched` takes the spare room."""
     layout = QVBoxLayout()
     layout.setContentsMargins(0, 0, 0, 0)
     layout.setSpacing(spacing)
@@ -68,6 +70,7 @@ class Section(QFrame):
 
 
 def scrolling(*sections: QWidget) -> QScrollArea:
+    """Return a vertical scroll area of `sections`."""
     content, layout = QWidget(), column(*sections)
     layout.addStretch(1)
     content.setLayout(layout)

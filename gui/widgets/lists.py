@@ -23,6 +23,8 @@ class Entry:
 
 
 class EntryList(QTreeWidget):
+    """A list of entries with a mark, a title and a detail. `picked` gives the index that the user selects."""
+
     picked = pyqtSignal(int)
 
     def __init__(self) -> None:

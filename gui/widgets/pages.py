@@ -8,6 +8,7 @@ from spheroid.gui.widgets.layout import column, row, switch_for
 
 class Pages(QWidget):
     turned = pyqtSignal()
+    """Another page has been shown."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -20,6 +21,7 @@ class Pages(QWidget):
 
     @property
     def title(self) -> str:
+        """The title of the page on show."""
         return list(self.buttons)[self._stack.currentIndex()]
 
     def add(self, title: str, page: QWidget) -> None:

@@ -13,7 +13,7 @@ _TICK_MS = 30
 
 
 class Player(QWidget):
-    """All the frames take `seconds`. It follows the clock, so a slow machine skips some."""
+    """Plays all its frames in `seconds`, skipping some on a slow machine. `moved` gives the new frame."""
 
     moved = pyqtSignal(int)
 
@@ -21,7 +21,7 @@ class Player(QWidget):
         super().__init__()
         self._seconds = seconds
         self._start = self._goal = 0
-        self._began = 0.0
+        self._start_time = 0.0
         self._timer = QTimer(self)
         self._timer.timeout.connect(self._advance)
         self.button, self.slider = QToolButton(), QSlider(Qt.Orientation.Horizontal)
@@ -41,18 +41,21 @@ class Player(QWidget):
         return self._timer.isActive()
 
     def set_last(self, last: int) -> None:
-        """It rests there, without a signal."""
+        """Set the last frame's number, and pause there without emitting `moved`."""
         self.pause()
         with QSignalBlocker(self.slider):
             self.slider.setMaximum(last)
             self.slider.setValue(last)
 
     def play(self, to: int | None = None) -> None:
-        """Forwards or back to a frame. By default to the last, and from the first if it is there."""
+        """Play forwards or back to frame `to`.
+
+        By default play to the end, from the start if already there.
+        """
         if to is None and self.frame == self.slider.maximum():
             self.slider.setValue(0)
         self._start, self._goal = self.frame, self.slider.maximum() if to is None else to
-        self._began = time.monotonic()
+        self._start_time = time.monotonic()
         self._timer.start(_TICK_MS)
         self._show_button("Pause")
 
@@ -68,7 +71,7 @@ class Player(QWidget):
         self.button.setToolTip(action)
 
     def _advance(self) -> None:
-        passed = round((time.monotonic() - self._began) / self._seconds * self.slider.maximum())
+        passed = round((time.monotonic() - self._start_time) / self._seconds * self.slider.maximum())
         frame = min(max(self._goal, self._start - passed), self._start + passed)
         if frame == self._goal:
             self.pause()

@@ -17,11 +17,13 @@ from spheroid.gui.widgets import theme
 from spheroid.gui.widgets.layout import column, plain_label, row
 
 _LABEL_WIDTH = 34
-_SMOOTH = 4000
+_MAX_SMOOTH_POINTS = 4000
 """Longer curves are drawn thin and without anti-aliasing, which is many times quicker."""
 
 
 class PlotView(QWidget):
+    """A pyqtgraph view of a `Plot`. With `zooms`, the mouse pans and zooms along x."""
+
     picked = pyqtSignal(float)
     """The x under a press or a drag."""
     dragging = pyqtSignal(bool)
@@ -41,11 +43,12 @@ class PlotView(QWidget):
         theme.changed.connect(self._recolour)
 
     def show_plot(self, plot: Plot) -> None:
+        """Show `plot`, updating only what differs from the last one."""
         earlier, self.plot = self.plot, plot
-        is_new_frame = not self._items or _frame_of(plot) != _frame_of(earlier)
-        if is_new_frame:
-            self._show_frame()
-        if is_new_frame or (plot.x_range, plot.y_range) != (earlier.x_range, earlier.y_range):
+        has_new_axes = not self._items or _axis_settings(plot) != _axis_settings(earlier)
+        if has_new_axes:
+            self._show_axes()
+        if has_new_axes or (plot.x_range, plot.y_range) != (earlier.x_range, earlier.y_range):
             self._show_ranges()
         for index, (old, new) in enumerate(zip_longest(earlier.series, plot.series)):
             if new is None:
@@ -56,13 +59,13 @@ class PlotView(QWidget):
                 for replaced in self._items[index : index + 1]:
                     self.canvas.removeItem(replaced)
                 self._items[index : index + 1] = [item]
-            if is_new_frame or old != new:
+            if has_new_axes or old != new:
                 self._fill(self._items[index], new)
         self._show_heading()
         self.canvas.viewport().update()
 
     def _recolour(self) -> None:
-        self._show_frame()
+        self._show_axes()
         self._show_heading()
         for item, series in zip(self._items, self.plot.series, strict=True):
             self._fill(item, series)
@@ -75,7 +78,7 @@ class PlotView(QWidget):
         self.key.setText(" &nbsp; ".join(words))
         self.key.setVisible(bool(words))
 
-    def _show_frame(self) -> None:
+    def _show_axes(self) -> None:
         plot, canvas, palette = self.plot, self.canvas, theme.palette()
         canvas.setBackground(palette.background)
         canvas.setAspectLocked(plot.is_diagram)
@@ -96,7 +99,7 @@ class PlotView(QWidget):
         plot, canvas = self.plot, self.canvas
         canvas.enableAutoRange(x=plot.x_range is None, y=plot.y_range is None)
         ranges = {
-            name: tuple(_placed(limits, is_log))
+            name: tuple(_axis_values(limits, is_log))
             for name, limits, is_log in (
                 ("xRange", plot.x_range, plot.log_x),
                 ("yRange", plot.y_range, plot.log_y),
@@ -114,20 +117,21 @@ class PlotView(QWidget):
         return item
 
     def _fill(self, item: Any, series: Series) -> None:
+        """Set the data and the style of a pyqtgraph item from `series`."""
         plot, colour = self.plot, QColor(theme.palette().resolve(series.colour))
         if isinstance(series, Rule):
             item.setAngle(90 if series.vertical else 0)
             item.setPen(pg.mkPen(colour, style=Qt.PenStyle.DashLine))
-            item.setValue(float(_placed(series.at, plot.log_x if series.vertical else plot.log_y)))
+            item.setValue(float(_axis_values(series.at, plot.log_x if series.vertical else plot.log_y)))
             return
         if isinstance(series, Bars):
-            x, y = _placed(series.edges, plot.log_x), _placed(series.heights, plot.log_y)
+            x, y = _axis_values(series.edges, plot.log_x), _axis_values(series.heights, plot.log_y)
         else:
-            x, y = _placed(series.x, plot.log_x), _placed(series.y, plot.log_y)
+            x, y = _axis_values(series.x, plot.log_x), _axis_values(series.y, plot.log_y)
         match series:
             case Line():
                 colour.setAlphaF(series.opacity)
-                is_short = len(x) < _SMOOTH
+                is_short = len(x) < _MAX_SMOOTH_POINTS
                 style = Qt.PenStyle.DashLine if series.dashed else Qt.PenStyle.SolidLine
                 pen = pg.mkPen(colour, width=series.width if is_short else 1, style=style)
                 item.setData(x, y, pen=pen, antialias=is_short, connect="finite")
@@ -158,7 +162,7 @@ class _Axis(pg.AxisItem):  # type: ignore[misc]
         return [re.sub("^-", "−", text) for text in super().tickStrings(values, scale, spacing)]
 
     def logTickValues(self, low: float, high: float, size: float, _: object) -> list[tuple[int, list[float]]]:
-        """As many round numbers as have room, where pyqtgraph would write them over each other."""
+        """Return as many round ticks as fit. pyqtgraph's own would overlap."""
         room = size / (_LABEL_WIDTH if self.orientation == "bottom" else _LABEL_WIDTH / 2)
         decades = range(math.floor(low), math.ceil(high) + 1)
         for digits in (range(1, 10), (1, 2, 5), (1, 3), (1,)):
@@ -184,7 +188,7 @@ class _Canvas(pg.PlotWidget):  # type: ignore[misc]
         self.setMouseEnabled(x=zooms, y=False)
         if not zooms:
             self.hideButtons()
-            # Left to itself, each plot has the whole window composed anew, which is slow on software OpenGL.
+            # Update only on request: each update recomposes the window, which is slow on software OpenGL.
             self.setViewportUpdateMode(self.ViewportUpdateMode.NoViewportUpdate)
             self.getViewBox().sigResized.connect(lambda: self.viewport().update())
         for side, axis in axes.items():
@@ -211,11 +215,13 @@ class _Canvas(pg.PlotWidget):  # type: ignore[misc]
             self._view.picked.emit(10**x if self._view.plot.log_x else x)
 
 
-def _frame_of(plot: Plot) -> tuple[object, ...]:
+def _axis_settings(plot: Plot) -> tuple[object, ...]:
+    """Return what the axes depend on, to compare two plots by."""
     axes = plot.x_label, plot.y_label, plot.log_x, plot.log_y
     return *axes, plot.whole_x, plot.is_diagram, bool(plot.series)
 
 
-def _placed(values: Any, is_log: bool) -> Any:
+def _axis_values(values: Any, is_log: bool) -> Any:
+    """Return `values` as pyqtgraph plots them: on a log axis their log10, or NaN unless positive."""
     values = np.asarray(values, dtype=float)
     return np.log10(np.where(values > 0, values, np.nan)) if is_log else values

@@ -13,6 +13,8 @@ from spheroid.gui.widgets.theme import COLOURS
 
 
 class RichLabel(QLabel):
+    """A selectable, wrapping label of HTML."""
+
     def __init__(self, tip: str) -> None:
         super().__init__()
         self.setTextFormat(Qt.TextFormat.RichText)
@@ -24,7 +26,7 @@ class RichLabel(QLabel):
         self._page, self._measured = QTextDocument(self), ""
         self._page.setDocumentMargin(0)
 
-    # A label lays its table out a dozen times to answer these, which would hold up every step of a slider.
+    # QLabel lays its text out a dozen times for these three, which would slow every step of a slider.
     def heightForWidth(self, width: int) -> int:
         if self._measured != self.text():
             self._measured = self.text()
@@ -45,10 +47,12 @@ class RichLabel(QLabel):
 
 
 def paragraph(text: str, colour: str) -> str:
+    """Return `text` as an HTML paragraph in one of `COLOURS`, or "" if it is empty."""
     return f'<p style="margin: 4px 0">{coloured(text, colour)}</p>' if text else ""
 
 
 def table(rows: Iterable[Row]) -> str:
+    """Return an HTML table of rows of caption, component, value and error."""
     return f'<table width="100%" cellspacing="0">{"".join(_row(*cells) for cells in rows)}</table>'
 
 
@@ -61,4 +65,5 @@ def _row(caption: str, part: str, value: str, error: str) -> str:
 
 
 def coloured(text: str, colour: str) -> str:
+    """Return `text` as escaped HTML in one of `COLOURS`."""
     return f'<span style="color: {COLOURS[colour]}">{escape(text)}</span>'

@@ -1,9 +1,9 @@
 """The status bar, and the banner that carries messages."""
 
-from PyQt6.QtCore import QTimer
 from PyQt6.QtGui import QAction
 from PyQt6.QtWidgets import QFrame, QProgressBar, QPushButton, QSizePolicy, QStatusBar, QToolButton, QWidget
 
+from spheroid.gui.jobs.timers import single_shot_timer
 from spheroid.gui.jobs.worker import Worker
 from spheroid.gui.widgets.device import DeviceButton
 from spheroid.gui.widgets.layout import plain_label, row
@@ -37,49 +37,49 @@ class StatusBar(QStatusBar):
         self.addPermanentWidget(self.device)
         self.setFixedHeight(self.sizeHint().height())
         self._progress.hide()
-        self._resting = "Ready"
-        self._delay = QTimer(self)
-        self._delay.setSingleShot(True)
-        self._delay.timeout.connect(self._progress.show)
+        self._idle_text = "Ready"
+        self._delay = single_shot_timer(self, self._progress.show)
         for each in self._workers:
             each.progressed.connect(self._show_progress)
-            each.idle.connect(self._rest)
+            each.idle.connect(self._on_idle)
 
     def cancel_jobs(self) -> None:
         for worker in self._workers:
             worker.cancel()
 
     def show_text(self, message: str) -> None:
-        """It stays until the next job starts."""
-        self._resting = message
+        """Show `message` until the next job starts."""
+        self._idle_text = message
         self.activity.setText(message)
 
     def _show_progress(self, fraction: float | None, message: str) -> None:
-        self._resting = "Ready"
+        self._idle_text = "Ready"
         self.activity.setText(f"{message}…")
         self.bar.setRange(0, 0 if fraction is None else 1000)
         self.bar.setValue(round(1000 * (fraction or 0)))
         if not self._delay.isActive():
             self._delay.start(_BAR_DELAY_MS)
 
-    def _rest(self) -> None:
+    def _on_idle(self) -> None:
         if any(job.title for worker in self._workers for job in worker.jobs):
             return
         self._delay.stop()
         self._progress.hide()
-        self.activity.setText(self._resting)
+        self.activity.setText(self._idle_text)
 
 
 class Banner(QFrame):
-    """Messages above the view. They block nothing, and stay until dismissed or overtaken."""
+    """Messages above the view. They block nothing, and stay until dismissed or replaced."""
 
     def __init__(self) -> None:
         super().__init__()
         self.setObjectName("banner")
         self._errors: list[str] = []
+        self.serial = 0
+        """The number of the latest message, by which a caller can tell whether its own is still shown."""
         self._mark, self.message = plain_label(), plain_label(wraps=True)
-        self.offer, self._offered = QPushButton(), QAction()
-        self.offer.clicked.connect(lambda: self._offered.trigger())
+        self.offer, self._action = QPushButton(), QAction()
+        self.offer.clicked.connect(lambda: self._action.trigger())
         close = QToolButton()
         close.setIcon(icon("close", "muted"))
         close.setToolTip("Dismiss")
@@ -94,16 +94,17 @@ class Banner(QFrame):
         return bool(self._errors)
 
     def show_error(self, message: str) -> None:
-        """Errors gather, so that each of several files that fail is named."""
+        """Show `message` below any other errors, so that each of several failed files is named."""
         self._errors = [*(error for error in self._errors if error != message), message][-_MOST_MESSAGES:]
         self._show("\n".join(self._errors))
 
-    def show_note(self, message: str, offer: QAction | None = None) -> None:
+    def show_note(self, message: str, action: QAction | None = None) -> None:
+        """Show `message` in place of any other, with a button for `action`."""
         self._errors = []
         self._show(message)
-        if offer:
-            self._offered = offer
-            self.offer.setText(offer.iconText().strip())
+        if action:
+            self._action = action
+            self.offer.setText(action.iconText().strip())
             self.offer.show()
 
     def dismiss(self) -> None:
@@ -114,6 +115,7 @@ class Banner(QFrame):
     def _show(self, text: str) -> None:
         mark = icon("alert-circle", "bad") if self._errors else icon("information", "accent")
         self._mark.setPixmap(mark.pixmap(18, 18))
+        self.serial += 1
         self.message.setText(text)
         self.offer.hide()
         self.setProperty("error", bool(self._errors))

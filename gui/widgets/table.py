@@ -23,18 +23,18 @@ from spheroid.gui.widgets.theme import COLOURS
 
 Role = Qt.ItemDataRole
 _ROW_HEIGHT = 24
-_BESIDE_A_NAME, _BESIDE_A_NUMBER = 33, 11
-"""The pixels that a cell needs for its margins, and a name's for its mark too."""
+_NAME_PADDING, _NUMBER_PADDING = 33, 11
+"""The pixels that a cell needs besides its text: margins, and for a name its icon too."""
 
 
 @dataclass(frozen=True)
 class Column:
-    """Its functions take the number of an item."""
+    """A table's column. Its functions take an item's index."""
 
     title: str
     text: Callable[[int], str]
     widest: str = ""
-    """A sample of its text. The first column, which is the name, has none and takes the room that is left."""
+    """Its widest text. The first column, the name, has none and takes the remaining width."""
     key: Callable[[int], Any] | None = None
     """What to sort by."""
     mark: Callable[[int], QIcon] | None = None
@@ -43,6 +43,8 @@ class Column:
 
 
 class Table(QTableView):
+    """A list of items in columns. With `several`, more than one item can be selected."""
+
     picked = pyqtSignal(list)
     """The selected items, in the order in which they were chosen."""
     opened = pyqtSignal(int)
@@ -51,11 +53,11 @@ class Table(QTableView):
     def __init__(
         self, name: str, *columns: Column, several: bool = False, sort_by: int | None = None
     ) -> None:
-        """It has a header only if it is sorted."""
+        """Build the table. With `sort_by`, a column's index, it has a header and can be sorted."""
         super().__init__()
         self._model = _Model(columns, self)
         self._selected: list[int] = []
-        self._is_showing = False
+        self._is_updating = False
         self._name_width = 0
         self.setModel(self._model)
         self.setObjectName("listing")
@@ -69,10 +71,8 @@ class Table(QTableView):
         self.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
         mode = QTableView.SelectionMode
         self.setSelectionMode(mode.ExtendedSelection if several else mode.SingleSelection)
-        self.header, rows = (
-            QHeaderView(Qt.Orientation.Horizontal, self),
-            QHeaderView(Qt.Orientation.Vertical, self),
-        )
+        self.header = QHeaderView(Qt.Orientation.Horizontal, self)
+        rows = QHeaderView(Qt.Orientation.Vertical, self)
         self.setHorizontalHeader(self.header)
         self.setVerticalHeader(rows)
         rows.setMinimumSectionSize(_ROW_HEIGHT)
@@ -99,6 +99,7 @@ class Table(QTableView):
         return self._model.order
 
     def show_items(self, count: int, selected: Sequence[int], *, keeps_order: bool = False) -> None:
+        """Show `count` items, and select those in `selected`. With `keeps_order`, do not sort again."""
         model, order = self._model, self.order
         if count != len(order) or not keeps_order:
             order = list(range(count))
@@ -106,31 +107,32 @@ class Table(QTableView):
                 is_descending = self.header.sortIndicatorOrder() == Qt.SortOrder.DescendingOrder
                 model.sorted_by = self.header.sortIndicatorSection(), is_descending
                 order.sort(key=model.columns[model.sorted_by[0]].key, reverse=is_descending)
-        self._is_showing = True
+        self._is_updating = True
         if order != self.order or list(selected) != self._selected:
             model.arrange(order)
             self._select(list(selected))
-        self._is_showing = False
+        self._is_updating = False
         if viewport := self.viewport():
             viewport.update()
 
     def repaint_selected(self) -> None:
-        if (viewport := self.viewport()) and (chooser := self.selectionModel()):
-            viewport.update(self.visualRegionForSelection(chooser.selection()))
+        if (viewport := self.viewport()) and (selection_model := self.selectionModel()):
+            viewport.update(self.visualRegionForSelection(selection_model.selection()))
 
     def fit_rows(self, most: int) -> None:
+        """Set the height to that of its rows, up to `most`."""
         self.setFixedHeight(_ROW_HEIGHT * min(len(self.order), most))
 
     def fit_names(self, names: Iterable[str]) -> None:
-        """The room that they need is kept from then on, so that columns do not come and go."""
-        widths = (self.fontMetrics().horizontalAdvance(name) + _BESIDE_A_NAME for name in names)
+        """Reserve room for the widest of `names`. It never shrinks, so that columns do not come and go."""
+        widths = (self.fontMetrics().horizontalAdvance(name) + _NAME_PADDING for name in names)
         self._name_width = max([self._name_width, *widths])
         self._fit_columns()
 
     def selectionChanged(self, selected: QItemSelection, deselected: QItemSelection) -> None:
         super().selectionChanged(selected, deselected)
-        if not self._is_showing and (chooser := self.selectionModel()):
-            selection = chooser.selection()
+        if not self._is_updating and (selection_model := self.selectionModel()):
+            selection = selection_model.selection()
             parts = [selection[index] for index in range(len(selection))]
             rows = (row for part in parts for row in range(part.top(), part.bottom() + 1))
             items = dict.fromkeys(self.order[row] for row in rows)
@@ -144,11 +146,11 @@ class Table(QTableView):
         super().resizeEvent(event)
 
     def _fit_columns(self) -> None:
-        """After the name and one more, a column shows only if it and all before it leave the names whole."""
+        """Show the name, the next column, and as many more as leave room for the names."""
         measure, viewport = self.fontMetrics().horizontalAdvance, self.viewport()
         room, shown, is_full = viewport.width() if viewport else 0, 0, False
         for index, column in enumerate(self._model.columns[1:], 1):
-            width = measure(column.widest) + _BESIDE_A_NUMBER
+            width = measure(column.widest) + _NUMBER_PADDING
             is_full |= column.is_wanted() and shown > 0 and room - width < self._name_width
             self.setColumnHidden(index, is_full or not column.is_wanted())
             if not self.isColumnHidden(index):
@@ -161,17 +163,18 @@ class Table(QTableView):
         self.header.headerDataChanged(Qt.Orientation.Horizontal, 0, len(self._model.columns) - 1)
 
     def _select(self, items: list[int]) -> None:
-        is_new, self._selected, model = items != self._selected, items, self._model
+        is_new, model = items != self._selected, self._model
+        self._selected = items
         places = {item: row for row, item in enumerate(self.order)} if items else {}
         rows, selection = np.sort([places[item] for item in items]).astype(int), QItemSelection()
         for run in np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1) if items else ():
             selection.select(model.index(int(run[0]), 0), model.index(int(run[-1]), len(model.columns) - 1))
-        if chooser := self.selectionModel():
-            chooser.select(selection, QItemSelectionModel.SelectionFlag.ClearAndSelect)
+        if selection_model := self.selectionModel():
+            selection_model.select(selection, QItemSelectionModel.SelectionFlag.ClearAndSelect)
             if items:
                 last = model.index(places[items[-1]], 0)
                 self.setAutoScroll(is_new)
-                chooser.setCurrentIndex(last, QItemSelectionModel.SelectionFlag.NoUpdate)
+                selection_model.setCurrentIndex(last, QItemSelectionModel.SelectionFlag.NoUpdate)
                 self.setAutoScroll(True)
 
 
@@ -185,7 +188,7 @@ class _Model(QAbstractTableModel):
         self.sorted_by = -1, False
 
     def arrange(self, order: list[int]) -> None:
-        """Rows come and go at the end, which leaves the scrolling where it is."""
+        """Set the item of each row. Rows are added or removed at the end, which keeps the scroll position."""
         old, new = len(self.order), len(order)
         if new > old:
             self.beginInsertRows(QModelIndex(), old, new - 1)
@@ -207,7 +210,8 @@ class _Model(QAbstractTableModel):
         if orientation != Qt.Orientation.Horizontal:
             return None
         column, (sorted_by, is_descending) = self.columns[section], self.sorted_by
-        title = ("▾" if is_descending else "▴") * (section == sorted_by) + column.title
+        arrow = "▾" if is_descending else "▴"
+        title = arrow + column.title if section == sorted_by else column.title
         answers: dict[int, object] = {Role.DisplayRole: title, Role.TextAlignmentRole: _alignment(column)}
         return answers.get(role)
 

@@ -39,44 +39,48 @@ _notifier = _Notifier()
 changed = _notifier.changed
 
 COLOURS = _colours_of(LIGHT)
-"""Those of the present theme."""
-_INKS = {name: QColor(colour) for name, colour in COLOURS.items()}
-"""Icons keep these very objects and read them as they paint, so they follow the theme."""
+"""The present theme's colours, by name."""
+_QCOLOURS = {name: QColor(colour) for name, colour in COLOURS.items()}
+"""The same as QColors. Icons refer to these objects, so updating them in place recolours the icons."""
 
 
 def palette() -> Palette:
+    """Return the present theme's palette for pictures."""
     return DARK if COLOURS["field"] == DARK.background else LIGHT
 
 
 def choice() -> str:
-    """Which theme the user has chosen: light, dark or, at first, the system's."""
+    """Return the user's choice of theme: "light", "dark" or, by default, "system"."""
     chosen = QSettings().value("theme")
     return chosen if chosen in ("light", "dark") else "system"
 
 
 def choose(name: str) -> None:
+    """Save and apply the theme "light", "dark" or "system"."""
     QSettings().setValue("theme", name)
-    _tell_the_system()
+    _set_colour_scheme()
     _apply()
 
 
 def apply_theme(app: QApplication) -> None:
+    """Style the application, and follow later changes of the system's theme."""
     app.setStyle("Fusion")
     app.setWindowIcon(QIcon(str(_RESOURCES / "icon.svg")))
-    _tell_the_system()
+    _set_colour_scheme()
     _apply()
     if hints := app.styleHints():
         hints.colorSchemeChanged.connect(_apply)
 
 
-def _tell_the_system() -> None:
-    """So that the title bar and the system's own dialogs match."""
+def _set_colour_scheme() -> None:
+    """Tell Qt the chosen theme, so that the title bar and native dialogs match."""
     schemes = {"light": Qt.ColorScheme.Light, "dark": Qt.ColorScheme.Dark}
     if hints := QApplication.styleHints():
         hints.setColorScheme(schemes.get(choice(), Qt.ColorScheme.Unknown))
 
 
 def _apply() -> None:
+    """Update the colours, palette and style sheet if the theme has changed, and emit `changed`."""
     app, hints = QApplication.instance(), QApplication.styleHints()
     if not isinstance(app, QApplication) or not hints:
         return
@@ -84,7 +88,7 @@ def _apply() -> None:
     if app.styleSheet() and is_dark == palette().is_dark:
         return
     COLOURS.update(_colours_of(DARK if is_dark else LIGHT))
-    for name, ink in _INKS.items():
+    for name, ink in _QCOLOURS.items():
         ink.setRgb(QColor(COLOURS[name]).rgb())
     app.setPalette(_widget_palette())
     sheet = Template((_RESOURCES / "style.qss").read_text(encoding="utf-8"))
@@ -93,7 +97,7 @@ def _apply() -> None:
 
 
 def _widget_palette() -> QPalette:
-    made, role = QPalette(_INKS["panel"]), QPalette.ColorRole
+    result, role = QPalette(_QCOLOURS["panel"]), QPalette.ColorRole
     for name, roles in {
         "text": (role.WindowText, role.Text, role.ButtonText, role.ToolTipText),
         "muted": (role.PlaceholderText,),
@@ -101,21 +105,22 @@ def _widget_palette() -> QPalette:
         "accent": (role.Highlight, role.Accent, role.Link),
     }.items():
         for each in roles:
-            made.setColor(each, _INKS[name])
+            result.setColor(each, _QCOLOURS[name])
     for each in (role.WindowText, role.Text, role.ButtonText):
-        made.setColor(QPalette.ColorGroup.Disabled, each, _INKS["faint"])
-    return made
+        result.setColor(QPalette.ColorGroup.Disabled, each, _QCOLOURS["faint"])
+    return result
 
 
 @cache
 def icon(name: str, colour: str = "text") -> QIcon:
-    """One of the Material Design icons."""
-    made: QIcon = qtawesome.icon(f"mdi6.{name}", color=_INKS[colour], color_disabled=_INKS["faint"])
-    return made
+    """Return the Material Design icon `name`, in one of `COLOURS`."""
+    result: QIcon = qtawesome.icon(f"mdi6.{name}", color=_QCOLOURS[colour], color_disabled=_QCOLOURS["faint"])
+    return result
 
 
 @cache
 def swatch(colour: str) -> QIcon:
+    """Return an icon of a dot in `colour`."""
     dot = QPixmap(48, 48)
     dot.fill(Qt.GlobalColor.transparent)
     with QPainter(dot) as painter:
@@ -123,6 +128,6 @@ def swatch(colour: str) -> QIcon:
         painter.setPen(QColor(colour).darker(125))
         painter.setBrush(QColor(colour))
         painter.drawEllipse(8, 8, 32, 32)
-    made = QIcon(dot)
-    made.addPixmap(dot, QIcon.Mode.Selected)  # Or Qt would tint it.
-    return made
+    result = QIcon(dot)
+    result.addPixmap(dot, QIcon.Mode.Selected)  # Qt would otherwise tint it when selected.
+    return result

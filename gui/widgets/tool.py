@@ -1,4 +1,4 @@
-"""How a workspace takes the mouse and the keys in the 3-D view before the camera does."""
+"""Mouse tools, which get the 3-D view's input before the camera does."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +13,7 @@ from spheroid.gui.render.scene import Scene
 
 @dataclass(frozen=True)
 class Pointer:
-    """`x` and `y` count pixels from the view's lower left corner, as a camera does."""
+    """A mouse event in the 3-D view. `x` and `y` are pixels from its lower left corner."""
 
     x: float
     y: float
@@ -35,10 +35,10 @@ class Pointer:
 
 
 class Tool:
-    """A method that returns True has claimed its event. This one claims nothing."""
+    """The base tool, which handles nothing. A method returns True if it has handled its event."""
 
     def press(self, pointer: Pointer) -> bool:
-        """A press that is claimed is followed by `drag` and `release`."""
+        """Return whether the tool takes this press. If so, `drag` and `release` follow."""
         return False
 
     def drag(self, pointer: Pointer) -> None:
@@ -54,12 +54,12 @@ class Tool:
         return False
 
     def cursor(self, pointer: Pointer) -> Qt.CursorShape | None:
-        """It is asked whenever the pointer moves with no button down."""
+        """Return the cursor for a pointer with no button down, or None for the arrow."""
         return None
 
     def key(self, event: QKeyEvent) -> bool:
         return False
 
     def cancel(self) -> bool:
-        """Esc was pressed."""
+        """Respond to Esc, and return whether there was anything to cancel."""
         return False

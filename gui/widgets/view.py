@@ -1,20 +1,21 @@
-"""The 3-D view. It handles the mouse itself, so the camera is the document's and VTK's own keys are dead."""
+"""The 3-D view. It handles input itself and moves the document's camera; VTK's own bindings are off."""
 
 from collections.abc import Callable
 from typing import Any
 
-from PyQt6.QtCore import QPointF, Qt, QTimer, pyqtSignal
+from PyQt6.QtCore import QPointF, Qt, pyqtSignal
 from PyQt6.QtGui import QKeyEvent, QMouseEvent, QSinglePointEvent, QWheelEvent
 from PyQt6.QtWidgets import QApplication, QGestureEvent, QPinchGesture
 from pyvistaqt import QtInteractor
 
+from spheroid.gui.jobs.timers import single_shot_timer
 from spheroid.gui.model.camera import Size
 from spheroid.gui.render.scene import Frame, Scene
 from spheroid.gui.widgets import theme
 from spheroid.gui.widgets.tool import Pointer, Tool
 
-_SETTLING_MS = 250
-"""Frames are hurried during a drag or a zoom; a fine one follows after this long a pause."""
+_FULL_DETAIL_DELAY_MS = 250
+"""Frames have low detail during a drag or a zoom, and full detail after this long a pause."""
 ARROWS = {
     Qt.Key.Key_Left: (1, 0),
     Qt.Key.Key_Right: (-1, 0),
@@ -26,7 +27,7 @@ ARROWS = {
 class SceneView(QtInteractor):
     clicked = pyqtSignal(object)
     hovered = pyqtSignal(object)
-    """Both give what the scene has under the pointer, or None."""
+    """Both signals give what the scene has under the pointer, or None."""
 
     def __init__(self, tool: Callable[[], Tool]) -> None:
         super().__init__(multi_samples=0, auto_update=False)
@@ -34,15 +35,14 @@ class SceneView(QtInteractor):
         self.setMinimumSize(240, 160)
         self.scene: Scene[Any] | None = None
         self._tool = tool
-        self._claimant: Tool | None = None
-        self._last: QPointF | None = None
+        self._dragging_tool: Tool | None = None
+        self._last_position: QPointF | None = None
         self._has_dragged = self._is_low_detail = self._was_pressed = False
-        self._settling = QTimer(self)
-        self._settling.setSingleShot(True)
-        self._settling.timeout.connect(self._settle)
+        self._low_detail_timer = single_shot_timer(self, self._restore_detail)
 
     @property
     def extent(self) -> Size:
+        """The view's width and height in logical pixels."""
         return self.width(), self.height()
 
     def show_scene(self, create: Callable[[QtInteractor], Scene[Any]] | None) -> None:
@@ -51,15 +51,16 @@ class SceneView(QtInteractor):
         self.renderer.RemoveAllViewProps()
         self.scene = create(self) if create else None
         self.unsetCursor()
-        self._claimant = self._last = None
+        self._dragging_tool = self._last_position = None
         self.lower_detail()  # The first frame has its shaders to compile.
         self.repaint_scene()
 
     def lower_detail(self) -> None:
-        self._settling.start(_SETTLING_MS)
+        """Draw at low detail until there has been a pause."""
+        self._low_detail_timer.start(_FULL_DETAIL_DELAY_MS)
 
     def redraw(self) -> None:
-        """Qt merges these, so a burst of edits costs one frame."""
+        """Schedule a frame if the scene is outdated. Qt merges these, so a burst of edits costs one."""
         if QApplication.mouseButtons() and self._was_pressed:
             self.lower_detail()
         self._was_pressed = bool(QApplication.mouseButtons())
@@ -68,7 +69,7 @@ class SceneView(QtInteractor):
 
     def paintGL(self) -> None:
         if self.scene and self.render_window:
-            self._is_low_detail = self._settling.isActive()
+            self._is_low_detail = self._low_detail_timer.isActive()
             # Multisampling triples a frame's cost on software OpenGL.
             self.render_window.SetMultiSamples(0 if self._is_low_detail or self.scene.is_heavy else 4)
             ratio = self.devicePixelRatioF()
@@ -80,27 +81,31 @@ class SceneView(QtInteractor):
         self.update()  # type: ignore[no-untyped-call]
 
     def mousePressEvent(self, event: QMouseEvent | None) -> None:
-        if event and self.scene and not self._claimant:
+        if event and self.scene and not self._dragging_tool:
             tool = self._tool()
-            self._claimant = tool if tool.press(self._pointer(event, self.scene)) else None
-            self._last, self._has_dragged = event.position(), False
+            self._dragging_tool = tool if tool.press(self._pointer(event, self.scene)) else None
+            self._last_position, self._has_dragged = event.position(), False
 
     def mouseDoubleClickEvent(self, event: QMouseEvent | None) -> None:
         if event and self.scene:
             self._tool().double_click(self._pointer(event, self.scene))
-            self._last, self._has_dragged = event.position(), False
+            self._last_position, self._has_dragged = event.position(), False
 
     def mouseMoveEvent(self, event: QMouseEvent | None) -> None:
         if not event or not (scene := self.scene):
             return
         pointer = self._pointer(event, scene)
-        if self._last is None or not event.buttons():
+        if self._last_position is None or not event.buttons():
             self.setCursor(self._tool().cursor(pointer) or Qt.CursorShape.ArrowCursor)
             self.hovered.emit(pointer.place)
-        elif self._claimant:
-            self._claimant.drag(pointer)
-        elif self._has_dragged or (event.position() - self._last).manhattanLength() >= 4:
-            step, self._last, self._has_dragged = event.position() - self._last, event.position(), True
+        elif self._dragging_tool:
+            self._dragging_tool.drag(pointer)
+        elif self._has_dragged or (event.position() - self._last_position).manhattanLength() >= 4:
+            step, self._last_position, self._has_dragged = (
+                event.position() - self._last_position,
+                event.position(),
+                True,
+            )
             is_plain = event.buttons() == Qt.MouseButton.LeftButton and not event.modifiers()
             move = scene.orbited if is_plain else scene.panned
             scene.document.set_camera(move(pointer.camera, step.x(), -step.y(), self.extent))
@@ -108,9 +113,9 @@ class SceneView(QtInteractor):
     def mouseReleaseEvent(self, event: QMouseEvent | None) -> None:
         if not event or event.buttons():
             return
-        claimant, self._claimant, self._last = self._claimant, None, None
-        if self.scene and claimant:
-            claimant.release(self._pointer(event, self.scene))
+        tool, self._dragging_tool, self._last_position = self._dragging_tool, None, None
+        if self.scene and tool:
+            tool.release(self._pointer(event, self.scene))
         elif self.scene and not self._has_dragged and event.button() == Qt.MouseButton.LeftButton:
             self.clicked.emit(self._pointer(event, self.scene).place)
 
@@ -152,6 +157,6 @@ class SceneView(QtInteractor):
         )
         return Pointer(at.x(), self.height() - at.y(), self.extent, scene, event.button(), *held)
 
-    def _settle(self) -> None:
+    def _restore_detail(self) -> None:
         if self._is_low_detail:
             self.repaint_scene()

@@ -13,7 +13,7 @@ from PyQt6.QtTest import QTest
 from PyQt6.QtWidgets import QApplication, QFileDialog, QLineEdit, QListView, QMessageBox, QToolButton
 
 LEFT = Qt.MouseButton.LeftButton
-PATIENCE_MS = int(os.environ.get("SPHEROID_TEST_PATIENCE_MS", 60_000))
+TIMEOUT_MS = int(os.environ.get("SPHEROID_TEST_PATIENCE_MS", 60_000))
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -61,9 +61,9 @@ def shared_worker(app):
 def shared_render_worker(app):
     from spheroid.gui.jobs.worker import Worker
 
-    studio = Worker()
-    yield studio
-    studio.shut_down()
+    worker = Worker()
+    yield worker
+    worker.shut_down()
 
 
 @pytest.fixture(autouse=True)
@@ -164,7 +164,7 @@ class User:
         return self.window.banner.message.text() if self.window.banner.isVisible() else ""
 
     def wait(self, until=None):
-        self._qtbot.waitUntil(until or (lambda: self.window.is_idle), timeout=PATIENCE_MS)
+        self._qtbot.waitUntil(until or (lambda: self.window.is_idle), timeout=TIMEOUT_MS)
 
     def dialog(self):
         """The one that has opened without blocking."""
@@ -207,7 +207,7 @@ class User:
                 self.choose(box, text)
         if size and dialog.linked.isEnabled():
             self.click(dialog.linked, QPoint(6, dialog.linked.height() // 2))
-        for box, value in zip((dialog.across, dialog.up), size or (), strict=False):
+        for box, value in zip((dialog.width_box, dialog.height_box), size or (), strict=False):
             box.selectAll()
             QTest.keyClicks(box, str(value))
             box.interpretText()

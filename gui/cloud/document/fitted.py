@@ -7,13 +7,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from spheroid.core import fitting
 from spheroid.core.options import Control, check_options, option
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.feet import distances_and_feet
 from spheroid.core.records.fits import Fit, Iteration
-from spheroid.gui.cloud.document.region import Mask, Region, Vector, kept_by
-from spheroid.gui.cloud.document.result import Found, judged, places_among
-from spheroid.gui.cloud.document.sample import Sample
+from spheroid.gui.cloud.document.region import Mask, Region, Vector, kept_mask
+from spheroid.gui.cloud.document.result import FitResult, indices_among
+from spheroid.gui.cloud.document.sample import PointSample
 from spheroid.gui.model.document import Document, Source
 
 COLOURINGS = ("inlier probability", "signed distance", "shape")
@@ -26,6 +27,8 @@ def _switch(label: str, text: str, *, advanced: bool = False) -> bool:
 
 @dataclass(frozen=True)
 class CloudDisplay:
+    """The options under Show, which change only the picture."""
+
     colour: str | None = option(
         None,
         Control(
@@ -70,6 +73,8 @@ class CloudDisplay:
 
 @dataclass(frozen=True, kw_only=True)
 class FittedState:
+    """The part of the undoable state that a cloud and the playground share."""
+
     display: CloudDisplay = field(default_factory=CloudDisplay)
 
 
@@ -78,7 +83,10 @@ State = TypeVar("State", bound=FittedState)
 
 @dataclass(frozen=True, eq=False)
 class Probe:
-    """A clicked point. One that was left out has no probability, and without a shape there is no foot."""
+    """A clicked point, with its inlier probability, signed distance and foot (nearest point on the shape).
+
+    A point that the lasso left out has no probability. Without a shape there is no foot.
+    """
 
     point: Floats
     probability: float | None = None
@@ -88,19 +96,21 @@ class Probe:
 
 
 class FittedDocument(Document[State]):
-    def __init__(self, source: Source, first_sample: Sample, state: State) -> None:
+    """A sample of points, the shapes fitted to them, and what is selected or being replayed."""
+
+    def __init__(self, source: Source, first_sample: PointSample, state: State) -> None:
         super().__init__(source, state)
         self.first_sample = first_sample
-        self.result: Found | None = None
+        self.result: FitResult | None = None
         """The last fit. It stays on screen while its successor is computed."""
-        self.problem = ""
-        """Why there is no result, where a fit failed or was cancelled."""
+        self.error = ""
+        """Why there is no result, if a fit failed or was cancelled."""
         self.selected = 0
         self.step: int | None = None
         """The iteration of the selected shape's run that is shown in place of the result."""
         self.picked: Vector | None = None
         self.orthographic = False
-        self._settled_for: object = None
+        self._result_request: object = None
 
     @property
     def request(self) -> Any:
@@ -113,71 +123,80 @@ class FittedDocument(Document[State]):
 
     @property
     def needs_fit(self) -> bool:
-        return bool(self._settled_for != self.request)
+        """Whether the present request has neither a result nor an error yet."""
+        return bool(self._result_request != self.request)
 
     @property
-    def sample(self) -> Sample:
+    def sample(self) -> PointSample:
+        """The points that are drawn."""
         return (self.result is not None and self.result.sample) or self.first_sample
 
     @property
     def kept(self) -> Mask:
-        """Which points of the sample the lasso has left in."""
-        return _kept(self.sample, self.regions)
+        """A mask of the sample's points that the regions keep."""
+        return _kept_mask(self.sample, self.regions)
 
     @property
     def fit(self) -> Fit | None:
+        """The selected shape's fit."""
         return self.result[self.selected] if self.result else None
 
     @property
     def history(self) -> tuple[Iteration, ...]:
+        """The EM iterations of the selected shape."""
         return self.fit.history if self.fit else ()
 
     @property
     def iteration(self) -> Iteration | None:
+        """The iteration being replayed, or None while the result is shown."""
         return None if self.step is None else self.history[self.step]
 
     @property
-    def shown(self) -> Found | None:
-        """The result, or in a replay the selected shape alone, as it stood at that step."""
+    def displayed(self) -> FitResult | None:
+        """The result or, in a replay, the selected shape alone at that iteration."""
         if self.fit and self.iteration:
-            return _replayed(self.fit, self.iteration, self.sample, self.regions)
+            return _result_at_step(self.fit, self.iteration, self.sample, self.regions)
         return self.result
 
     @property
     def probe(self) -> Probe | None:
+        """The clicked point's details under the displayed shapes."""
         if self.picked is None:
             return None
-        point, shown = np.array(self.picked), self.shown
-        if not shown:
+        point, displayed = np.array(self.picked), self.displayed
+        if not displayed:
             return Probe(point)
-        points = self.sample.points[: len(shown.labels)]
+        points = self.sample.points[: len(displayed.labels)]
         rows = [row for row in np.flatnonzero(points[:, 0] == point[0]) if (points[row] == point).all()]
         index, probability = self.selected if self.step is None else 0, None
-        if rows and shown.nearest[rows[0]] >= 0:
-            index, probability = int(shown.nearest[rows[0]]), float(shown.probability[rows[0]])
-        (distance,), (foot,) = distances_and_feet(shown[index].shape, point[None])
+        if rows and displayed.nearest[rows[0]] >= 0:
+            index, probability = int(displayed.nearest[rows[0]]), float(displayed.probability[rows[0]])
+        (distance,), (foot,) = distances_and_feet(displayed[index].shape, point[None])
         return Probe(point, probability, index if self.step is None else self.selected, distance, foot)
 
-    def expect_fit(self) -> None:
-        self._settled_for = None
+    def invalidate_fit(self) -> None:
+        """Mark the result as outdated. It stays on screen until the next one is set."""
+        self._result_request = None
         self.notify()
 
-    def settle(self, request: object, result: Found | None, problem: str = "") -> None:
-        """Record how a fit ended. In a drag, its `request` may be a step behind the present one."""
-        self.result, self.problem, self._settled_for = result, problem, request
+    def set_result(self, request: object, result: FitResult | None, error: str = "") -> None:
+        """Record the result or the error of the fit for `request`, which in a drag may be outdated."""
+        self.result, self.error, self._result_request = result, error, request
         self.select(self.selected if self.selected < len(result or ()) else 0)
 
     def select(self, index: int) -> None:
+        """Select a shape, and end any replay."""
         self.selected, self.step = index, None
         self.notify()
 
     def go_to(self, step: int | None) -> None:
-        """The last step, and any beyond it, is the result."""
+        """Show EM iteration `step`. None, the last step or any later one shows the result."""
         last = len(self.history) - 1
         self.step = None if step is None or max(step, 0) >= last else max(step, 0)
         self.notify()
 
     def pick(self, point: Vector | None) -> None:
+        """Set the clicked point, in file coordinates."""
         self.picked = point
         self.notify()
 
@@ -187,24 +206,27 @@ class FittedDocument(Document[State]):
 
 
 @lru_cache(maxsize=2)
-def _kept(sample: Sample, regions: tuple[Region, ...]) -> Mask:
-    return kept_by(regions, sample.points)
+def _kept_mask(sample: PointSample, regions: tuple[Region, ...]) -> Mask:
+    return kept_mask(regions, sample.points)
 
 
 @lru_cache(maxsize=1)
-def _replayed(fit: Fit, step: Iteration, sample: Sample, regions: tuple[Region, ...]) -> Found:
-    kept = _kept(sample, regions)[:_REPLAYED_POINTS]
+def _result_at_step(fit: Fit, step: Iteration, sample: PointSample, regions: tuple[Region, ...]) -> FitResult:
+    """Return `fit` as it was at iteration `step`, with values for the sample's leading points."""
+    kept = _kept_mask(sample, regions)[:_REPLAYED_POINTS]
     then = replace(fit, shape=step.shape, sigma=step.sigma, inlier_fraction=step.inlier_fraction)
-    if not kept.any():
+    if not kept.any():  # The lasso keeps none of the leading points, so use them all.
         kept = ~kept
-    return Found.of(judged([then], sample.points[:_REPLAYED_POINTS][kept]), places_among(kept))
+    labelled = fitting.label_points(sample.points[:_REPLAYED_POINTS][kept], [then])
+    return FitResult.of(labelled, indices_among(kept))
 
 
 def shape_title(index: int, fit: Fit) -> str:
+    """Return a name such as "Sphere 2" for the fit at `index`."""
     return f"{fit.shape.name.capitalize()} {index + 1}"
 
 
-def rounded(length: float, among: tuple[float, ...] = (1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10)) -> float:
-    """The nearest length that is a power of ten times one of `among`."""
+def round_length(length: float, among: tuple[float, ...] = (1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10)) -> float:
+    """Return the power of ten times one of `among` that is nearest to `length` in ratio."""
     power = 10.0 ** math.floor(math.log10(length))
     return power * min(among, key=lambda each: abs(math.log(each * power / length)))

@@ -1,4 +1,4 @@
-"""What a lasso encloses: every point, at any depth, that was seen inside its outline."""
+"""Lasso regions, and the test of points against them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,18 +17,19 @@ _CHUNK = 250_000
 
 @dataclass(frozen=True)
 class Region:
-    """It is in the file's own coordinates, so it holds whatever is drawn and however the view is turned."""
+    """The volume seen inside a lasso's outline, at any depth, in the file's coordinates."""
 
     keep: bool
-    """Fit only what is inside; or else leave that out."""
+    """True to fit only the points inside; False to leave them out."""
     eye: Vector
     axes: tuple[Vector, Vector, Vector]
     """Unit rows: the picture's right, its up, and towards the eye."""
     orthographic: bool
     outline: tuple[tuple[float, float], ...]
-    """Right and up from the line of sight: lengths if orthographic, or else lengths over the depth."""
+    """The vertices, right and up from the line of sight: lengths if orthographic, else over the depth."""
 
     def contains(self, points: Floats) -> Mask:
+        """Return a mask of the `points` `(N, 3)` that are inside."""
         outline = np.array(self.outline)
         with np.errstate(all="ignore"):  # Missing points, and those behind the eye, become NaN.
             x, y, height = np.array(self.axes) @ (points - self.eye).T
@@ -39,17 +40,18 @@ class Region:
         rows = np.flatnonzero((left <= x) & (x <= right) & (low <= y) & (y <= high))
         rows = rows[np.argsort(y[rows])]
         inside = np.zeros(len(points), dtype=bool)
-        inside[rows] = _windings(outline, x[rows], y[rows]) != 0
+        inside[rows] = _winding_numbers(outline, x[rows], y[rows]) != 0
         return inside
 
 
 def vector(values: Floats) -> Vector:
+    """Return an array `(3,)` as a tuple."""
     x, y, z = values.tolist()
     return x, y, z
 
 
-def kept_by(regions: Sequence[Region], points: Floats, progress: Progress = silent) -> Mask:
-    """The points inside every region that keeps, and outside all the others."""
+def kept_mask(regions: Sequence[Region], points: Floats, progress: Progress = silent) -> Mask:
+    """Return a mask of the points inside every region that keeps, and outside all the others."""
     kept = np.ones(len(points), dtype=bool)
     for start in range(0, len(points) if regions else 0, _CHUNK):
         progress(start / len(points), "Applying the lasso")
@@ -59,8 +61,8 @@ def kept_by(regions: Sequence[Region], points: Floats, progress: Progress = sile
     return kept
 
 
-def _windings(outline: Floats, x: Floats, y: Floats) -> NDArray[np.int32]:
-    """The outline's turns about each point. With `y` sorted, an edge meets only those beside it."""
+def _winding_numbers(outline: Floats, x: Floats, y: Floats) -> NDArray[np.int32]:
+    """Return the outline's winding number about each point. `y` must be sorted."""
     windings = np.zeros(len(x), dtype=np.int32)
     for (x0, y0), (x1, y1) in zip(outline, np.roll(outline, -1, axis=0), strict=True):
         if y0 != y1:

@@ -13,12 +13,14 @@ from spheroid.gui.cloud.scene import CloudScene
 from spheroid.gui.widgets.theme import COLOURS
 from spheroid.gui.widgets.tool import Pointer, Tool
 
-_LEAST_STEP = 3
-_LEAST_AREA = 30
-"""In pixels. Anything smaller was a slip of the hand."""
+_MIN_STEP = 3
+_MIN_AREA = 30
+"""In square pixels. A smaller outline is taken for an accidental drag."""
 
 
 class CloudTool(Tool):
+    """The default tool: a double click moves the camera's focus to a point, and Esc calls `on_cancel`."""
+
     def __init__(self, on_cancel: Callable[[], bool]) -> None:
         self._on_cancel = on_cancel
 
@@ -27,56 +29,58 @@ class CloudTool(Tool):
 
     def double_click(self, pointer: Pointer) -> None:
         if isinstance(scene := pointer.scene, CloudScene) and pointer.place:
-            focus = vector(scene.stage.place(np.array(pointer.place)))
+            focus = vector(scene.transform.apply(np.array(pointer.place)))
             scene.document.set_camera(replace(pointer.camera, focus=focus))
 
 
 class Lasso(Tool):
-    """It draws one outline with the left button. `on_done` gets the region, or None if it was given up."""
+    """The tool that draws one outline with the left button. `on_done` gets its region, or None on Esc."""
 
     def __init__(self, view: QWidget, keep: bool, on_done: Callable[[Region | None], object]) -> None:
         self.keep = keep
         self._view, self._on_done = view, on_done
-        self._band: _Band | None = None
+        self._overlay: _OutlineOverlay | None = None
 
     def cursor(self, pointer: Pointer) -> Qt.CursorShape:
         return Qt.CursorShape.CrossCursor
 
     def press(self, pointer: Pointer) -> bool:
         if pointer.button == Qt.MouseButton.LeftButton:
-            self.put_away()
-            self._band = _Band(self._view, "accent" if self.keep else "bad", pointer)
-        return self._band is not None
+            self.remove_outline()
+            self._overlay = _OutlineOverlay(self._view, "accent" if self.keep else "bad", pointer)
+        return self._overlay is not None
 
     def drag(self, pointer: Pointer) -> None:
-        if self._band:
-            self._band.extend(pointer)
+        if self._overlay:
+            self._overlay.extend(pointer)
 
     def release(self, pointer: Pointer) -> None:
-        if self._band and isinstance(scene := pointer.scene, CloudScene):
-            pixels = np.array(self._band.pixels)
-            self.put_away()
+        if self._overlay and isinstance(scene := pointer.scene, CloudScene):
+            pixels = np.array(self._overlay.pixels)
+            self.remove_outline()
             (x, y), (next_x, next_y) = (pixels - pixels[0]).T, np.roll(pixels - pixels[0], 1, axis=0).T
-            if np.abs(x * next_y - y * next_x).sum() / 2 >= _LEAST_AREA:
-                scene.document.set_camera(pointer.camera)  # Or the view would jump to frame the new fit.
+            if np.abs(x * next_y - y * next_x).sum() / 2 >= _MIN_AREA:
+                scene.document.set_camera(
+                    pointer.camera
+                )  # Fix the camera, so that the refit does not reframe.
                 self._on_done(scene.region(pixels, pointer.size, keep=self.keep))
 
     def wheel(self, pointer: Pointer, steps: float) -> bool:
-        return self._band is not None  # A zoom would move the points from under the outline.
+        return self._overlay is not None  # A zoom would move the points from under the outline.
 
     def cancel(self) -> bool:
         self._on_done(None)
         return True
 
-    def put_away(self) -> None:
-        if self._band:
-            self._band.hide()
-            self._band.deleteLater()
-        self._band = None
+    def remove_outline(self) -> None:
+        if self._overlay:
+            self._overlay.hide()
+            self._overlay.deleteLater()
+        self._overlay = None
 
 
-class _Band(QWidget):
-    """It lies over the view, so that drawing it costs no frame of the cloud."""
+class _OutlineOverlay(QWidget):
+    """The outline being drawn. It is a widget over the view, so drawing it does not redraw the cloud."""
 
     def __init__(self, view: QWidget, colour: str, start: Pointer) -> None:
         super().__init__(view)
@@ -87,7 +91,7 @@ class _Band(QWidget):
 
     def extend(self, pointer: Pointer) -> None:
         x, y = self.pixels[-1]
-        if np.hypot(pointer.x - x, pointer.y - y) >= _LEAST_STEP:
+        if np.hypot(pointer.x - x, pointer.y - y) >= _MIN_STEP:
             self.pixels.append((pointer.x, pointer.y))
             self.update()
 

@@ -1,4 +1,4 @@
-"""One fit in words and numbers: its parameters, their standard errors, and whether to trust them."""
+"""The panels that show a fit's parameters and a clicked point, and the table that is copied."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -18,18 +18,19 @@ class ResultPanel(RichLabel):
         super().__init__("Lengths are in the file's own units. After each ± comes one standard error.")
 
     def show_fit(self, fit: Fit) -> None:
-        self.setText(self._worded(fit, tuple(COLOURS.values())))
+        self.setText(self._formatted(fit, tuple(COLOURS.values())))
 
     @staticmethod
     @lru_cache(maxsize=1)
-    def _worded(fit: Fit, theme: object) -> str:
+    def _formatted(fit: Fit, theme: object) -> str:
+        """Return the fit as HTML. `theme` only keys the cache."""
         verdict = coloured("✓ Reliable", "good") if fit.reliable else coloured("✗ Not reliable", "bad")
         warnings = "".join(paragraph(text, "warning") for text in fit.warnings)
         return f"<b>{verdict}</b>{warnings}{table([*parameter_rows(fit), *summary_rows(fit)])}"
 
 
 class ProbePanel(RichLabel):
-    """`radius` is the cloud's, and sets the digits."""
+    """The clicked point's details. The cloud's `radius` sets the number of digits."""
 
     def __init__(self, radius: float) -> None:
         super().__init__("The foot is the nearest point of the shape. The distance is positive outside it.")
@@ -46,17 +47,17 @@ class ProbePanel(RichLabel):
         self.setText(table(rows))
 
     def _rows(self, caption: str, point: Iterable[float]) -> list[Row]:
-        values = coordinates(point, self._radius)
-        return [(caption * (axis == "x"), axis, value, "") for axis, value in zip("xyz", values, strict=True)]
+        x, y, z = coordinates(point, self._radius)
+        return [(caption, "x", x, ""), ("", "y", y, ""), ("", "z", z, "")]
 
 
 def coordinates(point: Iterable[float], radius: float) -> list[str]:
-    """To about a hundred-thousandth of the cloud's size, however far it lies from the origin."""
+    """Format each coordinate to about 1e-5 of `radius`, however far it is from the origin."""
     return [signed(value, min(max(4 - math.floor(math.log10(radius)), 0), 12)) for value in point]
 
 
 def fit_table(fits: Sequence[Fit]) -> list[list[str]]:
-    """A row for each number, in full and as programs read it, under the names that the JSON has."""
+    """Return a header and a row for each parameter, in full precision and named as in the JSON."""
     rows = [["shape", "parameter", "value", "std_error"]]
     for index, fit in enumerate(fits):
         title, values = shape_title(index, fit), fit.to_dict()
@@ -68,18 +69,21 @@ def fit_table(fits: Sequence[Fit]) -> list[list[str]]:
             # One angle is the error of a whole direction, so it has a row of its own.
             is_direction = key in errors and spread.shape != numbers.shape
             for place in np.ndindex(numbers.shape):
-                error = "" if is_direction or key not in errors else _written(spread[place])
-                rows.append([title, _named(key, place), str(numbers[place]), error])
+                error = "" if is_direction or key not in errors else _error_text(spread[place])
+                rows.append([title, _element_name(key, place), str(numbers[place]), error])
             if is_direction:
                 for place in np.ndindex(spread.shape):
-                    rows.append([title, f"{_named(key, place)}_degrees", "", _written(spread[place])])
+                    rows.append(
+                        [title, f"{_element_name(key, place)}_degrees", "", _error_text(spread[place])]
+                    )
         rows += [[title, "warning", warning, ""] for warning in warnings]
     return rows
 
 
-def _named(key: str, place: tuple[int, ...]) -> str:
+def _element_name(key: str, place: tuple[int, ...]) -> str:
+    """Return a name such as "axes_2_3" for the element of `key` at an index from 0."""
     return "_".join([key, *(str(each + 1) for each in place)])
 
 
-def _written(error: object) -> str:
+def _error_text(error: object) -> str:
     return "not fixed" if error is None else str(error)

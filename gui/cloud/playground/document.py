@@ -1,4 +1,4 @@
-"""The playground: a generated cloud whose truth is known, and what three methods make of it."""
+"""The playground's document: a generated cloud, its true shape, and three methods' estimates."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -7,8 +7,8 @@ from spheroid.core.fitting.options import SHAPE_NAMES
 from spheroid.core.options import Control, check_options, option
 from spheroid.core.records.shapes import Shape
 from spheroid.gui.cloud.document.fitted import FittedDocument, FittedState
-from spheroid.gui.cloud.document.result import Found
-from spheroid.gui.cloud.document.sample import Sample
+from spheroid.gui.cloud.document.result import FitResult
+from spheroid.gui.cloud.document.sample import PointSample
 from spheroid.gui.model.document import Source
 
 MOST_POINTS = 10_000
@@ -22,7 +22,9 @@ METHODS = ("surface", "template", "least_squares")
 
 
 @dataclass(frozen=True)
-class Recipe:
+class GeneratorOptions:
+    """The options of the generated cloud."""
+
     shape: str = option("ellipsoid", Control("Shape", "The true shape.", "choice", choices=SHAPE_NAMES))
     noise: float = option(
         0.03,
@@ -60,11 +62,14 @@ class Recipe:
 
     @property
     def suits_template(self) -> bool:
+        """Whether the template method, which fits only ellipsoids, applies."""
         return self.shape in ("ellipsoid", "sphere")
 
 
 @dataclass(frozen=True)
 class Overlays:
+    """Which shapes are drawn."""
+
     truth: bool = option(True, Control(TITLES["truth"], "The shape that the points came from.", "switch"))
     surface: bool = option(True, Control(TITLES["surface"], "Spheroid's default method.", "switch"))
     template: bool = option(
@@ -77,73 +82,79 @@ class Overlays:
 
 @dataclass(frozen=True)
 class PlaygroundState(FittedState):
-    recipe: Recipe = field(default_factory=Recipe)
+    options: GeneratorOptions = field(default_factory=GeneratorOptions)
     overlays: Overlays = field(default_factory=Overlays)
 
 
 @dataclass(frozen=True, eq=False)
-class Attempt:
-    """What one method found."""
+class Estimate:
+    """One method's estimate of the true shape."""
 
     shape: Shape
     errors: Mapping[str, float]
     """By name: in degrees for the angles, and otherwise as a share of the true radius."""
-    run: Found | None = None
-    """For an EM method."""
+    run: FitResult | None = None
+    """The full result of an EM method. None for least squares."""
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
-    recipe: Recipe
+class Comparison:
+    """A generated cloud, its true shape, and the methods' estimates so far."""
+
+    options: GeneratorOptions
     truth: Shape
-    sample: Sample
-    attempts: Mapping[str, Attempt]
-    """By method. The template's comes last, since it takes longest."""
+    sample: PointSample
+    estimates: Mapping[str, Estimate]
+    """By method. The template method's is added last, since it takes longest."""
 
     @property
     def is_complete(self) -> bool:
-        return "template" in self.attempts or not self.recipe.suits_template
+        """Whether every method that applies has an estimate."""
+        return "template" in self.estimates or not self.options.suits_template
 
-    def with_template(self, attempt: Attempt) -> "Trial":
-        return replace(self, attempts={**self.attempts, "template": attempt})
+    def with_template(self, estimate: Estimate) -> "Comparison":
+        return replace(self, estimates={**self.estimates, "template": estimate})
 
 
 class PlaygroundDocument(FittedDocument[PlaygroundState]):
     kind = "playground"
 
-    def __init__(self, source: Source, trial: Trial, state: PlaygroundState) -> None:
-        super().__init__(source, trial.sample, state)
+    def __init__(self, source: Source, comparison: Comparison, state: PlaygroundState) -> None:
+        super().__init__(source, comparison.sample, state)
         self.followed = "surface"
         """The EM method that colours the points, and whose run is played."""
-        self.show_trial(trial)
+        self.set_comparison(comparison)
 
     @property
-    def request(self) -> Recipe:
-        return self.state.recipe
+    def request(self) -> GeneratorOptions:
+        return self.state.options
 
     @property
     def method(self) -> str:
-        """The followed one, unless it has no answer."""
-        return self.followed if self.followed in self.trial.attempts else "surface"
+        """The `followed` method if it has an estimate, and otherwise the surface method."""
+        return self.followed if self.followed in self.comparison.estimates else "surface"
 
-    def show_trial(self, trial: Trial) -> None:
-        if trial.sample is not self.first_sample:
+    def set_comparison(self, comparison: Comparison) -> None:
+        if comparison.sample is not self.first_sample:
             self.picked = None
-        self.trial, self.first_sample = trial, trial.sample
+        self.comparison, self.first_sample = comparison, comparison.sample
         self.follow(self.followed)
 
     def follow(self, method: str) -> None:
+        """Colour the points by an EM method's result, and replay its run."""
         self.followed = method
-        run = self.trial.attempts[self.method].run
-        if run is self.result:  # A replay carries on when the template's answer comes.
+        run = self.comparison.estimates[self.method].run
+        if run is self.result:  # The template method's arrival must not end a replay.
             self.notify()
         else:
-            self.settle(self.trial.recipe, run)
+            self.set_result(self.comparison.options, run)
 
-    def overlaid(self) -> dict[str, Shape]:
-        """The shapes that are switched on, by name. In a replay the followed one is at its step."""
-        shapes = {"truth": self.trial.truth} | {
-            name: self.trial.attempts[name].shape for name in METHODS if name in self.trial.attempts
+    def visible_shapes(self) -> dict[str, Shape]:
+        """Return the shapes that are switched on, by name. In a replay, the followed one is at its step."""
+        shapes = {"truth": self.comparison.truth} | {
+            name: self.comparison.estimates[name].shape
+            for name in METHODS
+            if name in self.comparison.estimates
         }
         shapes = {name: shape for name, shape in shapes.items() if getattr(self.state.overlays, name)}
         return shapes | {self.method: self.iteration.shape} if self.iteration else shapes

@@ -1,4 +1,4 @@
-"""The playground: the true shape as glass, under the outline of what each method found."""
+"""The playground's scene: the true shape as a translucent surface, and each estimate's silhouette."""
 
 import numpy as np
 from pyvista.plotting import BasePlotter
@@ -9,14 +9,14 @@ from spheroid.gui.cloud.playground.document import TITLES, PlaygroundDocument
 from spheroid.gui.cloud.scene import CloudScene
 from spheroid.gui.cloud.scene.colours import METHOD_COLOURS
 from spheroid.gui.cloud.scene.shapes import Outline
-from spheroid.gui.cloud.scene.stage import Stage
+from spheroid.gui.cloud.scene.transform import SceneTransform
 from spheroid.gui.model.camera import Camera
 from spheroid.gui.render.scene import Frame
 from spheroid.gui.render.sprites import Sprite, legend_image
 
-# Each lies on a wider one, so that all show where they agree.
+# Line widths in drawing order. The wider lines lie underneath, so that coincident silhouettes all show.
 _WIDTHS = {"truth": 5.4, "least_squares": 2.2, "template": 3.6, "surface": 2.0}
-_STAGE = Stage(np.zeros(3), 1.5, np.eye(3), seen_from_front=False)
+_TRANSFORM = SceneTransform(np.zeros(3), 1.5, np.eye(3), is_depth_image=False)
 
 
 class PlaygroundScene(CloudScene[PlaygroundDocument]):
@@ -25,18 +25,19 @@ class PlaygroundScene(CloudScene[PlaygroundDocument]):
         self._outlines = {name: Outline(self._renderer, rank + 1) for rank, name in enumerate(_WIDTHS)}
 
     @property
-    def stage(self) -> Stage:
-        return _STAGE
+    def transform(self) -> SceneTransform:
+        return _TRANSFORM
 
     def is_outdated(self) -> bool:
         return (
-            self._is_new("trial", self.document.trial, self.document.state.overlays) | super().is_outdated()
+            self._is_new("comparison", self.document.comparison, self.document.state.overlays)
+            | super().is_outdated()
         )
 
-    def _best_side(self) -> tuple[Camera, Floats]:
-        recipe, truth = self.document.trial.recipe, self.document.trial.truth
-        if self._is_new("home", recipe.shape, recipe.axis_ratio, recipe.seed):
-            corners = _STAGE.place(truth.mesh(24)[0])
+    def _default_view(self) -> tuple[Camera, Floats]:
+        options, truth = self.document.comparison.options, self.document.comparison.truth
+        if self._is_new("home", options.shape, options.axis_ratio, options.seed):
+            corners = _TRANSFORM.apply(truth.mesh(24)[0])
             middle = corners.mean(axis=0)
             # An ellipsoid is seen from its broad side, and anything with an axis at a slant to that.
             if isinstance(truth, Plane | Cylinder | Cone):
@@ -46,18 +47,20 @@ class PlaygroundScene(CloudScene[PlaygroundDocument]):
                 way = truth.axes[2] if isinstance(truth, Ellipsoid) else np.array([2.0, -3.0, 1.0])
             side = Camera.facing(way if way[2] > 0 else -way)
             side = Camera(side.azimuth, min(side.elevation, 30))
-            self._side = side, middle + 1.3 * (corners - middle)
-        return self._side
+            self._view = side, middle + 1.3 * (corners - middle)
+        return self._view
 
     def _update_shapes(self, frame: Frame, camera: Camera) -> list[Sprite]:
         display = self.document.state.display
-        shapes = self.document.overlaid() if display.shapes else {}
+        shapes = self.document.visible_shapes() if display.shapes else {}
         colours = {name: self.palette.resolve(METHOD_COLOURS[name]) for name in _WIDTHS}
         if self._is_new("shapes", truth := shapes.get("truth")):
-            self._glass.show(_STAGE, [truth] if truth else [], [colours["truth"]], self.palette, axes=False)
-        self._glass.glaze(frame, camera)
+            self._shapes.show(
+                _TRANSFORM, [truth] if truth else [], [colours["truth"]], self.palette, axes=False
+            )
+        self._shapes.update_opacity(frame, camera)
         for name, outline in self._outlines.items():
-            outline.show(_STAGE, shapes.get(name), colours[name], _WIDTHS[name] * frame.scale, camera)
+            outline.show(_TRANSFORM, shapes.get(name), colours[name], _WIDTHS[name] * frame.scale, camera)
         if not (shapes and display.key):
             return []
         image = legend_image(

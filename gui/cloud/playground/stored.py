@@ -5,13 +5,19 @@ from typing import Literal, Self
 from spheroid.core.progress import Progress, portion
 from spheroid.gui.cloud.document.fitted import CloudDisplay
 from spheroid.gui.cloud.playground import tasks
-from spheroid.gui.cloud.playground.document import Overlays, PlaygroundDocument, PlaygroundState, Recipe
-from spheroid.gui.cloud.stored import StoredFitted, StoredRecord
+from spheroid.gui.cloud.playground.document import (
+    GeneratorOptions,
+    Overlays,
+    PlaygroundDocument,
+    PlaygroundState,
+)
+from spheroid.gui.cloud.stored import StoredFitted
 from spheroid.gui.jobs.store import Store
 from spheroid.gui.model.document import Source
+from spheroid.gui.shell.projects.stored import StoredRecord
 
 
-class StoredRecipe(StoredRecord):
+class StoredGeneratorOptions(StoredRecord):
     shape: str = "ellipsoid"
     noise: float = 0.03
     outlier_share: float = 0.4
@@ -30,25 +36,28 @@ class StoredOverlays(StoredRecord):
 
 
 class StoredPlayground(StoredFitted):
-    """Its points and fits are made again from the recipe."""
+    """The playground's options. Its points and fits are generated again from them."""
 
     kind: Literal["playground"] = "playground"
-    recipe: StoredRecipe = StoredRecipe()
+    recipe: StoredGeneratorOptions = StoredGeneratorOptions()
     overlays: StoredOverlays = StoredOverlays()
     followed: Literal["surface", "template"] = "surface"
 
     @classmethod
     def of(cls, document: PlaygroundDocument) -> Self:
-        recipe, overlays = StoredRecipe.of(document.state.recipe), StoredOverlays.of(document.state.overlays)
-        own = {"recipe": recipe, "overlays": overlays, "followed": document.followed}
-        return cls.model_validate(cls.shared(document) | own)
+        own = {
+            "recipe": StoredGeneratorOptions.of(document.state.options),
+            "overlays": StoredOverlays.of(document.state.overlays),
+            "followed": document.followed,
+        }
+        return cls.model_validate(cls.view_fields(document) | own)
 
     def restore(self, source: Source, store: Store, progress: Progress) -> PlaygroundDocument:
-        recipe, display = Recipe(**dict(self.recipe)), CloudDisplay(**dict(self.display))
-        trial = tasks.start_trial(recipe, store, portion(progress, 0, 0.2))
-        trial = tasks.finish_trial(trial, store, portion(progress, 0.2, 1))
-        state = PlaygroundState(recipe, Overlays(**dict(self.overlays)), display=display)
-        document = PlaygroundDocument(source, trial, state)
+        options, display = GeneratorOptions(**dict(self.recipe)), CloudDisplay(**dict(self.display))
+        comparison = tasks.start_comparison(options, store, portion(progress, 0, 0.2))
+        comparison = tasks.finish_comparison(comparison, store, portion(progress, 0.2, 1))
+        state = PlaygroundState(options, Overlays(**dict(self.overlays)), display=display)
+        document = PlaygroundDocument(source, comparison, state)
         document.follow(self.followed)
         self.restore_view(document)
         return document

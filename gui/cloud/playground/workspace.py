@@ -5,7 +5,14 @@ from functools import partial
 
 from spheroid.gui.cloud.fitted_workspace import FittedWorkspace
 from spheroid.gui.cloud.playground import tasks
-from spheroid.gui.cloud.playground.document import METHODS, TITLES, Attempt, PlaygroundDocument, Recipe, Trial
+from spheroid.gui.cloud.playground.document import (
+    METHODS,
+    TITLES,
+    Comparison,
+    Estimate,
+    GeneratorOptions,
+    PlaygroundDocument,
+)
 from spheroid.gui.cloud.scene.colours import METHOD_COLOURS
 from spheroid.gui.jobs.worker import Job
 from spheroid.gui.shell.workspace import Shell
@@ -24,8 +31,8 @@ class PlaygroundWorkspace(FittedWorkspace[PlaygroundDocument]):
 
     def __init__(self, document: PlaygroundDocument, shell: Shell) -> None:
         super().__init__(document, shell, radius=1.0)
-        self.recipe, self.overlays = self._form_for("recipe"), self._form_for("overlays")
-        self.recipe.dragging.connect(self._complete)
+        self.options, self.overlays = self._form_for("options"), self._form_for("overlays")
+        self.options.dragging.connect(self._start_template)
         self.display.hide_fields("up", "left_out", "shapes")
         self.methods = EntryList()
         self.methods.picked.connect(lambda index: document.follow(_EM_METHODS[index]))
@@ -34,26 +41,28 @@ class PlaygroundWorkspace(FittedWorkspace[PlaygroundDocument]):
         )
         self._errors_section = Section("Errors", self.errors, actions=(shell.actions["copy_results"],))
         methods = Section("Methods", self.methods, plain_label(_ABOUT, "note", wraps=True))
-        self.contents = self._above_probe(methods)
+        self.contents = self._with_probe_below(methods)
         self.settings = scrolling(
-            Section("Scene", self.recipe), self._errors_section, Section("Show", self.overlays, self.display)
+            Section("Scene", self.options), self._errors_section, Section("Show", self.overlays, self.display)
         )
-        self._requested = document.trial.recipe
-        self._slow_channel = document.source, "template"
+        self._requested = document.comparison.options
+        self._template_channel = document.source, "template"
         self._is_stopped = False
         document.subscribe(self.refresh)
-        self._take(document.trial)
+        self._on_compared(document.comparison)
 
     def refresh(self) -> None:
         document = self.document
         if document.request != self._requested:
             self._start(document.request)
         super().refresh()
-        self.recipe.show_options(document.state.recipe)
+        self.options.show_options(document.state.options)
         self.overlays.show_options(document.state.overlays)
         self.overlays.fields["template"].setEnabled(document.request.suits_template)
         runs = {
-            name: document.trial.attempts[name].run for name in _EM_METHODS if name in document.trial.attempts
+            name: document.comparison.estimates[name].run
+            for name in _EM_METHODS
+            if name in document.comparison.estimates
         }
         entries = [
             Entry(
@@ -63,68 +72,69 @@ class PlaygroundWorkspace(FittedWorkspace[PlaygroundDocument]):
             if run
         ]
         self.methods.show_entries(entries, _EM_METHODS.index(document.method))
-        behind = " (stopped)" if self._is_stopped else " (fitting…)"
-        is_behind = document.needs_fit or not document.trial.is_complete
-        self._errors_section.heading.setText("Errors" + behind * is_behind)
-        self.errors.setText(_table(self._results()))
+        status = "stopped" if self._is_stopped else "fitting…"
+        is_outdated = document.needs_fit or not document.comparison.is_complete
+        self._errors_section.heading.setText(f"Errors ({status})" if is_outdated else "Errors")
+        self.errors.setText(_table(self._result_rows()))
 
     def close(self) -> None:
-        self.shell.worker.withdraw(self._slow_channel)
+        self.shell.worker.withdraw(self._template_channel)
         super().close()
 
     def new_scene(self) -> None:
         state = self.document.state
-        recipe = replace(state.recipe, seed=(state.recipe.seed + 1) % 2**31)
-        self.history.change("New Scene", replace(state, recipe=recipe))
+        options = replace(state.options, seed=(state.options.seed + 1) % 2**31)
+        self.history.change("New Scene", replace(state, options=options))
 
-    def _start(self, recipe: Recipe) -> None:
-        self._requested, self._is_stopped = recipe, False
-        self.shell.worker.withdraw(self._slow_channel)
-        task, source = partial(tasks.start_trial, recipe), self.document.source
-        self.shell.worker.submit(
-            Job("Fitting the playground", task, self._take, self._stop, self._stop, source, follows=True)
-        )
+    def _start(self, options: GeneratorOptions) -> None:
+        """Submit the generation and the quick fits for `options`."""
+        self._requested, self._is_stopped = options, False
+        self.shell.worker.withdraw(self._template_channel)
+        task, source = partial(tasks.start_comparison, options), self.document.source
+        done, stopped = self._on_compared, self._on_stopped
+        job = Job("Fitting the playground", task, done, stopped, stopped, source, lets_running_finish=True)
+        self.shell.worker.submit(job)
 
-    def _take(self, trial: Trial) -> None:
-        self.document.show_trial(trial)
-        self._complete()
+    def _on_compared(self, comparison: Comparison) -> None:
+        self.document.set_comparison(comparison)
+        self._start_template()
 
-    def _complete(self) -> None:
-        """The template method takes seconds, so it starts only once the sliders have come to rest."""
-        trial, worker = self.document.trial, self.shell.worker
-        is_running = any(job.channel == self._slow_channel for job in worker.jobs)
-        if not (self.document.needs_fit or trial.is_complete or self.history.is_dragging or is_running):
-            task, done = (
-                partial(tasks.run_em, trial, "template"),
-                partial(self._add_template, trial),
-            )
+    def _start_template(self) -> None:
+        """Submit the template method if it is still missing and no slider is being dragged."""
+        comparison, worker = self.document.comparison, self.shell.worker
+        is_running = any(job.channel == self._template_channel for job in worker.jobs)
+        if not (self.document.needs_fit or comparison.is_complete or self.history.is_dragging or is_running):
+            task = partial(tasks.run_em, comparison, "template")
+            done = partial(self._add_template, comparison)
             self._is_stopped = False
-            worker.submit(
-                Job("Running the template method", task, done, self._stop, self._stop, self._slow_channel)
-            )
+            stopped, channel = self._on_stopped, self._template_channel
+            worker.submit(Job("Running the template method", task, done, stopped, stopped, channel))
 
-    def _add_template(self, trial: Trial, attempt: Attempt) -> None:
-        self.document.show_trial(trial.with_template(attempt))
+    def _add_template(self, comparison: Comparison, estimate: Estimate) -> None:
+        self.document.set_comparison(comparison.with_template(estimate))
 
-    def _stop(self, problem: str = "") -> None:
+    def _on_stopped(self, error: str = "") -> None:
+        """Record that a job was cancelled, or failed with `error`."""
         self._is_stopped = True
-        if problem:
-            self.shell.banner.show_error(problem)
+        if error:
+            self.shell.banner.show_error(error)
         self.refresh()
 
-    def _results(self) -> list[list[str]]:
-        trial = self.document.trial
-        methods = [name for name in METHODS if name != "template" or trial.recipe.suits_template]
+    def _result_rows(self) -> list[list[str]]:
+        comparison = self.document.comparison
+        methods = [name for name in METHODS if name != "template" or comparison.options.suits_template]
         rows = [["", *(TITLES[name] for name in methods)]]
-        for measure in trial.attempts["surface"].errors:
+        for measure in comparison.estimates["surface"].errors:
             errors = [
-                trial.attempts[name].errors[measure] if name in trial.attempts else None for name in methods
+                comparison.estimates[name].errors[measure] if name in comparison.estimates else None
+                for name in methods
             ]
-            rows.append([measure.removesuffix(" °"), *(_worded(each, measure) for each in errors)])
+            rows.append([measure.removesuffix(" °"), *(_formatted(each, measure) for each in errors)])
         return rows
 
 
-def _worded(error: float | None, measure: str) -> str:
+def _formatted(error: float | None, measure: str) -> str:
+    """Format an error in degrees or percent, as its measure's name says, or "…" if it is pending."""
     if error is None:
         return "…"
     number, unit = (error, "°") if measure.endswith("°") else (100 * error, "%")
@@ -132,10 +142,11 @@ def _worded(error: float | None, measure: str) -> str:
 
 
 def _table(rows: list[list[str]]) -> str:
+    """Return the table of errors as HTML, with each method's colour under its title."""
     colours = {title: METHOD_COLOURS[name] for name, title in TITLES.items()}
     heads = "".join(
         f'<td align="right" style="border-bottom: 3px solid {colours[title]}; padding-bottom: 2px">'
-        f"{coloured(title, 'muted').replace(title, title.replace(' ', '<br>'))}</td>"
+        f"{'<br>'.join(coloured(word, 'muted') for word in title.split())}</td>"
         for title in rows[0][1:]
     )
     body = "".join(

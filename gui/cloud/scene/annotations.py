@@ -1,4 +1,4 @@
-"""What is lettered around a cloud: the colour bar, the scale, the axes and the clicked point."""
+"""The images drawn over a cloud: colour bar, scale bar, axes, markers and notes."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -7,21 +7,22 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from spheroid.core.records.arrays import Floats
-from spheroid.gui.cloud.document.fitted import rounded
+from spheroid.gui.cloud.document.fitted import round_length
 from spheroid.gui.cloud.document.region import Vector
 from spheroid.gui.cloud.scene.colours import ramp_colours
 from spheroid.gui.model.palette import Palette
 from spheroid.gui.render.sprites import blank_canvas, load_font, rounded_canvas
 
 _AXIS_COLOURS = {False: ("#c8500a", "#008a64", "#1b6cc0"), True: ("#f5925a", "#4fd1a5", "#6cb4f7")}
-_SMOOTHING = 3
-"""Pillow draws no smooth lines, so they are drawn so many times larger and then shrunk."""
+_SUPERSAMPLING = 3
+"""Pillow does not anti-alias lines, so they are drawn this many times larger and then reduced."""
 
 
 @lru_cache(maxsize=4)
 def colour_bar(
     title: str, ramp: tuple[str, ...], ticks: tuple[str, str, str], scale: float, palette: Palette
 ) -> Image.Image:
+    """Return a titled colour bar, with `ticks` at its ends and middle."""
     image, draw = rounded_canvas(184, 60, scale, palette)
     left, width = round(12 * scale), round(160 * scale)
     strip = ramp_colours(ramp, np.linspace(0, 1, width))[None].astype(np.uint8)
@@ -33,26 +34,26 @@ def colour_bar(
 
 
 @lru_cache(maxsize=4)
-def scale_bar(pixels_a_unit: float, scale: float, palette: Palette) -> Image.Image:
-    """A round length in the file's units."""
-    length = rounded(70 * scale / pixels_a_unit, (1, 2, 5, 10))
-    text, letters, pixels = f"{length:.10g}", load_font(12 * scale), length * pixels_a_unit
-    image, draw = rounded_canvas(max(pixels, letters.getlength(text)) / scale + 16, 32, scale, palette)
+def scale_bar(pixels_per_unit: float, scale: float, palette: Palette) -> Image.Image:
+    """Return a scale bar of a round length in the file's units."""
+    length = round_length(70 * scale / pixels_per_unit, (1, 2, 5, 10))
+    text, font, pixels = f"{length:.10g}", load_font(12 * scale), length * pixels_per_unit
+    image, draw = rounded_canvas(max(pixels, font.getlength(text)) / scale + 16, 32, scale, palette)
     left, right = (image.width - pixels) / 2, (image.width + pixels) / 2
     thick, low = max(round(1.2 * scale), 1), round(25 * scale)
     draw.rectangle((round(left), low, round(right), low + thick - 1), palette.ink)
     for x in (round(left), round(right) - thick + 1):
         draw.rectangle((x, low - round(4 * scale), x + thick - 1, low), palette.ink)
-    draw.text((image.width / 2, 12 * scale), text, palette.ink, letters, anchor="mm")
+    draw.text((image.width / 2, 12 * scale), text, palette.ink, font, anchor="mm")
     return image
 
 
 @lru_cache(maxsize=1)
 def axes(seen: tuple[Vector, ...], scale: float, palette: Palette) -> Image.Image:
-    """`seen` has a row for each of the file's x, y and z: right, up, and towards the eye."""
-    smoothing = _SMOOTHING if scale < 2 else 1
-    unit, directions = scale * smoothing, np.array(seen)
-    image, draw = blank_canvas(round(76 * scale) * smoothing, round(76 * scale) * smoothing)
+    """Return the axes gizmo. `seen` has the file's x, y and z, each as right, up and towards the eye."""
+    supersampling = _SUPERSAMPLING if scale < 2 else 1
+    unit, directions = scale * supersampling, np.array(seen)
+    image, draw = blank_canvas(round(76 * scale) * supersampling, round(76 * scale) * supersampling)
     middle = np.array(image.size) / 2
     for index in np.argsort(directions[:, 2]):
         way, colour = directions[index, :2] * (1, -1), _AXIS_COLOURS[palette.is_dark][index]
@@ -60,33 +61,35 @@ def axes(seen: tuple[Vector, ...], scale: float, palette: Palette) -> Image.Imag
         draw.line([*middle, *(middle + 22 * unit * way)], colour, max(round(1.8 * unit), 1))
         if reach > 0.15:
             _letter(draw, middle + unit * way * (22 + 8 / reach), "xyz"[index], colour, unit, palette)
-    return image.reduce(smoothing)
+    return image.reduce(supersampling)
 
 
 @lru_cache(maxsize=4)
 def ring(radius: float, is_filled: bool, scale: float, palette: Palette) -> Image.Image:
-    unit = scale * _SMOOTHING
-    image, draw = blank_canvas(*[round((2 * radius + 4) * scale) * _SMOOTHING] * 2)
+    """Return a circular marker. `radius` is in pixels at a `scale` of 1."""
+    unit = scale * _SUPERSAMPLING
+    image, draw = blank_canvas(*[round((2 * radius + 4) * scale) * _SUPERSAMPLING] * 2)
     middle = image.width / 2, image.height / 2
     draw.circle(middle, (radius + 1.2) * unit, None, palette.background, max(round(4 * unit), 1))
     draw.circle(
         middle, radius * unit, palette.ink if is_filled else None, palette.ink, max(round(1.6 * unit), 1)
     )
-    return image.reduce(_SMOOTHING)
+    return image.reduce(_SUPERSAMPLING)
 
 
 @lru_cache(maxsize=64)
 def note(lines: Sequence[str], scale: float, palette: Palette) -> Image.Image:
-    letters = load_font(12 * scale)
-    width = max(map(letters.getlength, lines)) / scale + 16
+    """Return lines of text on a rounded background."""
+    font = load_font(12 * scale)
+    width = max(map(font.getlength, lines)) / scale + 16
     image, draw = rounded_canvas(width, 17 * len(lines) + 8, scale, palette)
     for row, line in enumerate(lines):
-        draw.text((8 * scale, (12.5 + 17 * row) * scale), line, palette.ink, letters, anchor="lm")
+        draw.text((8 * scale, (12.5 + 17 * row) * scale), line, palette.ink, font, anchor="lm")
     return image
 
 
 def _letter(
     draw: ImageDraw.ImageDraw, at: Floats, text: str, colour: str, unit: float, palette: Palette
 ) -> None:
-    letters = load_font(12 * unit, "DejaVuSans-Bold")
-    draw.text((at[0], at[1]), text, colour, letters, "mm", stroke_width=unit, stroke_fill=palette.background)
+    font = load_font(12 * unit, "DejaVuSans-Bold")
+    draw.text((at[0], at[1]), text, colour, font, "mm", stroke_width=unit, stroke_fill=palette.background)

@@ -1,4 +1,4 @@
-"""Fitted shapes as glass, and as outlines."""
+"""Drawing fitted shapes, as translucent surfaces or as silhouettes."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from vtkmodules.vtkRenderingCore import vtkRenderer
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.shapes import Ellipsoid, Plane, Shape, Sphere, frame_about
 from spheroid.gui.cloud.scene import annotations
-from spheroid.gui.cloud.scene.stage import Stage
+from spheroid.gui.cloud.scene.transform import SceneTransform
 from spheroid.gui.model.camera import Camera
 from spheroid.gui.model.palette import Palette, rgb
 from spheroid.gui.render.layers import Layer, quads, with_opacity
@@ -16,17 +16,17 @@ from spheroid.gui.render.scene import Frame
 from spheroid.gui.render.sprites import Sprite, symbol_image, without_overlaps
 
 _AXIS_OVERHANG = 1.16
-_RIM_POINTS = 129
+_SILHOUETTE_POINTS = 129
 
 
 def bring_to_front(layer: Layer, camera: Camera, rank: int = 0) -> None:
-    """It looks the same, but only a layer of a higher rank hides it."""
+    """Move a layer towards the camera without changing its image, so that only a higher `rank` hides it."""
     layer.actor.SetOrigin(*camera.position)
     layer.actor.SetScale(1.0 if camera.orthographic else 0.2 * 0.8**rank)
     layer.actor.SetPosition(*camera.axes[2] * (50 + 10 * rank) * camera.orthographic)
 
 
-class Glass:
+class ShapeLayers:
     """Translucent surfaces with a grid on them, and an ellipsoid's axes."""
 
     def __init__(self, renderer: vtkRenderer) -> None:
@@ -36,8 +36,15 @@ class Glass:
         self._shapes: Sequence[Shape] = ()
 
     def show(
-        self, stage: Stage, shapes: Sequence[Shape], colours: Sequence[str], palette: Palette, *, axes: bool
+        self,
+        transform: SceneTransform,
+        shapes: Sequence[Shape],
+        colours: Sequence[str],
+        palette: Palette,
+        *,
+        axes: bool,
     ) -> None:
+        """Replace the shapes. With `axes`, each ellipsoid's axes are drawn too."""
         self._shapes = shapes
         self._ends: Floats = np.zeros((0, 2, 3))
         for layer in (self._surfaces, self._grids, self._axes, self._hidden_grids, self._hidden_axes):
@@ -46,12 +53,13 @@ class Glass:
             return
         self._colours = np.array([rgb(colour) for colour in colours])
         around, along = (65, 21) if len(shapes) < 8 else (33, 13)
-        patches, normals = zip(*(_patch(stage, shape, around, along) for shape in shapes), strict=True)
+        patches, normals = zip(*(_patch(transform, shape, around, along) for shape in shapes), strict=True)
         self._normals, self._middles = np.stack(normals), np.mean(patches, axis=1)
         self._surfaces.show_patches(np.stack(patches), quads(along, around), self._colours)
 
         grids = [
-            stage.place(_grid(shape, *((2, 2) if isinstance(shape, Plane) else (13, 7)))) for shape in shapes
+            transform.apply(_grid(shape, *((2, 2) if isinstance(shape, Plane) else (13, 7))))
+            for shape in shapes
         ]
         self._outwards = np.concatenate([grid - grid.mean(axis=(0, 1)) for grid in grids])
         self._outwards /= np.linalg.norm(self._outwards, axis=-1, keepdims=True) + 1e-12
@@ -59,15 +67,18 @@ class Glass:
         self._grid_colours = np.repeat(self._colours * tone, [len(grid) for grid in grids], axis=0)
         self._grids.show_lines(np.concatenate(grids), self._grid_colours)
         if axes:
-            self._ends = stage.place(np.concatenate([_axes(shape) for shape in shapes]))
+            self._ends = transform.apply(np.concatenate([_axes(shape) for shape in shapes]))
         ink = np.tile(rgb(palette.ink), (len(self._ends), 1))
         self._axes.show_lines(self._ends, ink)
         if len(shapes) == 1 and isinstance(shapes[0], Ellipsoid | Sphere):
             self._hidden_grids.show_lines(grids[0], self._grid_colours)
             self._hidden_axes.show_lines(self._ends, with_opacity(ink, 0.55))
 
-    def glaze(self, frame: Frame, camera: Camera, marked: int | None = None) -> None:
-        """Like glass, a shape is dense at its rim, and clearest where it lies over the points."""
+    def update_opacity(self, frame: Frame, camera: Camera, marked: int | None = None) -> None:
+        """Set the opacities and line widths for the camera. The shape at `marked` is highlighted.
+
+        A surface is most opaque at its silhouette, and clearest where it faces the camera.
+        """
         if not self._shapes:
             return
         facing = self._normals @ camera.axes[2]
@@ -89,6 +100,7 @@ class Glass:
             layer.actor.prop.line_width = 1.5 * frame.scale
 
     def axis_names(self, frame: Frame, camera: Camera) -> list[Sprite]:
+        """Return the letters a, b and c at the near ends of a lone ellipsoid's axes."""
         sprites = []
         for letter, ends in zip("abc", self._ends if len(self._shapes) == 1 else (), strict=False):
             far, near = camera.project(ends[np.argsort(ends @ camera.axes[2])], frame.size)
@@ -100,7 +112,7 @@ class Glass:
         return sprites
 
     def numbers(self, frame: Frame, camera: Camera) -> list[Sprite]:
-        """Where there are several shapes, each one's place in the list."""
+        """Return a label with each shape's number, if there are several."""
         sprites = []
         for index, at in enumerate(
             camera.project(self._middles, frame.size) if len(self._shapes) > 1 else ()
@@ -112,64 +124,66 @@ class Glass:
 
 
 class Outline:
-    """A shape's rim, bold and in front of the points, so that several can be told apart."""
+    """A shape's silhouette, drawn in front of the points and of outlines of a lower `rank`."""
 
     def __init__(self, renderer: vtkRenderer, rank: int) -> None:
         self._layer, self._rank = Layer(renderer), rank
 
-    def show(self, stage: Stage, shape: Shape | None, colour: str, width: float, camera: Camera) -> None:
+    def show(
+        self, transform: SceneTransform, shape: Shape | None, colour: str, width: float, camera: Camera
+    ) -> None:
         if shape is None:
             self._layer.hide()
             return
-        lines = _rim(stage, shape, camera)
+        lines = _silhouette(transform, shape, camera)
         self._layer.show_lines(lines, np.tile(rgb(colour), (len(lines), 1)))
         self._layer.actor.prop.line_width = width
         bring_to_front(self._layer, camera, self._rank)
 
 
-def _rim(stage: Stage, shape: Shape, camera: Camera) -> Floats:
-    """Lines `(N, M, 3)`: the edges of an open shape, and where a curved one turns away from the eye."""
+def _silhouette(transform: SceneTransform, shape: Shape, camera: Camera) -> Floats:
+    """Return lines `(N, M, 3)` in the scene: the shape's open edges, and where it turns from the eye."""
     eye = camera.position + 1e7 * camera.orthographic * camera.axes[2]
     if isinstance(shape, Ellipsoid | Sphere):
-        # The rim of the unit sphere is a circle, and stays the rim under the map to the ellipsoid.
+        # The unit sphere's silhouette is a circle, and the affine map takes it to the ellipsoid's.
         arms = (
             shape.axes * shape.semi_axes[:, None]
             if isinstance(shape, Ellipsoid)
             else np.eye(3) * shape.radius
         )
-        centre, arms = stage.place(shape.center), arms @ stage.rotation.T / stage.radius
+        centre, arms = transform.apply(shape.center), arms @ transform.rotation.T / transform.radius
         seen_from = np.linalg.solve(arms.T, eye - centre)
         square = max(float(seen_from @ seen_from), 1.0)
-        turn = np.linspace(0, 2 * np.pi, _RIM_POINTS)[:, None]
+        turn = np.linspace(0, 2 * np.pi, _SILHOUETTE_POINTS)[:, None]
         first, second, _ = frame_about(seen_from / np.linalg.norm(seen_from))
         circle = seen_from / square + np.sqrt(1 - 1 / square) * (np.cos(turn) * first + np.sin(turn) * second)
         rim: Floats = centre + circle @ arms
         return rim[None]
     if isinstance(shape, Plane):
-        return stage.place(_grid(shape, 2, 2))
-    points, normals = (each.reshape(3, -1, 3)[1] for each in _patch(stage, shape, 721, 3))
+        return transform.apply(_grid(shape, 2, 2))
+    points, normals = (each.reshape(3, -1, 3)[1] for each in _patch(transform, shape, 721, 3))
     sides = np.flatnonzero(np.diff(np.einsum("ij,ij->i", normals, eye - points) > 0)) / 720
-    u, v = np.meshgrid(sides, np.linspace(0, 1, _RIM_POINTS), indexing="ij")
-    return stage.place(
-        np.concatenate([_grid(shape, 0, 2, _RIM_POINTS), shape.surface(u[..., None], v[..., None])])
+    u, v = np.meshgrid(sides, np.linspace(0, 1, _SILHOUETTE_POINTS), indexing="ij")
+    return transform.apply(
+        np.concatenate([_grid(shape, 0, 2, _SILHOUETTE_POINTS), shape.surface(u[..., None], v[..., None])])
     )
 
 
-def _patch(stage: Stage, shape: Shape, around: int, along: int) -> tuple[Floats, Floats]:
-    """A grid of points over the surface, and their outward normals."""
+def _patch(transform: SceneTransform, shape: Shape, around: int, along: int) -> tuple[Floats, Floats]:
+    """Return a grid of scene points `(along * around, 3)` on the surface, and their outward normals."""
     u, v = (each.reshape(-1, 1) for each in np.meshgrid(np.linspace(0, 1, around), np.linspace(0, 1, along)))
     inner = v.clip(1e-3, 1 - 1e-3)  # A pole has no tangents.
     here, right, above = (
-        stage.place(shape.surface(u + du, inner + dv)) for du, dv in ((0, 0), (1e-4, 0), (0, 1e-4))
+        transform.apply(shape.surface(u + du, inner + dv)) for du, dv in ((0, 0), (1e-4, 0), (0, 1e-4))
     )
     normals = np.cross(right - here, above - here)
-    return stage.place(shape.surface(u, v)), normals / (
+    return transform.apply(shape.surface(u, v)), normals / (
         np.linalg.norm(normals, axis=1, keepdims=True) + 1e-300
     )
 
 
 def _grid(shape: Shape, meridians: int, parallels: int, length: int = 65) -> Floats:
-    """Lines `(N, M, 3)` on the surface, which show its form where no points lie."""
+    """Return the surface's meridians and parallels as lines `(N, length, 3)`, in file coordinates."""
     along = np.linspace(0, 1, length)
     u, v = np.meshgrid(np.linspace(0, 1, meridians), along, indexing="ij")
     level, around = np.meshgrid(np.linspace(0, 1, parallels), along, indexing="ij")
@@ -177,7 +191,10 @@ def _grid(shape: Shape, meridians: int, parallels: int, length: int = 65) -> Flo
 
 
 def _axes(shape: Shape) -> Floats:
-    """The two ends `(N, 2, 3)` of each of an ellipsoid's axes, a little beyond its surface."""
+    """Return the ends `(N, 2, 3)` of an ellipsoid's axes, a little beyond its surface.
+
+    Other shapes have none.
+    """
     if not isinstance(shape, Ellipsoid):
         return np.zeros((0, 2, 3))
     arms = shape.axes * (shape.semi_axes + (_AXIS_OVERHANG - 1) * shape.semi_axes.mean())[:, None]

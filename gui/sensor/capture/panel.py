@@ -10,7 +10,7 @@ from spheroid.gui.widgets.layout import column, plain_label
 from spheroid.gui.widgets.theme import icon
 
 _BAUD_RATES = ("9600", "19200", "38400", "57600", "115200", "230400", "460800", "921600")
-_FASTEST = 100_000_000
+_MAX_BAUD = 100_000_000
 
 
 class PortPanel(QWidget):
@@ -20,22 +20,14 @@ class PortPanel(QWidget):
         super().__init__()
         self.port, self.baud, self._rows = _PortBox(), QComboBox(), Rows()
         self.baud.addItems(_BAUD_RATES)
-        for line, (label, box, tip) in enumerate(
-            (
-                (
-                    "Port",
-                    self.port,
-                    "The serial port that the board prints to. Choose one, or type its name.",
-                ),
-                ("Baud rate", self.baud, "As in the board's Serial.begin."),
-            )
-        ):
+        self.port.setToolTip("The serial port that the board prints to. Choose one, or type its name.")
+        self.baud.setToolTip("As in the board's Serial.begin.")
+        for line, (label, box) in enumerate((("Port", self.port), ("Baud rate", self.baud))):
             box.setEditable(True)
             box.setCompleter(None)
             box.setInsertPolicy(QComboBox.InsertPolicy.NoInsert)
             box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
             box.setAccessibleName(label)
-            box.setToolTip(tip)
             self._rows.grid.addWidget(plain_label(label), line, 0)
             self._rows.grid.addWidget(box, line, 1)
         self.baud.setCurrentText(str(QSettings().value("baud", "115200")))
@@ -49,12 +41,12 @@ class PortPanel(QWidget):
         self.last_line.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.setLayout(column(self._rows, self.button, self.last_line, spacing=6))
 
-    def choice(self) -> tuple[str, int]:
-        """The port and the baud rate, which are remembered for the next capture."""
+    def port_and_baud(self) -> tuple[str, int]:
+        """Return the chosen port and baud rate, and remember them for the next capture."""
         port, baud = self.port.currentText().strip(), self.baud.currentText().strip()
         if not port:
             raise InputError("There is no port to open. Plug the board in, and choose it under Port.")
-        if not (baud.isdecimal() and len(baud) < 12 and 0 < int(baud) <= _FASTEST):
+        if not (baud.isdecimal() and len(baud) < 12 and 0 < int(baud) <= _MAX_BAUD):
             raise InputError(f"The baud rate must be a whole number, such as 115200, not {baud!r}.")
         QSettings().setValue("port", port)
         QSettings().setValue("baud", baud)

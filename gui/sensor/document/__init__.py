@@ -1,4 +1,4 @@
-"""An open sensor log, with the options of its calibration and how that ended."""
+"""An open sensor log or live capture, with the options and the result of its calibration."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,19 +14,19 @@ from spheroid.core.records.calibrations import Calibration, Log
 from spheroid.gui.model.document import Document, Source
 
 MOST_SAMPLES = 30_000
-_LARGEST = 1e30
-"""Beyond it a value marks a missing one, and OpenGL could not hold it."""
+_MAX_VALUE = 1e30
+"""A larger value marks a missing one, and OpenGL could not hold it."""
 
 
 @dataclass(frozen=True, eq=False)
-class Trace:
-    """The part of a log that is drawn: finite samples from all through it, in order."""
+class DrawnSamples:
+    """The part of a log that is drawn: finite samples, evenly spaced through it and in order."""
 
     raw: Floats = field(default_factory=lambda: np.zeros((0, 3)))
     time: Floats = field(default_factory=lambda: np.zeros(0))
     time_title: str = "Sample"
     rows: Integers = field(default_factory=lambda: np.zeros(0, int))
-    """Where each sample is in the log."""
+    """Each sample's row in the log."""
     total: int = 0
     """How many finite samples the log has."""
     unit: str = ""
@@ -35,7 +35,7 @@ class Trace:
 
     @classmethod
     def of(cls, log: Log) -> Self:
-        finite = np.flatnonzero((np.abs(log.samples) < _LARGEST).all(axis=1))
+        finite = np.flatnonzero((np.abs(log.samples) < _MAX_VALUE).all(axis=1))
         rows = finite[np.linspace(0, len(finite) - 1, min(len(finite), MOST_SAMPLES)).round().astype(int)]
         if log.time is not None and np.isfinite(log.time[rows]).all():
             time, title = log.time[rows], f"Time ({log.time_unit})" if log.time_unit else "Time"
@@ -46,22 +46,24 @@ class Trace:
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
-    """Samples, with their calibration or the reason why they have none."""
+class CalibrationResult:
+    """The drawn samples, with their calibration or the reason why there is none."""
 
-    trace: Trace
+    samples: DrawnSamples
     calibration: Calibration | None = None
-    problem: str = ""
+    error: str = ""
 
     @property
     def is_rejected(self) -> np.ndarray:
+        """A mask of the drawn samples that are outliers."""
         if self.calibration is None:
-            return np.zeros(len(self.trace.rows), bool)
-        return np.asarray(self.calibration.inlier_probability[self.trace.rows] < 0.5)
+            return np.zeros(len(self.samples.rows), bool)
+        return np.asarray(self.calibration.inlier_probability[self.samples.rows] < 0.5)
 
     @property
     def calibrated(self) -> Floats:
-        return self.calibration.apply(self.trace.raw) if self.calibration else self.trace.raw[:0]
+        """The drawn samples after calibration; none without one."""
+        return self.calibration.apply(self.samples.raw) if self.calibration else self.samples.raw[:0]
 
 
 @dataclass(frozen=True)
@@ -72,28 +74,30 @@ class LogState:
 class LogDocument(Document[LogState]):
     kind = "log"
 
-    def __init__(self, source: Source, trace: Trace) -> None:
+    def __init__(self, source: Source, samples: DrawnSamples) -> None:
         super().__init__(source, LogState())
-        self.outcome = Outcome(trace)
-        """It stays on screen while its successor is computed."""
+        self.result = CalibrationResult(samples)
+        """The last result. It stays on screen while the next is computed."""
         self.is_recording = False
-        self._settled_for: CalibrationOptions | None = None
+        self._result_options: CalibrationOptions | None = None
 
     @property
     def needs_calibration(self) -> bool:
-        return self._settled_for != self.state.options
+        return self._result_options != self.state.options
 
-    def expect_calibration(self) -> None:
-        self._settled_for = None
+    def invalidate_calibration(self) -> None:
+        """Mark the result as outdated."""
+        self._result_options = None
         self.notify()
 
-    def settle(self, options: CalibrationOptions, outcome: Outcome) -> None:
-        self.outcome, self._settled_for = outcome, options
+    def set_result(self, options: CalibrationOptions, result: CalibrationResult) -> None:
+        """Record the result of calibrating with `options`."""
+        self.result, self._result_options = result, options
         self.notify()
 
 
 def capture_source(name: str, columns: tuple[str, ...] | None = None) -> Source:
-    """A new scratch file, in a folder that is yet to be made."""
+    """Return the source of a new capture: a scratch file in a folder that does not exist yet."""
     return Source(Path(gettempdir(), f"spheroid-{uuid4().hex}", name), columns=columns, live=True)
 
 
@@ -102,14 +106,19 @@ class CaptureDocument(LogDocument):
 
     kind = "capture"
 
-    def __init__(self, source: Source, trace: Trace, received: int = 0) -> None:
-        super().__init__(source, trace)
+    def __init__(self, source: Source, samples: DrawnSamples, received: int = 0) -> None:
+        super().__init__(source, samples)
         self.received = received
-        """How many bytes it has."""
+        """The size of the scratch file in bytes."""
 
     @property
     def work(self) -> object:
         return self.received and (self.received, self.state)
+
+    @property
+    def has_unsaved_work(self) -> bool:
+        """Whether closing would lose work. It would while recording, even just after a save."""
+        return super().has_unsaved_work or (self.is_recording and self.received > 0)
 
     def set_recording(self, is_recording: bool) -> None:
         self.is_recording = is_recording

@@ -26,7 +26,7 @@ class CalibrationPanel(RichLabel):
     def __init__(self) -> None:
         super().__init__("Calibrated = matrix (raw − offset). After each ± comes one standard error.")
 
-    def show_refusal(self, reason: str) -> None:
+    def show_error(self, reason: str) -> None:
         self.setText(f"<b>{coloured('✗ No calibration', 'bad')}</b>{paragraph(reason, 'text')}")
 
     def show_calibration(self, calibration: Calibration) -> None:
@@ -57,6 +57,8 @@ class CalibrationPanel(RichLabel):
 
 
 def _matrix(calibration: Calibration) -> str:
+    """Return the calibration's matrix and model as an HTML table."""
+
     def cell(value: float) -> str:
         text = signed(value, 4) if 0.01 < calibration.gain < 100 else f"{value:.3g}"
         return f'<td align="right">{text}</td>'
@@ -71,7 +73,7 @@ def _matrix(calibration: Calibration) -> str:
 
 
 class ExportList(QWidget):
-    """For each target, a button that copies and one that saves. `targets` gives its title and formula."""
+    """A copy button and a save button for each target. `targets` gives its title and formula."""
 
     copied = pyqtSignal(str)
     saved = pyqtSignal(str)
@@ -97,5 +99,6 @@ class ExportList(QWidget):
         self.setLayout(layout)
 
     def mark_copied(self, target: str | None) -> None:
+        """Put a tick on the button of `target`, and on no other."""
         for name, button in self.copies.items():
             button.setIcon(icon("check", "good") if name == target else icon("content-copy", "muted"))

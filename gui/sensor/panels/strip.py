@@ -5,7 +5,7 @@ from PyQt6.QtCore import QPointF
 from PyQt6.QtGui import QPainter, QPaintEvent
 from PyQt6.QtWidgets import QFrame, QWidget
 
-from spheroid.gui.sensor.document import LogDocument, Outcome
+from spheroid.gui.sensor.document import CalibrationResult, LogDocument
 from spheroid.gui.sensor.document.plots import strength_plot
 from spheroid.gui.sensor.scene.coverage import coverage_map
 from spheroid.gui.widgets import theme
@@ -18,7 +18,7 @@ class LogStrip(QFrame):
         super().__init__()
         self.setObjectName("strip")
         self._document = document
-        self._shown: Outcome | None = None
+        self._shown: CalibrationResult | None = None
         self.strength, self.map = PlotView(zooms=True), CoverageMap(document)
         self.strength.setToolTip("The length of each sample, before and after. The wheel zooms in time.")
         self._map_title, self._right = plain_label("", "heading"), QWidget()
@@ -31,14 +31,14 @@ class LogStrip(QFrame):
         self.setLayout(layout)
 
     def refresh(self) -> None:
-        outcome = self._document.outcome
+        result = self._document.result
         self.map.update()
-        if outcome is self._shown:
+        if result is self._shown:
             return
-        self._shown = outcome
-        if outcome.calibration:
-            self._map_title.setText(f"Coverage {outcome.calibration.coverage:.0%}")
-        self._right.setVisible(outcome.calibration is not None)
+        self._shown = result
+        if result.calibration:
+            self._map_title.setText(f"Coverage {result.calibration.coverage:.0%}")
+        self._right.setVisible(result.calibration is not None)
         self.strength.show_plot(strength_plot(self._document))
 
 
@@ -52,12 +52,14 @@ class CoverageMap(QWidget):
         )
 
     def paintEvent(self, event: QPaintEvent | None) -> None:
-        outcome, ratio = self._document.outcome, self.devicePixelRatioF()
-        if outcome.calibration is None:
+        result, ratio = self._document.result, self.devicePixelRatioF()
+        if result.calibration is None:
             return
         width = max(min(self.width(), 2 * (self.height() - 8), 640), 20)
-        now = outcome.calibrated[-1] if self._document.is_recording else None
-        image = ImageQt(coverage_map(outcome.calibration, round(width * ratio), ratio, now, theme.palette()))
+        latest = result.calibrated[-1] if self._document.is_recording else None
+        image = ImageQt(
+            coverage_map(result.calibration, round(width * ratio), ratio, latest, theme.palette())
+        )
         image.setDevicePixelRatio(ratio)
         with QPainter(self) as painter:
             painter.drawImage(QPointF((self.width() - width) // 2, (self.height() - width // 2) // 3), image)

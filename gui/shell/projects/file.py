@@ -14,7 +14,7 @@ from spheroid.gui.jobs.store import Store
 from spheroid.gui.model.document import Document, Source
 from spheroid.gui.shell import registry
 from spheroid.gui.shell.projects.placeholder import PlaceholderDocument
-from spheroid.gui.shell.projects.stored import Part, Stored, StoredPath, places_of
+from spheroid.gui.shell.projects.stored import Part, Stored, StoredPath, path_context
 
 PROJECT_SUFFIX = ".spheroid"
 FORMAT, VERSION = "spheroid project", 1
@@ -29,12 +29,14 @@ class Recovery(Part):
     stamp: tuple[int, int] | None = None
     """That file's size, and its time in nanoseconds."""
     unsaved: tuple[int, ...] = ()
-    """Which documents had changed since."""
+    """The indices of the documents that had changed since."""
     closed: tuple[StoredPath, ...] = ()
-    """Those in the project's file that had been closed since."""
+    """The files in the saved project that had been closed since."""
 
 
 class Project(Part):
+    """The contents of a project file. `current` is the index of the document on show."""
+
     current: int = 0
     documents: tuple[SerializeAsAny[Stored], ...]
     recovery: Recovery | None = None
@@ -42,6 +44,7 @@ class Project(Part):
     @field_validator("documents", mode="before")
     @classmethod
     def _by_kind(cls, entries: Any, info: ValidationInfo) -> Any:
+        """Validate each entry with the stored class that the registry has for its kind."""
         if not isinstance(entries, list):
             return entries
         return [_entry(number, entry, info.context) for number, entry in enumerate(entries, 1)]
@@ -52,12 +55,14 @@ def is_project(path: Path) -> bool:
 
 
 def entry_of(document: Document[Any]) -> Stored:
+    """Return the stored form of `document`."""
     if isinstance(document, PlaceholderDocument):
         return document.state
     return _stored_class(document.kind).of(document)
 
 
 def restore(entry: Stored, source: Source, store: Store, progress: Progress) -> Document[Any]:
+    """Return the document of a project's `entry`, with its camera. It is a task for the worker."""
     if entry.file and not os.path.exists(entry.file):
         raise InputError(f"{entry.file}: cannot be found. It may have been moved or renamed.")
     document = entry.restore(source, store, progress)
@@ -66,8 +71,9 @@ def restore(entry: Stored, source: Source, store: Store, progress: Progress) -> 
 
 
 def write_project(path: Path, project: Project) -> None:
+    """Write `project` to `path` atomically, with paths relative to it unless it is an autosave."""
     # An autosave lies far from its files, so its paths stay absolute.
-    context = None if project.recovery else places_of(path)
+    context = None if project.recovery else path_context(path)
     fields = project.model_dump(
         mode="json", context=context, exclude=None if project.recovery else {"recovery"}
     )
@@ -80,6 +86,7 @@ def write_project(path: Path, project: Project) -> None:
 
 
 def read_project(path: Path) -> Project:
+    """Read and validate a project file, without opening the files that it refers to."""
     try:
         if path.stat().st_size > _LARGEST_MB << 20:
             raise InputError(f"{path}: is larger than the {_LARGEST_MB} MB that a project may have.")
@@ -91,14 +98,14 @@ def read_project(path: Path) -> Project:
     if not isinstance(fields, dict) or fields.get("format") != FORMAT:
         raise InputError(f"{path}: is not a Spheroid project.")
     if (version := fields.get("version")) != VERSION:
-        advice = " Update Spheroid to open it." * (isinstance(version, int) and version > VERSION)
+        advice = " Update Spheroid to open it." if isinstance(version, int) and version > VERSION else ""
         raise InputError(
             f"{path}: has version {version!r}, and this Spheroid reads version {VERSION}.{advice}"
         )
     try:
-        return Project.model_validate(fields, context=places_of(path))
+        return Project.model_validate(fields, context=path_context(path))
     except ValidationError as error:
-        raise InputError(f"{path}: is damaged: {_first_fault(error)}.") from error
+        raise InputError(f"{path}: is damaged: {_first_error(error)}.") from error
 
 
 def read_project_task(path: Path, store: Store, progress: Progress) -> Project:
@@ -119,10 +126,11 @@ def _entry(number: int, fields: object, context: Any) -> Stored:
     try:
         return _stored_class(kind).model_validate(fields, context=context)
     except ValidationError as error:
-        raise ValueError(f"number {number}: {_first_fault(error)}") from error
+        raise ValueError(f"number {number}: {_first_error(error)}") from error
 
 
-def _first_fault(error: ValidationError) -> str:
-    fault = error.errors()[0]
-    cause = fault["msg"].removeprefix("Value error, ").rstrip(".")
-    return f"{'.'.join(map(str, fault['loc']))}: {cause[:1].lower()}{cause[1:]}"
+def _first_error(error: ValidationError) -> str:
+    """Return the location and the cause of the first validation error."""
+    first = error.errors()[0]
+    cause = first["msg"].removeprefix("Value error, ").rstrip(".")
+    return f"{'.'.join(map(str, first['loc']))}: {cause[:1].lower()}{cause[1:]}"

@@ -70,7 +70,8 @@ class ProjectManager:
         path, window = self._file.path, self._shell.window
         if not may_overwrite(window, self._file):
             return False
-        if not self._file.has_changed and (closed := self._members - self._open_paths()):
+        has_asked = self._file.has_changed and os.path.exists(path)
+        if not has_asked and (closed := self._members - self._open_paths()):
             question = f"Save {path.name} without {', '.join(sorted(each.name for each in closed))}?"
             detail = "What has been closed leaves the project, with its settings and results."
             if not dialogs.confirm_saving(window, question, detail):
@@ -146,9 +147,12 @@ class ProjectManager:
         Each gets a placeholder at once, so that an early save or a cancelled read loses none.
         """
         recovery = project.recovery or Recovery()
-        documents, listed = list(map(PlaceholderDocument, project.documents)), []
-        for index, document in enumerate(documents):
-            document.mark_unsaved() if index in recovery.unsaved else document.mark_saved()
+        listed = []
+        for index, document in enumerate(map(PlaceholderDocument, project.documents)):
+            if index in recovery.unsaved:
+                document.mark_unsaved()
+            else:
+                document.mark_saved()
             retry, relink = partial(self._restore, document), partial(self._relink, document)
             listed.append(PlaceholderWorkspace(document, self._shell, retry, relink))
             self._manager.add(listed[-1])
@@ -213,9 +217,16 @@ class ProjectManager:
         return {each.source.path for each in self._manager.documents()}
 
     def _save_to(self, path: Path) -> bool:
+        """Write the project to `path`, and mark every document saved. Return whether it was written."""
+        project = self.contents()
+        if omitted := [name for entry in project.documents for name in entry.omitted]:
+            question = f"Save {path.name} without {', '.join(omitted)}?"
+            detail = "A project cannot hold these results. Everything else will be saved."
+            if not dialogs.confirm_saving(self._shell.window, question, detail):
+                return False
         try:
             check_target(path, self._manager.input_paths(), [PROJECT_SUFFIX])
-            write_project(path, self.contents())
+            write_project(path, project)
         except InputError as error:
             self._shell.banner.show_error(str(error))
             return False
@@ -225,5 +236,7 @@ class ProjectManager:
             workspace.document.mark_saved()
         settings.add_recent_file(path)
         self._shell.banner.dismiss()
+        if notes := [entry.note for entry in project.documents if entry.note]:
+            self._shell.banner.show_note("\n".join(notes))
         self._shell.status.show_text(f"Saved {path}")
         return True

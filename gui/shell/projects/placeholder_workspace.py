@@ -1,4 +1,4 @@
-"""The place of a project's file while it is being read, or while it cannot be."""
+"""The workspace shown for a project's entry while it is being read, or if it cannot be."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -26,10 +26,8 @@ class PlaceholderWorkspace(Workspace[PlaceholderDocument]):
         super().__init__(document, shell)
         self._relink = relink
         self.contents, self.settings, self.strip = QWidget(), QWidget(), QFrame()
-        self.heading, self.reason = (
-            plain_label("", "heading", wraps=True),
-            plain_label("", "note", wraps=True),
-        )
+        self.heading = plain_label("", "heading", wraps=True)
+        self.reason = plain_label("", "note", wraps=True)
         self.locate, self.retry = QPushButton("Locate…"), QPushButton("Try Again")
         self.locate.setObjectName("primary")
         self.locate.clicked.connect(self._locate)
@@ -64,7 +62,7 @@ class PlaceholderWorkspace(Workspace[PlaceholderDocument]):
 
     def close(self) -> None:
         self.shell.worker.withdraw(self.document)
-        self._delete_panels()  # What the worker holds is the successor's.
+        self._delete_panels()  # The worker's cache now belongs to the restored document.
 
     def _locate(self) -> None:
         path = self.document.source.path

@@ -23,13 +23,15 @@ from spheroid.gui.model.camera import Camera
 from spheroid.gui.model.document import Document, Source
 
 
-def _anchored(path: Path, info: ValidationInfo) -> Path:
+def _absolute(path: Path, info: ValidationInfo) -> Path:
+    """Return a path from a project file, resolved against the project's folder."""
     if "\0" in str(path):
         raise ValueError("a path cannot hold a null character")
     return Path(os.path.normpath(info.context["folder"] / path)) if info.context else path
 
 
 def _relative(path: Path, info: SerializationInfo) -> str:
+    """Return `path` as a project file stores it: with slashes, and relative to the project if possible."""
     if not info.context:
         return path.as_posix()
     folder = info.context["folder"]
@@ -42,21 +44,23 @@ def _relative(path: Path, info: SerializationInfo) -> str:
     return path.as_posix()
 
 
-def places_of(project: Path) -> dict[str, Any]:
-    """The context in which a project's paths are read and written."""
+def path_context(project: Path) -> dict[str, Any]:
+    """Return the pydantic context in which the paths of the file `project` are read and written."""
     folder, given = project.resolve().parent, project.absolute().parent
     return {"folder": folder, "spellings": {folder, given} if given.resolve() == folder else {folder}}
 
 
-StoredPath = Annotated[Path, AfterValidator(_anchored), PlainSerializer(_relative)]
+StoredPath = Annotated[Path, AfterValidator(_absolute), PlainSerializer(_relative)]
 """Absolute in memory, and relative to the project's folder in the file."""
 
 
 class Part(BaseModel):
+    """The base of everything in a project file."""
+
     model_config = ConfigDict(frozen=True, defer_build=True, ser_json_inf_nan="strings")
 
     def paths(self) -> Iterator[Path]:
-        """Every file and folder that it refers to."""
+        """Yield every file and folder that it refers to."""
         for _, value in self:
             for each in value if isinstance(value, tuple) else (value,):
                 if isinstance(each, Path):
@@ -65,7 +69,15 @@ class Part(BaseModel):
                     yield from each.paths()
 
 
-class StoredCamera(Part):
+class StoredRecord(Part):
+    """The stored form of a dataclass with the same field names."""
+
+    @classmethod
+    def of(cls, record: object) -> Self:
+        return cls(**{name: getattr(record, name) for name in cls.model_fields})
+
+
+class StoredCamera(StoredRecord):
     azimuth: FiniteFloat
     elevation: float = Field(ge=-90, le=90)
     distance: FiniteFloat = Field(gt=0)
@@ -73,12 +85,8 @@ class StoredCamera(Part):
     view_angle: float = Field(24, gt=0, lt=180)
     orthographic: bool = False
 
-    @classmethod
-    def of(cls, camera: Camera) -> Self:
-        return cls(**{name: getattr(camera, name) for name in cls.model_fields})
-
     def restore(self) -> Camera | None:
-        """One that is too far off or too close to show anything gives way to the usual view."""
+        """Return the camera, or None if it is too far off or too close to show anything."""
         lengths = self.distance, 1 / self.distance, 1 / self.view_angle, *map(abs, self.focus)
         return Camera(**dict(self)) if max(lengths) < 1e9 else None
 
@@ -94,18 +102,26 @@ class Stored(Part):
     """In place of a file, the title of something built in."""
     columns: tuple[str, ...] | None = None
     camera: StoredCamera | None = None
+    omitted: tuple[str, ...] = Field((), exclude=True)
+    """The names of any results that cannot be stored. The user is asked before saving. Not in the file."""
+    note: str = Field("", exclude=True)
+    """What the user is told after saving. Not in the file."""
 
     @classmethod
     def of(cls, document: Any) -> Self:
-        """It runs in the window at every autosave, so it must be quick."""
+        """Return the stored form of `document`.
+
+        It runs in the window at every autosave, so it must be quick.
+        """
         return cls(**cls.basics(document))
 
     def restore(self, source: Source, store: Store, progress: Progress) -> Document[Any]:
-        """The whole document, less its camera. It is a task for the worker."""
+        """Return the document, read from `source`, without its camera. It runs in the worker."""
         raise NotImplementedError
 
     @staticmethod
     def basics(document: Document[Any]) -> dict[str, Any]:
+        """Return the values of the fields that every entry has."""
         source = document.source
         return {
             "file": source.path if source.is_users_file else None,
@@ -124,11 +140,13 @@ class Stored(Part):
         return self.file is not None and self.file_bytes is None
 
     def source(self) -> Source:
+        """Return a new `Source` for the entry's file or example."""
         return Source.of(self.file, self.columns) if self.file else Source(Path(self.name), built_in=True)
 
     def is_stale(self, source: Source) -> bool:
-        """Whether the file has plainly changed since. Its date says nothing, since copying changes that."""
+        """Return whether the file's size has changed. Its date is ignored, since copying changes that."""
         return self.file_bytes is not None and source.stamp is not None and source.stamp[0] != self.file_bytes
 
     def relinked(self, path: Path) -> Self:
+        """Return a copy that refers to the file at `path`."""
         return self.model_copy(update={"file": path})

@@ -26,8 +26,8 @@ from spheroid.gui.shell.tables.tasks import TablePreview, TableUse
 from spheroid.gui.widgets.layout import column, plain_label, row
 from spheroid.gui.widgets.theme import COLOURS
 
-_SIDE = 150
-_ACROSS, _MOST_CARDS = 4, 8
+_CARD_SIDE = 150
+_CARDS_PER_ROW, _MOST_CARDS = 4, 8
 
 
 class ColumnsDialog(QDialog):
@@ -59,7 +59,7 @@ class ColumnsDialog(QDialog):
         layout = column(plain_label(question, "heading", wraps=True), plain_label(hint, "note", wraps=True))
         cards = QGridLayout()
         for index, card in enumerate(self.cards.values()):
-            cards.addWidget(card, *divmod(index, _ACROSS))
+            cards.addWidget(card, *divmod(index, _CARDS_PER_ROW))
         layout.addLayout(cards)
         layout.addWidget(self._table)
         axes = row()
@@ -79,20 +79,22 @@ class ColumnsDialog(QDialog):
         self.setMinimumWidth(720)
 
     def _card(self, columns: Columns) -> QToolButton:
+        """Return a button that shows a scatter plot of `columns`, and chooses them."""
         card = QToolButton()
         card.setObjectName("card")
         card.setCheckable(True)
         card.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextUnderIcon)
-        card.setIcon(_picture(self._preview.values(columns), self.devicePixelRatioF()))
-        card.setIconSize(QSize(_SIDE, _SIDE))
+        card.setIcon(_scatter_icon(self._preview.values(columns), self.devicePixelRatioF()))
+        card.setIconSize(QSize(_CARD_SIDE, _CARD_SIDE))
         name = self.fontMetrics().elidedText(
-            self._preview.titles[columns[0]], Qt.TextElideMode.ElideMiddle, _SIDE - 20
+            self._preview.titles[columns[0]], Qt.TextElideMode.ElideMiddle, _CARD_SIDE - 20
         )
         card.setText(f"Columns {', '.join(columns)}" + (f"\n{name.replace('&', '&&')}, …" if name else ""))
         card.clicked.connect(lambda: self._choose(columns))
         return card
 
     def _axis(self, letter: str) -> QComboBox:
+        """Return the list of columns for the axis `letter`."""
         box = QComboBox()
         box.setAccessibleName(letter)
         box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
@@ -104,6 +106,7 @@ class ColumnsDialog(QDialog):
         return box
 
     def _first_rows(self) -> QTableWidget:
+        """Return a read-only table of the file's first rows."""
         table = QTableWidget(*self._preview.head.shape)
         table.setHorizontalHeaderLabels(f"{n}  {title}".strip() for n, title in self._preview.titles.items())
         table.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)
@@ -129,6 +132,7 @@ class ColumnsDialog(QDialog):
         self._show_choice()
 
     def _show_choice(self) -> None:
+        """Highlight the chosen columns, and enable the uses that they suit."""
         chosen = self.columns
         for columns, card in self.cards.items():
             card.setChecked(columns == chosen)
@@ -145,15 +149,16 @@ class ColumnsDialog(QDialog):
         self.accept()
 
 
-def _picture(values: Floats, ratio: float) -> QIcon:
-    picture = QPixmap(round(_SIDE * ratio), round(_SIDE * ratio))
+def _scatter_icon(values: Floats, ratio: float) -> QIcon:
+    """Return a scatter plot of `values` `(N, 2)` or `(N, 3)`, at the device pixel `ratio`."""
+    picture = QPixmap(round(_CARD_SIDE * ratio), round(_CARD_SIDE * ratio))
     picture.setDevicePixelRatio(ratio)
     picture.fill(Qt.GlobalColor.transparent)
     values = values[np.isfinite(values).all(axis=1)]
     if len(values):
         flat = (values if values.shape[1] == 2 else values @ Camera(35, 20).axes[:2].T) * (1, -1)
         low, high = np.quantile(flat, [0.005, 0.995], axis=0)
-        pixels = _SIDE * (0.5 + 0.88 * (flat - (low + high) / 2) / ((high - low).max() or 1))
+        pixels = _CARD_SIDE * (0.5 + 0.88 * (flat - (low + high) / 2) / ((high - low).max() or 1))
         colour = QColor(COLOURS["accent"])
         colour.setAlphaF(0.6)
         with QPainter(picture) as painter:

@@ -19,15 +19,15 @@ from spheroid.core.records.feet import distances_and_feet
 from spheroid.core.records.shapes import Sphere
 from spheroid.gui.cloud import stored
 from spheroid.gui.cloud import tasks as cloud_tasks
-from spheroid.gui.cloud.document import CloudState, Request
+from spheroid.gui.cloud.document import CloudState, FitRequest
 from spheroid.gui.cloud.document import plots as cloud_plots
 from spheroid.gui.cloud.document.fitted import CloudDisplay
-from spheroid.gui.cloud.document.region import Region, kept_by
-from spheroid.gui.cloud.document.sample import Sample
+from spheroid.gui.cloud.document.region import Region, kept_mask
+from spheroid.gui.cloud.document.sample import PointSample
 from spheroid.gui.cloud.panels.result import fit_table
 from spheroid.gui.cloud.playground import tasks as playground_tasks
-from spheroid.gui.cloud.playground.document import Overlays, Recipe
-from spheroid.gui.cloud.playground.stored import StoredOverlays, StoredRecipe
+from spheroid.gui.cloud.playground.document import GeneratorOptions, Overlays
+from spheroid.gui.cloud.playground.stored import StoredGeneratorOptions, StoredOverlays
 from spheroid.gui.jobs.store import Store
 from spheroid.gui.model.document import Source
 from spheroid.gui.shell.feature import load_features
@@ -40,7 +40,7 @@ def fitted(path, state=None):
     store = Store()
     document = cloud_tasks.open_cloud(Source.of(path), store, silent)
     document.state = state or CloudState()
-    cloud_tasks.settle(document, store, silent)
+    cloud_tasks.fit_document(document, store, silent)
     return document
 
 
@@ -70,7 +70,7 @@ def test_regions_narrow_each_other_and_a_second_turn_leaves_no_hole():
     twice = Region(True, *FROM_ABOVE, True, square * 2)
     right = Region(False, *FROM_ABOVE, True, tuple((x + 3, y) for x, y in square))
     points = np.array([[0, 0, 0], [1.5, 0, 0], [-3, 0, 0], [np.nan, 0, 0], [np.inf, 0, 0]])
-    assert kept_by([twice, right], points).tolist() == [True, False, False, False, False]
+    assert kept_mask([twice, right], points).tolist() == [True, False, False, False, False]
 
 
 @pytest.mark.parametrize(
@@ -78,7 +78,7 @@ def test_regions_narrow_each_other_and_a_second_turn_leaves_no_hole():
     [
         (stored.StoredOptions, FitOptions),
         (stored.StoredDisplay, CloudDisplay),
-        (StoredRecipe, Recipe),
+        (StoredGeneratorOptions, GeneratorOptions),
         (StoredOverlays, Overlays),
     ],
 )
@@ -130,7 +130,9 @@ def test_a_saved_fit_stands_where_a_new_search_would_find_another(cloud_file, tm
             again.source, again.request, again.result, tmp_path / "s.json", each, silent
         )
         assert json.loads((tmp_path / "s.json").read_text())["shapes"][0]["radius"] == 1
-    assert cloud_tasks.fit(again.source, again.request, store, silent, afresh=True)[0].shape.radius > 1.9
+    assert (
+        cloud_tasks.fit(again.source, again.request, store, silent, from_scratch=True)[0].shape.radius > 1.9
+    )
 
     with pytest.raises(ValueError, match="standard errors of center"):
         reopened(document, lambda entry: entry["fits"][0].update(std_errors={"center": [1, 2]}))
@@ -139,14 +141,14 @@ def test_a_saved_fit_stands_where_a_new_search_would_find_another(cloud_file, tm
 
 
 def test_a_request_gives_one_fit_whatever_came_before(cloud_file):
-    source, wanted = Source.of(cloud_file), Request(FitOptions("sphere", noise=0.02))
+    source, wanted = Source.of(cloud_file), FitRequest(FitOptions("sphere", noise=0.02))
     store = Store()
     for options in (FitOptions(noise=0.3), FitOptions("sphere", noise=0.3)):
-        cloud_tasks.fit(source, Request(options), store, silent)
+        cloud_tasks.fit(source, FitRequest(options), store, silent)
     first, second = (cloud_tasks.fit(source, wanted, each, silent).to_dict() for each in (store, Store()))
     assert first == second
-    afresh = cloud_tasks.fit(source, wanted, store, silent, afresh=True)
-    assert afresh[0].to_dict() == fit(np.loadtxt(cloud_file), "sphere", noise=0.02).to_dict()
+    from_scratch = cloud_tasks.fit(source, wanted, store, silent, from_scratch=True)
+    assert from_scratch[0].to_dict() == fit(np.loadtxt(cloud_file), "sphere", noise=0.02).to_dict()
 
 
 def test_the_histogram_and_the_replay_tell_the_true_noise_and_inliers(cloud_file):
@@ -157,24 +159,24 @@ def test_the_histogram_and_the_replay_tell_the_true_noise_and_inliers(cloud_file
     assert np.average(middles**2, weights=inliers.heights) ** 0.5 == pytest.approx(0.01, rel=0.1)
     assert np.trapezoid(curve.y, curve.x) / (middles[1] - middles[0]) == pytest.approx(600, abs=6)
     document.go_to(len(document.history) - 2)
-    assert ((document.shown.labels == 0) == (document.sample.rows < 600)).mean() > 0.99
+    assert ((document.displayed.labels == 0) == (document.sample.rows < 600)).mean() > 0.99
 
 
 @pytest.mark.parametrize("shape", SHAPE_NAMES)
-def test_the_playgrounds_points_follow_its_recipe(shape):
-    recipe = Recipe(shape, noise=0.02, outlier_share=0.25, count=4000, seed=3)
-    truth, points = playground_tasks.generate(recipe)
+def test_the_playgrounds_points_follow_its_options(shape):
+    options = GeneratorOptions(shape, noise=0.02, outlier_share=0.25, count=4000, seed=3)
+    truth, points = playground_tasks.generate(options)
     distances = distances_and_feet(truth, points)[0]
     assert len(points) == 4000
     assert distances[:3000].std() == pytest.approx(0.02, rel=0.06)
     assert distances[3000:].std() > 0.1
-    least = replace(recipe, coverage=0.1, outlier_share=0, count=10_000)
+    least = replace(options, coverage=0.1, outlier_share=0, count=10_000)
     assert len(playground_tasks.generate(least)[1]) == 10_000
     assert max(playground_tasks.errors(truth, truth).values()) < 1e-6
 
 
 def test_coverage_and_errors_have_their_closed_forms_on_a_sphere():
-    truth, points = playground_tasks.generate(Recipe("sphere", 0, 0, coverage=0.3, count=5000))
+    truth, points = playground_tasks.generate(GeneratorOptions("sphere", 0, 0, coverage=0.3, count=5000))
     assert np.linalg.norm(points.mean(axis=0) - truth.center) == pytest.approx(1 - 0.3, abs=0.01)
     moved = playground_tasks.errors(Sphere(truth.center + np.array([0, 0.03, 0]), 1.04), truth)
     expected = {"Surface": np.hypot(0.04, 0.03 / np.sqrt(3)), "Centre": 0.03, "Radius": 0.04}
@@ -191,14 +193,14 @@ def test_the_likelihood_keeps_its_gains_and_its_end_but_not_the_jump_between_sam
 
 def test_an_export_that_is_cancelled_as_it_writes_spares_the_earlier_file(cloud_file, tmp_path):
     source, store, target = Source.of(cloud_file), Store(), tmp_path / "labelled.csv"
-    found = cloud_tasks.fit(source, Request(), store, silent)
+    found = cloud_tasks.fit(source, FitRequest(), store, silent)
     target.write_text("earlier")
 
     def cancel(fraction, message):
         raise CancelledError
 
     with pytest.raises(CancelledError):
-        cloud_tasks.export_points(source, Request(), found, target, store, cancel)
+        cloud_tasks.export_points(source, FitRequest(), found, target, store, cancel)
     assert target.read_text() == "earlier"
     assert set(tmp_path.iterdir()) == {cloud_file, target}
 
@@ -207,7 +209,7 @@ def test_a_large_samples_normals_follow_the_surface():
     points = np.random.default_rng(0).normal(size=(70_000, 3))
     points /= np.linalg.norm(points, axis=1, keepdims=True)
     points[::1000, 1] = np.nan
-    sample = Sample.of(Cloud(points))
+    sample = PointSample.of(Cloud(points))
     assert sample.total == len(sample.points) == 69_930
     assert np.abs((sample.normals * sample.points).sum(axis=1)).min() > 0.99
 
@@ -216,3 +218,55 @@ def test_an_impossible_name_is_refused_like_any_unreadable_file(tmp_path):
     uses = [each.table_use for each in load_features() if each.table_use]
     with pytest.raises(InputError, match="cannot be read"):
         open_points(uses, Source.of(tmp_path / f"{'x' * 300}.csv"), Store(), silent)
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e-35, 1e32])
+@pytest.mark.parametrize("shape", ["sphere", "cone"])
+def test_a_fit_comes_back_at_any_scale(shape, scale, tmp_path):
+    np.save(tmp_path / "scan.npy", scale * make_scene(shape, count=300, outlier_share=0.1).points)
+    document = fitted(tmp_path / "scan.npy", CloudState(FitOptions(shape, effort="quick")))
+    (saved,) = stored.StoredCloud.of(document).fits
+    assert saved.sigma == pytest.approx(0.01 * scale, rel=0.5, abs=0)
+    assert reopened(document)[0].result.to_dict() == document.result.to_dict()
+
+
+def test_a_fit_that_cannot_be_stored_is_named_and_the_others_are_kept(cloud_file):
+    document = fitted(cloud_file, CloudState(FitOptions("sphere")))
+    good = document.fit
+    undetermined = replace(good, std_errors={"center": [np.nan, np.inf, 1.0], "radius": np.nan})
+    fits = good, replace(good, sigma=0.0), undetermined, *[good] * 98
+    document.set_result(document.request, replace(document.result, fits=fits))
+    entry = stored.StoredCloud.of(document)
+    assert entry.omitted == ("Sphere 2 of ball.xyz", "Sphere 101 of ball.xyz")
+    assert len(entry.fits) == 99
+    assert entry.fits[1].std_errors == {"center": [None, None, 1], "radius": None}
+    assert not {"omitted", "note"} & json.loads(entry.model_dump_json()).keys()
+
+
+def test_a_pending_or_failed_refit_keeps_the_last_fit_unless_the_options_changed(cloud_file):
+    document = fitted(cloud_file)
+    saved, state = stored.StoredCloud.of(document), document.state
+    document.invalidate_fit()
+    assert stored.StoredCloud.of(document) == saved
+    document.set_result(document.request, None, "cancelled")
+    assert stored.StoredCloud.of(document) == saved
+    document.state = CloudState(FitOptions("sphere"))
+    entry = stored.StoredCloud.of(document)
+    assert entry.fits is None
+    assert "ball.xyz has no fit" in entry.note
+    document.state = state
+    assert stored.StoredCloud.of(document) == saved
+
+
+def test_saved_fits_come_back_where_no_refit_can_run(cloud_file):
+    entry = stored.StoredCloud.of(fitted(cloud_file))
+    document = entry.restore(entry.source(), Store("cuda:99"), silent)
+    assert ((document.result.labels == 0) == (document.sample.rows < 600)).mean() > 0.99
+    assert stored.StoredCloud.of(document) == entry
+
+
+def test_the_user_is_told_when_a_changed_file_loses_its_saved_fits(cloud_file):
+    document = fitted(cloud_file)
+    assert not reopened(document)[0].notes
+    np.savetxt(cloud_file, np.loadtxt(cloud_file) + 1)
+    assert "has changed" in reopened(document)[0].notes[0]

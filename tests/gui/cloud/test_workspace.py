@@ -1,6 +1,7 @@
 import json
 import os
 import signal
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -34,7 +35,7 @@ def lasso(user, pixels):
 
 def pixels_of(user, points):
     view = user.window.view
-    return view.scene.camera(view.extent).project(view.scene.stage.place(np.array(points)), view.extent)
+    return view.scene.camera(view.extent).project(view.scene.transform.apply(np.array(points)), view.extent)
 
 
 def box_around(user, points):
@@ -72,13 +73,13 @@ def test_every_option_has_a_field_and_a_change_refits_and_undoes(user, fields):
 
 
 def test_a_drag_is_one_step_and_only_its_last_value_is_shown(user, fields):
-    document, shown = user.document, []
+    document, displayed = user.document, []
     automatic = document.result[0].sigma
-    document.subscribe(lambda: document.needs_fit or shown.append(document.result[0].sigma))
+    document.subscribe(lambda: document.needs_fit or displayed.append(document.result[0].sigma))
     user.slide(fields["noise"], 24)
     user.wait()
     assert document.state.options.noise > 2 * automatic
-    assert shown[-1] == pytest.approx(document.state.options.noise)
+    assert displayed[-1] == pytest.approx(document.state.options.noise)
     assert user.workspace.history.stack.count() == 1
     user.click(user.workspace.options.resets["noise"])
     user.wait()
@@ -86,14 +87,14 @@ def test_a_drag_is_one_step_and_only_its_last_value_is_shown(user, fields):
 
 
 def test_the_surface_follows_a_drag_and_ends_on_its_last_value(user, fields):
-    document, asked, shown = user.document, [], {}
-    document.subscribe(lambda: shown.setdefault(document.result[0].sigma, document.needs_fit))
+    document, asked, displayed = user.document, [], {}
+    document.subscribe(lambda: displayed.setdefault(document.result[0].sigma, document.needs_fit))
     # No answer can arrive between these steps, as under a pointer that never pauses.
     user.slide(fields["noise"], 24, lambda: asked.append(document.state.options.noise))
     user.wait()
-    _, on_the_way, last = shown
+    _, on_the_way, last = displayed
     assert (on_the_way, last) == pytest.approx((asked[0], asked[-1]))
-    assert (shown[on_the_way], shown[last]) == (True, False)
+    assert (displayed[on_the_way], displayed[last]) == (True, False)
 
 
 def test_a_value_gives_the_same_fit_after_one_that_lost_the_shape(user, fields):
@@ -354,7 +355,7 @@ def test_the_run_is_played_scrubbed_and_exported_with_its_template(user, fields,
     canvas = replay.plots[0].canvas.viewport()
     user.click(canvas, QPoint(canvas.width() * 2 // 3, canvas.height() // 2))
     assert 0.3 < document.step / len(document.history) < 0.8
-    assert document.shown[0].shape is document.history[document.step].shape
+    assert document.displayed[0].shape is document.history[document.step].shape
     assert (user.sees() != before).any()
     user.slide(replay.player, 1000)
     assert (document.step, template_pixels()) == (None, 0)
@@ -372,10 +373,10 @@ def test_the_playground_compares_the_methods_and_comes_back_from_a_project(user,
     user.do("Fitting playground")
     user.wait()
     workspace, document = user.workspace, user.document
-    fields = workspace.recipe.fields
+    fields = workspace.options.fields
 
     def errors():
-        return {name: each.errors["Surface"] for name, each in user.document.trial.attempts.items()}
+        return {name: each.errors["Surface"] for name, each in user.document.comparison.estimates.items()}
 
     def pink_pixels():
         return (np.abs(user.sees() - (0xD0, 0x45, 0x9B)).max(axis=-1) < 12).sum()
@@ -388,7 +389,7 @@ def test_the_playground_compares_the_methods_and_comes_back_from_a_project(user,
     user.type_into(fields["count"], "400")
     user.slide(fields["outlier_share"], -300)
     user.wait()
-    assert (len(document.sample.points), document.state.recipe.outlier_share) == (400, 0)
+    assert (len(document.sample.points), document.state.options.outlier_share) == (400, 0)
     assert errors()["least_squares"] == pytest.approx(errors()["surface"], abs=0.003)
     user.press("Ctrl+C")
     assert QApplication.clipboard().text().startswith("\tSurface EM\tTemplate EM\tLeast squares\nSurface\t0.")
@@ -404,8 +405,30 @@ def test_the_playground_compares_the_methods_and_comes_back_from_a_project(user,
     assert (user.document.state, user.document.step, errors()) == before
 
     for shape in ("cone", "plane"):
-        user.choose(user.workspace.recipe.fields["shape"], shape)
+        user.choose(user.workspace.options.fields["shape"], shape)
         user.wait()
         assert user.document.result[0].shape.name == shape
         assert "Template" not in user.workspace.errors.text()
         assert (user.sees() < 200).any()
+
+
+def test_a_save_says_which_fits_it_leaves_out(user, fields, stand_ins, tmp_path):
+    document, project, questions = user.document, tmp_path / "study.spheroid", []
+
+    def cancel(dialog):
+        questions.append(dialog.text())
+        dialog.reject()
+
+    user.press("Ctrl+S", project)
+    saved = project.read_bytes()
+    fits = document.fit, replace(document.fit, inlier_fraction=2.0)
+    document.set_result(document.request, replace(document.result, fits=fits))
+    user.press("Ctrl+S", cancel)
+    assert questions == ["Save study.spheroid without Ellipsoid 2 of ball.xyz?"]
+    user.press("Ctrl+S", "Save")
+    assert project.read_bytes() == saved
+
+    user.window.worker.submit(Job("Busy", stand_ins.until_cancelled))
+    user.choose(fields["shape"], "sphere")
+    user.press("Ctrl+S")
+    assert "ball.xyz has no fit for its present options" in user.message

@@ -9,8 +9,8 @@ from PyQt6.QtWidgets import QApplication
 
 from spheroid.core.progress import silent
 from spheroid.gui.export import tasks as picture_tasks
-from spheroid.gui.export.dialog import ExportDialog, Offer
-from spheroid.gui.export.document import PIXELS, ExportRequest, Film, Orbit
+from spheroid.gui.export.dialog import ExportChoice, ExportDialog
+from spheroid.gui.export.document import PIXELS, ExportRequest, FrameSequence, Orbit
 from spheroid.gui.jobs.store import Store
 from spheroid.gui.jobs.worker import Job
 from spheroid.gui.model.exports import Chart
@@ -82,9 +82,9 @@ def test_an_export_refuses_what_it_cannot_do_and_harms_no_file(user, panorama_fi
     def check_limits(dialog):
         assert (dialog.presets.currentText(), max(dialog.pixels)) == ("Standard", 2400)
         user.fill_in(dialog, kind="JPEG", background="White")
-        dialog.up.setValue(99_999)
+        dialog.height_box.setValue(99_999)
         assert (dialog.presets.currentText(), max(dialog.pixels)) == ("Custom", 8192)
-        assert dialog.pixels[0] / dialog.pixels[1] == pytest.approx(dialog.offer.aspect, rel=0.01)
+        assert dialog.pixels[0] / dialog.pixels[1] == pytest.approx(dialog.choice.aspect, rel=0.01)
         assert "8,192" in dialog.note.text()
         dialog.reject()
 
@@ -101,13 +101,13 @@ def test_an_export_refuses_what_it_cannot_do_and_harms_no_file(user, panorama_fi
 
 
 def test_the_chosen_size_is_remembered_for_its_kind_of_picture(user):
-    offers = [Offer("Still", PIXELS, 2.0), Offer("Film", ("GIF",), 2.0)]
-    first = ExportDialog(user.window, offers)
+    choices = [ExportChoice("Still", PIXELS, 2.0), ExportChoice("FrameSequence", ("GIF",), 2.0)]
+    first = ExportDialog(user.window, choices)
     user.choose(first.presets, "4K")
     first.save.click()
-    second = ExportDialog(user.window, offers)
+    second = ExportDialog(user.window, choices)
     assert (second.presets.currentText(), second.pixels) == ("4K", (3840, 2160))
-    user.choose(second.what, "Film")
+    user.choose(second.what, "FrameSequence")
     assert (second.presets.currentText(), second.pixels) == ("Standard", (640, 320))
 
 
@@ -126,10 +126,10 @@ def test_plots_are_true_vectors_and_an_orbit_goes_round_once(user, tmp_path):
     assert b"/Subtype /Image" not in content
     assert b"/Type3" not in content
 
-    order = ExportRequest(Orbit(user.document.snapshot(), count=6), (240, 160))
+    request = ExportRequest(Orbit(user.document.snapshot(), count=6), (240, 160))
     user.workspace.shell.save_in_background(
         tmp_path / "orbit.gif",
-        partial(picture_tasks.save, order, tmp_path / "orbit.gif"),
+        partial(picture_tasks.save, request, tmp_path / "orbit.gif"),
         user.window.render_worker,
     )
     user.export(tmp_path / "first.png", "3-D view", size=(240, 160))
@@ -143,8 +143,8 @@ def test_plots_are_true_vectors_and_an_orbit_goes_round_once(user, tmp_path):
 def test_a_long_animation_keeps_its_ends_and_its_length(tmp_path, monkeypatch):
     monkeypatch.setattr(picture_tasks, "_MOST_FRAMES", 3)
     plots = [Plot(series=(Line([0, 1], [y, y], "#ff0000", width=20),), y_range=(-1, 9)) for y in range(9)]
-    film = Film([Chart("", [plot]) for plot in plots], 0.1, None)
-    picture_tasks.save(ExportRequest(film, (123, 77), DARK), tmp_path / "a.gif", Store(), silent)
+    animation = FrameSequence([Chart("", [plot]) for plot in plots], 0.1, None)
+    picture_tasks.save(ExportRequest(animation, (123, 77), DARK), tmp_path / "a.gif", Store(), silent)
     heights, durations = [], []
     for frame in ImageSequence.Iterator(Image.open(tmp_path / "a.gif")):
         assert frame.size == (123, 77)

@@ -1,12 +1,14 @@
 import os
 import subprocess
 import sys
+from dataclasses import fields
 
 import numpy as np
 import pytest
 from fontTools.ttLib import TTFont
 from PIL import Image
 
+from spheroid.core.fitting import FitOptions
 from spheroid.core.io.boxes import write_boxes
 from spheroid.core.records.boxes import Box
 from spheroid.gui.render import fonts
@@ -175,3 +177,32 @@ def test_a_pipe_is_named_as_one(tmp_path):
     run = subprocess.run(command, pass_fds=[pipe], capture_output=True, text=True, check=False)
     os.close(pipe)
     assert "is a pipe" in run.stderr
+
+
+def test_it_takes_every_option_of_fit_in_any_letter_case(render, cloud, spheroid):
+    helps = {name: spheroid(name, "--help")[1] for name in ("fit", "render")}
+    for option in fields(FitOptions):
+        assert all(f"--{option.name.replace('_', '-')} " in text for text in helps.values())
+
+    def disc(*flags):
+        picture = render(cloud, *flags)
+        return picture[..., 0] - picture[..., 2] > 25
+
+    sphere = disc("--shape", "sphere", "--effort", "quick")
+    assert np.array_equal(disc("--shape", "SPHERE", "--effort", "Quick", "--method", "Surface"), sphere)
+    assert not np.array_equal(disc("--shape", "sphere", "--effort", "quick", "--radius", "0.1"), sphere)
+
+
+@pytest.mark.parametrize("arguments", ["room.png", "log.txt --calibrate"])
+def test_fitting_options_are_ignored_with_a_warning_where_no_shape_is_fitted(
+    spheroid, points, panorama, tmp_path, arguments
+):
+    np.savetxt(tmp_path / "log.txt", points)
+    name, *flags = arguments.split()
+    results = []
+    for more in (["--seed", "0"], ["--shape", "cone", "--noise", "0.1"]):
+        out = tmp_path / "out.png"
+        status, _, errors = spheroid("render", tmp_path / name, out, "--size", "64x64", *flags, *more)
+        results.append((status, "are ignored" in " ".join(errors.split()), out.read_bytes()))
+    picture = results[0][2]
+    assert results == [(0, False, picture), (0, True, picture)]

@@ -54,10 +54,12 @@ def test_a_replaced_job_is_never_heard_of_even_if_it_finishes(worker, finish, st
     assert heard == ["unrelated", "newest"]
 
 
-def test_a_job_that_follows_spares_the_running_one_and_replaces_the_waiting(worker, finish, stand_ins):
+def test_a_job_can_let_the_running_one_finish_and_replace_only_the_waiting(worker, finish, stand_ins):
     heard = []
     for name in ("running", "waiting", "newest"):
-        worker.submit(Job("Job", partial(stand_ins.answer, name), heard.append, channel="fit", follows=True))
+        worker.submit(
+            Job("Job", partial(stand_ins.answer, name), heard.append, channel="fit", lets_running_finish=True)
+        )
     finish()
     assert heard == ["running", "newest"]
 
@@ -66,7 +68,7 @@ def test_a_job_that_follows_spares_the_running_one_and_replaces_the_waiting(work
 def test_cancel_stops_a_job_whether_or_not_it_listens(
     worker, finish, qtbot, stand_ins, monkeypatch, task, survives
 ):
-    monkeypatch.setattr(worker_module, "_PATIENCE_MS", 60_000 if survives else 50)
+    monkeypatch.setattr(worker_module, "_KILL_TIMEOUT_MS", 60_000 if survives else 50)
     heard = []
     with qtbot.waitSignal(
         worker.progressed, timeout=60_000, check_params_cb=lambda share, _: share is not None
@@ -99,7 +101,7 @@ def test_a_bug_or_a_crash_fails_one_job_and_the_next_runs(worker, finish, stand_
 
 
 def test_a_job_that_ends_at_once_reports_no_progress(worker, finish, stand_ins, monkeypatch):
-    monkeypatch.setattr(worker_module, "_QUIET_MS", 60_000)
+    monkeypatch.setattr(worker_module, "_PROGRESS_DELAY_MS", 60_000)
     shares = []
     worker.progressed.connect(lambda share, _: shares.append(share))
     worker.submit(Job("Job", stand_ins.brief))
@@ -111,7 +113,7 @@ def test_a_job_that_ends_at_once_reports_no_progress(worker, finish, stand_ins, 
 def test_a_killed_export_leaves_only_the_earlier_file(
     worker, finish, qtbot, stand_ins, monkeypatch, tmp_path, end
 ):
-    monkeypatch.setattr(worker_module, "_PATIENCE_MS", 50)
+    monkeypatch.setattr(worker_module, "_KILL_TIMEOUT_MS", 50)
     target = tmp_path / "points.csv"
     target.write_text("earlier")
     worker.submit(Job("Saving", partial(stand_ins.deaf_writer, target), output_folder=tmp_path))
@@ -121,7 +123,7 @@ def test_a_killed_export_leaves_only_the_earlier_file(
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
 
 
-def test_a_task_that_runs_apart_gives_its_progress_and_its_result_or_says_why_not(stand_ins):
+def test_a_task_in_a_subprocess_gives_its_progress_and_its_result_or_says_why_not(stand_ins):
     heard = []
     run_in_subprocess(
         stand_ins.brief, "cpu", lambda *report: heard.append(report), partial(heard.append, "meanwhile")

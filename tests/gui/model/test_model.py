@@ -55,7 +55,7 @@ def test_a_sample_is_finite_bounded_and_knows_its_rows(monkeypatch):
     monkeypatch.setattr(sample, "MOST_POINTS", 300)
     points = np.random.default_rng(0).uniform(size=(1000, 3)) * (1, 1, 0)
     points[::4] = np.nan
-    drawn = sample.Sample.of(Cloud(points))
+    drawn = sample.PointSample.of(Cloud(points))
     assert (drawn.total, len(set(drawn.rows))) == (750, 300)
     assert np.array_equal(drawn.points, points[drawn.rows])
     assert np.allclose(np.abs(drawn.normals), (0, 0, 1))

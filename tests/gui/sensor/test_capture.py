@@ -1,8 +1,12 @@
 import os
+from functools import partialmethod
 
 import numpy as np
 import pytest
+from PyQt6.QtSerialPort import QSerialPort
 from PyQt6.QtTest import QTest
+
+from spheroid.gui.sensor.capture.recorder import Recorder
 
 tty = pytest.importorskip("tty", reason="needs pseudo-terminals", exc_type=ImportError)
 
@@ -57,8 +61,8 @@ def lines(rows, pattern="{:.2f},{:.2f},{:.2f}\r\n"):
 
 
 def calibration_of(user, count):
-    user.wait(lambda: user.document.outcome.trace.total == count and not user.document.needs_calibration)
-    return user.document.outcome.calibration
+    user.wait(lambda: user.document.result.samples.total == count and not user.document.needs_calibration)
+    return user.document.result.calibration
 
 
 def test_the_fit_and_the_coverage_follow_the_sensor(user, plug_in, tumble):
@@ -145,3 +149,61 @@ def test_a_wrong_port_or_baud_rate_is_explained(user, plug_in, tmp_path):
     assert "check the baud rate" in user.workspace.result.text()
     user.press("Ctrl+W", "Discard")
     assert user.workspace is None
+
+
+def test_dtr_goes_up_before_rts_and_a_port_without_them_still_records(user, plug_in, tumble, monkeypatch):
+    raised = []
+
+    def failing(port, line, is_up):
+        raised.append((line, is_up))
+        port.errorOccurred.emit(QSerialPort.SerialPortError.UnknownError)
+
+    monkeypatch.setattr(QSerialPort, "setDataTerminalReady", partialmethod(failing, "DTR"))
+    monkeypatch.setattr(QSerialPort, "setRequestToSend", partialmethod(failing, "RTS"))
+    plug_in().print(lines(tumble(300)))
+    assert raised == [("DTR", True), ("RTS", True)]
+    assert calibration_of(user, 300).offset == OFFSET
+
+
+@pytest.mark.parametrize(
+    ("error", "is_unplug"),
+    [("PermissionError", True), ("UnknownError", True), ("UnsupportedOperationError", False)],
+)
+def test_the_errors_by_which_windows_reports_an_unplug_end_the_recording(
+    app, qtbot, tmp_path, error, is_unplug
+):
+    board, recorder, reasons = Board(), Recorder(tmp_path / "log.txt"), []
+    recorder.lost.connect(reasons.append)
+    recorder.start(board.name, 9600)
+    with qtbot.waitSignal(recorder.grew):
+        board.print(b"1,2,3\n")
+    port = recorder.findChild(QSerialPort)
+    port.errorOccurred.emit(QSerialPort.SerialPortError[error])
+    assert (len(reasons), port.isOpen()) == (is_unplug, not is_unplug)
+    assert (tmp_path / "log.txt").read_bytes() == b"1,2,3\n"
+    recorder.stop()
+    board.unplug()
+
+
+def test_closing_after_a_save_asks_while_samples_may_still_arrive(user, plug_in, tumble, tmp_path):
+    board, data = plug_in(), lines(tumble(100))
+    board.print(data)
+    calibration_of(user, 100)
+    user.press("Ctrl+Shift+E", tmp_path / "first.csv")
+    for keys in ("Ctrl+W", "Ctrl+N", "Ctrl+Q"):
+        user.press(keys, "Cancel")
+    board.print(data)
+    calibration_of(user, 200)
+    user.press("Ctrl+R")
+    user.press("Ctrl+W", "Save", tmp_path / "second.txt")
+    assert [(tmp_path / name).read_bytes() for name in ("first.csv", "second.txt")] == [data, 2 * data]
+
+
+def test_a_capture_is_not_saved_under_an_ending_that_it_does_not_match(user, plug_in, tumble, tmp_path):
+    plug_in().print(lines(tumble(100), "{:.2f} {:.2f} {:.2f}\n"))
+    calibration_of(user, 100)
+    for name in ("log.json", "log.csv"):
+        user.press("Ctrl+W", "Save", tmp_path / name)
+        assert f"{name}: the name must end in one of .txt, .log." in user.message
+        assert not (tmp_path / name).exists()
+    assert user.document.is_recording

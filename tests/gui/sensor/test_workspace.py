@@ -62,7 +62,7 @@ def test_the_example_is_calibrated_and_everything_is_drawn(user):
     menu = QApplication.activePopupWidget()
     user.click(menu, menu.actionGeometry(user.window.commands["Example sensor log"]).center())
     user.wait()
-    calibration = user.document.outcome.calibration
+    calibration = user.document.result.calibration
     assert calibration.offset == pytest.approx(example_log.OFFSET, abs=0.1)
     assert calibration.verdict[:20] in user.workspace.result.text()
     left, right = np.array_split(user.sees()[70:-40], 2, axis=1)
@@ -81,7 +81,7 @@ def test_the_example_is_calibrated_and_everything_is_drawn(user):
 
 def test_the_map_shows_a_gap_where_it_is_and_as_large_as_it_is(user, write, tumble):
     user.open(write(tumble(3000, gap=np.pi / 3), "mx,my,mz"))
-    calibration = user.document.outcome.calibration
+    calibration = user.document.result.calibration
     pixels = np.asarray(coverage_map(calibration, 400, 1, None))
     inside = pixels[..., 3] > 128
     gap = near(pixels, COLOURS.gap) & inside
@@ -93,7 +93,7 @@ def test_the_map_shows_a_gap_where_it_is_and_as_large_as_it_is(user, write, tumb
 
 def test_one_click_copies_each_export_and_another_saves_it(user, write, tumble, tmp_path):
     user.open(write(tumble(), "x (uT),y (uT),z (uT)"))
-    exports, calibration = user.workspace.targets, user.document.outcome.calibration
+    exports, calibration = user.workspace.targets, user.document.result.calibration
     for target in EXPORTS:
         user.click(exports.copies[target])
         assert QApplication.clipboard().text() == export_text(calibration, target)
@@ -135,7 +135,7 @@ def test_samples_are_exported_at_the_given_field_and_never_over_the_log(
     assert log.read_bytes() == original
     user.press("Ctrl+Z")
     user.wait()
-    assert user.document.outcome.calibration.field == pytest.approx(50, abs=0.1)
+    assert user.document.result.calibration.field == pytest.approx(50, abs=0.1)
 
 
 def test_a_table_switches_between_shapes_and_calibration_in_its_place(user, write, tumble, cloud_file):
@@ -143,7 +143,7 @@ def test_a_table_switches_between_shapes_and_calibration_in_its_place(user, writ
     user.window.manager.show(user.window.manager.workspaces[0])
     user.click(user.button("use_as_log"))
     user.wait()
-    assert user.document.outcome.calibration.offset == OFFSET
+    assert user.document.result.calibration.offset == OFFSET
     assert user.window.commands["show_cloud"].isChecked()
     user.click(user.button("use_as_cloud"))
     user.wait()
@@ -158,7 +158,7 @@ def test_columns_are_picked_from_a_preview_and_can_be_picked_again(user, write, 
     user.click(dialog.cards["4", "5", "6"])
     user.click(dialog.buttons["log"])
     user.wait()
-    assert user.document.outcome.calibration.offset == OFFSET
+    assert user.document.result.calibration.offset == OFFSET
 
     user.click(user.button("choose_columns"))
     dialog = user.dialog()
@@ -176,11 +176,11 @@ def test_columns_are_picked_from_a_preview_and_can_be_picked_again(user, write, 
 def test_samples_that_allow_no_calibration_are_shown_with_the_reason(user, write, rows):
     user.press("Ctrl+L", write(rows, "x,y,z"))
     user.wait()
-    outcome = user.document.outcome
-    assert outcome.calibration is None
+    result = user.document.result
+    assert result.calibration is None
     assert "No calibration" in user.workspace.result.text()
-    assert outcome.problem[:15] in user.workspace.result.text()
-    assert "Unexpected" not in outcome.problem
+    assert result.error[:15] in user.workspace.result.text()
+    assert "Unexpected" not in result.error
     assert near(user.sees()[70:], COLOURS.raw).any()
     assert len(user.workspace.plots.strength.plot.series[0].y) == len(rows)
     assert not user.window.commands["export_calibration"].isEnabled()
@@ -193,6 +193,19 @@ def test_a_sensor_that_turned_on_the_level_is_drawn_as_a_ring(user, write, width
     ring += np.random.default_rng(0).normal(0, 0.2, ring.shape)
     user.press("Ctrl+L", write(ring[:, :width]))
     user.wait()
-    assert user.document.outcome.calibration.status == "planar"
+    assert user.document.result.calibration.status == "planar"
     assert near(user.sees()[70:-40], COLOURS.calibrated).sum() > 500
     assert near(user.sees(user.workspace.plots.map), COLOURS.gap).any() == (width == 3)
+
+
+def test_an_export_refuses_an_ending_of_another_format(user, write, tumble, tmp_path):
+    user.open(write(tumble(), "mx,my,mz"))
+    for export, name, allowed in (
+        (user.window.commands["export_calibration"].trigger, "out.csv", ".json"),
+        (user.window.commands["export_samples"].trigger, "out.json", ".csv"),
+        (user.workspace.targets.saves["python"].click, "out.h", ".py"),
+    ):
+        user.answering(export, tmp_path / name)
+        user.wait()
+        assert f"{name}: the name must end in one of {allowed}." in user.message
+        assert not (tmp_path / name).exists()

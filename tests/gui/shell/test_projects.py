@@ -167,7 +167,7 @@ def test_version_1_opens_whole(user, tmp_path, spheroid):
     assert all(each.has_scene for each in user.window.manager.workspaces)
     assert show(user, "ball.xyz").result[0].shape.radius == pytest.approx(2, abs=0.02)
     for name in ("compass.csv", "Capture 1"):
-        calibration = show(user, name).outcome.calibration
+        calibration = show(user, name).result.calibration
         assert calibration.offset == pytest.approx((20, -10, 5), abs=0.3)
     assert [box.label for box in show(user, "room.png").state.boxes] == ["fenêtre"]
     user.press("Ctrl+S")

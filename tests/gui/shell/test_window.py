@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from PyQt6.QtCore import QEvent, QMimeData, QPoint, QPointF, QSettings, Qt, QUrl
-from PyQt6.QtGui import QDragEnterEvent, QDropEvent
+from PyQt6.QtGui import QAction, QDragEnterEvent, QDropEvent
 from PyQt6.QtTest import QTest
 from PyQt6.QtWidgets import QApplication, QToolBar
 
@@ -159,6 +159,16 @@ def test_quitting_waits_for_a_file_that_is_being_written(user, stand_ins, tmp_pa
     assert written
 
 
+def test_the_preloads_cover_the_replay_of_an_em_run():
+    code = (
+        "import sys; from spheroid.gui.shell import feature, torch_preload as preload;"
+        "preload.start([name for each in feature.load_features() for name in each.preloads]);"
+        "preload.is_done.wait(); loaded = set(sys.modules);"
+        "from spheroid.core.fitting import label_points; print(*set(sys.modules) - loaded, end='')"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code]) == b""
+
+
 def test_the_window_loads_without_torch():
     code = "import sys, spheroid.gui.app, spheroid.gui.shell.window; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
@@ -231,3 +241,14 @@ def test_a_whole_number_may_be_typed_with_its_thousands_apart(app, whole, text, 
     QTest.keyClicks(field.text, text)
     QTest.keyClick(field.text, Qt.Key.Key_Return)
     assert heard == [value]
+
+
+def test_macos_is_left_to_guess_the_role_of_no_menu_item(user):
+    roles = {action.text(): action.menuRole() for action in user.window.commands.values()}
+    for menu in user.window.menus.menus.values():
+        roles |= {each.text(): each.menuRole() for each in menu.actions() if not each.isSeparator()}
+    assert {"&Settings Panel", "&Theme", "As the &System", "Open &Recent", "De&vice"} <= roles.keys()
+    assert {text: role for text, role in roles.items() if role != QAction.MenuRole.NoRole} == {
+        "&Quit": QAction.MenuRole.QuitRole,
+        "&About Spheroid": QAction.MenuRole.AboutRole,
+    }

@@ -1,4 +1,4 @@
-"""Standing a cloud upright at the origin, and finding its best side."""
+"""The transform from a cloud's coordinates to the scene's, and the cloud's default view."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -10,7 +10,7 @@ from spheroid.gui.cloud.document.fitted import FittedDocument
 from spheroid.gui.model.camera import Camera
 
 _Y_UP_FORMATS = (".obj", ".off", ".ply")
-_ENOUGH_POINTS = 20_000
+_FRAMING_POINTS = 20_000
 # Rows are the scene's x, y and z in the file's axes. Each is a rotation, so nothing is mirrored.
 _UPRIGHT = {
     "z": ((1, 0, 0), (0, 1, 0), (0, 0, 1)),
@@ -23,67 +23,75 @@ _UPRIGHT = {
 
 
 @dataclass(frozen=True, eq=False)
-class Stage:
-    """From a file's coordinates to the scene's, in float64: the float32 of OpenGL cannot hold a survey's."""
+class SceneTransform:
+    """The similarity that centres a cloud, scales it to radius 1 and turns its up axis to z.
+
+    It is applied in float64, since OpenGL's float32 cannot hold survey coordinates.
+    """
 
     origin: Floats
     radius: float
     rotation: Floats
-    seen_from_front: bool
-    """The points are a depth camera's, and it stood on the scene's +x side."""
+    is_depth_image: bool
+    """Whether the points come from a depth camera, which is on the scene's +x side."""
 
     @classmethod
     def of(cls, document: FittedDocument[Any]) -> Self:
-        points = document.first_sample.points[:_ENOUGH_POINTS]
+        """Return the transform for the document's points and its chosen or guessed up axis."""
+        points = document.first_sample.points[:_FRAMING_POINTS]
         origin = np.median(points, axis=0)
         radius = float(np.quantile(np.linalg.norm(points - origin, axis=1), 0.9)) or 1.0
         # Depth cameras look along z with y down, or along -z with y up.
         depth = points[:, 2] * np.sign(origin[2])
-        in_sight = (np.abs(points[:, :2]).max(axis=1) < depth).all() and abs(origin[2]) < 20 * radius
-        if in_sight:
+        in_frustum = (np.abs(points[:, :2]).max(axis=1) < depth).all() and abs(origin[2]) < 20 * radius
+        if in_frustum:
             usual = "-y" if origin[2] > 0 else "y"
         else:
             is_survey = np.abs(origin[:2]).max() > 100 * radius
             usual = "y" if document.source.path.suffix.lower() in _Y_UP_FORMATS and not is_survey else "z"
         up = usual if document.state.display.up == "auto" else document.state.display.up
-        return cls(origin, radius, np.array(_UPRIGHT[up], dtype=float), bool(in_sight) and up == usual)
+        return cls(origin, radius, np.array(_UPRIGHT[up], dtype=float), bool(in_frustum) and up == usual)
 
-    def place(self, points: Floats) -> Floats:
+    def apply(self, points: Floats) -> Floats:
+        """Return `points` `(..., 3)` in scene coordinates."""
         # Not a matrix product, whose threads would wait for the cores that the worker is using.
         order = np.abs(self.rotation).argmax(axis=1)
         placed: Floats = (points - self.origin)[..., order] * (self.rotation.sum(axis=1) / self.radius)
         return placed
 
-    def best_side(self, document: FittedDocument[Any]) -> tuple[Camera, Floats]:
-        """The angles to look from, and the points that the picture should hold."""
-        points = self.place(document.sample.points[:_ENOUGH_POINTS])
-        flatness = np.linalg.norm(document.sample.normals[:_ENOUGH_POINTS], axis=1)
+    def default_view(self, document: FittedDocument[Any]) -> tuple[Camera, Floats]:
+        """Return the default camera's angles, and the scene points `(N, 3)` that it should frame."""
+        points = self.apply(document.sample.points[:_FRAMING_POINTS])
+        flatness = np.linalg.norm(document.sample.normals[:_FRAMING_POINTS], axis=1)
         result = document.result
-        if not result or (result.labels[:_ENOUGH_POINTS] < 0).all():
-            subject = points[np.linalg.norm(points, axis=1) < 2.5]
-            return self._angles(subject, np.zeros(3)), subject
-        labels = result.labels[:_ENOUGH_POINTS]
+        if not result or (result.labels[:_FRAMING_POINTS] < 0).all():
+            targets = points[np.linalg.norm(points, axis=1) < 2.5]
+            return self._view_angles(targets, np.zeros(3)), targets
+        labels = result.labels[:_FRAMING_POINTS]
         inliers = points[labels >= 0]
         middle = inliers.mean(axis=0)
         reach = np.quantile(np.linalg.norm(inliers - middle, axis=1), 0.99)
-        surfaces = [self.place(fit.shape.mesh(16)[0]) for fit in result]
+        surfaces = [self.apply(fit.shape.mesh(16)[0]) for fit in result]
         # The rest of a scanned object belongs in the picture; of loose clutter, a margin is enough.
         away = np.linalg.norm(points - middle, axis=1)
         solid = (flatness > 0.9) & (away < 3 * reach)
         is_object = solid[labels < 0].sum() > 0.2 * (labels < 0).sum()
-        around = points[(solid if is_object else away < 1.1 * reach) & (result.nearest[:_ENOUGH_POINTS] >= 0)]
+        around = points[
+            (solid if is_object else away < 1.1 * reach) & (result.nearest[:_FRAMING_POINTS] >= 0)
+        ]
         shapes = np.concatenate(surfaces)
         shapes = middle + 1.08 * (shapes[np.linalg.norm(shapes - middle, axis=1) < 4 * reach] - middle)
         # A scan covers the side of each shape that faced the scanner.
         centres = np.array([surface.mean(axis=0) for surface in surfaces])
         scanned_side = (inliers - centres[labels[labels >= 0]]).mean(axis=0) / (reach or 1)
-        subject = np.concatenate([inliers, around])
-        return self._angles(subject, scanned_side), np.concatenate([subject, shapes])
+        targets = np.concatenate([inliers, around])
+        return self._view_angles(targets, scanned_side), np.concatenate([targets, shapes])
 
-    def _angles(self, subject: Floats, scanned_side: Floats) -> Camera:
-        if self.seen_from_front:
+    def _view_angles(self, targets: Floats, scanned_side: Floats) -> Camera:
+        """Return a camera that sees `targets` broadside, from their `scanned_side` if they have one."""
+        if self.is_depth_image:
             return Camera(12, 10)
-        centred = subject - subject.mean(axis=0)
+        centred = targets - targets.mean(axis=0)
         scatter = centred.T @ centred
         spreads, directions = np.linalg.eigh(scatter[:2, :2])
         broadside = np.append(directions[:, 0], 0)
