@@ -36,6 +36,54 @@ class Moments(NamedTuple):
     covariance: Tensor
 
 
+class OrientedPoints(NamedTuple):
+    """H weighted samples of K points with normals. Each has its centroid at the origin."""
+
+    points: Tensor
+    """`(H, 3, K)`"""
+    normals: Tensor
+    """`(H, 3, K)`, of unit length and either sign."""
+    weights: Tensor
+    """`(H, 1, K)`, summing to 1."""
+
+    def scatter(self, rows: Tensor) -> Tensor:
+        """Return the weighted second moments `(H, R, R)` of per-point `rows` `(H, R, K)`."""
+        return (rows * self.weights).bmm(rows.mT)
+
+    def regress(self, terms: Tensor, target: Tensor) -> Tensor:
+        """Return the coefficients `(H, R)` of `terms` `(H, R, K)` that best give `target` `(H, K)`."""
+        gram = self.scatter(torch.cat([terms, target[:, None]], 1))
+        gram.diagonal(dim1=1, dim2=2).add_(1e-7)
+        solution: Tensor = torch.linalg.solve_ex(gram[:, :-1, :-1], gram[:, :-1, -1]).result
+        return solution.nan_to_num_(0, 0, 0)
+
+    def circle(self, coordinates: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the centre `(H, D)` and radius `(H, 1)` of the circle or sphere through `(H, D, K)`."""
+        mean = (coordinates * self.weights).sum(2, keepdim=True)
+        offsets = coordinates - mean
+        squares = offsets.square().sum(1)
+        center = self.regress(offsets, squares) / 2
+        radius = (squares * self.weights[:, 0]).sum(1, keepdim=True) + center.square().sum(1, keepdim=True)
+        return center + mean[:, :, 0], radius.sqrt_().clamp_min_(1e-6)
+
+    def axis_of_revolution(self) -> tuple[Pose, Tensor]:
+        """Return the line that the normals most nearly meet, and the points' radii and heights about it.
+
+        The line is the last axis of a pose with no size, and the coordinates are `(H, 2, K)`. This is the
+        linear line complex of Pottmann and Randrup (1998).
+        """
+        gram = self.scatter(
+            torch.cat([torch.linalg.cross(self.points, self.normals, dim=1), self.normals], 1)
+        )
+        gram.diagonal(dim1=1, dim2=2).add_(1e-4)
+        coupling = torch.linalg.solve_ex(gram[:, 3:, 3:], gram[:, 3:, :3]).result
+        axes = principal_axes(gram[:, :3, :3] - gram[:, :3, 3:] @ coupling)[1].flip(1)
+        origin = torch.linalg.cross(axes[:, 2], -(coupling @ axes[:, 2, :, None])[:, :, 0])
+        local = axes @ (self.points - origin[:, :, None])
+        profile = torch.stack([local[:, :2].square().sum(1).sqrt_(), local[:, 2]], 1)
+        return Pose(origin, axes, origin[:, :0]), profile
+
+
 class Measurement(NamedTuple):
     """What the E step needs to know of each point's relation to a surface."""
 
@@ -57,6 +105,8 @@ class Primitive(Protocol):
     name: str
     parameters: int
     """P, the length of a step."""
+    sizes: int
+    """S, the length of a pose's size."""
     radii: int
     """How many of the sizes are radii. A step's first entries change their logarithms."""
 
@@ -67,6 +117,18 @@ class Primitive(Protocol):
     def algebraic(self, points: Floats) -> Pose | None:
         """Return a closed-form fit to points `(N, D)`, or None. It is exact for exact points."""
         return None
+
+    def estimate(self, sample: OrientedPoints) -> Pose:
+        """Return a closed-form fit to each sample, from its points and normals."""
+        ...
+
+    def distance(self, size: Tensor, local: Tensor) -> Tensor:
+        """Return the signed distances `(H, N)` of points `(H, 3, N)` in the shape's frame."""
+        ...
+
+    def linearize(self, pose: Pose, local: Tensor, centroid: Tensor) -> list[Tensor]:
+        """Return the rows of `Measurement.jacobian` and then the distance, as blocks `(H, *, N)`."""
+        ...
 
     def measure(self, pose: Pose, local: Tensor, moments: Moments, precision: int) -> Measurement:
         """Return the `Measurement` of points `(H, D, N)` in the shape's frame.

@@ -16,6 +16,7 @@ from spheroid.core.fitting.projection import closest_direction, tangent_distance
 from spheroid.core.fitting.shapes.base import (
     Measurement,
     Moments,
+    OrientedPoints,
     Pose,
     Primitive,
     clip_norm,
@@ -32,7 +33,7 @@ class EllipsoidModel(Primitive):
 
     def __init__(self, dimensions: int = 3, *, aligned: bool = False) -> None:
         self.name = "ellipsoid" if dimensions == 3 else "ellipse"
-        self.radii = dimensions
+        self.radii = self.sizes = dimensions
         self._shears = 0 if aligned else math.comb(dimensions, 2)
         self.parameters = 2 * dimensions + self._shears
 
@@ -58,6 +59,40 @@ class EllipsoidModel(Primitive):
         centre = -np.linalg.solve(matrix, linear)
         semi_axes = np.sqrt((centre @ matrix @ centre - constant) / values)
         return Pose(*(torch.from_numpy(each[None]) for each in (centre, vectors.T, semi_axes)))
+
+    def estimate(self, sample: OrientedPoints) -> Pose:
+        """Return the least-squares quadric of trace 3 or, where that is not an ellipsoid, the sphere."""
+        points = sample.points
+        squares = points.square()
+        terms = [
+            squares[:, :2] - squares[:, 2:],
+            2 * points * points.roll(1, 1),
+            2 * points,
+            points[:, :1] ** 0,
+        ]
+        stretch, shear, linear, constant = sample.regress(torch.cat(terms, 1), -squares.sum(1)).split(
+            [2, 3, 3, 1], 1
+        )
+        half = torch.diag_embed(shear).roll(-1, 2)
+        values, axes = principal_axes(
+            half + half.mT + torch.diag_embed(1 + torch.cat([stretch, -stretch.sum(1, keepdim=True)], 1))
+        )
+        offset = -(axes @ linear[:, :, None])[:, :, 0] / values
+        semi_axes = (((offset.square() * values).sum(1, keepdim=True) - constant) / values).sqrt_()
+        center, radius = sample.circle(points)
+        is_valid = (values[:, :1] > 0.01) & (semi_axes[:, :1] > 0)
+        return Pose(
+            (offset[:, None] @ axes)[:, 0].where(is_valid, center), axes, semi_axes.where(is_valid, radius)
+        )
+
+    def distance(self, size: Tensor, local: Tensor) -> Tensor:
+        return tangent_distance(local, closest_direction(local, size[:, :, None], 1) / size[:, :, None])[0]
+
+    def linearize(self, pose: Pose, local: Tensor, centroid: Tensor) -> list[Tensor]:
+        direction = closest_direction(local, pose.size[:, :, None], 1)
+        distance, support = tangent_distance(local, direction / pose.size[:, :, None])
+        slope = direction * support.neg().unsqueeze(1)
+        return [slope * direction, slope * direction.roll(1, 1), slope, distance[:, None]]
 
     def measure(self, pose: Pose, local: Tensor, moments: Moments, precision: int) -> Measurement:
         semi_axes = pose.size[:, :, None]

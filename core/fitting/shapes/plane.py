@@ -9,6 +9,7 @@ from spheroid.core.fitting.coverage import patch_densities
 from spheroid.core.fitting.shapes.base import (
     Measurement,
     Moments,
+    OrientedPoints,
     Pose,
     Primitive,
     clip_norm,
@@ -23,6 +24,7 @@ from spheroid.core.records.shapes import Plane, Shape, canonical_direction
 class PlaneModel(Primitive):
     name = "plane"
     parameters = 3
+    sizes = 0
     radii = 0
 
     def start(self, moments: Moments, random_axes: Tensor) -> Pose:
@@ -30,6 +32,16 @@ class PlaneModel(Primitive):
         # Among many outliers the flattest direction says little, so every second start ignores it.
         axes[1::2] = random_axes[1::2]
         return Pose(moments.centroid, axes, moments.centroid[:, :0])
+
+    def estimate(self, sample: OrientedPoints) -> Pose:
+        origin = sample.points.new_zeros(len(sample.points), 3)
+        return Pose(origin, principal_axes(sample.scatter(sample.normals))[1], origin[:, :0])
+
+    def distance(self, size: Tensor, local: Tensor) -> Tensor:
+        return local[:, 2]
+
+    def linearize(self, pose: Pose, local: Tensor, centroid: Tensor) -> list[Tensor]:
+        return [torch.full_like(local[:, :1], -1), local]
 
     def measure(self, pose: Pose, local: Tensor, moments: Moments, precision: int) -> Measurement:
         flat, distance = local[:, :2], local[:, 2]

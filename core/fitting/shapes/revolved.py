@@ -17,6 +17,7 @@ from spheroid.core.fitting.moments import trace
 from spheroid.core.fitting.shapes.base import (
     Measurement,
     Moments,
+    OrientedPoints,
     Pose,
     Primitive,
     clip_norm,
@@ -33,6 +34,7 @@ _MAX_HALF_ANGLE = math.radians(85)
 class CylinderModel(Primitive):
     name = "cylinder"
     parameters = 5
+    sizes = 2
     radii = 1
 
     def start(self, moments: Moments, random_axes: Tensor) -> Pose:
@@ -42,6 +44,27 @@ class CylinderModel(Primitive):
         axes[3::4] = random_axes[3::4]
         radius = trace(axes[:, :2] @ moments.covariance @ axes[:, :2].mT).clamp_min(1e-8).sqrt()
         return Pose(moments.centroid, axes, torch.stack([radius, torch.zeros_like(radius)], 1))
+
+    def estimate(self, sample: OrientedPoints) -> Pose:
+        axes = principal_axes(sample.scatter(sample.normals))[1].flip(1)
+        center, radius = sample.circle(axes[:, :2] @ sample.points)
+        return Pose((center[:, None] @ axes[:, :2])[:, 0], axes, torch.cat([radius, 0 * radius], 1))
+
+    def distance(self, size: Tensor, local: Tensor) -> Tensor:
+        radius, angle = size.split(1, dim=1)
+        excess = local[:, 0].square().addcmul_(local[:, 1], local[:, 1]).sqrt_().sub_(radius)
+        return excess.mul_(angle.cos()).addcmul_(local[:, 2], -angle.sin())
+
+    def linearize(self, pose: Pose, local: Tensor, centroid: Tensor) -> list[Tensor]:
+        radius, angle = pose.size[:, :, None].split(1, dim=1)
+        cos, sin = angle.cos(), angle.sin()
+        across, height = local[:, :2], local[:, 2:]
+        length = across.square().sum(1, keepdim=True).add_(1e-30).sqrt_()
+        direction, excess = across / length, length - radius
+        back = (height * -cos).addcmul_(excess, -sin)
+        growth = pose.local(centroid)[:, None, :2].bmm(direction).sub_(radius).mul_(cos)
+        jacobian = [growth, direction * (-radius * cos), direction * (back - radius * sin), back]
+        return [*jacobian[: self.parameters - 2], excess.mul_(cos).addcmul_(height, -sin)]
 
     def measure(self, pose: Pose, local: Tensor, moments: Moments, precision: int) -> Measurement:
         radius, angle = pose.size.split(1, dim=1)
@@ -112,6 +135,13 @@ class CylinderModel(Primitive):
 class ConeModel(CylinderModel):
     name = "cone"
     parameters = 6
+
+    def estimate(self, sample: OrientedPoints) -> Pose:
+        (origin, axes, _), profile = sample.axis_of_revolution()
+        mean = (profile * sample.weights).sum(2, keepdim=True)
+        (radial, mixed), (_, axial) = (row.unbind(1) for row in sample.scatter(profile - mean).unbind(1))
+        angle = (torch.atan2(2 * mixed, axial - radial) / 2).clamp_(-_MAX_HALF_ANGLE, _MAX_HALF_ANGLE)
+        return Pose(origin + mean[:, 1] * axes[:, 2], axes, torch.stack([mean[:, 0, 0], angle], 1))
 
     def record(self, origin: Floats, axes: Floats, size: Floats, extent: Floats) -> Shape:
         side, angle = math.copysign(1, size[1]), max(abs(size[1]), 1e-9)

@@ -7,11 +7,12 @@ shallow cap, growing about the centre is so like a shift that float32 could not 
 import math
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from spheroid.core.fitting.coverage import cap_density
 from spheroid.core.fitting.moments import trace
-from spheroid.core.fitting.shapes.base import Measurement, Moments, Pose, Primitive, clip_norm
+from spheroid.core.fitting.shapes.base import Measurement, Moments, OrientedPoints, Pose, Primitive, clip_norm
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.shapes import Shape, Sphere
 
@@ -19,10 +20,24 @@ from spheroid.core.records.shapes import Shape, Sphere
 class SphereModel(Primitive):
     name = "sphere"
     parameters = 4
+    sizes = 1
     radii = 1
 
     def start(self, moments: Moments, random_axes: Tensor) -> Pose:
         return Pose(moments.centroid, random_axes, trace(moments.covariance).sqrt()[:, None])
+
+    def estimate(self, sample: OrientedPoints) -> Pose:
+        center, radius = sample.circle(sample.points)
+        return Pose(center, torch.diag_embed(torch.ones_like(center)), radius)
+
+    def distance(self, size: Tensor, local: Tensor) -> Tensor:
+        return local.square().sum(1).sqrt_().sub_(size)
+
+    def linearize(self, pose: Pose, local: Tensor, centroid: Tensor) -> list[Tensor]:
+        length, radius = local.square().sum(1, keepdim=True).add_(1e-30).sqrt_(), pose.size[:, :, None]
+        direction = local / length
+        growth = pose.local(centroid)[:, None].bmm(direction).sub_(radius)
+        return [growth, direction.mul_(-radius), length.sub_(radius)]
 
     def measure(self, pose: Pose, local: Tensor, moments: Moments, precision: int) -> Measurement:
         radius = pose.size
