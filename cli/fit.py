@@ -74,9 +74,9 @@ def fit(
         print_json(found.to_dict())
     for number, one in enumerate(found, 1):
         if not json:
-            _print_table(one, number if settings.count > 1 else None)
+            _print_table(one, number if settings.count != 1 else None)
         for warning in one.warnings:
-            report("warning", f"Shape {number}: {warning}" if settings.count > 1 else warning)
+            report("warning", f"Shape {number}: {warning}" if settings.count != 1 else warning)
     if not found:
         report("warning", f"{file}: no shape stands out from the clutter.")
 

@@ -16,7 +16,7 @@ def as_flags(options: Any) -> Any:
     """Return a dataclass with the fields of `options` and their help, for cyclopts. It checks nothing."""
     helps = {"device": _DEVICE_HELP}
     for name, control, default in controls(options):
-        choices = f" One of {', '.join(control.choices)}." if control.choices else ""
+        choices = f" One of {', '.join(control.choices)}." if control.kind == "choice" else ""
         helps[name] = control.help + choices + (" Automatic by default." if default is None else "")
     flags = [
         (item.name, Annotated[item.type, Parameter(help=helps.get(item.name))], field(default=item.default))

@@ -16,7 +16,8 @@ class Control:
     """The label, help text and allowed values of one option.
 
     A "length" is positive and in the input's own units; a "share" runs from 0 to 1; a "number" is any other
-    within its limits. Where the option's default is None, None means automatic.
+    within its limits. An "integer" may also be one of its `choices`, which are then words such as "all".
+    Where the option's default is None, None means automatic.
     """
 
     label: str
@@ -35,8 +36,9 @@ class Control:
             case "switch":
                 valid, wanted = isinstance(value, bool), "true or false"
             case "integer":
-                valid = isinstance(value, Integral) and low <= int(value) <= high
-                wanted = f"a whole number from {low:.0f} to {high:.0f}"
+                is_word = isinstance(value, str) and value in self.choices
+                valid = is_word or (isinstance(value, Integral) and low <= int(value) <= high)
+                wanted = ", or ".join((f"a whole number from {low:.0f} to {high:.0f}", *self.choices))
             case "length":
                 valid, wanted = (
                     isinstance(value, Real) and 1e-30 <= float(value) <= 1e30,

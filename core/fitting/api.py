@@ -22,6 +22,7 @@ from spheroid.core.fitting.segmentation import find_shapes
 from spheroid.core.fitting.shapes import PRIMITIVES
 from spheroid.core.fitting.starts import start_at
 from spheroid.core.fitting.template import fit_template
+from spheroid.core.fitting.validation import as_points
 from spheroid.core.progress import Progress, portion, silent
 from spheroid.core.records.fits import Fit, Segmentation
 
@@ -55,7 +56,7 @@ def fit(
 
 def fit_many(
     points: ArrayLike | Tensor,
-    count: int = 5,
+    count: int | str = 5,
     shape: str = "ellipsoid",
     method: str = "surface",
     *,
@@ -64,7 +65,7 @@ def fit_many(
     progress: Progress = silent,
     **options: Any,
 ) -> Segmentation:
-    """Find up to `count` shapes and label each point; the arguments are otherwise those of `fit`.
+    """Find up to `count` shapes, or "all", and label each point; the other arguments are those of `fit`.
 
     The search stops when only clutter is left, so there may be none. A `count` of 1 is the same as `fit`.
     """
@@ -103,7 +104,9 @@ def _fit(
             raise
         fits = _fit_prepared(replace(cloud, device=HOST), ems, settings, starts, progress)
     progress(1, "Done")
-    return Segmentation(tuple(fits), most_probable_labels(fits, len(cloud) + cloud.dropped), cloud.dropped)
+    labels = most_probable_labels(fits, len(cloud) + cloud.dropped)
+    scene_points = None if settings.count == 1 else as_points(points)
+    return Segmentation.from_fits(fits, labels, cloud.dropped, scene_points=scene_points)
 
 
 def _fit_prepared(
@@ -118,7 +121,7 @@ def _fit_prepared(
     with single_threaded(len(cloud) < _MIN_POINTS_FOR_THREADS):
         if settings.method == "template":
             return _fit_templates(ems[0], cloud, settings, rng, progress)
-        found = find_shapes(ems, cloud, settings.count, settings.effort, starts, rng, progress)
+        found = find_shapes(ems, cloud, settings.max_shapes, settings.effort, starts, rng, progress)
         return [build_fit(refined, search_result, cloud) for refined, search_result in found]
 
 
@@ -128,8 +131,8 @@ def _fit_templates(
     """Fit ellipsoids by the template method, each to the points that the earlier ones leave."""
     fits: list[Fit] = []
     remaining = np.ones(len(cloud), dtype=bool)
-    for index in range(settings.count):
-        report_step = portion(progress, index / settings.count, (index + 1) / settings.count)
+    for index in range(settings.max_shapes):
+        report_step = portion(progress, index / settings.max_shapes, (index + 1) / settings.max_shapes)
         rest = cloud.subset(remaining)
         history = fit_template(
             em, rest, settings.template_size, settings.accelerate, rng, portion(report_step, 0, 0.8)

@@ -50,7 +50,7 @@ def label_points(
     if not fits or dropped == len(rows):
         zeros, missing = np.zeros(len(rows), np.float32), np.full(len(rows), np.nan, np.float32)
         unlabelled = tuple(replace(fit, inlier_probability=zeros, distance=missing) for fit in fits)
-        return Segmentation(unlabelled, np.full(len(rows), -1, np.int32), dropped)
+        return Segmentation.from_fits(unlabelled, np.full(len(rows), -1, np.int32), dropped)
     usable = rows[finite] if dropped else rows
     try:
         reference = prepare_cloud(usable, None, _MIN_POINTS, "cpu")
@@ -66,7 +66,7 @@ def label_points(
     for index, group in enumerate(groups):
         report = portion(progress, index / len(groups), (index + 1) / len(groups))
         labelled += _joint_e_step(group, reference, cloud, report)
-    return Segmentation(tuple(labelled), most_probable_labels(labelled, len(rows)), dropped)
+    return Segmentation.from_fits(labelled, most_probable_labels(labelled, len(rows)), dropped)
 
 
 def most_probable_labels(fits: Sequence[Fit], count: int) -> Integers:

@@ -6,6 +6,7 @@ from spheroid.core.errors import InputError
 from spheroid.core.options import Control, check_options, option
 
 SHAPE_NAMES = ("ellipsoid", "sphere", "cylinder", "cone", "plane")
+MAX_SHAPES = 5000
 
 
 @dataclass(frozen=True)
@@ -24,13 +25,14 @@ class FitOptions:
             choices=(*SHAPE_NAMES, "auto"),
         ),
     )
-    count: int = option(
+    count: int | str = option(
         1,
         Control(
             "Count",
-            "The most shapes to find; the search stops early when only clutter is left.",
+            "The most shapes to find, or all; the search stops early when only clutter is left.",
             "integer",
-            limits=(1, 50),
+            choices=("all",),
+            limits=(1, MAX_SHAPES),
         ),
     )
     method: str = option(
@@ -47,7 +49,9 @@ class FitOptions:
     )
     outlier_share: float | None = option(
         None,
-        Control("Outlier share", "The share of points that are not on the shape.", "share", limits=(0, 0.99)),
+        Control(
+            "Outlier share", "The share of the whole cloud that lies on no shape.", "share", limits=(0, 0.99)
+        ),
     )
     min_radius: float | None = option(
         None,
@@ -99,11 +103,20 @@ class FitOptions:
             raise InputError(
                 "The template method fits ellipsoids only. Use the surface method for other shapes."
             )
+        if self.method == "template" and self.count == "all":
+            raise InputError(
+                "The template method needs a number for the count. Use the surface method to find all shapes."
+            )
         low, high = self.min_radius or 0.0, self.max_radius or float("inf")
         if low > high:
             raise InputError(f"The smallest radius, {low:g}, is above the largest, {high:g}.")
         if self.radius is not None and not low <= self.radius <= high:
             raise InputError(f"The known radius, {self.radius:g}, lies outside the limits on the radius.")
+
+    @property
+    def max_shapes(self) -> int:
+        """The most shapes to find: `count`, or `MAX_SHAPES` for "all"."""
+        return MAX_SHAPES if self.count == "all" else int(self.count)
 
     @property
     def radius_limits(self) -> tuple[float, float]:

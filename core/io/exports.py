@@ -34,21 +34,21 @@ def write_shapes(path: Path | str, segmentation: Segmentation) -> None:
 def write_points(
     path: Path | str, points: Floats, segmentation: Segmentation, progress: Progress = silent
 ) -> None:
-    """Write `points` `(N, 3)` with each one's label, signed distance and inlier probability, as CSV or PLY.
+    """Write `points` `(N, 3)` with each one's label, signed distance, inlier probability and patch.
 
-    A labelled point has the values of its own shape, and an unlabelled one those of the nearest shape.
+    The file is CSV or PLY. A labelled point has the values of its own shape.
     """
     path = Path(path)
     write = _writer_for(path, _POINT_WRITERS, "points")
     labels = np.asarray(segmentation.labels, dtype=np.int32)
     if np.shape(points) != (len(labels), 3):
         raise InputError(f"{path}: the shapes were fitted to {len(labels):,} points, not to these.")
-    distance, probability = np.full(len(labels), np.nan), np.zeros(len(labels))
-    for index, fit in enumerate(segmentation):
-        nearer = np.isnan(distance) | (abs(fit.distance) < abs(distance))
-        own = (labels == index) | ((labels < 0) & nearer)
-        distance[own], probability[own] = fit.distance[own], fit.inlier_probability[own]
-    values = {"label": labels, "distance": distance, "inlier_probability": probability}
+    values = {
+        "label": labels,
+        "distance": np.asarray(segmentation.distance, dtype=np.float64),
+        "inlier_probability": np.asarray(segmentation.probability, dtype=np.float64),
+        "patch": np.asarray(segmentation.patches, dtype=np.int32),
+    }
     with replacing(path, progress) as scratch:
         write(scratch, np.asarray(points, dtype=np.float64), values, progress)
 

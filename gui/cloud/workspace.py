@@ -118,7 +118,7 @@ class CloudWorkspace(FittedWorkspace[CloudDocument]):
         self._requested = request
         is_warm_start = earlier is not None and earlier != request and earlier.automatic == request.automatic
         # A quick refit has no title, since the status bar would flicker and cost a frame.
-        is_small = document.sample.total * request.options.count <= _QUICK_FIT_POINTS
+        is_small = document.sample.total * request.options.max_shapes <= _QUICK_FIT_POINTS
         is_quick = is_warm_start and self._is_dragging and is_small and request.options.method == "surface"
         job = Job(
             "" if is_quick else f"Fitting {document.name}",

@@ -32,7 +32,7 @@ def unit_ball(shape, probability):
     )
 
 
-FOUND = Segmentation(
+FOUND = Segmentation.from_fits(
     (
         unit_ball(Sphere(ORIGIN, 1.0), [0.9, 0.8, 0.3, 0.1, 0]),
         unit_ball(Ellipsoid(ORIGIN + np.array([10, 0, 0]), np.ones(3), np.eye(3)), [0, 0.1, 0, 0.2, 0]),
@@ -40,7 +40,7 @@ FOUND = Segmentation(
     np.array([0, 0, -1, -1, -1]),
     dropped=1,
 )
-NOTHING = Segmentation((), np.full(5, -1), dropped=1)
+NOTHING = Segmentation.from_fits((), np.full(5, -1), dropped=1)
 
 
 def point_values(path):

@@ -5,27 +5,21 @@ from typing import Self
 
 import numpy as np
 
-from spheroid.core.records.arrays import Floats, Integers
-from spheroid.core.records.fits import Segmentation
+from spheroid.core.records.arrays import Integers
+from spheroid.core.records.fits import NO_VALUES, Segmentation
 from spheroid.gui.cloud.document.region import Mask
 from spheroid.gui.cloud.document.sample import PointSample
 
-NO_VALUES = np.zeros(0, np.float32)
 
-
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class FitResult(Segmentation):
     """Fits with per-point values for the drawn sample, or a leading part of it.
 
     The fits' own per-point arrays are empty.
     """
 
-    probability: Floats = field(repr=False)
-    """The probability of lying on any of the shapes."""
     nearest: Integers = field(repr=False)
     """The index of the point's shape, or for an outlier the nearest; -1 for a point that was left out."""
-    distance: Floats = field(repr=False)
-    """The signed distance from that shape."""
     fitted: int
     """How many points of the whole cloud took part."""
     sample: PointSample | None = None
@@ -48,7 +42,9 @@ class FitResult(Segmentation):
             probability += fit.inlier_probability[rows] * is_fitted
         fits = tuple(replace(fit, inlier_probability=NO_VALUES, distance=NO_VALUES) for fit in whole)
         fitted = len(whole.labels) - whole.dropped
-        return cls(fits, labels, 0, probability.clip(0, 1), nearest, distance, fitted, sample)
+        return cls(
+            fits, labels, 0, probability.clip(0, 1), distance, nearest=nearest, fitted=fitted, sample=sample
+        )
 
 
 def indices_among(kept: Mask) -> Integers:
