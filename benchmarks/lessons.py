@@ -37,7 +37,7 @@ def main() -> None:
             bench.wait()
             drag_box(f"Drag a box in {lesson}")
             bench.wait()
-            if player := {"Gaussian": page.placing, "Descent": page.descending}.get(lesson):
+            if player := {"Gaussian": page.gaussian_player, "Descent": page.descent_player}.get(lesson):
                 player.pause()
                 frames = [partial(player.slider.setValue, frame) for frame in range(0, 61, 2)]
                 report(bench, f"Step through {lesson}", frames)

@@ -116,7 +116,7 @@ def main() -> None:
             bench,
             "Zoom in to full detail",
             [window.commands["zoom_in"].trigger] * 7
-            + [lambda: bench.wait(lambda: workspace.folder.reader.is_idle)],
+            + [lambda: bench.wait(lambda: workspace.images.reader.is_idle)],
         )
         report(bench, "Look around, zoomed in", drag(window.view, QPoint(60, 60), Qt.MouseButton.RightButton))
 

@@ -48,7 +48,7 @@ def compare_with_truth(bench: "Bench", workspace: Any) -> None:
 
     dialogs.ask_to_open = lambda *_: [Path("truth.json").absolute()]
     workspace.open_truth()
-    bench.wait(lambda: workspace.scoring.evaluation)
+    bench.wait(lambda: workspace.evaluation.result)
 
 
 def export_as_pandora(bench: "Bench", workspace: Any) -> None:
@@ -60,7 +60,7 @@ def export_as_pandora(bench: "Bench", workspace: Any) -> None:
 
     target = Path("exported.json").absolute()
     dialogs.run, dialogs.ask_to_save = choose, lambda *_: target
-    workspace.files.export_boxes()
+    workspace.box_files.export_boxes()
     bench.wait(target.exists)
 
 

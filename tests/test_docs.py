@@ -203,7 +203,7 @@ def test_the_table_of_limits_is_the_codes():
     from spheroid.gui.cloud.document import sample
     from spheroid.gui.export import document as order
     from spheroid.gui.export import tasks as picture_tasks
-    from spheroid.gui.panorama.document import annotations as sheets
+    from spheroid.gui.panorama.document import annotations
     from spheroid.gui.sensor import document as log
     from spheroid.gui.shell.projects import file
 
@@ -216,7 +216,7 @@ def test_the_table_of_limits_is_the_codes():
         "One line of a table": f"{cells.LONGEST_LINE:,} characters",
         "A panorama": f"As many pixels as {images.MAX_WIDTH} × {images.MAX_HEIGHT}",
         "A file of boxes": f"{box_formats.MAX_BYTES >> 30} GiB",
-        "Boxes in one panorama of the window": f"{sheets.MOST_BOXES:,}",
+        "Boxes in one panorama of the window": f"{annotations.MAX_BOXES:,}",
         "Classes to train on": f"{MOST_CLASSES:,}",
         "An exported picture": f"{order.SMALLEST_SIDE} to {order.LARGEST_SIDE} pixels a side",
         "An exported GIF": f"{order.LARGEST_GIF_SIDE} pixels a side",

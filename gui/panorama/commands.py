@@ -43,8 +43,9 @@ def _has_selection(workspace: PanoramaWorkspace) -> bool:
 
 
 def _has_class(workspace: PanoramaWorkspace) -> bool:
+    """Return whether the current class is one that can be renamed or recoloured."""
     document = workspace.document
-    is_listed = folded(document.pen) in map(folded, workspace.editing.classes.labels)
+    is_listed = folded(document.current_class) in map(folded, workspace.editing.classes.labels)
     return is_listed and not document.state.is_in_lesson
 
 
@@ -62,7 +63,7 @@ def _view(text: str, icon: str, keys: str, name: ViewName) -> Command[PanoramaWo
 def _step(text: str, icon: str, keys: str, by: int) -> Command[PanoramaWorkspace]:
     return Command(text, icon, keys, "View/images",
         run=lambda w: w.document.turn_to(w.document.state.current + by),
-        enabled=lambda w: 0 <= w.document.state.current + by < len(w.document.state.sheets))
+        enabled=lambda w: 0 <= w.document.state.current + by < len(w.document.state.images))
 
 
 _GLOBAL: Commands[FileOpener] = {
@@ -77,19 +78,19 @@ _GLOBAL: Commands[FileOpener] = {
 
 _PANORAMA: Commands[PanoramaWorkspace] = {
     "import_boxes": Command("&Import Boxes…", "import", "Ctrl+I", "File/save",
-        run=lambda w: w.files.import_boxes()),
+        run=lambda w: w.box_files.import_boxes()),
     "open_truth": Command("Compare with &True Boxes…", "check-decagram-outline", "", "File/save",
         run=PanoramaWorkspace.open_truth),
     "close_truth": Command("Stop Comparing", "close", "", "File/save",
-        run=lambda w: w.files.close_truth(), enabled=lambda w: w.scoring.has_truth),
+        run=lambda w: w.box_files.close_truth(), enabled=lambda w: w.evaluation.has_truth),
     "save": Command("Save &Boxes", "content-save-move-outline", "Ctrl+Shift+E", "File/export", "text",
-        run=lambda w: w.files.save()),
-    "save_as": Command("Save Boxes As…", "", "", "File/export", run=lambda w: w.files.save_as()),
+        run=lambda w: w.box_files.save()),
+    "save_as": Command("Save Boxes As…", "", "", "File/export", run=lambda w: w.box_files.save_as()),
     "export_boxes": Command("E&xport Boxes…", "export-variant", "", "File/export",
-        run=lambda w: w.files.export_boxes()),
+        run=lambda w: w.box_files.export_boxes()),
 
     "draw_boxes": Command("D&raw", "vector-square-plus", "D", "Edit/boxes",
-        run=lambda w: w.editing.draw_boxes(), checked=lambda w: w.editor.is_drawing),
+        run=lambda w: w.editing.toggle_drawing(), checked=lambda w: w.editor.is_drawing),
     "add_box": Command("&Add Box", "plus", "Ctrl+B", "Edit/boxes", run=lambda w: w.editing.add_box()),
     "duplicate_boxes": Command("Dup&licate", "content-duplicate", "Ctrl+D", "Edit/boxes",
         run=lambda w: w.editing.duplicate_boxes(), enabled=_has_selection),
@@ -97,17 +98,17 @@ _PANORAMA: Commands[PanoramaWorkspace] = {
         run=lambda w: w.editing.copy_boxes(), enabled=_has_selection),
     "paste_boxes": Command("Paste &Boxes", "", "Ctrl+V", "Edit/boxes", run=lambda w: w.editing.paste_boxes()),
     "delete_box": Command("&Delete", "trash-can-outline", "Del; Backspace", "Edit/boxes",
-        run=lambda w: w.listing.delete_box(), enabled=_has_selection),
+        run=lambda w: w.box_list.delete_box(), enabled=_has_selection),
     "select_all_boxes": Command("&Select All", "", "Ctrl+A", "Edit/select",
-        run=lambda w: w.listing.select_all_boxes(), enabled=_has_boxes),
+        run=lambda w: w.box_list.select_all_boxes(), enabled=_has_boxes),
     "next_box": Command("Ne&xt Box", "", "N", "Edit/select",
-        run=lambda w: w.listing.next_box(), enabled=_has_boxes),
+        run=lambda w: w.box_list.next_box(), enabled=_has_boxes),
     "previous_box": Command("Pre&vious Box", "", "P", "Edit/select",
-        run=lambda w: w.listing.previous_box(), enabled=_has_boxes),
+        run=lambda w: w.box_list.previous_box(), enabled=_has_boxes),
     "relabel": Command("R&elabel", "", "F2", "Edit/change",
         run=PanoramaWorkspace.relabel, enabled=_has_selection),
     "keep_boxes": Command("&Keep as Mine", "check", "K", "Edit/change", run=lambda w: w.editing.keep_boxes(),
-        enabled=lambda w: any(box.score is not None for box in w.document.state.chosen)),
+        enabled=lambda w: any(box.score is not None for box in w.document.state.selected_boxes)),
     "move_left": _nudge("Left", "Alt+Left", "Move", -1, 0),
     "move_right": _nudge("Right", "Alt+Right", "Move", 1, 0),
     "move_up": _nudge("Up", "Alt+Up", "Move", 0, 1),
@@ -123,7 +124,7 @@ _PANORAMA: Commands[PanoramaWorkspace] = {
     "recolour_class": Command("Class Colour…", "palette-outline", "", "Edit/classes",
         run=lambda w: w.editing.recolour_class(), enabled=_has_class),
     "set_field_of_view": Command("Field of Vie&w…", "", "", "Edit/classes",
-        run=lambda w: w.folder.set_field_of_view(), enabled=lambda w: not w.document.source.built_in),
+        run=lambda w: w.images.set_field_of_view(), enabled=lambda w: not w.document.source.built_in),
 
     "view_globe": _view("&Globe", "earth", "G", "globe"),
     "view_inside": _view("&Inside", "eye-outline", "I", "inside"),
@@ -139,9 +140,9 @@ _PANORAMA: Commands[PanoramaWorkspace] = {
 
     "detect": Command("&Detect", "play", "Ctrl+R", "Run/run", "run", run=PanoramaWorkspace.detect),
     "detect_all": Command("Detect in &All Panoramas", "play-box-multiple-outline", "Ctrl+Shift+R", "Run/run",
-        run=PanoramaWorkspace.detect_all, enabled=lambda w: len(w.document.state.sheets) > 1),
+        run=PanoramaWorkspace.detect_all, enabled=lambda w: len(w.document.state.images) > 1),
     "choose_model": Command("Choose a &Model's Folder…", "folder-outline", "", "Run/run",
-        run=lambda w: w.detecting.choose_model()),
+        run=lambda w: w.detection.choose_model()),
 }
 # fmt: on
 

@@ -13,30 +13,32 @@ from spheroid.gui.jobs.worker import Job
 from spheroid.gui.panorama import tasks
 from spheroid.gui.panorama.controllers.box_files import read_boxes
 from spheroid.gui.panorama.document import PanoramaDocument
-from spheroid.gui.panorama.document.box_files import listed_in, place_of
+from spheroid.gui.panorama.document.box_files import canonical_path, listed_in
 from spheroid.gui.panorama.tasks import is_boxes_file
 from spheroid.gui.panorama.workspace import PanoramaWorkspace
 from spheroid.gui.shell.workspace_manager import WorkspaceManager
 
 
 def open_panoramas(manager: WorkspaceManager, paths: Sequence[Path]) -> None:
-    """The images and folders among `paths` make one document. Boxes come last, to find it open."""
+    """Open the images and folders among `paths` as one document, and then import the boxes files."""
     boxes = [path for path in paths if is_boxes_file(path) or _holds_only_boxes(path)]
     images = [path for path in paths if path not in boxes]
     opened: list[PanoramaWorkspace] = []
 
-    def hand_out(dataset: Dataset) -> None:
+    def on_boxes_read(dataset: Dataset) -> None:
         if not opened or opened[0] in manager.workspaces:  # Otherwise the user has closed it meanwhile.
-            _hand_out(manager, dataset, opened)
+            _import_dataset(manager, dataset, opened)
 
     if images:
-        _read_images(manager, images, opened.append if boxes else lambda each: each.files.offer_saved_boxes())
+        _read_images(
+            manager, images, opened.append if boxes else lambda each: each.box_files.suggest_saved_boxes()
+        )
     if boxes:
-        read_boxes(manager.shell, boxes, hand_out)
+        read_boxes(manager.shell, boxes, on_boxes_read)
 
 
 def _holds_only_boxes(path: Path) -> bool:
-    """As a folder of 360-Indoor's annotations does."""
+    """Return whether `path` is a folder of JSON files and no images, as 360-Indoor's annotations are."""
     suffixes = {each.suffix.lower() for each in path.glob("[!.]*")}
     return ".json" in suffixes and suffixes.isdisjoint({"", *IMAGE_SUFFIXES})
 
@@ -44,48 +46,58 @@ def _holds_only_boxes(path: Path) -> bool:
 def _read_images(
     manager: WorkspaceManager, paths: Sequence[Path], then: Callable[[PanoramaWorkspace], object]
 ) -> None:
-    def place(opened: tuple[PanoramaDocument, list[str]]) -> None:
-        document, faults = opened
-        workspace = _showing(manager, document) or manager.open_document(document)
+    """Open images in the worker, or show the workspace that has them, and call `then` with it."""
+
+    def on_read(opened: tuple[PanoramaDocument, list[str]]) -> None:
+        document, errors = opened
+        workspace = _show_if_open(manager, document) or manager.open_document(document)
         if isinstance(workspace, PanoramaWorkspace):
             manager.shell.run_reporting_errors(partial(then, workspace))
-        for fault in faults:
-            manager.shell.banner.show_error(fault)
+        for error in errors:
+            manager.shell.banner.show_error(error)
 
     task = partial(tasks.open_many, paths)
-    manager.shell.worker.submit(Job(f"Reading {paths[0].name}", task, place, manager.shell.banner.show_error))
+    manager.shell.worker.submit(
+        Job(f"Reading {paths[0].name}", task, on_read, manager.shell.banner.show_error)
+    )
 
 
-def _showing(manager: WorkspaceManager, document: PanoramaDocument) -> PanoramaWorkspace | None:
-    """The workspace that has these panoramas already, turned to the first of them."""
-    wanted = [sheet.path for sheet in document.state.sheets]
-    for workspace in _panoramas(manager):
-        held = [sheet.path for sheet in workspace.document.state.sheets]
-        if set(held) >= set(wanted) and not (len(held) == 1 and workspace.document.source.has_changed):
-            if len(wanted) < len(held):
-                workspace.document.turn_to(held.index(wanted[0]))
+def _show_if_open(manager: WorkspaceManager, document: PanoramaDocument) -> PanoramaWorkspace | None:
+    """Show and return a workspace that already has all the document's images, turned to the first."""
+    wanted = [annotations.path for annotations in document.state.images]
+    for workspace in _panorama_workspaces(manager):
+        open_paths = [annotations.path for annotations in workspace.document.state.images]
+        if set(open_paths) >= set(wanted) and not (
+            len(open_paths) == 1 and workspace.document.source.has_changed
+        ):
+            if len(wanted) < len(open_paths):
+                workspace.document.turn_to(open_paths.index(wanted[0]))
             manager.show(workspace)
             return workspace
     return None
 
 
-def _hand_out(manager: WorkspaceManager, dataset: Dataset, came_with: Sequence[PanoramaWorkspace]) -> None:
-    """To the document that has the dataset's own images. If there is none, they are opened.
+def _import_dataset(
+    manager: WorkspaceManager, dataset: Dataset, opened_with: Sequence[PanoramaWorkspace]
+) -> None:
+    """Import a dataset into the workspace that has its images, opening them if none does.
 
-    Folders often repeat file names, so mere namesakes take the boxes only if they came with them, or if the
-    images have moved.
+    Folders often repeat file names, so a workspace matches by name alone only if it is in `opened_with`, or
+    if the dataset's images cannot be found.
     """
     images = [image for image in dataset.images if image.is_file()]
-    places = {place_of(image) for image in images}
-    for workspace in (*came_with, *_panoramas(manager)):
+    paths_listed = {canonical_path(image) for image in images}
+    for workspace in (*opened_with, *_panorama_workspaces(manager)):
         state = workspace.document.state
-        may_take = not images or workspace in came_with
+        may_match_by_name = not images or workspace in opened_with
         is_listed = (
-            listed_in(dataset, state) if may_take else places & {place_of(each.path) for each in state.sheets}
+            listed_in(dataset, state)
+            if may_match_by_name
+            else paths_listed & {canonical_path(each.path) for each in state.images}
         )
         if is_listed:
             manager.show(workspace)
-            workspace.files.take_boxes(dataset)
+            workspace.box_files.apply_import(dataset)
             return
     if not images:
         listed = f" It lists {some(dataset.images)}." if dataset.images else ""
@@ -96,8 +108,9 @@ def _hand_out(manager: WorkspaceManager, dataset: Dataset, came_with: Sequence[P
     if missing := len(dataset.images) - len(images):
         warning = f"{counted(missing, 'image')} of the boxes file could not be found."
         dataset = replace(dataset, warnings=(*dataset.warnings, warning))
-    _read_images(manager, images, lambda each: each.files.take_boxes(dataset))
+    _read_images(manager, images, lambda each: each.box_files.apply_import(dataset))
 
 
-def _panoramas(manager: WorkspaceManager) -> list[PanoramaWorkspace]:
+def _panorama_workspaces(manager: WorkspaceManager) -> list[PanoramaWorkspace]:
+    """Return the panorama workspaces, the most recently shown first."""
     return [each for each in reversed(manager.recent) if isinstance(each, PanoramaWorkspace)]

@@ -1,4 +1,4 @@
-"""Panoramas in a project: their boxes, what the user has deleted, and all that the detector found."""
+"""The stored form of panoramas in a project. The fields' names are the file's keys."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -20,11 +20,17 @@ from spheroid.gui.jobs.store import Store
 from spheroid.gui.model.document import Source
 from spheroid.gui.panorama import tasks
 from spheroid.gui.panorama.document import BoxesFile, PanoramaDocument, ViewName, geometry, source_of
-from spheroid.gui.panorama.document.annotations import MOST_BOXES, ImageVersion, Offer, Sheet, Sieve
+from spheroid.gui.panorama.document.annotations import (
+    MAX_BOXES,
+    DetectionFilter,
+    ImageAnnotations,
+    ImageVersion,
+    Predictions,
+)
 from spheroid.gui.panorama.document.box_files import read_baseline
 from spheroid.gui.panorama.document.class_keys import ClassKeys
 from spheroid.gui.panorama.document.conflicts import Baseline, baseline_of
-from spheroid.gui.panorama.document.lesson_options import GldlOptions, LabState, SweepOptions
+from spheroid.gui.panorama.document.lesson_options import GldlOptions, LessonOptions, SweepOptions
 from spheroid.gui.panorama.document.state import DetectionRun, PanoramaDisplay, PanoramaState
 from spheroid.gui.shell.projects.stored import Part, Stored, StoredPath
 
@@ -44,26 +50,28 @@ class StoredBox(Part):
     crowd: bool = False
 
 
-_Boxes = Annotated[tuple[StoredBox, ...], Field(max_length=MOST_BOXES)]
+_Boxes = Annotated[tuple[StoredBox, ...], Field(max_length=MAX_BOXES)]
 
 
-class StoredOffer(Part):
+class StoredPredictions(Part):
     model: str = ""
     model_changed_ns: int = 0
     quality: str = ""
     sure_score: float = 0.5
     labels: tuple[str, ...] = ()
     checksum: int | None = None
-    """The CRC-32 of the image's file when it was searched."""
+    """The CRC-32 of the image's file when the detector ran."""
     findings: str | None = None
-    """Before merging, a line each: lon, lat, fov_x, fov_y, roll, score, an index into `labels`, and 1 if it
-    was cut. As lists, the thousand of each panorama would make a folder's project slow to save."""
+    """A line for each raw detection: lon, lat, fov_x, fov_y, roll, score, class and truncation.
+
+    The class is an index into `labels`. It is text because nested lists make a folder's project slow to save.
+    """
     listed: _Boxes = ()
     """In place of findings, the scored boxes of an imported file."""
 
-    def restore(self, fov: tuple[float, ...] | None, image: Path | None) -> Offer:
+    def restore(self, fov: tuple[float, ...] | None, image: Path | None) -> Predictions:
         if self.findings is None:
-            return Offer(listed=_restored(self.listed))
+            return Predictions(imported=_restored_boxes(self.listed))
         try:
             table = np.array(self.findings.split(), dtype=float).reshape(-1, 8)
         except ValueError as error:
@@ -71,17 +79,15 @@ class StoredOffer(Part):
         if not (np.isfinite(table).all() and np.isin(table[:, 6], range(len(self.labels))).all()):
             raise InputError("A stored detection has a number that is not finite, or an unknown class.")
         rows = geometry.tensor(table)
-        boxes, scores, classes, cut = (
-            rows[:, :5].clone(),
-            rows[:, 5].clone(),
-            rows[:, 6].long(),
-            rows[:, 7].bool(),
-        )
+        boxes = rows[:, :5].clone()
+        scores = rows[:, 5].clone()
+        classes = rows[:, 6].long()
+        cut = rows[:, 7].bool()
         findings = detection.Findings(boxes, scores, classes, cut, self.labels, self.sure_score)
         version = (
             ImageVersion(Source.of(image), self.checksum) if image and self.checksum is not None else None
         )
-        return Offer(findings, (), self.model, self.quality, self.model_changed_ns, fov, version)
+        return Predictions(findings, (), self.model, self.quality, self.model_changed_ns, fov, version)
 
 
 class StoredImage(Part):
@@ -91,30 +97,34 @@ class StoredImage(Part):
     boxes: _Boxes = ()
     dismissed: tuple[StoredBox, ...] = ()
     spared: tuple[StoredBox, ...] = ()
+    """The image's `kept_duplicates`."""
     truth: _Boxes | None = None
-    detections: StoredOffer | None = None
+    detections: StoredPredictions | None = None
     is_sifted: bool = True
-    """`boxes` holds those of `detections` that pass the present settings. Otherwise they are taken anew."""
+    """Whether `boxes` has the detections that pass the stored filter. If not, it is applied again."""
     saved_boxes: tuple[int, ...] | None = None
     """The CRC-32 of each box that the boxes file held for it, when that was last read or written."""
 
-    def searched_version(self) -> ImageVersion | None:
+    def image_version(self) -> ImageVersion | None:
         """Return the version that the detector ran on. It has no date, since a project stores none."""
         checksum = self.detections.checksum if self.detections else None
         return ImageVersion(Source(self.file), checksum) if self.file and checksum is not None else None
 
     def known_boxes(self) -> tuple[Box, ...]:
         """Return the boxes that are shown, were deleted, or were imported with a score."""
-        return _restored((*self.boxes, *self.dismissed, *(self.detections.listed if self.detections else ())))
+        return _restored_boxes(
+            (*self.boxes, *self.dismissed, *(self.detections.listed if self.detections else ()))
+        )
 
-    def unsearched(self) -> Self:
-        own = tuple(box for box in self.boxes if box.score is None)
-        return type(self)(file=self.file, fov=self.fov, boxes=own, truth=self.truth)
+    def without_detections(self) -> Self:
+        """Return the entry with only the user's boxes and the ground truth."""
+        user_boxes = tuple(box for box in self.boxes if box.score is None)
+        return type(self)(file=self.file, fov=self.fov, boxes=user_boxes, truth=self.truth)
 
 
 class StoredDetection(Part):
     model: str = DEFAULT_MODEL
-    """A name, unless there is a folder."""
+    """The model's name. `model_folder` takes precedence."""
     model_folder: StoredPath | None = None
     quality: str = "standard"
     min_score: float | None = None
@@ -132,7 +142,7 @@ class StoredDisplay(Part):
     details: Literal["auto", "selected", "all"] = "auto"
 
 
-class StoredLab(Part):
+class StoredLessonOptions(Part):
     tau: float = 2.0
     c: float = 2.0
     kl_form: str = "2-D"
@@ -141,18 +151,18 @@ class StoredLab(Part):
     whole_range: bool = False
 
     @classmethod
-    def of(cls, lab: LabState) -> Self:
+    def of(cls, lesson_options: LessonOptions) -> Self:
         return cls(
-            tau=lab.gldl.tau,
-            c=lab.gldl.c,
-            kl_form=lab.gldl.form,
-            radial_variance=lab.gldl.thickness,
-            plot_against=lab.sweep.parameter,
-            whole_range=lab.sweep.whole_range,
+            tau=lesson_options.gldl.tau,
+            c=lesson_options.gldl.c,
+            kl_form=lesson_options.gldl.form,
+            radial_variance=lesson_options.gldl.thickness,
+            plot_against=lesson_options.sweep.parameter,
+            whole_range=lesson_options.sweep.whole_range,
         )
 
-    def restore(self) -> LabState:
-        return LabState(
+    def restore(self) -> LessonOptions:
+        return LessonOptions(
             GldlOptions(self.tau, self.c, self.kl_form, self.radial_variance),
             SweepOptions(self.plot_against, self.whole_range),
         )
@@ -171,7 +181,7 @@ class StoredPanorama(Stored):
     """The class of each number key, from key 1."""
     boxes_file: StoredPath | None = None
     imported_files: tuple[StoredPath, ...] = ()
-    lab: StoredLab = StoredLab()
+    lab: StoredLessonOptions = StoredLessonOptions()
 
     @classmethod
     def of(cls, document: PanoramaDocument) -> Self:
@@ -183,8 +193,14 @@ class StoredPanorama(Stored):
         return cls(
             **cls.basics(document),
             images=tuple(
-                _stored_image(sheet, state.offer(index), state.sieve, baseline.get(sheet.path), is_example)
-                for index, sheet in enumerate(state.sheets)
+                _stored_image(
+                    annotations,
+                    state.predictions(index),
+                    state.detection_filter,
+                    baseline.get(annotations.path),
+                    is_example,
+                )
+                for index, annotations in enumerate(state.images)
             ),
             current=state.current,
             selection=state.selection,
@@ -204,62 +220,62 @@ class StoredPanorama(Stored):
             class_keys=tuple(document.class_keys.labels),
             boxes_file=document.boxes_path,
             imported_files=document.imported,
-            lab=StoredLab.of(state.lab),
+            lab=StoredLessonOptions.of(state.lesson_options),
         )
 
     def restore(self, source: Source, store: Store, progress: Progress) -> PanoramaDocument:
-        chosen = self.detection
-        model, hidden = str(chosen.model_folder or chosen.model), frozenset(chosen.hidden_classes)
-        options = DetectOptions(chosen.quality, chosen.min_score, chosen.merge_iou, model=model)
-        sieve = Sieve(options.min_score, options.merge_iou, hidden)
+        settings = self.detection
+        model, hidden = str(settings.model_folder or settings.model), frozenset(settings.hidden_classes)
+        options = DetectOptions(settings.quality, settings.min_score, settings.merge_iou, model=model)
+        detection_filter = DetectionFilter(options.min_score, options.merge_iou, hidden)
         images, replaced = list(self.images), []
         for index, image in enumerate(self.images):
             progress(index / len(images), "Checking the panoramas")
-            if (version := image.searched_version()) and version.was_replaced():
-                images[index] = image.unsearched()
+            if (version := image.image_version()) and version.was_replaced():
+                images[index] = image.without_detections()
                 replaced.append(index)
-        offers = {
+        by_image = {
             index: each.detections.restore(each.fov, each.file)
             for index, each in enumerate(images)
             if each.detections
         }
-        sheets = tuple(
-            Sheet(
+        annotated = tuple(
+            ImageAnnotations(
                 image.file or source.path,
                 image.fov,
-                _restored(image.boxes),
-                _restored(image.dismissed),
-                None if image.truth is None else _restored(image.truth),
-                (offers[index], sieve) if index in offers and image.is_sifted else None,
-                frozenset(_restored(image.spared)),
+                _restored_boxes(image.boxes),
+                _restored_boxes(image.dismissed),
+                None if image.truth is None else _restored_boxes(image.truth),
+                (by_image[index], detection_filter) if index in by_image and image.is_sifted else None,
+                frozenset(_restored_boxes(image.spared)),
             )
             for index, image in enumerate(images)
         )
-        current = self.current % len(sheets)
-        count = 0 if current in replaced else len(sheets[current].boxes)
+        current = self.current % len(annotated)
+        count = 0 if current in replaced else len(annotated[current].boxes)
         selection = dict.fromkeys(index for index in self.selection if 0 <= index < count)
         state = PanoramaState(
-            sheets,
+            annotated,
             current,
             tuple(selection),
-            (DetectionRun(offers),) if offers else (),
+            (DetectionRun(by_image),) if by_image else (),
             options,
             hidden,
             display=PanoramaDisplay(**dict(self.display)),
-            lab=self.lab.restore(),
+            lesson_options=self.lab.restore(),
         )
-        if len(sheets) > 1:
-            source = source_of([sheet.path for sheet in sheets])
+        if len(annotated) > 1:
+            source = source_of([annotations.path for annotations in annotated])
         document = tasks.open_state(source, state)
         document.view, document.palette = self.view, dict(self.colours)
         document.imported = self.imported_files
         document.class_keys = ClassKeys(self.class_keys)
         document.assign_class_keys()
         if self.boxes_file:
-            baseline = self._baseline(self.boxes_file, [sheet.path for sheet in sheets])
+            baseline = self._baseline(self.boxes_file, [annotations.path for annotations in annotated])
             document.boxes_files = (BoxesFile(self.boxes_file, baseline),)
         if replaced:
-            names = some(Path(sheets[index].path.name) for index in replaced)
+            names = some(Path(annotated[index].path.name) for index in replaced)
             document.notice = (
                 f"{names} changed after the detector ran, so what it found there has been dropped. "
                 "Your own boxes stay."
@@ -275,13 +291,13 @@ class StoredPanorama(Stored):
         baseline = {
             p: frozenset(each.saved_boxes) for p, each in images.items() if each.saved_boxes is not None
         }
-        for path, held in baseline_of({path: images[path].known_boxes() for path in in_file}).items():
-            if shared := held & in_file[path]:
+        for path, known in baseline_of({path: images[path].known_boxes() for path in in_file}).items():
+            if shared := known & in_file[path]:
                 baseline[path] = baseline.get(path, frozenset()) | shared
         return baseline
 
     def relinked(self, path: Path) -> Self:
-        """A folder is found again by its new place, or by any of its images."""
+        """Return the entry with its images at a new place: `path` is their folder, or any one of them."""
         if len(self.images) == 1 or not self.file:
             return self.model_copy(update={"file": path, "images": (_moved(self.images[0], path),)})
         inner = [Path(os.path.relpath(image.file or self.file, self.file)) for image in self.images]
@@ -300,42 +316,46 @@ def _moved(image: StoredImage, path: Path) -> StoredImage:
 
 @lru_cache(maxsize=4096)
 def _stored_image(
-    sheet: Sheet, offer: Offer | None, sieve: Sieve, saved: frozenset[int] | None, is_example: bool
+    annotations: ImageAnnotations,
+    predictions: Predictions | None,
+    detection_filter: DetectionFilter,
+    saved: frozenset[int] | None,
+    is_example: bool,
 ) -> StoredImage:
     return StoredImage(
-        file=None if is_example else sheet.path,
-        fov=sheet.fov,
-        boxes=_stored(sheet.boxes),
-        dismissed=_stored(sheet.dismissed),
-        spared=_stored(sheet.spared),
-        truth=None if sheet.truth is None else _stored(sheet.truth),
-        detections=_stored_offer(offer) if offer else None,
-        is_sifted=offer is None or sheet.basis == (offer, sieve),
+        file=None if is_example else annotations.path,
+        fov=annotations.fov,
+        boxes=_stored_boxes(annotations.boxes),
+        dismissed=_stored_boxes(annotations.dismissed),
+        spared=_stored_boxes(annotations.kept_duplicates),
+        truth=None if annotations.truth is None else _stored_boxes(annotations.truth),
+        detections=_stored_predictions(predictions) if predictions else None,
+        is_sifted=predictions is None or annotations.filtered_from == (predictions, detection_filter),
         saved_boxes=None if saved is None else tuple(sorted(saved)),
     )
 
 
 @lru_cache(maxsize=4096)
-def _stored_offer(offer: Offer) -> StoredOffer:
-    if (found := offer.findings) is None:
-        return StoredOffer(listed=_stored(offer.listed))
+def _stored_predictions(predictions: Predictions) -> StoredPredictions:
+    if (found := predictions.findings) is None:
+        return StoredPredictions(listed=_stored_boxes(predictions.imported))
     columns = found.boxes.tolist(), found.scores.tolist(), found.classes.tolist(), found.cut.int().tolist()
-    return StoredOffer(
-        model=offer.model,
-        model_changed_ns=offer.version,
-        quality=offer.quality,
+    return StoredPredictions(
+        model=predictions.model,
+        model_changed_ns=predictions.model_mtime_ns,
+        quality=predictions.quality,
         sure_score=found.sure_score,
         labels=found.labels,
-        checksum=offer.image.checksum if offer.image else None,
+        checksum=predictions.image.checksum if predictions.image else None,
         findings="\n".join(
             " ".join(map(str, (*angles, *rest))) for angles, *rest in zip(*columns, strict=True)
         ),
     )
 
 
-def _stored(boxes: Iterable[Box]) -> tuple[StoredBox, ...]:
+def _stored_boxes(boxes: Iterable[Box]) -> tuple[StoredBox, ...]:
     return tuple(StoredBox(**vars(box)) for box in boxes)
 
 
-def _restored(boxes: Sequence[StoredBox]) -> tuple[Box, ...]:
+def _restored_boxes(boxes: Sequence[StoredBox]) -> tuple[Box, ...]:
     return tuple(Box(**dict(box)) for box in boxes)

@@ -19,8 +19,14 @@ from spheroid.core.progress import Progress, portion
 from spheroid.core.records.boxes import Box, Dataset
 from spheroid.gui.jobs.store import Store
 from spheroid.gui.model.document import Source
-from spheroid.gui.panorama.document import BLANK, PanoramaDocument, Picture, Pixels, source_of
-from spheroid.gui.panorama.document.annotations import ImageVersion, Offer, Sheet, check_count, checksum_of
+from spheroid.gui.panorama.document import BLANK, ImagePyramid, PanoramaDocument, Pixels, source_of
+from spheroid.gui.panorama.document.annotations import (
+    ImageAnnotations,
+    ImageVersion,
+    Predictions,
+    check_count,
+    checksum_of,
+)
 from spheroid.gui.panorama.document.state import PanoramaState
 
 DISPLAY_WIDTH = 4096
@@ -35,54 +41,65 @@ def is_boxes_file(path: Path) -> bool:
     return path.suffix.lower() == ".json" and not os.path.isdir(path)
 
 
-def read_pixels(source: Source, sheet: Sheet, max_width: int | None = None) -> Pixels:
+def read_pixels(source: Source, annotations: ImageAnnotations, max_width: int | None = None) -> Pixels:
+    """Read an image, or generate the example, as a whole sphere `(H, W, 3)`."""
     from spheroid.resources.example_panorama import example_panorama
 
     return (
-        example_panorama() if source.built_in else read_panorama(sheet.path, sheet.fov, max_width=max_width)
+        example_panorama()
+        if source.built_in
+        else read_panorama(annotations.path, annotations.fov, max_width=max_width)
     )
 
 
-def read_picture(source: Source, sheet: Sheet, max_width: int = DISPLAY_WIDTH) -> Picture:
-    return Picture.of(read_pixels(source, sheet, max_width), checksum_of(sheet.path))
+def read_pyramid(
+    source: Source, annotations: ImageAnnotations, max_width: int = DISPLAY_WIDTH
+) -> ImagePyramid:
+    return ImagePyramid.of(read_pixels(source, annotations, max_width), checksum_of(annotations.path))
 
 
 def open_panorama(source: Source, store: Store, progress: Progress) -> PanoramaDocument:
-    """One image, the first in a folder, or the example."""
+    """Open one image, the first image in a folder, or the example."""
     from spheroid.resources.example_panorama import example_boxes
 
     path = source.path if source.built_in else list_panoramas([source.path], store, progress)[0][0]
-    sheet = Sheet(path, boxes=tuple(example_boxes()) if source.built_in else ())
-    return PanoramaDocument(source, PanoramaState((sheet,)), read_picture(source, sheet))
+    annotations = ImageAnnotations(path, boxes=tuple(example_boxes()) if source.built_in else ())
+    return PanoramaDocument(source, PanoramaState((annotations,)), read_pyramid(source, annotations))
 
 
 def open_with_boxes(source: Source, boxes: Path, store: Store, progress: Progress) -> PanoramaDocument:
+    """Open one image with the boxes that the file `boxes` lists for it."""
     document = open_panorama(source, store, progress)
-    listed = boxes_of(read_dataset(boxes).images, document.state.sheet.path)
-    check_count(len(listed), str(boxes))
-    document.state = document.state.with_imported({0: listed})
+    image_boxes = boxes_of(read_dataset(boxes).images, document.state.annotations.path)
+    check_count(len(image_boxes), str(boxes))
+    document.state = document.state.with_imported({0: image_boxes})
     return document
 
 
 def open_many(paths: Sequence[Path], store: Store, progress: Progress) -> tuple[PanoramaDocument, list[str]]:
-    """Images and folders as one document, and the faults of the folders. Only the first image is read."""
-    images, faults = list_panoramas(paths, store, progress)
-    return open_state(source_of(images), PanoramaState(tuple(map(Sheet, images)))), faults
+    """Open images and folders as one document, reading only the first. Return the folders' errors too."""
+    images, errors = list_panoramas(paths, store, progress)
+    return open_state(source_of(images), PanoramaState(tuple(map(ImageAnnotations, images)))), errors
 
 
 def open_state(source: Source, state: PanoramaState) -> PanoramaDocument:
-    """The window asks for a missing field of view, and names an unreadable image among several."""
-    picture = BLANK
-    with suppress(UnknownFieldOfViewError if len(state.sheets) == 1 else InputError):
-        picture = read_picture(source, state.sheet)
-    return PanoramaDocument(source, state, picture)
+    """Return a document for `state`, with its current image read.
+
+    The image stays blank if it needs a field of view, or is an unreadable one of several: the window reports
+    it.
+    """
+    pyramid = BLANK
+    with suppress(UnknownFieldOfViewError if len(state.images) == 1 else InputError):
+        pyramid = read_pyramid(source, state.annotations)
+    return PanoramaDocument(source, state, pyramid)
 
 
 def list_panoramas(paths: Sequence[Path], store: Store, progress: Progress) -> tuple[list[Path], list[str]]:
-    images, faults = find_panoramas(paths)
+    """Return the absolute paths of the images among and in `paths`, and the folders' errors."""
+    images, errors = find_panoramas(paths)
     if not images:
-        raise InputError("\n".join(faults))
-    return [absolute(image) for image in images], faults
+        raise InputError("\n".join(errors))
+    return [absolute(image) for image in images], errors
 
 
 def read_boxes(
@@ -110,51 +127,61 @@ def read_boxes(
 
 def detect(
     source: Source,
-    sheet: Sheet,
+    annotations: ImageAnnotations,
     options: DetectOptions,
-    place: tuple[int, int],
+    position: tuple[int, int],
     store: Store,
     progress: Progress,
-) -> Offer | InputError:
-    """A fault of the image is returned, so that a folder can carry on. `place` is which of how many it is."""
-    done, total = place
+) -> Predictions | InputError:
+    """Run the detector on one image. `position` is its index and the number of images, for progress.
+
+    The error for an unreadable image is returned, not raised, so that the rest of a folder is still done.
+    """
+    done, total = position
 
     def report(fraction: float, message: str) -> None:
-        title = f"{sheet.path.name}, {done + 1} of {total}: {message}" if total > 1 else message
+        title = f"{annotations.path.name}, {done + 1} of {total}: {message}" if total > 1 else message
         progress((done + fraction) / total, title)
 
     load = partial(detection.load_detector, options.model, store.device, portion(report, 0, 0.1))
-    version = last_change(options.model)
-    detector = store.model((options.model, store.device, version), load)
+    mtime_ns = model_mtime_ns(options.model)
+    detector = store.model((options.model, store.device, mtime_ns), load)
     try:
-        file, checksum, image = Source.of(sheet.path), checksum_of(sheet.path), read_pixels(source, sheet)
+        file = Source.of(annotations.path)
+        checksum = checksum_of(annotations.path)
+        image = read_pixels(source, annotations)
     except InputError as error:
         return error
     findings = detector.find(image, options.quality, portion(report, 0.1, 1))
-    # Far finer than a pixel, and a third of the digits for a project to keep.
+    # Rounded far below a pixel, which cuts the digits that a project stores to a third.
     boxes, scores = findings.boxes.round(decimals=3), findings.scores.double().round(decimals=5)
     boxes[:, 2:4].clamp_(0.001, 179.999)
     findings = replace(findings, boxes=boxes, scores=scores)
-    searched = None if checksum is None else ImageVersion(file, checksum)
-    offer = Offer(findings, (), options.model, options.quality, version, sheet.fov, searched)
-    offer.merged(options.merge_iou)  # Here, so that the window need not.
-    return offer
+    image_version = None if checksum is None else ImageVersion(file, checksum)
+    predictions = Predictions(
+        findings, (), options.model, options.quality, mtime_ns, annotations.fov, image_version
+    )
+    predictions.after_nms(options.merge_iou)  # The result is kept, so the window need not run NMS.
+    return predictions
 
 
 def write_crops(
-    source: Source, sheets: Sequence[Sheet], folder: Path, store: Store, progress: Progress
+    source: Source, images: Sequence[ImageAnnotations], folder: Path, store: Store, progress: Progress
 ) -> int:
+    """Save an undistorted picture of every box in `folder`, and return how many."""
     count = 0
-    for done, sheet in enumerate(sheets):
-        report = portion(progress, done / len(sheets), (done + 1) / len(sheets))
+    for done, annotations in enumerate(images):
+        report = portion(progress, done / len(images), (done + 1) / len(images))
         count += len(
-            detection.write_crops(read_pixels(source, sheet), sheet.boxes, folder, sheet.path.stem, report)
+            detection.write_crops(
+                read_pixels(source, annotations), annotations.boxes, folder, annotations.path.stem, report
+            )
         )
     return count
 
 
-def last_change(model: str) -> int:
-    """A model that has been trained again into the same folder must be loaded again."""
+def model_mtime_ns(model: str) -> int:
+    """Return when a model folder's files last changed, or 0 for a model that is no folder."""
     with suppress(OSError, ValueError, RuntimeError):
         return max(file.stat().st_mtime_ns for file in Path(model).expanduser().iterdir())
     return 0

@@ -1,4 +1,4 @@
-"""The Panorama workspace. It holds the parts, which share a document, and lays out their panels."""
+"""The Panorama workspace, which creates the controllers of one document and lays out their panels."""
 
 from functools import partial
 from pathlib import Path
@@ -8,18 +8,18 @@ from PyQt6.QtWidgets import QWidget
 
 from spheroid.core.records.arrays import Floats
 from spheroid.gui.model.exports import Export
-from spheroid.gui.panorama.controllers.box_files import BoxFiles
-from spheroid.gui.panorama.controllers.box_list import Listing
-from spheroid.gui.panorama.controllers.detection import Detecting
-from spheroid.gui.panorama.controllers.editing import Editing
-from spheroid.gui.panorama.controllers.evaluation import Scoring
-from spheroid.gui.panorama.controllers.images import Folder
-from spheroid.gui.panorama.controllers.views import Views
+from spheroid.gui.panorama.controllers.box_files import BoxFilesController
+from spheroid.gui.panorama.controllers.box_list import BoxListController
+from spheroid.gui.panorama.controllers.detection import DetectionController
+from spheroid.gui.panorama.controllers.editing import EditingController
+from spheroid.gui.panorama.controllers.evaluation import EvaluationController
+from spheroid.gui.panorama.controllers.images import ImagesController
+from spheroid.gui.panorama.controllers.views import ViewsController
 from spheroid.gui.panorama.document import PanoramaDocument
-from spheroid.gui.panorama.lessons.controller import Lessons
+from spheroid.gui.panorama.lessons.controller import LessonsController
 from spheroid.gui.panorama.lessons.history import LessonHistory
-from spheroid.gui.panorama.panels.box_editor import EditingTool, Editor
-from spheroid.gui.panorama.training.controller import Training
+from spheroid.gui.panorama.panels.box_editor import BoxEditor, EditingTool
+from spheroid.gui.panorama.training.controller import TrainingController
 from spheroid.gui.shell.workspace import Shell, Workspace
 from spheroid.gui.widgets.layout import Section, column, scrolling
 from spheroid.gui.widgets.pages import Pages
@@ -43,35 +43,35 @@ class PanoramaWorkspace(Workspace[PanoramaDocument]):
         super().__init__(document, shell)
         self.history: LessonHistory = LessonHistory(document)
         self.options, self.display = self._form_for("options"), self._form_for("display")
-        self.editor = Editor(document, self.history)
+        self.editor = BoxEditor(document, self.history)
         self.editor.refused.connect(shell.banner.show_error)
-        self.views = Views(document, shell, self.editor)
-        self.listing = Listing(document, shell, self.editor, self.views)
-        self.editing = Editing(document, shell, self.history, self.editor, self.views)
-        self.folder = Folder(document, shell, self.history, self.views)
-        self.detecting = Detecting(document, shell, self.history, self.options)
-        self.scoring = Scoring(document, self.refresh)
-        self.files = BoxFiles(document, shell, self.history)
-        self.lessons = Lessons(document, shell, self.history, self.editor)
-        self.training = Training(
+        self.views = ViewsController(document, shell, self.editor)
+        self.box_list = BoxListController(document, shell, self.editor, self.views)
+        self.editing = EditingController(document, shell, self.history, self.editor, self.views)
+        self.images = ImagesController(document, shell, self.history, self.views)
+        self.detection = DetectionController(document, shell, self.history, self.options)
+        self.evaluation = EvaluationController(document, self.refresh)
+        self.box_files = BoxFilesController(document, shell, self.history)
+        self.lessons = LessonsController(document, shell, self.history, self.editor)
+        self.training = TrainingController(
             document, shell, self.history, lambda: self.page_title == "Train", self._detect_with
         )
 
-        self.tool = EditingTool(self.editor, self.editing.back_out)
+        self.tool = EditingTool(self.editor, self.editing.escape)
         self.strip, self.contents = self.views.strip, QWidget()
         self.contents.setLayout(
-            column(self.folder.section, self.listing.section, stretched=self.listing.section)
+            column(self.images.section, self.box_list.section, stretched=self.box_list.section)
         )
-        self.folder.section.setVisible(len(document.state.sheets) > 1)
+        self.images.section.setVisible(len(document.state.images) > 1)
         self.settings = self.pages = Pages()
         self._strips: dict[str, QWidget] = {}
         self.add_page("Edit", self.editing.page)
-        self.add_page("Detect", scrolling(self.detecting.page))
+        self.add_page("Detect", scrolling(self.detection.page))
         self.add_page("Show", scrolling(Section("Show", self.display)))
         self.add_page("GLDL", scrolling(self.lessons.page), self.lessons.chart)
         self.add_page("Train", scrolling(self.training.page), self.training.chart)
         self.pages.turned.connect(self._on_page_turned)
-        self.options.dragging.connect(self.folder.refresh)  # Its counts wait for a slider to be let go.
+        self.options.dragging.connect(self.images.refresh)  # Its counts update when a slider is released.
         document.subscribe(self.refresh)
         self.refresh()
         if document.notice:
@@ -86,27 +86,28 @@ class PanoramaWorkspace(Workspace[PanoramaDocument]):
         return self.views.is_flat
 
     def add_page(self, title: str, page: QWidget, strip: QWidget | None = None) -> None:
-        """While the page is in front, `strip` takes the place of the flat panorama."""
+        """Add a page to the settings panel. While it is in front, `strip` replaces the flat panorama."""
         self.pages.add(title, page)
         if strip:
             self._strips[title] = strip
-            self.views.strip.add_guest(strip)
+            self.views.strip.add_page_strip(strip)
 
     def show_page(self, title: str) -> None:
         self.pages.turn_to(title)
 
     def detect(self) -> None:
-        self.detecting.detect()
+        self.detection.detect()
         self.show_page("Detect")
 
     def detect_all(self) -> None:
-        self.detecting.detect_all()
+        self.detection.detect_all()
         self.show_page("Detect")
 
     def open_truth(self) -> None:
-        self.files.open_truth(then=partial(self.show_page, "Detect"))
+        self.box_files.open_truth(then=partial(self.show_page, "Detect"))
 
     def relabel(self) -> None:
+        """Move the keyboard focus to the selected boxes' label."""
         self.show_page("Edit")
         self.editing.form.start_typing_label()
 
@@ -119,30 +120,37 @@ class PanoramaWorkspace(Workspace[PanoramaDocument]):
         self.refresh()
 
     def _detect_with(self, model: str) -> None:
-        self.detecting.use_model(model)
+        self.detection.use_model(model)
         self.detect()
 
     def exports(self) -> list[Export]:
         return [
             each
-            for part in (self.lessons, self.views, self.scoring, self.training)
+            for part in (self.lessons, self.views, self.evaluation, self.training)
             for each in part.exports()
         ]
 
     def input_paths(self) -> list[Path]:
-        return self.files.input_paths()
+        return self.box_files.input_paths()
 
-    def on_hover(self, place: Floats | None) -> None:
-        self.views.on_hover(place)
+    def on_hover(self, direction: Floats | None) -> None:
+        self.views.on_hover(direction)
 
-    def on_click(self, place: Floats | None) -> None:
-        self.editor.click(place)
+    def on_click(self, direction: Floats | None) -> None:
+        self.editor.click(direction)
 
     def reset_view(self) -> None:
         self.views.reset_view()
 
     def close(self) -> None:
-        for part in (self.lessons, self.training, self.folder, self.detecting, self.scoring, self.files):
+        for part in (
+            self.lessons,
+            self.training,
+            self.images,
+            self.detection,
+            self.evaluation,
+            self.box_files,
+        ):
             part.close()
         self.history.close()
         super().close()
@@ -150,14 +158,14 @@ class PanoramaWorkspace(Workspace[PanoramaDocument]):
     def refresh(self) -> None:
         document = self.document
         if document.state.boxes:
-            document.camera = document.gaze  # It faces the first boxes that come, and then holds still.
-        for part in (self.folder, self.listing, self.editing, self.scoring):
+            document.camera = document.view_camera  # Fix the default camera once there are boxes.
+        for part in (self.images, self.box_list, self.editing, self.evaluation):
             part.refresh()
-        if self.page_title == "Detect" and not document.is_held:
-            self.detecting.page.refresh(self.scoring.evaluation)
+        if self.page_title == "Detect" and not document.is_dragging:
+            self.detection.page.refresh(self.evaluation.result)
         if self.page_title == "Show":
             self.display.show_options(document.state.display)
-        self.views.strip.show_guest(self._strips.get(self.page_title), keeps_pictures=self.strip_fills)
+        self.views.strip.show_page_strip(self._strips.get(self.page_title), keeps_pictures=self.strip_fills)
         if document.state.is_in_lesson:
             self.lessons.refresh()
         else:

@@ -25,14 +25,14 @@ def findings(boxes, sure_score=0.5):
     )
 
 
-def detect(by_quality, gate, source, sheet, options, place, store, progress):
+def detect(by_quality, gate, source, annotations, options, place, store, progress):
     """It waits while a file in the folder `gate` has the name of the image or of the quality."""
 
     def find(image, quality, report):
-        while (gate / sheet.path.name).exists() or (gate / quality).exists():
+        while (gate / annotations.path.name).exists() or (gate / quality).exists():
             report(0.5, "Looking")
             time.sleep(0.01)
         return findings(by_quality[quality])
 
     with patch.object(detection, "load_detector", lambda *_: SimpleNamespace(find=find)):
-        return real_detect(source, sheet, options, place, Store(), progress)
+        return real_detect(source, annotations, options, place, Store(), progress)

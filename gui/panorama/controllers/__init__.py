@@ -1,1 +1,1 @@
-"""The parts of the panorama workspace. Each connects some panels and commands to the document."""
+"""The panorama workspace's controllers. Each connects some panels and commands to the document."""

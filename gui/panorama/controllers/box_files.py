@@ -18,7 +18,7 @@ from spheroid.gui.jobs.background import BackgroundThread
 from spheroid.gui.jobs.worker import Job
 from spheroid.gui.panorama import tasks
 from spheroid.gui.panorama.document import BoxesFile, PanoramaDocument, box_files
-from spheroid.gui.panorama.document.annotations import Sheet
+from spheroid.gui.panorama.document.annotations import ImageAnnotations
 from spheroid.gui.panorama.document.conflicts import Baseline, ConflictError, ImageBoxes, baseline_of
 from spheroid.gui.panorama.document.state import PanoramaState
 from spheroid.gui.panorama.panels.dialogs import CROPS, ChoiceDialog
@@ -70,61 +70,67 @@ def _ask_for_unit(shell: Shell, error: AmbiguousFormatError) -> str | None:
     return dialog.choice if dialogs.run(dialog) else None
 
 
-class BoxFiles:
+class BoxFilesController:
     def __init__(self, document: PanoramaDocument, shell: Shell, history: History[PanoramaState]) -> None:
         self._document, self._shell, self._history = document, shell, history
-        self._numbering = Dataset({})
-        """The last import, whose ids an export keeps."""
+        self._ids_from = Dataset({})
+        """The last import, whose image ids and class numbers an export keeps."""
         self.writer = BackgroundThread()
         self._next_save: Path | None = None
         """A save that waits for the running one, whose baseline it needs."""
         self._exported: dict[Path, Baseline] = {}
-        self._readings: list[Hashable] = []
+        """The baseline of each file that has been exported, so that exporting again needs no question."""
+        self._read_channels: list[Hashable] = []
         """The channel of each job that reads a file for this document."""
 
     def close(self) -> None:
         self.writer.close()
-        for channel in self._readings:
+        for channel in self._read_channels:
             self._shell.worker.withdraw(channel)
 
     def input_paths(self) -> list[Path]:
         document = self._document
-        images = [] if document.source.built_in else [sheet.path for sheet in document.state.sheets]
+        images = (
+            [] if document.source.built_in else [annotations.path for annotations in document.state.images]
+        )
         return [*images, *document.imported]
 
     def import_boxes(self) -> None:
-        self._ask_to_read("Import Boxes", self.take_boxes)
+        self._ask_to_read("Import Boxes", self.apply_import)
 
-    def offer_saved_boxes(self) -> None:
-        """Otherwise whoever reopens the images would find no boxes, and might save over them."""
-        path, document = self._usual_path(".json"), self._document
+    def suggest_saved_boxes(self) -> None:
+        """Offer to import the boxes file that lies where Save Boxes would suggest, if there is one."""
+        path, document = self._suggested_path(".json"), self._document
         is_new = path not in (document.boxes_path, *document.imported)
         if is_new and os.path.isfile(path) and not self._shell.banner.has_error:
-            offer = QAction("Import")
-            offer.triggered.connect(lambda: self._shell.open_files([path]))
-            self._shell.banner.show_note(f"{path.name} may hold boxes for {document.name}.", offer)
+            action = QAction("Import")
+            action.triggered.connect(lambda: self._shell.open_files([path]))
+            self._shell.banner.show_note(f"{path.name} may hold boxes for {document.name}.", action)
 
     def open_truth(self, then: Callable[[], object]) -> None:
-        self._ask_to_read("Open True Boxes", partial(self._take_truth, then))
+        """Ask for a file of ground truth, read it, and call `then`."""
+        self._ask_to_read("Open True Boxes", partial(self._apply_truth, then))
 
     def close_truth(self) -> None:
         self._history.change("Stop Comparing", self._document.state.with_truth({}))
 
-    def take_boxes(self, dataset: Dataset) -> None:
-        """They replace the boxes of the panoramas that the dataset lists."""
+    def apply_import(self, dataset: Dataset) -> None:
+        """Replace the boxes of the images that `dataset` lists, as one undo step."""
         document, listed = self._document, self._listed(dataset)
         state, was_unsaved = document.state, document.has_unsaved_work
         imported, count = state.with_imported(listed), sum(map(len, listed.values()))
-        replaced = sum(len(set(state.sheets[index].own) - set(boxes)) for index, boxes in listed.items())
-        unshown = count - sum(len(imported.sifted(index).boxes) for index in listed)
-        is_ours = dataset.format == "spheroid" and len(dataset.sources) == 1
-        # Saving into it must neither drop boxes that the user never saw, nor mix with true ones.
-        if is_ours and not unshown and all(sheet.truth is None for sheet in state.sheets):
-            baseline = baseline_of({state.sheets[index].path: boxes for index, boxes in listed.items()})
+        replaced = sum(
+            len(set(state.images[index].user_boxes) - set(boxes)) for index, boxes in listed.items()
+        )
+        hidden_count = count - sum(len(imported.filtered(index).boxes) for index in listed)
+        is_native = dataset.format == "spheroid" and len(dataset.sources) == 1
+        # It becomes the file to save in, unless that would drop hidden boxes or mix with ground truth.
+        if is_native and not hidden_count and all(annotations.truth is None for annotations in state.images):
+            baseline = baseline_of({state.images[index].path: boxes for index, boxes in listed.items()})
             file = BoxesFile(dataset.sources[0], baseline, imported.runs[0])
             document.boxes_files = (file, *document.boxes_files)
-        self._protect(dataset)
-        self._numbering = replace(dataset, images=dict.fromkeys(dataset.images, ()))
+        self._record_sources(dataset)
+        self._ids_from = replace(dataset, images=dict.fromkeys(dataset.images, ()))
         document.camera = None
         self._history.change("Import Boxes", imported)
         if not was_unsaved and not self._shell.project_path():
@@ -132,8 +138,10 @@ class BoxFiles:
         where = counted(len(listed), "panorama")
         self._shell.status.show_text(f"Read {counted(count, 'box')} for {where} as {dataset.format}")
         notes = list(dataset.warnings)
-        if unshown:
-            notes.append(f"The lowest score and the classes to keep hide {unshown:,} of the {count:,} boxes.")
+        if hidden_count:
+            notes.append(
+                f"The lowest score and the classes to keep hide {hidden_count:,} of the {count:,} boxes."
+            )
         if replaced:
             notes.append(f"They replace {counted(replaced, 'box')} of yours, which Undo brings back.")
         self._warn(notes)
@@ -146,21 +154,21 @@ class BoxFiles:
 
     def save_as(self) -> None:
         box_files.check_labelled(self._document.state)
-        if path := self._ask_where("Save Boxes", ".json"):
+        if path := self._ask_for_path("Save Boxes", ".json"):
             self._save_to(path)
 
     def export_boxes(self) -> None:
         window = self._shell.window
         box_files.check_labelled(self._document.state)
-        dialog = ChoiceDialog.for_export(window, len(self._document.state.sheets))
+        dialog = ChoiceDialog.for_export(window, len(self._document.state.images))
         if not dialogs.run(dialog):
             return
         format = dialog.choice
         only_current = not dialog.for_all.isChecked()
-        images, warnings = box_files.to_write(self._document.state, only_current=only_current)
+        images, warnings = box_files.boxes_to_save(self._document.state, only_current=only_current)
         self._warn(warnings)
         if format not in (CROPS, "360indoor"):
-            if path := self._ask_where("Export Boxes", f"-{format}.json"):
+            if path := self._ask_for_path("Export Boxes", f"-{format}.json"):
                 self._export(images, path, format, warnings)
         elif folder := dialogs.ask_for_folder(window, "Export into a Folder"):
             if format == CROPS:
@@ -170,12 +178,12 @@ class BoxFiles:
 
     def _ask_to_read(self, title: str, then: Callable[[Dataset], object]) -> None:
         if paths := dialogs.ask_to_open(self._shell.window, title, _JSON):
-            self._readings.append(channel := object())
+            self._read_channels.append(channel := object())
             read_boxes(self._shell, paths, then, channel)
 
-    def _take_truth(self, then: Callable[[], object], dataset: Dataset) -> None:
+    def _apply_truth(self, then: Callable[[], object], dataset: Dataset) -> None:
         listed = self._listed(dataset)
-        self._protect(dataset)
+        self._record_sources(dataset)
         if self._document.boxes_path in dataset.sources:
             self._document.boxes_files = ()  # Saving must not put these boxes among the true ones.
         self._history.change("Compare with True Boxes", self._document.state.with_truth(listed))
@@ -187,21 +195,24 @@ class BoxFiles:
             self._shell.banner.show_note("\n".join(warnings))
 
     def _listed(self, dataset: Dataset) -> dict[int, Sequence[Box]]:
+        """Return the dataset's boxes by image index. It is an error if it lists none of the images."""
         if not (listed := box_files.listed_in(dataset, self._document.state)):
             name, others = self._document.name, some(dataset.images) or "no image"
             raise InputError(f"{dataset.sources[0]}: has no boxes for {name}. It lists {others}.")
         return listed
 
-    def _protect(self, dataset: Dataset) -> None:
+    def _record_sources(self, dataset: Dataset) -> None:
+        """Record the dataset's files as inputs, which no export may replace."""
         self._document.imported = tuple(dict.fromkeys((*self._document.imported, *dataset.sources)))
 
-    def _usual_path(self, ending: str) -> Path:
-        """Beside a panorama, or inside a folder of them."""
-        path, is_folder = self._document.source.path, len(self._document.state.sheets) > 1
+    def _suggested_path(self, ending: str) -> Path:
+        """Return the default output path: beside a single image, or inside a folder of them."""
+        path, is_folder = self._document.source.path, len(self._document.state.images) > 1
         return path / f"boxes{ending}" if is_folder else path.with_name(path.stem + ending)
 
-    def _ask_where(self, title: str, ending: str) -> Path | None:
-        path = dialogs.ask_to_save(self._shell.window, title, self._usual_path(ending), _JSON)
+    def _ask_for_path(self, title: str, ending: str) -> Path | None:
+        """Ask where to save. An input is refused, except the boxes file when it is saved again."""
+        path = dialogs.ask_to_save(self._shell.window, title, self._suggested_path(ending), _JSON)
         if path and (path != self._document.boxes_path or ending != ".json"):
             check_target(path, self._protected_paths(), [".json"])
         return path
@@ -227,12 +238,12 @@ class BoxFiles:
         if not self.writer.is_idle:
             self._next_save = path
             return
-        document, numbering = self._document, replace(self._numbering, sources=())
+        document, ids_from = self._document, replace(self._ids_from, sources=())
         state, work, file = document.state, document.work, document.boxes_file(path)
         is_origin, earlier = path == document.boxes_path, file.baseline if file else {}
 
         def write() -> tuple[Baseline, list[str]]:
-            images, warnings = box_files.to_write(state)
+            images, warnings = box_files.boxes_to_save(state)
             # The filter may hide detections that were merged in, but the file keeps them.
             merged = {
                 image: tuple(dict.fromkeys([*images.get(image, ()), *boxes]))
@@ -242,7 +253,7 @@ class BoxFiles:
                 path,
                 images | merged,
                 "spheroid",
-                numbering=numbering,
+                ids_from=ids_from,
                 is_origin=is_origin,
                 withdrawn=earlier.keys() - images.keys() - merged.keys(),
                 baseline=earlier if accepted is None else accepted,
@@ -250,7 +261,8 @@ class BoxFiles:
             return baseline_of(images), warnings
 
         def finish(written: Future[tuple[Baseline, list[str]]]) -> None:
-            next_save, self._next_save = self._next_save, None
+            next_save = self._next_save
+            self._next_save = None
             try:
                 baseline, warnings = written.result()
             except ConflictError as conflict:
@@ -283,7 +295,7 @@ class BoxFiles:
         if resolution == "replace":
             self._save_to(path, conflict.baseline)
         elif resolution == "merge":
-            indices = {sheet.path: index for index, sheet in enumerate(document.state.sheets)}
+            indices = {annotations.path: index for index, annotations in enumerate(document.state.images)}
             merged = document.state.with_merged({indices[image]: b for image, b in conflict.lost.items()})
             # Tied to the undo step, so that a save after undoing it asks again.
             earlier = document.boxes_file(path) or BoxesFile(path, {})
@@ -293,10 +305,10 @@ class BoxFiles:
 
     def _export(self, images: ImageBoxes, path: Path, format: str, warnings: list[str]) -> None:
         """Write `images` in `format`, asking first if the file has boxes for them that would be lost."""
-        numbering = replace(self._numbering, sources=tuple(self._protected_paths()))
+        ids_from = replace(self._ids_from, sources=tuple(self._protected_paths()))
         baseline = self._exported.get(path, {})
         try:
-            dropped = box_files.write_into(path, images, format, numbering=numbering, baseline=baseline)
+            dropped = box_files.write_into(path, images, format, ids_from=ids_from, baseline=baseline)
         except ConflictError as conflict:
             if ask_to_overwrite(self._shell.window, path, str(conflict)) == "replace":
                 self._exported[path] = {**baseline, **conflict.baseline}
@@ -309,16 +321,16 @@ class BoxFiles:
 
     def _export_crops(self, images: ImageBoxes, folder: Path) -> None:
         document, shell = self._document, self._shell
-        sheets = [
-            Sheet(sheet.path, sheet.fov, tuple(images[sheet.path]))
-            for sheet in document.state.sheets
-            if images.get(sheet.path)
+        annotated = [
+            ImageAnnotations(annotations.path, annotations.fov, tuple(images[annotations.path]))
+            for annotations in document.state.images
+            if images.get(annotations.path)
         ]
 
         def done(count: int) -> None:
             shell.status.show_text(f"Saved {counted(count, 'picture')} in {folder}")
 
-        task = partial(tasks.write_crops, document.source, sheets, folder)
+        task = partial(tasks.write_crops, document.source, annotated, folder)
         shell.worker.submit(
             Job("Saving the boxes' pictures", task, done, shell.banner.show_error, output_folder=folder)
         )

@@ -1,9 +1,9 @@
 """The table of a panorama's boxes, and working through it row by row."""
 
-from spheroid.gui.panorama.controllers.views import Views
+from spheroid.gui.panorama.controllers.views import ViewsController
 from spheroid.gui.panorama.document import PanoramaDocument
-from spheroid.gui.panorama.document.annotations import MOST_BOXES
-from spheroid.gui.panorama.panels.box_editor import Editor
+from spheroid.gui.panorama.document.annotations import MAX_BOXES
+from spheroid.gui.panorama.panels.box_editor import BoxEditor
 from spheroid.gui.panorama.panels.lists import BoxTable
 from spheroid.gui.shell.workspace import Shell
 from spheroid.gui.widgets.layout import Section, plain_label
@@ -12,30 +12,33 @@ _EMPTY = "Press Detect, or press D and drag to draw a box."
 _FULL = "This is the limit. Any less certain detections are left out."
 
 
-class Listing:
-    def __init__(self, document: PanoramaDocument, shell: Shell, editor: Editor, views: Views) -> None:
+class BoxListController:
+    def __init__(
+        self, document: PanoramaDocument, shell: Shell, editor: BoxEditor, views: ViewsController
+    ) -> None:
         self._document, self._editor, self._views = document, editor, views
         self.table, self.note = BoxTable(document), plain_label(role="note", wraps=True)
-        self.table.picked.connect(self._pick)
+        self.table.picked.connect(self._select_rows)
         self.table.opened.connect(lambda _: views.zoom_to_box() if document.state.selection else None)
         actions = shell.actions["add_box"], shell.actions["delete_box"]
         self.section = Section("Boxes", self.note, self.table, actions=actions)
         self._resume_at: dict[int, int] = {}
-        """The sheet and the row of a box that has just been deleted."""
-        self._listed: object = None
+        """The table row of a box that has just been deleted, by the index of its image."""
+        self._shown_for: object = None
 
     def refresh(self) -> None:
-        state, is_held = self._document.state, self._document.is_held
+        state, is_dragging = self._document.state, self._document.is_dragging
         if state.selection:
             self._resume_at = {}
-        listed = state.sheets, state.current, state.boxes, state.selection, state.colours, is_held
-        if listed != self._listed:
-            self._listed, count = listed, len(state.boxes)
-            self.table.refresh(is_dragging=is_held)
+        subject = state.images, state.current, state.boxes, state.selection, state.colours, is_dragging
+        if subject != self._shown_for:
+            self._shown_for = subject
+            count = len(state.boxes)
+            self.table.refresh(is_dragging=is_dragging)
             self.table.header.setVisible(count > 0)
             self.section.heading.setText(f"Boxes ({count:,})" if count else "Boxes")
             self.note.setText(_FULL if count else _EMPTY)
-            self.note.setVisible(count in (0, MOST_BOXES))
+            self.note.setVisible(count in (0, MAX_BOXES))
 
     def select_all_boxes(self) -> None:
         self._document.select(*self.table.order)
@@ -49,18 +52,19 @@ class Listing:
     def delete_box(self) -> None:
         state = self._document.state
         row = self.table.order.index(state.selection[0])
-        self._editor.change_chosen("Delete", state.without_chosen())
+        self._editor.change_selected("Delete", state.without_selected())
         self._resume_at = {state.current: row}
 
     def _step(self, by: int) -> None:
-        """After a deletion it carries on from there."""
+        """Select the box `by` rows on from the selected one, or from one that was just deleted."""
         order, state = self.table.order, self._document.state
         resumed = self._resume_at.get(state.current, 0) + min(by, 0)
         row = order.index(state.selection[-1]) + by if state.selection else resumed
-        self._pick([order[row % len(order)]])
+        self._select_rows([order[row % len(order)]])
 
-    def _pick(self, indices: list[int]) -> None:
+    def _select_rows(self, indices: list[int]) -> None:
+        """Select these boxes and, if there is only one, turn the views to it."""
         self._document.select(*indices)
         if len(indices) == 1:
-            box = self._document.state.chosen[0]
+            box = self._document.state.selected_boxes[0]
             self._views.fly_to(box.lon, box.lat)

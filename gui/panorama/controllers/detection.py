@@ -13,7 +13,7 @@ from spheroid.core.records.boxes import folded
 from spheroid.gui.jobs.worker import Job
 from spheroid.gui.panorama import tasks
 from spheroid.gui.panorama.document import PanoramaDocument
-from spheroid.gui.panorama.document.annotations import Offer
+from spheroid.gui.panorama.document.annotations import Predictions
 from spheroid.gui.panorama.document.state import DetectionRun, PanoramaState
 from spheroid.gui.panorama.panels.detection import DetectionPage
 from spheroid.gui.shell.history import History
@@ -23,31 +23,31 @@ from spheroid.gui.widgets.forms import OptionsForm
 
 
 @dataclass
-class _Search:
-    """One press of Detect. It is a job for each step, so that other work gets a turn between them."""
+class _Batch:
+    """The progress of one press of Detect. Each step is a job, so that other jobs can run in between."""
 
     steps: Sequence[tuple[int, str]]
-    """A sheet and a quality."""
+    """The index of an image, and a quality, for each job."""
     options: DetectOptions
     is_for_all: bool
     run: DetectionRun = field(default_factory=DetectionRun)
-    faults: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
 
 
-class Detecting:
+class DetectionController:
     def __init__(
         self, document: PanoramaDocument, shell: Shell, history: History[PanoramaState], options: OptionsForm
     ) -> None:
         self._document, self._shell, self._history = document, shell, history
         self.page = DetectionPage(document, options, shell.actions)
         self.page.model.edited.connect(self.use_model)
-        self.page.classes.ticked.connect(self._keep_class)
+        self.page.classes.ticked.connect(self._set_class_shown)
 
     def close(self) -> None:
         self._shell.worker.withdraw(self._document)
 
     def use_model(self, model: str) -> None:
-        """A folder, or a name on the Hugging Face Hub. Each model has its own usual threshold."""
+        """Switch to a model's folder or Hugging Face Hub name, and reset the threshold to its default."""
         state, folder = self._document.state, Path(model.strip("\"'")).expanduser()
         model = str(folder.absolute()) if model and folder.is_dir() else model or DEFAULT_MODEL
         if model != state.options.model:
@@ -60,96 +60,100 @@ class Detecting:
             self.use_model(str(folder))
 
     def detect(self) -> None:
-        """A quick preview comes first, unless this model's boxes are already there."""
+        """Detect in the current image, with a quick preview first unless this model has run on it."""
         state = self._document.state
-        earlier, wanted = state.offer(state.current), state.options.quality
-        is_fresh = earlier is None or earlier.model != state.options.model
-        qualities = dict.fromkeys(["preview", wanted] if is_fresh else [wanted])
-        self._start(_Search([(state.current, quality) for quality in qualities], state.options, False))
+        earlier, wanted = state.predictions(state.current), state.options.quality
+        needs_preview = earlier is None or earlier.model != state.options.model
+        qualities = dict.fromkeys(["preview", wanted] if needs_preview else [wanted])
+        self._start(_Batch([(state.current, quality) for quality in qualities], state.options, False))
 
     def detect_all(self) -> None:
-        """From the current one onwards. After a cancelled run, only those that are left."""
+        """Detect in the images without up-to-date predictions, or else in all, from the current one on."""
         state, options = self._document.state, self._document.state.options
-        order = [(state.current + step) % len(state.sheets) for step in range(len(state.sheets))]
-        recipe = options.model, tasks.last_change(options.model), options.quality
-        offers = map(state.offer, order)
-        left = [
+        order = [(state.current + step) % len(state.images) for step in range(len(state.images))]
+        settings = options.model, tasks.model_mtime_ns(options.model), options.quality
+        existing = map(state.predictions, order)
+        remaining = [
             i
-            for i, offer in zip(order, offers, strict=True)
-            if not offer or offer.recipe != recipe or state.is_outdated(i)
+            for i, predictions in zip(order, existing, strict=True)
+            if not predictions or predictions.settings != settings or state.is_outdated(i)
         ]
-        self._start(_Search([(index, options.quality) for index in left or order], options, True))
+        self._start(_Batch([(index, options.quality) for index in remaining or order], options, True))
 
-    def _keep_class(self, row: int, is_kept: bool) -> None:
+    def _set_class_shown(self, row: int, is_shown: bool) -> None:
         state, label = self._document.state, self.page.classes.labels[row]
         others = frozenset(each for each in state.hidden if folded(each) != folded(label))
-        hidden = others if is_kept else others | {label}
-        self._history.change("Show Class" if is_kept else "Hide Class", replace(state, hidden=hidden))
+        hidden = others if is_shown else others | {label}
+        self._history.change("Show Class" if is_shown else "Hide Class", replace(state, hidden=hidden))
 
-    def _start(self, search: _Search) -> None:
+    def _start(self, batch: _Batch) -> None:
         self._shell.banner.dismiss()
-        self._submit(search, 0)
+        self._submit(batch, 0)
 
-    def _submit(self, search: _Search, step: int) -> None:
-        document, (index, quality) = self._document, search.steps[step]
-        sheet, options = document.state.sheets[index].bare, replace(search.options, quality=quality)
-        place = (step, len(search.steps)) if search.is_for_all else (0, 1)
+    def _submit(self, batch: _Batch, step: int) -> None:
+        document = self._document
+        index, quality = batch.steps[step]
+        annotations = document.state.images[index].without_boxes
+        options = replace(batch.options, quality=quality)
+        position = (step, len(batch.steps)) if batch.is_for_all else (0, 1)
         self._shell.worker.submit(
             Job(
-                f"{'Refining' if step and not search.is_for_all else 'Detecting in'} {sheet.path.name}",
-                partial(tasks.detect, document.source, sheet, options, place),
-                on_done=partial(self._take, search, step),
+                f"{'Refining' if step and not batch.is_for_all else 'Detecting in'} {annotations.path.name}",
+                partial(tasks.detect, document.source, annotations, options, position),
+                on_done=partial(self._on_result, batch, step),
                 on_failed=self._shell.banner.show_error,
-                on_cancelled=partial(self._stopped, search),
-                channel=document if search.is_for_all else document.source,
+                on_cancelled=partial(self._on_cancelled, batch),
+                channel=document if batch.is_for_all else document.source,
             )
         )
 
-    def _take(self, search: _Search, step: int, offer: Offer | InputError) -> None:
+    def _on_result(self, batch: _Batch, step: int, predictions: Predictions | InputError) -> None:
+        """Add one step's result to the state, and start the next. Only the first makes an undo step."""
         document = self._document
-        is_first = not search.run.by_image
-        if not is_first and not document.state.has_run(search.run):
+        is_first = not batch.run.by_image
+        if not is_first and not document.state.has_run(batch.run):
             self._shell.status.show_text("The detection was undone, so it has stopped.")
             return
-        if isinstance(offer, InputError):
-            search.faults.append(str(offer))
+        if isinstance(predictions, InputError):
+            batch.errors.append(str(predictions))
         else:
-            search.run = search.run.with_result(search.steps[step][0], offer)
+            batch.run = batch.run.with_result(batch.steps[step][0], predictions)
             if is_first:
                 self._history.change(
-                    "Detect", replace(document.state, runs=(search.run, *document.state.runs))
+                    "Detect", replace(document.state, runs=(batch.run, *document.state.runs))
                 )
             else:
-                document.update_run(search.run)
-        if step + 1 < len(search.steps) and (search.is_for_all or not search.faults):
-            self._submit(search, step + 1)
+                document.update_run(batch.run)
+        if step + 1 < len(batch.steps) and (batch.is_for_all or not batch.errors):
+            self._submit(batch, step + 1)
         else:
-            self._report(search)
+            self._report(batch)
 
-    def _stopped(self, search: _Search) -> None:
-        if search.is_for_all:
-            done = f"{len(search.run.by_image):,} of {len(search.steps):,}"
+    def _on_cancelled(self, batch: _Batch) -> None:
+        if batch.is_for_all:
+            done = f"{len(batch.run.by_image):,} of {len(batch.steps):,}"
             self._shell.status.show_text(
                 f"Stopped with {done} panoramas done. Detect in All carries on from there."
             )
 
-    def _report(self, search: _Search) -> None:
+    def _report(self, batch: _Batch) -> None:
+        """Show how many objects a finished batch found, and its errors."""
         state, banner = self._document.state, self._shell.banner
-        results = search.run.by_image
-        count = sum(box.score is not None for index in results for box in state.sifted(index).boxes)
+        results = batch.run.by_image
+        count = sum(box.score is not None for index in results for box in state.filtered(index).boxes)
         where = (
             counted(len(results), "panorama")
-            if search.is_for_all
-            else state.sheets[search.steps[0][0]].path.name
+            if batch.is_for_all
+            else state.images[batch.steps[0][0]].path.name
         )
         if results:
-            lowest = next(iter(results.values())).lowest(state.sieve)
+            threshold = next(iter(results.values())).threshold(state.detection_filter)
             self._shell.status.show_text(
-                f"Found {counted(count, 'object')} in {where} with a score of {lowest:g} or more"
+                f"Found {counted(count, 'object')} in {where} with a score of {threshold:g} or more"
             )
-        if search.faults:
-            named, others = search.faults[:3], len(search.faults[3:])
+        if batch.errors:
+            shown, others = batch.errors[:3], len(batch.errors[3:])
             more = f"\nAnd {others:,} more could not be read." if others else ""
-            banner.show_error("\n".join(named) + more)
+            banner.show_error("\n".join(shown) + more)
         elif not count:
             banner.show_note("Nothing new was found. A lower score lets less certain boxes through.")

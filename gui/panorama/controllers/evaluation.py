@@ -1,4 +1,4 @@
-"""Scoring the boxes against true ones, on a thread, whenever either have changed."""
+"""Computing AP against the ground truth, on a thread, whenever the boxes or the truth change."""
 
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -14,30 +14,30 @@ if TYPE_CHECKING:
     from spheroid.core.sphere import Evaluation
 
 
-class Scoring:
-    def __init__(self, document: PanoramaDocument, arrived: Callable[[], object]) -> None:
-        self._document, self._arrived, self._thread = document, arrived, BackgroundThread()
-        self.evaluation: Evaluation | None = None
+class EvaluationController:
+    def __init__(self, document: PanoramaDocument, on_updated: Callable[[], object]) -> None:
+        self._document, self._on_updated, self._thread = document, on_updated, BackgroundThread()
+        self.result: Evaluation | None = None
         self.has_truth = False
-        self._scored: object = None
+        self._scored_for: object = None
 
     def refresh(self) -> None:
         state = self._document.state
-        scored = state.sheets, state.sieve, state.runs
-        if scored != self._scored and not self._document.is_held:
-            self._scored = scored
-            self.has_truth = any(sheet.truth is not None for sheet in state.sheets)
+        subject = state.images, state.detection_filter, state.runs
+        if subject != self._scored_for and not self._document.is_dragging:
+            self._scored_for = subject
+            self.has_truth = any(annotations.truth is not None for annotations in state.images)
             if self.has_truth:
-                self._thread.submit(partial(evaluate, state), self._take)
+                self._thread.submit(partial(evaluate, state), self._on_scored)
             else:
-                self.evaluation = None
+                self.result = None
 
     def exports(self) -> list[Export]:
-        return [Chart("Precision and recall", (curve(self.evaluation),))] if self.evaluation else []
+        return [Chart("Precision and recall", (curve(self.result),))] if self.result else []
 
     def close(self) -> None:
         self._thread.close()
 
-    def _take(self, done: "Future[Evaluation | None]") -> None:
-        self.evaluation = done.result() if self.has_truth else None
-        self._arrived()
+    def _on_scored(self, done: "Future[Evaluation | None]") -> None:
+        self.result = done.result() if self.has_truth else None
+        self._on_updated()

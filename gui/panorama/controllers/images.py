@@ -9,128 +9,151 @@ from spheroid.core.errors import InputError
 from spheroid.core.io.images.placement import UnknownFieldOfViewError
 from spheroid.gui.jobs.background import BackgroundThread
 from spheroid.gui.panorama import tasks
-from spheroid.gui.panorama.controllers.views import Views
-from spheroid.gui.panorama.document import BLANK, PanoramaDocument, Picture
-from spheroid.gui.panorama.document.annotations import Offer, Sheet
+from spheroid.gui.panorama.controllers.views import ViewsController
+from spheroid.gui.panorama.document import BLANK, ImagePyramid, PanoramaDocument
+from spheroid.gui.panorama.document.annotations import ImageAnnotations, Predictions
 from spheroid.gui.panorama.document.state import PanoramaState
 from spheroid.gui.panorama.panels.dialogs import FieldOfViewDialog
-from spheroid.gui.panorama.panels.lists import SheetList
+from spheroid.gui.panorama.panels.lists import ImageList
 from spheroid.gui.panorama.tasks import DISPLAY_WIDTH
 from spheroid.gui.shell.history import History
 from spheroid.gui.shell.workspace import Shell
 from spheroid.gui.widgets import dialogs
 from spheroid.gui.widgets.layout import Section
 
-_KEPT_PICTURES = 4
-_SHARPEST_WIDTH = 8192
+_CACHED_IMAGES = 4
+_HIGH_RESOLUTION_WIDTH = 8192
 _Key = tuple[Path, tuple[float, ...] | None]
 
 
-class Folder:
-    """It keeps the document's picture that of the current sheet."""
+class ImagesController:
+    """Keeps the document's pyramid that of the current image, with a small cache and read-ahead."""
 
     def __init__(
-        self, document: PanoramaDocument, shell: Shell, history: History[PanoramaState], views: Views
+        self,
+        document: PanoramaDocument,
+        shell: Shell,
+        history: History[PanoramaState],
+        views: ViewsController,
     ) -> None:
         self._document, self._shell, self._history, self._views = document, shell, history, views
-        self.sheets, self.reader = SheetList(document, history), BackgroundThread()
-        self.sheets.picked.connect(lambda rows: document.turn_to(rows[0]) if rows else self.refresh())
+        self.image_list, self.reader = ImageList(document, history), BackgroundThread()
+        self.image_list.picked.connect(lambda rows: document.turn_to(rows[0]) if rows else self.refresh())
         steps = shell.actions["previous_panorama"], shell.actions["next_panorama"]
-        self.section = Section("", self.sheets, actions=steps)
-        self._shown = None if document.picture.is_blank else _key(document.state.sheet)
-        self._pictures: dict[_Key, Picture] = {self._shown: document.picture} if self._shown else {}
-        self._sharpened: _Key | None = None
-        self._complaint = ""
-        self._doubted: Offer | None = None
-        views.flat.zoomed.connect(self._sharpen)
-        document.subscribe(self._sharpen, include_camera=True)
+        self.section = Section("", self.image_list, actions=steps)
+        self._shown_key = None if document.pyramid.is_blank else _key(document.state.annotations)
+        self._cache: dict[_Key, ImagePyramid] = {self._shown_key: document.pyramid} if self._shown_key else {}
+        self._high_resolution_key: _Key | None = None
+        self._message_serial: int | None = None
+        """The banner's message about the current image, which goes when another image is shown."""
+        self._reported_mismatch: Predictions | None = None
+        views.flat.zoomed.connect(self._read_high_resolution)
+        document.subscribe(self._read_high_resolution, include_camera=True)
         self._read_ahead()
 
     def close(self) -> None:
         self.reader.close()
 
     def set_field_of_view(self, reason: str = "") -> None:
+        """Ask for the degrees that the current image covers. `reason` starts the question."""
         state = self._document.state
-        dialog = FieldOfViewDialog(self._shell.window, reason, state.sheet.fov, len(state.sheets))
+        dialog = FieldOfViewDialog(self._shell.window, reason, state.annotations.fov, len(state.images))
         if dialogs.run(dialog):
             index, state = state.current, self._document.state
-            indices = range(len(state.sheets)) if dialog.for_all.isChecked() else [index]
-            changes = {each: state.sheets[each].covering(dialog.fov) for each in indices}
-            self._history.change("Change Field of View", replace(state.with_sheets(changes), selection=()))
+            indices = range(len(state.images)) if dialog.for_all.isChecked() else [index]
+            changes = {each: state.images[each].with_fov(dialog.fov) for each in indices}
+            self._history.change("Change Field of View", replace(state.with_images(changes), selection=()))
 
     def refresh(self) -> None:
         document, state = self._document, self._document.state
-        if (key := _key(state.sheet)) != self._shown:
-            if self._complaint and self._complaint == self._shell.banner.message.text():
+        if (key := _key(state.annotations)) != self._shown_key:
+            if self._message_serial == self._shell.banner.serial:
                 self._shell.banner.dismiss()
-            self._shown, self._sharpened, document.picture = key, None, self._pictures.get(key, BLANK)
-            if document.picture.is_blank:
-                self._read(state.sheet)
+            self._shown_key = key
+            self._high_resolution_key = None
+            document.pyramid = self._cache.get(key, BLANK)
+            if document.pyramid.is_blank:
+                self._read(state.annotations)
             else:
                 self._read_ahead()
-        if (offer := self._offer_for_another_picture()) and offer is not self._doubted:
-            self._doubted, document.picture, self._sharpened = offer, BLANK, None
-            self._read(state.sheet)
-        if len(state.sheets) > 1 and not document.is_held:
-            self.section.heading.setText(f"Panorama {state.current + 1:,} of {len(state.sheets):,}")
-            self.sheets.refresh()
+        if (predictions := self._mismatched_predictions()) and predictions is not self._reported_mismatch:
+            self._reported_mismatch, document.pyramid, self._high_resolution_key = predictions, BLANK, None
+            self._read(state.annotations)
+        if len(state.images) > 1 and not document.is_dragging:
+            self.section.heading.setText(f"Panorama {state.current + 1:,} of {len(state.images):,}")
+            self.image_list.refresh()
 
-    def _offer_for_another_picture(self) -> Offer | None:
-        """The file has been replaced, either since it was read or since the detector ran."""
-        state, seen = self._document.state, self._document.picture.checksum
-        offer = state.offer(state.current)
-        return offer if offer and offer.image and seen not in (None, offer.image.checksum) else None
+    def _mismatched_predictions(self) -> Predictions | None:
+        """Return the current predictions if they were made on another version of the image than is shown."""
+        state, checksum = self._document.state, self._document.pyramid.checksum
+        predictions = state.predictions(state.current)
+        return (
+            predictions
+            if predictions and predictions.image and checksum not in (None, predictions.image.checksum)
+            else None
+        )
 
-    def _read(self, sheet: Sheet, width: int = DISPLAY_WIDTH) -> None:
-        read = partial(tasks.read_picture, self._document.source, sheet, width)
-        self.reader.submit(read, partial(self._take_picture, sheet, width))
+    def _read(self, annotations: ImageAnnotations, width: int = DISPLAY_WIDTH) -> None:
+        read = partial(tasks.read_pyramid, self._document.source, annotations, width)
+        self.reader.submit(read, partial(self._on_read, annotations, width))
 
     def _read_ahead(self) -> None:
+        """Start reading the next image."""
         state = self._document.state
-        for sheet in state.sheets[state.current + 1 : state.current + 2]:
-            if self._shown and _key(sheet) not in self._pictures:
-                self._read(sheet)
+        for annotations in state.images[state.current + 1 : state.current + 2]:
+            if self._shown_key and _key(annotations) not in self._cache:
+                self._read(annotations)
 
-    def _sharpen(self) -> None:
-        """A very large panorama is read in more detail once a view is zoomed far enough to show it."""
+    def _read_high_resolution(self) -> None:
+        """Read a very large image again in more detail, once a view is zoomed far enough to show it."""
         width = self._document.image.shape[1]
-        may_gain = self._sharpened != self._shown and width > 0.6 * DISPLAY_WIDTH
-        if may_gain and 360 * self._views.lens.sharpness * self._views.flat.devicePixelRatioF() > 1.3 * width:
-            self._sharpened = self._shown
-            self._read(self._document.state.sheet, _SHARPEST_WIDTH)
+        may_be_larger = self._high_resolution_key != self._shown_key and width > 0.6 * DISPLAY_WIDTH
+        if (
+            may_be_larger
+            and 360 * self._views.projection.pixels_per_degree * self._views.flat.devicePixelRatioF()
+            > 1.3 * width
+        ):
+            self._high_resolution_key = self._shown_key
+            self._read(self._document.state.annotations, _HIGH_RESOLUTION_WIDTH)
 
-    def _take_picture(self, sheet: Sheet, width: int, done: Future[Picture]) -> None:
-        key, document = _key(sheet), self._document
-        is_wanted = key == self._shown and (document.picture.is_blank or width > DISPLAY_WIDTH)
+    def _on_read(self, annotations: ImageAnnotations, width: int, done: Future[ImagePyramid]) -> None:
+        """Cache an image that has been read, and show it if it is still the one needed."""
+        key, document = _key(annotations), self._document
+        is_wanted = key == self._shown_key and (document.pyramid.is_blank or width > DISPLAY_WIDTH)
         try:
-            picture = done.result()
+            pyramid = done.result()
         except InputError as error:
             if is_wanted:
-                self._complain(sheet, error)
+                self._report_unreadable(annotations, error)
             return
         if width == DISPLAY_WIDTH:
-            self._pictures = dict([*self._pictures.items(), (key, picture)][-_KEPT_PICTURES:])
+            self._cache = dict([*self._cache.items(), (key, pyramid)][-_CACHED_IMAGES:])
         if is_wanted:
-            document.picture = picture
-            if offer := self._offer_for_another_picture():
-                self._doubted = offer
-                self._complaint = f"{sheet.path.name} changed after the detector ran."
-                self._shell.banner.show_note(self._complaint, self._shell.actions["detect"])
+            document.pyramid = pyramid
+            if predictions := self._mismatched_predictions():
+                self._reported_mismatch = predictions
+                self._show_note(f"{annotations.path.name} changed after the detector ran.", "detect")
             self._read_ahead()  # First, or it could replace a request for more detail.
             document.notify()
 
-    def _complain(self, sheet: Sheet, error: InputError) -> None:
+    def _report_unreadable(self, annotations: ImageAnnotations, error: InputError) -> None:
+        """Show why an image cannot be read. If only its field of view is missing, offer to set that."""
         if not isinstance(error, UnknownFieldOfViewError):
-            self._complaint = str(error)
-            self._shell.banner.show_error(self._complaint)
+            self._shell.banner.show_error(str(error))
+            self._message_serial = self._shell.banner.serial
             return
-        self._complaint = (
-            f"{sheet.path.name} is {error.width} × {error.height} pixels, so it is not a whole sphere. "
+        reason = (
+            f"{annotations.path.name} is {error.width} × {error.height} pixels, so it is not a whole sphere. "
         )
-        self._shell.banner.show_note(self._complaint, self._shell.actions["set_field_of_view"])
-        if len(self._document.state.sheets) == 1 and self._shell.is_current(self._document):
-            self.set_field_of_view(self._complaint)
+        self._show_note(reason, "set_field_of_view")
+        if len(self._document.state.images) == 1 and self._shell.is_current(self._document):
+            self.set_field_of_view(reason)
+
+    def _show_note(self, message: str, command: str) -> None:
+        """Show a note about the current image, with a button for `command`."""
+        self._shell.banner.show_note(message, self._shell.actions[command])
+        self._message_serial = self._shell.banner.serial
 
 
-def _key(sheet: Sheet) -> _Key:
-    return sheet.path, sheet.fov
+def _key(annotations: ImageAnnotations) -> _Key:
+    return annotations.path, annotations.fov

@@ -1,6 +1,6 @@
-"""One panorama's boxes: the user's own, and those that a detector offers.
+"""One image's annotations: the user's boxes, and the detector's predictions.
 
-A box with a score is the detector's. One without is the user's: drawn, corrected, accepted or imported.
+A box with a score is a detection. One without is the user's: drawn, corrected, accepted or imported.
 """
 
 import math
@@ -25,22 +25,23 @@ from spheroid.gui.panorama.document import geometry
 if TYPE_CHECKING:
     from spheroid.core.detection import Findings
 
-MOST_BOXES = 5000
-"""In one panorama, however they came there, so that whatever is saved can be opened."""
+MAX_BOXES = 5000
+"""The limit for one image, however the boxes are added, so that whatever is saved can be opened."""
 
-# The IoUs above which a found box is one that the user has already dealt with.
-_SAME_OBJECT = 0.5
-_SAME_OUTLINE = 0.75  # though the model has a class of its own for each of the two
-_BEST_MATCH = 0.3  # for the closest box of a class, since another run may outline the object differently
+# The IoUs above which a detection duplicates a box that the user has drawn, corrected or deleted.
+_SAME_CLASS_IOU = 0.5
+_OTHER_CLASS_IOU = 0.75  # where the model knows both classes
+_BEST_MATCH_IOU = 0.3  # for the closest box of a class, since another run may outline the object differently
 
 
 def check_count(count: int, place: str) -> None:
-    if count > MOST_BOXES:
-        raise InputError(f"{place}: {count:,} boxes are too many. The limit is {MOST_BOXES:,} in a panorama.")
+    """Raise InputError, starting with `place`, if `count` boxes are too many for one image."""
+    if count > MAX_BOXES:
+        raise InputError(f"{place}: {count:,} boxes are too many. The limit is {MAX_BOXES:,} in a panorama.")
 
 
 def checksum_of(image: Path) -> int | None:
-    """The CRC-32 of a file, or None if it cannot be read."""
+    """Return the CRC-32 of a file, or None if it cannot be read."""
     with suppress(OSError):
         if image.is_file():
             with image.open("rb") as file:
@@ -53,21 +54,21 @@ class ImageVersion:
     """An image's file as it was when the detector ran on it."""
 
     file: Source
-    """Its size and date, if known, spare an untouched file from being read again."""
+    """Its size and date, if known, avoid reading an untouched file again."""
     checksum: int
 
     def was_replaced(self) -> bool:
-        """Return whether the file now has other contents. One that cannot be read may yet come back."""
+        """Return whether the file now has other contents. An unreadable file does not count."""
         return self.file.has_changed and checksum_of(self.file.path) not in (None, self.checksum)
 
 
-def sureness(box: Box) -> float:
-    """The user's own boxes are surer than any detector's."""
+def confidence(box: Box) -> float:
+    """Return a box's score, or infinity for one of the user's."""
     return math.inf if box.score is None else box.score
 
 
-class Sieve(NamedTuple):
-    """What chooses among a detector's findings."""
+class DetectionFilter(NamedTuple):
+    """The settings that choose which predictions are shown: threshold, NMS IoU and hidden classes."""
 
     min_score: float | None = None
     merge_iou: float = DetectOptions.merge_iou
@@ -75,158 +76,181 @@ class Sieve(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Offer:
-    """A detector's findings in one panorama or, with none, the scored boxes that a file listed."""
+class Predictions:
+    """A detector's raw detections in one image or, without `findings`, the scored boxes of an import."""
 
     findings: "Findings | None" = None
-    listed: tuple[Box, ...] = ()
+    imported: tuple[Box, ...] = ()
     model: str = ""
     quality: str = ""
-    version: int = 0
-    """It changes when the model is trained again."""
+    model_mtime_ns: int = 0
+    """When the model's files last changed, which tells a retrained model from the earlier one."""
     fov: tuple[float, ...] | None = None
-    """What the picture was taken to cover. With another, the findings lie beside their objects."""
+    """The image's field of view during detection. With another, the detections are misplaced."""
     image: ImageVersion | None = None
     """None for the example, for imported boxes, and where a project has no checksum."""
 
     @cached_property
-    def _merged(self) -> dict[float, tuple[Box, ...]]:
-        """The memo of `merged`. It is no field, so copies and comparisons never see it."""
+    def _nms_results(self) -> dict[float, tuple[Box, ...]]:
+        """The memo of `after_nms`. It is no field, so copies and comparisons never see it."""
         return {}
 
     @property
-    def recipe(self) -> tuple[str, int, str]:
-        return self.model, self.version, self.quality
+    def settings(self) -> tuple[str, int, str]:
+        """The model, its version and the quality that produced these predictions."""
+        return self.model, self.model_mtime_ns, self.quality
 
     @property
-    def sure_score(self) -> float:
-        """The lowest score, unless the user has chosen one. It lets all of a file's boxes through."""
-        return min([0.0, *map(sureness, self.listed)]) if self.findings is None else self.findings.sure_score
+    def default_threshold(self) -> float:
+        """The score threshold unless the user has set one. It passes all of an import's boxes."""
+        return (
+            min([0.0, *map(confidence, self.imported)]) if self.findings is None else self.findings.sure_score
+        )
 
     @cached_property
     def likely_labels(self) -> tuple[str, ...]:
         """The classes found at the default threshold, the most often found first. It needs no NMS."""
         if (found := self.findings) is None:
-            labels = [box.label for box in self.listed]
+            labels = [box.label for box in self.imported]
         else:
             labels = [found.labels[each] for each in found.classes[found.scores >= found.sure_score].tolist()]
         return tuple(label for label, _ in Counter(labels).most_common())
 
-    def lowest(self, sieve: Sieve) -> float:
-        return self.sure_score if sieve.min_score is None else sieve.min_score
+    def threshold(self, detection_filter: DetectionFilter) -> float:
+        """Return the score threshold that applies under `detection_filter`."""
+        return self.default_threshold if detection_filter.min_score is None else detection_filter.min_score
 
-    def suits(self, sheet: "Sheet") -> bool:
-        return self.findings is None or self.fov == sheet.fov
+    def matches_fov(self, annotations: "ImageAnnotations") -> bool:
+        """Return whether these predictions are valid for the image's present field of view."""
+        return self.findings is None or self.fov == annotations.fov
 
-    def is_merged(self, merge_iou: float) -> bool:
-        return self.findings is None or merge_iou in self._merged
+    def has_nms_result(self, merge_iou: float) -> bool:
+        """Return whether `after_nms` would answer without computing."""
+        return self.findings is None or merge_iou in self._nms_results
 
-    def merged(self, merge_iou: float) -> tuple[Box, ...]:
-        """One box for each object, however unsure, so that moving the threshold costs nothing."""
+    def after_nms(self, merge_iou: float) -> tuple[Box, ...]:
+        """Return the boxes that NMS leaves, at any score, so that a new threshold needs no new NMS."""
         if self.findings is None:
-            return self.listed
-        if merge_iou not in self._merged:
+            return self.imported
+        if merge_iou not in self._nms_results:
             options = DetectOptions(min_score=0.0, merge_iou=merge_iou)
-            self._merged[merge_iou] = detection.select_boxes(self.findings, options)
-        return self._merged[merge_iou]
+            self._nms_results[merge_iou] = detection.select_boxes(self.findings, options)
+        return self._nms_results[merge_iou]
 
 
 @dataclass(frozen=True, eq=False)
-class Sheet:
+class ImageAnnotations:
+    """One image's path, boxes and ground truth."""
+
     path: Path
     fov: tuple[float, ...] | None = None
-    """What a picture covers that is not a whole sphere, where the user has said so."""
+    """The degrees that a partial panorama covers, if the user has given them."""
     boxes: tuple[Box, ...] = ()
     dismissed: tuple[Box, ...] = ()
-    """What the user has deleted, and the detector's boxes as they were before being corrected."""
+    """The boxes that the user has deleted, and detections as they were before being corrected."""
     truth: tuple[Box, ...] | None = None
-    basis: tuple[Offer, Sieve] | None = None
-    """What the detector's share of `boxes` was taken from."""
-    spared: frozenset[Box] = frozenset()
-    """The detector's boxes that the user saw, and left, beside one that was drawn, corrected or deleted."""
+    filtered_from: tuple[Predictions, DetectionFilter] | None = None
+    """The predictions and the filter that the detections in `boxes` came from."""
+    kept_duplicates: frozenset[Box] = frozenset()
+    """Detections that overlap a drawn, corrected or deleted box, but that the user saw and left."""
 
     @cached_property
-    def own(self) -> tuple[Box, ...]:
+    def user_boxes(self) -> tuple[Box, ...]:
         return tuple(box for box in self.boxes if box.score is None)
 
     @cached_property
     def labels(self) -> tuple[str, ...]:
         """The classes of the user's boxes."""
-        return tuple(dict.fromkeys(box.label for box in self.own))
+        return tuple(dict.fromkeys(box.label for box in self.user_boxes))
 
     @property
     def is_labelled(self) -> bool:
-        """Otherwise nobody has said what it holds, which is not the same as holding nothing."""
-        return bool(self.boxes or self.dismissed or self.basis)
+        """Whether anyone or any detector has annotated it, even as empty."""
+        return bool(self.boxes or self.dismissed or self.filtered_from)
 
     @property
-    def bare(self) -> "Sheet":
-        """What a task needs in order to read its image."""
-        return Sheet(self.path, self.fov)
+    def without_boxes(self) -> "ImageAnnotations":
+        """The path and field of view alone, which are all that a task needs to read the image."""
+        return ImageAnnotations(self.path, self.fov)
 
-    def covering(self, fov: tuple[float, ...] | None) -> Self:
-        """Without what was detected under another field of view."""
-        sheet = replace(self, fov=fov)
-        is_stale = self.basis and not self.basis[0].suits(sheet)
-        return replace(sheet, boxes=self.own, basis=None) if is_stale else sheet
+    def with_fov(self, fov: tuple[float, ...] | None) -> Self:
+        """Return the annotations with a new field of view, less detections made with another."""
+        annotations = replace(self, fov=fov)
+        is_stale = self.filtered_from and not self.filtered_from[0].matches_fov(annotations)
+        return replace(annotations, boxes=self.user_boxes, filtered_from=None) if is_stale else annotations
 
     def with_changed(self, changes: Mapping[int, Box]) -> Self:
+        """Return the annotations with the boxes at these indices replaced. The new ones have no score."""
         boxes = list(self.boxes)
         replaced = [boxes[index] for index in changes if boxes[index].score is not None]
         for index, box in changes.items():
             boxes[index] = replace(box, score=None)
         return replace(self, boxes=tuple(boxes), dismissed=(*self.dismissed, *replaced))
 
-    def without(self, indices: Sequence[int]) -> Self:
-        gone = set(indices)
-        boxes = tuple(box for index, box in enumerate(self.boxes) if index not in gone)
+    def without_boxes_at(self, indices: Sequence[int]) -> Self:
+        """Return the annotations with the boxes at `indices` moved to `dismissed`."""
+        deleted_indices = set(indices)
+        boxes = tuple(box for index, box in enumerate(self.boxes) if index not in deleted_indices)
         return replace(self, boxes=boxes, dismissed=(*self.dismissed, *(self.boxes[i] for i in indices)))
 
-    def under(self, offer: Offer | None, sieve: Sieve) -> "Sheet":
-        """The sheet with the offered boxes that pass the sieve, in place of the detector's earlier ones.
+    def with_predictions(
+        self, predictions: Predictions | None, detection_filter: DetectionFilter
+    ) -> "ImageAnnotations":
+        """Return the annotations with the predictions that pass the filter as their detections.
 
-        Where there is no room for them all, the least sure are left out.
+        Duplicates of the user's boxes are left out, as are the lowest scores beyond `MAX_BOXES`.
         """
-        if offer is None or self.basis == (offer, sieve):
+        if predictions is None or self.filtered_from == (predictions, detection_filter):
             return self
-        lowest, offered = offer.lowest(sieve), offer.merged(sieve.merge_iou)
-        claimed, spared = _claimed(offer, sieve.merge_iou, self.own, self.dismissed), self.spared
-        if claimed:
-            seen = {offered[index] for index in claimed}.intersection(self.boxes)
-            spared = (spared | seen).difference(self.dismissed)
-        hidden = set(map(folded, sieve.hidden))
-        passed = [
+        threshold = predictions.threshold(detection_filter)
+        candidates = predictions.after_nms(detection_filter.merge_iou)
+        duplicates = _duplicates(predictions, detection_filter.merge_iou, self.user_boxes, self.dismissed)
+        kept_duplicates = self.kept_duplicates
+        if duplicates:
+            seen = {candidates[index] for index in duplicates}.intersection(self.boxes)
+            kept_duplicates = (kept_duplicates | seen).difference(self.dismissed)
+        hidden = set(map(folded, detection_filter.hidden))
+        shown = [
             box
-            for index, box in enumerate(offered)
-            if sureness(box) >= lowest
+            for index, box in enumerate(candidates)
+            if confidence(box) >= threshold
             and folded(box.label) not in hidden
-            and (index not in claimed or box in spared)
+            and (index not in duplicates or box in kept_duplicates)
         ]
-        if len(passed) > (room := MOST_BOXES - len(self.own)):
-            passed = sorted(passed, key=sureness, reverse=True)[:room]
-        return replace(self, boxes=(*self.own, *passed), basis=(offer, sieve), spared=spared)
+        if len(shown) > (room := MAX_BOXES - len(self.user_boxes)):
+            shown = sorted(shown, key=confidence, reverse=True)[:room]
+        return replace(
+            self,
+            boxes=(*self.user_boxes, *shown),
+            filtered_from=(predictions, detection_filter),
+            kept_duplicates=kept_duplicates,
+        )
 
 
 @lru_cache(maxsize=4096)
-def _claimed(
-    offer: Offer, merge_iou: float, own: tuple[Box, ...], dismissed: tuple[Box, ...]
+def _duplicates(
+    predictions: Predictions, merge_iou: float, user_boxes: tuple[Box, ...], dismissed: tuple[Box, ...]
 ) -> frozenset[int]:
-    """Which of the offered boxes mark an object that the user has drawn, corrected or deleted."""
-    offered, claims = offer.merged(merge_iou), (*own, *dismissed)
-    if not claims or not offered:
+    """Return the indices, after NMS, of predictions of objects that the user has drawn or deleted."""
+    candidates, handled = predictions.after_nms(merge_iou), (*user_boxes, *dismissed)
+    if not handled or not candidates:
         return frozenset()
-    if offer.findings is None:
-        refused, indices = Counter(dismissed), []
-        for index, box in enumerate(offered):
-            if refused[box]:  # Of a box that a file lists twice, the user may have deleted one.
-                refused[box] -= 1
+    if predictions.findings is None:
+        deleted, indices = Counter(dismissed), []
+        for index, box in enumerate(candidates):
+            if deleted[box]:  # Of a box that a file lists twice, the user may have deleted one.
+                deleted[box] -= 1
                 indices.append(index)
         return frozenset(indices)
-    overlap = geometry.overlaps(claims, offered)
-    claimed, named = (np.array([folded(box.label) for box in boxes]) for boxes in (claims, offered))
-    is_foreign = ~np.isin(claimed, [*map(folded, offer.findings.labels)])
-    is_alike = (claimed[:, None] == named) | is_foreign[:, None]
-    repeats = overlap > np.where(is_alike, _SAME_OBJECT, _SAME_OUTLINE)
-    kin = overlap * (claimed[:, None] == named)
-    repeats |= (kin > _BEST_MATCH) & (kin == kin.max(axis=1, keepdims=True))
-    return frozenset(np.flatnonzero(repeats.any(axis=0)).tolist())
+    iou = geometry.pairwise_iou(handled, candidates)
+    handled_classes, candidate_classes = (
+        np.array([folded(box.label) for box in boxes]) for boxes in (handled, candidates)
+    )
+    is_unknown_class = ~np.isin(handled_classes, [*map(folded, predictions.findings.labels)])
+    may_be_same_class = (handled_classes[:, None] == candidate_classes) | is_unknown_class[:, None]
+    is_duplicate = iou > np.where(may_be_same_class, _SAME_CLASS_IOU, _OTHER_CLASS_IOU)
+    same_class_iou = iou * (handled_classes[:, None] == candidate_classes)
+    is_duplicate |= (same_class_iou > _BEST_MATCH_IOU) & (
+        same_class_iou == same_class_iou.max(axis=1, keepdims=True)
+    )
+    return frozenset(np.flatnonzero(is_duplicate.any(axis=0)).tolist())

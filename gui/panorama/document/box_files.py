@@ -17,37 +17,37 @@ from spheroid.gui.panorama.document.state import PanoramaState
 
 
 def listed_in(dataset: Dataset, state: PanoramaState) -> dict[int, Sequence[Box]]:
-    """The dataset's boxes for each sheet that it lists."""
-    paths = [sheet.path for sheet in state.sheets]
-    entries = _entries(paths, dataset)
+    """Return the dataset's boxes for each open image that it lists, by the image's index."""
+    paths = [annotations.path for annotations in state.images]
+    entries = _pair_entries(paths, dataset)
     for image, entry in entries.items():
         check_count(len(dataset.images[entry]), f"{dataset.sources[0]}: {image.name}")
     return {index: dataset.images[entries[path]] for index, path in enumerate(paths) if path in entries}
 
 
 def check_labelled(state: PanoramaState) -> None:
-    """A file that lists no panorama could not be opened."""
-    if len(state.sheets) > 1 and not any(
-        state.sifted(index).is_labelled for index in range(len(state.sheets))
+    """Raise InputError if a save would list no image, since such a file could not be opened."""
+    if len(state.images) > 1 and not any(
+        state.filtered(index).is_labelled for index in range(len(state.images))
     ):
         raise InputError("No panorama has boxes yet.")
 
 
-def to_write(
+def boxes_to_save(
     state: PanoramaState, *, only_current: bool = False
 ) -> tuple[dict[Path, tuple[Box, ...]], list[str]]:
-    """The boxes, and a warning if the detections of an image that has been replaced are left out.
+    """Return each image's boxes, and a warning if a replaced image's detections are left out.
 
-    So is a panorama that nobody has labelled, since an empty entry says that it holds nothing.
+    Of several images, unlabelled ones are omitted, since an empty entry says that the image has no objects.
     """
-    is_alone = only_current or len(state.sheets) == 1
+    is_single = only_current or len(state.images) == 1
     images, replaced = {}, []
-    for index in [state.current] if is_alone else range(len(state.sheets)):
-        sheet = state.verified(index)
+    for index in [state.current] if is_single else range(len(state.images)):
+        annotations = state.saveable(index)
         if state.is_outdated(index):
-            replaced.append(Path(sheet.path.name))
-        if is_alone or sheet.is_labelled:
-            images[sheet.path] = sheet.boxes
+            replaced.append(Path(annotations.path.name))
+        if is_single or annotations.is_labelled:
+            images[annotations.path] = annotations.boxes
     if not replaced:
         return images, []
     warning = f"{some(replaced)} changed after the detector ran, so what it found there is left out."
@@ -61,14 +61,14 @@ def write_into(
     images: ImageBoxes,
     format: str,
     *,
-    numbering: Dataset,
+    ids_from: Dataset,
     is_origin: bool = False,
     withdrawn: Collection[Path] = (),
     baseline: Baseline | None = None,
 ) -> list[str]:
     """Save these images' boxes in a file, keeping its other images. Return warnings of what `format` drops.
 
-    `numbering` gives the ids of classes and images, and the `sources` that must not be written over.
+    `ids_from` gives the ids of classes and images, and the `sources` that must not be written over.
     `is_origin` says that the boxes came from this file, so its entries may name images that have since moved.
     The `withdrawn` images lose their entries. With a `baseline`, it may raise `ConflictError`.
     """
@@ -83,18 +83,18 @@ def write_into(
     if baseline is not None:
         check_conflicts(images, {image: stored.images[entry] for image, entry in entries.items()}, baseline)
     ours = {entries.get(image, image): boxes for image, boxes in images.items()}
-    ids = stored if others or is_origin else numbering
+    id_source = stored if others or is_origin else ids_from
     coco_images = {
         **{
-            image: ids.coco_images[entry]
-            for image, entry in _entries(list(ours), ids).items()
-            if entry in ids.coco_images
+            image: id_source.coco_images[entry]
+            for image, entry in _pair_entries(list(ours), id_source).items()
+            if entry in id_source.coco_images
         },
-        **(ids.coco_images if ids is stored else {}),
+        **(id_source.coco_images if id_source is stored else {}),
     }
-    gone = {entries.get(image) for image in withdrawn}
-    kept = {entry: boxes for entry, boxes in stored.images.items() if entry not in gone}
-    merged = replace(ids, images=kept | ours, coco_images=coco_images, sources=numbering.sources)
+    removed = {entries.get(image) for image in withdrawn}
+    kept = {entry: boxes for entry, boxes in stored.images.items() if entry not in removed}
+    merged = replace(id_source, images=kept | ours, coco_images=coco_images, sources=ids_from.sources)
     return write_dataset(path, merged, format)
 
 
@@ -129,18 +129,18 @@ def _target_entries(images: Sequence[Path], stored: Dataset, *, may_have_moved: 
     In Spheroid's format, a file of the same name in another folder is another image, unless it has moved.
     """
     if stored.format != "spheroid":
-        return _entries(images, stored)
-    places = {place_of(entry): entry for entry in stored.images}
-    entries = {image: places[place] for image in images if (place := place_of(image)) in places}
+        return _pair_entries(images, stored)
+    places = {canonical_path(entry): entry for entry in stored.images}
+    entries = {image: places[place] for image in images if (place := canonical_path(image)) in places}
     if may_have_moved:
         lost = (entry for entry in stored.images.keys() - entries.values() if not os.path.exists(entry))
         left = [image for image in images if image not in entries]
-        entries |= _entries(left, replace(stored, images=dict.fromkeys(lost, ())))
+        entries |= _pair_entries(left, replace(stored, images=dict.fromkeys(lost, ())))
     return entries
 
 
-def _entries(images: Sequence[Path], dataset: Dataset) -> dict[Path, Path]:
-    """The dataset's own path for each image that it lists. 360-Indoor does not name an image's suffix."""
+def _pair_entries(images: Sequence[Path], dataset: Dataset) -> dict[Path, Path]:
+    """Return the dataset's path for each image that it lists. 360-Indoor's are paired without suffixes."""
     if dataset.format != "360indoor":
         return pair_images(Dataset(dict.fromkeys(images, ())), dataset)
     ours, theirs = ({path.with_suffix(""): path for path in paths} for paths in (images, dataset.images))
@@ -148,6 +148,6 @@ def _entries(images: Sequence[Path], dataset: Dataset) -> dict[Path, Path]:
     return {ours[image]: theirs[entry] for image, entry in pairs.items()}
 
 
-def place_of(image: Path) -> Path:
-    """The same for every way to its folder."""
+def canonical_path(image: Path) -> Path:
+    """Return the path with its folder resolved, so that all paths through linked folders are equal."""
     return image.parent.resolve() / image.name

@@ -14,6 +14,8 @@ Colours = str | Sequence[str]
 
 @dataclass(frozen=True, eq=False)
 class Lines:
+    """Polylines of one width."""
+
     points: Floats
     """`(N, M, 3)`: N polylines. A loop repeats its first point."""
     colours: Colours
@@ -23,7 +25,7 @@ class Lines:
 
 @dataclass(frozen=True, eq=False)
 class Areas:
-    """Convex regions, each filled from its middle to its rim."""
+    """Filled convex regions."""
 
     rims: Floats
     """`(N, M, 3)`: the corners of each, in order."""
@@ -31,13 +33,15 @@ class Areas:
     opacity: float | Floats = 0.3
     """One for all, or `(N,)`."""
     on_sphere: bool = True
-    """They bend to the sphere. Otherwise they are flat, like a tangent rectangle."""
+    """Whether they follow the sphere's surface. Otherwise they are flat, like a tangent rectangle."""
     fading: tuple[float, ...] = (1.0,)
-    """The share of the opacity at even steps from the middle to the rim."""
+    """The fraction of `opacity` at even steps from the middle to the rim."""
 
 
 @dataclass(frozen=True, eq=False)
-class Dots:
+class Markers:
+    """Round markers of one size."""
+
     points: Floats
     """`(N, 3)`"""
     colours: Colours
@@ -46,15 +50,16 @@ class Dots:
 
 @dataclass(frozen=True, eq=False)
 class Tag:
-    """Plain text on a coloured plate, above its points `(M, 3)`. Where two collide, the earlier one stays."""
+    """A coloured text label above its points `(M, 3)`. Of two that overlap, only the first is shown."""
 
     points: Floats
     text: str
     colour: str = "#ffffff"
 
 
-Figure = Lines | Areas | Dots | Tag
+Figure = Lines | Areas | Markers | Tag
 
 
 def each_colour(colours: Colours, count: int) -> Sequence[str]:
+    """Return one colour for each of `count` items."""
     return [colours] * count if isinstance(colours, str) else colours

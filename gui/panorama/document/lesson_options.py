@@ -1,15 +1,17 @@
-"""What users can tune while they explore GLDL."""
+"""The options of the GLDL lessons."""
 
 from dataclasses import dataclass, field
 
 from spheroid.core.options import Control, check_options, option
 
 PARAMETERS = {"longitude": "lon", "latitude": "lat", "width": "fov_x", "height": "fov_y", "roll": "roll"}
-"""The field of a box that each stands for, in the order of its five numbers."""
+"""The name of a box's field for each parameter's title, in the order of `Box.angles`."""
 
 
 @dataclass(frozen=True)
 class GldlOptions:
+    """The constants of the GLDL loss and of GLDL-ATSS."""
+
     tau: float = option(
         2.0,
         Control(
@@ -53,12 +55,14 @@ class GldlOptions:
 
     @property
     def radial_variance(self) -> float | None:
-        """As `core.sphere` takes it."""
+        """The argument of that name in `core.sphere`: None selects the 2-D form."""
         return self.thickness if self.form == "3-D" else None
 
 
 @dataclass(frozen=True)
 class SweepOptions:
+    """Which of the prediction's parameters the Losses lesson plots against, and over what range."""
+
     parameter: str = option(
         "longitude",
         Control(
@@ -77,6 +81,6 @@ class SweepOptions:
 
 
 @dataclass(frozen=True)
-class LabState:
+class LessonOptions:
     gldl: GldlOptions = field(default_factory=GldlOptions)
     sweep: SweepOptions = field(default_factory=SweepOptions)

@@ -9,8 +9,13 @@ from uuid import uuid4
 from spheroid.core.detection import DetectOptions
 from spheroid.core.options import Control, option
 from spheroid.core.records.boxes import Box, folded
-from spheroid.gui.panorama.document.annotations import Offer, Sheet, Sieve, check_count
-from spheroid.gui.panorama.document.lesson_options import LabState
+from spheroid.gui.panorama.document.annotations import (
+    DetectionFilter,
+    ImageAnnotations,
+    Predictions,
+    check_count,
+)
+from spheroid.gui.panorama.document.lesson_options import LessonOptions
 
 FEW_BOXES = 20
 
@@ -19,12 +24,12 @@ FEW_BOXES = 20
 class DetectionRun:
     """The predictions of one press of Detect, or of one import, which are undone as a whole."""
 
-    by_image: Mapping[int, Offer] = field(default_factory=dict)
+    by_image: Mapping[int, Predictions] = field(default_factory=dict)
     key: str = field(default_factory=lambda: uuid4().hex)
     """The same in every version of the run. Each result that arrives makes a new version."""
 
-    def with_result(self, index: int, offer: Offer) -> Self:
-        return replace(self, by_image={**self.by_image, index: offer})
+    def with_result(self, index: int, predictions: Predictions) -> Self:
+        return replace(self, by_image={**self.by_image, index: predictions})
 
 
 def _switch(default: bool, label: str, tip: str) -> bool:
@@ -33,6 +38,8 @@ def _switch(default: bool, label: str, tip: str) -> bool:
 
 @dataclass(frozen=True)
 class PanoramaDisplay:
+    """The options of the Show page."""
+
     outlines: bool = _switch(True, "Outlines", "Draw each box's edges on the sphere.")
     labels: bool = _switch(True, "Labels", "Write each box's label and score.")
     graticule: bool = _switch(False, "Graticule", "Draw meridians and parallels every 30 degrees.")
@@ -55,10 +62,12 @@ class PanoramaDisplay:
 
 @dataclass(frozen=True)
 class PanoramaState:
-    sheets: tuple[Sheet, ...]
+    """The annotations of all open images, and the options. Edits return a new state."""
+
+    images: tuple[ImageAnnotations, ...]
     current: int = 0
     selection: tuple[int, ...] = ()
-    """Indices into `boxes`, in the order of choosing."""
+    """Indices into `boxes`, in the order in which they were selected."""
     runs: tuple[DetectionRun, ...] = ()
     """The newest first."""
     options: DetectOptions = field(default_factory=DetectOptions)
@@ -67,7 +76,7 @@ class PanoramaState:
     colours: Mapping[str, str] = field(default_factory=dict)
     """The colours that the user has given to classes."""
     display: PanoramaDisplay = field(default_factory=PanoramaDisplay)
-    lab: LabState = field(default_factory=LabState)
+    lesson_options: LessonOptions = field(default_factory=LessonOptions)
     lesson_boxes: Mapping[int, tuple[Box, ...]] | None = None
     """In a lesson, the edited copies of boxes, by image. They are shown and edited, and never saved."""
 
@@ -76,25 +85,29 @@ class PanoramaState:
         return self.lesson_boxes is not None
 
     @property
-    def sheet(self) -> Sheet:
-        return self.sheets[self.current]
+    def annotations(self) -> ImageAnnotations:
+        """Those of the current image. A lesson's copies are not among them."""
+        return self.images[self.current]
 
     @cached_property
     def boxes(self) -> tuple[Box, ...]:
         """The boxes that the views show and edits change: the current image's, or a lesson's copies."""
-        return (self.lesson_boxes or {}).get(self.current, self.sheet.boxes)
+        return (self.lesson_boxes or {}).get(self.current, self.annotations.boxes)
 
     @cached_property
-    def chosen(self) -> tuple[Box, ...]:
+    def selected_boxes(self) -> tuple[Box, ...]:
         return tuple(self.boxes[index] for index in self.selection)
 
     @property
-    def sieve(self) -> Sieve:
-        return Sieve(self.options.min_score, self.options.merge_iou, self.hidden)
+    def detection_filter(self) -> DetectionFilter:
+        return DetectionFilter(self.options.min_score, self.options.merge_iou, self.hidden)
 
-    def offer(self, index: int) -> Offer | None:
-        offers = (run.by_image[index] for run in self.runs if index in run.by_image)
-        return next((offer for offer in offers if offer.suits(self.sheets[index])), None)
+    def predictions(self, index: int) -> Predictions | None:
+        """Return an image's newest predictions that are valid for its field of view."""
+        newest_first = (run.by_image[index] for run in self.runs if index in run.by_image)
+        return next(
+            (predictions for predictions in newest_first if predictions.matches_fov(self.images[index])), None
+        )
 
     def has_run(self, run: DetectionRun) -> bool:
         """Return whether any version of `run` is in this state, which it is not once it is undone."""
@@ -105,26 +118,30 @@ class PanoramaState:
         runs = tuple(latest.get(run.key, run) for run in self.runs)
         return self if runs == self.runs else replace(self, runs=runs)
 
-    def sifted(self, index: int) -> Sheet:
-        """A sheet as it would be shown. Only the current one is kept up to date."""
-        return self.sheets[index].under(self.offer(index), self.sieve)
+    def filtered(self, index: int) -> ImageAnnotations:
+        """Return an image's annotations with the filter applied. In `images`, only the current one has it."""
+        return self.images[index].with_predictions(self.predictions(index), self.detection_filter)
 
     def is_outdated(self, index: int) -> bool:
         """Return whether an image's file has been replaced since the detector ran on it."""
-        offer = self.offer(index)
-        return bool(offer and offer.image and offer.image.was_replaced())
+        predictions = self.predictions(index)
+        return bool(predictions and predictions.image and predictions.image.was_replaced())
 
-    def verified(self, index: int) -> Sheet:
+    def saveable(self, index: int) -> ImageAnnotations:
         """Return an image's annotations as they would be shown, less the detections if it was replaced."""
-        sheet = self.sifted(index)
-        return Sheet(sheet.path, sheet.fov, sheet.own) if self.is_outdated(index) else sheet
+        annotations = self.filtered(index)
+        return (
+            ImageAnnotations(annotations.path, annotations.fov, annotations.user_boxes)
+            if self.is_outdated(index)
+            else annotations
+        )
 
-    def settled(self) -> Self:
-        """With the current sheet up to date, and the same boxes selected if they are still there."""
-        sheet = self.sifted(self.current)
-        if sheet is self.sheet:
+    def refiltered(self) -> Self:
+        """Return the state with the filter applied to the current image, and the same boxes selected."""
+        annotations = self.filtered(self.current)
+        if annotations is self.annotations:
             return self
-        return self.with_sheets({self.current: sheet})._with_selection_of(self)
+        return self.with_images({self.current: annotations})._with_selection_of(self)
 
     def without_lesson(self) -> Self:
         """Return the state that shows and edits the real boxes again."""
@@ -135,80 +152,95 @@ class PanoramaState:
         if not other.selection or self.boxes is other.boxes:
             return self
         indices = {box: index for index, box in enumerate(self.boxes)}
-        selection = dict.fromkeys(indices[box] for box in other.chosen if box in indices)
+        selection = dict.fromkeys(indices[box] for box in other.selected_boxes if box in indices)
         return replace(self, selection=tuple(selection))
 
-    def _edited(self, edit: Callable[[Sheet], Sheet]) -> Self:
+    def _edited(self, edit: Callable[[ImageAnnotations], ImageAnnotations]) -> Self:
         """Return the state with `edit` applied to the current image or, in a lesson, to its copy."""
         if self.lesson_boxes is None:
-            return self.with_sheets({self.current: edit(self.sheet)})
-        copy = edit(replace(self.sheet, boxes=self.boxes))
+            return self.with_images({self.current: edit(self.annotations)})
+        copy = edit(replace(self.annotations, boxes=self.boxes))
         return replace(self, lesson_boxes={**self.lesson_boxes, self.current: copy.boxes})
 
-    def with_sheets(self, changes: Mapping[int, Sheet]) -> Self:
-        return replace(self, sheets=tuple(changes.get(index, old) for index, old in enumerate(self.sheets)))
+    def with_images(self, changes: Mapping[int, ImageAnnotations]) -> Self:
+        """Return the state with the annotations at these indices replaced."""
+        return replace(self, images=tuple(changes.get(index, old) for index, old in enumerate(self.images)))
 
     def with_added(self, *boxes: Box) -> Self:
-        """They become the selection."""
-        check_count(len(self.boxes) + len(boxes), self.sheet.path.name)
+        """Return the state with these boxes added as the user's, and selected."""
+        check_count(len(self.boxes) + len(boxes), self.annotations.path.name)
         extended = (*self.boxes, *(replace(box, score=None) for box in boxes))
-        state = self._edited(lambda sheet: replace(sheet, boxes=extended))
+        state = self._edited(lambda annotations: replace(annotations, boxes=extended))
         return replace(state, selection=tuple(range(len(self.boxes), len(extended))))
 
     def with_changed(self, changes: Mapping[int, Box]) -> Self:
-        """A detector's box that is changed becomes the user's."""
+        """Return the state with the boxes at these indices replaced. A changed detection loses its score."""
         changes = {index: box for index, box in changes.items() if box != self.boxes[index]}
-        return self._edited(lambda sheet: sheet.with_changed(changes)) if changes else self
+        return self._edited(lambda annotations: annotations.with_changed(changes)) if changes else self
 
-    def with_chosen(self, boxes: Sequence[Box]) -> Self:
+    def with_selected(self, boxes: Sequence[Box]) -> Self:
+        """Return the state with the selected boxes replaced by `boxes`, in order."""
         return self.with_changed(dict(zip(self.selection, boxes, strict=True)))
 
-    def without_chosen(self) -> Self:
+    def without_selected(self) -> Self:
+        """Return the state with the selected boxes deleted."""
         if not self.selection:
             return self
-        return replace(self._edited(lambda sheet: sheet.without(self.selection)), selection=())
+        return replace(
+            self._edited(lambda annotations: annotations.without_boxes_at(self.selection)), selection=()
+        )
 
     def with_renamed(self, old: str, new: str) -> Self:
-        """In every sheet."""
+        """Return the state with a class renamed in every image. Its detections become the user's boxes."""
         changes = {}
-        for number in range(len(self.sheets)):
-            sheet = self.sifted(number)
-            members = {i: box for i, box in enumerate(sheet.boxes) if folded(box.label) == folded(old)}
+        for index in range(len(self.images)):
+            annotations = self.filtered(index)
+            members = {i: box for i, box in enumerate(annotations.boxes) if folded(box.label) == folded(old)}
             if members:
-                changes[number] = sheet.with_changed(
+                changes[index] = annotations.with_changed(
                     {i: replace(box, label=new) for i, box in members.items()}
                 )
-        state = self.with_sheets(changes)
+        state = self.with_images(changes)
         return (
             replace(state, colours={new: self.colours[old], **self.colours}) if old in self.colours else state
         )
 
-    def with_imported(self, images: Mapping[int, Sequence[Box]]) -> Self:
-        """The sheets hold just these boxes. Those with a score go through the sieve, as a detector's do."""
+    def with_imported(self, boxes_by_image: Mapping[int, Sequence[Box]]) -> Self:
+        """Return the state with these images' boxes replaced. Those with scores become their predictions."""
         by_image, changes = {}, {}
-        for index, boxes in images.items():
-            by_image[index] = offer = Offer(listed=tuple(box for box in boxes if box.score is not None))
-            old, basis = self.sheets[index], (offer, Sieve(merge_iou=self.options.merge_iou))
-            changes[index] = Sheet(old.path, old.fov, tuple(boxes), truth=old.truth, basis=basis)
-        copies = self.lesson_boxes and {i: old for i, old in self.lesson_boxes.items() if i not in images}
+        for index, boxes in boxes_by_image.items():
+            by_image[index] = predictions = Predictions(
+                imported=tuple(box for box in boxes if box.score is not None)
+            )
+            old = self.images[index]
+            filtered_from = (predictions, DetectionFilter(merge_iou=self.options.merge_iou))
+            changes[index] = ImageAnnotations(
+                old.path, old.fov, tuple(boxes), truth=old.truth, filtered_from=filtered_from
+            )
+        copies = self.lesson_boxes and {
+            i: old for i, old in self.lesson_boxes.items() if i not in boxes_by_image
+        }
         runs = (DetectionRun(by_image), *self.runs)
-        return replace(self.with_sheets(changes), selection=(), runs=runs, lesson_boxes=copies)
+        return replace(self.with_images(changes), selection=(), runs=runs, lesson_boxes=copies)
 
-    def with_merged(self, images: Mapping[int, Sequence[Box]]) -> Self:
+    def with_merged(self, boxes_by_image: Mapping[int, Sequence[Box]]) -> Self:
         """Return the state with a file's boxes added to those that are shown, as one more import."""
         kept, reimported = {}, {}
-        for index, boxes in images.items():
-            sheet = self.sifted(index)
-            check_count(len(sheet.boxes) + len(boxes), sheet.path.name)
-            kept[index] = replace(sheet, boxes=(*sheet.boxes, *boxes))
+        for index, boxes in boxes_by_image.items():
+            annotations = self.filtered(index)
+            check_count(len(annotations.boxes) + len(boxes), annotations.path.name)
+            kept[index] = replace(annotations, boxes=(*annotations.boxes, *boxes))
             if any(box.score is not None for box in boxes):  # An image has one source of scored boxes.
-                reimported[index] = (*self.verified(index).boxes, *boxes)
-        state = self.with_sheets(kept).with_imported(reimported)
-        return state.with_sheets(
-            {index: replace(state.sheets[index], dismissed=kept[index].dismissed) for index in reimported}
+                reimported[index] = (*self.saveable(index).boxes, *boxes)
+        state = self.with_images(kept).with_imported(reimported)
+        return state.with_images(
+            {index: replace(state.images[index], dismissed=kept[index].dismissed) for index in reimported}
         )
 
-    def with_truth(self, images: Mapping[int, Sequence[Box]]) -> Self:
-        truths = {index: tuple(boxes) for index, boxes in images.items()}
-        sheets = (replace(sheet, truth=truths.get(index)) for index, sheet in enumerate(self.sheets))
-        return replace(self, sheets=tuple(sheets))
+    def with_truth(self, boxes_by_image: Mapping[int, Sequence[Box]]) -> Self:
+        """Return the state in which these images, and no others, have ground truth."""
+        truths = {index: tuple(boxes) for index, boxes in boxes_by_image.items()}
+        images = (
+            replace(annotations, truth=truths.get(index)) for index, annotations in enumerate(self.images)
+        )
+        return replace(self, images=tuple(images))

@@ -55,5 +55,8 @@ class LessonHistory(History[PanoramaState]):
 
 def _real_part(state: PanoramaState) -> object:
     """Return a value that every undo step changes, unless it edits only a lesson's copies."""
-    images = [(sheet.fov, sheet.own, sheet.dismissed, sheet.truth) for sheet in state.sheets]
-    return images, len(state.runs), replace(state, sheets=(), runs=(), selection=(), lesson_boxes=None)
+    images = [
+        (annotations.fov, annotations.user_boxes, annotations.dismissed, annotations.truth)
+        for annotations in state.images
+    ]
+    return images, len(state.runs), replace(state, images=(), runs=(), selection=(), lesson_boxes=None)

@@ -7,7 +7,7 @@ from PyQt6.QtCore import Qt, pyqtSignal
 from PyQt6.QtWidgets import QPushButton, QSizePolicy, QToolButton, QWidget
 
 from spheroid.gui.panorama.document.lesson_options import GldlOptions, SweepOptions
-from spheroid.gui.panorama.lessons.document.slide import Slide
+from spheroid.gui.panorama.lessons.document.content import LessonContent
 from spheroid.gui.widgets.forms import OptionsForm
 from spheroid.gui.widgets.layout import Section, column, plain_label, row
 from spheroid.gui.widgets.player import Player
@@ -31,34 +31,41 @@ QToolButton:checked { border-bottom-color: palette(highlight); color: palette(hi
 
 
 class LessonsPage(QWidget):
-    chosen = pyqtSignal()
+    lesson_changed = pyqtSignal()
 
     def __init__(self) -> None:
         super().__init__()
         self.tabs = {lesson: _tab(lesson) for lesson in LESSONS}
         self.tabs["Gaussian"].setChecked(True)
         for tab in self.tabs.values():
-            tab.toggled.connect(lambda is_on: self.chosen.emit() if is_on else None)
-        switch = _holding(*self.tabs.values())
+            tab.toggled.connect(lambda is_on: self.lesson_changed.emit() if is_on else None)
+        switch = _button_row(*self.tabs.values())
         switch.setStyleSheet(_TABS)
-        self.idea, self.remark = plain_label("", "note", wraps=True), plain_label(wraps=True)
+        self.summary, self.remark = plain_label("", "note", wraps=True), plain_label(wraps=True)
         self.copies_note = plain_label("These boxes are copies: your labels do not change.", wraps=True)
         self.readings = RichLabel("")
         self.swap, self.add = QPushButton("Swap"), QPushButton("Add a Prediction")
         self.swap.setToolTip("Exchange the prediction and the target. KL is not the same both ways.")
         self.add.setToolTip("Add a box that nearly hits the selected one, for this lesson only.")
         self.stages = [QPushButton(text) for text in ("At the pole", "Turn by R", "Move by T")]
-        self.placing, self.descending = Player(_SECONDS), Player(_SECONDS)
+        self.gaussian_player, self.descent_player = Player(_SECONDS), Player(_SECONDS)
         self.sweep, self.gldl = OptionsForm(SweepOptions), OptionsForm(GldlOptions)
-        self._pairing, self._staging = _holding(self.add, self.swap), _holding(*self.stages)
+        self._pair_buttons, self._stage_buttons = _button_row(self.add, self.swap), _button_row(*self.stages)
         self._settings = Section("GLDL", self.gldl)
         lesson = Section(
             "",
-            *(switch, self.copies_note, self.idea, self._staging, self.placing, self.descending),
-            *(self._pairing, self.readings, self.remark, self.sweep),
+            *(
+                switch,
+                self.copies_note,
+                self.summary,
+                self._stage_buttons,
+                self.gaussian_player,
+                self.descent_player,
+            ),
+            *(self._pair_buttons, self.readings, self.remark, self.sweep),
         )
         lesson.heading.hide()
-        for text in (self.idea, self.remark):
+        for text in (self.summary, self.remark):
             text.setContentsMargins(0, 3, 0, 3)
         self.setLayout(column(lesson, self._settings))
 
@@ -66,25 +73,25 @@ class LessonsPage(QWidget):
     def lesson(self) -> str:
         return next(lesson for lesson, tab in self.tabs.items() if tab.isChecked())
 
-    def show_slide(self, slide: Slide) -> None:
+    def show_content(self, content: LessonContent) -> None:
         lesson = self.lesson
         for widget, lessons in (
-            (self._staging, ["Gaussian"]),
-            (self.placing, ["Gaussian"]),
+            (self._stage_buttons, ["Gaussian"]),
+            (self.gaussian_player, ["Gaussian"]),
             (self.sweep, ["Losses"]),
-            (self.descending, ["Descent"]),
-            (self._pairing, ["Losses", "Descent"]),
+            (self.descent_player, ["Descent"]),
+            (self._pair_buttons, ["Losses", "Descent"]),
             (self._settings, ["Losses", "Descent", "Anchors"]),
         ):
             widget.setVisible(lesson in lessons)
-        for widget in (self._staging, self.placing, self.descending, self.sweep):
-            widget.setEnabled(bool(slide.readings))
+        for widget in (self._stage_buttons, self.gaussian_player, self.descent_player, self.sweep):
+            widget.setEnabled(bool(content.readings))
         self.gldl.fields["tau"].setEnabled(lesson != "Anchors")
         self.gldl.fields["c"].setEnabled(lesson != "Descent")
-        self.idea.setText(LESSONS[lesson])
-        self.readings.setText(_table(slide.readings))
-        self.readings.setVisible(bool(slide.readings))
-        self.remark.setText(slide.remark)
+        self.summary.setText(LESSONS[lesson])
+        self.readings.setText(_table(content.readings))
+        self.readings.setVisible(bool(content.readings))
+        self.remark.setText(content.remark)
 
 
 def _tab(text: str) -> QToolButton:
@@ -96,7 +103,7 @@ def _tab(text: str) -> QToolButton:
     return tab
 
 
-def _holding(*buttons: QWidget) -> QWidget:
+def _button_row(*buttons: QWidget) -> QWidget:
     holder = QWidget()
     holder.setLayout(row(*buttons))
     for button in buttons:
@@ -105,6 +112,7 @@ def _holding(*buttons: QWidget) -> QWidget:
 
 
 def _table(readings: Sequence[tuple[str, str]]) -> str:
+    """Return captions and values as an HTML table. Tabs and line breaks in a value make a matrix."""
     rows: list[str] = []
     for caption, value in readings:
         for index, line in enumerate(value.splitlines()):

@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 def compute(work: Callable[[Progress], T], store: Store, progress: Progress) -> T:
-    """Many steps on a few boxes, which neither a GPU nor more threads make quicker."""
+    """Run `work` as a task on one thread, since more threads only slow a loop over a few boxes."""
     from spheroid.core.device import single_threaded
 
     with single_threaded():

@@ -36,7 +36,7 @@ class BoxForm(Form):
         self.setLayout(column(rows))
 
     def show_boxes(self, boxes: Sequence[Box], classes: Sequence[str]) -> None:
-        """A field on which the boxes differ is left empty."""
+        """Show the boxes' values, with `classes` as completions. A field in which they differ is empty."""
         self.setEnabled(bool(boxes))
         if self._classes.stringList() != classes:
             self._classes.setStringList(classes)
@@ -54,14 +54,14 @@ class BoxForm(Form):
         self._label.text.selectAll()
 
     def _complete(self, label: str) -> None:
-        """Qt does not count a completion as typing."""
+        """Apply a chosen completion, which Qt does not report as an edit."""
         self._label.text.setText(label)
         self._label.text.clearFocus()
         self.edited.emit("label", label)
 
 
-def checked(name: str, value: object) -> str | float:
-    """What was typed or slid, as a box can hold it."""
+def validated(name: str, value: object) -> str | float:
+    """Return an entered value as the box's field `name` takes it, or raise InputError."""
     if name == "label":
         return str(value) or Box.label
     label = ANGLES[name][0]

@@ -9,7 +9,7 @@ from PyQt6.QtWidgets import QToolButton, QWidget
 
 from spheroid.core.phrases import counted
 from spheroid.gui.panorama.document import PanoramaDocument
-from spheroid.gui.panorama.document.evaluation import Outcomes, curve
+from spheroid.gui.panorama.document.evaluation import Matches, curve
 from spheroid.gui.panorama.panels.lists import ClassFilter
 from spheroid.gui.widgets.fields import TextField
 from spheroid.gui.widgets.forms import OptionsForm, Rows
@@ -35,7 +35,7 @@ class DetectionPage(QWidget):
             (plain_label("Model"), self.model, button_for(actions["choose_model"]))
         ):
             rows.grid.addWidget(widget, 0, place)
-        detect_all, self._compare = (_framed(actions[name]) for name in ("detect_all", "open_truth"))
+        detect_all, self._compare = (_framed_button(actions[name]) for name in ("detect_all", "open_truth"))
         self._filter = Section("Classes to keep", self.classes)
         self.summary = plain_label(wraps=True)
         self._plot: PlotView | None = None
@@ -47,19 +47,21 @@ class DetectionPage(QWidget):
             actions=(actions["close_truth"],),
         )
         self.setLayout(column(Section("Detection", rows, options, detect_all), self._truth, self._filter))
-        detect_all.setVisible(len(document.state.sheets) > 1)
+        detect_all.setVisible(len(document.state.images) > 1)
 
     def refresh(self, evaluation: "Evaluation | None") -> None:
-        state, outcomes = self._document.state, self._document.outcomes
-        offer = state.offer(state.current)
-        self._options.show_options(state.options, {"min_score": offer.sure_score} if offer else None)
+        state, matches = self._document.state, self._document.matches
+        predictions = state.predictions(state.current)
+        self._options.show_options(
+            state.options, {"min_score": predictions.default_threshold} if predictions else None
+        )
         self.model.show_value(state.options.model)
         self.model.setToolTip(f"{_MODEL_TIP}<br><nobr>{escape(state.options.model)}</nobr>")
         self.classes.refresh()
         self._filter.setVisible(bool(self.classes.labels))
-        known = sum(sheet.truth is not None for sheet in state.sheets)
+        known = sum(annotations.truth is not None for annotations in state.images)
         self._compare.setVisible(not known)
-        self.summary.setText(_summary(evaluation, known, outcomes))
+        self.summary.setText(_summary(evaluation, known, matches))
         self.summary.setVisible(bool(known))
         self._show_curve(evaluation)
 
@@ -75,15 +77,16 @@ class DetectionPage(QWidget):
         self._plotted = evaluation
 
 
-def _summary(evaluation: "Evaluation | None", known: int, outcomes: Outcomes | None) -> str:
+def _summary(evaluation: "Evaluation | None", known: int, matches: Matches | None) -> str:
+    """Return the text with this image's matches and the AP over the `known` images with ground truth."""
     if not evaluation:
         return "There is no true box to score against."
     scope = f" over {counted(known, 'panorama')}" if known > 1 else ""
-    here = "   ".join(name for name, _ in outcomes.key) if outcomes else "This panorama is not listed."
+    here = "   ".join(name for name, _ in matches.legend) if matches else "This panorama is not listed."
     return f"{here}\nAP {evaluation.ap:.3f}{scope}, as shown"
 
 
-def _framed(action: QAction) -> QToolButton:
+def _framed_button(action: QAction) -> QToolButton:
     button = button_for(action, with_text=True)
     button.setObjectName("framed")
     return button

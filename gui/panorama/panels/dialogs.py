@@ -18,6 +18,8 @@ CROPS = "crops"
 
 
 class _Question(QDialog):
+    """A dialog with a column of widgets above OK and Cancel."""
+
     def __init__(self, parent: QWidget, title: str, *widgets: QWidget) -> None:
         super().__init__(parent)
         self.setWindowTitle(title)
@@ -35,7 +37,7 @@ class _Question(QDialog):
 
 
 class ChoiceDialog(_Question):
-    """One of some named things, and perhaps whether it is for all panoramas."""
+    """Asks for one of `choices` and, with a `count` above 1, whether it applies to all the images."""
 
     def __init__(
         self, parent: QWidget, title: str, text: str, choices: dict[str, str], count: int = 1
@@ -65,12 +67,12 @@ class FieldOfViewDialog(_Question):
         self.text, self.for_all = QLineEdit(" x ".join(f"{angle:g}" for angle in fov or ())), _for_all(count)
         self.text.setPlaceholderText("such as 200, or 200 x 90")
         self.text.setAccessibleName("Field of view")
-        self._fault = plain_label(role="note", wraps=True)
+        self._error = plain_label(role="note", wraps=True)
         question = plain_label(
             f"{reason}How many degrees does it cover across, or across and up?", wraps=True
         )
-        super().__init__(parent, "Field of View", question, self.text, self._fault, self.for_all)
-        self._fault.hide()
+        super().__init__(parent, "Field of View", question, self.text, self._error, self.for_all)
+        self._error.hide()
         self.for_all.setVisible(count > 1)
         self.resize(self.minimumWidth(), self.heightForWidth(self.minimumWidth()))
 
@@ -78,8 +80,8 @@ class FieldOfViewDialog(_Question):
         try:
             self.fov = parse_fov(self.text.text()) if self.text.text().strip() else None
         except InputError as error:
-            self._fault.setText(str(error))
-            self._fault.show()
+            self._error.setText(str(error))
+            self._error.show()
         else:
             super().accept()
 

@@ -6,7 +6,7 @@ from PyQt6.QtGui import QIcon
 
 from spheroid.core.records.boxes import Box, folded
 from spheroid.gui.panorama.document import PanoramaDocument
-from spheroid.gui.panorama.document.annotations import sureness
+from spheroid.gui.panorama.document.annotations import confidence
 from spheroid.gui.panorama.document.class_keys import by_class
 from spheroid.gui.panorama.document.state import PanoramaState
 from spheroid.gui.shell.history import History
@@ -17,7 +17,7 @@ _ANGLES = {"lon": "Lon", "lat": "Lat", "fov_x": "Width", "fov_y": "Height", "rol
 
 
 class BoxTable(Table):
-    """From left to right at first."""
+    """The current image's boxes, sorted by longitude at first."""
 
     def __init__(self, document: PanoramaDocument) -> None:
         self._document = document
@@ -42,7 +42,7 @@ class BoxTable(Table):
         super().__init__(
             "Boxes",
             Column("Label", lambda i: box(i).label, key=lambda i: folded(box(i).label), mark=self._mark),
-            Column("Score", score, "▴Score", lambda index: sureness(box(index)), is_wanted=has_scores),
+            Column("Score", score, "▴Score", lambda index: confidence(box(index)), is_wanted=has_scores),
             *map(angle, _ANGLES),
             several=True,
             sort_by=2,
@@ -61,7 +61,9 @@ class BoxTable(Table):
         return swatch(self._document.colour_at(index))
 
 
-class SheetList(Table):
+class ImageList(Table):
+    """The open images, each with its number of boxes."""
+
     def __init__(self, document: PanoramaDocument, history: History[PanoramaState]) -> None:
         self._document, self._history = document, history
         super().__init__(
@@ -70,30 +72,34 @@ class SheetList(Table):
 
     def refresh(self) -> None:
         state = self._document.state
-        self.show_items(len(state.sheets), [state.current], keeps_order=True)
+        self.show_items(len(state.images), [state.current], keeps_order=True)
         self.fit_rows(6)
 
     def _name(self, index: int) -> str:
-        path, folder = self._document.state.sheets[index].path, self._document.source.path
+        path, folder = self._document.state.images[index].path, self._document.source.path
         return str(path.relative_to(folder) if folder in path.parents else path.name)
 
     def _mark(self, index: int) -> QIcon:
-        """Whether the user has worked on it, or only the detector."""
+        """Return the icon that shows whether the user, only the detector, or nobody has annotated it."""
         state = self._document.state
-        if state.sheets[index].own or state.sheets[index].dismissed:
+        if state.images[index].user_boxes or state.images[index].dismissed:
             return icon("pencil-outline", "accent")
-        return icon("auto-fix" if state.offer(index) else "image-outline", "muted")
+        return icon("auto-fix" if state.predictions(index) else "image-outline", "muted")
 
     def _count(self, index: int) -> str:
-        state, offer = self._document.state, self._document.state.offer(index)
-        if self._history.is_dragging and offer and not offer.is_merged(state.options.merge_iou):
-            return "…"  # Merging again for a mere count would hold up the slider.
-        sheet = state.sifted(index)
-        return str(len(sheet.boxes)) if sheet.is_labelled else ""
+        state, predictions = self._document.state, self._document.state.predictions(index)
+        if (
+            self._history.is_dragging
+            and predictions
+            and not predictions.has_nms_result(state.options.merge_iou)
+        ):
+            return "…"  # Running NMS for every row would slow the slider.
+        annotations = state.filtered(index)
+        return str(len(annotations.boxes)) if annotations.is_labelled else ""
 
 
 class ClassList(Table):
-    """Each class with its number key and its count. The selected one is what is drawn next."""
+    """The classes with their counts and number keys. New boxes get the selected one."""
 
     def __init__(self, document: PanoramaDocument) -> None:
         self._document = document
@@ -114,12 +120,14 @@ class ClassList(Table):
         document = self._document
         self.labels = document.classes()
         self._counts = Counter(folded(box.label) for box in document.state.boxes)
-        current = [i for i, label in enumerate(self.labels) if folded(label) == folded(document.pen)]
+        current = [
+            i for i, label in enumerate(self.labels) if folded(label) == folded(document.current_class)
+        ]
         self.show_items(len(self.labels), current)
 
 
 class ClassFilter(Table):
-    """The classes that the detector has found, of which those without a tick are left out."""
+    """The detected classes, each with a tick that shows or hides its detections."""
 
     def __init__(self, document: PanoramaDocument) -> None:
         self._document = document
@@ -138,7 +146,9 @@ class ClassFilter(Table):
 
     def refresh(self) -> None:
         state = self._document.state
-        found = state.sheet.under(state.offer(state.current), state.sieve._replace(hidden=frozenset())).boxes
+        found = state.annotations.with_predictions(
+            state.predictions(state.current), state.detection_filter._replace(hidden=frozenset())
+        ).boxes
         labels = [box.label for box in found if box.score is not None]
         self._counts = Counter(map(folded, labels))
         self.labels = sorted(by_class([*labels, *state.hidden]).values(), key=folded)

@@ -1,4 +1,4 @@
-"""A painted view of the sphere, whose mouse works the editor."""
+"""The base of the views that QPainter draws, which pass their mouse events to the box editor."""
 
 from collections.abc import Iterable
 
@@ -10,16 +10,16 @@ from pyqtgraph.functions import create_qpolygonf, ndarray_from_qpolygonf
 
 from spheroid.core.records.arrays import Floats
 from spheroid.gui.panorama.document import PanoramaDocument, Pixels
-from spheroid.gui.panorama.document.projections import Lens
-from spheroid.gui.panorama.panels.box_editor import Editor, Touch
+from spheroid.gui.panorama.document.projections import Projection
+from spheroid.gui.panorama.panels.box_editor import BoxEditor, ViewPointer
 from spheroid.gui.render.sprites import Sprite
 
 
-class LensView(QWidget):
+class ProjectionView(QWidget):
     hovered = pyqtSignal(object)
-    """The direction under the pointer, or None."""
+    """Emitted with the direction under the pointer, or None."""
 
-    def __init__(self, document: PanoramaDocument, editor: Editor) -> None:
+    def __init__(self, document: PanoramaDocument, editor: BoxEditor) -> None:
         super().__init__()
         self._document, self._editor = document, editor
         self._is_editing = False
@@ -27,40 +27,40 @@ class LensView(QWidget):
         self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
 
     @property
-    def lens(self) -> Lens:
+    def projection(self) -> Projection:
         raise NotImplementedError
 
     def mousePressEvent(self, event: QMouseEvent | None) -> None:
         if event and event.button() == Qt.MouseButton.LeftButton:
-            self._is_editing = self._editor.press(self._touch(event))
+            self._is_editing = self._editor.press(self._pointer(event))
 
     def mouseMoveEvent(self, event: QMouseEvent | None) -> None:
         if not event:
             return
-        touch = self._touch(event)
+        pointer = self._pointer(event)
         if self._is_editing:
-            self._editor.drag(touch)
+            self._editor.drag(pointer)
         elif not event.buttons():
-            self.setCursor(self._editor.cursor(touch) or Qt.CursorShape.ArrowCursor)
-        self.hovered.emit(touch.place)
+            self.setCursor(self._editor.cursor(pointer) or Qt.CursorShape.ArrowCursor)
+        self.hovered.emit(pointer.hit)
 
     def mouseReleaseEvent(self, event: QMouseEvent | None) -> None:
         if event and self._is_editing and event.button() == Qt.MouseButton.LeftButton:
-            self._editor.release(self._touch(event))
+            self._editor.release(self._pointer(event))
             self._is_editing = False
 
     def leaveEvent(self, event: object) -> None:
         self.hovered.emit(None)
 
-    def _touch(self, event: QSinglePointEvent) -> Touch:
+    def _pointer(self, event: QSinglePointEvent) -> ViewPointer:
         at, key = event.position(), Qt.KeyboardModifier
-        held = (
+        modifiers = (
             each in event.modifiers() for each in (key.ShiftModifier, key.ControlModifier, key.AltModifier)
         )
-        return Touch(self.lens, (at.x(), self.height() - at.y()), *held)
+        return ViewPointer(self.projection, (at.x(), self.height() - at.y()), *modifiers)
 
     def _paint_sprites(self, painter: QPainter, sprites: Iterable[Sprite]) -> None:
-        """They are in the screen's own pixels."""
+        """Paint sprites, whose positions are in device pixels from the lower left."""
         ratio = self.devicePixelRatioF()
         painter.resetTransform()
         painter.scale(1 / ratio, 1 / ratio)
@@ -69,6 +69,7 @@ class LensView(QWidget):
             painter.drawImage(QPointF(each.x, top), ImageQt(each.image))
 
     def _pen(self, colour: str, opacity: float, width: float) -> QPen:
+        """Return a pen whose width is in logical pixels, whatever the painter's transform."""
         ratio = self.devicePixelRatioF()
         # Qt draws a line of one pixel many times faster than any wider one.
         pen = QPen(tint(colour, opacity), 1 if width <= 1 and ratio < 2 else width * ratio)
@@ -78,19 +79,21 @@ class LensView(QWidget):
 
 
 def tint(colour: str, opacity: float) -> QColor:
-    made = QColor(colour)
-    made.setAlphaF(opacity)
-    return made
+    """Return a colour with an opacity from 0 to 1."""
+    result = QColor(colour)
+    result.setAlphaF(opacity)
+    return result
 
 
 def polygon(points: Floats) -> QPolygonF:
-    made: QPolygonF = create_qpolygonf(len(points))
-    ndarray_from_qpolygonf(made)[:] = points
-    return made
+    """Return points `(N, 2)` as a Qt polygon."""
+    result: QPolygonF = create_qpolygonf(len(points))
+    ndarray_from_qpolygonf(result)[:] = points
+    return result
 
 
 def as_image(pixels: Pixels) -> QImage:
-    """It shares the pixels, which must outlive it."""
+    """Return a QImage that shares the memory of `pixels`, which must outlive it."""
     height, width = pixels.shape[:2]
     image: QImage = QImage(pixels.data, width, height, 3 * width, QImage.Format.Format_RGB888)  # type: ignore[call-overload]
     return image

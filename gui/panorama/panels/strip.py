@@ -15,7 +15,7 @@ _GAP = 8
 class PanoramaStrip(QWidget):
     def __init__(self, flat: FlatView, close_up: CloseUp, actions: Mapping[str, QAction]) -> None:
         super().__init__()
-        self._pictures, self._guests = QWidget(), QStackedWidget()
+        self._pictures, self._page_strips = QWidget(), QStackedWidget()
         self._pair = QBoxLayout(QBoxLayout.Direction.LeftToRight, self._pictures)
         self._pair.setContentsMargins(_GAP, _GAP, _GAP, 0)
         self._pair.setSpacing(_GAP)
@@ -30,31 +30,31 @@ class PanoramaStrip(QWidget):
         layout.setContentsMargins(_GAP, 5, _GAP, 5)
         bar.setLayout(layout)
         self._bar = bar
-        whole = column(self._pictures, self._guests, bar)
+        whole = column(self._pictures, self._page_strips, bar)
         whole.setStretch(0, 1)
         whole.setStretch(1, 1)
         self.setLayout(whole)
-        self._guests.hide()
+        self._page_strips.hide()
 
-    def add_guest(self, guest: QWidget) -> None:
-        self._guests.addWidget(guest)
+    def add_page_strip(self, strip: QWidget) -> None:
+        self._page_strips.addWidget(strip)
 
-    def show_guest(self, guest: QWidget | None, *, keeps_pictures: bool) -> None:
-        """Another page's widget takes the place of the pictures."""
-        if guest:
-            self._guests.setCurrentWidget(guest)
-        self._guests.setVisible(guest is not None)
-        self._pictures.setVisible(guest is None or keeps_pictures)
+    def show_page_strip(self, strip: QWidget | None, *, keeps_pictures: bool) -> None:
+        """Show a page's own strip, or none. It replaces the flat view and inset, unless `keeps_pictures`."""
+        if strip:
+            self._page_strips.setCurrentWidget(strip)
+        self._page_strips.setVisible(strip is not None)
+        self._pictures.setVisible(strip is None or keeps_pictures)
         self._arrange()
 
     def resizeEvent(self, event: QResizeEvent | None) -> None:
         self._arrange()
 
     def _arrange(self) -> None:
-        """The inset goes below the flat panorama where that leaves the panorama more room."""
-        height = self.height() / (1 if self._guests.isHidden() else 2)
-        # A guest with wrapped text would otherwise take all the height that it would like.
-        self._guests.setMaximumHeight(QWIDGETSIZE_MAX if self._pictures.isHidden() else round(height))
+        """Lay out the inset beside the flat view, or below it if that leaves the flat view more room."""
+        height = self.height() / (1 if self._page_strips.isHidden() else 2)
+        # A page's strip with wrapped text would otherwise squeeze the flat view.
+        self._page_strips.setMaximumHeight(QWIDGETSIZE_MAX if self._pictures.isHidden() else round(height))
         is_tall = height > 0.55 * self.width()
         direction = QBoxLayout.Direction.TopToBottom if is_tall else QBoxLayout.Direction.LeftToRight
         if direction != self._pair.direction():

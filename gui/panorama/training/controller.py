@@ -17,10 +17,10 @@ from spheroid.gui.model.exports import Export
 from spheroid.gui.model.options import with_option
 from spheroid.gui.panorama.document import PanoramaDocument
 from spheroid.gui.panorama.document.state import PanoramaState
-from spheroid.gui.panorama.training.document.dataset import Material
-from spheroid.gui.panorama.training.document.run import Run
+from spheroid.gui.panorama.training.document.dataset import TrainingSet
+from spheroid.gui.panorama.training.document.run import TrainingRun
 from spheroid.gui.panorama.training.panel import TrainingPage
-from spheroid.gui.panorama.training.tasks import Mode, Request
+from spheroid.gui.panorama.training.tasks import OutputMode, TrainingRequest
 from spheroid.gui.panorama.training.trainer import Trainer
 from spheroid.gui.shell.history import History
 from spheroid.gui.shell.workspace import Shell
@@ -28,7 +28,7 @@ from spheroid.gui.widgets import dialogs
 from spheroid.gui.widgets.chart import ChartView
 
 
-class Training:
+class TrainingController:
     def __init__(
         self,
         document: PanoramaDocument,
@@ -40,11 +40,13 @@ class Training:
         self._document, self._shell, self._history = document, shell, history
         self._is_shown = is_shown
         self.trainer = Trainer.of(self._shell)
-        self.page, self.chart = page, _ = TrainingPage(), ChartView()
+        self.page = page = TrainingPage()
+        self.chart = ChartView()
         self._options, self._with_empty = gldl.TrainOptions(), False
         self._chosen_folder: Path | None = None
-        self.counting = BackgroundThread()
-        """Sifting the detections of a whole folder can take longer than a frame."""
+        self.gatherer = BackgroundThread()
+        """Gathers the training set, since filtering a whole folder's detections can take longer than a frame.
+        """
         page.options.edited.connect(self._set_option)
         page.with_empty.edited.connect(self._set_with_empty)
         page.folder.edited.connect(self._set_folder)
@@ -60,15 +62,15 @@ class Training:
 
     @property
     def folder(self) -> Path:
-        """Until one is chosen, that of the last training, or else one beside the panoramas."""
+        """The model's folder: the chosen one, else the last training's, else one beside the images."""
         run = self.trainer.run
         if run and (self.trainer.is_running or not self._chosen_folder):
             return run.folder
-        return self._chosen_folder or self._home() / "model"
+        return self._chosen_folder or self._default_parent() / "model"
 
     def refresh(self) -> None:
         if not self._history.is_dragging:
-            self.counting.submit(partial(Material.of, self._documents()), self._show_material)
+            self.gatherer.submit(partial(TrainingSet.of, self._documents()), self._show_training_set)
             self.page.options.show_options(self._options)
             self._show_run()
 
@@ -76,26 +78,27 @@ class Training:
         return [run.chart()] if (run := self._run) and run.losses else []
 
     def close(self) -> None:
-        self.counting.close()
+        self.gatherer.close()
         self.trainer.changed.disconnect(self._show_run)
 
     @property
-    def _run(self) -> Run | None:
+    def _run(self) -> TrainingRun | None:
+        """The last training, if it wrote to `folder`."""
         run = self.trainer.run
         return run if run and run.folder == self.folder else None
 
-    def _home(self) -> Path:
+    def _default_parent(self) -> Path:
         document = self._document
-        return Path.home() / "Spheroid" if document.source.built_in else document.state.sheets[0].path.parent
+        return Path.home() / "Spheroid" if document.source.built_in else document.state.images[0].path.parent
 
     def _documents(self) -> list[PanoramaDocument]:
-        """This one last. The built-in example counts only if nothing else is open."""
+        """Return the open panorama documents, this one last. The example counts only if it is alone."""
         documents = [each for each in self._shell.documents() if isinstance(each, PanoramaDocument)]
         documents = [*(each for each in documents if each is not self._document), self._document]
         return [document for document in documents if not document.source.built_in] or documents[-1:]
 
-    def _show_material(self, counted: Future[Material]) -> None:
-        self.page.show_material(counted.result(), with_empty=self._with_empty)
+    def _show_training_set(self, gathered: Future[TrainingSet]) -> None:
+        self.page.show_training_set(gathered.result(), with_empty=self._with_empty)
 
     def _show_run(self) -> None:
         if not self._is_shown():
@@ -106,8 +109,10 @@ class Training:
         if run and self.trainer.is_running:
             self.page.show_running(run, is_stopping=self.trainer.is_stopping)
         else:
-            self.page.show_resting(run, stopped=_stopped(folder), has_model=gldl.is_trained_model(folder))
-        self.chart.show_chart((run or Run(folder)).chart())
+            self.page.show_idle(
+                run, checkpoint_status=_checkpoint_status(folder), has_model=gldl.is_trained_model(folder)
+            )
+        self.chart.show_chart((run or TrainingRun(folder)).chart())
 
     def _set_option(self, name: str, value: object) -> None:
         self._shell.banner.dismiss()
@@ -123,51 +128,65 @@ class Training:
 
     def _set_folder(self, name: str | Path) -> None:
         # Unlike Path's method, this one leaves "~draft" as a name.
-        self._chosen_folder = self._home() / (os.path.expanduser(name) or "model")  # noqa: PTH111
+        self._chosen_folder = self._default_parent() / (os.path.expanduser(name) or "model")  # noqa: PTH111
         self.refresh()
 
     def _browse(self) -> None:
-        if folder := dialogs.ask_for_folder(self._shell.window, "Folder for the Model", self._home()):
+        if folder := dialogs.ask_for_folder(
+            self._shell.window, "Folder for the Model", self._default_parent()
+        ):
             self._set_folder(folder)
 
     def _train(self) -> None:
+        """Start a training, after asking what to do if the folder already holds a model."""
         folder = self.folder
         if not gldl.is_trained_model(folder):
-            self._begin(folder, "new")
+            self._start_new(folder, "new")
             return
         others = (folder.with_name(f"{folder.name} {number}") for number in count(2))
         other = next(each for each in others if not os.path.lexists(each))
-        held = "a stopped training" if gldl.has_checkpoint(folder) else "a model"
+        contents = "a stopped training" if gldl.has_checkpoint(folder) else "a model"
         answer = dialogs.ask(
             self._shell.window,
-            f"“{folder.name}” already holds {held}.",
+            f"“{folder.name}” already holds {contents}.",
             f"To keep both, the new model goes into “{other.name}”.",
             {dialogs.Answer.No: "Keep Both", dialogs.Answer.Yes: "Replace"},
         )
         if answer == dialogs.Answer.Yes:
-            self._begin(folder, "overwrite")
+            self._start_new(folder, "overwrite")
         elif answer == dialogs.Answer.No:
-            self._begin(other, "new")
+            self._start_new(other, "new")
 
-    def _begin(self, folder: Path, mode: Mode) -> None:
-        self._start(self._request(folder, mode), Run(folder))
+    def _start_new(self, folder: Path, mode: OutputMode) -> None:
+        self._start(self._request(folder, mode), TrainingRun(folder))
 
     def _resume(self) -> None:
-        """It needs the images and classes that it began with, though more may have been labelled since."""
+        """Resume the folder's training with the present boxes, if its images and classes are unchanged.
+
+        Otherwise it uses the boxes that it was last started with in this window, where there are such.
+        """
         from spheroid.core.detection.gldl.data import labels_of
         from spheroid.core.detection.gldl.state import fingerprint
 
         state, request = gldl.read_state(self.folder), self._request(self.folder, "resume")
-        run = (self._run or Run(self.folder)).resumed(state.step)
+        run = (self._run or TrainingRun(self.folder)).resumed(state.step)
 
-        def fits(each: Request) -> bool:
+        def matches_checkpoint(each: TrainingRequest) -> bool:
             return (fingerprint(each.images), labels_of(each.images)) == (state.images, state.labels)
 
         earlier = self.trainer.request
-        if fits(other := replace(request, with_empty=not request.with_empty)) and not fits(request):
-            request, self._with_empty = other, other.with_empty
-        elif earlier and earlier.folder == run.folder and fits(earlier) and not fits(request):
-            if any(version.was_replaced() for version in earlier.material.versions.values()):
+        if matches_checkpoint(
+            other := replace(request, with_empty=not request.with_empty)
+        ) and not matches_checkpoint(request):
+            request = other
+            self._with_empty = other.with_empty
+        elif (
+            earlier
+            and earlier.folder == run.folder
+            and matches_checkpoint(earlier)
+            and not matches_checkpoint(request)
+        ):
+            if any(version.was_replaced() for version in earlier.training_set.versions.values()):
                 raise InputError(
                     "A panorama has been replaced since this training began. "
                     "Detect in it again and then resume, or train anew."
@@ -176,11 +195,11 @@ class Training:
             run.notes.append("The panoramas or classes have changed, so it goes on with its earlier boxes.")
         self._start(request, run)
 
-    def _request(self, folder: Path, mode: Mode) -> Request:
+    def _request(self, folder: Path, mode: OutputMode) -> TrainingRequest:
         options = replace(self._options, device=self._shell.worker.device)
-        return Request(Material.of(self._documents()), folder, options, self._with_empty, mode)
+        return TrainingRequest(TrainingSet.of(self._documents()), folder, options, self._with_empty, mode)
 
-    def _start(self, request: Request, run: Run) -> None:
+    def _start(self, request: TrainingRequest, run: TrainingRun) -> None:
         self._shell.banner.dismiss()
         check_output(run.folder, overwrite=request.mode == "overwrite", resume=request.mode == "resume")
         self._chosen_folder = run.folder
@@ -188,8 +207,8 @@ class Training:
         self.refresh()
 
 
-def _stopped(folder: Path) -> str:
-    """Where the folder's unfinished training stands, if it holds one."""
+def _checkpoint_status(folder: Path) -> str:
+    """Return a sentence on how far the folder's unfinished training got, or "" if it has none."""
     if not gldl.has_checkpoint(folder):
         return ""
     try:

@@ -4,8 +4,8 @@ from PyQt6.QtWidgets import QProgressBar, QPushButton, QToolButton, QWidget
 
 from spheroid.core.detection.gldl import Summary, TrainOptions
 from spheroid.core.phrases import counted
-from spheroid.gui.panorama.training.document.dataset import Material, listed
-from spheroid.gui.panorama.training.document.run import Run
+from spheroid.gui.panorama.training.document.dataset import TrainingSet, listed
+from spheroid.gui.panorama.training.document.run import TrainingRun
 from spheroid.gui.widgets.fields import SwitchField, TextField
 from spheroid.gui.widgets.forms import OptionsForm, Rows
 from spheroid.gui.widgets.layout import Section, column, plain_label, row
@@ -16,7 +16,9 @@ from spheroid.gui.widgets.theme import icon
 class TrainingPage(QWidget):
     def __init__(self) -> None:
         super().__init__()
-        self.material = RichLabel("Every box on show counts as true, and whatever has no box as background.")
+        self.training_set = RichLabel(
+            "Every box on show counts as true, and whatever has no box as background."
+        )
         self.with_empty = SwitchField("Learn them as background")
         self.with_empty.setToolTip("Only if they truly hold none of your classes.")
         self.folder, self.browse = TextField(), QToolButton()
@@ -33,56 +35,65 @@ class TrainingPage(QWidget):
         self.detect.setToolTip(
             "In the panorama on show. It replaces earlier detections, never your own boxes."
         )
-        self.bar, self.news = QProgressBar(), RichLabel("")
+        self.bar, self.status = QProgressBar(), RichLabel("")
         self.bar.setRange(0, 1000)
         self.bar.setTextVisible(False)
         buttons = QWidget()
         buttons.setStyleSheet("#primary:disabled { background: palette(mid); border-color: palette(mid); }")
         buttons.setLayout(row(self.train, self.resume, self.detect, self.bar, self.stop, stretched=self.bar))
         self._settings = Section("Settings", place, self.options)
-        learning = Section("Boxes to learn", self.material, self.with_empty)
-        self.setLayout(column(learning, Section("Training", buttons, self.news), self._settings))
-        self._offer(self.train)
+        learning = Section("Boxes to learn", self.training_set, self.with_empty)
+        self.setLayout(column(learning, Section("Training", buttons, self.status), self._settings))
+        self._show_buttons(self.train)
 
-    def show_material(self, material: Material, *, with_empty: bool) -> None:
-        empty = material.empty if material.objects else []
-        lines = [(line, "text") for line in material.summary().splitlines()]
-        if material.objects:
+    def show_training_set(self, training_set: TrainingSet, *, with_empty: bool) -> None:
+        empty = training_set.empty if training_set.objects else []
+        lines = [(line, "text") for line in training_set.summary().splitlines()]
+        if training_set.objects:
             lines.append(
                 ("Every box on show counts as true: delete the wrong ones, and add what is missing.", "muted")
             )
-        lines += [(doubt, "warning") for doubt in material.doubts()]
+        lines += [(warning, "warning") for warning in training_set.warnings()]
         if empty:
-            fate = "Learnt as background" if with_empty else "Left out"
+            treatment = "Learnt as background" if with_empty else "Left out"
             names = listed(path.name for path in empty)
-            lines.append((f"{fate}: {counted(len(empty), 'panorama')} with no boxes ({names}).", "text"))
-        self.material.setText("".join(paragraph(*line) for line in lines))
+            lines.append((f"{treatment}: {counted(len(empty), 'panorama')} with no boxes ({names}).", "text"))
+        self.training_set.setText("".join(paragraph(*line) for line in lines))
         self.with_empty.setVisible(bool(empty))
         self.with_empty.show_value(with_empty)
-        self.train.setEnabled(bool(material.objects))
-        self.resume.setEnabled(bool(material.objects))
+        self.train.setEnabled(bool(training_set.objects))
+        self.resume.setEnabled(bool(training_set.objects))
 
-    def show_running(self, run: Run, *, is_stopping: bool) -> None:
+    def show_running(self, run: TrainingRun, *, is_stopping: bool) -> None:
         report = run.latest
-        self._offer(self.stop)
+        self._show_buttons(self.stop)
         self.stop.setEnabled(not is_stopping)
         self.bar.setValue(round(1000 * report.fraction))
         left = f", about {_duration(report.seconds_left)} left" if report.seconds_left else ""
         now = "Saving a checkpoint…" if is_stopping else f"{report.message}{left}"
-        self._tell([(now, "text"), *((note, "muted") for note in run.notes)])
+        self._show_status([(now, "text"), *((note, "muted") for note in run.notes)])
 
-    def show_resting(self, run: Run | None, *, stopped: str, has_model: bool) -> None:
-        """`run` is the last into this folder, and `stopped` says where the folder's checkpoint stands."""
-        self._offer(self.train, *[self.resume] * bool(stopped), *[self.detect] * (has_model and not stopped))
-        lines = [(line, "bad") for line in (run.failure.splitlines() if run else [])]
-        if stopped:
-            lines.append((stopped, "text"))
+    def show_idle(self, run: TrainingRun | None, *, checkpoint_status: str, has_model: bool) -> None:
+        """Show the page while nothing is training. `run` is the last training into the chosen folder."""
+        if checkpoint_status:
+            self._show_buttons(self.train, self.resume)
         elif has_model:
-            lines += _verdict(run.summary) if run and run.summary else [("The folder holds a model.", "text")]
-        self._tell(lines or [("You can go on working while it runs.", "muted")])
+            self._show_buttons(self.train, self.detect)
+        else:
+            self._show_buttons(self.train)
+        lines = [(line, "bad") for line in (run.failure.splitlines() if run else [])]
+        if checkpoint_status:
+            lines.append((checkpoint_status, "text"))
+        elif has_model:
+            lines += (
+                _summary_lines(run.summary)
+                if run and run.summary
+                else [("The folder holds a model.", "text")]
+            )
+        self._show_status(lines or [("You can go on working while it runs.", "muted")])
 
-    def _offer(self, *buttons: QPushButton) -> None:
-        """The last is the one to press."""
+    def _show_buttons(self, *buttons: QPushButton) -> None:
+        """Show only these buttons, with the last as the primary one."""
         for button in (self.train, self.resume, self.stop, self.detect):
             button.setVisible(button in buttons)
             role = "primary" if button is buttons[-1] and button is not self.stop else ""
@@ -94,13 +105,14 @@ class TrainingPage(QWidget):
         for widget in (self._settings, self.with_empty):
             widget.setEnabled(self.stop not in buttons)
 
-    def _tell(self, lines: list[tuple[str, str]]) -> None:
-        self.news.setText("".join(paragraph(*line) for line in lines))
+    def _show_status(self, lines: list[tuple[str, str]]) -> None:
+        self.status.setText("".join(paragraph(*line) for line in lines))
 
 
-def _verdict(summary: Summary) -> list[tuple[str, str]]:
-    held = summary.validation_images
-    where = counted(held, "held-out panorama") if held else "panoramas that it learnt from"
+def _summary_lines(summary: Summary) -> list[tuple[str, str]]:
+    """Return the lines that report a finished training, each with its colour's name."""
+    held_out = summary.validation_images
+    where = counted(held_out, "held-out panorama") if held_out else "panoramas that it learnt from"
     by_class = sorted(summary.ap50_per_class.items(), key=lambda entry: entry[1])
     return [
         (f"Finished after {counted(summary.steps, 'step')} in {_duration(summary.seconds)}.", "good"),

@@ -13,65 +13,70 @@ from typing import TYPE_CHECKING, Literal
 from spheroid.core.detection import gldl
 from spheroid.core.errors import CancelledError, InputError
 from spheroid.core.records.boxes import Box
-from spheroid.gui.panorama.training.document.dataset import Material
+from spheroid.gui.panorama.training.document.dataset import TrainingSet
 
 if TYPE_CHECKING:
     from spheroid.core.detection.gldl.data import Pixels
 
-Mode = Literal["new", "overwrite", "resume"]
+OutputMode = Literal["new", "overwrite", "resume"]
 
 
 @dataclass(frozen=True)
-class Request:
-    material: Material
+class TrainingRequest:
+    """All that the training process is sent."""
+
+    training_set: TrainingSet
     folder: Path
     options: gldl.TrainOptions
     with_empty: bool = False
-    """Panoramas with no boxes are learnt as background."""
-    mode: Mode = "new"
+    """Whether images with no boxes are trained on as background."""
+    mode: OutputMode = "new"
 
     @property
     def images(self) -> dict[Path, Sequence[Box]]:
-        """In an order that does not depend on how they were opened, so that a training can be resumed."""
-        images = self.material.images
+        """The boxes to train on, sorted by path so that resuming does not depend on the order of opening."""
+        images = self.training_set.images
         return {path: images[path] for path in sorted(images) if self.with_empty or images[path]}
 
 
 @dataclass(frozen=True)
-class Stopped:
+class TrainingStopped:
+    """The message for a training that ended early."""
+
     failure: str = ""
-    """Why, unless the user asked for it."""
+    """The reason, or "" if the user stopped it."""
 
 
-Message = gldl.Report | gldl.Summary | Stopped
+TrainerMessage = gldl.Report | gldl.Summary | TrainingStopped
 
 
-def serve_training(pipe: Connection, unwanted: c_bool) -> None:
-    """Train once, sending each report and then the outcome. It stops if the window has gone."""
+def serve_training(pipe: Connection, is_cancelled: c_bool) -> None:
+    """Receive one request, train, and send each report and then the result. A closed pipe cancels it."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C in the terminal is for the window to answer.
 
-    def report(news: gldl.Report) -> None:
+    def report(update: gldl.Report) -> None:
         try:
-            pipe.send(news)
+            pipe.send(update)
         except ConnectionError:
-            unwanted.value = True
-        if unwanted.value:
+            is_cancelled.value = True
+        if is_cancelled.value:
             raise CancelledError
 
     with suppress(EOFError, ConnectionError):
-        pipe.send(_outcome(pipe.recv(), report))
+        pipe.send(_train(pipe.recv(), report))
 
 
-def _outcome(request: Request, report: gldl.Reporter) -> Message | None:
+def _train(request: TrainingRequest, report: gldl.Reporter) -> TrainerMessage | None:
+    """Run a training, and return its summary or why it stopped."""
     from spheroid.core.detection.gldl.data import read_for_training
     from spheroid.resources.example_panorama import example_panorama
 
-    material = request.material
+    training_set = request.training_set
 
     def read(path: Path, width: int) -> "Pixels":
-        if material.is_example:
+        if training_set.is_example:
             return example_panorama()
-        return read_for_training(path, width, material.fovs[path])
+        return read_for_training(path, width, training_set.fovs[path])
 
     try:
         return gldl.train(
@@ -84,9 +89,9 @@ def _outcome(request: Request, report: gldl.Reporter) -> Message | None:
             read=read,
         )
     except CancelledError:
-        return Stopped()
+        return TrainingStopped()
     except InputError as error:
-        return Stopped(str(error))
+        return TrainingStopped(str(error))
     except Exception as error:
         traceback.print_exc()
-        return Stopped(f"Unexpected {type(error).__name__}: {error}")
+        return TrainingStopped(f"Unexpected {type(error).__name__}: {error}")

@@ -1,4 +1,4 @@
-"""The window's end of a training. There is one to a window, and it outlives the panoramas that began it."""
+"""Starting, following and stopping the training process."""
 
 from contextlib import suppress
 from ctypes import c_bool
@@ -11,30 +11,37 @@ from PyQt6.QtWidgets import QToolButton
 
 from spheroid.core.detection.gldl import Report, Summary
 from spheroid.gui.jobs.process import start
-from spheroid.gui.panorama.training.document.run import Run
-from spheroid.gui.panorama.training.tasks import Message, Request, Stopped, serve_training
+from spheroid.gui.panorama.training.document.run import TrainingRun
+from spheroid.gui.panorama.training.tasks import (
+    TrainerMessage,
+    TrainingRequest,
+    TrainingStopped,
+    serve_training,
+)
 from spheroid.gui.shell.workspace import Shell
 from spheroid.gui.widgets import dialogs
 
 _REDRAW_MS = 200
-_PATIENCE_SECONDS = 20
-"""For a step to end and its checkpoint to be saved. A kill then loses only the steps since the last one."""
+_STOP_TIMEOUT_SECONDS = 20
+"""The time allowed to end a step and save a checkpoint, after which the process is killed."""
 
 
 class Trainer(QObject):
+    """A window's one training process. It outlives the documents that it was started from."""
+
     changed = pyqtSignal()
     _received = pyqtSignal(object)
 
     def __init__(self, shell: Shell) -> None:
         super().__init__(shell.window)
         self._shell = shell
-        self.request: Request | None = None
-        self.run: Run | None = None
+        self.request: TrainingRequest | None = None
+        self.run: TrainingRun | None = None
         self.process: BaseProcess | None = None
-        self._unwanted = c_bool(False)
+        self._is_cancelled = c_bool(False)
         self._received.connect(self._receive)
-        self._redraw, self._patience = QTimer(self), QTimer(self)
-        for timer, act in ((self._redraw, self._announce), (self._patience, self._kill)):
+        self._redraw_timer, self._kill_timer = QTimer(self), QTimer(self)
+        for timer, act in ((self._redraw_timer, self._show_status), (self._kill_timer, self._kill)):
             timer.setSingleShot(True)
             timer.timeout.connect(act)
         self.badge = QToolButton()
@@ -48,6 +55,7 @@ class Trainer(QObject):
 
     @classmethod
     def of(cls, shell: Shell) -> "Trainer":
+        """Return the window's trainer, creating it on first use."""
         return shell.window.findChild(cls) or cls(shell)
 
     @property
@@ -56,26 +64,27 @@ class Trainer(QObject):
 
     @property
     def is_stopping(self) -> bool:
-        return self.is_running and self._unwanted.value
+        return self.is_running and self._is_cancelled.value
 
-    def start(self, request: Request, run: Run) -> None:
+    def start(self, request: TrainingRequest, run: TrainingRun) -> None:
         self.request, self.run = request, run
-        self.process, pipe, self._unwanted = start(serve_training)
+        self.process, pipe, self._is_cancelled = start(serve_training)
         self._listener = Thread(target=self._listen, args=(self.process, pipe, request), daemon=True)
         self._listener.start()
-        self._announce()
+        self._show_status()
 
     def stop(self) -> None:
-        """It saves a checkpoint first."""
+        """Ask the process to save a checkpoint and end."""
         if self.is_running and not self.is_stopping:
-            self._unwanted.value = True
-            self._patience.start(1000 * _PATIENCE_SECONDS)
-            self._announce()
+            self._is_cancelled.value = True
+            self._kill_timer.start(1000 * _STOP_TIMEOUT_SECONDS)
+            self._show_status()
 
     def shut_down(self) -> None:
+        """Stop the process and wait for it, killing it if it is slow."""
         if self.process:
-            self._unwanted.value = True
-            self._listener.join(_PATIENCE_SECONDS / 4)
+            self._is_cancelled.value = True
+            self._listener.join(_STOP_TIMEOUT_SECONDS / 4)
             self._kill()
             self._listener.join()
             self.process = None
@@ -96,37 +105,37 @@ class Trainer(QObject):
             == dialogs.Answer.Yes
         )
 
-    def _listen(self, process: BaseProcess, pipe: Connection, request: Request) -> None:
-        """On a thread, since a large request waits for the new process to read it."""
+    def _listen(self, process: BaseProcess, pipe: Connection, request: TrainingRequest) -> None:
+        """Send the request and relay the process's messages. It runs on a thread, since both block."""
         outcome = None
         with pipe, suppress(EOFError, OSError):
             pipe.send(request)
             while isinstance(message := pipe.recv(), Report):
                 self._received.emit(message)
             outcome = message
-        process.join(0 if outcome else 1)  # Once it has answered, it has nothing left to save.
+        process.join(0 if outcome else 1)  # It has saved everything before it sends its result.
         process.kill()
         process.join()
         crash = f"The training process stopped unexpectedly (exit code {process.exitcode})."
-        self._received.emit(outcome or Stopped("" if self._unwanted.value else crash))
+        self._received.emit(outcome or TrainingStopped("" if self._is_cancelled.value else crash))
 
-    def _receive(self, message: Message) -> None:
+    def _receive(self, message: TrainerMessage) -> None:
         if not self.run or not self.process:
             return
         if isinstance(message, Report):
             self.run.add(message)
-            if not self._redraw.isActive():
-                self._redraw.start(_REDRAW_MS)
+            if not self._redraw_timer.isActive():
+                self._redraw_timer.start(_REDRAW_MS)
             return
         self.process = None
-        self._patience.stop()
+        self._kill_timer.stop()
         if isinstance(message, Summary):
             self.run.summary = message
         else:
             self.run.failure = message.failure
-        self._announce()
+        self._show_status()
 
-    def _announce(self) -> None:
+    def _show_status(self) -> None:
         if run := self.run:
             ending = "finished" if run.summary else "failed" if run.failure else "stopped"
             self.badge.setText(

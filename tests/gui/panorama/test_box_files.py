@@ -46,7 +46,7 @@ def test_saving_keeps_the_rest_of_the_file_and_nothing_is_lost_unasked(user, pan
     assert "Undo" in user.message
     user.press("Ctrl+Z")
     user.press("Ctrl+Shift+E")
-    user.wait(lambda: user.workspace.files.writer.is_idle)
+    user.wait(lambda: user.workspace.box_files.writer.is_idle)
     assert read_boxes(path) == {other: (LAMP,), panorama_file: boxes}
     assert read_dataset(path).coco_classes == {"chair": 62}
     assert not user.document.has_unsaved_work
@@ -54,7 +54,7 @@ def test_saving_keeps_the_rest_of_the_file_and_nothing_is_lost_unasked(user, pan
     user.press("Ctrl+B")
     path.write_text("damaged meanwhile")
     user.press("Ctrl+Shift+E")
-    user.wait(lambda: user.workspace.files.writer.is_idle)
+    user.wait(lambda: user.workspace.box_files.writer.is_idle)
     assert "boxes.json" in user.message
     assert user.document.has_unsaved_work
 
@@ -82,7 +82,7 @@ def test_every_format_is_exported_and_imported_and_no_input_is_replaced(user, tm
         user.press("Ctrl+A")
         user.press("Del")
         user.open(target)
-        shown = user.document.labelled()
+        shown = user.document.boxes_by_image()
         assert [box.angles for boxes in shown.values() for box in boxes] == [
             pytest.approx(boxes[0].angles) for boxes in images.values()
         ]
@@ -98,18 +98,18 @@ def test_every_format_is_exported_and_imported_and_no_input_is_replaced(user, tm
 def test_writing_into_a_file_keeps_its_other_images_or_is_refused(tmp_path, name):
     path, first, second = tmp_path / "labels.json", tmp_path / "a.jpg", tmp_path / "b.jpg"
     write_dataset(path, Dataset({first: [CHAIR], second: [CHAIR]}), name)
-    write_into(path, {second: [Box(-90, 0, 10, 10)]}, name, numbering=Dataset({}))
+    write_into(path, {second: [Box(-90, 0, 10, 10)]}, name, ids_from=Dataset({}))
     assert [box.lon for box in read_dataset(path).boxes] == pytest.approx([20, -90])
     before = path.read_bytes()
     with pytest.raises(InputError, match="not replaced"):
-        write_into(path, {second: []}, "pandora" if name == "360vot" else "360vot", numbering=Dataset({}))
+        write_into(path, {second: []}, "pandora" if name == "360vot" else "360vot", ids_from=Dataset({}))
     assert path.read_bytes() == before
 
 
 def test_a_namesake_in_another_folder_keeps_its_boxes(tmp_path):
     path, theirs, ours = tmp_path / "boxes.json", tmp_path / "x" / "a.jpg", tmp_path / "y" / "a.jpg"
     write_boxes(path, {theirs: [CHAIR]})
-    write_into(path, {ours: [LAMP]}, "spheroid", numbering=Dataset({}))
+    write_into(path, {ours: [LAMP]}, "spheroid", ids_from=Dataset({}))
     assert read_boxes(path) == {theirs: (CHAIR,), ours: (LAMP,)}
 
 
@@ -148,9 +148,13 @@ def test_boxes_that_could_be_pixels_are_not_taken_for_degrees(user, panorama_fil
 
 def test_a_fisheye_picture_and_a_cube_map_are_named_alone_and_in_a_folder(user, tmp_path):
     (folder := tmp_path / "mixed").mkdir()
-    lens = 200 * (np.hypot(*np.mgrid[-1:1:256j, -1:1:256j]) < 0.98)
+    projection = 200 * (np.hypot(*np.mgrid[-1:1:256j, -1:1:256j]) < 0.98)
     faces = np.kron([[0, 0, 90, 0], [50, 130, 170, 210], [0, 0, 250, 0]], np.ones((64, 64)))
-    for name, pixels in (("a", np.hstack([lens, lens])), ("b", np.full((64, 128), 70)), ("c", faces)):
+    for name, pixels in (
+        ("a", np.hstack([projection, projection])),
+        ("b", np.full((64, 128), 70)),
+        ("c", faces),
+    ):
         Image.fromarray(pixels.astype(np.uint8)).save(folder / f"{name}.png")
     for name, words in (("a", "dual-fisheye"), ("c", "cube map")):
         user.open(folder / f"{name}.png")
@@ -209,11 +213,11 @@ def test_every_view_is_exported_with_its_boxes_and_without_handles(user, panoram
 def test_saving_again_spares_a_namesake_but_follows_an_image_that_has_moved(tmp_path):
     path, theirs, ours = tmp_path / "boxes.json", tmp_path / "x" / "a.jpg", tmp_path / "y" / "a.jpg"
     write_boxes(path, {theirs: [CHAIR]})
-    write_into(path, {ours: [LAMP]}, "spheroid", numbering=Dataset({}), is_origin=True)
+    write_into(path, {ours: [LAMP]}, "spheroid", ids_from=Dataset({}), is_origin=True)
     assert read_boxes(path) == {theirs: (LAMP,)}
     theirs.parent.mkdir()
     theirs.touch()
-    write_into(path, {ours: [CHAIR]}, "spheroid", numbering=Dataset({}), is_origin=True)
+    write_into(path, {ours: [CHAIR]}, "spheroid", ids_from=Dataset({}), is_origin=True)
     assert read_boxes(path) == {theirs: (LAMP,), ours: (CHAIR,)}
 
 
@@ -225,7 +229,7 @@ def test_saving_follows_undo_and_no_way_of_adding_boxes_passes_the_limit(user, t
 
     def save(*answers):
         user.press("Ctrl+Shift+E", *answers)
-        user.wait(lambda: user.workspace.files.writer.is_idle)
+        user.wait(lambda: user.workspace.box_files.writer.is_idle)
 
     user.open(first, second)
     save()
@@ -272,7 +276,7 @@ def test_saving_follows_undo_and_no_way_of_adding_boxes_passes_the_limit(user, t
         user.window.banner.dismiss()
         add()
         assert ("5,001 boxes" in user.message, user.document.state.boxes) == (True, full)
-    assert "limit" in user.workspace.listing.note.text()
+    assert "limit" in user.workspace.box_list.note.text()
 
 
 def test_reopening_the_images_offers_the_boxes_that_were_saved_beside_them(user, panorama_file):
@@ -281,7 +285,7 @@ def test_reopening_the_images_offers_the_boxes_that_were_saved_beside_them(user,
     user.press("Ctrl+B")
     boxes = user.document.state.boxes
     user.press("Ctrl+Shift+E", panorama_file.with_suffix(".json"))
-    user.wait(lambda: user.workspace.files.writer.is_idle)
+    user.wait(lambda: user.workspace.box_files.writer.is_idle)
     user.press("Ctrl+W")
     user.open(panorama_file)
     assert ("room.json" in user.message, user.document.state.boxes) == (True, ())
@@ -316,7 +320,7 @@ def test_boxes_that_arrive_for_a_closed_or_unreadable_panorama_go_nowhere(user, 
         user.do(command, path)
         user.window.project.close_current()  # No event has been handled since the job began.
         user.wait()
-        assert (document.state.boxes, document.state.sheet.truth, user.message) == ((), None, "")
+        assert (document.state.boxes, document.state.annotations.truth, user.message) == ((), None, "")
 
     user.window.opener.open([panorama_file, path])
     user.window.worker.progressed.connect(

@@ -24,7 +24,7 @@ def labels(panorama_file):
 def save(user, *answers, command="save"):
     def act():
         user.window.commands[command].trigger()
-        user.wait(lambda: user.workspace.files.writer.is_idle)
+        user.wait(lambda: user.workspace.box_files.writer.is_idle)
 
     user.answering(act, *answers)
 
@@ -85,9 +85,9 @@ def test_own_saves_other_images_and_a_copied_folder_cause_no_question(user, labe
     user.press("]")
     write_boxes(labels, {image: [CHAIR], folder / "other.png": MORE})
     for _ in range(2):  # The second starts before the first has finished.
-        user.workspace.files.save()
+        user.workspace.box_files.save()
         user.workspace.editing.nudge("Roll", 1, 0)
-    user.wait(lambda: user.workspace.files.writer.is_idle)
+    user.wait(lambda: user.workspace.box_files.writer.is_idle)
     user.press("]")
     user.press("Ctrl+S", folder / "work")
     for name, roll in (("unsaved boxes", -5), ("boxes saved after the project", -5)):

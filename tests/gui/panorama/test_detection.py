@@ -22,8 +22,19 @@ from spheroid.gui.jobs.store import Store
 from spheroid.gui.model.document import Source
 from spheroid.gui.panorama import tasks as panorama_tasks
 from spheroid.gui.panorama.document import PanoramaDocument, box_files
-from spheroid.gui.panorama.document.annotations import MOST_BOXES, Offer, Sheet, Sieve
-from spheroid.gui.panorama.document.evaluation import EXCUSED, FALSE, HIT, Outcomes, evaluate
+from spheroid.gui.panorama.document.annotations import (
+    MAX_BOXES,
+    DetectionFilter,
+    ImageAnnotations,
+    Predictions,
+)
+from spheroid.gui.panorama.document.evaluation import (
+    FALSE_POSITIVE,
+    IGNORED,
+    TRUE_POSITIVE,
+    Matches,
+    evaluate,
+)
 from spheroid.gui.panorama.document.state import DetectionRun, PanoramaState
 from spheroid.gui.shell.projects.file import Project, entry_of, read_project, restore, write_project
 
@@ -63,12 +74,12 @@ def test_the_preview_is_refined_around_the_users_edits_and_scored(user, gate, pa
     (gate / "standard").unlink()
     user.wait()
     assert document.state.boxes == (mine, CUP)
-    assert document.state.chosen == (mine,)
+    assert document.state.selected_boxes == (mine,)
 
     user.type_into(workspace.options.fields["min_score"], "0.1")
     assert document.state.boxes == (mine, CUP, FAINT)
     assert user.window.is_idle, "a threshold needs no job"
-    classes = workspace.detecting.page.classes
+    classes = workspace.detection.page.classes
     assert classes.labels == ["cup"]
     user.click(classes.viewport(), QPoint(12, 12))
     assert document.state.boxes == (mine,)
@@ -80,12 +91,17 @@ def test_the_preview_is_refined_around_the_users_edits_and_scored(user, gate, pa
     truth = [replace(box, score=None) for box in (CHAIR, LAMP, CUP)]
     write_boxes(tmp_path / "truth.json", {panorama_file: truth})
     user.do("open_truth", tmp_path / "truth.json")
-    user.wait(lambda: bool(workspace.scoring.evaluation))
-    assert (document.outcomes.colours, document.outcomes.missed) == ((HIT, HIT, FALSE), (truth[0],))
-    assert workspace.scoring.evaluation.ap50 == pytest.approx(2 / 3)
+    user.wait(lambda: bool(workspace.evaluation.result))
+    assert (document.matches.colours, document.matches.missed) == (
+        (TRUE_POSITIVE, TRUE_POSITIVE, FALSE_POSITIVE),
+        (truth[0],),
+    )
+    assert workspace.evaluation.result.ap50 == pytest.approx(2 / 3)
     document.select(2)
     inset = user.sees(workspace.views.close_up)
-    assert (abs(inset - ImageColor.getrgb(FALSE)).max(axis=2) < 20).any(), "the inset hides the outcome"
+    assert (abs(inset - ImageColor.getrgb(FALSE_POSITIVE)).max(axis=2) < 20).any(), (
+        "the inset hides the outcome"
+    )
     assert "Precision and recall" in [each.title for each in workspace.exports()]
     user.press("Ctrl+Shift+E", tmp_path / "truth.json", "Yes")
     assert "is an input" in user.message
@@ -93,7 +109,7 @@ def test_the_preview_is_refined_around_the_users_edits_and_scored(user, gate, pa
 
     while workspace.history.stack.canUndo():
         user.press("Ctrl+Z")
-    assert (document.state.boxes, document.outcomes) == ((), None)
+    assert (document.state.boxes, document.matches) == ((), None)
 
 
 def test_a_folder_keeps_its_edits_and_what_was_found_before_cancelling(user, gate, folder, tmp_path):
@@ -112,35 +128,42 @@ def test_a_folder_keeps_its_edits_and_what_was_found_before_cancelling(user, gat
     user.press("Esc")
     user.wait()
     found = CHAIR, LAMP, CUP
-    assert list(document.labelled().values()) == [(mine, *found), (LAMP, CUP), (), (), ()]
+    assert list(document.boxes_by_image().values()) == [(mine, *found), (LAMP, CUP), (), (), ()]
 
     user.press("Ctrl+Shift+E", tmp_path / "boxes.json")
-    user.wait(lambda: user.workspace.files.writer.is_idle)
+    user.wait(lambda: user.workspace.box_files.writer.is_idle)
     assert [path.name for path in read_boxes(tmp_path / "boxes.json")] == ["a.png", "b.png"]
     (gate / "c.png").rename(gate / "a.png")  # One that is done must not be looked at again.
     user.press("Ctrl+Shift+R")
     user.wait()
     assert "e.png" in user.message
     expected = [(mine, *found), (LAMP, CUP), found, found, ()]
-    assert list(document.labelled().values()) == expected
+    assert list(document.boxes_by_image().values()) == expected
 
     user.type_into(workspace.options.fields["min_score"], "0.75")
     user.press("I")
     user.press("N")
-    shown, colours = document.labelled(), {label: document.colour_of(label) for label in ("cup", "lamp")}
+    shown, colours = (
+        document.boxes_by_image(),
+        {label: document.colour_of(label) for label in ("cup", "lamp")},
+    )
     user.press("Ctrl+S", tmp_path / "work")
     user.press("Ctrl+W")
     user.open(tmp_path / "work.spheroid")
     document = user.document
-    assert (document.labelled(), document.view, document.state.chosen) == (shown, "inside", (LAMP,))
+    assert (document.boxes_by_image(), document.view, document.state.selected_boxes) == (
+        shown,
+        "inside",
+        (LAMP,),
+    )
     assert {label: document.colour_of(label) for label in colours} == colours
     assert (document.image[0, 0, 0], document.boxes_path) == (80, tmp_path / "boxes.json")
     assert not document.has_unsaved_work
-    counts = user.workspace.folder.sheets.model()
+    counts = user.workspace.images.image_list.model()
     assert [counts.index(row, 1).data() for row in range(5)] == ["3", "1", "2", "2", ""]
     user.workspace.show_page("Detect")
     user.type_into(user.workspace.options.fields["min_score"], "auto")
-    assert list(document.labelled().values()) == expected
+    assert list(document.boxes_by_image().values()) == expected
 
     stored = user.window.project.contents().documents[0]
     for found_at in (tmp_path / "moved", tmp_path / "moved" / "c.png"):
@@ -172,31 +195,37 @@ def test_a_model_is_loaded_again_only_after_it_was_trained_again(
     store, options = Store(), DetectOptions(model=str(weights.parent))
     for changed, count in ((1, 1), (1, 1), (2, 2)):
         os.utime(weights, (changed, changed))
-        panorama_tasks.detect(Source.of(panorama_file), Sheet(panorama_file), options, (0, 1), store, silent)
+        panorama_tasks.detect(
+            Source.of(panorama_file), ImageAnnotations(panorama_file), options, (0, 1), store, silent
+        )
         assert len(loads) == count
 
 
 def test_deleting_one_of_two_boxes_on_an_object_keeps_the_other_through_any_threshold(stand_ins, tmp_path):
     couch = replace(CHAIR, fov_x=33, label="couch", score=0.85)
-    found = Offer(importlib.import_module("panorama_stand_ins").findings([CHAIR, couch]))
-    for offer, left in ((found, couch), (Offer(listed=(CHAIR, CHAIR)), CHAIR)):
-        sheet = Sheet(tmp_path).under(offer, Sieve(merge_iou=0.95))
-        assert sheet.boxes == (CHAIR, left)
-        sheet = sheet.without([0])
+    found = Predictions(importlib.import_module("panorama_stand_ins").findings([CHAIR, couch]))
+    for predictions, left in ((found, couch), (Predictions(imported=(CHAIR, CHAIR)), CHAIR)):
+        annotations = ImageAnnotations(tmp_path).with_predictions(
+            predictions, DetectionFilter(merge_iou=0.95)
+        )
+        assert annotations.boxes == (CHAIR, left)
+        annotations = annotations.without_boxes_at([0])
         for score, boxes in ((0.6, (left,)), (0.99, ()), (0.1, (left,))):
-            sheet = sheet.under(offer, Sieve(score, 0.95))
-            assert sheet.boxes == boxes
+            annotations = annotations.with_predictions(predictions, DetectionFilter(score, 0.95))
+            assert annotations.boxes == boxes
 
 
 def test_detections_fill_only_the_room_that_is_left_and_what_is_saved_opens(
     stand_ins, panorama_file, tmp_path
 ):
-    own = tuple(Box(index % 360 - 180, -80 + index // 360, 1, 1) for index in range(MOST_BOXES - 2))
-    found = Offer(importlib.import_module("panorama_stand_ins").findings([CUP, CHAIR, LAMP]))
-    for offer in (found, Offer(listed=(CUP, CHAIR, LAMP))):
-        state = PanoramaState((Sheet(panorama_file, boxes=own),), runs=(DetectionRun({0: offer}),)).settled()
+    own = tuple(Box(index % 360 - 180, -80 + index // 360, 1, 1) for index in range(MAX_BOXES - 2))
+    found = Predictions(importlib.import_module("panorama_stand_ins").findings([CUP, CHAIR, LAMP]))
+    for predictions in (found, Predictions(imported=(CUP, CHAIR, LAMP))):
+        state = PanoramaState(
+            (ImageAnnotations(panorama_file, boxes=own),), runs=(DetectionRun({0: predictions}),)
+        ).refiltered()
         assert state.boxes == (*own, CHAIR, LAMP)
-    write_boxes(tmp_path / "full.json", box_files.to_write(state)[0])
+    write_boxes(tmp_path / "full.json", box_files.boxes_to_save(state)[0])
     assert tuple(box_files.listed_in(read_dataset(tmp_path / "full.json"), state)[0]) == state.boxes
     document = PanoramaDocument(Source.of(panorama_file), state)
     assert reopened(document, tmp_path).state.boxes == state.boxes
@@ -210,13 +239,17 @@ def reopened(document, folder):
 
 def test_a_project_remembers_the_box_that_was_left_beside_a_deleted_one(stand_ins, panorama_file, tmp_path):
     couch = replace(CHAIR, fov_x=33, label="couch", score=0.85)
-    found = Offer(importlib.import_module("panorama_stand_ins").findings([CHAIR, couch]))
+    found = Predictions(importlib.import_module("panorama_stand_ins").findings([CHAIR, couch]))
     state = PanoramaState(
-        (Sheet(panorama_file),), runs=(DetectionRun({0: found}),), options=DetectOptions(merge_iou=0.95)
+        (ImageAnnotations(panorama_file),),
+        runs=(DetectionRun({0: found}),),
+        options=DetectOptions(merge_iou=0.95),
     )
     document = PanoramaDocument(Source.of(panorama_file), state)
     document.select(0)
-    document.state = replace(document.state.without_chosen(), options=replace(state.options, min_score=0.99))
+    document.state = replace(
+        document.state.without_selected(), options=replace(state.options, min_score=0.99)
+    )
     assert not document.state.boxes
     document = reopened(document, tmp_path)
     document.state = replace(document.state, options=state.options)
@@ -227,21 +260,25 @@ def test_a_kept_duplicate_is_stored_under_its_key_and_is_needed_on_reopening(
     stand_ins, panorama_file, tmp_path
 ):
     couch = replace(CHAIR, fov_x=33, label="couch", score=0.85)
-    run = DetectionRun({0: Offer(importlib.import_module("panorama_stand_ins").findings([CHAIR, couch]))})
-    state = PanoramaState((Sheet(panorama_file),), runs=(run,), options=DetectOptions(merge_iou=0.95))
+    run = DetectionRun(
+        {0: Predictions(importlib.import_module("panorama_stand_ins").findings([CHAIR, couch]))}
+    )
+    state = PanoramaState(
+        (ImageAnnotations(panorama_file),), runs=(run,), options=DetectOptions(merge_iou=0.95)
+    )
     hidden = replace(
-        state.settled().with_changed({0: replace(CHAIR, lon=-20.1)}), hidden=frozenset({"couch"})
+        state.refiltered().with_changed({0: replace(CHAIR, lon=-20.1)}), hidden=frozenset({"couch"})
     )
     document = reopened(PanoramaDocument(Source.of(panorama_file), hidden), tmp_path)
-    assert document.state.sheet.spared == {couch}
-    assert couch in replace(document.state, hidden=frozenset()).settled().boxes
+    assert document.state.annotations.kept_duplicates == {couch}
+    assert couch in replace(document.state, hidden=frozenset()).refiltered().boxes
 
     fields = json.loads((path := tmp_path / "kept.spheroid").read_bytes())
     assert [box["label"] for box in fields["documents"][0]["images"][0].pop("spared")] == ["couch"]
     path.write_text(json.dumps(fields))
     (entry,) = read_project(path).documents
     without = restore(entry, entry.source(), Store(), silent).state
-    assert couch not in replace(without, hidden=frozenset()).settled().boxes
+    assert couch not in replace(without, hidden=frozenset()).refiltered().boxes
 
 
 def test_later_results_change_no_earlier_state_and_stay_in_the_one_undo_step(user, gate, folder):
@@ -254,10 +291,10 @@ def test_later_results_change_no_earlier_state_and_stay_in_the_one_undo_step(use
     user.press("Ctrl+B")
     (gate / "b.png").unlink()
     user.wait()
-    assert earlier.offer(1) is None
+    assert earlier.predictions(1) is None
     for keys, boxes in (("Ctrl+Z", found), ("Ctrl+Z", ()), ("Ctrl+Shift+Z", found)):
         user.press(keys)
-        assert list(document.labelled().values()) == [boxes] * 4
+        assert list(document.boxes_by_image().values()) == [boxes] * 4
 
 
 def test_a_project_drops_what_was_found_in_an_image_that_has_been_replaced(user, gate, folder, tmp_path):
@@ -278,7 +315,7 @@ def test_a_project_drops_what_was_found_in_an_image_that_has_been_replaced(user,
     (folder / "c.png").unlink()
     user.open(tmp_path / "work.spheroid")
     mine, found = replace(CHAIR, score=None), (CHAIR, LAMP, CUP)
-    assert list(user.document.labelled().values()) == [(mine,), found, found, found]
+    assert list(user.document.boxes_by_image().values()) == [(mine,), found, found, found]
     assert user.message.startswith("a.png changed")
     (gate / "b.png").touch()  # It is done, and must not be looked at again.
     user.press("Ctrl+Shift+R")
@@ -317,7 +354,7 @@ def test_what_was_found_in_a_replaced_image_is_not_saved_but_looked_for_again(
 
     def saved(*answers):
         user.press("Ctrl+Shift+E", *answers)
-        user.wait(lambda: user.workspace.files.writer.is_idle)
+        user.wait(lambda: user.workspace.box_files.writer.is_idle)
         return {path.stem: boxes for path, boxes in read_boxes(tmp_path / "boxes.json").items()}
 
     mine, found = replace(CHAIR, score=None), (CHAIR, LAMP, CUP)
@@ -346,8 +383,8 @@ def test_what_was_found_in_a_replaced_image_is_not_trained_on(user, gate, folder
     training, started = user.workspace.training, []
     monkeypatch.setattr(training.trainer, "start", lambda request, _: started.append(request))
     user.press("Ctrl+T")
-    user.wait(lambda: training.counting.is_idle)
-    assert "a.png, d.png changed" in training.page.material.text()
+    user.wait(lambda: training.gatherer.is_idle)
+    assert "a.png, d.png changed" in training.page.training_set.text()
     training.page.with_empty.edited.emit(True)
     user.click(training.page.train)
     mine, found = replace(CHAIR, score=None), (CHAIR, LAMP, CUP)
@@ -376,7 +413,7 @@ def test_a_detection_meets_a_drag_an_undo_and_another_field_of_view(user, gate, 
         dialog.accept()
 
     user.do("set_field_of_view", narrow)
-    assert (document.state.boxes, document.state.offer(0)) == ((), None)
+    assert (document.state.boxes, document.state.predictions(0)) == ((), None)
     user.press("Ctrl+Z")
     assert document.state.boxes == (CHAIR, LAMP, CUP)
 
@@ -384,7 +421,7 @@ def test_a_detection_meets_a_drag_an_undo_and_another_field_of_view(user, gate, 
         user.press("Ctrl+Z")
     (gate / "b.png").rename(gate / "c.png")  # It would wait there for ever.
     user.wait()
-    assert not any(document.labelled().values())
+    assert not any(document.boxes_by_image().values())
     assert not user.message
 
 
@@ -413,10 +450,10 @@ def test_a_lesson_edits_copies_while_detections_and_imports_stay_real(user, gate
     now = user.window.project.contents().documents[0]
     assert (now.images, now.colours) == (stored.images, stored.colours)
     user.press("Ctrl+Shift+E", tmp_path / "boxes.json")
-    user.wait(lambda: workspace.files.writer.is_idle)
+    user.wait(lambda: workspace.box_files.writer.is_idle)
     assert read_boxes(tmp_path / "boxes.json") == {folder / "a.png": (mine,)}
 
-    workspace.detecting.detect_all()
+    workspace.detection.detect_all()
     user.wait()
     assert document.state.boxes == copies
     write_boxes(tmp_path / "more.json", {folder / "b.png": [imported := Box(9, 9, 9, 9, label="vase")]})
@@ -428,12 +465,12 @@ def test_a_lesson_edits_copies_while_detections_and_imports_stay_real(user, gate
     user.click(workspace.pages.buttons["Edit"])
     found = CHAIR, LAMP, CUP
     assert document.state.boxes == (imported,)
-    assert list(document.labelled().values()) == [(mine, *found), (imported,), found, found]
+    assert list(document.boxes_by_image().values()) == [(mine, *found), (imported,), found, found]
     stack = workspace.history.stack
     assert [stack.text(index) for index in range(stack.count())] == ["Add Box", "Detect", "Import Boxes"]
     for expected in ([(mine, *found), found, found, found], [(mine,), (), (), ()]):
         user.press("Ctrl+Z")
-        assert list(document.labelled().values()) == expected
+        assert list(document.boxes_by_image().values()) == expected
 
     user.press("Ctrl+G")
     QTest.mousePress(view, Qt.MouseButton.LeftButton, pos=view.rect().center())
@@ -442,7 +479,7 @@ def test_a_lesson_edits_copies_while_detections_and_imports_stay_real(user, gate
     QTest.mouseRelease(view, Qt.MouseButton.LeftButton)
     assert document.state.boxes == (mine,)
     user.press("Ctrl+Shift+Z")
-    assert list(document.labelled().values()) == [(mine, *found), found, found, found]
+    assert list(document.boxes_by_image().values()) == [(mine, *found), found, found, found]
 
 
 def test_a_number_key_gives_one_class_throughout_a_folder(user, folder, tmp_path):
@@ -456,7 +493,7 @@ def test_a_number_key_gives_one_class_throughout_a_folder(user, folder, tmp_path
         labels = []
         for key in keys:
             user.press(key)
-            labels.append(user.document.state.chosen[0].label)
+            labels.append(user.document.state.selected_boxes[0].label)
         user.press("Del")
         return labels
 
@@ -489,7 +526,7 @@ def test_a_number_key_gives_one_class_throughout_a_folder(user, folder, tmp_path
 def test_a_box_that_ap_does_not_count_is_no_hit(tmp_path):
     truth = (replace(CHAIR, score=None), replace(LAMP, score=None))
     boxes = (replace(CHAIR, score=0.1), LAMP, *[replace(CHAIR, lon=90)] * 100)
-    outcomes = Outcomes.of(truth, boxes)
-    assert (outcomes.colours, outcomes.missed) == ((EXCUSED, HIT, *[FALSE] * 100), truth[:1])
-    assert evaluate(PanoramaState((Sheet(tmp_path, boxes=boxes, truth=truth),))).ap50 == 0.5
-    assert Outcomes.of(truth, ()).missed == truth
+    matches = Matches.of(truth, boxes)
+    assert (matches.colours, matches.missed) == ((IGNORED, TRUE_POSITIVE, *[FALSE_POSITIVE] * 100), truth[:1])
+    assert evaluate(PanoramaState((ImageAnnotations(tmp_path, boxes=boxes, truth=truth),))).ap50 == 0.5
+    assert Matches.of(truth, ()).missed == truth

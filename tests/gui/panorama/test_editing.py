@@ -28,8 +28,8 @@ def drag(widget, start, end, held=KEYS.NoModifier, *, releases=True):
         QTest.mouseRelease(widget, LEFT, held, end)
 
 
-def pixel(widget, lens, toward):
-    x, y = lens.pixels(toward)
+def pixel(widget, projection, toward):
+    x, y = projection.pixels(toward)
     return QPoint(round(x), round(widget.height() - y))
 
 
@@ -81,16 +81,16 @@ def test_boxes_drawn_across_the_seam_and_on_a_pole_have_the_right_numbers(user, 
         assert red.x() < blue.x(), "the view is mirrored"
         assert red.y() < blue.y()
         # The mouse is rounded to a whole pixel at each corner, which shows on a small screen.
-        within = max(0.5, 1.3 / user.workspace.views.lens.sharpness)
+        within = max(0.5, 1.3 / user.workspace.views.projection.pixels_per_degree)
         assert_on_seam(draw(view, red, blue), within)
         user.document.set_camera(Camera(0, 90))
         box = draw(view, spot(view, GREEN), spot(view, PINK))
         assert box.angles[1:4] == pytest.approx((90, 40, 24), abs=within)
-        assert geometry.overlaps([box], [Box(0, 90, 40, 24)]) > 0.96
+        assert geometry.pairwise_iou([box], [Box(0, 90, 40, 24)]) > 0.96
 
     user.press("F")
     user.wait(lambda: not view.isVisible() and flat.height() > 250)
-    degree = flat.lens.sharpness
+    degree = flat.projection.pixels_per_degree
     assert_on_seam(draw(flat, spot(flat, RED), spot(flat, BLUE) + QPoint(round(360 * degree), 0)), 1.2)
     middle = QPoint(flat.width() // 2, flat.height() // 2)
     box = draw(
@@ -134,11 +134,11 @@ def test_handles_move_resize_and_roll_in_every_view_with_one_undo_step_each(user
         user.press(key)
         user.wait(widget.isVisible)
         document.select(*[0] * (widget is workspace.views.close_up))
-        lens = getattr(widget, "lens", None) or workspace.views.lens
-        centre = pixel(widget, lens, geometry.direction(20, 10))
+        projection = getattr(widget, "projection", None) or workspace.views.projection
+        centre = pixel(widget, projection, geometry.direction(20, 10))
         user.click(widget, centre)
-        assert document.state.chosen == (CHAIR,)
-        points = Handles.of(CHAIR, lens).points
+        assert document.state.selected_boxes == (CHAIR,)
+        points = Handles.of(CHAIR, projection).points
         for text, start, end, expected in (
             ("Move Box", geometry.direction(20, 10), geometry.direction(12, 4), (12, 4, 30, 20, 0)),
             ("Resize Box", points[0, 1], geometry.direction(20, 24), (20, 12, 30, 24, 0)),
@@ -149,22 +149,25 @@ def test_handles_move_resize_and_roll_in_every_view_with_one_undo_step_each(user
                 (20, 10, 30, 20, 90),
             ),
         ):
-            drag(widget, pixel(widget, lens, start), pixel(widget, lens, end))
-            assert document.state.chosen[0].angles == pytest.approx(
+            drag(widget, pixel(widget, projection, start), pixel(widget, projection, end))
+            assert document.state.selected_boxes[0].angles == pytest.approx(
                 expected, abs=2 if "Roll" in text else 0.7
             )
             assert (stack.index(), stack.undoText()) == (1, text)
             user.press("Ctrl+Z")
             assert document.state.boxes == (CHAIR, LAMP)
 
-    view, at = user.window.view, pixel(user.window.view, workspace.views.lens, geometry.direction(20, 10))
+    view, at = (
+        user.window.view,
+        pixel(user.window.view, workspace.views.projection, geometry.direction(20, 10)),
+    )
     drag(view, at, at + QPoint(30, 0), releases=False)
     assert document.state.boxes != (CHAIR, LAMP)
     user.press("Esc")
     QTest.mouseRelease(view, LEFT, pos=at + QPoint(30, 0))
     assert (document.state.boxes, stack.index()) == ((CHAIR, LAMP), 0)
 
-    at = pixel(view, workspace.views.lens, geometry.direction(LAMP.lon, LAMP.lat))
+    at = pixel(view, workspace.views.projection, geometry.direction(LAMP.lon, LAMP.lat))
     assert np.ptp(user.sees()[at.y(), at.x()]) > 15, "the grey panorama is not tinted there"
     drag(view, at, at + QPoint(40, 0))
     assert document.camera.azimuth < -5, "a drag on a box that is not selected looks around"
@@ -175,11 +178,11 @@ def test_several_boxes_are_selected_moved_relabelled_and_deleted(user, workspace
     document, view = user.document, user.window.view
 
     def at(lon, lat):
-        return pixel(view, workspace.views.lens, geometry.direction(lon, lat))
+        return pixel(view, workspace.views.projection, geometry.direction(lon, lat))
 
     user.click(view, at(-25, -15))
     QTest.mouseClick(view, LEFT, KEYS.ShiftModifier, at(20, 10))
-    assert document.state.chosen == (LAMP, CHAIR)
+    assert document.state.selected_boxes == (LAMP, CHAIR)
     user.click(view, QPoint(3, 3))
     assert not document.state.selection
     drag(view, at(-40, -30), at(40, 30), KEYS.ShiftModifier)
@@ -191,9 +194,9 @@ def test_several_boxes_are_selected_moved_relabelled_and_deleted(user, workspace
     user.type_into(workspace.editing.form.fields["label"], "<b>$x|y$</b> dif")
     assert [box.label for box in document.state.boxes] == ["chair", "lamp", *["<b>$x|y$</b> dif"] * 2]
     user.press("1")
-    assert {box.label for box in document.state.chosen} == {"chair"}
+    assert {box.label for box in document.state.selected_boxes} == {"chair"}
     user.press("Ctrl+C")
-    copies = document.state.chosen
+    copies = document.state.selected_boxes
     user.press("Ctrl+A")
     user.press("Del")
     assert not document.state.boxes
@@ -205,13 +208,13 @@ def test_several_boxes_are_selected_moved_relabelled_and_deleted(user, workspace
 
 
 def test_the_keyboard_the_form_and_the_table_edit_too(user, workspace):
-    document, fields, table = user.document, workspace.editing.form.fields, workspace.listing.table
+    document, fields, table = user.document, workspace.editing.form.fields, workspace.box_list.table
     user.press("N")
     settle(user)
-    assert document.state.chosen == (LAMP,), "the table begins at the left"
+    assert document.state.selected_boxes == (LAMP,), "the table begins at the left"
     assert (document.camera.azimuth, document.camera.elevation) == (LAMP.lon, LAMP.lat)
     user.press("K")
-    assert document.state.chosen[0].score is None
+    assert document.state.selected_boxes[0].score is None
     for keys, changed in (
         ("Alt+Right", 0),
         ("Alt+Up", 1),
@@ -219,28 +222,28 @@ def test_the_keyboard_the_form_and_the_table_edit_too(user, workspace):
         ("Alt+Shift+Up", 3),
         ("[", 4),
     ):
-        before = document.state.chosen[0].angles
+        before = document.state.selected_boxes[0].angles
         user.press(keys)
         assert (
-            np.sign(np.subtract(document.state.chosen[0].angles, before)).tolist()
+            np.sign(np.subtract(document.state.selected_boxes[0].angles, before)).tolist()
             == np.eye(5)[changed].tolist()
         )
 
     steps, values = workspace.history.stack.count(), []
-    user.slide(fields["roll"], 12, lambda: values.append(document.state.chosen[0].roll))
+    user.slide(fields["roll"], 12, lambda: values.append(document.state.selected_boxes[0].roll))
     assert (np.diff(values) > 0).all()
     assert workspace.history.stack.count() == steps + 1
     user.type_into(fields["lon"], "190,5")
     user.type_into(fields["fov_x"], "180")
     assert "below 180" in user.message
     settle(user)
-    assert document.camera.azimuth == document.state.chosen[0].lon == -169.5
+    assert document.camera.azimuth == document.state.selected_boxes[0].lon == -169.5
 
     user.click(table.header.viewport(), QPoint(20, 8))
     assert [document.state.boxes[index].label for index in table.order] == ["chair", "lamp"]
     user.click(table.viewport(), QPoint(40, 8))
     settle(user)
-    assert (document.state.chosen, document.camera.azimuth) == ((CHAIR,), CHAIR.lon)
+    assert (document.state.selected_boxes, document.camera.azimuth) == ((CHAIR,), CHAIR.lon)
 
     def rename(dialog):
         QTest.keyClicks(dialog.text, "seat")
@@ -257,11 +260,11 @@ def test_the_keyboard_the_form_and_the_table_edit_too(user, workspace):
     QTest.keyClicks(fields["label"].text, "L")
     for key in (Qt.Key.Key_Down, Qt.Key.Key_Return):
         QTest.keyClick(fields["label"].text.completer().popup(), key)
-    assert document.state.chosen[0].label == "lamp"
+    assert document.state.selected_boxes[0].label == "lamp"
 
 
 def test_the_table_keeps_labels_whole_and_sorts_by_columns_that_have_no_room(user, workspace):
-    table, docks = workspace.listing.table, user.window.docks
+    table, docks = workspace.box_list.table, user.window.docks
 
     def shown():
         assert table.horizontalScrollBar().maximum() == 0
@@ -281,12 +284,13 @@ def test_the_table_keeps_labels_whole_and_sorts_by_columns_that_have_no_room(use
 
 
 def test_the_example_has_a_thing_in_each_box_and_nothing_to_save(user):
-    from spheroid.resources.example_panorama import _landscape
+    from spheroid.resources.lake_scenery import LIGHTS, landscape
 
     user.press("Ctrl+1")
     user.wait()
     image, boxes = user.document.image, user.document.state.boxes
-    rows, columns = np.nonzero(np.abs(image - _landscape()).max(axis=2) > 40)
+    background = landscape(image.shape[1], LIGHTS["dawn"], np.random.default_rng(5))
+    rows, columns = np.nonzero(np.abs(image - background).max(axis=2) > 40)
     lon, lat = (columns + 0.5) / image.shape[1] * 360 - 180, 90 - (rows + 0.5) / image.shape[0] * 180
     owners = [geometry.box_at(boxes, toward) for toward in geometry.direction(lon[::300], lat[::300])]
     assert set(owners) >= set(range(len(boxes)))
@@ -304,7 +308,7 @@ def test_a_key_in_the_middle_of_a_drag_harms_no_other_box_and_moving_keeps_sizes
     document, flat = user.document, user.workspace.views.flat
     user.wait(lambda: flat.height() > 250)
     document.select(0)
-    start = pixel(flat, flat.lens, geometry.direction(100, 40))
+    start = pixel(flat, flat.projection, geometry.direction(100, 40))
     drag(flat, start, start + QPoint(30, 30), KEYS.ControlModifier, releases=False)
     user.do("undo")
     QTest.mouseMove(flat, start + QPoint(40, 40))
@@ -313,7 +317,7 @@ def test_a_key_in_the_middle_of_a_drag_harms_no_other_box_and_moving_keeps_sizes
 
     user.press("Ctrl+A")
     user.do("move_right")
-    start = pixel(flat, flat.lens, geometry.direction(20, 10))
+    start = pixel(flat, flat.projection, geometry.direction(20, 10))
     drag(flat, start, start + QPoint(20, 0))
     assert document.state.boxes[0].lon > 25
     assert [box.angles[2:4] for box in document.state.boxes] == [(30, 20), (0.05, 0.123), (179.5, 3)]

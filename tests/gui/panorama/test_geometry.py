@@ -12,11 +12,11 @@ from spheroid.core.detection import DetectOptions
 from spheroid.core.records.boxes import Box
 from spheroid.gui.model.camera import Camera
 from spheroid.gui.panorama.document import editing, geometry
-from spheroid.gui.panorama.document.annotations import Offer, Sheet
+from spheroid.gui.panorama.document.annotations import ImageAnnotations, Predictions
 from spheroid.gui.panorama.document.figures import Areas
-from spheroid.gui.panorama.document.projections import FlatLens, GlobeLens, InsideLens
+from spheroid.gui.panorama.document.projections import FlatProjection, GlobeProjection, InsideProjection
 from spheroid.gui.panorama.document.state import DetectionRun, PanoramaState
-from spheroid.gui.panorama.scene.flat import flattened, traces
+from spheroid.gui.panorama.scene.flat import flat_shapes, flattened
 
 CORNERS = ((-1, -1), (1, -1), (1, 1), (-1, 1))
 
@@ -34,7 +34,7 @@ def point(box, x, y):
 def test_a_box_is_drawn_again_from_two_opposite_corners_anywhere():
     for box, _ in random_boxes():
         box = box if abs(box.lat) > 70 else replace(box, roll=0)
-        again = editing.drawn(point(box, -1, 1), point(box, 1, -1), geometry.frames([box])[0, 1])
+        again = editing.from_corners(point(box, -1, 1), point(box, 1, -1), geometry.frames([box])[0, 1])
         assert again.angles == pytest.approx(box.angles, abs=1e-6)
 
 
@@ -78,16 +78,18 @@ def test_edges_and_the_knob_have_closed_forms_on_the_equator():
 
 
 @pytest.mark.parametrize(
-    "lens",
+    "projection",
     [
-        GlobeLens((600, 400), Camera(170, 80)),
-        InsideLens((600, 400), 170, 80, 300, 20),
-        FlatLens((600, 400), 3, 170, 40),
+        GlobeProjection((600, 400), Camera(170, 80)),
+        InsideProjection((600, 400), 170, 80, 300, 20),
+        FlatProjection((600, 400), 3, 170, 40),
     ],
 )
-def test_each_lens_maps_pixels_to_directions_and_back(lens):
+def test_each_projection_maps_pixels_to_directions_and_back(projection):
     pixels = np.random.default_rng(0).uniform((200, 100), (400, 300), (30, 2))
-    assert lens.pixels(np.array([lens.toward(pixel) for pixel in pixels])) == pytest.approx(pixels)
+    assert projection.pixels(np.array([projection.direction_at(pixel) for pixel in pixels])) == pytest.approx(
+        pixels
+    )
 
 
 def test_the_one_sigma_ellipse_touches_the_rectangle_at_the_middle_of_each_side():
@@ -109,7 +111,7 @@ def test_flat_shapes_run_on_across_the_seam_and_round_a_pole():
     assert np.ptp(seam[:, 0]) == pytest.approx(20)
     assert abs(pole[-1, 0] - pole[0, 0]) == pytest.approx(360)
     assert np.abs(np.diff(grazing[:, 0])).max() < 10
-    (fills,) = traces([Areas(geometry.corners(boxes), "#ffffff")])
+    (fills,) = flat_shapes([Areas(geometry.corners(boxes), "#ffffff")])
     for box, shape in zip(boxes, np.split(fills.places, fills.starts[1:-1]), strict=True):
         lon, height = np.radians(shape[:, 0]), np.sin(np.radians(shape[:, 1]))
         area = abs(np.trapezoid(np.append(height, height[0]), np.append(lon, lon[0])))
@@ -121,7 +123,9 @@ def detected(stand_ins):
     findings = importlib.import_module("panorama_stand_ins").findings
 
     def with_run(state, *boxes):
-        return replace(state, runs=(DetectionRun({0: Offer(findings(boxes))}), *state.runs)).settled()
+        return replace(
+            state, runs=(DetectionRun({0: Predictions(findings(boxes))}), *state.runs)
+        ).refiltered()
 
     return with_run
 
@@ -130,11 +134,11 @@ def test_no_threshold_or_later_run_undoes_what_the_user_did(detected):
     chair, lamp = Box(0, 0, 20, 20, 0, "chair", 0.9), Box(90, 0, 20, 20, 0, "lamp", 0.8)
     cup, faint = Box(-90, 0, 10, 10, 0, "cup", 0.7), Box(170, 0, 10, 10, 0, "cup", 0.2)
     drawn, corrected = Box(0, 60, 20, 20, 0, "my seat"), Box(140, -30, 20, 20, 0, "lamp")
-    state = detected(PanoramaState((Sheet(Path("a.jpg")),)), chair, lamp, cup, faint)
-    state = replace(state.with_changed({1: corrected}).with_added(drawn), selection=(0,)).without_chosen()
+    state = detected(PanoramaState((ImageAnnotations(Path("a.jpg")),)), chair, lamp, cup, faint)
+    state = replace(state.with_changed({1: corrected}).with_added(drawn), selection=(0,)).without_selected()
 
     def shown(state, **options):
-        return set(replace(state, options=DetectOptions(**options)).settled().boxes)
+        return set(replace(state, options=DetectOptions(**options)).refiltered().boxes)
 
     assert shown(state, min_score=0.1) == {drawn, corrected, cup, faint}
     assert shown(state, min_score=1.0, merge_iou=0.1) == {drawn, corrected}
@@ -148,14 +152,14 @@ def test_no_threshold_or_later_run_undoes_what_the_user_did(detected):
 def test_deleting_one_of_two_overlapping_boxes_keeps_the_other(detected):
     chair = Box(0, 0, 20, 20, 0, "chair", 0.9)
     for other in (Box(4, 0, 20, 20, 0, "couch", 0.8), Box(9, 0, 20, 20, 0, "chair", 0.8)):
-        state = detected(PanoramaState((Sheet(Path("a.jpg")),)), chair, other)
-        state = replace(state, selection=(1,)).without_chosen()
-        assert replace(state, options=DetectOptions(min_score=0.3)).settled().boxes == (chair,)
+        state = detected(PanoramaState((ImageAnnotations(Path("a.jpg")),)), chair, other)
+        state = replace(state, selection=(1,)).without_selected()
+        assert replace(state, options=DetectOptions(min_score=0.3)).refiltered().boxes == (chair,)
 
 
 @pytest.mark.parametrize("columns", [range(-1, 9), range(2, 5), range(-5, 0), range(8, 11), range(6, 8)])
 def test_a_texture_runs_on_round_the_seam(columns):
-    from spheroid.gui.panorama.scene import wrapped
+    from spheroid.gui.panorama.scene import wrapped_columns
 
     image = np.arange(48).reshape(2, 8, 3)
-    assert np.array_equal(wrapped(image, columns), image.take(columns, axis=1, mode="wrap"))
+    assert np.array_equal(wrapped_columns(image, columns), image.take(columns, axis=1, mode="wrap"))

@@ -1,1 +1,1 @@
-"""The lessons of Understand GLDL. Each turns boxes into a slide: drawings, a chart and some words."""
+"""The lessons of Understand GLDL. Each turns boxes into its content: figures, a chart and some text."""

@@ -14,47 +14,48 @@ from spheroid.core.records.boxes import Box
 from spheroid.gui.model.exports import Chart
 from spheroid.gui.model.plot import Line, Plot, Rule
 from spheroid.gui.panorama.document import geometry
-from spheroid.gui.panorama.document.figures import Dots, Figure, Lines
+from spheroid.gui.panorama.document.figures import Figure, Lines, Markers
 from spheroid.gui.panorama.document.lesson_options import GldlOptions
-from spheroid.gui.panorama.lessons.document import slide
-from spheroid.gui.panorama.lessons.document.globe_diagram import LittleGlobe
-from spheroid.gui.panorama.lessons.document.slide import TARGET, Slide, outline
+from spheroid.gui.panorama.lessons.document import content
+from spheroid.gui.panorama.lessons.document.content import TARGET, LessonContent, outline
+from spheroid.gui.panorama.lessons.document.globe_diagram import GlobeDiagram
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-RULES = {"Fixed IoU": slide.SMOOTH_L1, "IoU-ATSS": slide.IOU, "GLDL-ATSS": slide.GLDL}
+RULES = {"Fixed IoU": content.SMOOTH_L1, "IoU-ATSS": content.IOU, "GLDL-ATSS": content.GLDL}
 
 _STRICT = "Fixed IoU, without its fallback"
 _WIDTH = 512
-"""The anchors are those of a detector that sees panoramas of this many pixels."""
+"""The input width, in pixels, of the detector whose anchors are shown."""
 _SIZES = np.geomspace(2, 100, 14)
-_PLACES = 16
+_SAMPLE_COUNT = 16
 
 Counts = dict[str, Floats]
 """For each rule, the mean number of positives at each size."""
 
 
-def anchors_slide(box: Box, gldl: GldlOptions, by_size: Counts | None) -> Slide:
-    chosen = _chosen(box, gldl)
-    drawn = {rule: _drawn(chosen[rule], colour) for rule, colour in RULES.items()}
-    return Slide(
-        partial(_chart, box, chosen, drawn, by_size),
+def anchors_content(box: Box, gldl: GldlOptions, by_size: Counts | None) -> LessonContent:
+    """Return the Anchors lesson for a box. `by_size` is None until `count_by_size` has finished."""
+    positives = _positive_anchors(box, gldl)
+    drawn = {rule: _anchor_figures(positives[rule], colour) for rule, colour in RULES.items()}
+    return LessonContent(
+        partial(_chart, box, positives, drawn, by_size),
         [*(figure for figures in drawn.values() for figure in figures), outline(box, TARGET)],
-        [(rule, counted(len(chosen[rule]), "anchor")) for rule in RULES],
-        _remark(chosen),
+        [(rule, counted(len(positives[rule]), "anchor")) for rule in RULES],
+        _remark(positives),
     )
 
 
 def _chart(
-    box: Box, chosen: dict[str, list[Box]], drawn: dict[str, list[Figure]], by_size: Counts | None
+    box: Box, positives: dict[str, list[Box]], drawn: dict[str, list[Figure]], by_size: Counts | None
 ) -> Chart:
-    everything = [box, *(anchor for anchors in chosen.values() for anchor in anchors)]
-    globe, target = LittleGlobe.framing(geometry.outlines(everything, 2)), outline(box, TARGET)
-    plots = [globe.diagram(f"{rule}: {len(chosen[rule])}", [*drawn[rule], target]) for rule in RULES]
+    everything = [box, *(anchor for anchors in positives.values() for anchor in anchors)]
+    globe, target = GlobeDiagram.framing(geometry.outlines(everything, 2)), outline(box, TARGET)
+    plots = [globe.diagram(f"{rule}: {len(positives[rule])}", [*drawn[rule], target]) for rule in RULES]
     size = float(np.sqrt(box.fov_x * box.fov_y))
     curves = [
-        Line(_SIZES, counts, RULES.get(rule, slide.SMOOTH_L1), dashed=rule == _STRICT, width=1.8)
+        Line(_SIZES, counts, RULES.get(rule, content.SMOOTH_L1), dashed=rule == _STRICT, width=1.8)
         for rule, counts in (by_size or {}).items()
     ]
     plots.append(
@@ -71,26 +72,32 @@ def _chart(
 
 
 def count_by_size(gldl: GldlOptions, progress: Progress) -> Counts:
-    """For objects up to three times as wide as high, at the same random places and rolls for every size."""
-    lon, height, roll, shape = np.random.default_rng(0).uniform(-1, 1, (4, _PLACES))
+    """Return each rule's mean number of positive anchors at each of `_SIZES`.
+
+    The objects are up to three times as wide as high, at the same random places and rolls for every size.
+    """
+    lon, height, roll, shape = np.random.default_rng(0).uniform(-1, 1, (4, _SAMPLE_COUNT))
     places = np.column_stack([180 * lon, np.degrees(np.arcsin(height)), 90 * roll, np.sqrt(2 + shape)])
     counts = {rule: np.zeros(len(_SIZES)) for rule in (*RULES, _STRICT)}
     for index, size in enumerate(_SIZES):
         progress(index / len(_SIZES), "Counting anchors")
         for lon, lat, roll, stretch in places:
-            for rule, anchors in _chosen(Box(lon, lat, size * stretch, size / stretch, roll), gldl).items():
-                counts[rule][index] += len(anchors) / _PLACES
+            for rule, anchors in _positive_anchors(
+                Box(lon, lat, size * stretch, size / stretch, roll), gldl
+            ).items():
+                counts[rule][index] += len(anchors) / _SAMPLE_COUNT
     return dict(counts)
 
 
 @cache
-def _levels() -> "list[Tensor]":
+def _anchor_levels() -> "list[Tensor]":
     from spheroid.core.detection.gldl.anchors import anchor_levels
 
     return [level.double() for level in anchor_levels(_WIDTH)]
 
 
-def _chosen(box: Box, gldl: GldlOptions) -> dict[str, list[Box]]:
+def _positive_anchors(box: Box, gldl: GldlOptions) -> dict[str, list[Box]]:
+    """Return the anchors that each assignment rule makes positive for `box`."""
     import torch
 
     rules: tuple[Callable[..., Tensor], ...] = (
@@ -98,23 +105,26 @@ def _chosen(box: Box, gldl: GldlOptions) -> dict[str, list[Box]]:
         sphere.assign_by_iou_atss,
         partial(sphere.assign_by_gldl_atss, c=gldl.c, radial_variance=gldl.radial_variance),
     )
-    anchors, target = torch.cat(_levels()), geometry.angles([box])
-    chosen = {name: anchors[rule(_levels(), target) == 0] for name, rule in zip(RULES, rules, strict=True)}
-    fixed = chosen["Fixed IoU"]  # The fallback only adds, so the rest need no second look.
-    chosen[_STRICT] = fixed[sphere.assign_by_iou(fixed, target, keep_best=False) == 0]
-    return {name: [Box(*angles) for angles in each.tolist()] for name, each in chosen.items()}
+    anchors, target = torch.cat(_anchor_levels()), geometry.angles([box])
+    positives = {
+        name: anchors[rule(_anchor_levels(), target) == 0] for name, rule in zip(RULES, rules, strict=True)
+    }
+    fixed = positives["Fixed IoU"]  # The strict rule's anchors are a subset of these.
+    positives[_STRICT] = fixed[sphere.assign_by_iou(fixed, target, keep_best=False) == 0]
+    return {name: [Box(*angles) for angles in each.tolist()] for name, each in positives.items()}
 
 
-def _drawn(anchors: list[Box], colour: str) -> list[Figure]:
+def _anchor_figures(anchors: list[Box], colour: str) -> list[Figure]:
     opacity = 0.9 if len(anchors) < 30 else 0.3
     return [
         Lines(geometry.outlines(anchors, 8), colour, 1, opacity),
-        Dots(geometry.centres(anchors), colour, 5),
+        Markers(geometry.centres(anchors), colour, 5),
     ]
 
 
-def _remark(chosen: dict[str, list[Box]]) -> str:
-    _, by_iou, by_gldl, strict = chosen.values()
+def _remark(positives: dict[str, list[Box]]) -> str:
+    """Return the sentence that explains these counts of positive anchors."""
+    _, by_iou, by_gldl, strict = positives.values()
     if len(by_gldl) < 2:
         return (
             "ATSS takes the anchors that stand out from the nearest ones. Here two sizes fit about as well, "

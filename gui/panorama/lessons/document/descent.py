@@ -1,4 +1,4 @@
-"""One box descending onto another under each loss, side by side."""
+"""Gradient descent of one box onto another under each loss, side by side."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -14,19 +14,21 @@ from spheroid.gui.model.plot import Line, Plot, Rule, Series
 from spheroid.gui.panorama.document import geometry
 from spheroid.gui.panorama.document.figures import Areas, Figure, Lines
 from spheroid.gui.panorama.document.lesson_options import GldlOptions
-from spheroid.gui.panorama.lessons.document import slide
-from spheroid.gui.panorama.lessons.document.globe_diagram import LittleGlobe
-from spheroid.gui.panorama.lessons.document.slide import TARGET, Slide, outline, role_tags
+from spheroid.gui.panorama.lessons.document import content
+from spheroid.gui.panorama.lessons.document.content import TARGET, LessonContent, outline, role_tags
+from spheroid.gui.panorama.lessons.document.globe_diagram import GlobeDiagram
 
 STEPS = 60
 
-_RATES = [0.01, 0.03, 0.1, 0.2, 0.4, 0.7, 1, 1.5, 2, 3, 4, 6, 9, 14]
-_COLOURS = {"Smooth L1": slide.SMOOTH_L1, "IoU loss": slide.IOU, "GLDL": slide.GLDL}
-_ARRIVED = 0.9
+_LEARNING_RATES = [0.01, 0.03, 0.1, 0.2, 0.4, 0.7, 1, 1.5, 2, 3, 4, 6, 9, 14]
+_COLOURS = {"Smooth L1": content.SMOOTH_L1, "IoU loss": content.IOU, "GLDL": content.GLDL}
+_CONVERGED_IOU = 0.9
 
 
 @dataclass(frozen=True, eq=False)
 class Descent:
+    """The path of a box under each loss, with its IoU at each step."""
+
     start: Box
     target: Box
     rate: float
@@ -38,33 +40,35 @@ class Descent:
         return Box(*self.paths[loss][step].tolist())
 
     @cached_property
-    def globe(self) -> LittleGlobe:
+    def globe(self) -> GlobeDiagram:
+        """A diagram that frames the target and all the paths."""
         passed = [self.box(loss, step) for loss in self.paths for step in range(0, STEPS + 1, 2)]
-        return LittleGlobe.framing(geometry.outlines([self.target, *passed], 2))
+        return GlobeDiagram.framing(geometry.outlines([self.target, *passed], 2))
 
 
 def run_descent(start: Box, target: Box, gldl: GldlOptions, progress: Progress) -> Descent:
-    """All losses get one learning rate: the gentlest at which they end about as well as at any."""
+    """Descend under each loss, at the smallest shared learning rate that ends about as well as any."""
     first, goal = sphere.canonical(geometry.angles([start, target]))
     losses = (
         sphere.smooth_l1_loss,
         sphere.iou_loss,
         partial(sphere.gldl_loss, tau=gldl.tau, radial_variance=gldl.radial_variance),
     )
-    tried = [sphere.descend(loss, first, goal, _RATES, STEPS, progress) for loss in losses]
+    tried = [sphere.descend(loss, first, goal, _LEARNING_RATES, STEPS, progress) for loss in losses]
     ious = np.stack([sphere.iou(paths, goal).numpy() for paths in tried])
     ends = ious[:, -1].sum(axis=0)
-    chosen = int(np.argmax(ends >= ends.max() - 0.03))
+    best = int(np.argmax(ends >= ends.max() - 0.03))
     return Descent(
         start,
         target,
-        _RATES[chosen],
-        {name: paths[:, chosen].numpy() for name, paths in zip(_COLOURS, tried, strict=True)},
-        dict(zip(_COLOURS, ious[..., chosen], strict=True)),
+        _LEARNING_RATES[best],
+        {name: paths[:, best].numpy() for name, paths in zip(_COLOURS, tried, strict=True)},
+        dict(zip(_COLOURS, ious[..., best], strict=True)),
     )
 
 
-def descent_slide(descent: Descent, step: int) -> Slide:
+def descent_content(descent: Descent, step: int) -> LessonContent:
+    """Return the Descent lesson at one step."""
     target, steps = outline(descent.target, TARGET), np.arange(step + 1.0)
     plots, curves = [], []
     figures: list[Figure] = [target, *role_tags(descent.start, descent.target)]
@@ -77,39 +81,39 @@ def descent_slide(descent: Descent, step: int) -> Slide:
         curves.append(Line(steps, ious[: step + 1], colour, width=2))
         figures += [trail, outline(box, colour)]
     caption = f"Only the loss differs: the start is the same, and so is Adam, at a rate of {descent.rate:g}°."
-    readings = [(loss, _arrival(ious)) for loss, ious in descent.ious.items()]
-    chart = Chart("Descent", [*plots, _progress(step, curves)], caption)
-    return Slide(lambda: chart, figures, readings, _remark(descent.ious["IoU loss"][0]))
+    readings = [(loss, _convergence_text(ious)) for loss, ious in descent.ious.items()]
+    chart = Chart("Descent", [*plots, _iou_plot(step, curves)], caption)
+    return LessonContent(lambda: chart, figures, readings, _remark(descent.ious["IoU loss"][0]))
 
 
-def waiting(start: Box, target: Box) -> Slide:
-    """Until their descent has been worked out. It takes as much room, so that nothing jumps."""
-    figures = [outline(target, TARGET), outline(start, slide.PREDICTION)]
+def waiting(start: Box, target: Box) -> LessonContent:
+    """Return the lesson's placeholder until the descent is computed. It has the same layout."""
+    figures = [outline(target, TARGET), outline(start, content.PREDICTION)]
 
     def chart() -> Chart:
-        diagram = LittleGlobe.framing(geometry.outlines([start, target], 2)).diagram("", figures)
-        plots = [*(replace(diagram, title=loss) for loss in _COLOURS), _progress(0, [])]
+        diagram = GlobeDiagram.framing(geometry.outlines([start, target], 2)).diagram("", figures)
+        plots = [*(replace(diagram, title=loss) for loss in _COLOURS), _iou_plot(0, [])]
         return Chart("Descent", plots, "Working out the descent…")
 
-    return Slide(
+    return LessonContent(
         chart,
         [*figures, *role_tags(start, target)],
         [(loss, "…") for loss in _COLOURS],
-        _remark(geometry.overlaps([start], [target])[0, 0]),
+        _remark(geometry.pairwise_iou([start], [target])[0, 0]),
     )
 
 
-def _progress(step: int, curves: list[Line]) -> Plot:
+def _iou_plot(step: int, curves: list[Line]) -> Plot:
     series: tuple[Series, ...] = (Rule(step, "faint"), *curves)
     return Plot(
         f"IoU at step {step}", "step", series=series, x_range=(0, STEPS), y_range=(-0.03, 1.03), whole_x=True
     )
 
 
-def _arrival(ious: Floats) -> str:
-    if ious[-1] < _ARRIVED:
+def _convergence_text(ious: Floats) -> str:
+    if ious[-1] < _CONVERGED_IOU:
         return f"ends at IoU {ious[-1]:.2f}"
-    return f"IoU {_ARRIVED} from step {np.flatnonzero(ious < _ARRIVED).max(initial=-1) + 1}"
+    return f"IoU {_CONVERGED_IOU} from step {np.flatnonzero(ious < _CONVERGED_IOU).max(initial=-1) + 1}"
 
 
 def _remark(first_iou: float) -> str:

@@ -13,15 +13,22 @@ from spheroid.gui.model.camera import Camera
 from spheroid.gui.model.exports import Chart
 from spheroid.gui.model.plot import Line, Plot, Series, Text
 from spheroid.gui.panorama.document import geometry
-from spheroid.gui.panorama.document.figures import Areas, Dots, Figure, Lines, Tag
-from spheroid.gui.panorama.lessons.document.globe_diagram import LittleGlobe
-from spheroid.gui.panorama.lessons.document.slide import GLDL, IOU, PREDICTION, TARGET, Slide, outline
+from spheroid.gui.panorama.document.figures import Areas, Figure, Lines, Markers, Tag
+from spheroid.gui.panorama.lessons.document.content import (
+    GLDL,
+    IOU,
+    PREDICTION,
+    TARGET,
+    LessonContent,
+    outline,
+)
+from spheroid.gui.panorama.lessons.document.globe_diagram import GlobeDiagram
 
 TURNED, MOVED = 20, 60
 """The frames at which R and T are complete."""
 
 _DIGIT_SPACE = "\u2007"
-_GHOST = "#8d96a5"
+_GREY = "#8d96a5"
 _STAGES = {
     "Λ": "At the north pole the Gaussian lies flat, and its variances are the squares of the rectangle's "
     "half sides. Its ellipse at one sigma touches all four.",
@@ -30,56 +37,61 @@ _STAGES = {
 }
 
 
-def gaussian_slide(box: Box, frame: int) -> Slide:
+def gaussian_content(box: Box, frame: int) -> LessonContent:
+    """Return the Gaussian lesson for a box at an animation frame, from 0 to `MOVED`."""
     from spheroid.core.sphere.placement import placement
 
-    where, turn, move = placement(geometry.angles([box])[0], *_shares(frame))
+    where, turn, move = placement(geometry.angles([box])[0], *_stage_fractions(frame))
     placed = Box(*where.tolist())
     formula, remark = list(_STAGES.items())[(frame > 0) + (frame > TURNED)]
-    way = geometry.direction(box.lon, np.linspace(90, placed.lat, 31))
-    figures = [outline(box, _GHOST, 1.2), Lines(way[None], _GHOST, 1.2), *_gaussian(placed)]
+    route = geometry.direction(box.lon, np.linspace(90, placed.lat, 31))
+    figures = [outline(box, _GREY, 1.2), Lines(route[None], _GREY, 1.2), *_gaussian_figures(placed)]
 
     def chart() -> Chart:
         at_pole, turned = placed_box(box, 0), placed_box(box, min(frame, TURNED))
         mean, covariance = (part[0].numpy() for part in sphere.gaussian(geometry.angles([placed])))
         from_above, from_aside = _globes(box)
         plots = [
-            from_above.diagram("Λ: at the pole", _gaussian(at_pole)),
+            from_above.diagram("Λ: at the pole", _gaussian_figures(at_pole)),
             from_above.diagram(
-                f"R: turn by {signed(box.roll, 0)}°", [_rectangle(at_pole, _GHOST), *_gaussian(turned)]
+                f"R: turn by {signed(box.roll, 0)}°", [_rectangle(at_pole, _GREY), *_gaussian_figures(turned)]
             ),
-            from_aside.diagram("T: move to its place", [_rectangle(turned, _GHOST), *figures]),
-            _numbers(f"Σ = {formula}", mean, covariance),
+            from_aside.diagram("T: move to its place", [_rectangle(turned, _GREY), *figures]),
+            _matrix_plot(f"Σ = {formula}", mean, covariance),
         ]
         caption = "A box's Gaussian has the mean μ at its centre, and the covariance Σ = T R Λ Rᵀ Tᵀ."
         return Chart("From box to Gaussian", plots, caption)
 
-    return Slide(chart, figures, [("R", _matrix(turn.numpy())), ("T", _matrix(move.numpy()))], remark)
+    return LessonContent(
+        chart, figures, [("R", _matrix_text(turn.numpy())), ("T", _matrix_text(move.numpy()))], remark
+    )
 
 
 def placed_box(box: Box, frame: int) -> Box:
+    """Return the box part of the way from the pole to its place, at an animation frame."""
     from spheroid.core.sphere.placement import placement
 
-    return Box(*placement(geometry.angles([box])[0], *_shares(frame)).boxes.tolist())
+    return Box(*placement(geometry.angles([box])[0], *_stage_fractions(frame)).boxes.tolist())
 
 
-def _shares(frame: int) -> tuple[float, float]:
+def _stage_fractions(frame: int) -> tuple[float, float]:
+    """Return how much of R and of T is applied at a frame, each from 0 to 1."""
     return min(frame / TURNED, 1), max((frame - TURNED) / (MOVED - TURNED), 0)
 
 
 @lru_cache(maxsize=1)
-def _globes(box: Box) -> tuple[LittleGlobe, LittleGlobe]:
-    """One that looks down on the pole, and one that sees the box and as much as it can of the way there."""
-    room = float(np.clip(np.linalg.norm(geometry.corners([box])[0, 0]), 1.18, 3))
+def _globes(box: Box) -> tuple[GlobeDiagram, GlobeDiagram]:
+    """Return two diagrams: one looking down on the pole, and one showing the box and its way there."""
+    half_width = float(np.clip(np.linalg.norm(geometry.corners([box])[0, 0]), 1.18, 3))
     aside = Camera(box.lon - 25, min(box.lat + 25, 50))
-    return LittleGlobe(Camera(-50, 50), room=room), LittleGlobe(aside, room=room)
+    return GlobeDiagram(Camera(-50, 50), half_width=half_width), GlobeDiagram(aside, half_width=half_width)
 
 
 def _rectangle(box: Box, colour: str) -> Lines:
-    return Lines(geometry.divided(geometry.closed(geometry.corners([box])), 12), colour, 1.2)
+    return Lines(geometry.subdivided(geometry.closed(geometry.corners([box])), 12), colour, 1.2)
 
 
-def _gaussian(box: Box) -> list[Figure]:
+def _gaussian_figures(box: Box) -> list[Figure]:
     rings = np.array([2, 1.5, 1, 0.5])[:, None, None] * geometry.circle(49)
     rims = geometry.gaussian_points([box], rings.reshape(-1, 2)).reshape(len(rings), -1, 3)
     axes = geometry.frames([box])[0]
@@ -94,11 +106,11 @@ def _gaussian(box: Box) -> list[Figure]:
     for name, axis, length, colour in zip("XYZ", axes, lengths, (GLDL, IOU, TARGET), strict=True):
         drawn.append(Lines(np.linspace(centre, centre + length * axis, 8)[None], colour, 1.8))
         drawn.append(Tag((centre + (length + 0.14) * axis)[None], name, colour))
-    return [*drawn, Dots(centre[None], PREDICTION, 6)]
+    return [*drawn, Markers(centre[None], PREDICTION, 6)]
 
 
-def _numbers(title: str, mean: Floats, covariance: Floats) -> Plot:
-    """The mean above the covariance, whose common power of ten is written apart."""
+def _matrix_plot(title: str, mean: Floats, covariance: Floats) -> Plot:
+    """Return a diagram of the mean above the covariance, whose common power of ten is factored out."""
     power = min(int(np.floor(np.log10(covariance.max()))) + 1, 0)
     factor = f" / 10{str(power).translate(str.maketrans('-0123456789', '⁻⁰¹²³⁴⁵⁶⁷⁸⁹'))}" if power else ""
     series = (
@@ -109,6 +121,7 @@ def _numbers(title: str, mean: Floats, covariance: Floats) -> Plot:
 
 
 def _bracketed(name: str, matrix: Floats, top: float) -> Iterator[Series]:
+    """Yield the text and lines of a named matrix in square brackets, from the height `top` down."""
     pitch = 0.27
     yield Text(0, top, name, "muted")
     for (row, column), value in np.ndenumerate(matrix):
@@ -121,5 +134,5 @@ def _bracketed(name: str, matrix: Floats, top: float) -> Iterator[Series]:
         yield Line(x, np.array([high, high, low, low]), "muted", width=1)
 
 
-def _matrix(matrix: Floats) -> str:
+def _matrix_text(matrix: Floats) -> str:
     return "\n".join("\t".join(signed(value, 3) for value in row) for row in matrix)

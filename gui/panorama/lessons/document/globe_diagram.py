@@ -15,71 +15,76 @@ _GRATICULE_STEPS = (0.01, 0.05, 0.2, 1, 2, 5, 10, 15, 30)
 _MARGIN = 1.2
 
 
-class LittleGlobe:
-    """`window` is the radius of the part on show, and `room` the diagram's half width in such radii."""
+class GlobeDiagram:
+    """An orthographic view of the sphere.
 
-    def __init__(self, camera: Camera, window: float = 1.0, room: float = 1.03) -> None:
-        self._camera, self._window, self._room = camera, window, room
+    `window` is the radius of the part that is shown, and `half_width` the diagram's half width in such radii.
+    """
+
+    def __init__(self, camera: Camera, window: float = 1.0, half_width: float = 1.03) -> None:
+        self._camera, self._window, self._half_width = camera, window, half_width
 
     @classmethod
     def framing(cls, directions: Floats) -> Self:
-        """The closest view of some unit vectors `(..., 3)`."""
+        """Return the closest view that shows all the unit vectors `(..., 3)`."""
         points = directions.reshape(-1, 3)
         middle = points.mean(axis=0)
-        for count in range(2, 40):  # Towards the middle of the smallest ball round them.
+        for count in range(2, 40):  # Converges to the centre of the smallest enclosing ball.
             middle += (points[np.square(points - middle).sum(axis=1).argmax()] - middle) / count
         camera = Camera.facing(middle)
         nearness = max(float((points @ camera.axes[2]).min()), 0)
         return cls(camera, min(_MARGIN * np.sqrt(1 - nearness**2), 1.0))
 
     def diagram(self, title: str, drawn: Sequence[figures.Figure]) -> plot.Plot:
+        """Return a plot of the figures over the globe and its graticule."""
         series = (*self._backdrop, *(each for figure in drawn for each in self._series(figure)))
-        limits = -self._room, self._room
+        limits = -self._half_width, self._half_width
         return plot.Plot(title, series=series, x_range=limits, y_range=limits, is_diagram=True)
 
     def _series(self, figure: figures.Figure) -> Iterator[plot.Series]:
         match figure:
             case figures.Lines(colours=str(colour)):
-                x, y = self._lines(figure.points)
+                x, y = self._visible_lines(figure.points)
                 yield plot.Line(x, y, colour, width=figure.width, opacity=figure.opacity)
             case figures.Areas(colours=str(colour), opacity=float(opacity)):
                 for rim in figure.rims:
-                    x, y, _ = self._seen(self._near_part(rim) if figure.on_sphere else rim).T
+                    x, y, _ = self._project(self._front_part(rim) if figure.on_sphere else rim).T
                     yield plot.Area(x, y, colour, opacity=opacity)
-            case figures.Dots(colours=str(colour)):
-                x, y = self._lines(figure.points[None])
+            case figures.Markers(colours=str(colour)):
+                x, y = self._visible_lines(figure.points[None])
                 yield plot.Dots(x[np.isfinite(x)], y[np.isfinite(x)], colour, size=figure.size)
             case figures.Tag():
-                x, y, _ = self._seen(figure.points.mean(axis=0))
+                x, y, _ = self._project(figure.points.mean(axis=0))
                 yield plot.Text(float(x), float(y), figure.text, figure.colour)
 
-    def _seen(self, points: Floats) -> Floats:
-        seen: Floats = points @ self._camera.axes.T / self._window
-        return seen
+    def _project(self, points: Floats) -> Floats:
+        """Return points `(..., 3)` as right, up and towards the viewer, in radii of the window."""
+        projected: Floats = points @ self._camera.axes.T / self._window
+        return projected
 
-    def _lines(self, lines: Floats) -> Floats:
-        """The x and y of polylines `(N, M, 3)`, broken where the globe hides them or the window ends."""
-        seen = self._seen(lines)
-        flat, radius = seen[..., :2], np.hypot(seen[..., 0], seen[..., 1])
-        shown = (seen[..., 2] >= 0) | (radius > 1.001)
+    def _visible_lines(self, lines: Floats) -> Floats:
+        """Return the x and y of polylines `(N, M, 3)`, with NaN where they are hidden or out of view."""
+        projected = self._project(lines)
+        flat, radius = projected[..., :2], np.hypot(projected[..., 0], projected[..., 1])
+        shown = (projected[..., 2] >= 0) | (radius > 1.001)
         if self._window < 1:
-            inside = np.pad((seen[..., 2] >= 0) & (radius <= 1), ((0, 0), (1, 1)))
+            inside = np.pad((projected[..., 2] >= 0) & (radius <= 1), ((0, 0), (1, 1)))
             shown = inside[:, :-2] | inside[:, 1:-1] | inside[:, 2:]
             flat = flat / np.maximum(radius, 1)[..., None]
         flat = np.where(shown[..., None], flat, np.nan)
         return np.pad(flat, ((0, 0), (0, 1), (0, 0)), constant_values=np.nan).reshape(-1, 2).T
 
-    def _near_part(self, rim: Floats) -> Floats:
-        """The side of a convex region that faces the viewer, with its edges bent to the sphere."""
+    def _front_part(self, rim: Floats) -> Floats:
+        """Return the outline of the part of a convex region that faces the viewer, on the sphere."""
         from spheroid.core.sphere.polygons import clip_polygon
 
         corners = clip_polygon(geometry.tensor(rim), geometry.tensor(self._camera.axes[2:])).numpy()
-        return geometry.unit(geometry.divided(geometry.closed(corners[None]), 24)[0])
+        return geometry.unit(geometry.subdivided(geometry.closed(corners[None]), 24)[0])
 
     @cached_property
     def _backdrop(self) -> tuple[plot.Series, ...]:
         x, y = geometry.circle(97).T
-        across, up = self._lines(self._graticule())
+        across, up = self._visible_lines(self._graticule())
         return (
             plot.Area(x, y, "faint", opacity=0.13),
             plot.Line(across, up, "faint", width=1, opacity=0.55),
@@ -97,5 +102,6 @@ class LittleGlobe:
 
 
 def _round_values(low: float, high: float) -> Floats:
+    """Return up to about eight multiples of a round step between `low` and `high`."""
     step = next((step for step in _GRATICULE_STEPS if high - low <= 8 * step), _GRATICULE_STEPS[-1])
     return step * np.arange(np.ceil(low / step), high / step)

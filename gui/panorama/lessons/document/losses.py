@@ -13,23 +13,32 @@ from spheroid.gui.model.exports import Chart
 from spheroid.gui.model.plot import Dots, Line, Plot, Range, Rule
 from spheroid.gui.panorama.document import geometry
 from spheroid.gui.panorama.document.figures import Areas, Figure, Lines
-from spheroid.gui.panorama.document.lesson_options import PARAMETERS, GldlOptions, LabState, SweepOptions
-from spheroid.gui.panorama.lessons.document import slide
-from spheroid.gui.panorama.lessons.document.globe_diagram import LittleGlobe
-from spheroid.gui.panorama.lessons.document.slide import PREDICTION, TARGET, Slide, outline, role_tags
+from spheroid.gui.panorama.document.lesson_options import PARAMETERS, GldlOptions, LessonOptions, SweepOptions
+from spheroid.gui.panorama.lessons.document import content
+from spheroid.gui.panorama.lessons.document.content import (
+    PREDICTION,
+    TARGET,
+    LessonContent,
+    outline,
+    role_tags,
+)
+from spheroid.gui.panorama.lessons.document.globe_diagram import GlobeDiagram
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-_COLOURS = {"IoU": slide.IOU, "KL": slide.KL, "GLDL loss": slide.GLDL, "Smooth L1": slide.SMOOTH_L1}
+_COLOURS = {"IoU": content.IOU, "KL": content.KL, "GLDL loss": content.GLDL, "Smooth L1": content.SMOOTH_L1}
 _SAMPLES = 241
 _FOV_RANGE = (0.5, 179.0)
 
 
-def losses_slide(predicted: Box, target: Box, lab: LabState, ends: Range | None = None) -> Slide:
-    name, gldl = PARAMETERS[lab.sweep.parameter], lab.gldl
-    low, high, at, goal = _span(predicted, target, lab.sweep)
-    low, high = ends or (low, high)
+def losses_content(
+    predicted: Box, target: Box, lesson_options: LessonOptions, x_range: Range | None = None
+) -> LessonContent:
+    """Return the Losses lesson for a pair of boxes. `x_range` overrides the plots' range."""
+    name, gldl = PARAMETERS[lesson_options.sweep.parameter], lesson_options.gldl
+    low, high, at, goal = _plot_span(predicted, target, lesson_options.sweep)
+    low, high = x_range or (low, high)
     values = np.unique([*np.linspace(low, high, _SAMPLES), at, goal])
     boxes = geometry.angles([predicted]).repeat(len(values), 1)
     boxes[:, list(PARAMETERS.values()).index(name)] = geometry.tensor(values)
@@ -39,8 +48,8 @@ def losses_slide(predicted: Box, target: Box, lab: LabState, ends: Range | None 
     ranges = {"IoU": (-0.03, 1.03), "GLDL loss": (floor - 0.03 / gldl.tau, 1)}
     plots = [
         Plot(
-            f"{measure}  {_written(now[measure])}",
-            f"{lab.sweep.parameter} (°)",
+            f"{measure}  {_formatted(now[measure])}",
+            f"{lesson_options.sweep.parameter} (°)",
             series=(
                 Rule(goal, TARGET),
                 Line(values, curve, _COLOURS[measure], width=2),
@@ -53,22 +62,22 @@ def losses_slide(predicted: Box, target: Box, lab: LabState, ends: Range | None 
     ]
     formula = f"GLDL loss = 1 − 1 / ({gldl.tau:g} + √KL), with KL in {gldl.form}."
     readings = {**now, "Similarity": 1 / (gldl.c + now["KL"])}
-    return Slide(
+    return LessonContent(
         lambda: Chart("Losses", plots, f"Dot: the prediction. Dashed: the target. {formula}"),
-        [*_pair(predicted, target), *role_tags(predicted, target)],
-        [(measure, _written(value)) for measure, value in readings.items()],
+        [*_pair_figures(predicted, target), *role_tags(predicted, target)],
+        [(measure, _formatted(value)) for measure, value in readings.items()],
         _remark(predicted, target, now["IoU"], gldl),
     )
 
 
 def with_globe(chart: Chart, predicted: Box, target: Box) -> Chart:
-    """The plots beside the boxes that they measure, to stand alone on a slide."""
-    globe = LittleGlobe.framing(geometry.outlines([predicted, target], 4))
-    return replace(chart, plots=[globe.diagram("Overlap", _pair(predicted, target)), *chart.plots])
+    """Return the chart with a diagram of the two boxes before its plots, for export."""
+    globe = GlobeDiagram.framing(geometry.outlines([predicted, target], 4))
+    return replace(chart, plots=[globe.diagram("Overlap", _pair_figures(predicted, target)), *chart.plots])
 
 
 def with_value(box: Box, sweep: SweepOptions, value: float) -> Box:
-    """The box at a place along the plots."""
+    """Return the box with the swept parameter set to `value`, within its valid range."""
     name = PARAMETERS[sweep.parameter]
     if name in ("lon", "roll"):
         value = math.remainder(value, 360)
@@ -79,6 +88,7 @@ def with_value(box: Box, sweep: SweepOptions, value: float) -> Box:
 
 
 def _measures(predicted: "Tensor", target: "Tensor", gldl: GldlOptions) -> dict[str, Floats]:
+    """Return the IoU, KL, GLDL loss and smooth L1 loss `(N,)` of predictions against one target."""
     variance = gldl.radial_variance
     values = (
         sphere.iou(predicted, target),
@@ -89,8 +99,11 @@ def _measures(predicted: "Tensor", target: "Tensor", gldl: GldlOptions) -> dict[
     return {name: each.numpy() for name, each in zip(_COLOURS, values, strict=True)}
 
 
-def _span(predicted: Box, target: Box, sweep: SweepOptions) -> tuple[float, float, float, float]:
-    """The plots' ends, and the prediction's and target's values. The ends hold still under most drags."""
+def _plot_span(predicted: Box, target: Box, sweep: SweepOptions) -> tuple[float, float, float, float]:
+    """Return the plots' lower and upper x limits, and the prediction's and the target's values.
+
+    The limits grow by doubling, so that most drags leave them unchanged.
+    """
     name = PARAMETERS[sweep.parameter]
     at, goal = getattr(predicted, name), getattr(target, name)
     reach, limits = 1.5 * max(target.fov_x, target.fov_y), (-90.0, 90.0)
@@ -106,16 +119,16 @@ def _span(predicted: Box, target: Box, sweep: SweepOptions) -> tuple[float, floa
 
 
 def _range_up_to(highest: float) -> Range:
-    """In coarse steps, so that a drag moves the curve and not the axis."""
+    """Return a y range that holds `highest`. It grows in coarse steps, so that a drag seldom changes it."""
     top = 1.5 ** math.ceil(math.log(max(1.02 * highest, 1e-3), 1.5))
     return -0.03 * top, top
 
 
-def _pair(predicted: Box, target: Box) -> list[Figure]:
+def _pair_figures(predicted: Box, target: Box) -> list[Figure]:
     shared = sphere.overlap_polygon(*geometry.angles([predicted, target])).numpy()
     ellipses = geometry.unit(geometry.ellipses([target, predicted], 64))
     return [
-        *([Areas(shared[None], slide.IOU, 0.55)] if len(shared) else []),
+        *([Areas(shared[None], content.IOU, 0.55)] if len(shared) else []),
         Lines(ellipses[:1], TARGET, 1.2),
         Lines(ellipses[1:], PREDICTION, 1.2),
         outline(target, TARGET),
@@ -123,7 +136,7 @@ def _pair(predicted: Box, target: Box) -> list[Figure]:
     ]
 
 
-def _written(value: float) -> str:
+def _formatted(value: float) -> str:
     return f"{value:.3f}" if value < 10 else f"{value:.1f}" if value < 1e5 else f"{value:.2e}"
 
 

@@ -1,4 +1,4 @@
-"""Which two boxes are compared. The pair holds while either of them is selected and moved."""
+"""Choosing the prediction and the target that a lesson compares."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -16,7 +16,10 @@ class Pair(NamedTuple):
 
 
 def paired(earlier: Pair | None, boxes: Sequence[Box], selection: Sequence[int]) -> Pair | None:
-    """Two selected boxes in their order. One that is new to the pair is compared with its nearest."""
+    """Return the pair to compare, which stays `earlier` while either of its boxes is selected or moved.
+
+    Two selected boxes are the prediction and the target, in order. Any other box pairs with its nearest.
+    """
     if len(selection) > 1:
         return Pair(boxes[selection[0]], boxes[selection[-1]])
     if not selection:
@@ -39,7 +42,7 @@ def paired(earlier: Pair | None, boxes: Sequence[Box], selection: Sequence[int])
 
 
 def near_miss(target: Box) -> Box:
-    """A prediction to start from: upright, a little too plump, and off to one side."""
+    """Return a prediction to start from: upright, squarer than `target`, and shifted towards a corner."""
     side = (target.fov_x * target.fov_y) ** 0.5
     lon, lat = geometry.lon_lat(geometry.corners([target])[0, 0] + geometry.centres([target])[0])
     fov_x, fov_y = (round((side + fov) / 2, 2) for fov in (target.fov_x, target.fov_y))

@@ -1,1 +1,1 @@
-"""A training's data and progress, as plain values."""
+"""A training's data and progress, without Qt."""

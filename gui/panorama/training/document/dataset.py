@@ -1,4 +1,4 @@
-"""What the open panoramas would teach a detector, and what is doubtful about their labels."""
+"""The training set that the open panoramas make, and warnings about their labels."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,15 +13,15 @@ from spheroid.gui.panorama.document import PanoramaDocument
 from spheroid.gui.panorama.document.annotations import ImageVersion
 
 _FEW_BOXES = 5
-_MOST_NAMED = 8
-_MOST_COMPARED = 100
-_ALIKE = 0.85
+_MAX_NAMED = 8
+_MAX_COMPARED = 100
+_MIN_SIMILARITY = 0.85
 
 
 @dataclass(frozen=True)
-class Material:
+class TrainingSet:
     images: Mapping[Path, Sequence[Box]]
-    """Every open panorama, with its boxes as they are shown."""
+    """Every open image, with its boxes after the detection filter."""
     fovs: Mapping[Path, tuple[float, ...] | None]
     """The field of view that the user gave to each, if any."""
     is_example: bool = False
@@ -36,28 +36,33 @@ class Material:
         images: dict[Path, Sequence[Box]] = {}
         fovs, versions, replaced = {}, {}, []
         for state in (document.state for document in documents):
-            for index in range(len(state.sheets)):
-                sheet, offer = state.verified(index), state.offer(index)
-                fovs[sheet.path] = sheet.fov
+            for index in range(len(state.images)):
+                annotations, predictions = state.saveable(index), state.predictions(index)
+                fovs[annotations.path] = annotations.fov
                 if state.is_outdated(index):
-                    replaced.append(sheet.path)
-                    if not sheet.boxes:  # Nothing is known of the new picture, so it is no background either.
+                    replaced.append(annotations.path)
+                    if (
+                        not annotations.boxes
+                    ):  # Nothing is known of the new picture, so it is no background either.
                         continue
-                elif offer and offer.image:
-                    versions[sheet.path] = offer.image
-                if sheet.boxes or sheet.path not in images:
-                    images[sheet.path] = sheet.boxes
+                elif predictions and predictions.image:
+                    versions[annotations.path] = predictions.image
+                if annotations.boxes or annotations.path not in images:
+                    images[annotations.path] = annotations.boxes
         return cls(images, fovs, documents[0].source.built_in, versions, replaced)
 
     @property
     def objects(self) -> list[Box]:
+        """All the boxes that are not crowds."""
         return [box for boxes in self.images.values() for box in boxes if not box.crowd]
 
     @property
     def empty(self) -> list[Path]:
+        """The images with no boxes."""
         return [path for path, boxes in self.images.items() if not boxes]
 
     def summary(self) -> str:
+        """Return two lines that count the boxes, images and classes."""
         objects = self.objects
         if not objects:
             return "There are no boxes yet. Detect or draw some first."
@@ -69,30 +74,30 @@ class Material:
             f"{whose if detected else 'all yours'}.\nClasses: {listed(classes)}."
         )
 
-    def doubts(self) -> list[str]:
-        """Training can go ahead despite these."""
+    def warnings(self) -> list[str]:
+        """Return warnings about likely mistakes in the labels. None prevents training."""
         classes = self._classes()
-        doubts = []
+        warnings = []
         if self.replaced:
             files = listed(path.name for path in self.replaced)
-            doubts.append(f"{files} changed after the detector ran, so what it found there is left out.")
+            warnings.append(f"{files} changed after the detector ran, so what it found there is left out.")
         if unnamed := classes.get(Box.label):
-            doubts.append(
+            warnings.append(
                 f"The label “{Box.label}” of a new box is still on {counted(unnamed.total(), 'box')}."
             )
-        names = list(classes)[:_MOST_COMPARED]
+        names = list(classes)[:_MAX_COMPARED]
         for index, name in enumerate(names):
-            for alike in get_close_matches(name, names[:index], 1, _ALIKE):
+            for alike in get_close_matches(name, names[:index], 1, _MIN_SIMILARITY):
                 if alike.rstrip("0123456789") != name.rstrip("0123456789"):
-                    doubts.append(
+                    warnings.append(
                         f"“{min(classes[alike])}” and “{min(classes[name])}” are two classes. A slip?"
                     )
         if rare := [min(labels) for labels in classes.values() if labels.total() < _FEW_BOXES]:
-            doubts.append(f"Fewer than {_FEW_BOXES} boxes are too few to learn from: {listed(rare)}.")
-        return doubts[:_MOST_NAMED]
+            warnings.append(f"Fewer than {_FEW_BOXES} boxes are too few to learn from: {listed(rare)}.")
+        return warnings[:_MAX_NAMED]
 
     def _classes(self) -> dict[str, Counter[str]]:
-        """The spellings of each class, the commonest class first. Letter case makes no new class."""
+        """Return the count of each spelling of each class, by folded name and the commonest class first."""
         classes: dict[str, Counter[str]] = defaultdict(Counter)
         for label, count in Counter(box.label for box in self.objects).items():
             classes[folded(label)][label] = count
@@ -100,6 +105,7 @@ class Material:
 
 
 def listed(names: Iterable[str]) -> str:
+    """Return the first few names, and a count of the rest."""
     named = list(names)
-    rest = f" and {len(named) - _MOST_NAMED} more" if len(named) > _MOST_NAMED else ""
-    return ", ".join(named[:_MOST_NAMED]) + rest
+    rest = f" and {len(named) - _MAX_NAMED} more" if len(named) > _MAX_NAMED else ""
+    return ", ".join(named[:_MAX_NAMED]) + rest

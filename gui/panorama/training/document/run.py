@@ -1,4 +1,4 @@
-"""One training as the window knows it: how far it is, its curves, and how it ended."""
+"""The progress of one training: its latest report, its curves and how it ended."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,11 +9,13 @@ from spheroid.core.detection.gldl import Report, Summary
 from spheroid.gui.model.exports import Chart
 from spheroid.gui.model.plot import Dots, Line, Plot, Series
 
-_MOST_POINTS = 600
+_MAX_POINTS = 600
 
 
 @dataclass
-class Run:
+class TrainingRun:
+    """A log that grows with each report. It belongs to no document's state, and undo does not touch it."""
+
     folder: Path
     latest: Report = field(default_factory=lambda: Report(0, "Starting"))
     notes: list[str] = field(default_factory=list)
@@ -32,9 +34,9 @@ class Run:
         if report.ap50 is not None and report.ap is not None:
             self.scores.append((report.step, report.ap50, report.ap))
 
-    def resumed(self, step: int) -> "Run":
-        """With the curves as far as the checkpoint."""
-        return Run(
+    def resumed(self, step: int) -> "TrainingRun":
+        """Return a new run with this one's curves up to the checkpoint's `step`."""
+        return TrainingRun(
             self.folder,
             losses=[each for each in self.losses if each[0] <= step],
             scores=[each for each in self.scores if each[0] <= step],
@@ -42,8 +44,8 @@ class Run:
 
     def chart(self) -> Chart:
         losses, scores = np.reshape(self.losses, (-1, 2)), np.reshape(self.scores, (-1, 3))
-        if len(losses) > _MOST_POINTS:
-            losses = np.array([part.mean(axis=0) for part in np.array_split(losses, _MOST_POINTS)])
+        if len(losses) > _MAX_POINTS:
+            losses = np.array([part.mean(axis=0) for part in np.array_split(losses, _MAX_POINTS)])
         precision: list[Series] = []
         for name, values, colour in (("AP50", scores[:, 1], "good"), ("AP", scores[:, 2], "muted")):
             precision += [Line(scores[:, 0], values, colour, name), Dots(scores[:, 0], values, colour)]

@@ -32,7 +32,7 @@ def readings(page):
 def place(user, lon, lat):
     lon, lat = math.radians(lon), math.radians(lat)
     toward = np.array([[math.cos(lat) * math.cos(lon), math.cos(lat) * math.sin(lon), math.sin(lat)]])
-    x, y = user.workspace.views.lens.pixels(toward)[0]
+    x, y = user.workspace.views.projection.pixels(toward)[0]
     return QPoint(round(x), round(user.window.view.height() - y))
 
 
@@ -122,26 +122,28 @@ def test_the_gaussian_the_descent_and_the_anchors(student, tmp_path, monkeypatch
         return [float(each.text.replace("−", "-")) for each in lessons.chart.views[3].plot.series[1:4]]
 
     assert mean() == pytest.approx([math.cos(math.radians(175)), math.sin(math.radians(175)), 0], abs=1e-3)
-    QTest.keyClick(page.placing.slider, Qt.Key.Key_Home)
+    QTest.keyClick(page.gaussian_player.slider, Qt.Key.Key_Home)
     assert (titles()[3], mean()) == ("Σ = Λ", [0, 0, 1])
     user.click(page.stages[1])
-    user.wait(lambda: not page.placing.is_playing)
+    user.wait(lambda: not page.gaussian_player.is_playing)
     assert (titles()[3], mean()) == ("Σ = R Λ Rᵀ", [0, 0, 1])
-    QTest.keyClick(page.placing.slider, Qt.Key.Key_End)
+    QTest.keyClick(page.gaussian_player.slider, Qt.Key.Key_End)
 
     user.click(page.tabs["Descent"])
     user.wait()
-    assert page.descending.is_playing
+    assert page.descent_player.is_playing
     start = place(user, -160, 0)
     user.click(view, start)
     QTest.mouseClick(view, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.ShiftModifier, place(user, 162, 0))
-    page.descending.play()
+    page.descent_player.play()
     playing = []
-    user.drag(view, start, place(user, -128, 0) - start, lambda: playing.append(page.descending.is_playing))
+    user.drag(
+        view, start, place(user, -128, 0) - start, lambda: playing.append(page.descent_player.is_playing)
+    )
     assert not playing[-1], "its frames would hold up the drag"
     assert titles()[:3] == ["Smooth L1", "IoU loss", "GLDL"], "the last descent is no longer true"
     user.wait()
-    QTest.keyClick(page.descending.slider, Qt.Key.Key_End)
+    QTest.keyClick(page.descent_player.slider, Qt.Key.Key_End)
     smooth_l1, iou, gldl = (float(title.split()[-1]) for title in titles()[:3])
     assert iou == 0
     assert min(smooth_l1, gldl) > 0.95

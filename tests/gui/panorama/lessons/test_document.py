@@ -8,11 +8,11 @@ from spheroid.core.progress import silent
 from spheroid.core.records.boxes import Box
 from spheroid.gui.model.plot import Area, Line, Text
 from spheroid.gui.panorama.document import geometry
-from spheroid.gui.panorama.document.lesson_options import PARAMETERS, GldlOptions, LabState, SweepOptions
+from spheroid.gui.panorama.document.lesson_options import PARAMETERS, GldlOptions, LessonOptions, SweepOptions
 from spheroid.gui.panorama.lessons.document import anchors, descent, gaussian, losses
+from spheroid.gui.panorama.lessons.document.content import role_tags
 from spheroid.gui.panorama.lessons.document.pairing import Pair, paired
-from spheroid.gui.panorama.lessons.document.slide import role_tags
-from spheroid.gui.panorama.stored import StoredLab
+from spheroid.gui.panorama.stored import StoredLessonOptions
 
 AWKWARD = [
     Box(0, 90, 20, 10, 30),
@@ -40,7 +40,7 @@ def test_the_numbers_of_figure_1_are_the_supplements(box):
     turn = Rotation.from_euler("z", box.roll, degrees=True).as_matrix()
     variances = np.diag([half_tangent(box.fov_x) ** 2, half_tangent(box.fov_y) ** 2, 0])
     for frame, rotation in ((0, np.eye(3)), (gaussian.TURNED, turn), (gaussian.MOVED, move @ turn)):
-        panel = gaussian.gaussian_slide(box, frame).chart.plots[-1]
+        panel = gaussian.gaussian_content(box, frame).chart.plots[-1]
         words = [each.text for each in panel.series if isinstance(each, Text)]
         factor = {"covariance Σ": 1, "covariance Σ / 10⁻³": 1e-3}[words[4]]
         assert list(map(number, words[1:4])) == pytest.approx(rotation[:, 2], abs=6e-4)
@@ -49,8 +49,10 @@ def test_the_numbers_of_figure_1_are_the_supplements(box):
 
 
 def test_the_curves_against_longitude_are_the_closed_form_across_the_seam():
-    lab = LabState(GldlOptions(tau=1.5))
-    _, kl, gldl, smooth_l1 = losses.losses_slide(Box(-170, 0, 30, 20), Box(175, 0, 30, 20), lab).chart.plots
+    lesson_options = LessonOptions(GldlOptions(tau=1.5))
+    _, kl, gldl, smooth_l1 = losses.losses_content(
+        Box(-170, 0, 30, 20), Box(175, 0, 30, 20), lesson_options
+    ).chart.plots
     offset = kl.series[1].x - 175
     expected = (np.radians(offset) / half_tangent(30)) ** 2 / 2
     assert kl.series[2].x == pytest.approx([190])
@@ -63,8 +65,10 @@ def test_the_curves_against_longitude_are_the_closed_form_across_the_seam():
     ("form", "at_the_antipode"), [("2-D", (math.pi / half_tangent(30)) ** 2 / 2), ("3-D", 2)]
 )
 def test_only_the_3d_form_falls_again_towards_the_antipode(form, at_the_antipode):
-    lab = LabState(GldlOptions(form=form), SweepOptions(whole_range=True))
-    curve = losses.losses_slide(Box(9, 0, 30, 20), Box(0, 0, 30, 20), lab).chart.plots[1].series[1]
+    lesson_options = LessonOptions(GldlOptions(form=form), SweepOptions(whole_range=True))
+    curve = (
+        losses.losses_content(Box(9, 0, 30, 20), Box(0, 0, 30, 20), lesson_options).chart.plots[1].series[1]
+    )
     assert curve.x[-1] == 180
     assert curve.y[-1] == pytest.approx(at_the_antipode)
     assert (curve.y.max() > 2 * curve.y[-1]) == (form == "3-D")
@@ -72,7 +76,9 @@ def test_only_the_3d_form_falls_again_towards_the_antipode(form, at_the_antipode
 
 def test_the_shaded_overlap_is_the_inner_box_seen_from_afar():
     inner, outer = Box(50, 70, 10, 6, 20), Box(50, 70, 30, 30)
-    globe = losses.with_globe(losses.losses_slide(inner, outer, LabState()).chart, inner, outer).plots[0]
+    globe = losses.with_globe(losses.losses_content(inner, outer, LessonOptions()).chart, inner, outer).plots[
+        0
+    ]
     shade = [each for each in globe.series if isinstance(each, Area)][-1]
     outline = [each for each in globe.series if isinstance(each, Line)][-1]
 
@@ -86,27 +92,27 @@ def test_the_shaded_overlap_is_the_inner_box_seen_from_afar():
 def test_every_lesson_copes_with_awkward_boxes():
     gldl = GldlOptions(form="3-D", thickness=1e-7)
     for first, second in zip(AWKWARD, AWKWARD[1:] + AWKWARD[-1:], strict=True):
-        slides = [gaussian.gaussian_slide(first, 40), anchors.anchors_slide(first, gldl, None)]
-        slides += [
-            losses.losses_slide(first, second, LabState(gldl, SweepOptions(name, whole)))
+        contents = [gaussian.gaussian_content(first, 40), anchors.anchors_content(first, gldl, None)]
+        contents += [
+            losses.losses_content(first, second, LessonOptions(gldl, SweepOptions(name, whole)))
             for name in PARAMETERS
             for whole in (False, True)
         ]
         if first.lat:  # Those at a pole or on the seam.
-            slides.append(descent.descent_slide(descent.run_descent(first, second, gldl, silent), 60))
-        for slide in slides:
-            assert "nan" not in f"{slide.readings}{[plot.title for plot in slide.chart.plots]}"
-            for plot in slide.chart.plots:
+            contents.append(descent.descent_content(descent.run_descent(first, second, gldl, silent), 60))
+        for content in contents:
+            assert "nan" not in f"{content.readings}{[plot.title for plot in content.chart.plots]}"
+            for plot in content.chart.plots:
                 assert plot.x_range[0] < plot.x_range[1]
                 assert np.isfinite(plot.y_range or 0).all()
 
 
 def test_only_gldl_finds_anchors_for_a_speck_between_their_centres():
-    slide = anchors.anchors_slide(Box(0, 0, 1, 1), GldlOptions(), None)
-    readings = dict(slide.readings)
+    content = anchors.anchors_content(Box(0, 0, 1, 1), GldlOptions(), None)
+    readings = dict(content.readings)
     assert readings["IoU-ATSS"] == "0 anchors"
     assert readings["GLDL-ATSS"] != "0 anchors"
-    assert "never learn" in slide.remark
+    assert "never learn" in content.remark
 
 
 def test_a_roles_tag_stands_on_its_box_and_away_from_the_other():
@@ -131,6 +137,11 @@ def test_a_pair_holds_while_either_box_moves():
 
 
 def test_the_settings_survive_a_project():
-    lab = LabState(GldlOptions(1.5, 0.3, "3-D", 0.01), SweepOptions("roll", whole_range=True))
-    assert StoredLab.model_validate_json(StoredLab.of(lab).model_dump_json()).restore() == lab
-    assert StoredLab().restore() == LabState()
+    lesson_options = LessonOptions(GldlOptions(1.5, 0.3, "3-D", 0.01), SweepOptions("roll", whole_range=True))
+    assert (
+        StoredLessonOptions.model_validate_json(
+            StoredLessonOptions.of(lesson_options).model_dump_json()
+        ).restore()
+        == lesson_options
+    )
+    assert StoredLessonOptions().restore() == LessonOptions()

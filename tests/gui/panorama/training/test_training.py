@@ -12,7 +12,7 @@ from PyQt6.QtWidgets import QApplication
 from spheroid.core.detection import gldl
 from spheroid.core.io.boxes import read_boxes, write_boxes
 from spheroid.core.records.boxes import Box
-from spheroid.gui.panorama.training.document.dataset import Material
+from spheroid.gui.panorama.training.document.dataset import TrainingSet
 from spheroid.gui.panorama.training.trainer import Trainer
 
 PLACES = [(0, 0), (100, 20), (-120, -25), (175, 10), (50, -15), (-60, 30)]
@@ -57,7 +57,7 @@ def words(label):
 def turn_to_training(user, **options):
     user.press("Ctrl+T")
     training = user.workspace.training
-    user.wait(lambda: training.counting.is_idle)
+    user.wait(lambda: training.gatherer.is_idle)
     for name, value in options.items():
         user.type_into(training.page.options.fields[name], str(value))
     return training.page, training.trainer
@@ -68,8 +68,8 @@ def test_the_loop_from_detecting_to_detecting_better(new_user, balls, tmp_path):
     write_boxes(tmp_path / "balls.json", balls)
     first.open(folder, tmp_path / "balls.json")
     page, trainer = turn_to_training(first, steps=100_000, width=128)
-    assert "6 boxes in 6 panoramas: all yours" in words(page.material)
-    assert "Left out: 1 panorama with no boxes (n°6.png)" in words(page.material)
+    assert "6 boxes in 6 panoramas: all yours" in words(page.training_set)
+    assert "Left out: 1 panorama with no boxes (n°6.png)" in words(page.training_set)
     first.click(page.train)
     first.wait(
         lambda: len(trainer.run.losses) > 1 and len(first.workspace.training.chart.views[0].plot.series[0].x)
@@ -90,12 +90,12 @@ def test_the_loop_from_detecting_to_detecting_better(new_user, balls, tmp_path):
     stopped_at = gldl.read_state(folder / "model").step
     page, trainer = turn_to_training(user, steps=stopped_at + 40)
     assert stopped_at > 1
-    assert f"Stopped after step {stopped_at}" in words(page.news)
+    assert f"Stopped after step {stopped_at}" in words(page.status)
     user.click(page.resume)
     user.wait(lambda: not trainer.is_running)
     assert trainer.run.losses[0][0] == stopped_at + 1
     assert trainer.run.summary.training_images == 6
-    assert "Finished" in words(page.news)
+    assert "Finished" in words(page.status)
     user.export(tmp_path / "curves.svg", "Training")
     assert "AP50" in (tmp_path / "curves.svg").read_text(encoding="utf-8")
 
@@ -115,14 +115,14 @@ def test_the_loop_from_detecting_to_detecting_better(new_user, balls, tmp_path):
     for name, value in (("label", "sun"), ("lon", 0), ("lat", 0), ("fov_x", 44), ("fov_y", 44)):
         user.type_into(user.workspace.editing.form.fields[name], str(value))
     user.press("Ctrl+Shift+E", tmp_path / "corrected.json")
-    user.wait(lambda: user.workspace.files.writer.is_idle)
+    user.wait(lambda: user.workspace.box_files.writer.is_idle)
     corrected = read_boxes(tmp_path / "corrected.json")
     found = [box for boxes in corrected.values() for box in boxes if box.score]
     assert len(found) >= 5
 
     page, trainer = turn_to_training(user)
-    assert f"1 of yours and {len(found)} detections" in words(page.material)
-    assert "too few to learn from: sun" in words(page.material)
+    assert f"1 of yours and {len(found)} detections" in words(page.training_set)
+    assert "too few to learn from: sun" in words(page.training_set)
     earlier = {path: path.read_bytes() for path in (folder / "model").iterdir()}
     user.answering(lambda: user.click(page.train), "Cancel")
     assert not trainer.is_running
@@ -134,7 +134,7 @@ def test_the_loop_from_detecting_to_detecting_better(new_user, balls, tmp_path):
     user.click(page.detect)
     user.wait()
     state = user.document.state
-    assert state.offer(1).model == str(folder / "model 2")
+    assert state.predictions(1).model == str(folder / "model 2")
     assert towards(state.boxes[0].lon, state.boxes[0].lat) @ towards(*PLACES[1]) > math.cos(math.radians(12))
     assert not user.window.banner.has_error
 
@@ -153,7 +153,7 @@ def test_faults_come_first_and_a_stopped_run_replaces_nothing(user, balls, tmp_p
     paths[-2].write_text("no picture")
     user.answering(lambda: user.click(page.train), "Yes")
     user.wait(lambda: not trainer.is_running)
-    assert all(path.name in words(page.news) for path in pixels)
+    assert all(path.name in words(page.status) for path in pixels)
     assert not trainer.run.losses
 
     for path, content in pixels.items():
@@ -170,7 +170,7 @@ def test_faults_come_first_and_a_stopped_run_replaces_nothing(user, balls, tmp_p
 
     user.press("Ctrl+B")  # Of a class that the stopped training does not know.
     user.click(page.resume)
-    assert "earlier boxes" in words(page.news)
+    assert "earlier boxes" in words(page.status)
     assert {box.label for boxes in trainer.request.images.values() for box in boxes} == {"ball"}
     trainer.process.kill()
     user.press("Ctrl+Z")
@@ -182,9 +182,9 @@ def test_faults_come_first_and_a_stopped_run_replaces_nothing(user, balls, tmp_p
 
 def test_doubtful_labels_are_named():
     labels = 5 * ["Chair", "chairs", "door 1", "door 2"] + ["chair", "object"]
-    material = Material({Path("a.jpg"): [Box(0, 0, 9, 9, label=label) for label in labels]}, {})
-    assert "Chair 6, chairs 5" in material.summary()
-    unnamed, alike, rare = material.doubts()
+    training_set = TrainingSet({Path("a.jpg"): [Box(0, 0, 9, 9, label=label) for label in labels]}, {})
+    assert "Chair 6, chairs 5" in training_set.summary()
+    unnamed, alike, rare = training_set.warnings()
     assert "“object” of a new box is still on 1 box" in unnamed
     assert "“Chair” and “chairs”" in alike
     assert rare.endswith(": object.")
@@ -199,7 +199,7 @@ def test_a_lessons_box_is_not_trained_on_and_a_folders_name_stays_text(user, tmp
     user.press("Ctrl+T")
     training = user.workspace.training
     user.type_into(training.page.folder, str(tmp_path / "<b>mine"))
-    user.wait(lambda: training.counting.is_idle)
-    assert f"{count} boxes in 1 panorama" in words(training.page.material)
-    assert "prediction" not in words(training.page.material)
+    user.wait(lambda: training.gatherer.is_idle)
+    assert f"{count} boxes in 1 panorama" in words(training.page.training_set)
+    assert "prediction" not in words(training.page.training_set)
     assert "&lt;b&gt;mine" in training.page.folder.toolTip()

@@ -14,21 +14,23 @@ from spheroid.gui.panorama.document import geometry
 from spheroid.gui.panorama.document.figures import Areas, Figure, Lines, Tag, each_colour
 from spheroid.gui.panorama.lessons.document.pairing import ADDED_LABEL
 
-# Of middling lightness, to show on photographs and in both themes.
+# Mid-tones, which show on photographs and in both themes.
 PREDICTION, TARGET = "#f5a000", "#2b95ee"
 IOU, KL, GLDL, SMOOTH_L1 = "#14b383", "#9a78e8", "#f2652b", "#de6fb0"
 
 
 @dataclass(frozen=True)
-class Slide:
+class LessonContent:
+    """What a lesson shows for one set of boxes and one animation frame."""
+
     make_chart: Callable[[], Chart]
-    """Most frames of a drag do without the chart."""
+    """Builds the chart, which most frames of a drag never need."""
     figures: Sequence[Figure] = ()
-    """For the panorama's own views."""
+    """What to draw in the panorama's views."""
     readings: Sequence[tuple[str, str]] = ()
-    """Captions and values. Tabs part a matrix's columns, and line breaks its rows."""
+    """Captions and values. In a matrix, tabs separate the columns and line breaks the rows."""
     remark: str = ""
-    """What there is to notice about these very boxes."""
+    """A sentence about these particular boxes."""
 
     @cached_property
     def chart(self) -> Chart:
@@ -36,18 +38,22 @@ class Slide:
 
 
 @dataclass(frozen=True)
-class Frames(Sequence[Chart]):
-    """The charts of an animation, made only when asked for, so that the window need not make them."""
+class ChartSequence(Sequence[Chart]):
+    """The charts of an animation, each built when it is indexed, so that the render worker builds them."""
 
-    slide_at: Callable[[int], Slide]
+    content_at: Callable[[int], LessonContent]
     numbers: range
 
     def __len__(self) -> int:
         return len(self.numbers)
 
     def __getitem__(self, index: Any) -> Any:
-        chosen = self.numbers[index]
-        return replace(self, numbers=chosen) if isinstance(chosen, range) else self.slide_at(chosen).chart
+        selected = self.numbers[index]
+        return (
+            replace(self, numbers=selected)
+            if isinstance(selected, range)
+            else self.content_at(selected).chart
+        )
 
 
 def outline(box: Box, colour: str, width: float = 2.5) -> Lines:
@@ -55,7 +61,7 @@ def outline(box: Box, colour: str, width: float = 2.5) -> Lines:
 
 
 def role_tags(predicted: Box, target: Box) -> list[Tag]:
-    """Each stands above its box, towards the side that is farthest from the other box."""
+    """Return the "target" and "prediction" tags, each above its box's side farthest from the other box."""
 
     def tag(box: Box, other: Box, text: str, colour: str) -> Tag:
         rim = geometry.outlines([box], 24)[0]
@@ -66,7 +72,7 @@ def role_tags(predicted: Box, target: Box) -> list[Tag]:
 
 
 def on_photograph(figures: Sequence[Figure]) -> list[Figure]:
-    """Bold lines get a white rim, or blue would be lost in a sky. Like lines are joined, for speed."""
+    """Return figures ready for a photograph: bold lines get a white rim, and like lines are batched."""
     alike: dict[tuple[float, float, int], list[Lines]] = defaultdict(list)
     for figure in figures:
         if isinstance(figure, Lines):
