@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 from spheroid.core.errors import InputError
 from spheroid.core.options import Control, check_options, option
+from spheroid.core.records.shapes import SHAPES
 
-SHAPE_NAMES = ("ellipsoid", "sphere", "cylinder", "cone", "plane")
+SHAPE_NAMES = tuple(SHAPES)
 MAX_SHAPES = 5000
 
 

@@ -33,6 +33,3 @@ def to_scaled_pose(primitive: Primitive, shape: Shape, cloud: ScaledCloud, dtype
     size[: primitive.radii] /= cloud.scale
     fields: Sequence[Floats] = ((origin - cloud.origin) / cloud.scale, axes, size)
     return Pose(*(torch.tensor(np.array([field]), dtype=dtype, device=HOST) for field in fields))
-
-
-probes = Shape.lattice

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from spheroid.core.records.arrays import Floats
-from spheroid.core.records.shapes import Cone, Cylinder, Ellipsoid, Plane, Shape, Sphere
+from spheroid.core.records.shapes import SHAPES, Ellipsoid, Shape, Sphere
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,9 +41,12 @@ def make_scene(
     `skewed`, that box is turned, stretched and moved off centre. If `clumped`, half of them gather in three
     to six dense Gaussian clumps.
     """
+    if shape not in SHAPES:
+        raise ValueError(f"There is no shape called {shape!r}.")
     rng = np.random.default_rng(seed)
     center = unit * offset * _random_direction(rng)
-    truth = _random_shape(shape, center, unit, axis_ratio, rng)
+    axes = Rotation.random(random_state=rng).as_matrix()
+    truth = SHAPES[shape].example(center, axes, unit, axis_ratio, rng)
     outliers = round(count * outlier_share)
     surface = sample_surface(truth, count - outliers, rng, half=half)
     surface += rng.normal(scale=noise * unit, size=surface.shape)
@@ -65,28 +68,6 @@ def sample_surface(shape: Shape, count: int, rng: np.random.Generator, *, half: 
     cells = rng.choice(len(area), size=count, p=area / area.sum())
     jitter = rng.uniform(-0.5, 0.5, size=(2, count, 1)) / len(steps)
     return shape.surface(u[cells] + jitter[0], v[cells] + jitter[1])
-
-
-def _random_shape(name: str, center: Floats, size: float, ratio: float, rng: np.random.Generator) -> Shape:
-    """Return a randomly turned shape of this `size`. `ratio` bounds its longest over its shortest axis."""
-    axes = Rotation.random(random_state=rng).as_matrix()
-    match name:
-        case "ellipsoid":
-            semi_axes = np.array([ratio, ratio ** rng.uniform(), 1.0])
-            return Ellipsoid(center, size * semi_axes / semi_axes.mean(), axes)
-        case "sphere":
-            return Sphere(center, size)
-        case "cylinder":
-            return Cylinder(center, axes[2], size, size * rng.uniform(1.5, 8))
-        case "cone":
-            angle, cut = rng.uniform(10, 50), rng.uniform(0, 0.5)
-            height = 2 * size / (1 + cut) / np.tan(np.radians(angle))
-            apex = center - axes[2] * height * (1 + cut) / 2
-            return Cone(apex, axes[2], angle, height * np.array([cut, 1.0]))
-        case "plane":
-            sides = np.array([rng.uniform(1, ratio), 1.0])
-            return Plane(center, axes[2], axes[:2], 2 * size * sides / sides.mean())
-    raise ValueError(f"There is no shape called {name!r}.")
 
 
 def _outliers(

@@ -1,7 +1,7 @@
 """Standard errors of any shape's parameters, from the sandwich covariance."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -9,11 +9,9 @@ import torch
 from spheroid.core.fitting.mixture import Mixture
 from spheroid.core.fitting.refine import RefinedFit
 from spheroid.core.records.arrays import Floats
-from spheroid.core.records.shapes import Ellipsoid, Plane, Shape
+from spheroid.core.records.shapes import Shape
 
 _MAX_STEP = 0.05
-_DIRECTIONS = ("axis", "axes", "normal")
-_EXTENTS = ("length", "height_range", "size")
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,20 +50,29 @@ def standard_errors(
 
     `moved` holds the perturbed shapes as records. A direction's error is the RMS angle, in degrees.
     """
-    changes: dict[str, Floats] = {}
-    for name in (field.name for field in fields(shape)):
-        if name in _EXTENTS or (name == "axes" and isinstance(shape, Plane)):
+    quantities, changes = shape.quantities(), {}
+    directions = [name for name, quantity in quantities.items() if quantity.is_direction]
+    moved = [_aligned(other, shape, directions) for other in moved]
+    for name, quantity in quantities.items():
+        if quantity.is_extent:
             continue
-        value, values = getattr(shape, name), np.array([getattr(other, name) for other in moved])
-        if name in _DIRECTIONS:
-            values *= np.where((values * value).sum(axis=-1, keepdims=True) < 0, -1, 1)
-            changes[name] = np.degrees(np.linalg.norm(values - value, axis=-1))
-        else:
-            changes[name] = values - value
-        if name == "axes" and isinstance(shape, Ellipsoid):
-            rotations = np.array([replace(shape, axes=axes).euler_degrees for axes in values])
-            changes["euler_degrees"] = (rotations - shape.euler_degrees + 180) % 360 - 180
+        change = np.array([getattr(other, name) for other in moved]) - getattr(shape, name)
+        if quantity.is_direction:
+            change = np.degrees(np.linalg.norm(change, axis=-1))
+        elif name.endswith("degrees"):
+            change -= 360 * np.round(change / 360)
+        changes[name] = change
     return {name: np.sqrt(perturbed.scales**2 @ change**2).tolist() for name, change in changes.items()}
+
+
+def _aligned(shape: Shape, reference: Shape, directions: Sequence[str]) -> Shape:
+    """Return `shape` with each of the fields `directions` reversed where it opposes that of `reference`."""
+    values = {}
+    for name in directions:
+        value = getattr(shape, name)
+        is_opposed = (value * getattr(reference, name)).sum(axis=-1, keepdims=True) < 0
+        values[name] = np.where(is_opposed, -value, value)
+    return replace(shape, **values)
 
 
 def _information(hessian: Floats, score_covariance: Floats, design_effect: float) -> Floats:

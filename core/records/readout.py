@@ -10,20 +10,6 @@ from spheroid.core.records.fits import Fit
 Row = tuple[str, str, str, str]
 """A caption, a component's name, a value and its standard error."""
 
-# The caption of each key of a shape's JSON, and the names of its parts.
-_PARAMETERS = {
-    "center": ("Centre", "xyz"),
-    "apex": ("Apex", "xyz"),
-    "semi_axes": ("Semi-axes", "abc"),
-    "euler_degrees": ("Rotation", "αβγ"),
-    "axis": ("Axis", "xyz"),
-    "normal": ("Normal", "xyz"),
-    "half_angle_degrees": ("Half angle", ""),
-    "height_range": ("Height", ("from", "to")),
-}
-_NOT_LISTED = ("shape", "axes")
-_DIRECTIONS = ("axis", "normal")
-
 
 def summary_rows(fit: Fit) -> list[Row]:
     """Return the rows for the fit's noise, share of inliers and coverage."""
@@ -36,15 +22,15 @@ def summary_rows(fit: Fit) -> list[Row]:
 
 def parameter_rows(fit: Fit) -> Iterator[Row]:
     """Yield a row for each component of the shape's parameters. Only a parameter's first has the caption."""
-    for key, value in fit.shape.to_dict().items():
-        if key in _NOT_LISTED:
+    for key, quantity in fit.shape.quantities().items():
+        if len(quantity.dimensions) > 1:
             continue
-        caption, parts = _PARAMETERS.get(key, (key.replace("_", " ").capitalize(), ""))
-        values = np.atleast_1d(value)
+        caption, parts = quantity.title(key), quantity.parts
+        values = np.atleast_1d(getattr(fit.shape, key))
         errors = np.broadcast_to(fit.std_errors.get(key, math.nan), values.shape)
         unit = "°" if key.endswith("degrees") else ""
         for index, (number, error) in enumerate(zip(values, errors, strict=True)):
-            if key in _DIRECTIONS:  # One angle gives the error of the whole direction.
+            if quantity.is_direction:  # One angle gives the error of the whole direction.
                 shown = signed(number, 4), _format_error(error, "°") if index == 0 else ""
             else:
                 shown = measured(number, error, 1.0 if unit else fit.sigma, unit)

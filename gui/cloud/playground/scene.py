@@ -4,7 +4,7 @@ import numpy as np
 from pyvista.plotting import BasePlotter
 
 from spheroid.core.records.arrays import Floats
-from spheroid.core.records.shapes import Cone, Cylinder, Ellipsoid, Plane
+from spheroid.core.records.shapes import Ellipsoid
 from spheroid.gui.cloud.playground.document import TITLES, PlaygroundDocument
 from spheroid.gui.cloud.scene import CloudScene
 from spheroid.gui.cloud.scene.colours import METHOD_COLOURS
@@ -40,8 +40,7 @@ class PlaygroundScene(CloudScene[PlaygroundDocument]):
             corners = _TRANSFORM.apply(truth.mesh(24)[0])
             middle = corners.mean(axis=0)
             # An ellipsoid is seen from its broad side, and anything with an axis at a slant to that.
-            if isinstance(truth, Plane | Cylinder | Cone):
-                axis = truth.normal if isinstance(truth, Plane) else truth.axis
+            if (axis := getattr(truth, "axis", getattr(truth, "normal", None))) is not None:
                 way = 0.4 * axis * np.sign(axis[2]) + np.cross(axis, (0, 0, 1)) / np.hypot(*axis[:2])
             else:
                 way = truth.axes[2] if isinstance(truth, Ellipsoid) else np.array([2.0, -3.0, 1.0])

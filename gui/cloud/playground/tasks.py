@@ -9,8 +9,7 @@ from spheroid.core import fitting
 from spheroid.core.progress import Progress, portion
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.clouds import Cloud
-from spheroid.core.records.feet import distances_and_feet
-from spheroid.core.records.shapes import Cone, Cylinder, Ellipsoid, Plane, Shape, Sphere, frame_about
+from spheroid.core.records.shapes import Shape, frame_about
 from spheroid.gui.cloud.document.result import FitResult
 from spheroid.gui.cloud.document.sample import PointSample
 from spheroid.gui.cloud.playground.document import (
@@ -76,29 +75,8 @@ def generate(options: GeneratorOptions) -> tuple[Shape, Floats]:
 
 def errors(found: Shape, truth: Shape) -> dict[str, float]:
     """Return the RMS distance from the true surface to the found one, and the parameters' errors, by name."""
-    from spheroid.core.fitting.poses import probes
-
-    away = distances_and_feet(found, probes(truth, 400))[0]
-    measured = {"Surface": np.sqrt(np.mean(away**2))}
-    match found, truth:
-        case Ellipsoid() | Sphere(), Ellipsoid() | Sphere():
-            measured["Centre"] = np.linalg.norm(found.center - truth.center)
-            worst = np.abs(_radii(found) - _radii(truth)).max()
-            measured["Radius" if isinstance(truth, Sphere) else "Semi-axes"] = worst
-            if isinstance(found, Ellipsoid) and isinstance(truth, Ellipsoid) and np.ptp(truth.semi_axes):
-                measured["Long axis °"] = _angle_degrees(found.axes[0], truth.axes[0])
-        case Cylinder(), Cylinder():
-            measured["Centre"] = np.linalg.norm(np.cross(found.center - truth.center, found.axis))
-            measured["Radius"] = abs(found.radius - truth.radius)
-            measured["Axis °"] = _angle_degrees(found.axis, truth.axis)
-        case Cone(), Cone():
-            measured["Apex"] = np.linalg.norm(found.apex - truth.apex)
-            measured["Half angle °"] = abs(found.half_angle_degrees - truth.half_angle_degrees)
-            measured["Axis °"] = _angle_degrees(found.axis, truth.axis)
-        case Plane(), Plane():
-            measured["Offset"] = abs((found.center - truth.center) @ found.normal)
-            measured["Normal °"] = _angle_degrees(found.normal, truth.normal)
-    return {name: float(value) for name, value in measured.items()}
+    away = found.distances_and_normals(truth.lattice(400))[0]
+    return {"Surface": float(np.sqrt(np.mean(away**2))), **truth.errors_of(found)}
 
 
 @lru_cache(maxsize=1)
@@ -113,20 +91,11 @@ def _point_pool(
     )
     truth, random = scene.truth, np.random.default_rng([seed, 1])
     surface = sample_surface(truth, _POOL_SIZE, random)
-    if isinstance(truth, Cylinder | Cone):  # A scanner sees one side of these, from end to end.
+    if hasattr(truth, "axis"):  # A scanner sees one side, from end to end.
         across = (surface - surface.mean(axis=0)) @ frame_about(truth.axis)[:2].T
         reached = np.abs(np.arctan2(*across.T))
-    elif isinstance(truth, Ellipsoid | Plane):  # From one end, where the gap shows from the broad side.
+    elif hasattr(truth, "axes"):  # From one end, where the gap shows from the broad side.
         reached = surface @ ((0.8, 0.6) @ truth.axes[:2])
     else:
         reached = -surface[:, 2]
     return truth, surface, reached.argsort().argsort(), random.normal(size=surface.shape), scene.points
-
-
-def _radii(shape: Ellipsoid | Sphere) -> Floats:
-    return shape.semi_axes if isinstance(shape, Ellipsoid) else np.full(3, shape.radius)
-
-
-def _angle_degrees(first: Floats, second: Floats) -> float:
-    """Return the angle between two lines, from 0 to 90 degrees."""
-    return float(np.degrees(np.arctan2(np.linalg.norm(np.cross(first, second)), abs(first @ second))))

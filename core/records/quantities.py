@@ -1,0 +1,55 @@
+"""What the fields of a shape's record are. Its read-out, errors and validation follow from that."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+
+from spheroid.core.records.arrays import Floats
+
+_LARGEST = 1e150
+"""A number whose square is finite."""
+POSITIVE = (sys.float_info.min, _LARGEST)
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """The description of one field, given with `Annotated`. The name of an angle ends in "degrees"."""
+
+    dimensions: tuple[int, ...] = ()
+    """The shape of the array; empty for a number."""
+    parts: Sequence[str] = ""
+    """The names of a vector's components."""
+    caption: str = ""
+    """For the read-out. By default it is made from the field's name."""
+    limits: tuple[float, float] = (-_LARGEST, _LARGEST)
+    is_direction: bool = False
+    """Whether it is a unit vector, or rows of them. Its errors are then angles."""
+    is_extent: bool = False
+    """Whether it tells only which part of the surface has points. It then has no standard error."""
+
+    def title(self, name: str) -> str:
+        """Return the caption of the field `name`."""
+        return self.caption or name.removesuffix("_degrees").replace("_", " ").capitalize()
+
+    def parse(self, name: str, value: Any) -> Floats | float:
+        """Return the JSON `value` of the field `name` as an array or a number, or raise ValueError."""
+        try:
+            array = np.array(value, dtype=float)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise ValueError(f"{name} must hold numbers") from error
+        low, high = self.limits
+        if array.shape != self.dimensions:
+            raise ValueError(f"{name} must hold {' by '.join(map(str, self.dimensions or (1,)))} numbers")
+        if not ((low <= array) & (array <= high)).all():
+            raise ValueError(f"{name} must be from {low:g} to {high:g}")
+        if self.is_direction and not np.allclose(np.linalg.norm(array, axis=-1), 1, atol=1e-3):
+            raise ValueError(f"{name} must have a length of 1")
+        return array if self.dimensions else float(array)
+
+
+Center = Annotated[Floats, Quantity((3,), "xyz", "Centre")]
+Direction = Annotated[Floats, Quantity((3,), "xyz", is_direction=True)]
+Radius = Annotated[float, Quantity(limits=POSITIVE)]
