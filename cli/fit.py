@@ -1,5 +1,7 @@
 """`spheroid fit FILE`"""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -17,9 +19,11 @@ from spheroid.core.fitting import FitOptions
 from spheroid.core.io.atomic import check_target
 
 if TYPE_CHECKING:
-    from spheroid.core.records.fits import Fit
+    from spheroid.core.records.fits import Fit, Segmentation
 
 _Flags = as_flags(FitOptions)
+_MAX_WARNINGS = 8
+_MAX_NAMED_SHAPES = 5
 
 
 def fit(
@@ -43,7 +47,7 @@ def fit(
     output
         Save the shapes: their parameters as .json or .csv, or a mesh as .ply, .obj or .stl.
     points
-        Save every point with its label, distance and inlier probability, as .csv or .ply.
+        Save every point with its label, distance, inlier probability and patch, as .csv or .ply.
     json
         Print the result as JSON instead of tables.
     """
@@ -72,22 +76,70 @@ def fit(
         exports.write_shapes(output, found)
     if json:
         print_json(found.to_dict())
-    for number, one in enumerate(found, 1):
-        if not json:
-            _print_table(one, number if settings.count != 1 else None)
-        for warning in one.warnings:
-            report("warning", f"Shape {number}: {warning}" if settings.count != 1 else warning)
+    elif settings.count == 1 and found:
+        _print_fit(found[0])
+    elif found:
+        _print_scene(found)
+    for warning in warning_lines(found):
+        report("warning", warning)
     if not found:
         report("warning", f"{file}: no shape stands out from the clutter.")
 
 
-def _print_table(one: "Fit", number: int | None) -> None:
+def warning_lines(fits: Sequence["Fit"]) -> list[str]:
+    """Return the fits' warnings. For several fits, each of the commonest is given once, with its shapes."""
+    if len(fits) == 1:
+        return list(fits[0].warnings)
+    numbers = defaultdict(list)
+    for number, one in enumerate(fits, 1):
+        for warning in one.warnings:
+            numbers[warning].append(number)
+    commonest = sorted(numbers, key=lambda warning: -len(numbers[warning]))
+    lines = []
+    for warning in commonest[:_MAX_WARNINGS]:
+        shapes = numbers[warning]
+        named = ", ".join(map(str, shapes[:_MAX_NAMED_SHAPES]))
+        more = f" and {len(shapes) - _MAX_NAMED_SHAPES:,} more" if len(shapes) > _MAX_NAMED_SHAPES else ""
+        lines.append(f"{'Shape' if len(shapes) == 1 else 'Shapes'} {named}{more}: {warning}")
+    if rest := commonest[_MAX_WARNINGS:]:
+        lines.append(f"Other warnings: {len(rest):,}. `spheroid fit --json` gives every shape's own.")
+    return lines
+
+
+def _print_fit(one: "Fit") -> None:
+    """Print a fit's verdict, and each parameter with its standard error."""
     from spheroid.core.records.readout import parameter_rows, summary_rows
 
-    title = one.shape.name.capitalize() if number is None else f"{number}. {one.shape.name.capitalize()}"
     verdict = ("reliable", "green") if one.reliable else ("not reliable", "red")
     table = Table("", "", Column(justify="right"), Column(style="dim"), box=None, show_header=False)
     for row in (*parameter_rows(one), *summary_rows(one)):
         table.add_row(*row)
     console = Console(highlight=False)
-    console.print(Text.assemble((title, "bold"), ": ", verdict), table, sep="\n")
+    console.print(Text.assemble((one.shape.name.capitalize(), "bold"), ": ", verdict), table, sep="\n")
+
+
+def _print_scene(found: "Segmentation") -> None:
+    """Print a table with a row for each shape, and the totals."""
+    rows = [("No.", "Shape", "Points", "Patches", "Noise", "Reliable", "Parameters")]
+    counts = found.point_counts
+    for index, (one, points, patches) in enumerate(zip(found, counts, found.patch_counts, strict=True)):
+        measures = f"{points:,}", str(patches), f"{one.sigma:.3g}", "yes" if one.reliable else "no"
+        rows.append((str(index + 1), one.shape.name, *measures, _parameters(one)))
+    # Not a rich table, which would wrap the rows, and takes seconds for thousands.
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = (f"{cell:{side}{width}}" for cell, side, width in zip(row, "><>>><<", widths, strict=True))
+        print("  ".join(cells).rstrip())
+    total = len(found.labels) - found.dropped
+    reliable = sum(one.reliable for one in found)
+    print(f"Shapes: {len(found):,}, {reliable:,} reliable. Points on them: {counts.sum():,} of {total:,}.")
+
+
+def _parameters(one: "Fit") -> str:
+    """Return a fit's parameters on one line, such as "centre 1.0 2.0 3.0, radius 0.5"."""
+    from spheroid.core.records.readout import parameter_rows
+
+    parts = (
+        f", {name.lower()} {value}" if name else f" {value}" for name, _, value, _ in parameter_rows(one)
+    )
+    return "".join(parts).removeprefix(", ")

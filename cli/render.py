@@ -13,6 +13,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from spheroid.cli.console import progress_bar, report
+from spheroid.cli.fit import warning_lines
 from spheroid.cli.options import as_flags, from_flags, split_columns
 from spheroid.core.calibration import CalibrationOptions
 from spheroid.core.errors import InputError
@@ -195,8 +196,7 @@ def _fitted_cloud(source: Source, options: FitOptions, up: str) -> Document[Any]
     state = CloudState(options, display=CloudDisplay(up=up.lower()))
     document: CloudDocument = _run(partial(cloud_tasks.open_and_fit, source, state), options.device)
     result = document.result
-    warnings = [warning for fit in result for warning in fit.warnings] if result else ["No shape was found."]
-    _report(document.sample.notes, warnings)
+    _report(document.sample.notes, warning_lines(result) if result else ["No shape was found."])
     return document
 
 

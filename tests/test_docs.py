@@ -222,7 +222,7 @@ def test_the_table_of_limits_is_the_codes():
         "An exported GIF": f"{order.LARGEST_GIF_SIDE} pixels a side",
         "Frames of a GIF": f"{picture_tasks._MOST_FRAMES}",
         "Points drawn": f"{sample.MOST_POINTS:,} of a cloud, {log.MOST_SAMPLES:,} of a log",
-        "Shapes in one cloud": f"{fit_controls['count'].limits[1]}",
+        "Shapes in one cloud": f"{fit_controls['count'].limits[1]:,}",
         "A project": f"{file._LARGEST_MB} MB",
     }
     assert stated == {"What": "Limit", **limits}

@@ -14,11 +14,13 @@ from spheroid.core.io.atomic import replacing
 from spheroid.core.io.clouds.ply import write_ply
 from spheroid.core.io.tables.writing import write_csv
 from spheroid.core.progress import Progress, silent
-from spheroid.core.records.arrays import Floats, Integers
+from spheroid.core.records.arrays import Floats
 from spheroid.core.records.fits import Segmentation
+from spheroid.core.records.meshes import join_meshes, shape_meshes
 
 _Writer = TypeVar("_Writer")
 _Values = Mapping[str, NDArray[Any]]
+_SCENE_VERTICES = 500_000
 
 
 def write_shapes(path: Path | str, segmentation: Segmentation) -> None:
@@ -66,10 +68,10 @@ def _write_shapes_json(path: Path, segmentation: Segmentation) -> None:
 
 def _write_shapes_csv(path: Path, segmentation: Segmentation) -> None:
     rows = []
-    for label, fit in enumerate(segmentation):
-        values = fit.to_dict() | {"warnings": " ".join(fit.warnings)}
-        count = np.count_nonzero(segmentation.labels == label)
-        rows.append({"label": label, "points": count, **dict(_flatten("", values))})
+    counts = segmentation.point_counts
+    for label, shape in enumerate(segmentation.to_dict()["shapes"]):
+        values = shape | {"warnings": " ".join(shape["warnings"])}
+        rows.append({"label": label, "points": counts[label], **dict(_flatten("", values))})
     names = dict.fromkeys(["label", "shape", "points", *(name for row in rows for name in row)])
     with path.open("w", encoding="utf-8", newline="") as stream:
         writer = csv.DictWriter(stream, list(names))
@@ -89,39 +91,26 @@ def _flatten(name: str, value: Any) -> Iterator[tuple[str, Any]]:
         yield name, value
 
 
-def _shape_meshes(segmentation: Segmentation) -> list[tuple[Floats, Integers]]:
-    """Return each shape's vertices `(V, 3)` and triangles `(T, 3)`, which index the joined vertices."""
-    meshes, start = [], 0
-    for fit in segmentation:
-        vertices, triangles = fit.shape.mesh()
-        meshes.append((vertices, triangles + start))
-        start += len(vertices)
-    return meshes
-
-
-def _join_meshes(meshes: list[tuple[Floats, Integers]]) -> tuple[Floats, Integers]:
-    return np.concatenate([mesh[0] for mesh in meshes]), np.concatenate([mesh[1] for mesh in meshes])
-
-
 def _write_shapes_ply(path: Path, segmentation: Segmentation) -> None:
-    meshes = _shape_meshes(segmentation)
-    labels = np.repeat(np.arange(len(meshes), dtype=np.int32), [len(vertices) for vertices, _ in meshes])
-    write_ply(path, *_join_meshes(meshes), label=labels)
+    mesh, labels = join_meshes(shape_meshes(segmentation, _SCENE_VERTICES))
+    write_ply(path, *mesh, label=labels)
 
 
 def _write_shapes_obj(path: Path, segmentation: Segmentation) -> None:
+    first_vertex = 1
     with path.open("w", encoding="utf-8") as stream:
-        for label, (vertices, triangles) in enumerate(_shape_meshes(segmentation)):
+        for label, (vertices, triangles) in enumerate(shape_meshes(segmentation, _SCENE_VERTICES)):
             stream.write(f"o {segmentation[label].shape.name}_{label}\n")
             np.savetxt(stream, vertices, "v %.17g %.17g %.17g")
-            np.savetxt(stream, triangles + 1, "f %d %d %d")
+            np.savetxt(stream, triangles + first_vertex, "f %d %d %d")
+            first_vertex += len(vertices)
 
 
 def _write_shapes_stl(path: Path, segmentation: Segmentation) -> None:
     import trimesh
 
     # As text, because binary STL is float32, which moves survey coordinates by decimetres.
-    mesh = trimesh.Trimesh(*_join_meshes(_shape_meshes(segmentation)), process=False)
+    mesh = trimesh.Trimesh(*join_meshes(shape_meshes(segmentation, _SCENE_VERTICES))[0], process=False)
     path.write_text(trimesh.exchange.stl.export_stl_ascii(mesh), encoding="utf-8")
 
 

@@ -1,6 +1,7 @@
 """What fitting returns."""
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Self, overload
@@ -84,7 +85,6 @@ class Fit:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the fit as plain JSON values. An infinite standard error becomes None."""
-        errors = {name: np.where(np.isfinite(e), e, None).tolist() for name, e in self.std_errors.items()}  # type: ignore[call-overload]
         return {
             **self.shape.to_dict(),
             "method": self.method,
@@ -93,7 +93,7 @@ class Fit:
             "coverage": self.coverage,
             "reliable": self.reliable,
             "warnings": list(self.warnings),
-            "std_errors": errors,
+            "std_errors": {name: _finite_or_none(error) for name, error in self.std_errors.items()},
         }
 
 
@@ -190,6 +190,9 @@ class Segmentation(Sequence[Fit]):
     def __getitem__(self, index: int | slice) -> Fit | Sequence[Fit]:
         return self.fits[index]
 
+    def __iter__(self) -> Iterator[Fit]:
+        return iter(self.fits)
+
     def __len__(self) -> int:
         return len(self.fits)
 
@@ -207,6 +210,13 @@ class Segmentation(Sequence[Fit]):
             for shape, points, patches in zip(shapes, self.point_counts, self.patch_counts, strict=True):
                 shape.update(points=int(points), patches=int(patches))
         return {"points": len(self.labels) - self.dropped, "dropped": self.dropped, "shapes": shapes}
+
+
+def _finite_or_none(value: float | list[float]) -> Any:
+    """Return a number, or a list of them, with None in place of each that is not finite."""
+    if isinstance(value, list):
+        return [_finite_or_none(each) for each in value]
+    return float(value) if math.isfinite(value) else None
 
 
 def _where_labelled(values: Floats, labels: Integers, label: int) -> Floats:

@@ -1,13 +1,16 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from spheroid.core import fitting
 from spheroid.core.fitting import fit
 from spheroid.core.fitting.synthetic import make_scene
 from spheroid.core.io.clouds import read_cloud
+from spheroid.core.records.fits import Segmentation
 
 
 @pytest.fixture
@@ -118,3 +121,42 @@ def test_a_closed_pipe_gives_no_traceback_and_loses_no_file(scan, tmp_path):
         process.stdout.close()
         assert b"Traceback" not in process.stderr.read()
     assert json.loads((tmp_path / "out.json").read_text())["points"] == 1000
+
+
+def test_all_shapes_are_found_and_counted(spheroid, tmp_path):
+    balls = [make_scene("sphere", count=count, outlier_share=0, offset=0, seed=count) for count in (600, 400)]
+    np.save(tmp_path / "balls.npy", np.vstack([balls[0].points, balls[1].points + 5]))
+    status, out, _ = spheroid("fit", tmp_path / "balls.npy", "--shape", "sphere", "--count", "All", "--json")
+    assert status == 0
+    counts = sorted((each["points"], each["patches"]) for each in json.loads(out)["shapes"])
+    assert counts == [(pytest.approx(400, abs=8), 1), (pytest.approx(600, abs=8), 1)]
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--count 5001", "from 1 to 5000, or all"),
+        ("--count many", "from 1 to 5000, or all"),
+        ("--count all --method template", "template method needs a number"),
+    ],
+)
+def test_a_bad_count_is_refused(spheroid, scan, flags, cause):
+    status, _, err = spheroid("fit", scan, *flags.split())
+    assert status == 1
+    assert cause in err
+
+
+def test_many_shapes_get_a_row_each_and_few_lines_of_warnings(spheroid, scan, scene, monkeypatch):
+    one = fit(scene.points, "sphere")
+    fits = [replace(one, reliable=False, warnings=("Too flat.", f"Only {n} points.")) for n in range(500)]
+    rows = np.arange(1000)
+    found = Segmentation.from_labels(fits, scene.points, rows // 2, rows, np.ones(1000), np.zeros(1000), 0)
+    monkeypatch.setattr(fitting, "fit_many", lambda *_, **__: found)
+    _, out, err = spheroid("fit", scan, "--count", "all")
+    _, *table, totals = out.splitlines()
+    assert [row.split()[:4] for row in table] == [[str(n), "sphere", "2", "2"] for n in range(1, 501)]
+    assert float(table[0].split("radius")[1].split(",")[0]) == pytest.approx(one.shape.radius, abs=0.01)
+    assert totals == "Shapes: 500, 0 reliable. Points on them: 1,000 of 1,000."
+    assert "Shapes 1, 2, 3, 4, 5 and 495 more: Too flat." in err
+    assert "Other warnings: 493." in err
+    assert len(err.splitlines()) < 12

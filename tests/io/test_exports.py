@@ -1,5 +1,8 @@
 import csv
 import json
+import pickle
+import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,7 +12,7 @@ from spheroid.core.errors import InputError
 from spheroid.core.io.clouds import read_cloud
 from spheroid.core.io.exports import POINT_SUFFIXES, SHAPE_SUFFIXES, write_points, write_shapes
 from spheroid.core.records.fits import Fit, Segmentation
-from spheroid.core.records.shapes import Ellipsoid, Sphere
+from spheroid.core.records.shapes import Cylinder, Ellipsoid, Plane, Sphere
 
 ORIGIN = np.array([512_345.678, 5_412_345.678, 1 / 3])
 POINTS = ORIGIN + np.outer([1, 6, 2, 7, np.nan], [1, 0, 0])
@@ -126,3 +129,83 @@ def test_wrong_requests_are_refused(tmp_path):
         write_points(tmp_path / "points.las", POINTS, FOUND)
     with pytest.raises(InputError, match="fitted to 5 points"):
         write_points(tmp_path / "points.csv", POINTS[:4], FOUND)
+
+
+def scene_of(shapes, clouds, patches=None):
+    fits = [replace(FOUND[0], shape=shape) for shape in shapes]
+    labels = np.arange(len(clouds)).repeat([len(each) for each in clouds])
+    values = np.full(len(labels), 0.9), np.zeros(len(labels))
+    return Segmentation.from_labels(fits, np.vstack(clouds), labels, patches, *values, 0)
+
+
+def covering(name, count, random):
+    """A shape about the origin, points on a part of it, and that part's area, pieces and Euler number."""
+    flat = random.uniform(-1, 1, (count, 3)) * (1, 1, 0)
+    x, y, radius = *flat.T[:2], np.linalg.norm(flat, axis=1)
+    ball = random.normal(size=(count, 3))
+    ball /= np.linalg.norm(ball, axis=1, keepdims=True)
+    tube = np.column_stack([np.cos(np.pi * x), np.sin(np.pi * x), 5 * y])
+    plane = Plane(ORIGIN, np.eye(3)[2], np.eye(3)[:2], np.array([2.0, 2.0]))
+    return {
+        "table around a mug": (plane, flat[radius > 0.3], 4 - 0.09 * np.pi, 1, 0),
+        "L": (plane, flat[(x < 0) | (y < 0)], 3, 1, 1),
+        "washer": (plane, flat[(radius > 0.6) & (radius < 1)], 0.64 * np.pi, 1, 0),
+        "two faces and strays": (plane, np.vstack([flat[abs(x) > 0.5], flat[:5] / 4]), 2, 2, 2),
+        "half pipe": (Cylinder(ORIGIN, np.eye(3)[2], 1.0, 10.0), tube[tube[:, 1] < 0], 10 * np.pi, 1, 1),
+        "bowl": (Sphere(ORIGIN, 1.0), ball[ball[:, 0] < 0], 2 * np.pi, 1, 1),
+        "pebble": (Sphere(ORIGIN, 1.0), ball[abs(ball[:, 0]) < 0.8], 4 * np.pi, 1, 2),
+    }[name]
+
+
+@pytest.mark.parametrize("count", [3000, 60_000])
+@pytest.mark.parametrize(
+    "name", ["table around a mug", "L", "washer", "two faces and strays", "half pipe", "bowl", "pebble"]
+)
+def test_a_scenes_mesh_is_the_surface_that_the_points_cover(tmp_path, name, count):
+    random = np.random.default_rng(1)
+    shape, points, area, pieces, euler_number = covering(name, count, random)
+    scene = scene_of([shape], [ORIGIN + points + random.normal(0, 0.005, points.shape)])
+    write_shapes(tmp_path / "covered.ply", scene)
+    mesh = trimesh.load_mesh(tmp_path / "covered.ply", process=False).apply_translation(-ORIGIN)
+    assert mesh.area == pytest.approx(area, rel=0.06)
+    assert (mesh.body_count, mesh.euler_number) == (pieces, euler_number)
+    assert mesh.is_winding_consistent
+    assert abs(shape.distances_and_normals(ORIGIN + mesh.vertices)[0]).max() < 0.002
+
+
+def test_a_single_fit_and_a_shape_without_points_stay_whole(tmp_path):
+    shape, points, *_ = covering("bowl", 2000, np.random.default_rng(0))
+    bowl = scene_of([shape], [ORIGIN + points])
+    for result in replace(bowl, scene_points=None), scene_of([shape], [np.zeros((0, 3))]):
+        write_shapes(tmp_path / "whole.ply", result)
+        assert trimesh.load_mesh(tmp_path / "whole.ply").is_watertight
+
+
+def test_patches_are_found_once_when_needed_and_are_written(tmp_path):
+    calls = []
+    patches = np.array([2, 0, 2, 1, 1])
+    scene = scene_of([FOUND[0].shape] * 2, [POINTS[:3], POINTS[:2]], lambda: calls.append(1) or patches)
+    assert not calls
+    write_points(tmp_path / "points.csv", scene.scene_points, scene)
+    assert point_values(tmp_path / "points.csv")["patch"].tolist() == [2, 0, 2, 1, 1]
+    shapes = pickle.loads(pickle.dumps(scene)).to_dict()["shapes"]
+    assert [(each["points"], each["patches"]) for each in shapes] == [(3, 2), (2, 1)]
+    assert len(calls) == 1
+
+
+def test_memory_grows_with_points_plus_shapes_and_each_fit_still_has_its_arrays(tmp_path):
+    centres = np.outer(np.arange(500), [3.0, 0, 0])
+    clouds = list(centres[:, None] + np.tile([0, 1.25, 0], (40, 1)))
+    clouds[0][0] = np.nan
+    tracemalloc.start()
+    scene = scene_of([Sphere(centre, 1.0) for centre in centres], clouds)
+    write_points(tmp_path / "points.ply", scene.scene_points, scene)
+    write_shapes(tmp_path / "shapes.csv", scene)
+    assert all(fit.inlier_probability.sum() == pytest.approx(36) for fit in scene)
+    copy = pickle.loads(pickle.dumps(scene))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 15e6, "an array for each of 500 shapes takes 40 MB"
+    exact = np.linalg.norm(scene.scene_points - centres[7], axis=1) - 1
+    np.testing.assert_allclose(copy[7].distance, exact, rtol=1e-6)
+    assert np.array_equal(copy[7].inlier_probability > 0.5, scene.labels == 7)
