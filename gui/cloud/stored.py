@@ -4,20 +4,21 @@ import math
 import sys
 from contextlib import suppress
 from dataclasses import fields
+from functools import lru_cache
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, FiniteFloat, TypeAdapter, ValidationError, model_validator
 
 from spheroid.core.fitting import FitOptions
+from spheroid.core.fitting.options import MAX_SHAPES
 from spheroid.core.progress import Progress
 from spheroid.core.records import shapes
-from spheroid.core.records.fits import Fit
+from spheroid.core.records.fits import NO_VALUES, Fit
 from spheroid.gui.cloud import tasks
 from spheroid.gui.cloud.document import CloudDocument, CloudState
 from spheroid.gui.cloud.document.fitted import CloudDisplay, FittedDocument, shape_title
 from spheroid.gui.cloud.document.region import Region
-from spheroid.gui.cloud.document.result import NO_VALUES
 from spheroid.gui.jobs.store import Store
 from spheroid.gui.model.document import Source
 from spheroid.gui.shell.projects.stored import Part, Stored, StoredRecord
@@ -29,12 +30,13 @@ Point = tuple[Bounded, Bounded, Bounded]
 Positive = Annotated[float, Field(ge=sys.float_info.min, le=1e150)]
 Share = Annotated[float, Field(ge=0, le=1.001)]
 
-_MAX_FITS = 100
+_VERSION_1_SHAPES = {"ellipsoid", "sphere", "cylinder", "cone", "plane", "auto"}
+_VERSION_1_COUNTS = range(1, 51)
 
 
 class StoredOptions(StoredRecord):
     shape: str = "ellipsoid"
-    count: int = 1
+    count: int | Literal["all"] = 1
     method: str = "surface"
     noise: float | None = None
     outlier_share: float | None = None
@@ -178,10 +180,15 @@ class StoredCloud(StoredFitted):
     kind: Literal["cloud"] = "cloud"
     options: StoredOptions = StoredOptions()
     regions: tuple[StoredRegion, ...] = ()
-    fits: tuple[StoredFit, ...] | None = Field(None, max_length=_MAX_FITS)
+    fits: tuple[StoredFit, ...] | None = Field(None, max_length=MAX_SHAPES)
     """Null if there was no finished fit for `options` and `regions`."""
     checksum: int | None = None
     """The CRC-32 of the fitted points. File size is not enough, since scans often have equal sizes."""
+
+    @property
+    def version(self) -> int:
+        names = {self.options.shape, *(fit.shape for fit in self.fits or ())}
+        return 1 if names <= _VERSION_1_SHAPES and self.options.count in _VERSION_1_COUNTS else 2
 
     @classmethod
     def of(cls, document: CloudDocument) -> Self:
@@ -200,9 +207,12 @@ class StoredCloud(StoredFitted):
                 "It will be fitted when the project is opened."
             )
             return cls(**values, note=note)
-        stored = {shape_title(index, fit): _stored_fit(index, fit) for index, fit in enumerate(fits)}
+        stored = stored_fits(fits)
         omitted = tuple(f"{title} of {document.name}" for title, fit in stored.items() if fit is None)
-        return cls(**values, fits=tuple(filter(None, stored.values())), omitted=omitted)
+        # A copy with an update does not validate the fits a second time.
+        return cls(**values, omitted=omitted).model_copy(
+            update={"fits": tuple(filter(None, stored.values()))}
+        )
 
     def restore(self, source: Source, store: Store, progress: Progress) -> CloudDocument:
         """Return the document with its saved fits, or fitted again if it has none or the file changed."""
@@ -232,9 +242,15 @@ class StoredCloud(StoredFitted):
         return document
 
 
+@lru_cache(maxsize=8)
+def stored_fits(fits: tuple[Fit, ...]) -> dict[str, StoredFit | None]:
+    """Return each fit's stored form by its title. It is cached, since every autosave asks for it."""
+    return {shape_title(index, fit): _stored_fit(index, fit) for index, fit in enumerate(fits)}
+
+
 def _stored_fit(index: int, fit: Fit) -> StoredFit | None:
     """Return a cloud's fit number `index` in its stored form, or None if that could not be read back."""
     try:
-        return _FIT_VALIDATOR.validate_python(fit.to_dict()) if index < _MAX_FITS else None
+        return _FIT_VALIDATOR.validate_python(fit.to_dict()) if index < MAX_SHAPES else None
     except ValidationError:
         return None

@@ -15,7 +15,7 @@ from spheroid.core.records.clouds import Cloud
 from spheroid.core.records.fits import Fit, Segmentation
 from spheroid.gui.cloud.document import CloudDocument, CloudState, FitRequest
 from spheroid.gui.cloud.document.region import Region, kept_mask
-from spheroid.gui.cloud.document.result import NO_VALUES, FitResult, indices_among
+from spheroid.gui.cloud.document.result import FitResult, indices_among
 from spheroid.gui.cloud.document.sample import PointSample
 from spheroid.gui.jobs.store import Store
 from spheroid.gui.model.document import Source
@@ -113,7 +113,7 @@ def fit(
     except InputError as error:
         raise InputError(f"{source.path.name}: {error}") from error
     selection = cloud.select(request.regions, progress)
-    return FitResult.of(whole, selection.rows, selection.sample)
+    return FitResult.of(whole, selection.rows, selection.sample, progress)
 
 
 def fit_document(document: CloudDocument, store: Store, progress: Progress) -> None:
@@ -150,21 +150,16 @@ def export_shapes(
 def export_points(
     source: Source, request: FitRequest, fits: Sequence[Fit], path: Path, store: Store, progress: Progress
 ) -> None:
-    """Write every fitted point with its label, distance and inlier probability under `fits`."""
+    """Write every fitted point with its label, distance, inlier probability and patch under `fits`."""
     cloud = store.cached(source, _read)
     whole = _adopt_fits(cloud, request, fits, store.device, progress)
     exports.write_points(path, cloud.select(request.regions, progress).points, whole, progress)
 
 
-def without_point_values(fits: Sequence[Fit]) -> tuple[Fit, ...]:
-    """Return `fits` without per-point arrays or history, so that they are small enough to send."""
-    return tuple(replace(each, inlier_probability=NO_VALUES, distance=NO_VALUES, history=()) for each in fits)
-
-
 def _adopt_fits(
     cloud: CachedCloud, request: FitRequest, fits: Sequence[Fit], device: str, progress: Progress
 ) -> Segmentation:
-    """Make `fits` the cloud's cached result for `request`, and return them with values for every point.
+    """Make `fits` the cloud's cached result for `request`, and return their segmentation of every point.
 
     If a refit finds the same shapes, it supplies the values and the EM history. Otherwise, as on another
     version or device, one E step supplies the values.
@@ -176,23 +171,20 @@ def _adopt_fits(
     except InputError:  # The device may be missing or full. The E step runs on the CPU.
         again = None
     if again is not None and _same_shapes(again, fits):
-        valued = tuple(
-            replace(
-                kept, inlier_probability=new.inlier_probability, distance=new.distance, history=new.history
-            )
-            for kept, new in zip(fits, again, strict=True)
-        )
-        cloud.last = request, replace(again, fits=valued)
+        saved = tuple(replace(kept, history=new.history) for kept, new in zip(fits, again, strict=True))
+        cloud.last = request, replace(again, fits=saved)
     else:
         points = cloud.select(request.regions, progress).points
-        cloud.last = request, fitting.label_points(points, fits, progress)
+        labelled = fitting.label_points(points, fits, progress)
+        cloud.last = request, replace(labelled, scene_points=None if request.options.count == 1 else points)
     return cloud.last[1]
 
 
 def _same_shapes(first: Sequence[Fit], second: Sequence[Fit]) -> bool:
     """Return whether two lists of fits have the same surfaces, in order, to within a tenth of sigma."""
+    u, v = (each.reshape(-1, 1) for each in np.mgrid[0:1:5j, 0:1:5j])
     return len(first) == len(second) and all(
         one.shape.name == other.shape.name
-        and np.abs(one.shape.mesh(4)[0] - other.shape.mesh(4)[0]).max() <= other.sigma / 10
+        and np.abs(one.shape.surface(u, v) - other.shape.surface(u, v)).max() <= other.sigma / 10
         for one, other in zip(first, second, strict=True)
     )

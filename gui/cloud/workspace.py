@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 
 from spheroid.core.io.exports import POINT_SUFFIXES, SHAPE_SUFFIXES
+from spheroid.core.records.fits import Fit
 from spheroid.gui.cloud import tasks
 from spheroid.gui.cloud.document import CloudDocument, FitRequest
 from spheroid.gui.cloud.document.fitted import shape_title
@@ -13,8 +14,10 @@ from spheroid.gui.cloud.document.result import FitResult
 from spheroid.gui.cloud.fitted_workspace import FittedWorkspace
 from spheroid.gui.cloud.panels.lasso import Lasso
 from spheroid.gui.cloud.panels.result import ResultPanel, fit_table
-from spheroid.gui.cloud.scene.colours import shape_colour
+from spheroid.gui.cloud.scene.colours import SHAPE_COLOUR_COUNT, shape_colour
 from spheroid.gui.cloud.scene.transform import SceneTransform
+from spheroid.gui.cloud.stored import stored_fits
+from spheroid.gui.jobs.background import BackgroundThread
 from spheroid.gui.jobs.worker import Job
 from spheroid.gui.shell.workspace import Shell
 from spheroid.gui.widgets.layout import Section, button_for, plain_label, scrolling
@@ -22,6 +25,8 @@ from spheroid.gui.widgets.lists import Entry, EntryList
 
 _QUICK_FIT_POINTS = 50_000
 """Up to this many points times shapes, a refit during a drag is too quick to announce."""
+_QUICKLY_STORED_FITS = 200
+"""More fits are put in their stored form ahead of time, so that a save or autosave does not stall."""
 
 
 class CloudWorkspace(FittedWorkspace[CloudDocument]):
@@ -52,6 +57,8 @@ class CloudWorkspace(FittedWorkspace[CloudDocument]):
             self._result_section,
             Section("Show", self.display),
         )
+        self._background = BackgroundThread()
+        self._store_ahead()
         self._requested = None if document.needs_fit else document.request
         document.subscribe(self.refresh)
         self.refresh()
@@ -62,17 +69,8 @@ class CloudWorkspace(FittedWorkspace[CloudDocument]):
             self._request_fit(from_scratch=False)  # It notifies, which refreshes.
             return
         super().refresh()
-        fits, fit = document.result or (), document.fit
-        entries = [
-            Entry(
-                shape_colour(index, len(fits)),
-                shape_title(index, each),
-                f"{'' if each.reliable else '⚠ '}{each.inlier_fraction:.0%}",
-                f"{each.inlier_fraction:.1%} of the points{'' if each.reliable else '; not reliable'}",
-            )
-            for index, each in enumerate(fits)
-        ]
-        self.shapes.show_entries(entries, document.selected if fits else None)
+        fits, fit = document.result.fits if document.result else (), document.fit
+        self.shapes.show_entries(_entries(fits), document.selected if fits else None)
         self.summary.setText(self._summary())
         self._clear.setHidden(not document.regions)
         estimates = (
@@ -95,6 +93,7 @@ class CloudWorkspace(FittedWorkspace[CloudDocument]):
 
     def close(self) -> None:
         self._set_lasso(None)
+        self._background.close()
         super().close()
 
     def fit(self) -> None:
@@ -138,6 +137,13 @@ class CloudWorkspace(FittedWorkspace[CloudDocument]):
         if (scene := self.shell.view.scene) and scene.document is self.document and scene.is_heavy:
             self.shell.view.lower_detail()  # Recolouring at full detail would stall the window.
         self.document.set_result(request, found)
+        self._store_ahead()
+
+    def _store_ahead(self) -> None:
+        """Fill the cache of `stored_fits` on a thread, if the result has many shapes."""
+        result = self.document.result
+        if result and len(result) > _QUICKLY_STORED_FITS:
+            self._background.submit(partial(stored_fits, result.fits), lambda _: None)
 
     def _set_dragging(self, is_dragging: bool) -> None:
         """Record whether a slider is being dragged. The heading says "refitting" throughout a drag."""
@@ -152,7 +158,7 @@ class CloudWorkspace(FittedWorkspace[CloudDocument]):
     def _export(self, title: str, ending: str, suffixes: Sequence[str], task: Callable[..., None]) -> None:
         """Ask for a file with one of `suffixes`, and write the shown fits to it with `task`."""
         document = self.document
-        arguments = document.source, document.request, tasks.without_point_values(document.result or ())
+        arguments = document.source, document.request, (document.result.fits if document.result else ())
         formats = {suffix[1:].upper(): [suffix] for suffix in suffixes}
         if path := self.ask_to_save(title, ending + suffixes[0], formats):
             self.shell.save_in_background(path, partial(task, *arguments, path))
@@ -199,5 +205,20 @@ class CloudWorkspace(FittedWorkspace[CloudDocument]):
             count += f", of which the lasso keeps {result.fitted:,}"
         if is_thinned:
             count += f"; up to {len(sample.points):,} are drawn"
+        if result is not None and len(result) > SHAPE_COLOUR_COUNT:
+            count = f"{len(result):,} shapes in {count}"
         notes = () if document.picked else document.notes + sample.notes  # The Point panel needs the room.
         return "\n\n".join((f"{count}.", *notes))
+
+
+@lru_cache(maxsize=1)
+def _entries(fits: tuple[Fit, ...]) -> list[Entry]:
+    """Return each fit's row in the list of shapes, with its share of the points."""
+    entries = []
+    for index, fit in enumerate(fits):
+        percent = 100 * fit.inlier_fraction
+        share = f"{percent:.0f}%" if percent >= 1 else f"{percent:.3f}%"
+        detail = share if fit.reliable else f"⚠ {share}"
+        tip = f"{percent:.3g}% of the points{'' if fit.reliable else '; not reliable'}"
+        entries.append(Entry(shape_colour(index, len(fits)), shape_title(index, fit), detail, tip))
+    return entries

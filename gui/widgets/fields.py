@@ -2,6 +2,7 @@
 
 import math
 import re
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -36,6 +37,28 @@ class Scale:
         if self.logarithmic:
             return round(self.steps * math.log(value / self.low) / math.log(self.high / self.low))
         return round(self.steps * (value - self.low) / (self.high - self.low))
+
+
+@dataclass(frozen=True)
+class Stops:
+    """A slider's mapping with a position for each of some ascending whole `numbers`, and then of `words`."""
+
+    numbers: tuple[int, ...]
+    words: tuple[str, ...]
+    whole = True
+
+    @property
+    def steps(self) -> int:
+        return len(self.numbers) + len(self.words) - 1
+
+    def value_at(self, position: int) -> int | str:
+        stops: tuple[int | str, ...] = *self.numbers, *self.words
+        return stops[position]
+
+    def position_of(self, value: float | str) -> int:
+        if isinstance(value, str):
+            return len(self.numbers) + self.words.index(value)
+        return bisect_left(self.numbers, value)
 
 
 class Field(QWidget):
@@ -98,7 +121,7 @@ class TextField(Field):
 class NumberField(TextField):
     """A number's text field and slider. It emits None for automatic, and unparsable text unchanged."""
 
-    def __init__(self, scale: Scale | None, unit: str = "") -> None:
+    def __init__(self, scale: Scale | Stops | None, unit: str = "") -> None:
         super().__init__()
         self._scale, self._unit = scale, unit
         self._is_automatic = False
@@ -114,8 +137,8 @@ class NumberField(TextField):
             layout.addWidget(self.slider)
             layout.addWidget(self.text)
 
-    def show_value(self, value: float | None) -> None:
-        digits = "" if value is None else str(value) if isinstance(value, int) else f"{value:.5g}"
+    def show_value(self, value: float | str | None) -> None:
+        digits = "" if value is None else str(value) if isinstance(value, int | str) else f"{value:.5g}"
         super().show_value(digits and digits + self._unit)
         if self._is_automatic != (value is None):
             self._is_automatic = value is None
@@ -128,7 +151,7 @@ class NumberField(TextField):
         if self._is_automatic:
             self._place_handle(estimate)
 
-    def _place_handle(self, value: float | None) -> None:
+    def _place_handle(self, value: Any) -> None:
         if self._scale and not self.slider.isSliderDown():
             with QSignalBlocker(self.slider):
                 self.slider.setValue(0 if value is None else self._scale.position_of(value))
@@ -137,6 +160,8 @@ class NumberField(TextField):
         """Return typed text as a number, allowing a decimal comma, a percent sign and the unit."""
         if text.lower() in ("", "auto"):
             return None
+        if isinstance(self._scale, Stops) and text.lower() in self._scale.words:
+            return text.lower()
         if self._scale and self._scale.whole and re.fullmatch(r"\d{1,3}([,. ]\d{3})+", text):
             return int(re.sub(r"\D", "", text))
         try:

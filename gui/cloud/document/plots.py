@@ -68,11 +68,11 @@ def exports(document: FittedDocument[Any]) -> list[Export]:
 
 @lru_cache(maxsize=1)
 def _curves(history: tuple[Iteration, ...]) -> tuple[tuple[Line, ...], tuple[Line, ...]]:
-    """Return the series of the log likelihood and of sigma, each empty if `history` is.
+    """Return the series of the log likelihood and of sigma, each empty for fewer than two steps.
 
     Likelihoods on different samples are not comparable, so each sample's part is shifted to meet the next.
     """
-    if not history:
+    if len(history) < 2:
         return (), ()
     steps = np.arange(1.0, len(history) + 1)
     likelihoods, sigmas, points = np.array(
@@ -97,7 +97,11 @@ def _histogram(document: FittedDocument[Any]) -> Plot:
     sigma = displayed[index].sigma
     reach = round_length(4.5 * sigma)
     own = displayed.nearest == index
-    shares = displayed.distance[own] / np.float64(reach)
+    distances = displayed.distance[own]
+    if len(displayed) > 1:  # An outlier's recorded distance may be NaN, or from another shape.
+        with np.errstate(all="ignore"):
+            distances = displayed[index].shape.distances_and_normals(document.sample.points[own])[0]
+    shares = distances / np.float64(reach)
     within = np.abs(shares) < 1
     bins = ((shares[within] + 1) * (_BINS / 2)).astype(int).clip(0, _BINS - 1)
     everything = np.bincount(bins, minlength=_BINS).astype(float)

@@ -65,7 +65,9 @@ class ReplayStrip(QFrame):
         with QSignalBlocker(self.player.slider):
             self.player.slider.setValue(self.step)
         self.player.setEnabled(count > 1)
-        self.place.setText(f"Step {self.step + 1} of {count}" if count else "")
+        self.place.setText(
+            f"Step {self.step + 1} of {count}" if count > 1 else "No steps" if document.fit else ""
+        )
         # Delay a new fit's plots until the 3-D view is drawn, and during a drag until a pause.
         if self.plots and self._plotted[0] is document.result:
             self._show_plots()
@@ -93,3 +95,5 @@ class ReplayStrip(QFrame):
             self._plotted = now
             for view, plot in zip(self.plots, plots.plots(self._document), strict=True):
                 view.show_plot(plot)
+            for curve in self.plots[:2]:
+                curve.setHidden(bool(self._document.result) and len(self._document.history) < 2)

@@ -201,13 +201,13 @@ class CloudScene(Scene[DocumentT]):
         is_neutral = colouring(document) == "signed distance"
         if self._is_new("shapes", self.transform, displayed, is_neutral):
             colours = [self.palette.muted if is_neutral else each for each in shape_colours(document)]
-            self._shapes.show(
-                self.transform, [fit.shape for fit in displayed or ()], colours, self.palette, axes=True
-            )
-        is_marked = len(displayed or ()) > 1 and not frame.for_export
-        self._shapes.update_opacity(frame, camera, document.selected if is_marked else None)
+            shapes = [fit.shape for fit in displayed or ()]
+            surfaces = displayed.surfaces if displayed else None
+            self._shapes.show(self.transform, shapes, colours, self.palette, axes=True, surfaces=surfaces)
+        marked = document.selected if len(displayed or ()) > 1 and not frame.for_export else None
+        self._shapes.update_opacity(frame, camera, marked)
         has_legend = colouring(document) == "shape" and len(displayed or ()) <= SHAPE_COLOUR_COUNT
-        numbers = self._shapes.numbers(frame, camera) if display.key and not has_legend else []
+        numbers = self._shapes.numbers(frame, camera, marked) if display.key and not has_legend else []
         return [*self._shapes.axis_names(frame, camera), *numbers]
 
     def _update_probe(self, frame: Frame, camera: Camera) -> list[Sprite]:
@@ -252,9 +252,9 @@ class CloudScene(Scene[DocumentT]):
                 ticks = f"−{reach}", "0", f"+{reach}"
                 return annotations.colour_bar("Signed distance", DISTANCE_RAMP, ticks, scale, palette)
         indices = [document.selected] if document.iteration else range(len(document.result))
+        if len(indices) > SHAPE_COLOUR_COUNT:  # The colours repeat, so the shapes are numbered instead.
+            return None
         titles = [shape_title(index, document.result[index]) for index in indices]
         names = list(zip(titles, shape_colours(document), strict=True))
-        if len(names) > SHAPE_COLOUR_COUNT:  # The colours repeat, so the shapes are numbered instead.
-            return None
         outliers = [("Outliers", palette.clutter)] if document.state.display.outliers else []
         return legend_image((*names, *outliers), scale, palette)

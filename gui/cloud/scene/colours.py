@@ -1,5 +1,6 @@
 """The pictures' colours. The categories are after Okabe and Ito, and stay apart for colour-blind readers."""
 
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -33,6 +34,12 @@ def _table(ramp: tuple[str, ...]) -> Floats:
     """Return the lookup table `(256, 3)` of a ramp."""
     stops, places = np.array([rgb(colour) for colour in ramp]), np.linspace(0, 255, len(ramp))
     return np.stack([np.interp(np.arange(256), places, each) for each in stops.T], axis=-1).astype(np.float32)
+
+
+def rgb_table(colours: Sequence[str]) -> Floats:
+    """Return RGB `(N, 3)` for colours of which few are distinct."""
+    distinct, index = np.unique(colours, return_inverse=True)
+    return np.array([rgb(str(each)) for each in distinct], np.float32)[index]
 
 
 def shape_colour(index: int, count: int) -> str:

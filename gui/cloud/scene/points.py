@@ -9,7 +9,13 @@ from vtkmodules.vtkRenderingCore import vtkRenderer
 from spheroid.core.records.arrays import Floats, Integers
 from spheroid.gui.cloud.document.fitted import FittedDocument, round_length
 from spheroid.gui.cloud.document.result import FitResult
-from spheroid.gui.cloud.scene.colours import DISTANCE_RAMP, probability_ramp, ramp_colours, shape_colour
+from spheroid.gui.cloud.scene.colours import (
+    DISTANCE_RAMP,
+    probability_ramp,
+    ramp_colours,
+    rgb_table,
+    shape_colour,
+)
 from spheroid.gui.cloud.scene.transform import SceneTransform
 from spheroid.gui.model.camera import Camera, Size
 from spheroid.gui.model.palette import Palette, rgb
@@ -149,7 +155,7 @@ def _colours(document: FittedDocument[Any], displayed: FitResult, count: int, pa
     """Return RGB `(count, 3)` for the leading points, under the document's colouring."""
     match colouring(document):
         case "shape":
-            table = np.array([rgb(each) for each in (*shape_colours(document), palette.clutter)], "f")
+            table = rgb_table([*shape_colours(document), palette.clutter])
             return table.take(displayed.labels[:count], axis=0)
         case "signed distance":
             shares = displayed.distance[:count] / np.float64(distance_range(document))

@@ -5,18 +5,24 @@ from collections.abc import Sequence
 import numpy as np
 from vtkmodules.vtkRenderingCore import vtkRenderer
 
-from spheroid.core.records.arrays import Floats
+from spheroid.core.records.arrays import Floats, Integers
 from spheroid.core.records.shapes import Ellipsoid, Plane, Shape, Sphere, frame_about
+from spheroid.gui.cloud.document.result import Surfaces
 from spheroid.gui.cloud.scene import annotations
+from spheroid.gui.cloud.scene.colours import rgb_table
 from spheroid.gui.cloud.scene.transform import SceneTransform
 from spheroid.gui.model.camera import Camera
 from spheroid.gui.model.palette import Palette, rgb
-from spheroid.gui.render.layers import Layer, quads, with_opacity
+from spheroid.gui.render.layers import Layer, quads, surface, with_opacity
 from spheroid.gui.render.scene import Frame
 from spheroid.gui.render.sprites import Sprite, symbol_image, without_overlaps
 
 _AXIS_OVERHANG = 1.16
 _SILHOUETTE_POINTS = 129
+_MAX_DETAILED = 60
+"""With more shapes than this, grids, axes and numbers would hide the points, and are left out."""
+_MAX_MOVING_VERTICES = 100_000
+"""Larger surfaces are hidden while the view moves."""
 
 
 def bring_to_front(layer: Layer, camera: Camera, rank: int = 0) -> None:
@@ -27,10 +33,10 @@ def bring_to_front(layer: Layer, camera: Camera, rank: int = 0) -> None:
 
 
 class ShapeLayers:
-    """Translucent surfaces with a grid on them, and an ellipsoid's axes."""
+    """Translucent surfaces: whole ones with a grid and any axes, and trimmed ones with an outline."""
 
     def __init__(self, renderer: vtkRenderer) -> None:
-        self._axes, self._surfaces, self._grids = (Layer(renderer) for _ in range(3))
+        self._axes, self._surfaces, self._grids, self._outlines = (Layer(renderer) for _ in range(4))
         # A dense scan hides the very shape that was fitted to it, so its lines show through faintly.
         self._hidden_grids, self._hidden_axes = Layer(renderer), Layer(renderer)
         self._shapes: Sequence[Shape] = ()
@@ -43,34 +49,63 @@ class ShapeLayers:
         palette: Palette,
         *,
         axes: bool,
+        surfaces: Surfaces | None = None,
     ) -> None:
-        """Replace the shapes. With `axes`, each ellipsoid's axes are drawn too."""
+        """Replace the shapes, drawn as `surfaces` or else whole. With `axes`, ellipsoids show theirs."""
         self._shapes = shapes
         self._ends: Floats = np.zeros((0, 2, 3))
-        for layer in (self._surfaces, self._grids, self._axes, self._hidden_grids, self._hidden_axes):
+        lines = self._grids, self._outlines, self._axes, self._hidden_grids, self._hidden_axes
+        for layer in (self._surfaces, *lines):
             layer.hide()
         if not shapes:
             return
-        self._colours = np.array([rgb(colour) for colour in colours])
-        around, along = (65, 21) if len(shapes) < 8 else (33, 13)
-        patches, normals = zip(*(_patch(transform, shape, around, along) for shape in shapes), strict=True)
-        self._normals, self._middles = np.stack(normals), np.mean(patches, axis=1)
-        self._surfaces.show_patches(np.stack(patches), quads(along, around), self._colours)
+        self._colours = rgb_table(colours)
+        line_colours = self._colours * (0.95 if len(shapes) == 1 or palette.is_dark else 0.7)
+        is_whole = np.ones(len(shapes), dtype=bool)
+        if surfaces is None:
+            patches, normals = zip(*(_patch(transform, shape, 65, 21) for shape in shapes), strict=True)
+            self._normals, self._middles = np.concatenate(normals), np.mean(patches, axis=1)
+            self._owners: Integers = np.arange(len(shapes)).repeat(65 * 21)
+            self._surfaces.show_patches(np.stack(patches), quads(21, 65), self._colours)
+        else:
+            vertices = transform.apply(surfaces.mesh.vertices)
+            self._normals, self._owners = transform.turn(surfaces.normals), surfaces.owners
+            self._middles = transform.apply(surfaces.middles)
+            self._surfaces.show(surface(vertices, surfaces.mesh.triangles))
+            outlined = surfaces.owners[surfaces.outline[:, 0]]
+            self._outlines.show_lines(vertices[surfaces.outline], line_colours[outlined])
+            is_whole[outlined] = False
+        detailed = np.flatnonzero(is_whole & (len(shapes) <= _MAX_DETAILED))
+        self._show_details(
+            transform, [shapes[each] for each in detailed], line_colours[detailed], palette, axes
+        )
 
+    def _show_details(
+        self,
+        transform: SceneTransform,
+        shapes: Sequence[Shape],
+        colours: Floats,
+        palette: Palette,
+        axes: bool,
+    ) -> None:
+        """Draw the grids of whole `shapes`, and with `axes` the ellipsoids' axes."""
+        self._outwards: Floats = np.zeros((0, 1, 3))
+        self._grid_colours: Floats = np.zeros((0, 3))
+        if not shapes:
+            return
         grids = [
             transform.apply(_grid(shape, *((2, 2) if isinstance(shape, Plane) else (13, 7))))
             for shape in shapes
         ]
         self._outwards = np.concatenate([grid - grid.mean(axis=(0, 1)) for grid in grids])
         self._outwards /= np.linalg.norm(self._outwards, axis=-1, keepdims=True) + 1e-12
-        tone = 0.95 if len(shapes) == 1 or palette.is_dark else 0.7
-        self._grid_colours = np.repeat(self._colours * tone, [len(grid) for grid in grids], axis=0)
+        self._grid_colours = np.repeat(colours, [len(grid) for grid in grids], axis=0)
         self._grids.show_lines(np.concatenate(grids), self._grid_colours)
         if axes:
             self._ends = transform.apply(np.concatenate([_axes(shape) for shape in shapes]))
         ink = np.tile(rgb(palette.ink), (len(self._ends), 1))
         self._axes.show_lines(self._ends, ink)
-        if len(shapes) == 1 and isinstance(shapes[0], Ellipsoid | Sphere):
+        if len(self._shapes) == 1 and isinstance(shapes[0], Ellipsoid | Sphere):
             self._hidden_grids.show_lines(grids[0], self._grid_colours)
             self._hidden_axes.show_lines(self._ends, with_opacity(ink, 0.55))
 
@@ -81,20 +116,22 @@ class ShapeLayers:
         """
         if not self._shapes:
             return
-        facing = self._normals @ camera.axes[2]
-        rim = (1 - np.abs(facing)) ** 2
-        opacity = np.where(facing > 0, 0.06 + 0.2 * rim, 0.14 + 0.4 * rim) * (
-            0.7 if frame.palette.is_dark else 1
-        )
-        if marked is not None:
-            opacity[marked] += 0.15
-        self._surfaces.recolour(with_opacity(self._colours[:, None], opacity))
+        is_hidden = frame.low_detail and len(self._owners) > _MAX_MOVING_VERTICES
+        self._surfaces.actor.SetVisibility(not is_hidden)
+        if not is_hidden:
+            facing = self._normals @ camera.axes[2].astype(self._normals.dtype)
+            rim = (1 - np.abs(facing)) ** 2
+            opacity = np.where(facing > 0, 0.06 + 0.2 * rim, 0.14 + 0.4 * rim)
+            opacity *= 0.7 if frame.palette.is_dark else 1
+            if marked is not None:
+                opacity[self._owners == marked] += 0.15
+            self._surfaces.recolour(with_opacity(self._colours.take(self._owners, axis=0), opacity))
         nearness = (0.5 + 2 * self._outwards @ camera.axes[2]).clip(0, 1)
         self._grids.recolour(with_opacity(self._grid_colours[:, None], 0.3 + 0.5 * nearness))
         self._hidden_grids.recolour(with_opacity(self._grid_colours[:, None], 0.6 * nearness))
         for layer in (self._hidden_grids, self._hidden_axes):
             bring_to_front(layer, camera)
-        for layer in (self._grids, self._hidden_grids):
+        for layer in (self._grids, self._hidden_grids, self._outlines):
             layer.actor.prop.line_width = 1.0 * frame.scale
         for layer in (self._axes, self._hidden_axes):
             layer.actor.prop.line_width = 1.5 * frame.scale
@@ -111,15 +148,26 @@ class ShapeLayers:
                 sprites.append(Sprite(image, *corner))
         return sprites
 
-    def numbers(self, frame: Frame, camera: Camera) -> list[Sprite]:
-        """Return a label with each shape's number, if there are several."""
+    def numbers(self, frame: Frame, camera: Camera, marked: int | None) -> list[Sprite]:
+        """Return a label with each of several shapes' numbers. Of very many, only `marked` is labelled."""
+        if len(self._shapes) < 2:
+            return []
+        indices = [] if marked is None else [marked]
+        is_crowded = len(self._shapes) > _MAX_DETAILED
+        if not is_crowded:
+            indices += [index for index in range(len(self._shapes)) if index != marked]
         sprites = []
-        for index, at in enumerate(
-            camera.project(self._middles, frame.size) if len(self._shapes) > 1 else ()
-        ):
+        for index, at in zip(indices, camera.project(self._middles[indices], frame.size), strict=True):
             image = annotations.note((str(index + 1),), frame.scale, frame.palette)
-            if (np.abs(at) < 1e6).all():
-                sprites.append(Sprite(image, *(at - np.array(image.size) / 2)))
+            if not (np.abs(at) < 1e6).all():
+                continue
+            if is_crowded:  # The label would hide so small a shape, so it stands above a ring.
+                ring = annotations.ring(8, False, frame.scale, frame.palette)
+                return [
+                    Sprite(ring, *(at - ring.width / 2)),
+                    Sprite(image, *(at + np.array([-image.width, ring.height]) / 2)),
+                ]
+            sprites.append(Sprite(image, *(at - np.array(image.size) / 2)))
         return without_overlaps(sprites)
 
 

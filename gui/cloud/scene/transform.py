@@ -54,10 +54,14 @@ class SceneTransform:
 
     def apply(self, points: Floats) -> Floats:
         """Return `points` `(..., 3)` in scene coordinates."""
+        return self.turn(points - self.origin) / self.radius
+
+    def turn(self, vectors: Floats) -> Floats:
+        """Return `vectors` `(..., 3)` along the scene's axes."""
         # Not a matrix product, whose threads would wait for the cores that the worker is using.
         order = np.abs(self.rotation).argmax(axis=1)
-        placed: Floats = (points - self.origin)[..., order] * (self.rotation.sum(axis=1) / self.radius)
-        return placed
+        turned: Floats = vectors[..., order] * self.rotation.sum(axis=1).astype(vectors.dtype)
+        return turned
 
     def default_view(self, document: FittedDocument[Any]) -> tuple[Camera, Floats]:
         """Return the default camera's angles, and the scene points `(N, 3)` that it should frame."""
@@ -71,7 +75,13 @@ class SceneTransform:
         inliers = points[labels >= 0]
         middle = inliers.mean(axis=0)
         reach = np.quantile(np.linalg.norm(inliers - middle, axis=1), 0.99)
-        surfaces = [self.apply(fit.shape.mesh(16)[0]) for fit in result]
+        if result.surfaces:
+            vertices = result.surfaces.mesh.vertices
+            shapes = self.apply(vertices[:: len(vertices) // _FRAMING_POINTS + 1])
+            centres = self.apply(result.surfaces.centres)
+        else:
+            surfaces = [self.apply(fit.shape.mesh(16)[0]) for fit in result]
+            shapes, centres = np.concatenate(surfaces), np.array([each.mean(axis=0) for each in surfaces])
         # The rest of a scanned object belongs in the picture; of loose clutter, a margin is enough.
         away = np.linalg.norm(points - middle, axis=1)
         solid = (flatness > 0.9) & (away < 3 * reach)
@@ -79,10 +89,8 @@ class SceneTransform:
         around = points[
             (solid if is_object else away < 1.1 * reach) & (result.nearest[:_FRAMING_POINTS] >= 0)
         ]
-        shapes = np.concatenate(surfaces)
         shapes = middle + 1.08 * (shapes[np.linalg.norm(shapes - middle, axis=1) < 4 * reach] - middle)
         # A scan covers the side of each shape that faced the scanner.
-        centres = np.array([surface.mean(axis=0) for surface in surfaces])
         scanned_side = (inliers - centres[labels[labels >= 0]]).mean(axis=0) / (reach or 1)
         targets = np.concatenate([inliers, around])
         return self._view_angles(targets, scanned_side), np.concatenate([targets, shapes])

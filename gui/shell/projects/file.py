@@ -17,7 +17,8 @@ from spheroid.gui.shell.projects.placeholder import PlaceholderDocument
 from spheroid.gui.shell.projects.stored import Part, Stored, StoredPath, path_context
 
 PROJECT_SUFFIX = ".spheroid"
-FORMAT, VERSION = "spheroid project", 1
+FORMAT, VERSION = "spheroid project", 2
+"""Version 2 only allows more values, so a file of version 1 is read as it is."""
 _LARGEST_MB = 512
 
 
@@ -77,7 +78,9 @@ def write_project(path: Path, project: Project) -> None:
     fields = project.model_dump(
         mode="json", context=context, exclude=None if project.recovery else {"recovery"}
     )
-    text = json.dumps({"format": FORMAT, "version": VERSION, **fields}, indent=1, ensure_ascii=False)
+    # The lowest version that holds it, so that earlier releases open whatever they can.
+    version = max((entry.version for entry in project.documents), default=1)
+    text = json.dumps({"format": FORMAT, "version": version, **fields}, indent=1, ensure_ascii=False)
     content = (text + "\n").encode(errors="backslashreplace")
     if len(content) > _LARGEST_MB << 20:
         raise InputError(f"{path}: would be larger than the {_LARGEST_MB} MB that a project may have.")
@@ -97,10 +100,10 @@ def read_project(path: Path) -> Project:
         raise InputError(f"{path}: is not a Spheroid project, or is damaged: {error}.") from error
     if not isinstance(fields, dict) or fields.get("format") != FORMAT:
         raise InputError(f"{path}: is not a Spheroid project.")
-    if (version := fields.get("version")) != VERSION:
+    if (version := fields.get("version")) not in range(1, VERSION + 1):
         advice = " Update Spheroid to open it." if isinstance(version, int) and version > VERSION else ""
         raise InputError(
-            f"{path}: has version {version!r}, and this Spheroid reads version {VERSION}.{advice}"
+            f"{path}: has version {version!r}, and this Spheroid reads versions 1 to {VERSION}.{advice}"
         )
     try:
         return Project.model_validate(fields, context=path_context(path))

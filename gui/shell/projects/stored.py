@@ -132,6 +132,11 @@ class Stored(Part):
         }
 
     @property
+    def version(self) -> int:
+        """The lowest version of the project format that can hold this entry."""
+        return 1
+
+    @property
     def name(self) -> str:
         return self.file.name if self.file else self.example or self.kind
 

@@ -234,11 +234,11 @@ def test_a_fit_that_cannot_be_stored_is_named_and_the_others_are_kept(cloud_file
     document = fitted(cloud_file, CloudState(FitOptions("sphere")))
     good = document.fit
     undetermined = replace(good, std_errors={"center": [np.nan, np.inf, 1.0], "radius": np.nan})
-    fits = good, replace(good, sigma=0.0), undetermined, *[good] * 98
+    fits = good, replace(good, sigma=0.0), undetermined, *[good] * 4998
     document.set_result(document.request, replace(document.result, fits=fits))
     entry = stored.StoredCloud.of(document)
-    assert entry.omitted == ("Sphere 2 of ball.xyz", "Sphere 101 of ball.xyz")
-    assert len(entry.fits) == 99
+    assert entry.omitted == ("Sphere 2 of ball.xyz", "Sphere 5001 of ball.xyz")
+    assert len(entry.fits) == 4999
     assert entry.fits[1].std_errors == {"center": [None, None, 1], "radius": None}
     assert not {"omitted", "note"} & json.loads(entry.model_dump_json()).keys()
 

@@ -238,7 +238,7 @@ def test_work_comes_back_after_a_kill(new_user, panorama_file, tmp_path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"version": 2}, "version 2.*Update Spheroid"),
+        ({"version": 3}, "version 3.*Update Spheroid"),
         ({"format": "boxes"}, "not a Spheroid project"),
         ({"documents": 3}, "damaged: documents"),
         ({"documents": [{"kind": "torus"}]}, "number 1 is of an unknown kind"),
