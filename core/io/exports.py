@@ -45,7 +45,7 @@ def write_points(
     labels = np.asarray(segmentation.labels, dtype=np.int32)
     if np.shape(points) != (len(labels), 3):
         raise InputError(f"{path}: the shapes were fitted to {len(labels):,} points, not to these.")
-    values = {
+    values: _Values = {
         "label": labels,
         "distance": np.asarray(segmentation.distance, dtype=np.float64),
         "inlier_probability": np.asarray(segmentation.probability, dtype=np.float64),

@@ -4,7 +4,7 @@ The covered part is the points' alpha hull: all but the discs on the surface tha
 leaves empty. It is found as a signed distance at the vertices of the whole mesh, which is cut at zero.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +23,7 @@ _MARGIN = 0.25
 """How far the surface reaches beyond its outermost points, in neighbourhood radii."""
 _STRAY = 4
 """A point is left out if its neighbourhood radius is over this many times the median."""
+_MAX_SUBDIVISIONS = 12
 _MOSTLY_COVERED = 2 / 3
 """A closed shape stays whole if its points cover this share of its area."""
 
@@ -45,7 +46,7 @@ class Mesh(NamedTuple):
         """Return the edges of only one triangle, as rows `(E, 3)` of start, end and third corner."""
         edges = self.triangles[:, [0, 1, 2, 1, 2, 0, 2, 0, 1]].reshape(-1, 3)
         _, first, uses = np.unique(_edge_keys(*edges.T[:2]), return_index=True, return_counts=True)
-        return edges[first[uses == 1]]
+        return edges.take(first[uses == 1], axis=0)
 
 
 def shape_meshes(segmentation: Segmentation, vertices: int, progress: Progress = silent) -> list[Mesh]:
@@ -76,23 +77,25 @@ def covered_mesh(shape: Shape, points: Floats, resolution: int) -> Mesh:
     origin, size = whole.vertices[0], np.ptp(whole.vertices, axis=0).max()
     if len(points) <= _NEIGHBOURS or not size > 0:
         return whole
-    scaled = Mesh((whole.vertices - origin) / size, whole.triangles)
-    area = scaled.area()
+
+    def project(scaled: Floats) -> Floats:
+        """Return the closest surface points. Work is in units of `size`, whose squares cannot overflow."""
+        return np.asarray((shape.closest_points(origin + size * scaled)[1] - origin) / size)
+
     most = 30 * resolution**2
     if len(points) > most:
         points = points[np.random.default_rng(0).integers(len(points), size=most)]
-    feet = (shape.closest_points(points.astype(np.float64))[1] - origin) / size
-    feet = _one_per_voxel(feet, max(np.sqrt(area) / resolution / 2, 1e-5))
-    if len(feet) <= _NEIGHBOURS:
-        return whole
-    boundary = whole.boundary()
-    depths = _depths_in_alpha_hull(scaled, boundary, feet)
-    if depths.min() > 0 or depths.max() <= 0:
-        return whole
-    covered = _positive_part(scaled, depths)
-    if not len(boundary) and covered.area() >= _MOSTLY_COVERED * area:
-        return whole
-    return Mesh(origin + size * covered.vertices, covered.triangles)
+    feet = project((points - origin) / size)
+    mesh = _refined_about(feet, Mesh((whole.vertices - origin) / size, whole.triangles), project)
+    area, boundary = mesh.area(), mesh.boundary()
+    feet = _one_per_voxel(feet, max(np.sqrt(area) / resolution / 2, 1e-6))
+    if len(feet) > _NEIGHBOURS:
+        depths = _depths_in_alpha_hull(mesh, boundary, feet)
+        if depths.min() <= 0 < depths.max():
+            covered = _positive_part(mesh, depths)
+            if len(boundary) or covered.area() < _MOSTLY_COVERED * area:
+                mesh = covered
+    return Mesh(origin + size * mesh.vertices, mesh.triangles)
 
 
 def join_meshes(meshes: Sequence[Mesh]) -> tuple[Mesh, Integers]:
@@ -102,6 +105,28 @@ def join_meshes(meshes: Sequence[Mesh]) -> tuple[Mesh, Integers]:
     triangles = [mesh.triangles + start for mesh, start in zip(meshes, starts, strict=True)]
     joined = Mesh(np.concatenate([mesh.vertices for mesh in meshes]), np.concatenate(triangles))
     return joined, np.repeat(np.arange(len(meshes), dtype=np.int32), sizes)
+
+
+def _refined_about(points: Floats, mesh: Mesh, project: Callable[[Floats], Floats]) -> Mesh:
+    """Return `mesh` or, if `points` span few of its triangles, those subdivided until there are enough.
+
+    `project` puts the new vertices on the surface.
+    """
+    low, high, enough = points.min(axis=0), points.max(axis=0), len(mesh.triangles) / 4
+    for _ in range(_MAX_SUBDIVISIONS):
+        corners = mesh.vertices[mesh.triangles.T]
+        lowest, highest = corners.min(axis=0), corners.max(axis=0)
+        slack = (highest - lowest).max(axis=1, keepdims=True) / 2
+        near = mesh.triangles[((lowest - slack <= high) & (highest + slack >= low)).all(axis=1)]
+        if not 0 < len(near) < enough:
+            break
+        starts, ends = near.T.ravel(), near.T[[1, 2, 0]].ravel()
+        _, first, edges = np.unique(_edge_keys(starts, ends), return_index=True, return_inverse=True)
+        middles = project((mesh.vertices[starts[first]] + mesh.vertices[ends[first]]) / 2)
+        (a, b, c), (ab, bc, ca) = near.T, len(mesh.vertices) + edges.reshape(3, -1)
+        triangles = np.column_stack([a, ab, ca, b, bc, ab, c, ca, bc, ab, bc, ca])
+        mesh = _without_unused_vertices(np.concatenate([mesh.vertices, middles]), triangles)
+    return mesh
 
 
 def _one_per_voxel(points: Floats, side: float) -> Floats:
@@ -165,8 +190,12 @@ def _positive_part(mesh: Mesh, values: Floats) -> Mesh:
             np.column_stack([on_left, right, on_right])[~keeps_tip],
         ]
     )
+    return _without_unused_vertices(np.concatenate([mesh.vertices, crossings]), triangles)
+
+
+def _without_unused_vertices(vertices: Floats, triangles: Integers) -> Mesh:
     used, renumbered = np.unique(triangles, return_inverse=True)
-    return Mesh(np.concatenate([mesh.vertices, crossings])[used], renumbered.reshape(-1, 3))
+    return Mesh(vertices[used], renumbered.reshape(-1, 3))
 
 
 def _edge_keys(starts: Integers, ends: Integers) -> Integers:

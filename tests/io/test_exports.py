@@ -153,13 +153,15 @@ def covering(name, count, random):
         "two faces and strays": (plane, np.vstack([flat[abs(x) > 0.5], flat[:5] / 4]), 2, 2, 2),
         "half pipe": (Cylinder(ORIGIN, np.eye(3)[2], 1.0, 10.0), tube[tube[:, 1] < 0], 10 * np.pi, 1, 1),
         "bowl": (Sphere(ORIGIN, 1.0), ball[ball[:, 0] < 0], 2 * np.pi, 1, 1),
+        "small cap": (Sphere(ORIGIN - (0, 0, 300), 300.0), flat[radius < 1], np.pi, 1, 1),
         "pebble": (Sphere(ORIGIN, 1.0), ball[abs(ball[:, 0]) < 0.8], 4 * np.pi, 1, 2),
     }[name]
 
 
 @pytest.mark.parametrize("count", [3000, 60_000])
 @pytest.mark.parametrize(
-    "name", ["table around a mug", "L", "washer", "two faces and strays", "half pipe", "bowl", "pebble"]
+    "name",
+    ["table around a mug", "L", "washer", "two faces and strays", "half pipe", "bowl", "small cap", "pebble"],
 )
 def test_a_scenes_mesh_is_the_surface_that_the_points_cover(tmp_path, name, count):
     random = np.random.default_rng(1)

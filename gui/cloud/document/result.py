@@ -38,7 +38,7 @@ class Surfaces:
         scaled = Mesh(mesh.vertices / np.ptp(mesh.vertices, axis=0).max(), mesh.triangles)
         corners = mesh.triangles.ravel()
         normals = np.column_stack([np.bincount(corners, each.repeat(3)) for each in scaled.area_vectors().T])
-        normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-300
+        normals = normals / (np.linalg.norm(normals, axis=1, keepdims=True) + 1e-300)
         middles = np.array([each.vertices.mean(axis=0) for each in meshes])
         u, v = (each.reshape(-1, 1) for each in np.mgrid[0.125:1:0.25, 0.125:1:0.25])
         centres = np.array([fit.shape.surface(u, v).mean(axis=0) for fit in scene])

@@ -75,7 +75,7 @@ class ShapeLayers:
             outlined = surfaces.owners[surfaces.outline[:, 0]]
             self._outlines.show_lines(vertices[surfaces.outline], line_colours[outlined])
             is_whole[outlined] = False
-        detailed = np.flatnonzero(is_whole & (len(shapes) <= _MAX_DETAILED))
+        detailed = np.flatnonzero(is_whole & (len(shapes) <= _MAX_DETAILED)).tolist()
         self._show_details(
             transform, [shapes[each] for each in detailed], line_colours[detailed], palette, axes
         )
