@@ -1,4 +1,4 @@
-"""Spheres, cylinders, cones and planes: how often they are right, and how fast, beside pyransac3d."""
+"""Every shape but the ellipsoid: how often it is right, and how fast, beside pyransac3d."""
 
 import argparse
 import itertools
@@ -15,7 +15,7 @@ from spheroid.core.fitting import fit, fit_many
 from spheroid.core.fitting.synthetic import SyntheticCloud, make_scene
 from spheroid.core.io.clouds import read_cloud
 from spheroid.core.records.arrays import Floats
-from spheroid.core.records.shapes import Cone, Cylinder, Plane, Shape, Sphere
+from spheroid.core.records.shapes import Cone, Cylinder, Plane, Shape, Sphere, Torus
 
 SHARES = (0, 0.2, 0.4, 0.6, 0.8)
 
@@ -61,6 +61,9 @@ def errors(found: Shape, scene: SyntheticCloud) -> tuple[float, float]:
                 degrees_between(found.axis, truth.axis),
                 [np.linalg.norm(np.cross(middle, found.axis)), radius - scene.size],
             )
+        case Torus(), Torus() as truth:
+            misses = truth.errors_of(found)
+            angle, lengths = misses.pop("Axis °"), list(misses.values())
         case _:
             return np.inf, np.inf
     return angle, float(np.abs(lengths).max()) / scene.size
@@ -69,7 +72,7 @@ def errors(found: Shape, scene: SyntheticCloud) -> tuple[float, float]:
 def accuracy(rounds: int, seed: int) -> None:
     """Print how often each shape is found, and how fast, when it is named and under `auto`."""
     print("| Shape | Named: right | Median ms | `auto`: right | Median ms |\n" + "|---" * 5 + "|")
-    for name in "plane", "sphere", "cylinder", "cone":
+    for name in "plane", "sphere", "cylinder", "cone", "torus":
         cells = [name]
         for shape, shares, times in (name, SHARES, rounds), ("auto", SHARES[:-1], rounds // 2):
             right, seconds = [], []

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from spheroid.core.device import HOST, pick_device, widest_float
 from spheroid.core.errors import InputError
-from spheroid.core.fitting.validation import as_points, as_weights, degeneracy
+from spheroid.core.fitting.validation import MAX_COORDINATE, as_points, as_weights, degeneracy
 from spheroid.core.records.arrays import Floats, Integers
 
 _MIN_POINTS_FOR_GPU = 500_000  # Starting CUDA takes about as long as the CPU does for a million points.
@@ -254,7 +254,8 @@ def _distinct_rows(points: Floats) -> Integers:
 
 
 def _distinct(points: Floats) -> Floats:
-    return points[_distinct_rows(points)]
+    """Return one copy of each distinct point, with coordinates beyond `MAX_COORDINATE` cut to it."""
+    return points[_distinct_rows(points)].clip(-MAX_COORDINATE, MAX_COORDINATE).astype(points.dtype)
 
 
 def _center_and_radius(points: Floats) -> tuple[Floats, float]:

@@ -96,7 +96,7 @@ class SurfaceEM:
         damping = variance.add(hessian.diagonal(dim1=1, dim2=2), alpha=100 * torch.finfo(hessian.dtype).eps)
         # Lengthen the step by the fraction of missing information. A factor of 2 would diverge.
         over_relaxation = (inliers / stats.observed_information.clamp_min(1e-12)).clamp_(1, 1.8)
-        step = self._bounded_step(hessian, damping, gradient.mul_(over_relaxation), mixture.size)
+        step = self.bounded_step(hessian, damping, gradient.mul_(over_relaxation), mixture.size)
 
         if self.noise is None:
             degrees_of_freedom = (inliers - primitive.parameters).clamp_min_(1)
@@ -134,7 +134,7 @@ class SurfaceEM:
         jacobian, distance = torch.cat(measured.jacobian, 1), measured.distance
         weighted = jacobian * weights[:, None]
         hessian, gradient = weighted @ jacobian.mT, -(weighted * distance[:, None]).sum(2)
-        step = self._bounded_step(hessian, 1e-6 * hessian.diagonal(dim1=1, dim2=2), gradient, mixture.size)
+        step = self.bounded_step(hessian, 1e-6 * hessian.diagonal(dim1=1, dim2=2), gradient, mixture.size)
         variance = (distance.square() * weights).sum(1) / weights.sum(1).clamp_min(1e-9)
         sigma = variance.sqrt().clamp_min(MIN_SIGMA)[:, None]
         pose = self.clamp_radii(self.primitive.move(mixture.pose, step, mixture.moments), sigma)
@@ -155,7 +155,7 @@ class SurfaceEM:
         prior_cost = relative_radii.log() * _prior_gradient(mixture, stats.inliers, relative_radii)
         return (occam[:, 0] + prior_cost.sum(1)) / 2
 
-    def _bounded_step(self, hessian: Tensor, damping: Tensor, gradient: Tensor, size: Tensor) -> Tensor:
+    def bounded_step(self, hessian: Tensor, damping: Tensor, gradient: Tensor, size: Tensor) -> Tensor:
         """Solve the damped normal equations for a step `(H, P)` that keeps the radii within their limits."""
         step = _solve(hessian, damping, gradient)
         if not self.is_limited:

@@ -1,4 +1,6 @@
-"""The ordinary fit that the robust ones are compared with: least squares of the orthogonal distances."""
+"""Least squares of the orthogonal distances: the baseline for robust fits, and a refit to known inliers."""
+
+from collections.abc import Mapping
 
 import numpy as np
 import torch
@@ -6,12 +8,15 @@ from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
-from spheroid.core.device import single_threaded
-from spheroid.core.fitting.cloud import prepare_cloud
-from spheroid.core.fitting.poses import to_input_units
+from spheroid.core.device import HOST, single_threaded
+from spheroid.core.fitting.cloud import ScaledCloud, prepare_cloud
+from spheroid.core.fitting.em import SurfaceEM
+from spheroid.core.fitting.poses import to_input_units, to_scaled_pose
 from spheroid.core.fitting.shapes import PRIMITIVES
-from spheroid.core.fitting.shapes.base import Moments, Pose, Primitive
+from spheroid.core.fitting.shapes.base import Moments, Pose, Primitive, covered_interval
+from spheroid.core.fitting.uncertainty import undetermined_radii
 from spheroid.core.progress import Progress, portion, silent
+from spheroid.core.records.arrays import Floats
 from spheroid.core.records.shapes import Shape
 
 _STARTS = 12
@@ -19,6 +24,7 @@ _SEARCH_POINTS = 400
 _SEARCH_STEPS, _MAX_STEPS = 15, 100
 _MAX_SIZE_RATIO = 3
 """A fit that outgrows the algebraic one by this factor has diverged."""
+_MAX_SCATTER_GROWTH = 1.2
 
 
 @torch.inference_mode()
@@ -30,25 +36,63 @@ def fit_least_squares(points: ArrayLike, shape: str = "ellipsoid", progress: Pro
     endless tube; then the algebraic fit is returned instead.
     """
     primitive = PRIMITIVES[shape]
+    em = SurfaceEM(primitive)
     cloud = prepare_cloud(points, None, primitive.parameters, "cpu")
     rng = np.random.default_rng(0)
     with single_threaded(True):
         subsample = cloud.draw(_SEARCH_POINTS, rng, torch.float64).points
         random_axes = subsample.new_tensor(Rotation.random(_STARTS, random_state=rng).as_matrix())
         starts = primitive.start(_repeated_moments(subsample, _STARTS), random_axes)
-        poses, costs = _levenberg_marquardt(
-            primitive, starts, subsample, _SEARCH_STEPS, portion(progress, 0, 0.5)
-        )
+        poses, costs = _levenberg_marquardt(em, starts, subsample, _SEARCH_STEPS, portion(progress, 0, 0.5))
         best = Pose(*(field[costs.argmin(0, keepdim=True)] for field in poses))
         all_points = cloud.batch(slice(None), torch.float64).points
         quadric = primitive.algebraic(all_points.T.numpy())
         max_size = np.inf if quadric is None else _MAX_SIZE_RATIO * float(quadric.size.max())
-        best, _ = _levenberg_marquardt(
-            primitive, best, all_points, _MAX_STEPS, portion(progress, 0.5, 1), max_size
-        )
+        best, _ = _levenberg_marquardt(em, best, all_points, _MAX_STEPS, portion(progress, 0.5, 1), max_size)
     if quadric is not None and best.size.max() > max_size:
         best = quadric
-    origin, axes, size = (field[0] for field in to_input_units(primitive, best, cloud))
+    return _record(primitive, best, cloud)
+
+
+@torch.inference_mode()
+def stop_at_extent(
+    shape: Shape, std_errors: Mapping[str, float | list[float]], inliers: Floats
+) -> Shape | None:
+    """Return `shape` refitted to its `inliers` `(N, 3)`, with no radius above their largest extent.
+
+    Returns None unless a radius that they do not determine is above it. It is None too if all the radii are
+    above it and must be, as on a wall, whose points say only that a sphere is very large.
+    """
+    primitive = PRIMITIVES[shape.name]
+    radii = primitive.pose(shape)[2][: primitive.radii]
+    undetermined = undetermined_radii(shape, std_errors)
+    if not len(radii) or not undetermined or len(inliers) < 2 * primitive.parameters:
+        return None
+    centroid = inliers.mean(axis=0)
+    offsets = inliers - centroid
+    principal = np.linalg.svd(offsets, full_matrices=False).Vh
+    extent = max(float(np.ptp(covered_interval(values))) for values in principal @ offsets.T)
+    if not 0 < extent < min(radii.max(), max(undetermined.values())):
+        return None
+    cloud = ScaledCloud(inliers, None, None, centroid, extent, HOST)
+    points = cloud.draw(_SEARCH_POINTS * 5, np.random.default_rng(0), torch.float64).points
+    em = SurfaceEM(primitive, radius_limits=(0, 1))
+    # A spike's centre can be far from its points, so their moments give a second start.
+    old = to_scaled_pose(primitive, shape, cloud, torch.float64)
+    starts = Pose(
+        *map(torch.cat, zip(old, primitive.start(_repeated_moments(points, 1), old.axes), strict=True))
+    )
+    poses, costs = _levenberg_marquardt(
+        em, em.clamp_radii(starts, points.new_zeros(1, 1)), points, 2 * _SEARCH_STEPS, silent
+    )
+    limited = _record(primitive, Pose(*(field[costs.argmin(0, keepdim=True)] for field in poses)), cloud)
+    before, after = (np.linalg.norm(each.distances_and_normals(inliers)[0]) for each in (shape, limited))
+    return limited if radii.min() < extent or after < _MAX_SCATTER_GROWTH * before else None
+
+
+def _record(primitive: Primitive, pose: Pose, cloud: ScaledCloud) -> Shape:
+    """Return one `pose` as a record whose extent covers all of `cloud`."""
+    origin, axes, size = (field[0] for field in to_input_units(primitive, pose, cloud))
     return primitive.record(origin, axes, size, primitive.extent(size, (cloud.points - origin) @ axes.T))
 
 
@@ -58,12 +102,13 @@ def _repeated_moments(points: Tensor, count: int) -> Moments:
 
 
 def _levenberg_marquardt(
-    primitive: Primitive, pose: Pose, points: Tensor, steps: int, progress: Progress, max_size: float = np.inf
+    em: SurfaceEM, pose: Pose, points: Tensor, steps: int, progress: Progress, max_size: float = np.inf
 ) -> tuple[Pose, Tensor]:
     """Return each pose after at most `steps` steps on `points` `(D, N)`, and its sum of squares `(H,)`.
 
-    It stops early once a size exceeds `max_size`.
+    The radii stay within the limits of `em`. It stops early once a size exceeds `max_size`.
     """
+    primitive = em.primitive
     pose = Pose(*(field.clone() for field in pose))
     moments = _repeated_moments(points, len(pose.origin))
 
@@ -79,9 +124,9 @@ def _levenberg_marquardt(
     for index in range(steps):
         progress(index / steps, "Fitting by least squares")
         normal, cost = gram[:, :-1, :-1], gram[:, -1, -1]
-        ridge = torch.diag_embed(damping * normal.diagonal(dim1=1, dim2=2) + 1e-12)
-        step = -torch.linalg.solve_ex(normal + ridge, gram[:, :-1, -1]).result.nan_to_num(0, 0, 0)
-        trial = primitive.move(pose, step, moments)
+        ridge = damping * normal.diagonal(dim1=1, dim2=2) + 1e-12
+        step = em.bounded_step(normal, ridge, -gram[:, :-1, -1], pose.size)
+        trial = em.clamp_radii(primitive.move(pose, step, moments), points.new_zeros(1, 1))
         trial_gram = gram_at(trial)
         gain = cost - trial_gram[:, -1, -1]
         better = gain > 0

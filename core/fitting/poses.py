@@ -33,3 +33,11 @@ def to_scaled_pose(primitive: Primitive, shape: Shape, cloud: ScaledCloud, dtype
     size[: primitive.radii] /= cloud.scale
     fields: Sequence[Floats] = ((origin - cloud.origin) / cloud.scale, axes, size)
     return Pose(*(torch.tensor(np.array([field]), dtype=dtype, device=HOST) for field in fields))
+
+
+def distance_sign(primitive: Primitive, shape: Shape, axes: Floats) -> int:
+    """Return -1 if a pose with these `axes` and its record `shape` give opposite distances, and otherwise 1.
+
+    A shape without radii has no inside, and its record may reverse the normal.
+    """
+    return -1 if not primitive.radii and primitive.pose(shape)[1][-1] @ axes[-1] < 0 else 1

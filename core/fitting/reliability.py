@@ -56,8 +56,10 @@ def reliability_warnings(
     surface_error = math.sqrt((perturbed.scales**2 @ relative_distances(perturbed.mixture) ** 2).max())
     if relative_noise(em, mixture) > _THICK_SHELL:
         surface_error *= max(1, _bias_over_error(refined))
-    # A noisy plane also fits a very flat shape, with half of its points on each face.
-    is_flat = flatness_margin(mixture, sigmas=(1.5, 2.5), widths=(0.1, 0.25)) > -1e-5 * deviations[-1]
+    # A noisy plane also fits a very flat shape, with half of its points on each face. So does a dented one,
+    # such as a can's base, whose dents reach further from the plane than noise does.
+    sigmas = (1.5, 6 if mixture.misfit else 2.5)
+    is_flat = flatness_margin(mixture, sigmas, widths=(0.1, 0.25)) > -1e-5 * deviations[-1]
     if len(radii) and is_flat:
         reasons.append(f"The points lie in a plane, which does not determine the {name}.")
     elif not surface_error <= _MAX_SURFACE_ERROR:

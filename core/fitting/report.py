@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -9,13 +10,14 @@ from scipy.spatial import KDTree
 from torch import Tensor
 
 from spheroid.core.fitting.cloud import ScaledCloud
+from spheroid.core.fitting.least_squares import stop_at_extent
 from spheroid.core.fitting.mixture import Iterate
-from spheroid.core.fitting.poses import to_input_units, to_shapes
+from spheroid.core.fitting.poses import distance_sign, to_input_units, to_shapes
 from spheroid.core.fitting.refine import RefinedFit
 from spheroid.core.fitting.reliability import reliability_warnings
 from spheroid.core.fitting.search import SearchResult
 from spheroid.core.fitting.shapes.base import Pose, Primitive
-from spheroid.core.fitting.uncertainty import perturbations, standard_errors
+from spheroid.core.fitting.uncertainty import perturbations, standard_errors, undetermined_radii
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.fits import Fit, Iteration
 
@@ -33,22 +35,36 @@ def build_fit(refined: RefinedFit, search_result: SearchResult, cloud: ScaledClo
     surface = shape.lattice(min(max(len(inliers) // 8, 24), 200))
     perturbed = perturbations(refined)
     reasons = reliability_warnings(refined, search_result, perturbed, (surface - cloud.origin) / cloud.scale)
+    errors = standard_errors(perturbed, shape, to_shapes(primitive, perturbed.mixture.pose, cloud, extent))
+    history = _iterations((*search_result.best.history, *refined.history), primitive, cloud, extent)
+    sigma = float(mixture.sigma) * cloud.scale
+    distance = refined.distance * distance_sign(primitive, shape, axes)
+    undetermined = " or ".join(
+        shape.quantities()[name].title(name).lower() for name in undetermined_radii(shape, errors)
+    )
+    if not refined.em.is_limited and (limited := stop_at_extent(shape, errors, inliers)):
+        reasons.append(f"The points do not determine the {undetermined}, so the fit stops at their extent.")
+        shape, surface = limited, limited.lattice(len(surface))
+        distance = shape.distances_and_normals(cloud.points)[0].astype(distance.dtype)
+        if refined.em.noise is None:
+            sigma = float(np.sqrt(np.mean(shape.distances_and_normals(inliers)[0] ** 2)))
+        history += (replace(history[-1], shape=shape, sigma=sigma),)
+    elif undetermined and not reasons:
+        reasons.append(f"The points do not determine the {undetermined}.")
     notes = [f"Rows left out because they are not finite: {cloud.dropped:,}."] if cloud.dropped else []
     return Fit(
         shape=shape,
         method="surface",
-        sigma=float(mixture.sigma) * cloud.scale,
+        sigma=sigma,
         inlier_fraction=float(stats.inliers / stats.total),
         coverage=_coverage(surface, inliers),
         reliable=not reasons,
         warnings=(*reasons, *notes),
-        std_errors=standard_errors(
-            perturbed, shape, to_shapes(primitive, perturbed.mixture.pose, cloud, extent)
-        ),
+        std_errors=errors,
         dropped=cloud.dropped,
         inlier_probability=cloud.per_input_row(refined.responsibilities, 0),
-        distance=cloud.per_input_row(refined.distance, np.nan),
-        history=_iterations((*search_result.best.history, *refined.history), primitive, cloud, extent),
+        distance=cloud.per_input_row(distance, np.nan),
+        history=history,
     )
 
 

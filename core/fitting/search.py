@@ -96,6 +96,9 @@ def search(
             found += multi_start(em, sample, Mixture.join(starts), steps, annealing_points)
             if index == 0 and len(sample) < _FEW_POINTS:
                 found += least_squares_candidates(em, sample, random_starts(em, sample, 4, rng))
+            leader = best_of_each_kind(found)[0]
+            if shared and index == 0 and leader.mixture.mixing_weight > 0.5 and _is_conclusive(leader):
+                break  # The kinds that follow are more complex, and could explain no more.
         # Start each other kind on the leader's inliers too.
         leader, *others = best_of_each_kind(found)
         for other in others:
@@ -136,13 +139,22 @@ def warm_start(
 
 def _can_stop(best: Candidate, found: Sequence[Candidate], places: int, *, first_round: bool) -> bool:
     """Return whether more rounds are unlikely to beat `best`: it is strong, and starts agree on it."""
-    unexplained = float(best.mixture.background_weights[0, 1:].sum() / best.mixture.mixing_weight)
-    is_exact = not best.mixture.misfit
-    if is_exact and unexplained < 0.02 and best.evidence > 15 * SIGNIFICANT_EVIDENCE:
-        return True  # No misfit and only uniform clutter: no second start need agree.
+    if _is_conclusive(best):
+        return True
+    unexplained, is_exact = _unexplained(best), not best.mixture.misfit
     votes = sum(other.agrees_with(best) for other in found)
     if best.evidence < 2 * SIGNIFICANT_EVIDENCE or votes < 2:
         return False
     if is_exact and unexplained < places - 1 and best.evidence > 15 * SIGNIFICANT_EVIDENCE:
         return True  # It is among the best `places` even if all the clumps are larger shapes.
     return (unexplained < 0.33 and is_exact) if first_round else (unexplained < 0.33 or votes >= 4)
+
+
+def _is_conclusive(best: Candidate) -> bool:
+    """Return whether `best` is very strong, has no misfit, and leaves only uniform clutter."""
+    return not best.mixture.misfit and _unexplained(best) < 0.02 and best.evidence > 15 * SIGNIFICANT_EVIDENCE
+
+
+def _unexplained(candidate: Candidate) -> float:
+    """Return the weight of the background's clumps, over that of the shape."""
+    return float(candidate.mixture.background_weights[0, 1:].sum() / candidate.mixture.mixing_weight)

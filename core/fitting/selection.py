@@ -4,6 +4,9 @@ from collections.abc import Sequence
 
 from spheroid.core.fitting.evidence import Candidate
 from spheroid.core.fitting.search_sample import SearchSample
+from spheroid.core.fitting.shapes import PRIMITIVES
+
+_RANKS = {name: rank for rank, name in enumerate(PRIMITIVES)}
 
 
 def best_of_each_kind(found: Sequence[Candidate]) -> list[Candidate]:
@@ -15,10 +18,10 @@ def best_of_each_kind(found: Sequence[Candidate]) -> list[Candidate]:
 
 
 def simplest_adequate(leaders: Sequence[Candidate], sample: SearchSample) -> Candidate:
-    """Return the one of `leaders` with the fewest parameters that does about as well as the first."""
+    """Return the one of `leaders` that comes first in `PRIMITIVES` and does about as well as the best."""
     best, *others = leaders
     good = [other for other in others if _does_as_well(other, best, sample)]
-    return min([best, *good], key=lambda candidate: candidate.em.primitive.parameters)
+    return min([best, *good], key=lambda candidate: _RANKS.get(candidate.em.primitive.name, 0))
 
 
 def _does_as_well(other: Candidate, best: Candidate, sample: SearchSample) -> bool:
@@ -31,9 +34,12 @@ def _does_as_well(other: Candidate, best: Candidate, sample: SearchSample) -> bo
     loss = (best.evidence - other.evidence) / max(best.inliers, 1)
     if loss > 0.3:
         return False
+    extra_parameters = best.em.primitive.parameters - other.em.primitive.parameters
+    if best.mixture.misfit and extra_parameters < 0:
+        return True  # On a rough object, such as a head, a torus beats the ellipsoid only by chance.
     # A cone that hardly tapers, or an ellipsoid that is nearly round, must gain much more. Each further
     # parameter lets it follow a little more of a scanner's distortion.
-    max_variation = 0.08 + 0.02 * (best.em.primitive.parameters - other.em.primitive.parameters)
+    max_variation = 0.08 + 0.02 * extra_parameters
     shared = float(other.responsibilities.minimum(best.responsibilities).sum())
     return loss < 0.02 or (
         shared > 0.75 * best.inliers and _curvature_variation(best, sample) < max_variation

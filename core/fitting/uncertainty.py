@@ -1,6 +1,6 @@
 """Standard errors of any shape's parameters, from the sandwich covariance."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,6 +12,8 @@ from spheroid.core.records.arrays import Floats
 from spheroid.core.records.shapes import Shape
 
 _MAX_STEP = 0.05
+_MAX_RADIUS_ERROR = 0.25
+"""The largest standard error of a determined radius, over the geometric mean of the radii in its field."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +65,18 @@ def standard_errors(
             change -= 360 * np.round(change / 360)
         changes[name] = change
     return {name: np.sqrt(perturbed.scales**2 @ change**2).tolist() for name, change in changes.items()}
+
+
+def undetermined_radii(shape: Shape, std_errors: Mapping[str, float | list[float]]) -> dict[str, float]:
+    """Return, by the name of its field, the largest radius that is too uncertain to count as determined."""
+    names = [name for name, quantity in shape.quantities().items() if quantity.is_radius]
+    undetermined = {}
+    for name in names:
+        radii, errors = np.atleast_1d(getattr(shape, name), std_errors[name])
+        uncertain = radii[errors > _MAX_RADIUS_ERROR * np.exp(np.log(radii).mean())]
+        if len(uncertain):
+            undetermined[name] = float(uncertain.max())
+    return undetermined
 
 
 def _aligned(shape: Shape, reference: Shape, directions: Sequence[str]) -> Shape:

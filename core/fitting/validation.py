@@ -7,6 +7,9 @@ from torch import Tensor
 from spheroid.core.errors import InputError
 from spheroid.core.records.arrays import Floats
 
+MAX_COORDINATE = np.float64(1e300)
+"""Sums and differences of coordinates up to this do not overflow."""
+
 
 def as_array(values: ArrayLike | Tensor, name: str) -> Floats:
     """Return `values` as a float32 or float64 array on the CPU, or raise an InputError about `name`."""
@@ -35,6 +38,8 @@ def as_weights(weights: ArrayLike | Tensor, count: int) -> Floats:
 
 def degeneracy(points: Floats, min_points: int) -> str | None:
     """Return why these distinct `points` `(N, D)` define no shape, as a message; None if they can."""
+    if np.quantile(np.abs(points).max(axis=1), 0.5, method="higher") >= MAX_COORDINATE / 1e10:
+        return f"The coordinates are too large to compute with: they reach {MAX_COORDINATE / 1e10:g} or more."
     if len(points) == 1:
         return "All the points are identical, so they define no shape."
     # Long offsets are normalised, so that one far spike cannot make all the rest look like a line.

@@ -9,7 +9,6 @@ from typing import Any, Self, overload
 import numpy as np
 
 from spheroid.core.records.arrays import Floats, Integers
-from spheroid.core.records.feet import distances_and_feet
 from spheroid.core.records.shapes import Shape
 
 NO_VALUES = np.zeros(0, np.float32)
@@ -230,5 +229,5 @@ def _signed_distances(shape: Shape, points: Floats) -> Floats:
     for start in range(0, len(points), _CHUNK_ROWS):
         rows = start + np.flatnonzero(np.isfinite(points[start : start + _CHUNK_ROWS]).all(axis=1))
         with np.errstate(over="ignore", invalid="ignore"):  # Some scanners mark a missing point with 1e308.
-            distances[rows] = distances_and_feet(shape, points[rows].astype(np.float64))[0]
+            distances[rows] = shape.distances_and_normals(points[rows].astype(np.float64))[0]
     return distances

@@ -11,7 +11,6 @@ from spheroid.core.records.arrays import Floats
 
 _LARGEST = 1e150
 """A number whose square is finite."""
-POSITIVE = (sys.float_info.min, _LARGEST)
 
 
 @dataclass(frozen=True)
@@ -27,6 +26,8 @@ class Quantity:
     limits: tuple[float, float] = (-_LARGEST, _LARGEST)
     is_direction: bool = False
     """Whether it is a unit vector, or rows of them. Its errors are then angles."""
+    is_radius: bool = False
+    """Whether it holds radii, which are positive."""
     is_extent: bool = False
     """Whether it tells only which part of the surface has points. It then has no standard error."""
 
@@ -40,7 +41,7 @@ class Quantity:
             array = np.array(value, dtype=float)
         except (TypeError, ValueError, OverflowError) as error:
             raise ValueError(f"{name} must hold numbers") from error
-        low, high = self.limits
+        low, high = (sys.float_info.min, _LARGEST) if self.is_radius else self.limits
         if array.shape != self.dimensions:
             raise ValueError(f"{name} must hold {' by '.join(map(str, self.dimensions or (1,)))} numbers")
         if not ((low <= array) & (array <= high)).all():
@@ -52,4 +53,4 @@ class Quantity:
 
 Center = Annotated[Floats, Quantity((3,), "xyz", "Centre")]
 Direction = Annotated[Floats, Quantity((3,), "xyz", is_direction=True)]
-Radius = Annotated[float, Quantity(limits=POSITIVE)]
+Radius = Annotated[float, Quantity(is_radius=True)]

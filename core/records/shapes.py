@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Self
 import numpy as np
 
 from spheroid.core.records.arrays import Floats, Integers
-from spheroid.core.records.quantities import POSITIVE, Center, Direction, Quantity, Radius
+from spheroid.core.records.quantities import Center, Direction, Quantity, Radius
 
 _GOLDEN = (5**0.5 - 1) / 2
 _MAX_NEWTON_STEPS = 60
@@ -123,7 +123,7 @@ class Ellipsoid(Shape):
     name = "ellipsoid"
     derived: ClassVar = {"euler_degrees": Quantity((3,), "αβγ", "Rotation")}
     center: Center
-    semi_axes: Annotated[Floats, Quantity((3,), "abc", "Semi-axes", POSITIVE)]
+    semi_axes: Annotated[Floats, Quantity((3,), "abc", "Semi-axes", is_radius=True)]
     axes: Annotated[Floats, Quantity((3, 3), is_direction=True)]
 
     @property

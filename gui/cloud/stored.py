@@ -8,13 +8,13 @@ from functools import lru_cache
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, FiniteFloat, TypeAdapter, ValidationError, model_validator
+from pydantic import ConfigDict, Field, FiniteFloat, ValidationError, model_validator
 
 from spheroid.core.fitting import FitOptions
 from spheroid.core.fitting.options import MAX_SHAPES
 from spheroid.core.progress import Progress
-from spheroid.core.records import shapes
 from spheroid.core.records.fits import NO_VALUES, Fit
+from spheroid.core.records.shapes import SHAPES, Shape
 from spheroid.gui.cloud import tasks
 from spheroid.gui.cloud.document import CloudDocument, CloudState
 from spheroid.gui.cloud.document.fitted import CloudDisplay, FittedDocument, shape_title
@@ -24,9 +24,6 @@ from spheroid.gui.model.document import Source
 from spheroid.gui.shell.projects.stored import Part, Stored, StoredRecord
 
 Vector = tuple[FiniteFloat, FiniteFloat, FiniteFloat]
-Bounded = Annotated[float, Field(ge=-1e150, le=1e150)]
-"""A number whose square is finite. The window shows no coordinate beyond 1e100."""
-Point = tuple[Bounded, Bounded, Bounded]
 Positive = Annotated[float, Field(ge=sys.float_info.min, le=1e150)]
 Share = Annotated[float, Field(ge=0, le=1.001)]
 
@@ -69,9 +66,13 @@ class StoredRegion(StoredRecord):
     outline: tuple[tuple[FiniteFloat, FiniteFloat], ...] = Field(min_length=3)
 
 
-class _StoredFit(Part):
-    """A fit, with the keys of `spheroid fit --json`. An undetermined standard error is null."""
+class StoredFit(Part):
+    """A fit, with the keys of `spheroid fit --json`. An undetermined standard error is null.
 
+    The fields of the shape's record are extra fields here, and the record checks them.
+    """
+
+    model_config = ConfigDict(extra="allow")
     method: str = "surface"
     sigma: Positive
     inlier_fraction: Share
@@ -79,77 +80,32 @@ class _StoredFit(Part):
     reliable: bool
     warnings: tuple[str, ...] = ()
     std_errors: dict[str, float | list[float | None] | None] = Field(default_factory=dict)
+    shape: str
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        """Check that standard errors match their parameters in size, and that directions are unit vectors."""
+        """Check the shape's fields and the sizes of their standard errors, and drop unknown fields."""
+        if self.shape not in SHAPES:
+            raise ValueError(f"there is no shape called {self.shape!r}")
+        record, extra = self._record(), self.model_extra or {}
         for key, errors in self.std_errors.items():
-            if isinstance(errors, list) and (len(errors),) != np.shape(getattr(self, key, (0, 0, 0)))[:1]:
+            if isinstance(errors, list) and (len(errors),) != np.shape(getattr(record, key, None))[:1]:
                 raise ValueError(f"the standard errors of {key} do not match it")
-        for key in ("axis", "normal", "axes"):
-            if not np.allclose(np.linalg.norm(getattr(self, key, (1,)), axis=-1), 1, atol=1e-3):
-                raise ValueError(f"{key} must have a length of 1")
+        extra.clear()
+        extra.update({item.name: np.asarray(getattr(record, item.name)).tolist() for item in fields(record)})
         return self
 
-    def as_fit(self, kind: type[shapes.Shape]) -> Fit:
-        """Return the fit, with a shape of class `kind` and no per-point values or history."""
-        values = {item.name: getattr(self, item.name) for item in fields(kind)}
-        shape = kind(
-            **{key: np.array(each) if isinstance(each, tuple) else each for key, each in values.items()}
-        )
+    def _record(self) -> Shape:
+        return SHAPES[self.shape].from_dict(self.model_extra or {})
+
+    def as_fit(self) -> Fit:
+        """Return the fit, with no per-point values or history."""
         errors = {
             key: np.nan_to_num(np.array(each, float), nan=math.inf).tolist()
             for key, each in self.std_errors.items()
         }
         measures = self.sigma, self.inlier_fraction, self.coverage, self.reliable, self.warnings
-        return Fit(shape, self.method, *measures, errors, 0, NO_VALUES, NO_VALUES, ())
-
-
-class _StoredEllipsoid(_StoredFit):
-    shape: Literal["ellipsoid"]
-    center: Point
-    semi_axes: tuple[Positive, Positive, Positive]
-    axes: tuple[Vector, Vector, Vector]
-
-
-class _StoredSphere(_StoredFit):
-    shape: Literal["sphere"]
-    center: Point
-    radius: Positive
-
-
-class _StoredCylinder(_StoredFit):
-    shape: Literal["cylinder"]
-    center: Point
-    axis: Vector
-    radius: Positive
-    length: Bounded
-
-
-class _StoredCone(_StoredFit):
-    shape: Literal["cone"]
-    apex: Point
-    axis: Vector
-    half_angle_degrees: float = Field(ge=0, lt=90)
-    height_range: tuple[Bounded, Bounded]
-
-
-class _StoredPlane(_StoredFit):
-    shape: Literal["plane"]
-    center: Point
-    normal: Vector
-    axes: tuple[Vector, Vector]
-    size: tuple[Bounded, Bounded]
-
-
-StoredFit = Annotated[
-    _StoredEllipsoid | _StoredSphere | _StoredCylinder | _StoredCone | _StoredPlane,
-    Field(discriminator="shape"),
-]
-_FIT_VALIDATOR: TypeAdapter[StoredFit] = TypeAdapter(StoredFit, config={"defer_build": True})
-_SHAPES = {
-    each.name: each for each in (shapes.Ellipsoid, shapes.Sphere, shapes.Cylinder, shapes.Cone, shapes.Plane)
-}
+        return Fit(self._record(), self.method, *measures, errors, 0, NO_VALUES, NO_VALUES, ())
 
 
 class StoredFitted(Stored):
@@ -234,7 +190,7 @@ class StoredCloud(StoredFitted):
                 tasks.fit_document(document, store, progress)
         else:
             # An error here leaves a placeholder, which saves the entry unchanged.
-            fits = [each.as_fit(_SHAPES[each.shape]) for each in self.fits]
+            fits = [each.as_fit() for each in self.fits]
             document.set_result(
                 document.request, tasks.restore_fits(source, document.request, fits, store, progress)
             )
@@ -251,6 +207,6 @@ def stored_fits(fits: tuple[Fit, ...]) -> dict[str, StoredFit | None]:
 def _stored_fit(index: int, fit: Fit) -> StoredFit | None:
     """Return a cloud's fit number `index` in its stored form, or None if that could not be read back."""
     try:
-        return _FIT_VALIDATOR.validate_python(fit.to_dict()) if index < MAX_SHAPES else None
+        return StoredFit.model_validate(fit.to_dict()) if index < MAX_SHAPES else None
     except ValidationError:
         return None

@@ -36,7 +36,7 @@ def test_points_that_define_no_shape_are_refused_with_the_cause(points, cause):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"shape": "torus"}, "one of ellipsoid"),
+        ({"shape": "cube"}, "one of ellipsoid"),
         ({"shape": "cone", "method": "template"}, "ellipsoids only"),
         ({"noise": -1}, "positive"),
         ({"outlier_share": 1.5}, "from 0 to 0.99"),

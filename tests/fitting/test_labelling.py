@@ -8,7 +8,6 @@ from spheroid.core.fitting import fit, fit_many, label_points
 from spheroid.core.fitting.options import SHAPE_NAMES
 from spheroid.core.fitting.synthetic import make_scene
 from spheroid.core.io.clouds import read_cloud
-from spheroid.core.records.feet import distances_and_feet
 
 
 def stored(fits):
@@ -30,7 +29,7 @@ def test_labels_agree_with_the_fit_and_the_truth_on_a_partial_scan_among_clumps(
     assert np.mean(labelled.labels == found.labels) > 0.99
     assert np.mean((labelled.labels == 0) == scene.is_inlier) > 0.93
     assert labelled[0].to_dict() == found[0].to_dict()
-    exact = distances_and_feet(found[0].shape, scene.points)[0]
+    exact = found[0].shape.closest_points(scene.points)[0]
     np.testing.assert_allclose(labelled[0].distance, exact, atol=1e-5)
 
 

@@ -6,7 +6,6 @@ from spheroid.core.fitting import ellipsoid_distance
 from spheroid.core.fitting.least_squares import fit_least_squares
 from spheroid.core.fitting.options import SHAPE_NAMES
 from spheroid.core.fitting.synthetic import make_scene
-from spheroid.core.records.feet import distances_and_feet
 from spheroid.core.records.shapes import Cone, Ellipsoid
 
 
@@ -16,7 +15,7 @@ def test_exact_points_give_the_shape_back(shape, half):
     for seed in range(3):
         scene = make_scene(shape, count=300, noise=0, half=half, unit=5, offset=1e4, seed=seed)
         found = fit_least_squares(scene.points, shape)
-        assert distances_and_feet(found, scene.truth.mesh(12)[0])[0] == pytest.approx(0, abs=1e-5)
+        assert found.closest_points(scene.truth.mesh(12)[0])[0] == pytest.approx(0, abs=1e-5)
 
 
 def test_a_plane_is_that_of_the_smallest_singular_vector_outliers_and_all():
@@ -46,7 +45,7 @@ def test_outliers_swell_an_ellipsoid_but_do_not_make_it_a_tube():
 def test_no_sum_of_squares_is_above_the_truths(shape):
     scene = make_scene(shape, count=500, noise=0.03, outlier_share=0.2, seed=1)
     found, truth = (
-        np.square(distances_and_feet(each, scene.points)[0]).sum()
+        np.square(each.closest_points(scene.points)[0]).sum()
         for each in (fit_least_squares(scene.points, shape), scene.truth)
     )
     assert found < truth
@@ -55,8 +54,8 @@ def test_no_sum_of_squares_is_above_the_truths(shape):
 @pytest.mark.parametrize("shape", SHAPE_NAMES)
 def test_closest_points_lie_on_the_surface_and_nothing_on_it_is_nearer(shape):
     scene = make_scene(shape, count=200, outlier_share=0.8, seed=2)
-    distances, closest = distances_and_feet(scene.truth, scene.points)
-    assert distances_and_feet(scene.truth, closest)[0] == pytest.approx(0, abs=1e-9)
+    distances, closest = scene.truth.closest_points(scene.points)
+    assert scene.truth.closest_points(closest)[0] == pytest.approx(0, abs=1e-9)
     assert np.linalg.norm(scene.points - closest, axis=1) == pytest.approx(np.abs(distances))
     to_mesh = np.linalg.norm(scene.points[:, None] - scene.truth.mesh(48)[0], axis=2).min(axis=1)
     assert (np.abs(distances) <= to_mesh + 1e-9).all()
@@ -68,11 +67,11 @@ def test_distances_from_an_ellipsoid_are_the_fits_own_even_on_its_axes(semi_axes
     points = random.normal(size=(2000, 3)) * semi_axes * random.integers(2, size=(2000, 3))
     ellipsoid = Ellipsoid(np.zeros(3), np.array(semi_axes, float), np.eye(3))
     expected = ellipsoid_distance(points, ellipsoid.center, ellipsoid.semi_axes)[0].numpy()
-    assert distances_and_feet(ellipsoid, points)[0] == pytest.approx(expected, abs=1e-6)
+    assert ellipsoid.closest_points(points)[0] == pytest.approx(expected, abs=1e-6)
 
 
 def test_behind_a_cone_the_closest_point_is_its_apex():
     cone = Cone(np.zeros(3), np.array([0.0, 0, 1]), 45, np.array([0.0, 1]))
-    distances, closest = distances_and_feet(cone, np.array([[0.0, 3, -4], [0, 0, 2]]))
+    distances, closest = cone.closest_points(np.array([[0.0, 3, -4], [0, 0, 2]]))
     assert distances == pytest.approx([5, -np.sqrt(2)])
     assert closest[0] == pytest.approx(0)

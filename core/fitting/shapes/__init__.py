@@ -1,4 +1,7 @@
-"""The shapes that the EM can fit. To add one, write its record and its class, and list the class here."""
+"""The shapes that the EM can fit. To add one, write its record and its class, and list the class here.
+
+`auto` takes the first that explains the points, so simpler and commoner shapes come first.
+"""
 
 from spheroid.core.fitting.shapes.base import Primitive
 from spheroid.core.fitting.shapes.ellipsoid import EllipsoidModel

@@ -89,10 +89,19 @@ class EllipsoidModel(Primitive):
         return tangent_distance(local, closest_direction(local, size[:, :, None], 1) / size[:, :, None])[0]
 
     def linearize(self, pose: Pose, local: Tensor, centroid: Tensor) -> list[Tensor]:
-        direction = closest_direction(local, pose.size[:, :, None], 1)
-        distance, support = tangent_distance(local, direction / pose.size[:, :, None])
+        semi_axes = pose.size[:, :, None]
+        direction = closest_direction(local, semi_axes, 1)
+        return self._linearize(local, direction, direction / semi_axes)[0]
+
+    def _linearize(self, local: Tensor, direction: Tensor, gradient: Tensor) -> tuple[list[Tensor], Tensor]:
+        """Return the blocks of `linearize`, and the distances `(H, N)` of the centre from the tangent planes.
+
+        `direction` is that of `closest_direction`, and `gradient` that of `tangent_distance`.
+        """
+        distance, support = tangent_distance(local, gradient)
         slope = direction * support.neg().unsqueeze(1)
-        return [slope * direction, slope * direction.roll(1, 1), slope, distance[:, None]]
+        shear = (slope * direction.roll(1, 1))[:, : self._shears]
+        return [slope * direction, shear, slope, distance.unsqueeze(1)], support
 
     def measure(self, pose: Pose, local: Tensor, moments: Moments, precision: int) -> Measurement:
         semi_axes = pose.size[:, :, None]
@@ -103,15 +112,13 @@ class EllipsoidModel(Primitive):
         else:
             direction = closest_direction(local, semi_axes, 2 if precision == 1 else None)
         gradient = direction * inverse
-        distance, support = tangent_distance(local, gradient)
+        (*jacobian, distance), support = self._linearize(local, direction, gradient)
         bending = inverse.square()
         across = (bending.sum(1, keepdim=True) - bending).mul_(0.5).mT.bmm(gradient.square_()).squeeze(1)
-        slope = direction * support.neg().unsqueeze(1)
         mean_direction = pose.local(moments.centroid) / pose.size
         uniform, covered = _areas(pose.size, mean_direction).reciprocal_().split(1, dim=1)
         window = cap_density(direction, mean_direction).mul_(covered)
-        jacobian = [slope * direction, (slope * direction.roll(1, 1))[:, : self._shears], slope]
-        return Measurement(distance, jacobian, window, uniform, across.mul_(support.pow(3)))
+        return Measurement(distance[:, 0], jacobian, window, uniform, across.mul_(support.pow(3)))
 
     def move(self, pose: Pose, step: Tensor, moments: Moments) -> Pose:
         # The new surface is u' F u - 2 shift' u = 1. A short step keeps F positive definite.

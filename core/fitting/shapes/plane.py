@@ -41,9 +41,10 @@ class PlaneModel(Primitive):
         return local[:, 2]
 
     def linearize(self, pose: Pose, local: Tensor, centroid: Tensor) -> list[Tensor]:
-        return [torch.full_like(local[:, :1], -1), local]
+        return [local.new_full((1, 1, 1), -1).expand_as(local[:, :1]), local]
 
     def measure(self, pose: Pose, local: Tensor, moments: Moments, precision: int) -> Measurement:
+        shift, _ = self.linearize(pose, local, moments.centroid)
         flat, distance = local[:, :2], local[:, 2]
         covariance = pose.axes[:, :2] @ moments.covariance @ pose.axes[:, :2].mT
         (xx, xy), (_, yy) = (row.unbind(1) for row in covariance[..., None].unbind(1))
@@ -54,8 +55,7 @@ class PlaneModel(Primitive):
         x, y = (flat - pose.local(moments.centroid)[:, :2, None]).unbind(1)
         squared = x.square().div_(xx) + y.addcmul(x, -xy / xx).square_().div_(rest)
         window, tail = (density.mul_((xx * rest).rsqrt()) for density in patch_densities(squared, 2))
-        jacobian = [local.new_full((1, 1, 1), -1).expand(len(local), 1, local.shape[2]), flat]
-        return Measurement(distance, jacobian, window, tail, local.new_zeros(1, 1))
+        return Measurement(distance, [shift, flat], window, tail, local.new_zeros(1, 1))
 
     def move(self, pose: Pose, step: Tensor, moments: Moments) -> Pose:
         step = clip_norm(step, 0.5)

@@ -56,45 +56,46 @@ class CylinderModel(Primitive):
         return excess.mul_(angle.cos()).addcmul_(local[:, 2], -angle.sin())
 
     def linearize(self, pose: Pose, local: Tensor, centroid: Tensor) -> list[Tensor]:
+        return self._linearize(pose, local, pose.local(centroid))[0]
+
+    def _linearize(self, pose: Pose, local: Tensor, centroid: Tensor) -> tuple[list[Tensor], Tensor, Tensor]:
+        """Return the blocks of `linearize`, and where on the surface each closest point is.
+
+        That is its direction `(H, 2, N)` from the axis, and how far `(H, 1, N)` it lies back along the slant
+        from the origin's level. `centroid` is in the shape's frame.
+        """
         radius, angle = pose.size[:, :, None].split(1, dim=1)
         cos, sin = angle.cos(), angle.sin()
         across, height = local[:, :2], local[:, 2:]
         length = across.square().sum(1, keepdim=True).add_(1e-30).sqrt_()
-        direction, excess = across / length, length - radius
-        back = (height * -cos).addcmul_(excess, -sin)
-        growth = pose.local(centroid)[:, None, :2].bmm(direction).sub_(radius).mul_(cos)
-        jacobian = [growth, direction * (-radius * cos), direction * (back - radius * sin), back]
-        return [*jacobian[: self.parameters - 2], excess.mul_(cos).addcmul_(height, -sin)]
+        direction, excess = across / length, length.sub_(radius)
+        back = (height * -cos).addcmul_(excess, sin, value=-1)
+        growth = centroid[:, None, :2].bmm(direction).sub_(radius).mul_(cos)
+        jacobian = [
+            growth,
+            direction * (-radius * cos),
+            direction * back.addcmul(radius, sin, value=-1),
+            back,
+        ]
+        distance = excess.mul_(cos).addcmul_(height, sin, value=-1)
+        return [*jacobian[: self.parameters - 2], distance], direction, back
 
     def measure(self, pose: Pose, local: Tensor, moments: Moments, precision: int) -> Measurement:
         radius, angle = pose.size.split(1, dim=1)
-        cos, sin = angle.cos(), angle.sin()
-        across, height = local[:, :2], local[:, 2]
-        length = across.square().sum(1).add_(1e-30).sqrt_()
-        direction = across / length[:, None]
-        excess = length - radius
-        distance = (excess * cos).addcmul_(height, -sin)
-        slant = (height * cos).addcmul_(excess, sin)
-        surface_radius = radius.addcmul(slant, sin)
+        cos, sin, centroid = angle.cos(), angle.sin(), pose.local(moments.centroid)
+        (*jacobian, distance), direction, back = self._linearize(pose, local, centroid)
+        distance, back = distance[:, 0], back[:, 0]
+        surface_radius = radius.addcmul(back, sin, value=-1)
         if precision == 2:
             behind_apex = (surface_radius.clamp_max(0) / sin).nan_to_num_(0)
             distance = distance.hypot(behind_apex).copysign(distance)
 
-        centroid = pose.local(moments.centroid)
         variance = (pose.axes[:, 2:] @ moments.covariance @ pose.axes[:, 2:].mT)[:, 0] / cos.square()
         # Regularise the variance, or a ring through one scan line would get an unbounded density.
         variance = variance.clamp_min(0) + 1e-3 * trace(moments.covariance).clamp_min(1e-8)[:, None]
         uniform = variance.rsqrt() / (2 * math.pi * radius)
-        window, tail = patch_densities((slant - centroid[:, 2:] / cos).square_().div_(variance), 1)
-        mean_direction = centroid[:, :2] / radius
-        window.mul_(cap_density(direction, mean_direction)).mul_(uniform)
-
-        inward = (-radius * cos)[:, :, None]
-        lever = -slant.addcmul(radius, sin)
-        growth = mean_direction[:, None].bmm(direction).sub_(1).mul_(-inward)
-        jacobian = [growth, direction * inward, direction * lever[:, None]]
-        if self.parameters > 5:
-            jacobian.append(-slant[:, None])
+        window, tail = patch_densities(back.addcdiv(centroid[:, 2:], cos).square_().div_(variance), 1)
+        window.mul_(cap_density(direction, centroid[:, :2] / radius)).mul_(uniform)
         curvature = (cos / 2) / surface_radius.clamp_min_(radius / 20)
         return Measurement(distance, jacobian, window, tail.mul_(uniform), curvature)
 

@@ -34,26 +34,19 @@ class SphereModel(Primitive):
         return local.square().sum(1).sqrt_().sub_(size)
 
     def linearize(self, pose: Pose, local: Tensor, centroid: Tensor) -> list[Tensor]:
-        length, radius = local.square().sum(1, keepdim=True).add_(1e-30).sqrt_(), pose.size[:, :, None]
-        direction = local / length
-        growth = pose.local(centroid)[:, None].bmm(direction).sub_(radius)
-        return [growth, direction.mul_(-radius), length.sub_(radius)]
+        return _linearize(pose, local, pose.local(centroid))[0]
 
     def measure(self, pose: Pose, local: Tensor, moments: Moments, precision: int) -> Measurement:
-        radius = pose.size
-        length = local.square().sum(1).add_(1e-30).sqrt_()
-        direction = local / length[:, None]
+        radius, centroid = pose.size, pose.local(moments.centroid)
+        (*jacobian, distance), direction = _linearize(pose, local, centroid)
         uniform = 1 / (4 * math.pi * radius**2)
-        mean_direction = _mean_direction(pose, moments)
-        window = cap_density(direction, mean_direction).mul_(uniform)
-        inward = -radius[:, :, None]
-        jacobian = [mean_direction[:, None].bmm(direction).sub_(1).mul_(-inward), direction * inward]
-        return Measurement(length - radius, jacobian, window, uniform, radius.reciprocal())
+        window = cap_density(direction, centroid / radius).mul_(uniform)
+        return Measurement(distance[:, 0], jacobian, window, uniform, radius.reciprocal())
 
     def move(self, pose: Pose, step: Tensor, moments: Moments) -> Pose:
         step = clip_norm(step, 0.5)
-        shift = step[:, 1:].addcmul(step[:, :1], _mean_direction(pose, moments), value=-1)
-        return Pose(pose.position_at(shift * pose.size), pose.axes, pose.size * (1 + step[:, :1]))
+        shift = (step[:, 1:] * pose.size).addcmul_(step[:, :1], pose.local(moments.centroid), value=-1)
+        return Pose(pose.position_at(shift), pose.axes, pose.size * (1 + step[:, :1]))
 
     def record(self, origin: Floats, axes: Floats, size: Floats, extent: Floats) -> Shape:
         return Sphere(origin, float(size[0]))
@@ -63,6 +56,15 @@ class SphereModel(Primitive):
         return shape.center, np.eye(3), np.array([shape.radius])
 
 
-def _mean_direction(pose: Pose, moments: Moments) -> Tensor:
-    """Return the inliers' centroid `(H, 3)` in the frame where the sphere is the unit sphere."""
-    return pose.local(moments.centroid) / pose.size
+def _linearize(pose: Pose, local: Tensor, centroid: Tensor) -> tuple[list[Tensor], Tensor]:
+    """Return the blocks of `Primitive.linearize`, and the points' directions `(H, 3, N)` from the centre.
+
+    `centroid` is in the shape's frame.
+    """
+    length, radius = local.square().sum(1, keepdim=True).add_(1e-30).sqrt_(), pose.size[:, :, None]
+    direction = local / length
+    return [
+        centroid[:, None].bmm(direction).sub_(radius),
+        direction * -radius,
+        length.sub_(radius),
+    ], direction

@@ -26,7 +26,7 @@ from spheroid.core.fitting.shapes.base import (
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.shapes import Shape, Torus, canonical_direction
 
-_RATIO_LIMITS = (0.02, 1e4)
+_RATIO_LIMITS = (1e-4, 1e4)
 """Of the major radius to the minor. Beyond them a torus is a sphere or a cylinder."""
 
 
@@ -53,7 +53,7 @@ class TorusModel(Primitive):
     def estimate(self, sample: OrientedPoints) -> Pose:
         (origin, axes, _), profile = sample.axis_of_revolution()
         center, minor = sample.circle(profile)
-        ratio = (center[:, :1] / minor).clamp(*_RATIO_LIMITS)
+        ratio = (center[:, :1] / minor).clamp(0.02, _RATIO_LIMITS[1])
         return Pose(origin + center[:, 1:] * axes[:, 2], axes, torch.cat([minor, ratio], 1))
 
     def distance(self, size: Tensor, local: Tensor) -> Tensor:
@@ -68,12 +68,15 @@ class TorusModel(Primitive):
         minor, ratio = pose.size.split(1, dim=1)
         centroid = pose.local(moments.centroid)
         (*jacobian, distance), direction, cos, sin = _linearize(pose, local, centroid)
-        # The inliers' mean squares, in minor radii, give the mean and variance of the tube angle's cosine.
+        # The inliers' mean squares, in minor radii, give their mean distance from the axis, and the mean and
+        # variance of the cosine of their angle around the tube.
         squares = (pose.axes.bmm(moments.covariance) * pose.axes).sum(2).addcmul_(centroid, centroid)
         squares.div_(minor.square())
-        mean_cos = ((squares.sum(1, keepdim=True) - ratio.square() - 1) / (2 * ratio)).clamp_(-1, 1)
+        rms_radius = squares[:, :2].sum(1, keepdim=True).clamp_min_(1e-12).sqrt_()
+        mean_radius = (squares.sum(1, keepdim=True) + ratio.square() - 1) / (2 * ratio)
+        mean_radius.clamp_(0.9 * rms_radius, rms_radius)  # That is inexact where the ratio is small.
+        mean_cos = mean_radius - ratio
         variance = (1 - squares[:, 2:] - mean_cos.square()).clamp_min_(0)
-        mean_radius = (ratio + mean_cos).maximum(ratio / 4)
         # The outside of the tube has more area, and so more points, even where all of it is covered.
         tube_mean = torch.cat([mean_cos - variance / ratio.clamp_min(1), centroid[:, 2:] / minor], 1)
         area = 4 * math.pi**2 * minor.square()

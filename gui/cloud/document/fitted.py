@@ -10,7 +10,6 @@ import numpy as np
 from spheroid.core import fitting
 from spheroid.core.options import Control, check_options, option
 from spheroid.core.records.arrays import Floats
-from spheroid.core.records.feet import distances_and_feet
 from spheroid.core.records.fits import Fit, Iteration
 from spheroid.gui.cloud.document.region import Mask, Region, Vector, kept_mask
 from spheroid.gui.cloud.document.result import FitResult, indices_among
@@ -171,7 +170,7 @@ class FittedDocument(Document[State]):
         index, probability = self.selected if self.step is None else 0, None
         if rows and displayed.nearest[rows[0]] >= 0:
             index, probability = int(displayed.nearest[rows[0]]), float(displayed.probability[rows[0]])
-        (distance,), (foot,) = distances_and_feet(displayed[index].shape, point[None])
+        (distance,), (foot,) = displayed[index].shape.closest_points(point[None])
         return Probe(point, probability, index if self.step is None else self.selected, distance, foot)
 
     def invalidate_fit(self) -> None:

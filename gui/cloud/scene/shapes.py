@@ -18,7 +18,7 @@ from spheroid.gui.render.scene import Frame
 from spheroid.gui.render.sprites import Sprite, symbol_image, without_overlaps
 
 _AXIS_OVERHANG = 1.16
-_SILHOUETTE_POINTS = 129
+_SILHOUETTE_POINTS, _SILHOUETTE_ROWS = 129, 33
 _MAX_DETAILED = 60
 """With more shapes than this, grids, axes and numbers would hide the points, and are left out."""
 _MAX_MOVING_VERTICES = 100_000
@@ -207,14 +207,18 @@ def _silhouette(transform: SceneTransform, shape: Shape, camera: Camera) -> Floa
         circle = seen_from / square + np.sqrt(1 - 1 / square) * (np.cos(turn) * first + np.sin(turn) * second)
         rim: Floats = centre + circle @ arms
         return rim[None]
-    if isinstance(shape, Plane):
-        return transform.apply(_grid(shape, 2, 2))
-    points, normals = (each.reshape(3, -1, 3)[1] for each in _patch(transform, shape, 721, 3))
-    sides = np.flatnonzero(np.diff(np.einsum("ij,ij->i", normals, eye - points) > 0)) / 720
-    u, v = np.meshgrid(sides, np.linspace(0, 1, _SILHOUETTE_POINTS), indexing="ij")
-    return transform.apply(
-        np.concatenate([_grid(shape, 0, 2, _SILHOUETTE_POINTS), shape.surface(u[..., None], v[..., None])])
-    )
+    # Each triangle of a grid in which the surface turns from the eye has two edges on which it does so.
+    points, normals = _patch(transform, shape, _SILHOUETTE_POINTS, _SILHOUETTE_ROWS)
+    facing = np.einsum("ij,ij->i", normals, eye - points)
+    edges = quads(_SILHOUETTE_ROWS, _SILHOUETTE_POINTS)[:, [[0, 1], [1, 2], [2, 0], [0, 2], [2, 3], [3, 0]]]
+    start, end = edges[np.diff(facing[edges] > 0)[..., 0]].T
+    share = facing[start] / (facing[start] - facing[end])
+    lines = [(points[start] + share[:, None] * (points[end] - points[start])).reshape(-1, 2, 3)]
+    grid = points.reshape(_SILHOUETTE_ROWS, _SILHOUETTE_POINTS, 3)
+    for sides in grid[[0, -1]], grid[:, [0, -1]].swapaxes(0, 1):
+        if not np.allclose(*sides, atol=1e-6):  # Otherwise they are a seam.
+            lines.append(np.stack([sides[:, :-1], sides[:, 1:]], axis=2).reshape(-1, 2, 3))
+    return np.concatenate(lines)
 
 
 def _patch(transform: SceneTransform, shape: Shape, around: int, along: int) -> tuple[Floats, Floats]:

@@ -15,7 +15,6 @@ from spheroid.core.fitting.synthetic import make_scene
 from spheroid.core.options import controls
 from spheroid.core.progress import silent
 from spheroid.core.records.clouds import Cloud
-from spheroid.core.records.feet import distances_and_feet
 from spheroid.core.records.shapes import Sphere
 from spheroid.gui.cloud import stored
 from spheroid.gui.cloud import tasks as cloud_tasks
@@ -108,7 +107,7 @@ def test_each_shape_comes_back_whole_with_its_colours_and_steps(shape, tmp_path)
     assert np.array_equal(again.result.probability, document.result.probability)
     _, *rows = fit_table(again.result)
     assert len({name for _, name, _, _ in rows if name != "warning"}) == len(rows) - len(again.fit.warnings)
-    exact = distances_and_feet(again.fit.shape, again.sample.points)[0]
+    exact = again.fit.shape.closest_points(again.sample.points)[0]
     assert again.result.distance == pytest.approx(exact, abs=1e-5)
 
 
@@ -166,7 +165,7 @@ def test_the_histogram_and_the_replay_tell_the_true_noise_and_inliers(cloud_file
 def test_the_playgrounds_points_follow_its_options(shape):
     options = GeneratorOptions(shape, noise=0.02, outlier_share=0.25, count=4000, seed=3)
     truth, points = playground_tasks.generate(options)
-    distances = distances_and_feet(truth, points)[0]
+    distances = truth.closest_points(points)[0]
     assert len(points) == 4000
     assert distances[:3000].std() == pytest.approx(0.02, rel=0.06)
     assert distances[3000:].std() > 0.1
