@@ -27,7 +27,7 @@ Vector = tuple[FiniteFloat, FiniteFloat, FiniteFloat]
 Positive = Annotated[float, Field(ge=sys.float_info.min, le=1e150)]
 Share = Annotated[float, Field(ge=0, le=1.001)]
 
-_VERSION_1_SHAPES = {"ellipsoid", "sphere", "cylinder", "cone", "plane", "auto"}
+VERSION_1_SHAPES = {"ellipsoid", "sphere", "cylinder", "cone", "plane", "auto"}
 _VERSION_1_COUNTS = range(1, 51)
 
 
@@ -89,7 +89,7 @@ class StoredFit(Part):
             raise ValueError(f"there is no shape called {self.shape!r}")
         record, extra = self._record(), self.model_extra or {}
         for key, errors in self.std_errors.items():
-            if isinstance(errors, list) and (len(errors),) != np.shape(getattr(record, key, None))[:1]:
+            if isinstance(errors, list) and (len(errors),) != np.shape(getattr(record, key, 0))[:1]:
                 raise ValueError(f"the standard errors of {key} do not match it")
         extra.clear()
         extra.update({item.name: np.asarray(getattr(record, item.name)).tolist() for item in fields(record)})
@@ -144,7 +144,7 @@ class StoredCloud(StoredFitted):
     @property
     def version(self) -> int:
         names = {self.options.shape, *(fit.shape for fit in self.fits or ())}
-        return 1 if names <= _VERSION_1_SHAPES and self.options.count in _VERSION_1_COUNTS else 2
+        return 1 if names <= VERSION_1_SHAPES and self.options.count in _VERSION_1_COUNTS else 2
 
     @classmethod
     def of(cls, document: CloudDocument) -> Self:

@@ -74,7 +74,7 @@ class CylinderModel(Primitive):
         jacobian = [
             growth,
             direction * (-radius * cos),
-            direction * back.addcmul(radius, sin, value=-1),
+            direction * (back - radius * sin),
             back,
         ]
         distance = excess.mul_(cos).addcmul_(height, sin, value=-1)
@@ -94,7 +94,7 @@ class CylinderModel(Primitive):
         # Regularise the variance, or a ring through one scan line would get an unbounded density.
         variance = variance.clamp_min(0) + 1e-3 * trace(moments.covariance).clamp_min(1e-8)[:, None]
         uniform = variance.rsqrt() / (2 * math.pi * radius)
-        window, tail = patch_densities(back.addcdiv(centroid[:, 2:], cos).square_().div_(variance), 1)
+        window, tail = patch_densities((back + centroid[:, 2:] / cos).square_().div_(variance), 1)
         window.mul_(cap_density(direction, centroid[:, :2] / radius)).mul_(uniform)
         curvature = (cos / 2) / surface_radius.clamp_min_(radius / 20)
         return Measurement(distance, jacobian, window, tail.mul_(uniform), curvature)

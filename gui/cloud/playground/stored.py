@@ -11,7 +11,7 @@ from spheroid.gui.cloud.playground.document import (
     PlaygroundDocument,
     PlaygroundState,
 )
-from spheroid.gui.cloud.stored import StoredFitted
+from spheroid.gui.cloud.stored import VERSION_1_SHAPES, StoredFitted
 from spheroid.gui.jobs.store import Store
 from spheroid.gui.model.document import Source
 from spheroid.gui.shell.projects.stored import StoredRecord
@@ -42,6 +42,10 @@ class StoredPlayground(StoredFitted):
     recipe: StoredGeneratorOptions = StoredGeneratorOptions()
     overlays: StoredOverlays = StoredOverlays()
     followed: Literal["surface", "template"] = "surface"
+
+    @property
+    def version(self) -> int:
+        return 1 if self.recipe.shape in VERSION_1_SHAPES else 2
 
     @classmethod
     def of(cls, document: PlaygroundDocument) -> Self:

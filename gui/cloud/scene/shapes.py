@@ -216,7 +216,7 @@ def _silhouette(transform: SceneTransform, shape: Shape, camera: Camera) -> Floa
     lines = [(points[start] + share[:, None] * (points[end] - points[start])).reshape(-1, 2, 3)]
     grid = points.reshape(_SILHOUETTE_ROWS, _SILHOUETTE_POINTS, 3)
     for sides in grid[[0, -1]], grid[:, [0, -1]].swapaxes(0, 1):
-        if not np.allclose(*sides, atol=1e-6):  # Otherwise they are a seam.
+        if not np.allclose(sides[0], sides[1], atol=1e-6):  # Otherwise they are a seam.
             lines.append(np.stack([sides[:, :-1], sides[:, 1:]], axis=2).reshape(-1, 2, 3))
     return np.concatenate(lines)
 
