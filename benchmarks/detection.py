@@ -25,7 +25,7 @@ from spheroid.core import sphere
 from spheroid.core.detection import DetectOptions, Detector, detect
 from spheroid.core.detection.api import load_pretrained
 from spheroid.core.detection.backprojection import backproject_equirectangular
-from spheroid.core.detection.findings import Pixels
+from spheroid.core.detection.detections import Pixels
 from spheroid.core.detection.multiview import MultiViewDetector, PlanarNetwork
 from spheroid.core.detection.options import DEFAULT_MODEL
 from spheroid.core.detection.views import ViewSampler

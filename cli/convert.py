@@ -9,7 +9,7 @@ from spheroid.cli.console import print_json, report
 from spheroid.core.io.box_formats import (
     FORMATS,
     check_output_name,
-    format_called,
+    format_name,
     read_dataset,
     write_dataset,
 )
@@ -42,7 +42,7 @@ def convert(
     json
         Print the summary as JSON.
     """
-    target_format = format_called(target_format)
+    target_format = format_name(target_format)
     check_output_name(target, target_format)
     dataset = read_dataset(source, source_format)
     if not overwrite:

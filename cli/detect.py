@@ -32,7 +32,7 @@ from spheroid.core.progress import Progress
 from spheroid.core.records.boxes import Box
 
 if TYPE_CHECKING:
-    from spheroid.core.detection.findings import Pixels
+    from spheroid.core.detection.detections import Pixels
 
 _DEFAULTS = DetectOptions()
 _HELP = {name: control.help for name, control, _ in controls(DetectOptions)}

@@ -13,9 +13,9 @@ from spheroid.cli.console import print_json, report
 from spheroid.core import sphere
 from spheroid.core.errors import InputError
 from spheroid.core.io.atomic import check_target, replacing
-from spheroid.core.io.box_formats import AmbiguousFormatError, format_called, read_dataset
+from spheroid.core.io.box_formats import AmbiguousFormatError, format_name, read_dataset
 from spheroid.core.io.boxes import pair_images
-from spheroid.core.phrases import counted, some
+from spheroid.core.phrases import counted, list_images
 from spheroid.core.records.boxes import Box, Dataset
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ def evaluate(
     """
     if plot:
         check_target(plot, [truth, predictions], _PLOT_SUFFIXES)
-    dialect = dialect and format_called(dialect)
+    dialect = dialect and format_name(dialect)
     true = _read(truth, dialect)
     found = _read(predictions, dialect, true)
     if plot:
@@ -114,15 +114,17 @@ def _predictions_by_image(
     if found.images and not pairs:
         raise InputError(
             f"{predictions}: has no image in common with {truth}. "
-            f"It lists {some(found.images)}; the truth lists {some(true.images)}."
+            f"It lists {list_images(found.images)}; the truth lists {list_images(true.images)}."
         )
     warnings = []
     if missed := [image for image in true.images if image not in pairs]:
         amount = counted(len(missed), "image")
-        warnings.append(f"{predictions} lacks {amount}, whose objects count as missed: {some(missed)}.")
+        warnings.append(
+            f"{predictions} lacks {amount}, whose objects count as missed: {list_images(missed)}."
+        )
     if unknown := sorted(found.images.keys() - pairs.values()):
         amount = counted(len(unknown), "image")
-        warnings.append(f"{truth} lacks {amount}, whose predictions do not count: {some(unknown)}.")
+        warnings.append(f"{truth} lacks {amount}, whose predictions do not count: {list_images(unknown)}.")
     return [found.images[pairs[image]] if image in pairs else () for image in true.images], warnings
 
 

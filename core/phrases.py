@@ -9,7 +9,7 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + ("" if number == 1 else "es" if noun.endswith(("x", "s")) else "s")
 
 
-def some(paths: Iterable[Path]) -> str:
+def list_images(paths: Iterable[Path]) -> str:
     """Return the first three image paths and a count of the rest, or "no images"."""
     names = [str(path) for path in paths]
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "") or "no images"

@@ -197,7 +197,7 @@ def test_every_option_that_is_named_exists(spheroid, monkeypatch):
 
 
 def test_the_table_of_limits_is_the_codes():
-    from spheroid.core.detection.gldl.options import MOST_CLASSES
+    from spheroid.core.detection.gldl.options import MAX_CLASSES
     from spheroid.core.io import box_formats, checks, images
     from spheroid.core.io.tables import cells
     from spheroid.gui.cloud.document import sample
@@ -217,11 +217,11 @@ def test_the_table_of_limits_is_the_codes():
         "A panorama": f"As many pixels as {images.MAX_WIDTH} × {images.MAX_HEIGHT}",
         "A file of boxes": f"{box_formats.MAX_BYTES >> 30} GiB",
         "Boxes in one panorama of the window": f"{annotations.MAX_BOXES:,}",
-        "Classes to train on": f"{MOST_CLASSES:,}",
+        "Classes to train on": f"{MAX_CLASSES:,}",
         "An exported picture": f"{order.SMALLEST_SIDE} to {order.LARGEST_SIDE} pixels a side",
         "An exported GIF": f"{order.LARGEST_GIF_SIDE} pixels a side",
-        "Frames of a GIF": f"{picture_tasks._MOST_FRAMES}",
-        "Points drawn": f"{sample.MOST_POINTS:,} of a cloud, {log.MOST_SAMPLES:,} of a log",
+        "Frames of a GIF": f"{picture_tasks._MAX_FRAMES}",
+        "Points drawn": f"{sample.MAX_DRAWN_POINTS:,} of a cloud, {log.MAX_DRAWN_SAMPLES:,} of a log",
         "Shapes in one cloud": f"{fit_controls['count'].limits[1]:,}",
         "A project": f"{file._LARGEST_MB} MB",
     }

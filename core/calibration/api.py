@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from spheroid.core.calibration.directions import cells_of, coverage
-from spheroid.core.calibration.estimates import Estimate
+from spheroid.core.calibration.estimates import ModelEstimate
 from spheroid.core.calibration.messages import (
     advice_message,
     refusal_message,
@@ -63,7 +63,7 @@ def calibrate(
 
     @torch.inference_mode()
     @single_threaded()
-    def calibrate_on(device: str) -> tuple[Estimate, Calibration]:
+    def calibrate_on(device: str) -> tuple[ModelEstimate, Calibration]:
         context = FitContext(device, np.random.default_rng(settings.seed), report)
         estimate, tried = select_model(raw[not_spike], context)
         if estimate is None:
@@ -106,7 +106,12 @@ def _as_samples(samples: ArrayLike | Tensor) -> Floats:
 
 
 def _to_calibration(
-    estimate: Estimate, raw: Floats, finite: np.ndarray, not_spike: np.ndarray, field: float | None, unit: str
+    estimate: ModelEstimate,
+    raw: Floats,
+    finite: np.ndarray,
+    not_spike: np.ndarray,
+    field: float | None,
+    unit: str,
 ) -> Calibration:
     """Return `estimate` as a `Calibration`, scaled to `field`, still without its verdict and warnings.
 

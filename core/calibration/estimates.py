@@ -28,7 +28,7 @@ _MAX_RING_SIGMA = 0.17
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
+class ModelEstimate:
     """One model's fit to a log. Its figures are weighted by direction."""
 
     model: Model
@@ -99,7 +99,7 @@ class Estimate:
 
 def estimate_model(
     model: Model, samples: Floats, weighting: Weighting, context: FitContext
-) -> Estimate | None:
+) -> ModelEstimate | None:
     """Fit `model` to `samples` `(N, D)`, leaving out disturbed segments. Returns None if it does not apply.
 
     The first fit uses `weighting`. Later ones weight by direction from the fitted centre.
@@ -165,7 +165,7 @@ def _runs(flags: np.ndarray) -> tuple[range, ...]:
     return tuple(map(range, edges[::2], edges[1::2]))
 
 
-def _planar_estimate(samples: Floats, weighting: Weighting, context: FitContext) -> Estimate | None:
+def _planar_estimate(samples: Floats, weighting: Weighting, context: FitContext) -> ModelEstimate | None:
     """Fit a plane to `samples` `(N, 3)`, and then an ellipse in it. Returns None if they form no ring."""
     plane = fit_dominant_surface("plane", samples, weighting.near_weights, context)
     flat, on_plane = _in_plane_coordinates(samples, plane), plane.inlier_probability(samples) >= 0.5
@@ -200,8 +200,8 @@ def _correction(origin: Floats, axes: Floats, size: Floats) -> tuple[Floats, Flo
     return origin, (matrix + matrix.T) / 2, radius
 
 
-def _summarise(model: Model, surface: SurfaceFit) -> Estimate:
-    """Return the `Estimate` of a fitted surface: its calibration, errors, spread and coverage."""
+def _summarise(model: Model, surface: SurfaceFit) -> ModelEstimate:
+    """Return the `ModelEstimate` of a fitted surface: its calibration, errors, spread and coverage."""
     probability, weights = surface.responsibilities, surface.weights
     center, matrix, radius = _correction(*surface.pose)
     vectors = (surface.points - center) @ matrix
@@ -213,7 +213,7 @@ def _summarise(model: Model, surface: SurfaceFit) -> Estimate:
     moved = [_correction(*pose) for pose in poses]
     # Unequal weights make the samples worth fewer than their number.
     scales = scales * np.sqrt(np.average(weights, weights=kept))
-    return Estimate(
+    return ModelEstimate(
         model,
         surface,
         center,

@@ -16,7 +16,7 @@ _ABOVE_DIAGONAL = np.triu_indices(3, 1)
 
 
 @dataclass(frozen=True)
-class Export:
+class ExportTarget:
     """A program or language that takes a calibration, and what it requires of one."""
 
     title: str
@@ -127,7 +127,7 @@ def calibrate(raw):
 
 
 EXPORTS = {
-    "px4": Export(
+    "px4": ExportTarget(
         "PX4",
         "calibrated = S (raw - OFF), in gauss, before the sensor's rotation",
         ".txt",
@@ -139,7 +139,7 @@ EXPORTS = {
         takes_planar=False,
         caution="For the first magnetometer. The log must be uncorrected, and in the sensor's own frame.",
     ),
-    "ardupilot": Export(
+    "ardupilot": ExportTarget(
         "ArduPilot",
         "calibrated = M SCALE (raw + OFS), in milligauss",
         ".param",
@@ -152,7 +152,7 @@ EXPORTS = {
         caution="For the first compass. Logged MAG values are already corrected, so log with no offsets, "
         "a unit matrix and a unit scale.",
     ),
-    "adafruit": Export(
+    "adafruit": ExportTarget(
         "Adafruit Sensor Calibration",
         "calibrated = softiron (m - hardiron), in microtesla",
         ".json",
@@ -161,9 +161,9 @@ EXPORTS = {
         largest_gain=3,
         takes_two_axes=False,
     ),
-    "magneto": Export("Magneto", "calibrated = A^-1 (h - b)", ".txt", _magneto, comment="#"),
-    "matlab": Export("MATLAB magcal", "calibrated = (D - b) * A", ".m", _matlab, comment="%"),
-    "fusion": Export(
+    "magneto": ExportTarget("Magneto", "calibrated = A^-1 (h - b)", ".txt", _magneto, comment="#"),
+    "matlab": ExportTarget("MATLAB magcal", "calibrated = (D - b) * A", ".m", _matlab, comment="%"),
+    "fusion": ExportTarget(
         "x-io Fusion",
         "calibrated = softIronMatrix (uncalibrated - hardIronOffset)",
         ".h",
@@ -171,12 +171,12 @@ EXPORTS = {
         comment="//",
         takes_two_axes=False,
     ),
-    "c": Export("C", "calibrated = MATRIX (raw - OFFSET)", ".h", _c, comment="//"),
-    "python": Export("Python", "calibrated = MATRIX (raw - OFFSET)", ".py", _python, comment="#"),
+    "c": ExportTarget("C", "calibrated = MATRIX (raw - OFFSET)", ".h", _c, comment="//"),
+    "python": ExportTarget("Python", "calibrated = MATRIX (raw - OFFSET)", ".py", _python, comment="#"),
 }
 
 
-def find_export(target: str) -> Export:
+def find_export(target: str) -> ExportTarget:
     """Return the entry of `EXPORTS` called `target`, in any letter case, or raise InputError."""
     if (export := EXPORTS.get(target.strip().lower())) is None:
         raise InputError(f"There is no export called {target!r}. Use one of {', '.join(EXPORTS)}.")
@@ -192,7 +192,7 @@ def export_text(calibration: Calibration, target: str) -> str:
     return "".join(lines if export.comment else []) + export.write(calibration) + "\n"
 
 
-def _check_exportable(calibration: Calibration, export: Export) -> None:
+def _check_exportable(calibration: Calibration, export: ExportTarget) -> None:
     """Raise InputError if the target cannot take the calibration's axes, unit or gain."""
     if len(calibration.offset) == 2 and not export.takes_two_axes:
         raise InputError(f"{export.title} takes three axes, and this log has two.")

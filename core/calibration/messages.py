@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from spheroid.core.calibration.estimates import Estimate
+from spheroid.core.calibration.estimates import ModelEstimate
 from spheroid.core.calibration.model_selection import Rejection, rejection
 from spheroid.core.calibration.units import ACCELERATIONS, MICROTESLA
 from spheroid.core.records.arrays import Floats
@@ -17,7 +17,7 @@ _EARTH_FIELD_RANGE = (15.0, 90.0)
 _TUMBLE = "Turn the sensor slowly through every orientation, upside down too, away from steel and magnets."
 
 
-def verdict_message(estimate: Estimate, result: Calibration) -> str:
+def verdict_message(estimate: ModelEstimate, result: Calibration) -> str:
     """Return what was calibrated and how far to trust it."""
     seen = f"{result.coverage:.0%} of all directions"
     if estimate.model == "planar":
@@ -39,7 +39,7 @@ def verdict_message(estimate: Estimate, result: Calibration) -> str:
     return f"{'Good' if is_good else 'Rough'} calibration, from {seen}. {error}"
 
 
-def advice_message(estimate: Estimate, unit: str) -> str:
+def advice_message(estimate: ModelEstimate, unit: str) -> str:
     """Return which way to turn the sensor next; "" if it has covered every direction."""
     if estimate.model == "planar":
         rest = "Turn the sensor through a full circle. " if estimate.cells.gap is not None else ""
@@ -53,7 +53,7 @@ def advice_message(estimate: Estimate, unit: str) -> str:
     return f"Point the sensor's {_axis_names(estimate.cells.gap)} side {field}, and roll it about there."
 
 
-def warning_messages(estimate: Estimate, result: Calibration) -> tuple[str, ...]:
+def warning_messages(estimate: ModelEstimate, result: Calibration) -> tuple[str, ...]:
     """Return a message for each limitation of the calibration and each problem in the log."""
     messages = []
     if result.status == "partial":
@@ -93,7 +93,7 @@ def warning_messages(estimate: Estimate, result: Calibration) -> tuple[str, ...]
     return tuple(messages)
 
 
-def refusal_message(tried: Sequence[Estimate], unit: str) -> str:
+def refusal_message(tried: Sequence[ModelEstimate], unit: str) -> str:
     """Return why none of the estimates `tried` is acceptable, and what to do about it."""
     # Advise from the simplest model that fits, whose directions are the best determined.
     fitting = [

@@ -6,7 +6,7 @@ from enum import Enum, auto
 
 import numpy as np
 
-from spheroid.core.calibration.estimates import Estimate, estimate_model
+from spheroid.core.calibration.estimates import ModelEstimate, estimate_model
 from spheroid.core.calibration.stillness import still_samples
 from spheroid.core.calibration.weighting import Weighting, initial_weightings, is_flat
 from spheroid.core.errors import InputError
@@ -41,7 +41,7 @@ class Rejection(Enum):
     FEW_DIRECTIONS = auto()
 
 
-def select_model(samples: Floats, context: FitContext) -> tuple[Estimate | None, list[Estimate]]:
+def select_model(samples: Floats, context: FitContext) -> tuple[ModelEstimate | None, list[ModelEstimate]]:
     """Return the richest acceptable estimate for `samples` `(N, D)`, or None, and all that were tried."""
     if samples.shape[1] == 2:
         return _richest_accepted(["planar"], samples, context)
@@ -62,7 +62,7 @@ def select_model(samples: Floats, context: FitContext) -> tuple[Estimate | None,
     return best, tried
 
 
-def _is_better_on_poses(static: Estimate, other: Estimate | None, poses: Floats) -> bool:
+def _is_better_on_poses(static: ModelEstimate, other: ModelEstimate | None, poses: Floats) -> bool:
     """Return whether `static` has half the spread of `other`, or explains clearly more of `poses`."""
     return (
         not other
@@ -73,7 +73,7 @@ def _is_better_on_poses(static: Estimate, other: Estimate | None, poses: Floats)
 
 def _richest_accepted(
     models: list[Model], samples: Floats, context: FitContext
-) -> tuple[Estimate | None, list[Estimate]]:
+) -> tuple[ModelEstimate | None, list[ModelEstimate]]:
     """Return the estimate of the first of `models` that is not rejected, or None, and all that were tried.
 
     The `initial_weightings` are tried in turn, until the first model explains most of the samples.
@@ -115,7 +115,7 @@ def _richest_accepted(
     return best, tried
 
 
-def _is_narrower(richer: Estimate, simpler: Estimate, samples: Floats) -> bool:
+def _is_narrower(richer: ModelEstimate, simpler: ModelEstimate, samples: Floats) -> bool:
     """Return whether `richer` covers far fewer directions than `simpler` and explains no more samples.
 
     A fit to a passing magnet's path does that.
@@ -124,7 +124,7 @@ def _is_narrower(richer: Estimate, simpler: Estimate, samples: Floats) -> bool:
     return sees_less and richer.mean_inlier_probability(samples) <= simpler.mean_inlier_probability(samples)
 
 
-def rejection(estimate: Estimate) -> Rejection | None:
+def rejection(estimate: ModelEstimate) -> Rejection | None:
     """Return why the estimate cannot be trusted, or None if it can."""
     if not _fits_well(estimate):
         return Rejection.NO_SURFACE
@@ -139,12 +139,12 @@ def rejection(estimate: Estimate) -> Rejection | None:
     return None if determined else Rejection.FEW_DIRECTIONS
 
 
-def _is_tumble(estimate: Estimate) -> bool:
+def _is_tumble(estimate: ModelEstimate) -> bool:
     """Return whether the estimate shows the sensor turning through at least half of all directions."""
     return estimate.model != "planar" and estimate.cells.share >= 0.5 and estimate.spread <= _MAX_SPREAD
 
 
-def _fits_well(estimate: Estimate) -> bool:
+def _fits_well(estimate: ModelEstimate) -> bool:
     """Return whether the estimate has a small spread, enough inliers and a plausible axis ratio.
 
     Some ellipsoid passes near a part of any path, so the fewer the inliers, the better they must fit.

@@ -1,6 +1,6 @@
 """Finding objects in panoramas.
 
-A `Detector` does the slow part and returns raw `Findings`. `select_boxes` applies NMS and thresholds,
+A `Detector` does the slow part and returns raw `Detections`. `select_boxes` applies NMS and thresholds,
 and is quick enough to run again whenever an option changes. `detect` does both.
 """
 
@@ -12,13 +12,13 @@ from spheroid.core.lazy import lazy_exports
 if TYPE_CHECKING:
     from spheroid.core.detection.api import detect, load_detector
     from spheroid.core.detection.crops import crop, write_crops
-    from spheroid.core.detection.findings import Detector, Findings
+    from spheroid.core.detection.detections import Detections, Detector
     from spheroid.core.detection.merging import select_boxes
 
 __all__ = [
     "DetectOptions",
+    "Detections",
     "Detector",
-    "Findings",
     "crop",
     "detect",
     "load_detector",
@@ -30,7 +30,7 @@ __getattr__ = lazy_exports(
     {
         ".api": ["detect", "load_detector"],
         ".crops": ["crop", "write_crops"],
-        ".findings": ["Detector", "Findings"],
+        ".detections": ["Detector", "Detections"],
         ".merging": ["select_boxes"],
     },
 )

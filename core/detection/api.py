@@ -6,9 +6,9 @@ import numpy as np
 import torch
 
 from spheroid.core.detection import gldl
+from spheroid.core.detection.detections import Detector, Pixels
 from spheroid.core.detection.detr import Detr
 from spheroid.core.detection.download import model_folder
-from spheroid.core.detection.findings import Detector, Pixels
 from spheroid.core.detection.merging import select_boxes
 from spheroid.core.detection.multiview import MultiViewDetector
 from spheroid.core.detection.options import DEFAULT_MODEL, DetectOptions

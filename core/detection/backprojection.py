@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from spheroid.core import sphere
-from spheroid.core.detection.findings import Findings
+from spheroid.core.detection.detections import Detections
 from spheroid.core.detection.views import TangentView
 
 _ELLIPSE_POINTS = 32
@@ -36,7 +36,7 @@ class PlanarDetections(NamedTuple):
 class ViewDetections(NamedTuple):
     """Spherical detections, with the views that produced them."""
 
-    detections: Findings
+    detections: Detections
     views: tuple[TangentView, ...]
     view_indices: Tensor
     """`(N,)`: each detection's index into `views`."""
@@ -57,17 +57,19 @@ def backproject_views(
     ]
     outlines = [view.rays(*_planar_ellipses(each.boxes)) for each, view in zip(per_view, views, strict=True)]
     boxes, scores, classes = map(torch.cat, zip(*per_view, strict=True))
-    detections = Findings(bounding_box(torch.cat(outlines)), scores, classes, _touches_border(boxes), labels)
+    detections = Detections(
+        bounding_box(torch.cat(outlines)), scores, classes, _touches_border(boxes), labels
+    )
     view_indices = torch.cat([torch.full_like(each.classes, index) for index, each in enumerate(per_view)])
     return ViewDetections(detections, tuple(views), view_indices)
 
 
-def backproject_equirectangular(planar: PlanarDetections, span: float, labels: tuple[str, ...]) -> Findings:
+def backproject_equirectangular(planar: PlanarDetections, span: float, labels: tuple[str, ...]) -> Detections:
     """Convert 2-D detections to spherical ones, for an equirectangular image `span` degrees wide about 0."""
     x, y = _planar_ellipses(planar.boxes)
     boxes = bounding_box(sphere.directions((x - 0.5) * span, (0.5 - y) * 180))
     # Only the left and right borders truncate objects. The top and bottom are the poles.
-    return Findings(boxes, planar.scores, planar.classes, _touches_border(planar.boxes[:, ::2]), labels)
+    return Detections(boxes, planar.scores, planar.classes, _touches_border(planar.boxes[:, ::2]), labels)
 
 
 def bounding_box(directions: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 
 from spheroid.core import sphere
-from spheroid.core.detection.findings import Pixels
+from spheroid.core.detection.detections import Pixels
 from spheroid.core.detection.views import as_tensor
 from spheroid.core.errors import InputError
 from spheroid.core.io.atomic import replacing

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from spheroid.core import sphere
-from spheroid.core.detection.findings import Findings
+from spheroid.core.detection.detections import Detections
 from spheroid.core.detection.options import DetectOptions
 from spheroid.core.detection.overlaps import CONTAINED_IOA, Overlaps, find_overlaps
 from spheroid.core.records.boxes import Box, folded
@@ -18,14 +18,14 @@ _NESTED_IOU_RATIO = 0.3  # times `merge_iou`: the IoU above which nested boxes a
 _CROSS_CLASS_IOU = 0.75  # the NMS threshold between different classes
 
 
-def select_boxes(detections: Findings, options: DetectOptions) -> tuple[Box, ...]:
+def select_boxes(detections: Detections, options: DetectOptions) -> tuple[Box, ...]:
     """Apply NMS, then the score threshold and the class filter. Return the boxes by descending score.
 
     The overlaps are cached, so further calls on the same detections are quick, whatever the options.
     """
     ranked, pairs = _sort_and_find_overlaps(detections)
     scores, keep = _suppress(ranked, pairs, options.merge_iou)
-    keep &= scores >= (ranked.sure_score if options.min_score is None else options.min_score)
+    keep &= scores >= (ranked.score_thresh if options.min_score is None else options.min_score)
     if wanted := set(map(folded, options.classes)):
         keep &= keep.new_tensor([folded(label) in wanted for label in ranked.labels])[ranked.classes]
     order = scores.argsort(descending=True, stable=True)
@@ -38,21 +38,23 @@ def select_boxes(detections: Findings, options: DetectOptions) -> tuple[Box, ...
 
 
 @lru_cache(maxsize=8)
-def _sort_and_find_overlaps(detections: Findings) -> tuple[Findings, Overlaps]:
+def _sort_and_find_overlaps(detections: Detections) -> tuple[Detections, Overlaps]:
     """Return the detections by descending penalised score, and their overlaps."""
-    ranked = detections[_penalise(detections.scores, detections.cut).argsort(descending=True, stable=True)]
+    ranked = detections[
+        _penalise(detections.scores, detections.truncated).argsort(descending=True, stable=True)
+    ]
     return ranked, find_overlaps(ranked, _CROSS_CLASS_IOU)
 
 
-def _suppress(ranked: Findings, pairs: Overlaps, merge_iou: float) -> tuple[Tensor, Tensor]:
+def _suppress(ranked: Detections, pairs: Overlaps, merge_iou: float) -> tuple[Tensor, Tensor]:
     """Run NMS within and then across classes. Return each detection's final score, and a mask of those kept.
 
     Of the survivors, a truncated box inside a larger one is dropped, and a nested box is penalised.
     """
-    count, scores = len(ranked), _penalise(ranked.scores, ranked.cut)
+    count, scores = len(ranked), _penalise(ranked.scores, ranked.truncated)
     same_class = ranked.classes[pairs.first] == ranked.classes[pairs.second]
     outranked = (pairs.second < pairs.first) & (pairs.iou > merge_iou)
-    keep = _greedy_nms(pairs.select(outranked & same_class), torch.ones_like(ranked.cut))
+    keep = _greedy_nms(pairs.select(outranked & same_class), torch.ones_like(ranked.truncated))
     keep = _greedy_nms(pairs.select(outranked & ~same_class), keep)
 
     both_kept = keep[pairs.first] & keep[pairs.second]
@@ -61,7 +63,9 @@ def _suppress(ranked: Findings, pairs: Overlaps, merge_iou: float) -> tuple[Tens
     nested = _index_mask(inner.maximum(outer)[iou > _NESTED_IOU_RATIO * merge_iou], count)
     areas = sphere.area(ranked.boxes)
     is_part = (areas[inner] < areas[outer]) & (SCORE_PENALTY * scores[inner] <= scores[outer])
-    return _penalise(scores, nested & ~ranked.cut), keep & ~(_index_mask(inner[is_part], count) & ranked.cut)
+    return _penalise(scores, nested & ~ranked.truncated), keep & ~(
+        _index_mask(inner[is_part], count) & ranked.truncated
+    )
 
 
 def _greedy_nms(pairs: Overlaps, candidates: Tensor) -> Tensor:

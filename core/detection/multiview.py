@@ -14,7 +14,7 @@ from spheroid.core.detection.backprojection import (
     backproject_equirectangular,
     backproject_views,
 )
-from spheroid.core.detection.findings import Findings, Pixels
+from spheroid.core.detection.detections import Detections, Pixels
 from spheroid.core.detection.refinement import views_for_truncated_objects, views_for_uncertain_objects
 from spheroid.core.detection.truncation import drop_redundant_truncated, join_truncated
 from spheroid.core.detection.views import LAYOUTS, TangentView, ViewLayout, ViewSampler
@@ -49,7 +49,7 @@ class MultiViewDetector:
         self.batch_size = batch_size or (1 if network.device.type == "cpu" else _GPU_BATCH_SIZE)
 
     @out_of_memory_as_input_error()
-    def find(self, image: Pixels, quality: str, progress: Progress) -> Findings:
+    def find(self, image: Pixels, quality: str, progress: Progress) -> Detections:
         """Return the raw detections in an equirectangular image `(H, W, 3)`."""
         sampler = ViewSampler(image, self._network.device)
         if quality == "preview":
@@ -58,16 +58,16 @@ class MultiViewDetector:
         else:
             detections = self._detect_multiview(sampler, LAYOUTS[quality], progress)
         progress(1, "Merging boxes")
-        return replace(drop_redundant_truncated(detections), sure_score=self._network.score_thresh)
+        return replace(drop_redundant_truncated(detections), score_thresh=self._network.score_thresh)
 
-    def _detect_equirectangular(self, sampler: ViewSampler) -> Findings:
+    def _detect_equirectangular(self, sampler: ViewSampler) -> Detections:
         """Run the network once on the whole panorama, padded across the seam."""
         image = sampler.equirectangular(_PREVIEW_WIDTH)
         padded = torch.cat([image[:, -_PREVIEW_PADDING:], image, image[:, :_PREVIEW_PADDING]], dim=1)
         [planar] = self._predict(padded[None])
         return backproject_equirectangular(planar, 360 * padded.shape[1] / _PREVIEW_WIDTH, self.labels)
 
-    def _detect_multiview(self, sampler: ViewSampler, layout: ViewLayout, progress: Progress) -> Findings:
+    def _detect_multiview(self, sampler: ViewSampler, layout: ViewLayout, progress: Progress) -> Detections:
         """Detect in the layout's fixed views and then in refinement views, and combine them by box voting."""
         advance, size = _view_progress(layout, progress), layout.refinement_size
         found = self._detect_in_views(sampler, layout.views, advance)

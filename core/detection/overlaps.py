@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from spheroid.core import sphere
-from spheroid.core.detection.findings import Findings
+from spheroid.core.detection.detections import Detections
 
 CONTAINED_IOA = 0.7
 """The IoA from which one box counts as contained in another."""
@@ -28,7 +28,7 @@ class Overlaps(NamedTuple):
         return Overlaps._make(column[rows] for column in self)
 
 
-def find_overlaps(detections: Findings, cross_class_iou: float | None = None) -> Overlaps:
+def find_overlaps(detections: Detections, cross_class_iou: float | None = None) -> Overlaps:
     """Return all overlapping pairs of one class, and pairs of two classes with IoU over `cross_class_iou`."""
     boxes, classes = detections.boxes, detections.classes
     areas, centres = sphere.area(boxes), sphere.frame(boxes)[:, 2]

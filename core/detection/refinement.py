@@ -5,7 +5,7 @@ from torch import Tensor
 
 from spheroid.core import sphere
 from spheroid.core.detection.backprojection import ViewDetections
-from spheroid.core.detection.findings import Findings
+from spheroid.core.detection.detections import Detections
 from spheroid.core.detection.truncation import group_truncated, union_box
 from spheroid.core.detection.views import TangentView, project_boxes
 from spheroid.core.detection.voting import box_voting
@@ -28,7 +28,7 @@ _UNCERTAINTY_DECAY = 0.25  # the factor on an object's uncertainty for each chos
 
 
 def views_for_truncated_objects(
-    detections: Findings, earlier_views: list[TangentView], max_views: int, size: int
+    detections: Detections, earlier_views: list[TangentView], max_views: int, size: int
 ) -> list[TangentView]:
     """Return views of `size` by `size` pixels, each centred on one truncated object, by descending priority.
 
@@ -57,7 +57,7 @@ def views_for_uncertain_objects(
     `image_width` is the panorama's, in pixels, and limits the zoom.
     """
     detections = box_voting(view_detections)
-    detections = detections[~detections.cut & (detections.scores >= _MIN_SCORE)]
+    detections = detections[~detections.truncated & (detections.scores >= _MIN_SCORE)]
     detections = detections[sphere.nms(detections.boxes, detections.scores)[:_MAX_CANDIDATES]]
     boxes, scores = detections.boxes, detections.scores
     extents, sizes = project_boxes(boxes, view_detections.views)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from spheroid.core.detection.backprojection import bounding_box, inscribed_ellipses
-from spheroid.core.detection.findings import Findings
+from spheroid.core.detection.detections import Detections
 from spheroid.core.detection.merging import SCORE_PENALTY
 from spheroid.core.detection.overlaps import CONTAINED_IOA, find_overlaps
 
@@ -16,7 +16,7 @@ _MIN_GROUP_SCORE = 0.5
 _GROUP_IOA = 0.2  # from which two truncated boxes belong to one object
 
 
-def drop_redundant_truncated(detections: Findings) -> Findings:
+def drop_redundant_truncated(detections: Detections) -> Detections:
     """Drop each truncated detection that lies inside a complete one of its class.
 
     If it covers much of the complete one, that takes the higher of their two scores.
@@ -25,13 +25,13 @@ def drop_redundant_truncated(detections: Findings) -> Findings:
     return replace(detections, scores=scores)[~redundant]
 
 
-def group_truncated(detections: Findings) -> list[Tensor]:
+def group_truncated(detections: Detections) -> list[Tensor]:
     """Return the indices of overlapping truncated detections, for each object that has no complete one."""
     from scipy.sparse import coo_array  # Slow to import, and a preview does not need it.
     from scipy.sparse.csgraph import connected_components
 
     rows = (detections.scores >= _MIN_GROUP_SCORE).nonzero()[:, 0]
-    rows = rows[detections.cut[rows] & ~_match_truncated_to_complete(detections[rows])[0]]
+    rows = rows[detections.truncated[rows] & ~_match_truncated_to_complete(detections[rows])[0]]
     pairs = find_overlaps(detections[rows])
     first, second, _, ioa = (column.numpy() for column in pairs.select(pairs.ioa >= _GROUP_IOA))
     count, groups = connected_components(coo_array((ioa, (first, second)), shape=(len(rows),) * 2))
@@ -43,27 +43,29 @@ def union_box(boxes: Tensor) -> Tensor:
     return bounding_box(inscribed_ellipses(boxes).flatten(0, 1))
 
 
-def join_truncated(detections: Findings, view_indices: Tensor) -> Findings:
+def join_truncated(detections: Detections, view_indices: Tensor) -> Detections:
     """Replace each group of truncated detections from two or more views by one complete detection.
 
     Its score is that of the group's second-best view.
     """
-    joined, keep = [], torch.ones_like(detections.cut)
+    joined, keep = [], torch.ones_like(detections.truncated)
     for rows in group_truncated(detections):
         best = rows[detections.scores[rows].argmax()]
         others = rows[view_indices[rows] != view_indices[best]]
         if len(others):
             second = detections[others[detections.scores[others].argmax(0, keepdim=True)]]
-            joined.append(replace(second, boxes=union_box(detections.boxes[rows])[None], cut=~second.cut))
+            joined.append(
+                replace(second, boxes=union_box(detections.boxes[rows])[None], truncated=~second.truncated)
+            )
             keep[rows] = False
     return sum(joined, detections[keep])
 
 
-def _match_truncated_to_complete(detections: Findings) -> tuple[Tensor, Tensor]:
+def _match_truncated_to_complete(detections: Detections) -> tuple[Tensor, Tensor]:
     """Return a mask of the truncated detections inside complete ones, and all scores after their transfer."""
     scores, longer_sides = detections.scores, detections.boxes[:, 2:4].amax(-1)
     pairs = find_overlaps(detections)
-    pairs = pairs.select(detections.cut[pairs.first] & ~detections.cut[pairs.second])
+    pairs = pairs.select(detections.truncated[pairs.first] & ~detections.truncated[pairs.second])
     # An oblique border inflates a truncated box beyond its object's, so a shorter one needs less overlap.
     shorter = longer_sides[pairs.first] < longer_sides[pairs.second]
     inside = pairs.ioa >= torch.where(shorter, _LOOSELY_CONTAINED_IOA, CONTAINED_IOA)

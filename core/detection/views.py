@@ -17,7 +17,7 @@ from torch import Tensor
 from torch.utils.dlpack import from_dlpack
 
 from spheroid.core import sphere
-from spheroid.core.detection.findings import Pixels
+from spheroid.core.detection.detections import Pixels
 
 
 class TangentView(NamedTuple):

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from spheroid.core import sphere
 from spheroid.core.detection.backprojection import ViewDetections
-from spheroid.core.detection.findings import Findings
+from spheroid.core.detection.detections import Detections
 from spheroid.core.detection.overlaps import CONTAINED_IOA, Overlaps, find_overlaps
 from spheroid.core.detection.views import project_boxes
 
@@ -17,13 +17,13 @@ _FULL_WEIGHT_PIXELS = 64  # A view in which the object is smaller gets proportio
 _OWN_SCORE_WEIGHT = 0.5  # against the views' mean, since misses are commoner than confident false positives
 
 
-def box_voting(view_detections: ViewDetections) -> Findings:
+def box_voting(view_detections: ViewDetections) -> Detections:
     """Return the same detections, each with its box and score averaged with its matches in other views.
 
     A view that contains the box but has no match votes a score of zero, which lowers false positives.
     """
     detections, views, view_indices = view_detections
-    scores, truncated = detections.scores, detections.cut
+    scores, truncated = detections.scores, detections.truncated
     count, rows = len(detections), torch.arange(len(detections), device=view_indices.device)
     pairs = find_overlaps(detections)
     matches = (pairs.iou > _MATCH_IOU) | (truncated[pairs.first] & (pairs.ioa >= CONTAINED_IOA))

@@ -21,7 +21,7 @@ from spheroid.core.io.box_formats import (
 )
 from spheroid.core.io.box_formats.entries import absolute, checked_box, normalised
 from spheroid.core.io.boxes import pair_by_path_ending
-from spheroid.core.phrases import counted, some
+from spheroid.core.phrases import counted, list_images
 from spheroid.core.records.boxes import Box, Dataset, folded
 
 DuplicateTest = Callable[[Sequence[Box], Sequence[Box]], Iterable[Any]]
@@ -80,7 +80,9 @@ def save_detections(
     names = {folded(image.name) for image in found}
     unmatched = (image for image in stored.images if image not in moved and folded(image.name) in names)
     if missing := [image for image in unmatched if not os.path.exists(image)]:
-        notes.append(f"{path}: keeps separate entries for missing images of the same names: {some(missing)}.")
+        notes.append(
+            f"{path}: keeps separate entries for missing images of the same names: {list_images(missing)}."
+        )
     if left_out:
         notes.append(f"{path}: left out {counted(left_out, 'detection')} of objects that have a drawn box.")
     return Saved(list(dict.fromkeys((old.parent, new.parent) for old, new in moved.items())), notes)
@@ -103,7 +105,7 @@ def check_keeps_drawn_boxes(path: Path, dataset: Dataset, format: str) -> None:
             lost &= _drawn_boxes_lacking(stored, dataset)
         if lost:
             amount, images = counted(lost.total(), "drawn box"), {Path(image.name): 0 for image, _ in lost}
-            raise InputError(f"{file}: has {amount} that the input lacks, in {some(images)}, {advice}")
+            raise InputError(f"{file}: has {amount} that the input lacks, in {list_images(images)}, {advice}")
 
 
 def _load_whole(path: Path) -> tuple[dict[str, Any], Dataset]:

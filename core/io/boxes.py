@@ -16,7 +16,7 @@ from spheroid.core.io.box_formats import (
     write_dataset,
 )
 from spheroid.core.io.box_formats.entries import absolute
-from spheroid.core.phrases import some
+from spheroid.core.phrases import list_images
 from spheroid.core.records.boxes import Box, Dataset, folded
 
 
@@ -44,7 +44,9 @@ def boxes_of(images: Mapping[Path, Sequence[Box]], image: Path) -> tuple[Box, ..
     """Return the boxes of the entry that matches `image` by name. An image that is not listed is an error."""
     entry = _matching_entry(images, image)
     if entry is None:
-        raise InputError(f"The boxes file has no entry for {Path(image).name}. It lists {some(images)}.")
+        raise InputError(
+            f"The boxes file has no entry for {Path(image).name}. It lists {list_images(images)}."
+        )
     return tuple(images[entry])
 
 
@@ -62,7 +64,9 @@ def _matching_entry(entries: Iterable[Path], image: Path) -> Path | None:
     closest = max(named.values(), default=None)
     best = [entry for entry, value in named.items() if value == closest]
     if len(best) > 1:
-        raise InputError(f"{image}: several entries of the boxes file match it equally well: {some(best)}.")
+        raise InputError(
+            f"{image}: several entries of the boxes file match it equally well: {list_images(best)}."
+        )
     return best[0] if best else None
 
 
@@ -90,7 +94,9 @@ def pair_images(first: Dataset, second: Dataset) -> dict[Path, Path]:
     unpaired = _group_by_part((image for image in first.images if image not in pairs), depth=1)
     for image in sorted(second.images.keys() - pairs.values()):
         if same_name := unpaired.get(folded(image.name)):
-            raise InputError(f"{image}: its folders do not tell which image it is among {some(same_name)}.")
+            raise InputError(
+                f"{image}: its folders do not tell which image it is among {list_images(same_name)}."
+            )
     return pairs
 
 

@@ -18,19 +18,19 @@ class Placement(NamedTuple):
     """T: the rotation away from the pole. Once complete, its columns are east, north and the centre."""
 
 
-def placement(boxes: Tensor, turned: float, moved: float) -> Placement:
-    """Return `(..., 5)` boxes after the fraction `turned` of R and `moved` of T, each from 0 to 1."""
+def placement(boxes: Tensor, roll_fraction: float, transport_fraction: float) -> Placement:
+    """Return `(..., 5)` boxes after these fractions of R and of T, each from 0 to 1."""
     lon, lat, fov_x, fov_y, roll = boxes.unbind(-1)
     # At the pole, east is the x axis only at longitude -90. T undoes the difference on its way down.
-    twist = (1 - moved) * ((90 - lon) % 360 - 180)
-    lat = 90 + moved * (lat - 90)
+    twist = (1 - transport_fraction) * ((90 - lon) % 360 - 180)
+    lat = 90 + transport_fraction * (lat - 90)
 
     def box(*numbers: Tensor) -> Tensor:
         return torch.stack([*numbers[:2], fov_x, fov_y, numbers[2]], dim=-1)
 
     right_angle = torch.full_like(lon, 90)
     return Placement(
-        box(lon, lat, twist + turned * roll),
-        frame(box(-right_angle, right_angle, turned * roll)).mT,
+        box(lon, lat, twist + roll_fraction * roll),
+        frame(box(-right_angle, right_angle, roll_fraction * roll)).mT,
         frame(box(lon, lat, twist)).mT,
     )

@@ -32,7 +32,7 @@ from spheroid.gui.model.exports import Chart, Drawing
 if TYPE_CHECKING:
     from spheroid.gui.export.scene import OffscreenRenderer
 
-_MOST_FRAMES = 240
+_MAX_FRAMES = 240
 _LAST_FRAME_MS = 1500
 _COMMON_COLOURS, _VISIBLE_ERROR = 207, 16
 _DPI = (300, 300)
@@ -89,15 +89,15 @@ def save(request: ExportRequest, path: Path, store: Store, progress: Progress) -
 def _save_gif(
     buffer: BytesIO, request: ExportRequest, content: Orbit | FrameSequence, store: Store, progress: Progress
 ) -> None:
-    """Write the animation to `buffer` as a looping GIF of at most `_MOST_FRAMES` frames."""
+    """Write the animation to `buffer` as a looping GIF of at most `_MAX_FRAMES` frames."""
     count = content.count if isinstance(content, Orbit) else len(content.frames)
     step_ms = content.seconds_each * 1000
     if not count:
         raise InputError("The animation has no frames.")
-    if isinstance(content, FrameSequence) and count > _MOST_FRAMES:
-        kept = [content.frames[round(i * (count - 1) / (_MOST_FRAMES - 1))] for i in range(_MOST_FRAMES)]
+    if isinstance(content, FrameSequence) and count > _MAX_FRAMES:
+        kept = [content.frames[round(i * (count - 1) / (_MAX_FRAMES - 1))] for i in range(_MAX_FRAMES)]
         request = replace(request, content=replace(content, frames=kept))
-        count, step_ms = _MOST_FRAMES, step_ms * count / _MOST_FRAMES
+        count, step_ms = _MAX_FRAMES, step_ms * count / _MAX_FRAMES
     frames = []
     for number, picture in enumerate(_frames(request, store), 1):
         progress(number / (count + 1), f"Drawing frame {number} of {count}")

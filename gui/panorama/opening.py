@@ -7,7 +7,7 @@ from pathlib import Path
 
 from spheroid.core.errors import InputError
 from spheroid.core.io.images import IMAGE_SUFFIXES
-from spheroid.core.phrases import counted, some
+from spheroid.core.phrases import counted, list_images
 from spheroid.core.records.boxes import Dataset
 from spheroid.gui.jobs.worker import Job
 from spheroid.gui.panorama import tasks
@@ -100,7 +100,7 @@ def _import_dataset(
             workspace.box_files.apply_import(dataset)
             return
     if not images:
-        listed = f" It lists {some(dataset.images)}." if dataset.images else ""
+        listed = f" It lists {list_images(dataset.images)}." if dataset.images else ""
         raise InputError(
             f"{dataset.sources[0]}: lists no panorama that is open or can be found.{listed} "
             "Open the panorama first."

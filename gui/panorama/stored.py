@@ -13,7 +13,7 @@ from spheroid.core import detection
 from spheroid.core.detection import DetectOptions
 from spheroid.core.detection.options import DEFAULT_MODEL
 from spheroid.core.errors import InputError
-from spheroid.core.phrases import some
+from spheroid.core.phrases import list_images
 from spheroid.core.progress import Progress
 from spheroid.core.records.boxes import Box
 from spheroid.gui.jobs.store import Store
@@ -58,6 +58,7 @@ class StoredPredictions(Part):
     model_changed_ns: int = 0
     quality: str = ""
     sure_score: float = 0.5
+    """The detector's default score threshold."""
     labels: tuple[str, ...] = ()
     checksum: int | None = None
     """The CRC-32 of the image's file when the detector ran."""
@@ -67,7 +68,7 @@ class StoredPredictions(Part):
     The class is an index into `labels`. It is text because nested lists make a folder's project slow to save.
     """
     listed: _Boxes = ()
-    """In place of findings, the scored boxes of an imported file."""
+    """In place of raw detections, the scored boxes of an imported file."""
 
     def restore(self, fov: tuple[float, ...] | None, image: Path | None) -> Predictions:
         if self.findings is None:
@@ -82,12 +83,12 @@ class StoredPredictions(Part):
         boxes = rows[:, :5].clone()
         scores = rows[:, 5].clone()
         classes = rows[:, 6].long()
-        cut = rows[:, 7].bool()
-        findings = detection.Findings(boxes, scores, classes, cut, self.labels, self.sure_score)
+        truncated = rows[:, 7].bool()
+        detections = detection.Detections(boxes, scores, classes, truncated, self.labels, self.sure_score)
         version = (
             ImageVersion(Source.of(image), self.checksum) if image and self.checksum is not None else None
         )
-        return Predictions(findings, (), self.model, self.quality, self.model_changed_ns, fov, version)
+        return Predictions(detections, (), self.model, self.quality, self.model_changed_ns, fov, version)
 
 
 class StoredImage(Part):
@@ -132,7 +133,7 @@ class StoredDetection(Part):
     hidden_classes: tuple[str, ...] = ()
 
 
-class StoredDisplay(Part):
+class StoredPanoramaDisplay(Part):
     outlines: bool = True
     labels: bool = True
     graticule: bool = False
@@ -175,7 +176,7 @@ class StoredPanorama(Stored):
     selection: tuple[int, ...] = ()
     view: ViewName = "globe"
     detection: StoredDetection = StoredDetection()
-    display: StoredDisplay = StoredDisplay()
+    display: StoredPanoramaDisplay = StoredPanoramaDisplay()
     colours: dict[str, _Colour] = Field(default_factory=dict)
     class_keys: tuple[str, ...] = ()
     """The class of each number key, from key 1."""
@@ -213,8 +214,8 @@ class StoredPanorama(Stored):
                 merge_iou=options.merge_iou,
                 hidden_classes=tuple(sorted(state.hidden)),
             ),
-            display=StoredDisplay(
-                **{name: getattr(state.display, name) for name in StoredDisplay.model_fields}
+            display=StoredPanoramaDisplay(
+                **{name: getattr(state.display, name) for name in StoredPanoramaDisplay.model_fields}
             ),
             colours=document.palette | dict(state.colours),
             class_keys=tuple(document.class_keys.labels),
@@ -275,7 +276,7 @@ class StoredPanorama(Stored):
             baseline = self._baseline(self.boxes_file, [annotations.path for annotations in annotated])
             document.boxes_files = (BoxesFile(self.boxes_file, baseline),)
         if replaced:
-            names = some(Path(annotated[index].path.name) for index in replaced)
+            names = list_images(Path(annotated[index].path.name) for index in replaced)
             document.notice = (
                 f"{names} changed after the detector ran, so what it found there has been dropped. "
                 "Your own boxes stay."
@@ -337,14 +338,19 @@ def _stored_image(
 
 @lru_cache(maxsize=4096)
 def _stored_predictions(predictions: Predictions) -> StoredPredictions:
-    if (found := predictions.findings) is None:
+    if (found := predictions.detections) is None:
         return StoredPredictions(listed=_stored_boxes(predictions.imported))
-    columns = found.boxes.tolist(), found.scores.tolist(), found.classes.tolist(), found.cut.int().tolist()
+    columns = (
+        found.boxes.tolist(),
+        found.scores.tolist(),
+        found.classes.tolist(),
+        found.truncated.int().tolist(),
+    )
     return StoredPredictions(
         model=predictions.model,
         model_changed_ns=predictions.model_mtime_ns,
         quality=predictions.quality,
-        sure_score=found.sure_score,
+        sure_score=found.score_thresh,
         labels=found.labels,
         checksum=predictions.image.checksum if predictions.image else None,
         findings="\n".join(

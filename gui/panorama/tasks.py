@@ -152,14 +152,14 @@ def detect(
         image = read_pixels(source, annotations)
     except InputError as error:
         return error
-    findings = detector.find(image, options.quality, portion(report, 0.1, 1))
+    detections = detector.find(image, options.quality, portion(report, 0.1, 1))
     # Rounded far below a pixel, which cuts the digits that a project stores to a third.
-    boxes, scores = findings.boxes.round(decimals=3), findings.scores.double().round(decimals=5)
+    boxes, scores = detections.boxes.round(decimals=3), detections.scores.double().round(decimals=5)
     boxes[:, 2:4].clamp_(0.001, 179.999)
-    findings = replace(findings, boxes=boxes, scores=scores)
+    detections = replace(detections, boxes=boxes, scores=scores)
     image_version = None if checksum is None else ImageVersion(file, checksum)
     predictions = Predictions(
-        findings, (), options.model, options.quality, mtime_ns, annotations.fov, image_version
+        detections, (), options.model, options.quality, mtime_ns, annotations.fov, image_version
     )
     predictions.after_nms(options.merge_iou)  # The result is kept, so the window need not run NMS.
     return predictions

@@ -12,7 +12,7 @@ from spheroid.gui.model.palette import Palette
 from spheroid.gui.model.plot import Area, Bars, Dots, Line, Plot, Rule, Series, Text
 
 _POINTS_PER_PIXEL = 0.75
-_MOST_STEPS = 7
+_MAX_STEPS = 7
 
 
 def draw_chart(chart: Chart, figure: Figure, palette: Palette) -> None:
@@ -37,7 +37,7 @@ def _draw_plot(axes: Axes, plot: Plot, palette: Palette) -> None:
     axes.set(xlim=plot.x_range, ylim=plot.y_range)
     axes.set_title(plot.title, loc="center" if plot.is_diagram else "left", parse_math=False)
     if not plot.log_x:  # Matplotlib's own choice lets signed decimals touch.
-        axes.xaxis.set_major_locator(MaxNLocator(_MOST_STEPS, steps=[1, 2, 5, 10], integer=plot.whole_x))
+        axes.xaxis.set_major_locator(MaxNLocator(_MAX_STEPS, steps=[1, 2, 5, 10], integer=plot.whole_x))
     for axis, is_log in ((axes.xaxis, plot.log_x), (axes.yaxis, plot.log_y)):
         low, high = axis.get_view_interval()
         if is_log and low > 1e-4 and high < 1e5:

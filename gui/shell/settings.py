@@ -4,7 +4,7 @@ from pathlib import Path
 
 from PyQt6.QtCore import QCoreApplication, QSettings
 
-_MOST_RECENT = 10
+_MAX_RECENT = 10
 
 
 def keep_in(folder: Path | None) -> None:
@@ -27,7 +27,7 @@ def recent_files() -> list[Path]:
 
 def add_recent_file(path: Path) -> None:
     paths = [path, *(each for each in recent_files() if each != path)]
-    QSettings().setValue("recent", [str(each) for each in paths[:_MOST_RECENT]])
+    QSettings().setValue("recent", [str(each) for each in paths[:_MAX_RECENT]])
 
 
 def clear_recent_files() -> None:

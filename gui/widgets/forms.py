@@ -14,7 +14,7 @@ from spheroid.gui.widgets.fields import ChoiceField, Field, NumberField, Scale, 
 from spheroid.gui.widgets.layout import column, plain_label
 from spheroid.gui.widgets.theme import icon
 
-_MOST_SLIDER_STEPS = 10_000
+_MAX_SLIDER_STEPS = 10_000
 
 
 class Rows(QWidget):
@@ -124,7 +124,7 @@ def _field_for(control: Control, default: object, length: float | None) -> Field
             )
             return NumberField(Stops(tuple(each for each in numbers if low <= each <= high), control.choices))
         case "integer":
-            slides = high - low <= _MOST_SLIDER_STEPS
+            slides = high - low <= _MAX_SLIDER_STEPS
             return NumberField(Scale(low, high, int(high - low), whole=True) if slides else None)
         case "length":
             return NumberField(Scale(length / 5000, length * 4, logarithmic=True) if length else None)

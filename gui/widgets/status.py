@@ -11,7 +11,7 @@ from spheroid.gui.widgets.theme import icon
 
 _BAR_DELAY_MS = 250
 """Quicker jobs, such as those of a slider, would only make the bar flicker."""
-_MOST_MESSAGES = 4
+_MAX_MESSAGES = 4
 
 
 class StatusBar(QStatusBar):
@@ -78,13 +78,13 @@ class Banner(QFrame):
         self.serial = 0
         """The number of the latest message, by which a caller can tell whether its own is still shown."""
         self._mark, self.message = plain_label(), plain_label(wraps=True)
-        self.offer, self._action = QPushButton(), QAction()
-        self.offer.clicked.connect(lambda: self._action.trigger())
+        self.action_button, self._action = QPushButton(), QAction()
+        self.action_button.clicked.connect(lambda: self._action.trigger())
         close = QToolButton()
         close.setIcon(icon("close", "muted"))
         close.setToolTip("Dismiss")
         close.clicked.connect(self.dismiss)
-        layout = row(self._mark, self.message, self.offer, close, stretched=self.message)
+        layout = row(self._mark, self.message, self.action_button, close, stretched=self.message)
         layout.setContentsMargins(12, 7, 8, 7)
         self.setLayout(layout)
         self.hide()
@@ -95,7 +95,7 @@ class Banner(QFrame):
 
     def show_error(self, message: str) -> None:
         """Show `message` below any other errors, so that each of several failed files is named."""
-        self._errors = [*(error for error in self._errors if error != message), message][-_MOST_MESSAGES:]
+        self._errors = [*(error for error in self._errors if error != message), message][-_MAX_MESSAGES:]
         self._show("\n".join(self._errors))
 
     def show_note(self, message: str, action: QAction | None = None) -> None:
@@ -104,8 +104,8 @@ class Banner(QFrame):
         self._show(message)
         if action:
             self._action = action
-            self.offer.setText(action.iconText().strip())
-            self.offer.show()
+            self.action_button.setText(action.iconText().strip())
+            self.action_button.show()
 
     def dismiss(self) -> None:
         self._errors = []
@@ -117,7 +117,7 @@ class Banner(QFrame):
         self._mark.setPixmap(mark.pixmap(18, 18))
         self.serial += 1
         self.message.setText(text)
-        self.offer.hide()
+        self.action_button.hide()
         self.setProperty("error", bool(self._errors))
         self.setStyleSheet("/* restyle */")
         self.show()

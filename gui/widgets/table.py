@@ -28,7 +28,7 @@ _NAME_PADDING, _NUMBER_PADDING = 33, 11
 
 
 @dataclass(frozen=True)
-class Column:
+class ItemColumn:
     """A table's column. Its functions take an item's index."""
 
     title: str
@@ -42,7 +42,7 @@ class Column:
     is_wanted: Callable[[], bool] = lambda: True
 
 
-class Table(QTableView):
+class ItemTable(QTableView):
     """A list of items in columns. With `several`, more than one item can be selected."""
 
     picked = pyqtSignal(list)
@@ -51,7 +51,7 @@ class Table(QTableView):
     ticked = pyqtSignal(int, bool)
 
     def __init__(
-        self, name: str, *columns: Column, several: bool = False, sort_by: int | None = None
+        self, name: str, *columns: ItemColumn, several: bool = False, sort_by: int | None = None
     ) -> None:
         """Build the table. With `sort_by`, a column's index, it has a header and can be sorted."""
         super().__init__()
@@ -181,7 +181,7 @@ class Table(QTableView):
 class _Model(QAbstractTableModel):
     ticked = pyqtSignal(int, bool)
 
-    def __init__(self, columns: Sequence[Column], parent: QObject) -> None:
+    def __init__(self, columns: Sequence[ItemColumn], parent: QObject) -> None:
         super().__init__(parent)
         self.columns = columns
         self.order: list[int] = []
@@ -241,6 +241,6 @@ class _Model(QAbstractTableModel):
         return True
 
 
-def _alignment(column: Column) -> Qt.AlignmentFlag:
+def _alignment(column: ItemColumn) -> Qt.AlignmentFlag:
     side = Qt.AlignmentFlag.AlignRight if column.widest else Qt.AlignmentFlag.AlignLeft
     return side | Qt.AlignmentFlag.AlignVCenter

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from spheroid.core import sphere
-from spheroid.core.detection import DetectOptions, Findings, detect, select_boxes
+from spheroid.core.detection import Detections, DetectOptions, detect, select_boxes
 from spheroid.core.detection.truncation import drop_redundant_truncated
 from spheroid.core.errors import InputError
 
@@ -15,10 +15,12 @@ LABELS = ("chair", "couch")
 
 def detections(*rows):
     """Rows of longitude, width, label, score and whether the box is truncated."""
-    lon, width, label, score, cut = zip(*rows, strict=True)
+    lon, width, label, score, truncated = zip(*rows, strict=True)
     boxes = torch.tensor([(x, 0, w, 20, 0) for x, w in zip(lon, width, strict=True)], dtype=torch.float64)
     classes = torch.tensor([LABELS.index(name) for name in label])
-    return Findings(boxes, torch.tensor(score, dtype=torch.float64), classes, torch.tensor(cut), LABELS)
+    return Detections(
+        boxes, torch.tensor(score, dtype=torch.float64), classes, torch.tensor(truncated), LABELS
+    )
 
 
 def merged(*rows, **options):
@@ -94,7 +96,7 @@ def test_a_class_is_found_however_its_accents_and_spaces_are_coded(typed):
 
 
 def test_the_detector_sets_the_lowest_score_unless_the_user_does():
-    found = replace(detections((0, 9, "chair", 0.4, False), (90, 9, "chair", 0.2, False)), sure_score=0.3)
+    found = replace(detections((0, 9, "chair", 0.4, False), (90, 9, "chair", 0.2, False)), score_thresh=0.3)
     assert [len(select_boxes(found, DetectOptions(min_score=score))) for score in (None, 0, 0.5)] == [1, 2, 0]
 
 

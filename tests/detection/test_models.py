@@ -264,6 +264,6 @@ def test_rt_detr_with_its_fixed_input_size(tmp_path):
     hf.RTDetrImageProcessor(size={"height": 64, "width": 64}).save_pretrained(tmp_path)
     image = np.random.default_rng(0).integers(256, size=(32, 64, 3), dtype=np.uint8)
     detector = load_detector(str(tmp_path))
-    assert detector.find(image, "preview", silent).sure_score == 0.5
+    assert detector.find(image, "preview", silent).score_thresh == 0.5
     found = detect(image, detector, DetectOptions(min_score=0))
     assert {box.label for box in found} == {"cat"}

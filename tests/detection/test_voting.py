@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from spheroid.core import sphere
-from spheroid.core.detection import DetectOptions, Findings, select_boxes
+from spheroid.core.detection import Detections, DetectOptions, select_boxes
 from spheroid.core.detection.backprojection import PlanarDetections, ViewDetections, backproject_views
 from spheroid.core.detection.refinement import views_for_uncertain_objects
 from spheroid.core.detection.truncation import join_truncated
@@ -16,10 +16,10 @@ def view_at(lon, fov=90, **more):
 
 def view_detections(views, *rows, height=20):
     """Rows of the view's index, longitude, width, score and whether the box is truncated."""
-    source, lon, width, score, cut = zip(*rows, strict=True)
+    source, lon, width, score, truncated = zip(*rows, strict=True)
     boxes = torch.tensor([(x, 0, w, height, 0) for x, w in zip(lon, width, strict=True)]).double()
     classes = torch.zeros(len(rows), dtype=torch.long)
-    found = Findings(boxes, torch.tensor(score).double(), classes, torch.tensor(cut), ("sofa", "bed"))
+    found = Detections(boxes, torch.tensor(score).double(), classes, torch.tensor(truncated), ("sofa", "bed"))
     return ViewDetections(found, tuple(views), torch.tensor(source))
 
 
@@ -63,7 +63,7 @@ def test_truncated_boxes_from_two_views_are_joined():
     seen = view_detections(views, (0, -25, 70, 0.99, True), (1, 25, 70, 0.95, True))
     [box] = select_boxes(join_truncated(box_voting(seen), seen.view_indices), DetectOptions(min_score=0))
     assert (box.lon, box.fov_x, box.score) == pytest.approx((0, 120, 0.95), abs=1e-3)
-    assert join_truncated(seen.detections, torch.tensor([0, 0])).cut.all()
+    assert join_truncated(seen.detections, torch.tensor([0, 0])).truncated.all()
 
 
 def test_refinement_views_go_to_uncertain_objects_and_are_not_repeated():
@@ -80,4 +80,4 @@ def test_a_box_that_fills_its_view_is_dropped():
     boxes = torch.tensor([[0, 0.03, 1, 1], [0, 0.5, 1, 1], [0.2, 0.2, 0.8, 0.8]]).double()
     seen = PlanarDetections(boxes, torch.tensor([0.9, 0.8, 0.7]).double(), torch.zeros(3, dtype=torch.long))
     found = backproject_views([seen], [view_at(0)], ("sofa",)).detections
-    assert (found.scores.tolist(), found.cut.tolist()) == (pytest.approx([0.8, 0.7]), [True, False])
+    assert (found.scores.tolist(), found.truncated.tolist()) == (pytest.approx([0.8, 0.7]), [True, False])

@@ -13,15 +13,15 @@ from spheroid.gui.panorama import tasks as panorama_tasks
 real_detect = panorama_tasks.detect
 
 
-def findings(boxes, sure_score=0.5):
+def detections(boxes, score_thresh=0.5):
     labels = ("chair", "couch", "lamp", "cup")
-    return detection.Findings(
+    return detection.Detections(
         torch.tensor([box.angles for box in boxes], dtype=torch.float64).reshape(-1, 5),
         torch.tensor([box.score for box in boxes], dtype=torch.float64),
         torch.tensor([labels.index(box.label) for box in boxes], dtype=torch.long),
         torch.zeros(len(boxes), dtype=torch.bool),
         labels,
-        sure_score,
+        score_thresh,
     )
 
 
@@ -32,7 +32,7 @@ def detect(by_quality, gate, source, annotations, options, place, store, progres
         while (gate / annotations.path.name).exists() or (gate / quality).exists():
             report(0.5, "Looking")
             time.sleep(0.01)
-        return findings(by_quality[quality])
+        return detections(by_quality[quality])
 
     with patch.object(detection, "load_detector", lambda *_: SimpleNamespace(find=find)):
         return real_detect(source, annotations, options, place, Store(), progress)

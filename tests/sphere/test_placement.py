@@ -5,10 +5,12 @@ from spheroid.core import sphere
 from spheroid.core.sphere.placement import placement
 
 
-@pytest.mark.parametrize(("turned", "moved"), [(0, 0), (0.4, 0), (1, 0), (1, 0.3), (1, 1)])
-def test_the_covariance_is_t_r_l_at_every_stage(random_boxes, turned, moved):
+@pytest.mark.parametrize(
+    ("roll_fraction", "transport_fraction"), [(0, 0), (0.4, 0), (1, 0), (1, 0.3), (1, 1)]
+)
+def test_the_covariance_is_t_r_l_at_every_stage(random_boxes, roll_fraction, transport_fraction):
     boxes = random_boxes(50)
-    placed, turn, move = placement(boxes, turned, moved)
+    placed, turn, move = placement(boxes, roll_fraction, transport_fraction)
     variances = torch.nn.functional.pad(torch.deg2rad(boxes[:, 2:4] / 2).tan() ** 2, (0, 1))
     mean, covariance = sphere.gaussian(placed)
     torch.testing.assert_close(covariance, move @ turn @ variances.diag_embed() @ turn.mT @ move.mT)

@@ -21,7 +21,7 @@ _COPY_PASTE_UNTIL = 0.9  # of the training, which then ends on images like those
 
 
 @dataclass(frozen=True, eq=False)
-class Batch:
+class TrainingBatch:
     """B panoramas, with the targets of their B * A anchors, of which P are positive."""
 
     panoramas: Tensor
@@ -50,7 +50,7 @@ class BatchLoader:
         self._levels = anchor_levels(config.width)
         self._anchors = torch.cat(self._levels)
 
-    def batch(self, number: int, fraction_done: float) -> Batch:
+    def batch(self, number: int, fraction_done: float) -> TrainingBatch:
         """Return the batch of this number. Copy-paste is turned off as `fraction_done` nears 1."""
         size, pasted = self._config.batch, self._config.paste if fraction_done < _COPY_PASTE_UNTIL else 0
         random = np.random.default_rng([self._config.seed, 1, number])
@@ -64,7 +64,7 @@ class BatchLoader:
         valid = (matches != sphere.IGNORED).view(size, -1)
         targets = valid, positives, classes, to_anchor_frame(anchors, boxes), anchors[:, 2]
         panoramas = torch.stack([image.pixels for image in images])
-        return Batch(panoramas, *(to_device(each, self._device) for each in targets))
+        return TrainingBatch(panoramas, *(to_device(each, self._device) for each in targets))
 
     def _image_index(self, position: int) -> int:
         """Return the image at this position in the sequence of shuffled epochs."""

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from spheroid.core.detection.gldl.data import Images, Reader, non_crowd_boxes
 from spheroid.core.detection.gldl.options import WIDTHS, Assignment, Backbone, Loss, TrainOptions, Width
 from spheroid.core.errors import InputError
-from spheroid.core.io.box_formats.entries import least_roll
+from spheroid.core.io.box_formats.entries import with_least_roll
 
 _MIN_CPU_RESNET_MINUTES = 30  # In less, a ResNet on a CPU sees too few images.
 _EPOCHS = 60
@@ -103,5 +103,5 @@ def _default_tilt(images: Images) -> int:
 
     Upright boxes suggest upright objects, whose orientation is a cue that large tilts would destroy.
     """
-    rolls = [abs(least_roll(box).roll) for box in non_crowd_boxes(images) if math.isfinite(box.roll)]
+    rolls = [abs(with_least_roll(box).roll) for box in non_crowd_boxes(images) if math.isfinite(box.roll)]
     return 180 if rolls and median(rolls) > _MAX_UPRIGHT_ROLL else _UPRIGHT_TILT

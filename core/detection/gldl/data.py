@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from spheroid.core.detection.gldl.options import MOST_CLASSES, WIDTHS
+from spheroid.core.detection.gldl.options import MAX_CLASSES, WIDTHS
 from spheroid.core.errors import InputError
 from spheroid.core.io.box_formats.entries import checked_box
 from spheroid.core.io.images import FieldOfView, read_panorama
@@ -78,7 +78,7 @@ def load_training_data(images: Images, read: Reader, width: int, progress: Progr
             f"{tempfile.gettempdir()}: cannot hold the images while training: {error.strerror or error}. "
             "Set TMPDIR to a folder with more room."
         ) from error
-    labels = labels_of(images)
+    labels = class_labels(images)
     spelling = {folded(label): label for label in labels}
     boxes = [
         [replace(box, label=spelling.get(folded(box.label), box.label)) for box in listed]
@@ -87,7 +87,7 @@ def load_training_data(images: Images, read: Reader, width: int, progress: Progr
     return TrainingData(mapped, boxes, labels)
 
 
-def labels_of(images: Images) -> tuple[str, ...]:
+def class_labels(images: Images) -> tuple[str, ...]:
     """Return the sorted class labels. Those that are equal when `folded` keep their first spelling."""
     spellings: dict[str, str] = {}
     for box in non_crowd_boxes(images):
@@ -144,10 +144,10 @@ def _label_faults(images: Images) -> list[str]:
                     faults.append(f"{path}, box {number}: its label is empty.")
             except InputError as error:
                 faults.append(str(error))
-    if not (classes := len(labels_of(images))):
+    if not (classes := len(class_labels(images))):
         faults.append("There is no box to learn from.")
-    elif classes > MOST_CLASSES:
-        faults.append(f"The boxes have {classes:,} different labels, and the limit is {MOST_CLASSES:,}.")
+    elif classes > MAX_CLASSES:
+        faults.append(f"The boxes have {classes:,} different labels, and the limit is {MAX_CLASSES:,}.")
     return faults
 
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from spheroid.core import sphere
-from spheroid.core.detection.findings import Findings, Pixels
+from spheroid.core.detection.detections import Detections, Pixels
 from spheroid.core.detection.gldl import box_coder
 from spheroid.core.detection.gldl.anchors import anchor_levels
 from spheroid.core.detection.gldl.data import resize_panorama
@@ -43,7 +43,7 @@ class TrainedDetector:
 
     @torch.no_grad()
     @out_of_memory_as_input_error()
-    def find(self, image: Pixels, quality: str, progress: Progress = silent) -> Findings:
+    def find(self, image: Pixels, quality: str, progress: Progress = silent) -> Detections:
         """Return the raw detections in an equirectangular image `(H, W, 3)`."""
         views = _TILTED_VIEWS if self._accepts_any_tilt else _UPRIGHT_VIEWS
         count = {"preview": 1, "standard": len(views) // 2}.get(quality)
@@ -64,7 +64,7 @@ class TrainedDetector:
             boxes[(boxes[:, 2] / boxes[:, 3]).log().abs() < _SQUARE_LOG_ASPECT, 4] = 0
         progress(1, "Merging the views")
         truncated = torch.zeros_like(classes, dtype=torch.bool)
-        return Findings(boxes, scores, classes, truncated, self.labels, self._metadata.score_thresh)
+        return Detections(boxes, scores, classes, truncated, self.labels, self._metadata.score_thresh)
 
     def _predict(self, panorama: Tensor, rotation: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Run the network on the rotated panorama. Return its top boxes, rotated back, scores and classes."""

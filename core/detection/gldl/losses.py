@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from spheroid.core import sphere
-from spheroid.core.detection.gldl.batches import Batch
+from spheroid.core.detection.gldl.batches import TrainingBatch
 from spheroid.core.detection.gldl.box_coder import decode, encode
 
 # These give the three losses gradients of about the same size near a match.
@@ -14,7 +14,7 @@ _SMOOTH_L1_BETA = 1 / 9  # as in RetinaNet
 _MIN_GLDL_LOSS = 0.5  # its value for equal boxes
 
 
-def detection_loss(logits: Tensor, offsets: Tensor, batch: Batch, box_loss: str) -> Tensor:
+def detection_loss(logits: Tensor, offsets: Tensor, batch: TrainingBatch, box_loss: str) -> Tensor:
     """Return the total loss per positive anchor, from logits `(B, A, classes)` and offsets `(B, A, 5)`."""
     offsets = offsets.flatten(0, 1)[batch.positives]
     boxes = decode(offsets, batch.anchor_fovs)
@@ -34,7 +34,7 @@ def detection_loss(logits: Tensor, offsets: Tensor, batch: Batch, box_loss: str)
     return total / max(len(batch.positives), len(batch.panoramas))
 
 
-def _quality_focal_loss(logits: Tensor, batch: Batch, ious: Tensor) -> Tensor:
+def _quality_focal_loss(logits: Tensor, batch: TrainingBatch, ious: Tensor) -> Tensor:
     """Return the summed quality focal loss (Li et al., NeurIPS 2020).
 
     A positive anchor's target score is its box's IoU, so that accurate boxes rank first.

@@ -12,7 +12,7 @@ Loss = Literal["gldl", "iou", "smooth-l1"]
 Width = Literal[128, 256, 512, 1024, 2048]
 
 BACKBONES, ASSIGNMENTS, LOSSES, WIDTHS = map(get_args, (Backbone, Assignment, Loss, Width))
-MOST_CLASSES = 2000
+MAX_CLASSES = 2000
 
 
 @dataclass(frozen=True)

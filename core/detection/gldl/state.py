@@ -11,7 +11,7 @@ from safetensors import safe_open
 from spheroid.core.detection.gldl.config import TrainConfig
 from spheroid.core.detection.gldl.data import Images
 from spheroid.core.detection.gldl.folder import CHECKPOINT
-from spheroid.core.detection.gldl.options import MOST_CLASSES, Backbone, Width
+from spheroid.core.detection.gldl.options import MAX_CLASSES, Backbone, Width
 from spheroid.core.errors import InputError
 from spheroid.core.io.checks import reading
 
@@ -45,7 +45,7 @@ class _Versioned(BaseModel):
 class ModelMetadata(_Versioned):
     """The content of detector.json: everything but the weights that is needed to run a model."""
 
-    labels: Annotated[tuple[str, ...], Field(min_length=1, max_length=MOST_CLASSES)]
+    labels: Annotated[tuple[str, ...], Field(min_length=1, max_length=MAX_CLASSES)]
     backbone: Backbone
     width: Width
     rolled: bool

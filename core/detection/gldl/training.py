@@ -17,7 +17,7 @@ from spheroid.core.detection.gldl.data import (
     Reader,
     TrainingData,
     check_images,
-    labels_of,
+    class_labels,
     load_training_data,
     read_for_training,
     train_validation_split,
@@ -101,13 +101,13 @@ def _initial_state(
             raise InputError(f"{cause} Add --no-pretrained to start from scratch.") from failure
         report(Report(0, f"{cause} The tiny backbone is used instead.", note=True))
         return _initial_state(images, replace(options, backbone="tiny"), read, group, report)
-    return TrainState(config=config, labels=labels_of(images), images=fingerprint(images)), weights
+    return TrainState(config=config, labels=class_labels(images), images=fingerprint(images)), weights
 
 
 def _resumed_state(output: Path, images: Images, options: TrainOptions) -> TrainState:
     """Return the state of the checkpoint in `output`, after checking that the data and options match it."""
     state = read_state(output)
-    if state.images != fingerprint(images) or state.labels != labels_of(images):
+    if state.images != fingerprint(images) or state.labels != class_labels(images):
         raise InputError(f"{output}: cannot be resumed: its training began with other images or classes.")
     state.config = resumed_config(state.config, options)
     return state

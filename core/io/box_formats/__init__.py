@@ -14,7 +14,7 @@ from pydantic_core import from_json, to_json
 from spheroid.core.errors import InputError
 from spheroid.core.io.atomic import replacing
 from spheroid.core.io.box_formats import coco, indoor, native, vot
-from spheroid.core.io.box_formats.entries import Export, checked_box, normalised
+from spheroid.core.io.box_formats.entries import OutputFiles, checked_box, normalised
 from spheroid.core.io.checks import FileError, reading
 from spheroid.core.phrases import counted
 from spheroid.core.records.boxes import Box, Dataset
@@ -46,7 +46,7 @@ class PixelBoxesError(InputError):
 
 class _Format(NamedTuple):
     read: Callable[[Any, Path, list[str]], Dataset]
-    write: Callable[[Dataset, Path], Export]
+    write: Callable[[Dataset, Path], OutputFiles]
 
 
 FORMATS = {
@@ -57,7 +57,7 @@ FORMATS = {
 }
 
 
-def format_called(name: str) -> str:
+def format_name(name: str) -> str:
     """Return the key in `FORMATS` for any spelling of a format's name, such as 360-Indoor."""
     plain = "".join(filter(str.isalnum, name)).lower()
     if plain not in FORMATS:
@@ -81,7 +81,7 @@ def read_dataset(
     A bare list of COCO results takes its images and classes from the `truth` that it is to be scored against.
     """
     path, found = Path(path), [] if faults is None else faults
-    format, if_unclear = (name and format_called(name) for name in (format, if_unclear))
+    format, if_unclear = (name and format_name(name) for name in (format, if_unclear))
     if format in (None, "360indoor") and (files := _json_files(path)):
         dataset = _read_folder(files, found)
     else:
@@ -98,7 +98,7 @@ def read_dataset(
 
 def write_dataset(path: Path, dataset: Dataset, format: str = "spheroid") -> list[str]:
     """Save atomically, replacing any JSON file at `path`. Return warnings of what the format cannot hold."""
-    path, format = Path(path), format_called(format)
+    path, format = Path(path), format_name(format)
     check_output_name(path, format)
     files, warnings = FORMATS[format].write(checked_dataset(dataset), path)
     check_not_sources(files, dataset)

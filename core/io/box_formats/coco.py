@@ -21,11 +21,11 @@ from pydantic import BeforeValidator, Field
 from spheroid.core.errors import InputError
 from spheroid.core.io.box_formats import entries
 from spheroid.core.io.box_formats.entries import (
-    Entry,
-    Export,
     FileName,
+    JsonObject,
     Label,
     Number,
+    OutputFiles,
     checked,
     checked_box,
     normalised,
@@ -44,7 +44,7 @@ _Id = Annotated[
 ]
 
 
-class ImageEntry(Entry):
+class ImageEntry(JsonObject):
     """An item of COCO's `images`."""
 
     id: _Id
@@ -53,23 +53,23 @@ class ImageEntry(Entry):
     height: int | None = None
 
 
-class _Category(Entry):
+class _Category(JsonObject):
     id: int
     name: Label
 
 
-class _ImageReference(Entry):
+class _ImageReference(JsonObject):
     image_id: _Id
 
 
-class _Annotation(Entry):
+class _Annotation(JsonObject):
     bbox: Annotated[list[Number], Field(min_length=4, max_length=5)]
     category_id: int
     iscrowd: bool = False
     score: Number | None = None
 
 
-class _Document(Entry):
+class _CocoDocument(JsonObject):
     images: list[Any]
     annotations: list[Any]
     categories: list[Any] = Field(default_factory=list)
@@ -117,7 +117,7 @@ def _numbers(items: object, pick: Callable[[dict[str, Any]], Any]) -> Iterator[l
 
 def read(dialect: str, content: Any, path: Path, faults: list[str]) -> Dataset:
     """Read a COCO document in one of `DIALECTS`. Bad boxes' messages are added to `faults`."""
-    document = checked(_Document, content, f"{path}: not a {dialect} file")
+    document = checked(_CocoDocument, content, f"{path}: not a {dialect} file")
     listed = [checked(ImageEntry, entry, f"{path}: image {n}") for n, entry in enumerate(document.images, 1)]
     classes = [
         checked(_Category, entry, f"{path}: category {n}") for n, entry in enumerate(document.categories, 1)
@@ -150,7 +150,7 @@ def read(dialect: str, content: Any, path: Path, faults: list[str]) -> Dataset:
     return Dataset(images, coco_images, {label: int(key) for key, label in labels.items()})
 
 
-def write(dialect: str, dataset: Dataset, path: Path) -> Export:
+def write(dialect: str, dataset: Dataset, path: Path) -> OutputFiles:
     """Return the COCO document in one of `DIALECTS`, with the dataset's ids where it has them."""
     known = dataset.coco_classes or {label: number + 1 for label, number in dataset.indoor_classes.items()}
     classes = entries.class_numbers(dataset, known, first=1)
@@ -176,7 +176,7 @@ def write(dialect: str, dataset: Dataset, path: Path) -> Export:
         "annotations": annotations,
         "categories": [{"id": number, "name": label} for label, number in classes.items()],
     }
-    return Export({path: document}, [])
+    return OutputFiles({path: document}, [])
 
 
 def with_results(truth: Dataset, results: list[Any]) -> dict[str, Any]:

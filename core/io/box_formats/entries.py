@@ -41,7 +41,7 @@ _WrappedAngle = Annotated[Number, AfterValidator(lambda degrees: math.remainder(
 _FieldOfView = Annotated[Number, Field(gt=0, lt=180)]
 
 
-class Entry(BaseModel):
+class JsonObject(BaseModel):
     """A JSON object whose keys may have any letter case. Other keys are ignored, and null means absent."""
 
     model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
@@ -54,7 +54,7 @@ class Entry(BaseModel):
         return normalised(entry)
 
 
-class _Box(Entry):
+class _Box(JsonObject):
     lon: _WrappedAngle
     lat: Annotated[Number, Field(ge=-90, le=90)]
     fov_x: _FieldOfView
@@ -90,14 +90,14 @@ def _fast_box_validator() -> SchemaValidator:
 _FAST_BOX_VALIDATOR = _fast_box_validator()
 
 
-class Export(NamedTuple):
+class OutputFiles(NamedTuple):
     """The JSON document of each file to write, and warnings of what the format could not hold."""
 
     files: dict[Path, Any]
     warnings: list[str]
 
 
-_EntryT = TypeVar("_EntryT", bound=Entry)
+_EntryT = TypeVar("_EntryT", bound=JsonObject)
 
 
 def normalised(entry: object) -> dict[str, Any]:
@@ -176,7 +176,7 @@ def class_numbers(dataset: Dataset, known: Mapping[str, int], first: int) -> dic
     return {**known, **dict(zip(new, count(max(known.values(), default=first - 1) + 1), strict=False))}
 
 
-def least_roll(box: Box) -> Box:
+def with_least_roll(box: Box) -> Box:
     """Return the same box, written with its roll within 45 degrees of zero."""
     if not (quarters := round(box.roll / 90)):
         return box

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from spheroid.core.errors import InputError
 from spheroid.core.io.box_formats import entries
-from spheroid.core.io.box_formats.entries import Entry, Export, Number, checked, checked_box
+from spheroid.core.io.box_formats.entries import JsonObject, Number, OutputFiles, checked, checked_box
 from spheroid.core.records.boxes import Box, Dataset
 
 # In the order of the dataset's class numbers.
@@ -25,19 +25,19 @@ _ROW = ("x", "y", "lon", "lat", "fov_x", "fov_y", "label")
 _IMAGE_SUFFIXES = (".jpg", ".JPG", ".jpeg", ".png")
 
 
-class _Document(Entry):
+class _IndoorDocument(JsonObject):
     boxes: list[Any]
     classes: list[int] = Field(default_factory=list, alias="class")
 
 
-class _Centre(Entry):
+class _Centre(JsonObject):
     lon: Number
     lat: Number
 
 
 def read(content: Any, path: Path, faults: list[str]) -> Dataset:
     """Read the boxes of the image that has the file's name. Bad boxes' messages are added to `faults`."""
-    document = checked(_Document, content, f"{path}: not a 360indoor file")
+    document = checked(_IndoorDocument, content, f"{path}: not a 360indoor file")
     folder, name = entries.find_image(path, [path.stem + suffix for suffix in _IMAGE_SUFFIXES])
     boxes = []
     for number, row in enumerate(document.boxes, 1):
@@ -49,10 +49,10 @@ def read(content: Any, path: Path, faults: list[str]) -> Dataset:
     return Dataset({folder / name: boxes}, indoor_classes={box.label: number for box, number in numbers})
 
 
-def write(dataset: Dataset, path: Path) -> Export:
+def write(dataset: Dataset, path: Path) -> OutputFiles:
     """Return one document for each image. `path` is a folder, or for a single image a JSON file."""
     warnings = entries.dropped_field_warnings(
-        "360indoor", dataset.boxes, roll=sum(bool(entries.least_roll(box).roll) for box in dataset.boxes)
+        "360indoor", dataset.boxes, roll=sum(bool(entries.with_least_roll(box).roll) for box in dataset.boxes)
     )
     if path.suffix.lower() != ".json" or path.is_dir():
         entries.check_distinct((image.stem for image in dataset.images), path, "360indoor")
@@ -73,12 +73,12 @@ def write(dataset: Dataset, path: Path) -> Export:
     classes = entries.class_numbers(dataset, {**usual, **own}, first=0)
     documents = (
         {
-            "boxes": [_row(entries.least_roll(box)) for box in boxes],
+            "boxes": [_row(entries.with_least_roll(box)) for box in boxes],
             "class": [classes[box.label] for box in boxes],
         }
         for boxes in dataset.images.values()
     )
-    return Export(dict(zip(files, documents, strict=True)), warnings)
+    return OutputFiles(dict(zip(files, documents, strict=True)), warnings)
 
 
 def _box(row: object, place: str) -> Box:

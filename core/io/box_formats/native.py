@@ -8,17 +8,24 @@ from pydantic import Field
 
 from spheroid.core.errors import InputError
 from spheroid.core.io.box_formats.coco import ImageEntry
-from spheroid.core.io.box_formats.entries import Entry, Export, FileName, absolute, checked, checked_box
+from spheroid.core.io.box_formats.entries import (
+    FileName,
+    JsonObject,
+    OutputFiles,
+    absolute,
+    checked,
+    checked_box,
+)
 from spheroid.core.records.boxes import Box, CocoImage, Dataset
 
 
-class _Image(Entry):
+class _Image(JsonObject):
     file: FileName
     boxes: list[Any]
     coco: Any = None
 
 
-class _Document(Entry):
+class _NativeDocument(JsonObject):
     version: Literal[1, "1"] = 1
     images: list[Any]
     coco_classes: dict[str, int] = Field(default_factory=dict)
@@ -32,7 +39,7 @@ def listed_path(entry: object, path: Path) -> Path:
 
 def read(content: Any, path: Path, faults: list[str]) -> Dataset:
     """Read a Spheroid boxes document. Bad boxes' messages are added to `faults`."""
-    document, folder = checked(_Document, content, f"{path}: not a boxes file"), path.resolve().parent
+    document, folder = checked(_NativeDocument, content, f"{path}: not a boxes file"), path.resolve().parent
     images: dict[Path, list[Box]] = {}
     coco_images = {}
     for number, entry in enumerate(document.images, 1):
@@ -49,9 +56,9 @@ def read(content: Any, path: Path, faults: list[str]) -> Dataset:
     return Dataset(images, coco_images, document.coco_classes, document.indoor_classes)
 
 
-def write(dataset: Dataset, path: Path) -> Export:
+def write(dataset: Dataset, path: Path) -> OutputFiles:
     """Return the document to save at `path`."""
-    return Export({path: document(dataset, path.resolve().parent)}, [])
+    return OutputFiles({path: document(dataset, path.resolve().parent)}, [])
 
 
 def document(dataset: Dataset, folder: Path | None) -> dict[str, Any]:

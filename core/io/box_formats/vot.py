@@ -9,7 +9,7 @@ from pydantic import Field
 
 from spheroid.core.errors import InputError
 from spheroid.core.io.box_formats import entries
-from spheroid.core.io.box_formats.entries import Entry, Export, FileName, Number, checked
+from spheroid.core.io.box_formats.entries import FileName, JsonObject, Number, OutputFiles, checked
 from spheroid.core.phrases import counted
 from spheroid.core.records.boxes import Box, Dataset
 
@@ -18,16 +18,16 @@ _MAX_FOV = 179.9
 _ABSENT = {"clon": 0, "clat": 0, "fov_h": 0, "fov_v": 0, "rotation": 0}
 
 
-class _Name(Entry):
+class _Name(JsonObject):
     name: FileName
 
 
-class _Frame(Entry):
+class _Frame(JsonObject):
     rbfov: Any = None
     bfov: Any = None
 
 
-class _Bfov(Entry):
+class _Bfov(JsonObject):
     """A bounding field of view: the centre, the size and the clockwise rotation, in degrees."""
 
     clon: Number
@@ -62,7 +62,7 @@ def read(content: Any, path: Path, faults: list[str]) -> Dataset:
     return replace(dataset, warnings=tuple(_patch_warnings(dataset.boxes, path, outcome)))
 
 
-def write(dataset: Dataset, path: Path) -> Export:
+def write(dataset: Dataset, path: Path) -> OutputFiles:
     """Return the document that holds each image's box of highest score. A box with no score ranks first."""
     entries.check_distinct((image.name for image in dataset.images), path, "360vot")
     best = {
@@ -84,7 +84,7 @@ def write(dataset: Dataset, path: Path) -> Export:
         else {"bfov": _ABSENT, "rbfov": _ABSENT}
         for name, box in best.items()
     }
-    return Export({path: document}, warnings)
+    return OutputFiles({path: document}, warnings)
 
 
 def _patch_warnings(boxes: list[Box], path: Path, outcome: str) -> list[str]:

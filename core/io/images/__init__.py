@@ -15,7 +15,7 @@ import numpy as np
 from spheroid.core.errors import InputError
 from spheroid.core.io.images.placement import (
     FieldOfView,
-    Placement,
+    ImagePlacement,
     ProjectionError,
     UnknownFieldOfViewError,
     parse_fov,
@@ -117,7 +117,7 @@ def _check_size(path: Path, width: int, height: int) -> None:
 
 def _checked_placement(
     path: Path, image: Image, size: tuple[int, int], fov: FieldOfView | None, xmp: bytes = b""
-) -> Placement:
+) -> ImagePlacement:
     """Return the image's place on the sphere, or raise ProjectionError. `size` is before any reduction."""
     if fov != (360, 180) and is_fisheye(image, lenses=2):
         raise ProjectionError(
@@ -135,7 +135,7 @@ def _checked_placement(
         raise
 
 
-def _pad_to_sphere(image: Image, placement: Placement, max_width: int) -> NDArray[np.uint8]:
+def _pad_to_sphere(image: Image, placement: ImagePlacement, max_width: int) -> NDArray[np.uint8]:
     """Return the whole sphere's pixels `(H, W, 3)`, at most `max_width` wide, with the image in its place."""
     from PIL import Image
 
@@ -166,7 +166,9 @@ def _as_array(image: Image) -> NDArray[np.uint8]:
     return pixels
 
 
-def _read_with_pillow(path: Path, fov: FieldOfView | None, max_width: int | None) -> tuple[Image, Placement]:
+def _read_with_pillow(
+    path: Path, fov: FieldOfView | None, max_width: int | None
+) -> tuple[Image, ImagePlacement]:
     """Read a JPEG, PNG, TIFF or WebP file as upright RGB, with its place on the sphere."""
     from PIL import Image, UnidentifiedImageError
 
@@ -222,7 +224,7 @@ def _rgb(image: Image) -> Image:
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
-def _read_radiance(path: Path, head: bytes, fov: FieldOfView | None) -> tuple[Image, Placement]:
+def _read_radiance(path: Path, head: bytes, fov: FieldOfView | None) -> tuple[Image, ImagePlacement]:
     """Read a Radiance HDR file, whose first bytes are `head`, as RGB, with its place on the sphere."""
     import pyvista
     from PIL import Image

@@ -35,7 +35,7 @@ class ProjectionError(InputError):
     """The image is not equirectangular: it is a fisheye picture or a cube map, or its metadata says so."""
 
 
-class Placement(NamedTuple):
+class ImagePlacement(NamedTuple):
     """An image's place on the sphere: degrees from the left edge and the top, and the degrees covered."""
 
     left: float
@@ -44,7 +44,7 @@ class Placement(NamedTuple):
     up: float
 
 
-WHOLE_SPHERE = Placement(0, 0, 360, 180)
+WHOLE_SPHERE = ImagePlacement(0, 0, 360, 180)
 
 
 def parse_fov(text: str) -> FieldOfView:
@@ -65,7 +65,7 @@ def parse_fov(text: str) -> FieldOfView:
     return fov
 
 
-def place(path: Path, width: int, height: int, fov: FieldOfView | None, xmp: bytes = b"") -> Placement:
+def place(path: Path, width: int, height: int, fov: FieldOfView | None, xmp: bytes = b"") -> ImagePlacement:
     """Return an image's place on the sphere: by `fov`, or else by GPano metadata, or else by being 2:1."""
     if fov is not None:
         return _centred_placement(path, width, height, fov)
@@ -93,7 +93,7 @@ def _check_fov(fov: FieldOfView) -> None:
         raise InputError(f"The field of view must be 1 to 360° across and 1 to 180° up, not {given}.")
 
 
-def _centred_placement(path: Path, width: int, height: int, fov: FieldOfView) -> Placement:
+def _centred_placement(path: Path, width: int, height: int, fov: FieldOfView) -> ImagePlacement:
     """Return the placement of an image that covers `fov` round longitude 0 on the horizon."""
     _check_fov(fov)
     across, up = fov if len(fov) == 2 else (fov[0], fov[0] * height / width)
@@ -103,10 +103,10 @@ def _centred_placement(path: Path, width: int, height: int, fov: FieldOfView) ->
             "and pole to pole is 180°."
         )
     up = min(up, 180)
-    return Placement((360 - across) / 2, (180 - up) / 2, across, up)
+    return ImagePlacement((360 - across) / 2, (180 - up) / 2, across, up)
 
 
-def _gpano_placement(xmp: bytes, width: int, height: int) -> Placement | None:
+def _gpano_placement(xmp: bytes, width: int, height: int) -> ImagePlacement | None:
     """Return the placement in GPano metadata, or None if it is absent or does not fit the image."""
     try:
         numbers = [float(_gpano_property(xmp, name)) for name in _GPANO_NUMBERS]
@@ -125,7 +125,7 @@ def _gpano_placement(xmp: bytes, width: int, height: int) -> Placement | None:
     if not _MIN_FOV <= across <= 360 + slack or not -slack <= top < 180 or top + up > 180 + slack:
         return None
     top = max(top, 0)
-    return Placement(left * degrees % 360, top, min(across, 360), min(up, 180 - top))
+    return ImagePlacement(left * degrees % 360, top, min(across, 360), min(up, 180 - top))
 
 
 def _gpano_property(xmp: bytes, name: str) -> str:

@@ -39,7 +39,7 @@ _CONTAINER = re.compile(r"PK\x03\x04|%PDF-|.{257}ustar[\0 ]", re.DOTALL)
 
 
 @dataclass(frozen=True)
-class Line:
+class NumberedLine:
     """One line of a file, for messages."""
 
     number: int
@@ -62,7 +62,7 @@ class Column:
     """One for each row; NaN where the cell is empty or unreadable."""
     unreadable: int = 0
     """How many cells are neither a number nor a mark for a missing one."""
-    first_unreadable: Line | None = None
+    first_unreadable: NumberedLine | None = None
 
     def __str__(self) -> str:
         return f"{self.number} ({self.name})" if self.name else str(self.number)
@@ -77,7 +77,7 @@ class Table:
     """The numeric columns, in the file's order."""
     skipped: int
     """How many lines were neither a row, the header nor empty."""
-    first_skipped: tuple[Line, ...]
+    first_skipped: tuple[NumberedLine, ...]
     """The first thousand skipped lines."""
     notes: tuple[str, ...]
     """Other decisions of the reader, for the user."""
@@ -179,10 +179,10 @@ class _RowCollector:
         self.layout, self.header = layout, header
         self.values = np.empty((len(layout.units), capacity))
         self.count = self.lines_read = self.skipped = self.other_rows = 0
-        self.first_skipped: list[Line] = []
-        self.first_other_row: Line | None = None
+        self.first_skipped: list[NumberedLine] = []
+        self.first_other_row: NumberedLine | None = None
         self.unreadable: Counter[int] = Counter()
-        self.first_unreadable: dict[int, Line] = {}
+        self.first_unreadable: dict[int, NumberedLine] = {}
 
     def add(self, lines: list[str]) -> None:
         """Parse the file's next lines. An irregular line slows only its own block."""
@@ -201,11 +201,13 @@ class _RowCollector:
         layout, delimiter = self.layout, self.layout.delimiter
         if len(layout.labels) > 1:
             return None
-        others: list[Line] = []
+        others: list[NumberedLine] = []
         start = f"{layout.labels[0]}:" if layout.labels else ""
         if start:
             numbered = enumerate(lines, self.lines_read + 1)
-            others = [Line(n, line) for n, line in numbered if not line.startswith(start) and line.strip()]
+            others = [
+                NumberedLine(n, line) for n, line in numbered if not line.startswith(start) and line.strip()
+            ]
             if any(layout.labels[0] in line.text for line in others):
                 return None
             lines = [line[len(start) :] for line in lines if line.startswith(start)]
@@ -243,25 +245,25 @@ class _RowCollector:
             if values is not None:
                 rows.append(values)
                 if None in values:
-                    self._count_unreadable(values, Line(number, line))
+                    self._count_unreadable(values, NumberedLine(number, line))
             elif line.strip(' \t,;|"') and number not in self.header.lines:
-                self._skip(Line(number, line))
+                self._skip(NumberedLine(number, line))
                 if number > header_end:
-                    self._check_for_second_table(Line(number, line))
+                    self._check_for_second_table(NumberedLine(number, line))
         return np.array(rows, dtype=np.float64).reshape(-1, len(layout.units)).T
 
-    def _count_unreadable(self, values: list[float | None], line: Line) -> None:
+    def _count_unreadable(self, values: list[float | None], line: NumberedLine) -> None:
         for index, value in enumerate(values):
             if value is None:
                 self.unreadable[index] += 1
                 self.first_unreadable.setdefault(index, line)
 
-    def _skip(self, line: Line) -> None:
+    def _skip(self, line: NumberedLine) -> None:
         self.skipped += 1
         if len(self.first_skipped) < _KEPT_LINES:
             self.first_skipped.append(line)
 
-    def _check_for_second_table(self, line: Line) -> None:
+    def _check_for_second_table(self, line: NumberedLine) -> None:
         """Count a skipped line if it is a row of another layout. Raise FileError for a reordered header."""
         if len(line.text) > cells.LONGEST_LINE:
             return

@@ -11,7 +11,7 @@ from spheroid.core.records.arrays import Floats, Integers
 from spheroid.core.records.clouds import Cloud
 from spheroid.gui.cloud.document.region import Mask
 
-MOST_POINTS = 200_000
+MAX_DRAWN_POINTS = 200_000
 _MAX_LEFT_OUT = 40_000
 _MAX_COORDINATE = 1e100
 """A larger coordinate marks missing or damaged data, and counts as infinite."""
@@ -51,10 +51,10 @@ class PointSample:
             return random.choice(rows, min(len(rows), most), replace=False)
 
         if kept is None:
-            rows = some(finite, MOST_POINTS)
+            rows = some(finite, MAX_DRAWN_POINTS)
         else:
             others = some(finite & ~kept, _MAX_LEFT_OUT)
-            rows = random.permutation(np.append(some(finite & kept, MOST_POINTS - len(others)), others))
+            rows = random.permutation(np.append(some(finite & kept, MAX_DRAWN_POINTS - len(others)), others))
         points = cloud.points[rows]
         checksum = zlib.crc32(np.ascontiguousarray(cloud.points).data)
         return cls(points, *_normals_and_spacing(points), rows, int(finite.sum()), cloud.notes, checksum)

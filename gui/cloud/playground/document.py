@@ -11,7 +11,7 @@ from spheroid.gui.cloud.document.result import FitResult
 from spheroid.gui.cloud.document.sample import PointSample
 from spheroid.gui.model.document import Source
 
-MOST_POINTS = 10_000
+MAX_POINTS = 10_000
 TITLES = {
     "truth": "Truth",
     "surface": "Surface EM",
@@ -37,7 +37,7 @@ class GeneratorOptions:
         1.0, Control("Coverage", "The share of the surface that has points on it.", "share", limits=(0.1, 1))
     )
     count: int = option(
-        1500, Control("Points", "How many, outliers included.", "integer", limits=(50, MOST_POINTS))
+        1500, Control("Points", "How many, outliers included.", "integer", limits=(50, MAX_POINTS))
     )
     axis_ratio: int = option(
         2,

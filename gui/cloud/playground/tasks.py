@@ -13,7 +13,7 @@ from spheroid.core.records.shapes import Shape, frame_about
 from spheroid.gui.cloud.document.result import FitResult
 from spheroid.gui.cloud.document.sample import PointSample
 from spheroid.gui.cloud.playground.document import (
-    MOST_POINTS,
+    MAX_POINTS,
     Comparison,
     Estimate,
     GeneratorOptions,
@@ -23,7 +23,7 @@ from spheroid.gui.cloud.playground.document import (
 from spheroid.gui.jobs.store import Store
 from spheroid.gui.model.document import Source
 
-_POOL_SIZE = 10 * MOST_POINTS
+_POOL_SIZE = 10 * MAX_POINTS
 """Enough surface points for the largest count at the least coverage."""
 
 
@@ -87,7 +87,7 @@ def _point_pool(
     from spheroid.core.fitting.synthetic import make_scene, sample_surface
 
     scene = make_scene(
-        shape, count=MOST_POINTS, outlier_share=1, axis_ratio=ratio, clumped=clumped, offset=0, seed=seed
+        shape, count=MAX_POINTS, outlier_share=1, axis_ratio=ratio, clumped=clumped, offset=0, seed=seed
     )
     truth, random = scene.truth, np.random.default_rng([seed, 1])
     surface = sample_surface(truth, _POOL_SIZE, random)

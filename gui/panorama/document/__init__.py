@@ -18,7 +18,7 @@ from spheroid.gui.model.document import Document, Source
 from spheroid.gui.panorama.document import geometry
 from spheroid.gui.panorama.document.class_keys import ClassKeys, by_class
 from spheroid.gui.panorama.document.conflicts import Baseline
-from spheroid.gui.panorama.document.evaluation import Matches
+from spheroid.gui.panorama.document.evaluation import ImageMatches
 from spheroid.gui.panorama.document.figures import Figure
 from spheroid.gui.panorama.document.state import DetectionRun, PanoramaState
 
@@ -106,7 +106,7 @@ class PanoramaDocument(Document[PanoramaState]):
         """The region that is being dragged out to select boxes."""
         self.is_dragging = False
         """Whether boxes are being dragged, during which slow updates may be skipped."""
-        self._matches: Matches | None = None
+        self._matches: ImageMatches | None = None
         self._latest_runs: dict[str, DetectionRun] = {}
         self.class_keys = ClassKeys()
         self.assign_class_keys()
@@ -157,14 +157,14 @@ class PanoramaDocument(Document[PanoramaState]):
         return self.camera or _camera_facing(self.state.boxes)
 
     @property
-    def matches(self) -> Matches | None:
+    def matches(self) -> ImageMatches | None:
         """The matching of the shown boxes to the ground truth, if the image has any."""
         truth, boxes, last = self.state.annotations.truth, self.state.boxes, self._matches
         if truth is None:
             return None
         may_lag = last and self.is_dragging and len(last.boxes) == len(boxes)
         if not last or last.truth is not truth or not (may_lag or last.boxes is boxes):
-            self._matches = Matches.of(truth, boxes)
+            self._matches = ImageMatches.of(truth, boxes)
         return self._matches
 
     def colour_of(self, label: str) -> str:

@@ -23,7 +23,7 @@ from spheroid.gui.model.document import Source
 from spheroid.gui.panorama.document import geometry
 
 if TYPE_CHECKING:
-    from spheroid.core.detection import Findings
+    from spheroid.core.detection import Detections
 
 MAX_BOXES = 5000
 """The limit for one image, however the boxes are added, so that whatever is saved can be opened."""
@@ -77,9 +77,9 @@ class DetectionFilter(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """A detector's raw detections in one image or, without `findings`, the scored boxes of an import."""
+    """A detector's raw detections in one image or, without `detections`, the scored boxes of an import."""
 
-    findings: "Findings | None" = None
+    detections: "Detections | None" = None
     imported: tuple[Box, ...] = ()
     model: str = ""
     quality: str = ""
@@ -104,16 +104,20 @@ class Predictions:
     def default_threshold(self) -> float:
         """The score threshold unless the user has set one. It passes all of an import's boxes."""
         return (
-            min([0.0, *map(confidence, self.imported)]) if self.findings is None else self.findings.sure_score
+            min([0.0, *map(confidence, self.imported)])
+            if self.detections is None
+            else self.detections.score_thresh
         )
 
     @cached_property
     def likely_labels(self) -> tuple[str, ...]:
         """The classes found at the default threshold, the most often found first. It needs no NMS."""
-        if (found := self.findings) is None:
+        if (found := self.detections) is None:
             labels = [box.label for box in self.imported]
         else:
-            labels = [found.labels[each] for each in found.classes[found.scores >= found.sure_score].tolist()]
+            labels = [
+                found.labels[each] for each in found.classes[found.scores >= found.score_thresh].tolist()
+            ]
         return tuple(label for label, _ in Counter(labels).most_common())
 
     def threshold(self, detection_filter: DetectionFilter) -> float:
@@ -122,19 +126,19 @@ class Predictions:
 
     def matches_fov(self, annotations: "ImageAnnotations") -> bool:
         """Return whether these predictions are valid for the image's present field of view."""
-        return self.findings is None or self.fov == annotations.fov
+        return self.detections is None or self.fov == annotations.fov
 
     def has_nms_result(self, merge_iou: float) -> bool:
         """Return whether `after_nms` would answer without computing."""
-        return self.findings is None or merge_iou in self._nms_results
+        return self.detections is None or merge_iou in self._nms_results
 
     def after_nms(self, merge_iou: float) -> tuple[Box, ...]:
         """Return the boxes that NMS leaves, at any score, so that a new threshold needs no new NMS."""
-        if self.findings is None:
+        if self.detections is None:
             return self.imported
         if merge_iou not in self._nms_results:
             options = DetectOptions(min_score=0.0, merge_iou=merge_iou)
-            self._nms_results[merge_iou] = detection.select_boxes(self.findings, options)
+            self._nms_results[merge_iou] = detection.select_boxes(self.detections, options)
         return self._nms_results[merge_iou]
 
 
@@ -235,7 +239,7 @@ def _duplicates(
     candidates, handled = predictions.after_nms(merge_iou), (*user_boxes, *dismissed)
     if not handled or not candidates:
         return frozenset()
-    if predictions.findings is None:
+    if predictions.detections is None:
         deleted, indices = Counter(dismissed), []
         for index, box in enumerate(candidates):
             if deleted[box]:  # Of a box that a file lists twice, the user may have deleted one.
@@ -246,7 +250,7 @@ def _duplicates(
     handled_classes, candidate_classes = (
         np.array([folded(box.label) for box in boxes]) for boxes in (handled, candidates)
     )
-    is_unknown_class = ~np.isin(handled_classes, [*map(folded, predictions.findings.labels)])
+    is_unknown_class = ~np.isin(handled_classes, [*map(folded, predictions.detections.labels)])
     may_be_same_class = (handled_classes[:, None] == candidate_classes) | is_unknown_class[:, None]
     is_duplicate = iou > np.where(may_be_same_class, _SAME_CLASS_IOU, _OTHER_CLASS_IOU)
     same_class_iou = iou * (handled_classes[:, None] == candidate_classes)

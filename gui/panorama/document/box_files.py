@@ -9,7 +9,7 @@ from pathlib import Path
 from spheroid.core.errors import InputError
 from spheroid.core.io.box_formats import AmbiguousFormatError, check_not_foreign, read_dataset, write_dataset
 from spheroid.core.io.boxes import pair_images
-from spheroid.core.phrases import counted, some
+from spheroid.core.phrases import counted, list_images
 from spheroid.core.records.boxes import Box, Dataset
 from spheroid.gui.panorama.document.annotations import check_count
 from spheroid.gui.panorama.document.conflicts import Baseline, ImageBoxes, baseline_of, check_conflicts
@@ -50,7 +50,7 @@ def boxes_to_save(
             images[annotations.path] = annotations.boxes
     if not replaced:
         return images, []
-    warning = f"{some(replaced)} changed after the detector ran, so what it found there is left out."
+    warning = f"{list_images(replaced)} changed after the detector ran, so what it found there is left out."
     if not any(images.values()):
         raise InputError(f"{warning} That leaves nothing to save.")
     return images, [warning]

@@ -21,7 +21,7 @@ _MAX_PER_CLASS = 100
 
 
 @dataclass(frozen=True, eq=False)
-class Matches:
+class ImageMatches:
     """The matching of one image's boxes to its ground truth at an IoU of 0.5, as AP50 does it."""
 
     truth: tuple[Box, ...]

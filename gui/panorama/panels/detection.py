@@ -9,7 +9,7 @@ from PyQt6.QtWidgets import QToolButton, QWidget
 
 from spheroid.core.phrases import counted
 from spheroid.gui.panorama.document import PanoramaDocument
-from spheroid.gui.panorama.document.evaluation import Matches, curve
+from spheroid.gui.panorama.document.evaluation import ImageMatches, curve
 from spheroid.gui.panorama.panels.lists import ClassFilter
 from spheroid.gui.widgets.fields import TextField
 from spheroid.gui.widgets.forms import OptionsForm, Rows
@@ -77,7 +77,7 @@ class DetectionPage(QWidget):
         self._plotted = evaluation
 
 
-def _summary(evaluation: "Evaluation | None", known: int, matches: Matches | None) -> str:
+def _summary(evaluation: "Evaluation | None", known: int, matches: ImageMatches | None) -> str:
     """Return the text with this image's matches and the AP over the `known` images with ground truth."""
     if not evaluation:
         return "There is no true box to score against."

@@ -10,13 +10,13 @@ from spheroid.gui.panorama.document.annotations import confidence
 from spheroid.gui.panorama.document.class_keys import by_class
 from spheroid.gui.panorama.document.state import PanoramaState
 from spheroid.gui.shell.history import History
-from spheroid.gui.widgets.table import Column, Table
+from spheroid.gui.widgets.table import ItemColumn, ItemTable
 from spheroid.gui.widgets.theme import icon, swatch
 
 _ANGLES = {"lon": "Lon", "lat": "Lat", "fov_x": "Width", "fov_y": "Height", "roll": "Roll"}
 
 
-class BoxTable(Table):
+class BoxTable(ItemTable):
     """The current image's boxes, sorted by longitude at first."""
 
     def __init__(self, document: PanoramaDocument) -> None:
@@ -26,12 +26,12 @@ class BoxTable(Table):
         def box(index: int) -> Box:
             return self._boxes[index]
 
-        def angle(name: str) -> Column:
+        def angle(name: str) -> ItemColumn:
             def value(index: int) -> float:
                 return float(getattr(self._boxes[index], name))
 
             widest = {"lon": "-000°", "lat": "-000", "roll": "-000°"}.get(name, "▴Height")
-            return Column(_ANGLES[name], lambda index: f"{value(index):z.0f}°", widest, value)
+            return ItemColumn(_ANGLES[name], lambda index: f"{value(index):z.0f}°", widest, value)
 
         def score(index: int) -> str:
             return "" if box(index).score is None else f"{box(index).score:.2f}"
@@ -41,8 +41,8 @@ class BoxTable(Table):
 
         super().__init__(
             "Boxes",
-            Column("Label", lambda i: box(i).label, key=lambda i: folded(box(i).label), mark=self._mark),
-            Column("Score", score, "▴Score", lambda index: confidence(box(index)), is_wanted=has_scores),
+            ItemColumn("Label", lambda i: box(i).label, key=lambda i: folded(box(i).label), mark=self._mark),
+            ItemColumn("Score", score, "▴Score", lambda index: confidence(box(index)), is_wanted=has_scores),
             *map(angle, _ANGLES),
             several=True,
             sort_by=2,
@@ -61,13 +61,13 @@ class BoxTable(Table):
         return swatch(self._document.colour_at(index))
 
 
-class ImageList(Table):
+class ImageList(ItemTable):
     """The open images, each with its number of boxes."""
 
     def __init__(self, document: PanoramaDocument, history: History[PanoramaState]) -> None:
         self._document, self._history = document, history
         super().__init__(
-            "Panoramas", Column("", self._name, mark=self._mark), Column("", self._count, "0000")
+            "Panoramas", ItemColumn("", self._name, mark=self._mark), ItemColumn("", self._count, "0000")
         )
 
     def refresh(self) -> None:
@@ -98,7 +98,7 @@ class ImageList(Table):
         return str(len(annotations.boxes)) if annotations.is_labelled else ""
 
 
-class ClassList(Table):
+class ClassList(ItemTable):
     """The classes with their counts and number keys. New boxes get the selected one."""
 
     def __init__(self, document: PanoramaDocument) -> None:
@@ -107,9 +107,11 @@ class ClassList(Table):
         self._counts: Counter[str] = Counter()
         super().__init__(
             "Classes",
-            Column("", lambda i: self.labels[i], mark=lambda i: swatch(document.colour_of(self.labels[i]))),
-            Column("", lambda index: str(self._counts[folded(self.labels[index])] or ""), "0000"),
-            Column(
+            ItemColumn(
+                "", lambda i: self.labels[i], mark=lambda i: swatch(document.colour_of(self.labels[i]))
+            ),
+            ItemColumn("", lambda index: str(self._counts[folded(self.labels[index])] or ""), "0000"),
+            ItemColumn(
                 "",
                 lambda index: f"key {index + 1}" if index < len(document.class_keys.labels) else "",
                 "key 00",
@@ -126,7 +128,7 @@ class ClassList(Table):
         self.show_items(len(self.labels), current)
 
 
-class ClassFilter(Table):
+class ClassFilter(ItemTable):
     """The detected classes, each with a tick that shows or hides its detections."""
 
     def __init__(self, document: PanoramaDocument) -> None:
@@ -135,13 +137,13 @@ class ClassFilter(Table):
         self._counts: Counter[str] = Counter()
         super().__init__(
             "Classes to keep",
-            Column(
+            ItemColumn(
                 "",
                 lambda index: self.labels[index],
                 mark=lambda index: swatch(document.colour_of(self.labels[index])),
                 is_ticked=lambda index: folded(self.labels[index]) not in by_class(document.state.hidden),
             ),
-            Column("", lambda index: str(self._counts[folded(self.labels[index])] or ""), "0000"),
+            ItemColumn("", lambda index: str(self._counts[folded(self.labels[index])] or ""), "0000"),
         )
 
     def refresh(self) -> None:

@@ -165,14 +165,14 @@ class TrainingController:
 
         Otherwise it uses the boxes that it was last started with in this window, where there are such.
         """
-        from spheroid.core.detection.gldl.data import labels_of
+        from spheroid.core.detection.gldl.data import class_labels
         from spheroid.core.detection.gldl.state import fingerprint
 
         state, request = gldl.read_state(self.folder), self._request(self.folder, "resume")
         run = (self._run or TrainingRun(self.folder)).resumed(state.step)
 
         def matches_checkpoint(each: TrainingRequest) -> bool:
-            return (fingerprint(each.images), labels_of(each.images)) == (state.images, state.labels)
+            return (fingerprint(each.images), class_labels(each.images)) == (state.images, state.labels)
 
         earlier = self.trainer.request
         if matches_checkpoint(

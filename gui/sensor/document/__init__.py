@@ -13,7 +13,7 @@ from spheroid.core.records.arrays import Floats, Integers
 from spheroid.core.records.calibrations import Calibration, Log
 from spheroid.gui.model.document import Document, Source
 
-MOST_SAMPLES = 30_000
+MAX_DRAWN_SAMPLES = 30_000
 _MAX_VALUE = 1e30
 """A larger value marks a missing one, and OpenGL could not hold it."""
 
@@ -36,7 +36,9 @@ class DrawnSamples:
     @classmethod
     def of(cls, log: Log) -> Self:
         finite = np.flatnonzero((np.abs(log.samples) < _MAX_VALUE).all(axis=1))
-        rows = finite[np.linspace(0, len(finite) - 1, min(len(finite), MOST_SAMPLES)).round().astype(int)]
+        rows = finite[
+            np.linspace(0, len(finite) - 1, min(len(finite), MAX_DRAWN_SAMPLES)).round().astype(int)
+        ]
         if log.time is not None and np.isfinite(log.time[rows]).all():
             time, title = log.time[rows], f"Time ({log.time_unit})" if log.time_unit else "Time"
         else:

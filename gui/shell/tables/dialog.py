@@ -27,7 +27,7 @@ from spheroid.gui.widgets.layout import column, plain_label, row
 from spheroid.gui.widgets.theme import COLOURS
 
 _CARD_SIDE = 150
-_CARDS_PER_ROW, _MOST_CARDS = 4, 8
+_CARDS_PER_ROW, _MAX_CARDS = 4, 8
 
 
 class ColumnsDialog(QDialog):
@@ -41,7 +41,7 @@ class ColumnsDialog(QDialog):
         self.setWindowTitle("Choose Columns")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self._preview, self._uses = preview, uses
-        self.cards = {columns: self._card(columns) for columns in preview.candidates[:_MOST_CARDS]}
+        self.cards = {columns: self._card(columns) for columns in preview.candidates[:_MAX_CARDS]}
         self.axes = [self._axis(letter) for letter in "xyz"]
         self._table = self._first_rows()
         self.buttons = {use.name: QPushButton(use.text.replace("&", "").title()) for use in uses}

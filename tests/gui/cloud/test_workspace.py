@@ -183,12 +183,12 @@ def test_shapes_and_points_are_exported_but_never_over_the_input(user, fields, c
 
 
 def test_a_large_cloud_is_drawn_in_part_and_fitted_whole(user, tmp_path):
-    count = sample.MAX_POINTS + 10_000
+    count = sample.MAX_DRAWN_POINTS + 10_000
     random = np.random.default_rng(0)
     points = random.normal(size=(count, 3))
     np.save(tmp_path / "large.npy", points / np.linalg.norm(points, axis=1, keepdims=True) + points / 500)
     user.open(tmp_path / "large.npy")
-    assert len(user.document.result.labels) == len(user.document.sample.points) == sample.MAX_POINTS
+    assert len(user.document.result.labels) == len(user.document.sample.points) == sample.MAX_DRAWN_POINTS
     user.press("Ctrl+Shift+E", tmp_path / "shapes.json")
     user.wait()
     assert json.loads((tmp_path / "shapes.json").read_text())["points"] == count

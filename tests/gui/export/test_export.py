@@ -141,7 +141,7 @@ def test_plots_are_true_vectors_and_an_orbit_goes_round_once(user, tmp_path):
 
 
 def test_a_long_animation_keeps_its_ends_and_its_length(tmp_path, monkeypatch):
-    monkeypatch.setattr(picture_tasks, "_MOST_FRAMES", 3)
+    monkeypatch.setattr(picture_tasks, "_MAX_FRAMES", 3)
     plots = [Plot(series=(Line([0, 1], [y, y], "#ff0000", width=20),), y_range=(-1, 9)) for y in range(9)]
     animation = FrameSequence([Chart("", [plot]) for plot in plots], 0.1, None)
     picture_tasks.save(ExportRequest(animation, (123, 77), DARK), tmp_path / "a.gif", Store(), silent)

@@ -52,7 +52,7 @@ def test_a_value_that_is_wrong_by_itself_is_refused():
 
 
 def test_a_sample_is_finite_bounded_and_knows_its_rows(monkeypatch):
-    monkeypatch.setattr(sample, "MOST_POINTS", 300)
+    monkeypatch.setattr(sample, "MAX_DRAWN_POINTS", 300)
     points = np.random.default_rng(0).uniform(size=(1000, 3)) * (1, 1, 0)
     points[::4] = np.nan
     drawn = sample.PointSample.of(Cloud(points))

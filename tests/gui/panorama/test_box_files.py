@@ -289,7 +289,7 @@ def test_reopening_the_images_offers_the_boxes_that_were_saved_beside_them(user,
     user.press("Ctrl+W")
     user.open(panorama_file)
     assert ("room.json" in user.message, user.document.state.boxes) == (True, ())
-    user.click(user.window.banner.offer)
+    user.click(user.window.banner.action_button)
     user.wait()
     assert (user.document.state.boxes, user.message) == (boxes, "")
 

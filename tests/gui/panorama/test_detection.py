@@ -187,7 +187,7 @@ def test_a_model_that_cannot_be_loaded_is_named_and_the_boxes_stay(user, panoram
 def test_a_model_is_loaded_again_only_after_it_was_trained_again(
     stand_ins, panorama_file, tmp_path, monkeypatch
 ):
-    found, loads = importlib.import_module("panorama_stand_ins").findings([CUP]), []
+    found, loads = importlib.import_module("panorama_stand_ins").detections([CUP]), []
     detector = SimpleNamespace(find=lambda *_: found)
     monkeypatch.setattr(detection, "load_detector", lambda *_: loads.append(1) or detector)
     (weights := tmp_path / "model" / "weights").parent.mkdir()
@@ -203,7 +203,7 @@ def test_a_model_is_loaded_again_only_after_it_was_trained_again(
 
 def test_deleting_one_of_two_boxes_on_an_object_keeps_the_other_through_any_threshold(stand_ins, tmp_path):
     couch = replace(CHAIR, fov_x=33, label="couch", score=0.85)
-    found = Predictions(importlib.import_module("panorama_stand_ins").findings([CHAIR, couch]))
+    found = Predictions(importlib.import_module("panorama_stand_ins").detections([CHAIR, couch]))
     for predictions, left in ((found, couch), (Predictions(imported=(CHAIR, CHAIR)), CHAIR)):
         annotations = ImageAnnotations(tmp_path).with_predictions(
             predictions, DetectionFilter(merge_iou=0.95)
@@ -219,7 +219,7 @@ def test_detections_fill_only_the_room_that_is_left_and_what_is_saved_opens(
     stand_ins, panorama_file, tmp_path
 ):
     own = tuple(Box(index % 360 - 180, -80 + index // 360, 1, 1) for index in range(MAX_BOXES - 2))
-    found = Predictions(importlib.import_module("panorama_stand_ins").findings([CUP, CHAIR, LAMP]))
+    found = Predictions(importlib.import_module("panorama_stand_ins").detections([CUP, CHAIR, LAMP]))
     for predictions in (found, Predictions(imported=(CUP, CHAIR, LAMP))):
         state = PanoramaState(
             (ImageAnnotations(panorama_file, boxes=own),), runs=(DetectionRun({0: predictions}),)
@@ -239,7 +239,7 @@ def reopened(document, folder):
 
 def test_a_project_remembers_the_box_that_was_left_beside_a_deleted_one(stand_ins, panorama_file, tmp_path):
     couch = replace(CHAIR, fov_x=33, label="couch", score=0.85)
-    found = Predictions(importlib.import_module("panorama_stand_ins").findings([CHAIR, couch]))
+    found = Predictions(importlib.import_module("panorama_stand_ins").detections([CHAIR, couch]))
     state = PanoramaState(
         (ImageAnnotations(panorama_file),),
         runs=(DetectionRun({0: found}),),
@@ -261,7 +261,7 @@ def test_a_kept_duplicate_is_stored_under_its_key_and_is_needed_on_reopening(
 ):
     couch = replace(CHAIR, fov_x=33, label="couch", score=0.85)
     run = DetectionRun(
-        {0: Predictions(importlib.import_module("panorama_stand_ins").findings([CHAIR, couch]))}
+        {0: Predictions(importlib.import_module("panorama_stand_ins").detections([CHAIR, couch]))}
     )
     state = PanoramaState(
         (ImageAnnotations(panorama_file),), runs=(run,), options=DetectOptions(merge_iou=0.95)
@@ -335,7 +335,7 @@ def test_an_image_that_is_replaced_while_open_is_not_shown_under_another_ones_bo
     (folder / "b.png").rename(folder / "c.png")
     document.turn_to(2)
     user.wait(lambda: "c.png changed" in user.message)
-    user.click(user.window.banner.offer)
+    user.click(user.window.banner.action_button)
     user.wait()
     assert (document.image[0, 0, 0], user.message) == (80, "")
 

@@ -120,11 +120,11 @@ def test_flat_shapes_run_on_across_the_seam_and_round_a_pole():
 
 @pytest.fixture
 def detected(stand_ins):
-    findings = importlib.import_module("panorama_stand_ins").findings
+    detections = importlib.import_module("panorama_stand_ins").detections
 
     def with_run(state, *boxes):
         return replace(
-            state, runs=(DetectionRun({0: Predictions(findings(boxes))}), *state.runs)
+            state, runs=(DetectionRun({0: Predictions(detections(boxes))}), *state.runs)
         ).refiltered()
 
     return with_run

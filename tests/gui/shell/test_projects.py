@@ -188,7 +188,7 @@ def test_only_abandoned_work_is_recovered_and_only_once(new_user, panorama_file)
     second.window.start([panorama_file])
     second.wait()
     assert not second.document.state.boxes
-    second.click(second.window.banner.offer)
+    second.click(second.window.banner.action_button)
     second.wait()
     assert len(second.document.state.boxes) == 1
     assert second.document.has_unsaved_work

@@ -14,7 +14,7 @@ Pixels = NDArray[np.uint8]
 
 
 @dataclass(frozen=True, eq=False)
-class Findings:
+class Detections:
     """N raw detections, on the CPU. An object usually has several."""
 
     boxes: Tensor
@@ -22,32 +22,32 @@ class Findings:
     scores: Tensor
     classes: Tensor
     """Indices into `labels`."""
-    cut: Tensor
+    truncated: Tensor
     """True where the box is truncated: it touches a view's border, and may cover only part of its object."""
     labels: tuple[str, ...]
-    sure_score: float = 0.5
+    score_thresh: float = 0.5
     """The default score threshold, which differs between detectors."""
 
     def __len__(self) -> int:
         return len(self.boxes)
 
-    def __getitem__(self, rows: Tensor) -> "Findings":
+    def __getitem__(self, rows: Tensor) -> "Detections":
         return replace(
             self,
             boxes=self.boxes[rows],
             scores=self.scores[rows],
             classes=self.classes[rows],
-            cut=self.cut[rows],
+            truncated=self.truncated[rows],
         )
 
-    def __add__(self, other: "Findings") -> "Findings":
-        return Findings(
+    def __add__(self, other: "Detections") -> "Detections":
+        return Detections(
             torch.cat([self.boxes, other.boxes]),
             torch.cat([self.scores, other.scores]),
             torch.cat([self.classes, other.classes]),
-            torch.cat([self.cut, other.cut]),
+            torch.cat([self.truncated, other.truncated]),
             self.labels,
-            self.sure_score,
+            self.score_thresh,
         )
 
 
@@ -58,5 +58,5 @@ class Detector(Protocol):
     def labels(self) -> tuple[str, ...]:
         """The names of its classes."""
 
-    def find(self, image: Pixels, quality: str, progress: Progress) -> Findings:
+    def find(self, image: Pixels, quality: str, progress: Progress) -> Detections:
         """Return the raw detections in an equirectangular image `(H, W, 3)`."""
