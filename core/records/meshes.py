@@ -46,7 +46,7 @@ class Mesh(NamedTuple):
         """Return the edges of only one triangle, as rows `(E, 3)` of start, end and third corner."""
         edges = self.triangles[:, [0, 1, 2, 1, 2, 0, 2, 0, 1]].reshape(-1, 3)
         _, first, uses = np.unique(_edge_keys(*edges.T[:2]), return_index=True, return_counts=True)
-        return edges.take(first[uses == 1], axis=0)
+        return np.asarray(edges[first[uses == 1]])
 
 
 def shape_meshes(segmentation: Segmentation, vertices: int, progress: Progress = silent) -> list[Mesh]:
