@@ -25,7 +25,9 @@ def with_better_kind(search_result: SearchResult, rng: np.random.Generator) -> S
     ):
         return search_result
     found = []
-    for em in (SurfaceEM(each) for each in PRIMITIVES.values() if each is not best.em.primitive):
+    # Ellipsoids among many outliers often get here, and trying the torus too would slow them.
+    skipped = {best.em.primitive.name, "torus"} if best.em.primitive.radii > 1 else {best.em.primitive.name}
+    for em in (SurfaceEM(each) for name, each in PRIMITIVES.items() if name not in skipped):
         starts = [
             starts_on(em, sample, best.mixture, 4, rng),
             starts_around(em, sample, best.mixture, 4, rng),

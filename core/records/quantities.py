@@ -40,14 +40,16 @@ class Quantity:
         try:
             array = np.array(value, dtype=float)
         except (TypeError, ValueError, OverflowError) as error:
-            raise ValueError(f"{name} must hold numbers") from error
+            raise ValueError(f"{name}: input should hold numbers") from error
         low, high = (sys.float_info.min, _LARGEST) if self.is_radius else self.limits
         if array.shape != self.dimensions:
-            raise ValueError(f"{name} must hold {' by '.join(map(str, self.dimensions or (1,)))} numbers")
+            raise ValueError(
+                f"{name}: input should hold {' by '.join(map(str, self.dimensions or (1,)))} numbers"
+            )
         if not ((low <= array) & (array <= high)).all():
-            raise ValueError(f"{name} must be from {low:g} to {high:g}")
+            raise ValueError(f"{name}: input should be from {low:g} to {high:g}")
         if self.is_direction and not np.allclose(np.linalg.norm(array, axis=-1), 1, atol=1e-3):
-            raise ValueError(f"{name} must have a length of 1")
+            raise ValueError(f"{name}: input should have a length of 1")
         return array if self.dimensions else float(array)
 
 
