@@ -11,7 +11,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from spheroid.cli.console import print_json, progress_bar, report
-from spheroid.cli.options import as_flags
+from spheroid.cli.options import as_flags, split_columns
 from spheroid.core import calibration
 from spheroid.core.calibration import EXPORTS, CalibrationOptions
 from spheroid.core.calibration.exports import export_text, find_export
@@ -55,10 +55,11 @@ def calibrate(
     json
         Print the result as JSON instead of a table.
     """
+    # Not `from_flags`, which ignores letter case: mG and G are magnetic, but mg and g are accelerations.
     settings = CalibrationOptions(**asdict(options))
     target = None if export is None else find_export(export)
     _check_outputs(file, output, samples, target.suffix if target else None)
-    log = read_log(file, None if columns is None else columns.split(","), sensor)
+    log = read_log(file, split_columns(columns), sensor)
     for note in log.notes:
         report("note", note)
     try:

@@ -14,7 +14,7 @@ from spheroid.core import sphere
 from spheroid.core.errors import InputError
 from spheroid.core.io.atomic import check_target, replacing
 from spheroid.core.io.box_formats import AmbiguousFormatError, format_name, read_dataset
-from spheroid.core.io.boxes import pair_images
+from spheroid.core.io.boxes import mixed_truth_warnings, pair_images
 from spheroid.core.phrases import counted, list_images
 from spheroid.core.records.boxes import Box, Dataset
 
@@ -68,8 +68,7 @@ def evaluate(
     if all(box.crowd for box in true.boxes):
         raise InputError(f"{truth}: has no true box to score against.")
     paired, warnings = _predictions_by_image(true, found, truth, predictions)
-    if 0 < (count := sum(not box.is_drawn for box in true.boxes)) < len(true.boxes):
-        warnings.append(f"{truth} has {counted(count, 'detection')} beside drawn boxes. All count as true.")
+    warnings += mixed_truth_warnings(truth, true)
     if 0 < (count := sum(box.is_drawn for box in found.boxes)) < len(found.boxes):
         warnings.append(
             f"{predictions} has {counted(count, 'drawn box')} beside detections. All count as predictions: "

@@ -16,12 +16,13 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from spheroid.cli.console import print_json, progress_bar, report
-from spheroid.cli.options import as_flags
+from spheroid.cli.options import as_flags, from_flags
 from spheroid.core.detection import gldl
 from spheroid.core.detection.gldl import Report, Summary, TrainOptions
 from spheroid.core.detection.gldl.folder import check_output
 from spheroid.core.errors import CancelledError, InputError
 from spheroid.core.io.box_formats import read_dataset
+from spheroid.core.io.boxes import mixed_truth_warnings
 from spheroid.core.phrases import counted
 from spheroid.core.progress import Progress
 
@@ -58,9 +59,7 @@ def train(
         Print the result as JSON instead of a table.
     """
     started = time.monotonic()
-    given = asdict(options)
-    given |= {name: given[name].strip().lower() for name in ("backbone", "assignment", "loss")}
-    train_options = TrainOptions(**given)
+    train_options = from_flags(TrainOptions, options)
     output = output.expanduser()
     check_output(output, overwrite=overwrite, resume=resume)
     is_main = os.environ.get("RANK", "0") == "0"  # Under torchrun, every process runs this command.
@@ -69,8 +68,9 @@ def train(
     if not faults and not dataset.boxes:
         raise InputError(f"{boxes}: has no box to learn from.")
     gldl.check_images(dataset.images, known=faults)  # Before the slow import of torch.
-    for warning in dataset.warnings if is_main else ():
-        report("warning", warning)
+    if is_main:
+        for warning in (*dataset.warnings, *mixed_truth_warnings(boxes, dataset)):
+            report("warning", warning)
 
     try:
         with _console_reporter(is_main) as reporter:

@@ -51,34 +51,29 @@ def save_detections(
     listed folder that has moved is recognised, and its paths are corrected.
     """
     document, stored = _load_whole(path)
-    folder, found = path.resolve().parent, checked_dataset(Dataset(detections)).images
-    moved = _moved_images(stored.images, run)
-    drawn: dict[Hashable, list[Box]] = defaultdict(list)
-    for image, boxes in stored.images.items():
-        drawn[_image_key(moved.get(image, image))] += [box for box in boxes if box.is_drawn]
+    found, moved = checked_dataset(Dataset(detections)).images, _moved_images(stored.images, run)
+    listed = defaultdict(list)
+    for image in stored.images:
+        listed[_image_key(moved.get(image, image))].append(image)
 
-    unsaved, left_out = {}, 0
-    for image, boxes in found.items():
-        flags = duplicates(boxes, drawn[key := _image_key(image)])
-        kept = [box for box, is_duplicate in zip(boxes, flags, strict=True) if not is_duplicate]
-        unsaved[key] = native.document(Dataset({image: kept}), folder)["images"][0]
-        left_out += len(boxes) - len(kept)
+    updated, left_out = {}, 0
+    for key, image in {_image_key(image): image for image in found}.items():
+        names = listed[key] or [image]
+        drawn = {name: [box for box in stored.images.get(name, ()) if box.is_drawn] for name in names}
+        flags = duplicates(found[image], Dataset(drawn).boxes)
+        kept = [box for box, is_duplicate in zip(found[image], flags, strict=True) if not is_duplicate]
+        updated |= drawn | {names[0]: drawn[names[0]] + kept}
+        left_out += len(found[image]) - len(kept)
 
-    # The JSON itself is edited, since a Dataset has no room for keys that other programs have added.
-    updated, entries = set(unsaved), normalised(document)["images"]
-    for entry in entries:
-        image = native.listed_path(entry, path)
-        if image in moved:
-            _set(entry, "file", native.relative_path(moved[image], folder).as_posix())
-        if (key := _image_key(moved.get(image, image))) in updated:
-            own = [box for box in normalised(entry)["boxes"] if checked_box(box, str(path)).is_drawn]
-            _set(entry, "boxes", own + unsaved.pop(key, {"boxes": []})["boxes"])
-    entries += unsaved.values()
+    _replace_boxes(document, path, Dataset(updated))
+    for entry in normalised(document)["images"]:
+        if new_path := moved.get(native.listed_path(entry, path)):
+            _set(entry, "file", native.relative_path(new_path, path.resolve().parent).as_posix())
     write_json({path: document}, indent=2)
 
     notes = []
-    names = {folded(image.name) for image in found}
-    unmatched = (image for image in stored.images if image not in moved and folded(image.name) in names)
+    file_names = {folded(image.name) for image in found}
+    unmatched = (image for image in stored.images if image not in moved and folded(image.name) in file_names)
     if missing := [image for image in unmatched if not os.path.exists(image)]:
         notes.append(
             f"{path}: keeps separate entries for missing images of the same names: {list_images(missing)}."
@@ -88,6 +83,19 @@ def save_detections(
     return Saved(list(dict.fromkeys((old.parent, new.parent) for old, new in moved.items())), notes)
 
 
+def update_boxes(path: Path, dataset: Dataset, removed: Collection[Path] = ()) -> None:
+    """Replace the boxes of the dataset's images in a Spheroid boxes file, and delete the `removed` images.
+
+    Images are named as `read_dataset` names them. All else in the file is kept, unknown keys included.
+    """
+    check_not_sources([path], dataset)
+    document, _ = _load_whole(path)
+    _replace_boxes(document, path, checked_dataset(dataset))
+    entries = normalised(document)["images"]
+    entries[:] = [entry for entry in entries if native.listed_path(entry, path) not in removed]
+    write_json({path: document}, indent=2)
+
+
 def check_keeps_drawn_boxes(path: Path, dataset: Dataset, format: str) -> None:
     """Raise InputError if saving `dataset` would replace drawn boxes that it lacks, or an unreadable file."""
     if not os.path.exists(path):
@@ -95,7 +103,7 @@ def check_keeps_drawn_boxes(path: Path, dataset: Dataset, format: str) -> None:
     files = FORMATS[format].write(dataset, path).files
     check_not_sources(files, dataset)
     advice = "so it is not replaced. Choose another name, or give --overwrite."
-    for file in filter(_has_content, files):
+    for file in filter(has_content, files):
         try:
             stored = read_dataset(file)
         except InputError as error:
@@ -111,7 +119,7 @@ def check_keeps_drawn_boxes(path: Path, dataset: Dataset, format: str) -> None:
 def _load_whole(path: Path) -> tuple[dict[str, Any], Dataset]:
     """Return a Spheroid boxes file's JSON and its boxes; both are empty if the file is absent or empty."""
     check_output_name(path)
-    if not _has_content(path):
+    if not has_content(path):
         return native.document(Dataset({}), None), Dataset({})
     faults: list[str] = []
     try:
@@ -125,13 +133,46 @@ def _load_whole(path: Path) -> tuple[dict[str, Any], Dataset]:
     raise InputError(f"{path}: exists and is not a valid boxes file, so it is not replaced.\n{faults[0]}")
 
 
-def _has_content(path: Path) -> bool:
+def _replace_boxes(document: dict[str, Any], path: Path, dataset: Dataset) -> None:
+    """Give the dataset's images their boxes and ids in `document`, the JSON of the boxes file `path`.
+
+    The JSON is edited in place, since a Dataset has no room for keys that other programs have added.
+    A box that is already there keeps its own JSON, and its entry if the image is listed twice.
+    """
+    new = native.document(dataset, path.resolve().parent)
+    entries = normalised(document)["images"]
+    first_entries: dict[Path, dict[str, Any]] = {}
+    existing = defaultdict(list)
+    for entry in entries:
+        if (image := native.listed_path(entry, path)) in dataset.images:
+            first_entries.setdefault(image, entry)
+            box_list = normalised(entry)["boxes"]
+            for box_json in box_list:
+                existing[image, checked_box(box_json, str(path))].append((box_list, box_json))
+            box_list.clear()
+
+    for (image, boxes), new_entry in zip(dataset.images.items(), new["images"], strict=True):
+        if (first := first_entries.get(image)) is None:
+            entries.append(new_entry)
+            continue
+        if "coco" in new_entry:
+            _set(first, "coco", new_entry["coco"])
+        for box, new_json in zip(boxes, new_entry["boxes"], strict=True):
+            same = existing[image, box]
+            box_list, box_json = same.pop(0) if same else (normalised(first)["boxes"], new_json)
+            box_list.append(box_json)
+    for key in sorted(new.keys() - {"version", "images"}):
+        _set(document, key, new[key])
+
+
+def has_content(path: Path) -> bool:
+    """Return whether `path` is a file that is not empty."""
     return os.path.isfile(path) and path.stat().st_size > 0
 
 
 def _set(entry: dict[str, Any], key: str, value: object) -> None:
     """Set a key of a JSON object, under each spelling of it that the object has."""
-    entry.update({name: value for name in entry if name.strip().lower() == key})
+    entry.update(dict.fromkeys([name for name in entry if name.strip().lower() == key] or [key], value))
 
 
 def _image_key(image: Path) -> Hashable:

@@ -16,7 +16,7 @@ from spheroid.core.io.box_formats import (
     write_dataset,
 )
 from spheroid.core.io.box_formats.entries import absolute
-from spheroid.core.phrases import list_images
+from spheroid.core.phrases import counted, list_images
 from spheroid.core.records.boxes import Box, Dataset, folded
 
 
@@ -38,6 +38,13 @@ def write_boxes(path: Path, images: Mapping[Path, Sequence[Box]], ids_from: Data
 def boxes_document(images: Mapping[Path, Sequence[Box]], folder: Path | None = None) -> dict[str, Any]:
     """Return the content of a boxes file in `folder`. With no folder, the paths stay as they are."""
     return native.document(checked_dataset(Dataset(images)), folder)
+
+
+def mixed_truth_warnings(path: Path, truth: Dataset) -> list[str]:
+    """Return a warning if `truth`, read from `path`, has detections beside drawn boxes, or else none."""
+    if 0 < (count := sum(not box.is_drawn for box in truth.boxes)) < len(truth.boxes):
+        return [f"{path} has {counted(count, 'detection')} beside drawn boxes. All count as true."]
+    return []
 
 
 def boxes_of(images: Mapping[Path, Sequence[Box]], image: Path) -> tuple[Box, ...]:

@@ -62,12 +62,9 @@ def open_text(path: Path) -> TextIO:
     import chardet
 
     with path.open("rb") as stream:
-        start = stream.read(2 * _DETECTED_BYTES).rstrip(b"\0")  # Loggers pad their files with zeros.
-    found = chardet.detect(
-        start, max_bytes=_DETECTED_BYTES, include_encodings=_ENCODINGS, no_match_encoding=None
-    )
-    # chardet names no encoding for text with many control bytes, such as a log with line noise.
-    return path.open(encoding=found["encoding"] or "utf-8-sig", errors="replace")
+        start = stream.read(2 * _DETECTED_BYTES).rstrip(b"\0")  # A logger's zero padding looks like UTF-16.
+    detected = chardet.detect(start, max_bytes=_DETECTED_BYTES, include_encodings=_ENCODINGS)
+    return path.open(encoding=detected["encoding"], errors="replace")
 
 
 def text_blocks(stream: TextIO) -> Iterator[str]:

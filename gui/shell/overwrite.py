@@ -4,13 +4,11 @@ import os
 from pathlib import Path
 from typing import Literal
 
-from PyQt6.QtCore import Qt
-from PyQt6.QtWidgets import QMessageBox, QWidget
+from PyQt6.QtWidgets import QWidget
 
 from spheroid.gui.model.document import Source
 from spheroid.gui.widgets import dialogs
 from spheroid.gui.widgets.dialogs import Answer
-from spheroid.gui.widgets.theme import icon
 
 Resolution = Literal["cancel", "replace", "merge"]
 
@@ -25,16 +23,9 @@ def may_overwrite(parent: QWidget, file: Source) -> bool:
 
 def ask_to_overwrite(parent: QWidget, path: Path, loss: str, *, can_merge: bool = False) -> Resolution:
     """Ask whether to save over `path`. `loss` says what that would lose, and Cancel is the default."""
-    question = QMessageBox(QMessageBox.Icon.NoIcon, "Spheroid", f"Save over {path.name}?", parent=parent)
-    question.setTextFormat(Qt.TextFormat.PlainText)
-    question.setInformativeText(loss)
-    question.setIconPixmap(icon("alert-outline", "warning").pixmap(40, 40))
-    titles = {Answer.Cancel: "Cancel", Answer.Save: "&Replace"}
+    buttons = {Answer.Save: "&Replace"}
     if can_merge:
-        titles[Answer.Yes] = "&Keep Both"
-    for answer, title in titles.items():
-        if button := question.addButton(answer):
-            button.setText(title)
-    question.setDefaultButton(Answer.Cancel)
+        buttons[Answer.Yes] = "&Keep Both"
+    answer = dialogs.ask(parent, f"Save over {path.name}?", loss, buttons, default=Answer.Cancel)
     resolutions: dict[Answer, Resolution] = {Answer.Save: "replace", Answer.Yes: "merge"}
-    return resolutions.get(Answer(dialogs.run(question)), "cancel")
+    return resolutions.get(answer, "cancel")

@@ -11,6 +11,7 @@ from PyQt6.QtWidgets import QWidget
 
 from spheroid.core.errors import InputError
 from spheroid.core.io.atomic import check_target
+from spheroid.core.io.box_formats import check_not_boxes_file
 from spheroid.core.options import controls
 from spheroid.gui.jobs import tasks
 from spheroid.gui.jobs.process import Task
@@ -134,7 +135,7 @@ class Workspace(Generic[DocumentT]):
     ) -> Path | None:
         """Ask for an output file, suggesting the source's name plus `ending`. Return None on Cancel.
 
-        Raise an InputError for an open file and, with `check_suffix`, for a suffix that is not in `filters`.
+        Raise an InputError for an open file, a boxes file and, with `check_suffix`, an unlisted suffix.
         """
         source = self.document.source
         name = source.path.stem + ending
@@ -143,6 +144,8 @@ class Workspace(Generic[DocumentT]):
         if path:
             suffixes = [suffix for each in filters.values() for suffix in each] if check_suffix else []
             check_target(path, self.shell.protected_paths(), suffixes)
+            if path.suffix.lower() == ".json":
+                check_not_boxes_file(path)
         return path
 
     def set_option(self, part: str, name: str, value: object) -> None:

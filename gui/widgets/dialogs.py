@@ -53,14 +53,16 @@ def confirm_saving(parent: QWidget, text: str, detail: str) -> bool:
     return ask(parent, text, detail, {Answer.Save: "&Save"}) == Answer.Save
 
 
-def ask(parent: QWidget, text: str, detail: str, buttons: Mapping[Answer, str]) -> Answer:
-    """Ask a question with `buttons` and Cancel, and return the answer. The first button is the default."""
+def ask(
+    parent: QWidget, text: str, detail: str, buttons: Mapping[Answer, str], default: Answer | None = None
+) -> Answer:
+    """Ask with `buttons` and Cancel, and return the answer. Enter picks `default`, or the first."""
     question = _message(parent, text, detail, Answer.Cancel)
     question.setIconPixmap(icon("alert-outline", "warning").pixmap(40, 40))
     for answer, title in buttons.items():
         if button := question.addButton(answer):
             button.setText(title)
-    question.setDefaultButton(next(iter(buttons)))
+    question.setDefaultButton(default or next(iter(buttons)))
     return Answer(run(question))
 
 

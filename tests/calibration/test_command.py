@@ -30,6 +30,11 @@ def test_json_is_all_that_is_printed(spheroid, sensor, path):
     assert "CAL_MAG0_XOFF" in result["export"]["text"]
 
 
+@pytest.mark.parametrize(("typed", "unit"), [("mG", "mG"), ("mg", "mg"), ("G", "gauss"), ("UT", "uT")])
+def test_letter_case_tells_gauss_from_gravity(spheroid, path, typed, unit):
+    assert json.loads(spheroid("calibrate", path, "--json", "--unit", typed)[1])["unit"] == unit
+
+
 def test_the_table_gives_the_verdict_and_the_formula(spheroid, path):
     out = spheroid("calibrate", path)[1]
     assert out.startswith("ok: Good calibration") and "matrix (raw - offset)" in out and "before" in out

@@ -3,11 +3,12 @@ import os
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
 from spheroid.core.detection import gldl
-from spheroid.core.io.boxes import read_boxes
+from spheroid.core.io.boxes import read_boxes, write_boxes
 from spheroid.core.io.images import read_panorama
 
 TINY = ("--backbone", "tiny")
@@ -36,6 +37,15 @@ def test_it_learns_a_few_images_for_detect_to_find_with_its_defaults(spheroid, p
     assert spheroid("detect", plates.parent, "--model", model, "--output", found)[0] == 0
     scores = json.loads(spheroid("evaluate", plates, found, "--json")[1])
     assert scores["ap50"] > 0.8 and scores["predictions"] <= scores["truths"] + 2
+
+
+def test_detections_among_drawn_boxes_get_a_warning(spheroid, plates, tmp_path):
+    images = read_boxes(plates)
+    image = next(image for image, boxes in images.items() if boxes)
+    images[image] += (replace(images[image][0], score=0.9),)
+    write_boxes(mixed := tmp_path / "mixed.json", images)
+    status, _, err = spheroid("train", mixed, "-o", tmp_path / "model", "--steps", 1, "--backbone", " Tiny")
+    assert status == 0 and "has 1 detection beside drawn boxes" in err
 
 
 def test_generated_data_trains_in_another_format(spheroid, tmp_path):

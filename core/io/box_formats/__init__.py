@@ -66,29 +66,23 @@ def format_name(name: str) -> str:
 
 
 def read_dataset(
-    path: Path,
-    format: str | None = None,
-    *,
-    if_unclear: str | None = None,
-    faults: list[str] | None = None,
-    truth: Dataset | None = None,
+    path: Path, format: str | None = None, *, faults: list[str] | None = None, truth: Dataset | None = None
 ) -> Dataset:
     """Read a boxes file of any format, or a folder of 360-Indoor files. The images need not exist.
 
-    Without `format`, a COCO file may raise `AmbiguousFormatError` or `PixelBoxesError`. `if_unclear` chooses
-    between radians and degrees where both fit; only `format` tells degrees from pixels. Bad boxes are listed
+    Without `format`, a COCO file may raise `AmbiguousFormatError` or `PixelBoxesError`. Bad boxes are listed
     in an InputError; given a list of `faults`, they are left out instead, and their messages added to it.
     A bare list of COCO results takes its images and classes from the `truth` that it is to be scored against.
     """
     path, found = Path(path), [] if faults is None else faults
-    format, if_unclear = (name and format_name(name) for name in (format, if_unclear))
+    format = format and format_name(format)
     if format in (None, "360indoor") and (files := _json_files(path)):
         dataset = _read_folder(files, found)
     else:
         content = load_json(path)
         if isinstance(content, list) and truth and truth.coco_images:
             content = coco.with_results(truth, content)
-        format = format or _only_format(content, path, if_unclear)
+        format = format or _only_format(content, path)
         dataset = replace(FORMATS[format].read(content, path, found), format=format, sources=(path,))
     if found and faults is None:
         more = len(found) - _MAX_LISTED_FAULTS
@@ -159,7 +153,7 @@ def check_not_sources(files: Iterable[Path], dataset: Dataset) -> None:
             raise InputError(f"{file}: is an input, and would be overwritten. Choose another name.")
 
 
-def stored_format(path: Path) -> str | None:
+def _stored_format(path: Path) -> str | None:
     """Return a boxes file's format: "COCO" if it may be in pixels or several units, None for other files."""
     try:
         formats = _possible_formats(load_json(path), path)
@@ -170,13 +164,13 @@ def stored_format(path: Path) -> str | None:
 
 def check_not_foreign(path: Path) -> None:
     """Refuse to save Spheroid's format over a file of another, which holds more than its boxes."""
-    if (found := stored_format(path)) not in (None, "spheroid"):
+    if (found := _stored_format(path)) not in (None, "spheroid"):
         raise InputError(f"{path}: is a {found} file, so it is not replaced. Choose another name.")
 
 
 def check_not_boxes_file(path: Path) -> None:
     """Refuse to save something that is not boxes over a boxes file of any format."""
-    if stored_format(path):
+    if _stored_format(path):
         raise InputError(f"{path}: is a boxes file, so it is not replaced. Choose another name.")
 
 
@@ -193,11 +187,9 @@ def _check_replaceable(path: Path) -> None:
             raise InputError(f"{path}: exists and is not a boxes file, so it is not replaced.") from None
 
 
-def _only_format(content: Any, path: Path, if_unclear: str | None) -> str:
+def _only_format(content: Any, path: Path) -> str:
     """Return the one format that fits a JSON document, or raise the error that says why there is none."""
     formats = _possible_formats(content, path)
-    if if_unclear in coco.DIALECTS and set(coco.DIALECTS) <= set(formats):
-        return if_unclear
     if len(formats) == 1 and formats[0] in FORMATS:
         return formats[0]
     faults: list[str] = []

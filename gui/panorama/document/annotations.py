@@ -15,23 +15,17 @@ from zlib import crc32
 
 import numpy as np
 
-from spheroid.core import detection
+from spheroid.core import detection, sphere
 from spheroid.core.detection import DetectOptions
 from spheroid.core.errors import InputError
 from spheroid.core.records.boxes import Box, folded
 from spheroid.gui.model.document import Source
-from spheroid.gui.panorama.document import geometry
 
 if TYPE_CHECKING:
     from spheroid.core.detection import Detections
 
 MAX_BOXES = 5000
 """The limit for one image, however the boxes are added, so that whatever is saved can be opened."""
-
-# The IoUs above which a detection duplicates a box that the user has drawn, corrected or deleted.
-_SAME_CLASS_IOU = 0.5
-_OTHER_CLASS_IOU = 0.75  # where the model knows both classes
-_BEST_MATCH_IOU = 0.3  # for the closest box of a class, since another run may outline the object differently
 
 
 def check_count(count: int, place: str) -> None:
@@ -246,15 +240,5 @@ def _duplicates(
                 deleted[box] -= 1
                 indices.append(index)
         return frozenset(indices)
-    iou = geometry.pairwise_iou(handled, candidates)
-    handled_classes, candidate_classes = (
-        np.array([folded(box.label) for box in boxes]) for boxes in (handled, candidates)
-    )
-    is_unknown_class = ~np.isin(handled_classes, [*map(folded, predictions.detections.labels)])
-    may_be_same_class = (handled_classes[:, None] == candidate_classes) | is_unknown_class[:, None]
-    is_duplicate = iou > np.where(may_be_same_class, _SAME_CLASS_IOU, _OTHER_CLASS_IOU)
-    same_class_iou = iou * (handled_classes[:, None] == candidate_classes)
-    is_duplicate |= (same_class_iou > _BEST_MATCH_IOU) & (
-        same_class_iou == same_class_iou.max(axis=1, keepdims=True)
-    )
-    return frozenset(np.flatnonzero(is_duplicate.any(axis=0)).tolist())
+    is_duplicate = sphere.find_duplicates(candidates, handled, predictions.detections.labels)
+    return frozenset(np.flatnonzero(is_duplicate).tolist())

@@ -7,7 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from spheroid.core.errors import InputError
-from spheroid.core.io.box_formats import AmbiguousFormatError, check_not_foreign, read_dataset, write_dataset
+from spheroid.core.io.box_formats import check_not_foreign, read_dataset, write_dataset
+from spheroid.core.io.box_updates import has_content, update_boxes
 from spheroid.core.io.boxes import pair_images
 from spheroid.core.phrases import counted, list_images
 from spheroid.core.records.boxes import Box, Dataset
@@ -68,6 +69,7 @@ def write_into(
 ) -> list[str]:
     """Save these images' boxes in a file, keeping its other images. Return warnings of what `format` drops.
 
+    Spheroid's format also keeps the keys that other programs have added.
     `ids_from` gives the ids of classes and images, and the `sources` that must not be written over.
     `is_origin` says that the boxes came from this file, so its entries may name images that have since moved.
     The `withdrawn` images lose their entries. With a `baseline`, it may raise `ConflictError`.
@@ -83,19 +85,20 @@ def write_into(
     if baseline is not None:
         check_conflicts(images, {image: stored.images[entry] for image, entry in entries.items()}, baseline)
     ours = {entries.get(image, image): boxes for image, boxes in images.items()}
-    id_source = stored if others or is_origin else ids_from
+    removed = {entries[image] for image in withdrawn if image in entries} - ours.keys()
+    ids = stored if others or is_origin else ids_from
+    pairs = _pair_entries(list(ours), ids)
     coco_images = {
-        **{
-            image: id_source.coco_images[entry]
-            for image, entry in _pair_entries(list(ours), id_source).items()
-            if entry in id_source.coco_images
-        },
-        **(id_source.coco_images if id_source is stored else {}),
+        image: ids.coco_images[entry] for image, entry in pairs.items() if entry in ids.coco_images
     }
-    removed = {entries.get(image) for image in withdrawn}
+    dataset = replace(ids, images=ours, coco_images=coco_images, sources=ids_from.sources)
+    if format == "spheroid":
+        update_boxes(path, dataset, removed)
+        return []
     kept = {entry: boxes for entry, boxes in stored.images.items() if entry not in removed}
-    merged = replace(id_source, images=kept | ours, coco_images=coco_images, sources=ids_from.sources)
-    return write_dataset(path, merged, format)
+    if ids is stored:
+        coco_images |= stored.coco_images
+    return write_dataset(path, replace(dataset, images=kept | ours, coco_images=coco_images), format)
 
 
 def read_baseline(path: Path, images: Sequence[Path], format: str = "spheroid") -> Baseline:
@@ -108,16 +111,14 @@ def read_baseline(path: Path, images: Sequence[Path], format: str = "spheroid") 
 
 
 def _read_target(path: Path, format: str) -> Dataset:
-    """Read the file that `format` is about to be saved in. One whose boxes cannot be read is refused."""
-    if not os.path.isfile(path) or not path.stat().st_size:
+    """Read the file that `format` is to be saved in. One that is unreadable or ambiguous is refused."""
+    if not has_content(path):
         return Dataset({})
     if format == "spheroid":
         check_not_foreign(path)
     try:
         return read_dataset(path)
     except InputError as error:
-        if isinstance(error, AmbiguousFormatError) and format in error.formats and not error.could_be_pixels:
-            return read_dataset(path, format)
         raise InputError(
             f"{path}: cannot be read as boxes, so it is not replaced. Choose another name.\n{error}"
         ) from error

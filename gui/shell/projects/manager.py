@@ -86,7 +86,12 @@ class ProjectManager:
         suggestion = self.path or beside.parent / (beside.stem + PROJECT_SUFFIX)
         filters = {"Spheroid project": [PROJECT_SUFFIX]}
         path = dialogs.ask_to_save(self._shell.window, "Save Project", suggestion, filters)
-        return path is not None and self._save_to(path)
+        if path is None:
+            return False
+        own = self._file
+        if own and path.resolve() == own.path.resolve() and not may_overwrite(self._shell.window, own):
+            return False
+        return self._save_to(path)
 
     def may_discard(self, name: str = "") -> bool:
         """Offer to save any unsaved work, and return whether closing may go on.

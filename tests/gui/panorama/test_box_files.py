@@ -113,6 +113,31 @@ def test_a_namesake_in_another_folder_keeps_its_boxes(tmp_path):
     assert read_boxes(path) == {theirs: (CHAIR,), ours: (LAMP,)}
 
 
+def test_a_save_keeps_the_keys_that_other_programs_added(tmp_path):
+    path, a, b, c = (tmp_path / name for name in ("boxes.json", "a.jpg", "b.jpg", "c.jpg"))
+    chair, lamp = {"lon": 20, "lat": 10, "fov_x": 30, "fov_y": 20, "label": "chair", "track": 7}, vars(LAMP)
+    other = {"file": "b.jpg", "boxes": [lamp | {"note": "dim"}], "floor": 2}
+    entries = [{"file": "a.jpg", "boxes": [lamp, chair], "room": 4}, other, {"file": "c.jpg", "boxes": []}]
+    path.write_text(json.dumps({"images": entries, "author": "Ann"}))
+    door = Box(90, 0, 10, 40, label="door")
+    write_into(path, {a: [door, CHAIR]}, "spheroid", ids_from=Dataset({}), withdrawn=[c])
+    assert read_boxes(path) == {a: (door, CHAIR), b: (LAMP,)}
+    saved = json.loads(path.read_text())
+    first, second = saved["images"]
+    assert (saved["author"], first["room"], first["boxes"][1], second) == ("Ann", 4, chair, other)
+
+
+@pytest.mark.parametrize("name", ["spheroid", "pandora", "sph2pob", "360vot"])
+@pytest.mark.parametrize("bbox", [[600, 300, 80, 60], [300, 120, 80, 60], [1, 0.5, 80, 60, 0]])
+def test_a_coco_file_in_pixels_or_in_an_unclear_unit_is_never_replaced(tmp_path, name, bbox):
+    annotation = {"image_id": 1, "category_id": 1, "bbox": bbox}
+    content = json.dumps({"images": [{"id": 1, "file_name": "a.jpg"}], "annotations": [annotation]})
+    (path := tmp_path / "coco.json").write_text(content)
+    with pytest.raises(InputError, match="not replaced"):
+        write_into(path, {tmp_path / "a.jpg": [CHAIR]}, name, ids_from=Dataset({}))
+    assert path.read_text() == content
+
+
 def test_boxes_go_to_their_own_folder_and_an_unclear_unit_is_asked_about(user, tmp_path):
     for name in "xy":
         (tmp_path / name).mkdir()

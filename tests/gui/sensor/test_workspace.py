@@ -103,6 +103,14 @@ def test_one_click_copies_each_export_and_another_saves_it(user, write, tumble, 
     assert json.loads((tmp_path / "whole.json").read_text())["offset"] == OFFSET
 
 
+def test_a_calibration_never_replaces_a_boxes_file(user, write, tumble, tmp_path):
+    (boxes := tmp_path / "boxes.json").write_text(content := '{"version": 1, "images": []}')
+    user.open(write(tumble(), "mx,my,mz"))
+    user.press("Ctrl+Shift+E", boxes, "Yes")
+    assert "is a boxes file" in user.message
+    assert boxes.read_text() == content
+
+
 def test_an_export_that_needs_a_unit_asks_for_it(user, write, tumble):
     user.open(write(tumble(), "mx,my,mz"))
     QApplication.clipboard().setText("mine")

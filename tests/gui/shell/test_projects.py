@@ -150,6 +150,7 @@ def test_no_save_drops_work_without_asking(user, folder, stand_ins):
     project.write_bytes(saved + b"\n")
     user.press("Ctrl+B")
     user.press("Ctrl+S", "Cancel")
+    user.press("Ctrl+Shift+S", project, "Yes", "Cancel")
     (folder / "link.spheroid").symlink_to(folder / "nowhere" / "study.spheroid")
     user.press("Ctrl+Shift+S", folder / "link.spheroid")
     assert "cannot be written" in user.message

@@ -132,10 +132,9 @@ def test_boxes_that_fit_several_units_are_not_guessed(document, formats, could_b
     assert read_dataset(path, "sph2pob").boxes[0].lon == document["annotations"][0]["bbox"][0] - 180
 
 
-@pytest.mark.parametrize("if_unclear", ["sph2pob", "pandora"])
-def test_a_default_for_radians_or_degrees_does_not_turn_pixels_into_degrees(if_unclear, saved):
+def test_collecting_faults_does_not_turn_pixels_into_degrees(saved):
     with pytest.raises(AmbiguousFormatError, match="degrees or pixels"):
-        read_dataset(saved(coco([300, 120, 80, 60])), if_unclear=if_unclear, faults=[])
+        read_dataset(saved(coco([300, 120, 80, 60])), faults=[])
 
 
 @pytest.mark.parametrize("bbox", [[600, 100, 80, 90], [20, 270, 80, 90], [20, 20, 300, 90]])
