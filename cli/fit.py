@@ -108,7 +108,7 @@ def warning_lines(fits: Sequence["Fit"]) -> list[str]:
 
 def _print_fit(one: "Fit") -> None:
     """Print a fit's verdict, and each parameter with its standard error."""
-    from spheroid.core.records.readout import parameter_rows, summary_rows
+    from spheroid.core.records.formatting import parameter_rows, summary_rows
 
     verdict = ("reliable", "green") if one.reliable else ("not reliable", "red")
     table = Table("", "", Column(justify="right"), Column(style="dim"), box=None, show_header=False)
@@ -137,7 +137,7 @@ def _print_scene(found: "Segmentation") -> None:
 
 def _parameters(one: "Fit") -> str:
     """Return a fit's parameters on one line, such as "centre 1.0 2.0 3.0, radius 0.5"."""
-    from spheroid.core.records.readout import parameter_rows
+    from spheroid.core.records.formatting import parameter_rows
 
     parts = (
         f", {name.lower()} {value}" if name else f" {value}" for name, _, value, _ in parameter_rows(one)

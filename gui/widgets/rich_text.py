@@ -8,7 +8,7 @@ from PyQt6.QtCore import QSize, Qt
 from PyQt6.QtGui import QTextDocument
 from PyQt6.QtWidgets import QLabel
 
-from spheroid.core.records.readout import Row
+from spheroid.core.records.formatting import Row
 from spheroid.gui.widgets.theme import COLOURS
 
 

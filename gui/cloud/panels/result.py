@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from spheroid.core.records.fits import Fit
-from spheroid.core.records.readout import Row, parameter_rows, signed, summary_rows
+from spheroid.core.records.formatting import Row, format_fixed, parameter_rows, summary_rows
 from spheroid.gui.cloud.document.fitted import Probe, shape_title
 from spheroid.gui.widgets.rich_text import RichLabel, coloured, paragraph, table
 from spheroid.gui.widgets.theme import COLOURS
@@ -53,7 +53,7 @@ class ProbePanel(RichLabel):
 
 def coordinates(point: Iterable[float], radius: float) -> list[str]:
     """Format each coordinate to about 1e-5 of `radius`, however far it is from the origin."""
-    return [signed(value, min(max(4 - math.floor(math.log10(radius)), 0), 12)) for value in point]
+    return [format_fixed(value, min(max(4 - math.floor(math.log10(radius)), 0), 12)) for value in point]
 
 
 def fit_table(fits: Sequence[Fit]) -> list[list[str]]:

@@ -8,7 +8,7 @@ from PyQt6.QtCore import pyqtSignal
 from PyQt6.QtWidgets import QPushButton, QToolButton, QWidget
 
 from spheroid.core.records.calibrations import Calibration
-from spheroid.core.records.readout import measured, signed
+from spheroid.core.records.formatting import format_fixed, format_with_error
 from spheroid.gui.model.options import typeset
 from spheroid.gui.widgets.layout import column, row
 from spheroid.gui.widgets.rich_text import RichLabel, coloured, paragraph, table
@@ -41,7 +41,7 @@ class CalibrationPanel(RichLabel):
         ]
         noise = calibration.spread * calibration.field / calibration.gain
         offset = [
-            ("" if index else "Offset", "xyz"[index], *measured(value, error, noise))
+            ("" if index else "Offset", "xyz"[index], *format_with_error(value, error, noise))
             for index, (value, error) in enumerate(
                 zip(calibration.offset, calibration.offset_error, strict=True)
             )
@@ -60,7 +60,7 @@ def _matrix(calibration: Calibration) -> str:
     """Return the calibration's matrix and model as an HTML table."""
 
     def cell(value: float) -> str:
-        text = signed(value, 4) if 0.01 < calibration.gain < 100 else f"{value:.3g}"
+        text = format_fixed(value, 4) if 0.01 < calibration.gain < 100 else f"{value:.3g}"
         return f'<td align="right">{text}</td>'
 
     first, *rest = ("".join(map(cell, line)) for line in calibration.matrix)

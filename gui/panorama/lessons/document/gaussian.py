@@ -8,7 +8,7 @@ import numpy as np
 from spheroid.core import sphere
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.boxes import Box
-from spheroid.core.records.readout import signed
+from spheroid.core.records.formatting import format_fixed
 from spheroid.gui.model.camera import Camera
 from spheroid.gui.model.exports import Chart
 from spheroid.gui.model.plot import Line, Plot, Series, Text
@@ -54,7 +54,8 @@ def gaussian_content(box: Box, frame: int) -> LessonContent:
         plots = [
             from_above.diagram("Λ: at the pole", _gaussian_figures(at_pole)),
             from_above.diagram(
-                f"R: turn by {signed(box.roll, 0)}°", [_rectangle(at_pole, _GREY), *_gaussian_figures(turned)]
+                f"R: turn by {format_fixed(box.roll, 0)}°",
+                [_rectangle(at_pole, _GREY), *_gaussian_figures(turned)],
             ),
             from_aside.diagram("T: move to its place", [_rectangle(turned, _GREY), *figures]),
             _matrix_plot(f"Σ = {formula}", mean, covariance),
@@ -126,7 +127,7 @@ def _bracketed(name: str, matrix: Floats, top: float) -> Iterator[Series]:
     yield Text(0, top, name, "muted")
     for (row, column), value in np.ndenumerate(matrix):
         yield Text(
-            0.63 * (column - 1), top - pitch * (row + 1), signed(float(value), 3).rjust(6, _DIGIT_SPACE)
+            0.63 * (column - 1), top - pitch * (row + 1), format_fixed(float(value), 3).rjust(6, _DIGIT_SPACE)
         )
     high, low = top - pitch / 2, top - pitch * (len(matrix) + 0.5)
     for side in (-1, 1):
@@ -135,4 +136,4 @@ def _bracketed(name: str, matrix: Floats, top: float) -> Iterator[Series]:
 
 
 def _matrix_text(matrix: Floats) -> str:
-    return "\n".join("\t".join(signed(value, 3) for value in row) for row in matrix)
+    return "\n".join("\t".join(format_fixed(value, 3) for value in row) for row in matrix)

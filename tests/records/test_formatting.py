@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from spheroid.core.records.readout import measured
+from spheroid.core.records.formatting import format_with_error
 
 
 @pytest.mark.parametrize(
@@ -19,4 +19,4 @@ from spheroid.core.records.readout import measured
     ],
 )
 def test_a_value_has_the_digits_that_its_error_or_the_noise_warrants(error, shown):
-    assert measured(1.23456789, error, noise=0.5) == shown
+    assert format_with_error(1.23456789, error, noise=0.5) == shown

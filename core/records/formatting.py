@@ -31,20 +31,19 @@ def parameter_rows(fit: Fit) -> Iterator[Row]:
         unit = "°" if key.endswith("degrees") else ""
         for index, (number, error) in enumerate(zip(values, errors, strict=True)):
             if quantity.is_direction:  # One angle gives the error of the whole direction.
-                shown = signed(number, 4), _format_error(error, "°") if index == 0 else ""
+                shown = format_fixed(number, 4), _format_error(error, "°") if index == 0 else ""
             else:
-                shown = measured(number, error, 1.0 if unit else fit.sigma, unit)
+                shown = format_with_error(number, error, 1.0 if unit else fit.sigma, unit)
             yield "" if index else caption, parts[index] if parts else "", *shown
 
 
-def measured(value: float, error: float, noise: float, unit: str = "") -> tuple[str, str]:
+def format_with_error(value: float, error: float, noise: float, unit: str = "") -> tuple[str, str]:
     """Format a value and its standard error, to the digits that the error warrants.
 
     Where the error is zero or not finite, `noise` sets the digits.
     """
-    return signed(value, _decimals(error if 0 < error < math.inf else noise)) + unit, _format_error(
-        error, unit
-    )
+    decimals = _decimals(error if 0 < error < math.inf else noise)
+    return format_fixed(value, decimals) + unit, _format_error(error, unit)
 
 
 def _decimals(error: float) -> int:
@@ -55,7 +54,7 @@ def _decimals(error: float) -> int:
     return min(max(1 - exponent, 0), 9)
 
 
-def signed(value: float, decimals: int) -> str:
+def format_fixed(value: float, decimals: int) -> str:
     """Format `value` with this many `decimals`, a typographic minus sign, and no negative zero."""
     return f"{value:z.{decimals}f}".replace("-", "−")
 
@@ -66,4 +65,4 @@ def _format_error(error: float, unit: str) -> str:
         return ""
     if math.isinf(error):
         return "not fixed"
-    return f"± {signed(error, _decimals(error)) if 1e-9 <= error < 1e9 else f'{error:.2g}'}{unit}"
+    return f"± {format_fixed(error, _decimals(error)) if 1e-9 <= error < 1e9 else f'{error:.2g}'}{unit}"
