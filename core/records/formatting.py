@@ -15,8 +15,8 @@ def summary_rows(fit: Fit) -> list[Row]:
     """Return the rows for the fit's noise, share of inliers and coverage."""
     return [
         ("Noise", "σ", f"{fit.sigma:.3g}", ""),
-        ("Inliers", "", f"{fit.inlier_fraction:.1%}", ""),
-        ("Coverage", "", f"{fit.coverage:.0%}", ""),
+        ("Inliers", "", format_share(fit.inlier_fraction, 1), ""),
+        ("Coverage", "", format_share(fit.coverage, 0), ""),
     ]
 
 
@@ -44,6 +44,13 @@ def format_with_error(value: float, error: float, noise: float, unit: str = "") 
     """
     decimals = _decimals(error if 0 < error < math.inf else noise)
     return format_fixed(value, decimals) + unit, _format_error(error, unit)
+
+
+def format_share(share: float, decimals: int) -> str:
+    """Format `share` as a percentage with this many `decimals`, or more to show two significant digits."""
+    if share > 0:
+        decimals = max(decimals, _decimals(100 * share))
+    return f"{share:.{decimals}%}"
 
 
 def _decimals(error: float) -> int:
