@@ -57,6 +57,10 @@ def fit(
     settings = from_flags(FitOptions, options)
     if output:
         check_target(output, [file], exports.SHAPE_SUFFIXES)
+        if output.suffix.lower() == ".json":
+            from spheroid.core.io.box_formats import check_not_boxes_file
+
+            check_not_boxes_file(output)
     if points:
         check_target(points, [file], exports.POINT_SUFFIXES)
     if output and points and output.resolve() == points.resolve():

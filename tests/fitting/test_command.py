@@ -82,6 +82,16 @@ def test_the_input_is_never_overwritten(spheroid, tmp_path, scene):
         assert "is an input" in err
 
 
+def test_shapes_replace_earlier_shapes_but_never_a_boxes_file(spheroid, tmp_path, scan):
+    (output := tmp_path / "boxes.json").write_text(boxes := '{"version": 1, "images": []}')
+    status, _, err = spheroid("fit", scan, "--output", output)
+    assert (status, output.read_text()) == (1, boxes)
+    assert "is a boxes file" in err
+    output.unlink()
+    for _ in range(2):
+        assert spheroid("fit", scan, "--output", output)[0] == 0
+
+
 @pytest.mark.parametrize(
     ("arguments", "unwanted"),
     [

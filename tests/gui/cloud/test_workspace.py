@@ -182,6 +182,14 @@ def test_shapes_and_points_are_exported_but_never_over_the_input(user, fields, c
     assert cloud_file.read_bytes() == original
 
 
+def test_shapes_never_replace_a_boxes_file(user, fields, tmp_path):
+    (boxes := tmp_path / "boxes.json").write_text(content := '{"version": 1, "images": []}')
+    user.press("Ctrl+Shift+E", boxes, "Yes")
+    user.wait()
+    assert "is a boxes file" in user.message
+    assert boxes.read_text() == content
+
+
 def test_a_large_cloud_is_drawn_in_part_and_fitted_whole(user, tmp_path):
     count = sample.MAX_DRAWN_POINTS + 10_000
     random = np.random.default_rng(0)
