@@ -143,7 +143,7 @@ def test_the_camera_faces_the_boxes(render, panorama, tmp_path):
         ("cloud.npy out.png --size 99999x10", "--size"),
         ("cloud.npy out.png --camera 10", "--camera"),
         ("cloud.npy out.png --camera 10,100", "--camera"),
-        ("cloud.npy out.png --shape torus", "torus"),
+        ("cloud.npy out.png --shape cube", "cube"),
         ("cloud.npy out.svg", "PNG"),
         ("cloud.npy out.jpg --transparent", "JPEG cannot"),
         ("cloud.npy out.gif --size 2000x100", "at most 1600"),
