@@ -12,6 +12,8 @@ MAX_POINTS = 50_000_000
 MAX_COMPRESSION_RATIO = 100
 UNPACKED_BYTES = (256_000_000, 8_000_000_000)
 """The size to which any compressed file may unpack, and the size to which none may."""
+_PACKAGE_NAMES: dict[str | None, str] = {"lzf": "python-neo-lzf"}
+"""The name to install, for each reader's module whose package is named otherwise."""
 
 
 class FileError(Exception):
@@ -34,6 +36,11 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         if path.stat().st_size == 0:
             raise FileError("is empty")
         yield
+    except ModuleNotFoundError as error:
+        package = _PACKAGE_NAMES.get(error.name, error.name)
+        raise InputFileError(
+            path, f"needs the package {package}, which is not installed. Run: pip install {package}"
+        ) from error
     except (InputError, ImportError):
         raise
     except FileError as error:

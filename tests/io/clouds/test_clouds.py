@@ -313,6 +313,25 @@ def test_columns_are_only_for_tables(make):
         read_cloud(make("big.ply"), ["1", "2", "3"])
 
 
+@pytest.mark.parametrize(
+    ("name", "module", "package"),
+    [
+        ("scan.e57", "pye57", "pye57"),
+        ("format6.laz", "lazrs", "lazrs"),
+        ("binary_compressed.pcd", "lzf", "python-neo-lzf"),
+    ],
+)
+def test_a_missing_library_is_named_and_other_formats_need_none(make, name, module, package):
+    script = (
+        f"import sys; sys.modules[{module!r}] = None; from spheroid.core.io.clouds import read_cloud\n"
+        "for path in sys.argv[1:]: print(len(read_cloud(path).points))"
+    )
+    command = [sys.executable, "-c", script, make("format6.las"), make("binary.pcd"), path := make(name)]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.stdout.split() == ["123", "123"]
+    assert f"InputFileError: {path}: needs the package {package}," in result.stderr
+
+
 def test_tables_and_ply_need_no_slow_import(make):
     script = "import sys; from spheroid.core.io.clouds import read_cloud; [*map(read_cloud, sys.argv[1:])]"
     command = [
