@@ -108,6 +108,7 @@ class _ConsoleReporter:
         self._training_began = self._stopped = False
 
     def __call__(self, update: Report) -> None:
+        """Show one report, or raise CancelledError if the user has asked to stop."""
         if update.loss is not None:
             self._training_began = True
             self._recent_losses = [*self._recent_losses[-19:], update.loss]

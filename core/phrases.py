@@ -13,3 +13,8 @@ def list_images(paths: Iterable[Path]) -> str:
     """Return the first three image paths and a count of the rest, or "no images"."""
     names = [str(path) for path in paths]
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "") or "no images"
+
+
+def list_names(paths: Iterable[Path]) -> str:
+    """Return `list_images` of the file names alone."""
+    return list_images(Path(path.name) for path in paths)

@@ -36,7 +36,7 @@ class ExportTarget:
     caution: str = ""
 
 
-def _px4(calibration: Calibration) -> str:
+def _text_for_px4(calibration: Calibration) -> str:
     matrix = calibration.matrix
     groups = {
         "OFF": calibration.offset * _unit_factor(calibration, "gauss"),
@@ -46,7 +46,7 @@ def _px4(calibration: Calibration) -> str:
     return "\n".join(f"param set CAL_MAG0_{axis}{name} {value}" for name, axis, value in _by_axis(groups))
 
 
-def _ardupilot(calibration: Calibration) -> str:
+def _text_for_ardupilot(calibration: Calibration) -> str:
     matrix = calibration.matrix / calibration.gain
     groups = {
         "OFS": -calibration.offset * _unit_factor(calibration, "mG"),
@@ -58,7 +58,7 @@ def _ardupilot(calibration: Calibration) -> str:
     return "\n".join([*lines, f"COMPASS_SCALE,{_number(calibration.gain)}"])
 
 
-def _adafruit(calibration: Calibration) -> str:
+def _text_for_adafruit(calibration: Calibration) -> str:
     microtesla = _unit_factor(calibration, "uT")
     values = {
         "mag_hardiron": f"[{_row(calibration.offset * microtesla)}]",
@@ -68,7 +68,7 @@ def _adafruit(calibration: Calibration) -> str:
     return "{\n" + ",\n".join(f"  {json.dumps(key)}: {value}" for key, value in values.items()) + "\n}"
 
 
-def _magneto(calibration: Calibration) -> str:
+def _text_for_magneto(calibration: Calibration) -> str:
     rows = "\n".join(_row(row, " ") for row in calibration.matrix)
     return (
         f"Combined bias (b):\n{_row(calibration.offset, ' ')}\n\n"
@@ -77,20 +77,20 @@ def _magneto(calibration: Calibration) -> str:
     )
 
 
-def _matlab(calibration: Calibration) -> str:
+def _text_for_matlab(calibration: Calibration) -> str:
     rows = ";\n     ".join(_row(row) for row in calibration.matrix / calibration.gain)
     strength = _number(calibration.field / calibration.gain)
     return f"A = [{rows}];\nb = [{_row(calibration.offset)}];\nexpmfs = {strength};"
 
 
-def _fusion(calibration: Calibration) -> str:
+def _text_for_fusion(calibration: Calibration) -> str:
     return (
         f"const FusionMatrix softIronMatrix = {{{_row(calibration.matrix.ravel(), suffix='f')}}};\n"
         f"const FusionVector hardIronOffset = {{{_row(calibration.offset, suffix='f')}}};"
     )
 
 
-def _c(calibration: Calibration) -> str:
+def _text_for_c(calibration: Calibration) -> str:
     size = len(calibration.offset)
     rows = "".join(f"    {{{_row(row, suffix='f')}}},\n" for row in calibration.matrix)
     return f"""\
@@ -111,7 +111,7 @@ static inline void calibrate(const float raw[{size}], float calibrated[{size}])
 }}"""
 
 
-def _python(calibration: Calibration) -> str:
+def _text_for_python(calibration: Calibration) -> str:
     rows = "".join(f"    [{_row(row)}],\n" for row in calibration.matrix)
     return f'''\
 import numpy as np
@@ -131,7 +131,7 @@ EXPORTS = {
         "PX4",
         "calibrated = S (raw - OFF), in gauss, before the sensor's rotation",
         ".txt",
-        _px4,
+        _text_for_px4,
         comment="#",
         needs_unit=True,
         largest_gain=3,
@@ -143,7 +143,7 @@ EXPORTS = {
         "ArduPilot",
         "calibrated = M SCALE (raw + OFS), in milligauss",
         ".param",
-        _ardupilot,
+        _text_for_ardupilot,
         comment="#",
         needs_unit=True,
         largest_gain=1.5,  # It ignores a scale beyond this.
@@ -156,23 +156,25 @@ EXPORTS = {
         "Adafruit Sensor Calibration",
         "calibrated = softiron (m - hardiron), in microtesla",
         ".json",
-        _adafruit,
+        _text_for_adafruit,
         needs_unit=True,
         largest_gain=3,
         takes_two_axes=False,
     ),
-    "magneto": ExportTarget("Magneto", "calibrated = A^-1 (h - b)", ".txt", _magneto, comment="#"),
-    "matlab": ExportTarget("MATLAB magcal", "calibrated = (D - b) * A", ".m", _matlab, comment="%"),
+    "magneto": ExportTarget("Magneto", "calibrated = A^-1 (h - b)", ".txt", _text_for_magneto, comment="#"),
+    "matlab": ExportTarget("MATLAB magcal", "calibrated = (D - b) * A", ".m", _text_for_matlab, comment="%"),
     "fusion": ExportTarget(
         "x-io Fusion",
         "calibrated = softIronMatrix (uncalibrated - hardIronOffset)",
         ".h",
-        _fusion,
+        _text_for_fusion,
         comment="//",
         takes_two_axes=False,
     ),
-    "c": ExportTarget("C", "calibrated = MATRIX (raw - OFFSET)", ".h", _c, comment="//"),
-    "python": ExportTarget("Python", "calibrated = MATRIX (raw - OFFSET)", ".py", _python, comment="#"),
+    "c": ExportTarget("C", "calibrated = MATRIX (raw - OFFSET)", ".h", _text_for_c, comment="//"),
+    "python": ExportTarget(
+        "Python", "calibrated = MATRIX (raw - OFFSET)", ".py", _text_for_python, comment="#"
+    ),
 }
 
 

@@ -56,7 +56,8 @@ def save_detections(
     for image in stored.images:
         listed[_image_key(moved.get(image, image))].append(image)
 
-    updated, left_out = {}, 0
+    updated: dict[Path, list[Box]] = {}
+    left_out = 0
     for key, image in {_image_key(image): image for image in found}.items():
         names = listed[key] or [image]
         drawn = {name: [box for box in stored.images.get(name, ()) if box.is_drawn] for name in names}

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -25,14 +24,13 @@ def read_boxes(path: Path) -> dict[Path, tuple[Box, ...]]:
     return {image: tuple(boxes) for image, boxes in read_dataset(path).images.items()}
 
 
-def write_boxes(path: Path, images: Mapping[Path, Sequence[Box]], ids_from: Dataset | None = None) -> None:
+def write_boxes(path: Path, images: Mapping[Path, Sequence[Box]]) -> None:
     """Save these boxes atomically, in place of all that the file held.
 
-    Image paths are saved relative to the file, so that they can move together. `ids_from` gives the image ids
-    and class numbers to keep.
+    Image paths are saved relative to the file, so that they can move together.
     """
     check_not_foreign(Path(path))
-    write_dataset(path, replace(ids_from or Dataset({}), images=images, sources=()))
+    write_dataset(path, Dataset(images))
 
 
 def boxes_document(images: Mapping[Path, Sequence[Box]], folder: Path | None = None) -> dict[str, Any]:

@@ -64,7 +64,10 @@ def shared_area(first: Tensor, second: Tensor) -> Tensor:
 
 
 def _side_extents(boxes: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the offset and the half length `(4, N)` of the right, top, left and bottom sides."""
+    """Return each side's distance from the centre and its half length, `(4, N)`, on the tangent plane.
+
+    The order is right, top, left, bottom. Both are tangents of angles, not angles.
+    """
     x, y = half_extents(boxes).unbind(-1)
     ring = torch.stack([x, y, x, y, x])
     return ring[:4], ring[1:]

@@ -122,15 +122,12 @@ class ExportDialog(QDialog):
         buttons.addButton(self.copy, QDialogButtonBox.ButtonRole.ActionRole)
         buttons.addButton(self.save, QDialogButtonBox.ButtonRole.AcceptRole)
         buttons.rejected.connect(self.reject)
-        controls = column(self.note, spacing=12)
-        controls.insertLayout(0, form)
+        controls = column(form, self.note, spacing=12)
         controls.addStretch()
         controls.addWidget(buttons)
-        layout = row(self.preview, stretched=self.preview)
-        layout.addLayout(controls)
-        layout.setSpacing(18)
-        layout.setContentsMargins(16, 16, 16, 16)
-        self.setLayout(layout)
+        self.setLayout(
+            row(self.preview, controls, stretched=self.preview, spacing=18, margins=(16, 16, 16, 16))
+        )
         self.save.setDefault(True)
 
     def _show_choice(self) -> None:

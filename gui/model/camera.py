@@ -27,10 +27,10 @@ class Camera:
     """Whether everything is drawn at the scale that it would have at the focus."""
 
     @classmethod
-    def inside(cls, azimuth: float, elevation: float, view_angle: float = 70.0) -> Self:
+    def inside(cls, azimuth: float, elevation: float) -> Self:
         """Return a camera at the origin that looks out towards `azimuth` and `elevation`."""
         x, y, z = cls(azimuth, elevation).axes[2].tolist()
-        return cls(azimuth % 360 - 180, -elevation, 1.0, (x, y, z), view_angle)
+        return cls(azimuth % 360 - 180, -elevation, 1.0, (x, y, z), view_angle=70.0)
 
     @classmethod
     def facing(cls, direction: Floats) -> Self:

@@ -9,7 +9,6 @@ from spheroid.core.errors import InputError
 from spheroid.core.io.images import IMAGE_SUFFIXES
 from spheroid.core.phrases import counted, list_images
 from spheroid.core.records.boxes import Dataset
-from spheroid.gui.jobs.worker import Job
 from spheroid.gui.panorama import tasks
 from spheroid.gui.panorama.controllers.box_files import read_boxes
 from spheroid.gui.panorama.document import PanoramaDocument
@@ -57,9 +56,7 @@ def _read_images(
             manager.shell.banner.show_error(error)
 
     task = partial(tasks.open_many, paths)
-    manager.shell.worker.submit(
-        Job(f"Reading {paths[0].name}", task, on_read, manager.shell.banner.show_error)
-    )
+    manager.shell.run_job(f"Reading {paths[0].name}", task, on_read)
 
 
 def _show_if_open(manager: WorkspaceManager, document: PanoramaDocument) -> PanoramaWorkspace | None:

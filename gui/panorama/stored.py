@@ -13,7 +13,7 @@ from spheroid.core import detection
 from spheroid.core.detection import DetectOptions
 from spheroid.core.detection.options import DEFAULT_MODEL
 from spheroid.core.errors import InputError
-from spheroid.core.phrases import list_images
+from spheroid.core.phrases import list_names
 from spheroid.core.progress import Progress
 from spheroid.core.records.boxes import Box
 from spheroid.gui.jobs.store import Store
@@ -32,7 +32,7 @@ from spheroid.gui.panorama.document.class_keys import ClassKeys
 from spheroid.gui.panorama.document.conflicts import Baseline, baseline_of
 from spheroid.gui.panorama.document.lesson_options import GldlOptions, LessonOptions, SweepOptions
 from spheroid.gui.panorama.document.state import DetectionRun, PanoramaDisplay, PanoramaState
-from spheroid.gui.shell.projects.stored import Part, Stored, StoredPath
+from spheroid.gui.shell.projects.stored import Part, Stored, StoredPath, StoredRecord
 
 _Latitude = Annotated[float, Field(ge=-90, le=90)]
 _Fov = Annotated[float, Field(gt=0, lt=180)]
@@ -71,6 +71,7 @@ class StoredPredictions(Part):
     """In place of raw detections, the scored boxes of an imported file."""
 
     def restore(self, fov: tuple[float, ...] | None, image: Path | None) -> Predictions:
+        """Return the predictions, as made on the file `image` at the field of view `fov`."""
         if self.findings is None:
             return Predictions(imported=_restored_boxes(self.listed))
         try:
@@ -133,7 +134,7 @@ class StoredDetection(Part):
     hidden_classes: tuple[str, ...] = ()
 
 
-class StoredPanoramaDisplay(Part):
+class StoredPanoramaDisplay(StoredRecord):
     outlines: bool = True
     labels: bool = True
     graticule: bool = False
@@ -214,9 +215,7 @@ class StoredPanorama(Stored):
                 merge_iou=options.merge_iou,
                 hidden_classes=tuple(sorted(state.hidden)),
             ),
-            display=StoredPanoramaDisplay(
-                **{name: getattr(state.display, name) for name in StoredPanoramaDisplay.model_fields}
-            ),
+            display=StoredPanoramaDisplay.of(state.display),
             colours=document.palette | dict(state.colours),
             class_keys=tuple(document.class_keys.labels),
             boxes_file=document.boxes_path,
@@ -225,6 +224,7 @@ class StoredPanorama(Stored):
         )
 
     def restore(self, source: Source, store: Store, progress: Progress) -> PanoramaDocument:
+        """Return the document. Detections in images that have since been replaced are dropped."""
         settings = self.detection
         model, hidden = str(settings.model_folder or settings.model), frozenset(settings.hidden_classes)
         options = DetectOptions(settings.quality, settings.min_score, settings.merge_iou, model=model)
@@ -276,7 +276,7 @@ class StoredPanorama(Stored):
             baseline = self._baseline(self.boxes_file, [annotations.path for annotations in annotated])
             document.boxes_files = (BoxesFile(self.boxes_file, baseline),)
         if replaced:
-            names = list_images(Path(annotated[index].path.name) for index in replaced)
+            names = list_names(annotated[index].path for index in replaced)
             document.notice = (
                 f"{names} changed after the detector ran, so what it found there has been dropped. "
                 "Your own boxes stay."
@@ -323,6 +323,7 @@ def _stored_image(
     saved: frozenset[int] | None,
     is_example: bool,
 ) -> StoredImage:
+    """Return an image's stored form. `saved` has the checksums of its boxes in the boxes file."""
     return StoredImage(
         file=None if is_example else annotations.path,
         fov=annotations.fov,

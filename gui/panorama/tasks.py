@@ -45,11 +45,9 @@ def read_pixels(source: Source, annotations: ImageAnnotations, max_width: int | 
     """Read an image, or generate the example, as a whole sphere `(H, W, 3)`."""
     from spheroid.resources.example_panorama import example_panorama
 
-    return (
-        example_panorama()
-        if source.built_in
-        else read_panorama(annotations.path, annotations.fov, max_width=max_width)
-    )
+    if source.built_in:
+        return example_panorama()
+    return read_panorama(annotations.path, annotations.fov, max_width=max_width)
 
 
 def read_pyramid(

@@ -21,7 +21,7 @@ from spheroid.gui.panorama.lessons.history import LessonHistory
 from spheroid.gui.panorama.panels.box_editor import BoxEditor, EditingTool
 from spheroid.gui.panorama.training.controller import TrainingController
 from spheroid.gui.shell.workspace import Shell, Workspace
-from spheroid.gui.widgets.layout import Section, column, scrolling
+from spheroid.gui.widgets.layout import Section, as_widget, column, scrolling
 from spheroid.gui.widgets.pages import Pages
 
 
@@ -58,10 +58,8 @@ class PanoramaWorkspace(Workspace[PanoramaDocument]):
         )
 
         self.tool = EditingTool(self.editor, self.editing.escape)
-        self.strip, self.contents = self.views.strip, QWidget()
-        self.contents.setLayout(
-            column(self.images.section, self.box_list.section, stretched=self.box_list.section)
-        )
+        self.strip, boxes = self.views.strip, self.box_list.section
+        self.contents = as_widget(column(self.images.section, boxes, stretched=boxes))
         self.images.section.setVisible(len(document.state.images) > 1)
         self.settings = self.pages = Pages()
         self._strips: dict[str, QWidget] = {}
@@ -124,13 +122,11 @@ class PanoramaWorkspace(Workspace[PanoramaDocument]):
         self.detect()
 
     def exports(self) -> list[Export]:
-        return [
-            each
-            for part in (self.lessons, self.views, self.evaluation, self.training)
-            for each in part.exports()
-        ]
+        parts = self.lessons, self.views, self.evaluation, self.training
+        return [each for part in parts for each in part.exports()]
 
     def input_paths(self) -> list[Path]:
+        """Return the images and the imported boxes files, which no export may replace."""
         return self.box_files.input_paths()
 
     def on_hover(self, direction: Floats | None) -> None:
@@ -143,19 +139,14 @@ class PanoramaWorkspace(Workspace[PanoramaDocument]):
         self.views.reset_view()
 
     def close(self) -> None:
-        for part in (
-            self.lessons,
-            self.training,
-            self.images,
-            self.detection,
-            self.evaluation,
-            self.box_files,
-        ):
+        parts = self.lessons, self.training, self.images, self.detection, self.evaluation, self.box_files
+        for part in parts:
             part.close()
         self.history.close()
         super().close()
 
     def refresh(self) -> None:
+        """Update the lists and the page in front from the document."""
         document = self.document
         if document.state.boxes:
             document.camera = document.view_camera  # Fix the default camera once there are boxes.

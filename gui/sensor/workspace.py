@@ -68,6 +68,7 @@ class SensorWorkspace(TableWorkspace[DocumentT]):
         return self.document.result.samples.columns or None
 
     def refresh(self) -> None:
+        """Start a calibration if the options have changed, and update the panels."""
         document = self.document
         if document.state.options != self._requested:
             self.calibrate()

@@ -8,7 +8,7 @@ from PyQt6.QtWidgets import QApplication, QDockWidget, QMainWindow, QSplitter, Q
 
 from spheroid.gui.jobs.timers import single_shot_timer
 from spheroid.gui.shell.workspace import Workspace
-from spheroid.gui.widgets.layout import column, plain_label
+from spheroid.gui.widgets.layout import as_widget, column, plain_label
 from spheroid.gui.widgets.theme import COLOURS
 
 _DEFAULT_SIZE = QSize(1280, 800)
@@ -16,6 +16,8 @@ _LEFT, _RIGHT = Qt.DockWidgetArea.LeftDockWidgetArea, Qt.DockWidgetArea.RightDoc
 
 
 class Docks(QObject):
+    """The window's two docks, central view and strip. It restores their saved layout when it is made."""
+
     def __init__(self, window: QMainWindow, banner: QWidget, view: QWidget, files: QWidget) -> None:
         super().__init__(window)
         self._window, self._view = window, view
@@ -36,10 +38,8 @@ class Docks(QObject):
         self.splitter.setStretchFactor(0, 1)
         self.splitter.splitterMoved.connect(self._save_strip_height)
         self._shown: Workspace[Any] | None = None
-        middle, left = QWidget(), QWidget()
-        middle.setLayout(column(banner, self.splitter, stretched=self.splitter))
-        window.setCentralWidget(middle)
-        left.setLayout(column(files, self._contents, stretched=self._contents))
+        window.setCentralWidget(as_widget(column(banner, self.splitter, stretched=self.splitter)))
+        left = as_widget(column(files, self._contents, stretched=self._contents))
         self.left, self.right = self._dock("Files", left), self._dock("Settings", self._settings)
         screen = QApplication.primaryScreen()
         window.resize(_DEFAULT_SIZE.boundedTo(screen.availableSize()) if screen else _DEFAULT_SIZE)

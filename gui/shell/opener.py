@@ -59,13 +59,13 @@ class FileOpener:
                 self.shell.banner.show_note(f"A window holds one project, so only {projects[0].name} opens.")
             return
         accepted = [(each, list(filter(each.accepts, paths))) for each in self._handlers if not use]
-        taken = {path for _, some in accepted for path in some}
+        taken = {path for _, own in accepted for path in own}
         for path in paths:
             if path not in taken:
                 self._read_points(use, Source.of(path))
-        for handler, some in accepted:
-            if some:
-                handler.open(self.manager, some)
+        for handler, own in accepted:
+            if own:
+                handler.open(self.manager, own)
 
     def open_example(self, example: Example) -> None:
         def place(document: Document[Any]) -> None:
@@ -101,9 +101,7 @@ class FileOpener:
             source = replace(workspace.document.source, columns=workspace.columns)
             done = partial(self._ask_for_columns, self.table_uses.get(workspace.table_use or ""))
             task = partial(preview_table, source)
-            self.shell.worker.submit(
-                Job(f"Reading {source.path.name}", task, done, self.shell.banner.show_error)
-            )
+            self.shell.run_job(f"Reading {source.path.name}", task, done)
 
     def _read(self, source: Source, task: Task, on_done: Callable[[Any], object]) -> None:
         """Submit a task that reads `source`, unless the same path is already being read."""

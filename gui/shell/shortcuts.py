@@ -10,7 +10,7 @@ from PyQt6.QtWidgets import QDialog, QDialogButtonBox, QLabel, QWidget
 
 from spheroid.gui.shell.actions import ActionSet
 from spheroid.gui.shell.feature import Command
-from spheroid.gui.widgets.layout import column, row, scrolling
+from spheroid.gui.widgets.layout import as_widget, column, row, scrolling
 from spheroid.gui.widgets.theme import COLOURS
 
 Lines = Sequence[tuple[str, str]]
@@ -35,14 +35,10 @@ class ShortcutsDialog(QDialog):
         self.columns = [QLabel(_table(title, lines)) for title, lines in columns.items() if lines]
         for label in self.columns:
             label.setAlignment(Qt.AlignmentFlag.AlignTop)
-        content, side_by_side = QWidget(), row(*self.columns)
-        side_by_side.setSpacing(36)
-        content.setLayout(side_by_side)
+        content = as_widget(row(*self.columns, spacing=36))
         area, buttons = scrolling(content), QDialogButtonBox(QDialogButtonBox.StandardButton.Close)
         buttons.rejected.connect(self.reject)
-        layout = column(area, buttons, stretched=area, spacing=10)
-        layout.setContentsMargins(22, 8, 16, 14)
-        self.setLayout(layout)
+        self.setLayout(column(area, buttons, stretched=area, spacing=10, margins=(22, 8, 16, 14)))
         self.resize(
             content.sizeHint().width() + 60, min(content.sizeHint().height() + 70, parent.height() - 40)
         )

@@ -15,6 +15,7 @@ def start(modules: Iterable[str]) -> None:
 
 
 def _load(modules: Iterable[str]) -> None:
+    """Import torch and `modules`, with the interpreter tuned so that the window stays responsive."""
     usual = sys.getswitchinterval()
     sys.setswitchinterval(usual / 10)  # The window waits this long at each of its calls into Qt.
     gc.disable()

@@ -135,6 +135,7 @@ class MainWindow(QMainWindow):
             self.opener.open(_dropped_paths(event))
 
     def closeEvent(self, event: QCloseEvent | None) -> None:
+        """Quit, unless a save is still running or the user cancels a question about unsaved work."""
         if not event:
             return
         _commit_typing()

@@ -1,6 +1,6 @@
 """The base of every workspace, and the services that the window gives it."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -51,6 +51,12 @@ class Shell:
     """Returns the open files and the project, which no export may overwrite."""
     quit_guards: list[Callable[[], bool]] = field(default_factory=list)
     """Each is called before the window closes, and keeps it open by returning False."""
+
+    def run_job(
+        self, title: str, task: Task, on_done: Callable[[Any], object], channel: Hashable = None
+    ) -> None:
+        """Submit a task to the worker, and show any failure in the banner."""
+        self.worker.submit(Job(title, task, on_done, self.banner.show_error, channel=channel))
 
     def save_in_background(self, path: Path, task: Task, worker: Worker | None = None) -> None:
         """Submit a task that writes `path`, and tell the user how it ended."""

@@ -21,10 +21,10 @@ class ChartView(QFrame):
         self.views: list[PlotView] = []
         self.caption = plain_label("", "note", wraps=True)
         self.caption.setAlignment(Qt.AlignmentFlag.AlignCenter)
-        self._row, layout = row(), column(self.caption, spacing=4)
-        layout.insertLayout(0, self._row, stretch=1)
-        layout.setContentsMargins(10, 8, 10, 6)
-        self.setLayout(layout)
+        self._row = row()
+        self.setLayout(
+            column(self._row, self.caption, stretched=self._row, spacing=4, margins=(10, 8, 10, 6))
+        )
 
     def prepare(self, count: int) -> None:
         """Create `count` plot widgets ahead of time, one by one so that the window does not stall."""

@@ -53,6 +53,11 @@ def confirm_saving(parent: QWidget, text: str, detail: str) -> bool:
     return ask(parent, text, detail, {Answer.Save: "&Save"}) == Answer.Save
 
 
+def confirm(parent: QWidget, text: str, detail: str, button: str) -> bool:
+    """Ask with one `button` and Cancel, and return whether the user pressed it."""
+    return ask(parent, text, detail, {Answer.Yes: button}) == Answer.Yes
+
+
 def ask(
     parent: QWidget, text: str, detail: str, buttons: Mapping[Answer, str], default: Answer | None = None
 ) -> Answer:

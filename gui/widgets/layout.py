@@ -1,8 +1,26 @@
 """The small pieces from which the panels are put together."""
 
+from collections.abc import Iterable
+from typing import TypeVar
+
 from PyQt6.QtCore import Qt
 from PyQt6.QtGui import QAction
-from PyQt6.QtWidgets import QFrame, QHBoxLayout, QLabel, QScrollArea, QToolButton, QVBoxLayout, QWidget
+from PyQt6.QtWidgets import (
+    QFrame,
+    QHBoxLayout,
+    QLabel,
+    QLayout,
+    QScrollArea,
+    QSizePolicy,
+    QToolButton,
+    QVBoxLayout,
+    QWidget,
+)
+
+Margins = tuple[int, int, int, int]
+"""Pixels to the left, top, right and bottom."""
+_Item = QWidget | QLayout
+_Box = TypeVar("_Box", QHBoxLayout, QVBoxLayout)
 
 
 def plain_label(text: str = "", role: str = "", *, wraps: bool = False) -> QLabel:
@@ -25,34 +43,63 @@ def button_for(action: QAction, *, with_text: bool = False) -> QToolButton:
     return button
 
 
+def framed_button(action: QAction) -> QToolButton:
+    """Return a button for `action` with its text and a frame."""
+    button = button_for(action, with_text=True)
+    button.setObjectName("framed")
+    return button
+
+
+def tab_button(text: str) -> QToolButton:
+    """Return a button that shares a row's width with its siblings, of which only one can be checked."""
+    button = QToolButton()
+    button.setText(text)
+    button.setCheckable(True)
+    button.setAutoExclusive(True)
+    button.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
+    return button
+
+
 def switch_for(*actions: QAction) -> QFrame:
     """Return a segmented control with a button for each of the checkable `actions`."""
-    switch, layout = QFrame(), row(*(button_for(action, with_text=True) for action in actions))
-    layout.setContentsMargins(2, 2, 2, 2)
-    layout.setSpacing(2)
+    switch, buttons = QFrame(), (button_for(action, with_text=True) for action in actions)
     switch.setObjectName("switch")
-    switch.setLayout(layout)
+    switch.setLayout(row(*buttons, spacing=2, margins=(2, 2, 2, 2)))
     return switch
 
 
-def row(*widgets: QWidget, stretched: QWidget | None = None) -> QHBoxLayout:
-    """Return a horizontal layout without margins, in which `stretched` takes the spare room."""
-    layout = QHBoxLayout()
-    layout.setContentsMargins(0, 0, 0, 0)
-    layout.setSpacing(6)
-    for widget in widgets:
-        layout.addWidget(widget, stretch=int(widget is stretched))
-    return layout
+def row(
+    *items: _Item, stretched: _Item | None = None, spacing: int = 6, margins: Margins = (0, 0, 0, 0)
+) -> QHBoxLayout:
+    """Return a horizontal layout of widgets and layouts, in which `stretched` takes the spare room."""
+    return _filled(QHBoxLayout(), items, stretched, spacing, margins)
 
 
-def column(*widgets: QWidget, stretched: QWidget | None = None, spacing: int = 0) -> QVBoxLayout:
-    """Return a vertical layout without margins, in which `stretched` takes the spare room."""
-    layout = QVBoxLayout()
-    layout.setContentsMargins(0, 0, 0, 0)
+def column(
+    *items: _Item, stretched: _Item | None = None, spacing: int = 0, margins: Margins = (0, 0, 0, 0)
+) -> QVBoxLayout:
+    """Return a vertical layout of widgets and layouts, in which `stretched` takes the spare room."""
+    return _filled(QVBoxLayout(), items, stretched, spacing, margins)
+
+
+def _filled(
+    layout: _Box, items: Iterable[_Item], stretched: _Item | None, spacing: int, margins: Margins
+) -> _Box:
+    layout.setContentsMargins(*margins)
     layout.setSpacing(spacing)
-    for widget in widgets:
-        layout.addWidget(widget, stretch=int(widget is stretched))
+    for item in items:
+        if isinstance(item, QWidget):
+            layout.addWidget(item, stretch=int(item is stretched))
+        else:
+            layout.addLayout(item, stretch=int(item is stretched))
     return layout
+
+
+def as_widget(layout: QLayout) -> QWidget:
+    """Return a plain widget that holds `layout`."""
+    widget = QWidget()
+    widget.setLayout(layout)
+    return widget
 
 
 class Section(QFrame):
@@ -63,18 +110,15 @@ class Section(QFrame):
         self.setObjectName("section")
         self.heading = plain_label(title, "heading")
         self.heading.setMinimumHeight(24)
-        layout = column(*widgets, spacing=6)
-        layout.insertLayout(0, row(self.heading, *map(button_for, actions), stretched=self.heading))
-        layout.setContentsMargins(12, 8, 10, 10)
-        self.setLayout(layout)
+        top = row(self.heading, *map(button_for, actions), stretched=self.heading)
+        self.setLayout(column(top, *widgets, spacing=6, margins=(12, 8, 10, 10)))
 
 
 def scrolling(*sections: QWidget) -> QScrollArea:
     """Return a vertical scroll area of `sections`."""
-    content, layout = QWidget(), column(*sections)
+    layout = column(*sections)
     layout.addStretch(1)
-    content.setLayout(layout)
-    area = QScrollArea()
+    area, content = QScrollArea(), as_widget(layout)
     area.setWidget(content)
     area.setWidgetResizable(True)
     area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)

@@ -1,9 +1,9 @@
 """A panel of several pages, with a row of buttons to choose between them."""
 
 from PyQt6.QtCore import pyqtSignal
-from PyQt6.QtWidgets import QSizePolicy, QStackedWidget, QToolButton, QWidget
+from PyQt6.QtWidgets import QStackedWidget, QToolButton, QWidget
 
-from spheroid.gui.widgets.layout import column, row, switch_for
+from spheroid.gui.widgets.layout import as_widget, column, row, switch_for, tab_button
 
 
 class Pages(QWidget):
@@ -13,10 +13,8 @@ class Pages(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.buttons: dict[str, QToolButton] = {}
-        self._switch, self._stack, bar = switch_for(), QStackedWidget(), QWidget()
-        layout = row(self._switch)
-        layout.setContentsMargins(10, 8, 10, 0)
-        bar.setLayout(layout)
+        self._switch, self._stack = switch_for(), QStackedWidget()
+        bar = as_widget(row(self._switch, margins=(10, 8, 10, 0)))
         self.setLayout(column(bar, self._stack, stretched=self._stack))
 
     @property
@@ -25,13 +23,9 @@ class Pages(QWidget):
         return list(self.buttons)[self._stack.currentIndex()]
 
     def add(self, title: str, page: QWidget) -> None:
-        self.buttons[title] = button = QToolButton()
-        button.setText(title)
-        button.setCheckable(True)
-        button.setAutoExclusive(True)
+        self.buttons[title] = button = tab_button(title)
         button.setChecked(not self._stack.count())
         button.setStyleSheet("padding: 4px 2px;")
-        button.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
         button.clicked.connect(lambda: self.turn_to(title))
         if (layout := self._switch.layout()) is not None:
             layout.addWidget(button)

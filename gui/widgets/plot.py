@@ -37,9 +37,7 @@ class PlotView(QWidget):
         self.title.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
         self.canvas = _Canvas(self, zooms)
         self._items: list[Any] = []
-        layout = column(self.canvas, stretched=self.canvas, spacing=4)
-        layout.insertLayout(0, row(self.title, self.key))
-        self.setLayout(layout)
+        self.setLayout(column(row(self.title, self.key), self.canvas, stretched=self.canvas, spacing=4))
         theme.changed.connect(self._recolour)
 
     def show_plot(self, plot: Plot) -> None:

@@ -1,12 +1,12 @@
 """The status bar, and the banner that carries messages."""
 
 from PyQt6.QtGui import QAction
-from PyQt6.QtWidgets import QFrame, QProgressBar, QPushButton, QSizePolicy, QStatusBar, QToolButton, QWidget
+from PyQt6.QtWidgets import QFrame, QProgressBar, QPushButton, QSizePolicy, QStatusBar, QToolButton
 
 from spheroid.gui.jobs.timers import single_shot_timer
 from spheroid.gui.jobs.worker import Worker
 from spheroid.gui.widgets.device import DeviceButton
-from spheroid.gui.widgets.layout import plain_label, row
+from spheroid.gui.widgets.layout import as_widget, plain_label, row
 from spheroid.gui.widgets.theme import icon
 
 _BAR_DELAY_MS = 250
@@ -28,9 +28,7 @@ class StatusBar(QStatusBar):
         self.cancel.setText("Cancel")
         self.cancel.setToolTip("Stop what is running (Esc)")
         self.cancel.clicked.connect(self.cancel_jobs)
-        self._progress, layout = QWidget(), row(self.bar, self.cancel)
-        layout.setContentsMargins(8, 0, 0, 0)
-        self._progress.setLayout(layout)
+        self._progress = as_widget(row(self.bar, self.cancel, margins=(8, 0, 0, 0)))
         self.addPermanentWidget(self._progress)
         self.addPermanentWidget(self.activity, 1)
         self.addPermanentWidget(self.pointer)
@@ -84,9 +82,8 @@ class Banner(QFrame):
         close.setIcon(icon("close", "muted"))
         close.setToolTip("Dismiss")
         close.clicked.connect(self.dismiss)
-        layout = row(self._mark, self.message, self.action_button, close, stretched=self.message)
-        layout.setContentsMargins(12, 7, 8, 7)
-        self.setLayout(layout)
+        parts = self._mark, self.message, self.action_button, close
+        self.setLayout(row(*parts, stretched=self.message, margins=(12, 7, 8, 7)))
         self.hide()
 
     @property

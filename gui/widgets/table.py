@@ -163,6 +163,7 @@ class ItemTable(QTableView):
         self.header.headerDataChanged(Qt.Orientation.Horizontal, 0, len(self._model.columns) - 1)
 
     def _select(self, items: list[int]) -> None:
+        """Select the rows of these items, and scroll to the last if the selection is new."""
         is_new, model = items != self._selected, self._model
         self._selected = items
         places = {item: row for row, item in enumerate(self.order)} if items else {}

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from PyQt6.QtCore import Qt
-from PyQt6.QtGui import QKeyEvent
+from PyQt6.QtGui import QInputEvent
 
 from spheroid.gui.model.camera import Camera, Size
 from spheroid.gui.render.scene import Scene
@@ -34,6 +34,12 @@ class Pointer:
         return self.scene.pick(self.x, self.y, self.size)
 
 
+def modifier_keys(event: QInputEvent) -> tuple[bool, bool, bool]:
+    """Return whether Shift, Ctrl and Alt are down."""
+    held, key = event.modifiers(), Qt.KeyboardModifier
+    return key.ShiftModifier in held, key.ControlModifier in held, key.AltModifier in held
+
+
 class Tool:
     """The base tool, which handles nothing. A method returns True if it has handled its event."""
 
@@ -56,9 +62,6 @@ class Tool:
     def cursor(self, pointer: Pointer) -> Qt.CursorShape | None:
         """Return the cursor for a pointer with no button down, or None for the arrow."""
         return None
-
-    def key(self, event: QKeyEvent) -> bool:
-        return False
 
     def cancel(self) -> bool:
         """Respond to Esc, and return whether there was anything to cancel."""

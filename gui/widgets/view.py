@@ -12,7 +12,7 @@ from spheroid.gui.jobs.timers import single_shot_timer
 from spheroid.gui.model.camera import Size
 from spheroid.gui.render.scene import Frame, Scene
 from spheroid.gui.widgets import theme
-from spheroid.gui.widgets.tool import Pointer, Tool
+from spheroid.gui.widgets.tool import Pointer, Tool, modifier_keys
 
 _FULL_DETAIL_DELAY_MS = 250
 """Frames have low detail during a drag or a zoom, and full detail after this long a pause."""
@@ -92,6 +92,7 @@ class SceneView(QtInteractor):
             self._last_position, self._has_dragged = event.position(), False
 
     def mouseMoveEvent(self, event: QMouseEvent | None) -> None:
+        """Report a hover, pass a drag to the tool that took the press, or else orbit or pan."""
         if not event or not (scene := self.scene):
             return
         pointer = self._pointer(event, scene)
@@ -101,11 +102,8 @@ class SceneView(QtInteractor):
         elif self._dragging_tool:
             self._dragging_tool.drag(pointer)
         elif self._has_dragged or (event.position() - self._last_position).manhattanLength() >= 4:
-            step, self._last_position, self._has_dragged = (
-                event.position() - self._last_position,
-                event.position(),
-                True,
-            )
+            step = event.position() - self._last_position
+            self._last_position, self._has_dragged = event.position(), True
             is_plain = event.buttons() == Qt.MouseButton.LeftButton and not event.modifiers()
             move = scene.orbited if is_plain else scene.panned
             scene.document.set_camera(move(pointer.camera, step.x(), -step.y(), self.extent))
@@ -134,7 +132,7 @@ class SceneView(QtInteractor):
         return True
 
     def keyPressEvent(self, event: QKeyEvent | None) -> None:
-        if not event or not (scene := self.scene) or self._tool().key(event):
+        if not event or not (scene := self.scene):
             return
         for key, (right, up) in ARROWS.items():
             if event.key() == key:
@@ -151,11 +149,10 @@ class SceneView(QtInteractor):
             self.scene.document.set_camera(self.scene.zoomed(self.scene.camera(self.extent), factor))
 
     def _pointer(self, event: QSinglePointEvent, scene: Scene[Any]) -> Pointer:
-        at, key = event.position(), Qt.KeyboardModifier
-        held = (
-            each in event.modifiers() for each in (key.ShiftModifier, key.ControlModifier, key.AltModifier)
+        at = event.position()
+        return Pointer(
+            at.x(), self.height() - at.y(), self.extent, scene, event.button(), *modifier_keys(event)
         )
-        return Pointer(at.x(), self.height() - at.y(), self.extent, scene, event.button(), *held)
 
     def _restore_detail(self) -> None:
         if self._is_low_detail:

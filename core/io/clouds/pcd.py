@@ -31,10 +31,6 @@ class _Field(NamedTuple):
     def dtype(self) -> str:
         return f"<{self.kind}{self.size}"
 
-    @property
-    def nbytes(self) -> int:
-        return self.size * self.length
-
 
 def read_pcd(path: Path) -> Cloud:
     """Read a PCD file's points. As in PCL, VIEWPOINT does not move them."""
@@ -147,7 +143,7 @@ def _xyz_indices(fields: Sequence[_Field]) -> list[int]:
 
 def _byte_count(fields: Sequence[_Field]) -> int:
     """Return the bytes that these fields take for one point."""
-    return sum(field.nbytes for field in fields)
+    return sum(field.size * field.length for field in fields)
 
 
 def _without_padding(fields: Sequence[_Field]) -> list[_Field]:

@@ -86,14 +86,16 @@ def find_panoramas(paths: Iterable[Path]) -> tuple[list[Path], list[str]]:
     """Return the given files and the images in the given folders, each once; and errors of the folders."""
     files: list[Path] = []
     faults: list[str] = []
+
+    def note_unreadable(error: OSError) -> None:
+        faults.append(f"{error.filename}: cannot be read: {error.strerror}.")
+
     for path in paths:
         if not os.path.isdir(path):
             files.append(path)
             continue
         within = []
-        for folder, folders, names in os.walk(
-            path, onerror=lambda error: faults.append(_unreadable_message(error))
-        ):
+        for folder, folders, names in os.walk(path, onerror=note_unreadable):
             # Hidden files include the "._" companions that macOS leaves on memory cards.
             folders[:] = [name for name in folders if not name.startswith(".")]
             within += [Path(folder, name) for name in names if not name.startswith(".")]
@@ -102,10 +104,6 @@ def find_panoramas(paths: Iterable[Path]) -> tuple[list[Path], list[str]]:
             faults.append(f"{path}: the folder holds no {_FORMATS} images.")
         files += images
     return list({file.parent.resolve() / file.name: file for file in files}.values()), faults
-
-
-def _unreadable_message(error: OSError) -> str:
-    return f"{error.filename}: cannot be read: {error.strerror}."
 
 
 def _check_size(path: Path, width: int, height: int) -> None:

@@ -12,7 +12,7 @@ from PyQt6.QtGui import QAction
 from spheroid.core.errors import InputError
 from spheroid.core.io.atomic import check_target
 from spheroid.core.io.box_formats import AmbiguousFormatError
-from spheroid.core.phrases import counted, list_images
+from spheroid.core.phrases import counted, list_images, list_names
 from spheroid.core.records.boxes import Box, Dataset
 from spheroid.gui.jobs.background import BackgroundThread
 from spheroid.gui.jobs.worker import Job
@@ -44,9 +44,7 @@ def read_boxes(
     def submit(formats: dict[Path, str]) -> None:
         task = partial(tasks.read_boxes, [path.absolute() for path in paths], formats)
         done = partial(on_read, formats)
-        shell.worker.submit(
-            Job(f"Reading {paths[0].name}", task, done, shell.banner.show_error, channel=channel)
-        )
+        shell.run_job(f"Reading {paths[0].name}", task, done, channel=channel)
 
     def on_read(formats: dict[Path, str], result: Dataset | AmbiguousFormatError) -> None:
         if isinstance(result, Dataset):
@@ -197,7 +195,7 @@ class BoxFilesController:
     def _listed(self, dataset: Dataset) -> dict[int, Sequence[Box]]:
         """Return the dataset's boxes by image index. It is an error if it lists none of the images."""
         if not (listed := box_files.listed_in(dataset, self._document.state)):
-            name, others = self._document.name, list_images(dataset.images) or "no image"
+            name, others = self._document.name, list_images(dataset.images)
             raise InputError(f"{dataset.sources[0]}: has no boxes for {name}. It lists {others}.")
         return listed
 
@@ -226,7 +224,7 @@ class BoxFilesController:
         present, protected = [file for file in files if file.exists()], self._protected_paths()
         for file in present:
             check_target(file, protected)
-        names = list_images(Path(file.name) for file in present)
+        names = list_names(present)
         loss = f"Replacing loses all that is in {counted(len(present), 'file')} there: {names}."
         return not present or ask_to_overwrite(self._shell.window, folder, loss) == "replace"
 
@@ -320,6 +318,7 @@ class BoxFilesController:
         self._warn(warnings + dropped)
 
     def _export_crops(self, images: ImageBoxes, folder: Path) -> None:
+        """Have the worker save an undistorted picture of each box in `folder`."""
         document, shell = self._document, self._shell
         annotated = [
             ImageAnnotations(annotations.path, annotations.fov, tuple(images[annotations.path]))

@@ -91,6 +91,7 @@ class DetectionController:
         self._submit(batch, 0)
 
     def _submit(self, batch: _Batch, step: int) -> None:
+        """Submit the job for step number `step` of the batch."""
         document = self._document
         index, quality = batch.steps[step]
         annotations = document.state.images[index].without_boxes

@@ -65,6 +65,7 @@ class ImagesController:
             self._history.change("Change Field of View", replace(state.with_images(changes), selection=()))
 
     def refresh(self) -> None:
+        """Show the current image, reading it if it is not cached or its file has changed."""
         document, state = self._document, self._document.state
         if (key := _key(state.annotations)) != self._shown_key:
             if self._message_serial == self._shell.banner.serial:
@@ -87,11 +88,9 @@ class ImagesController:
         """Return the current predictions if they were made on another version of the image than is shown."""
         state, checksum = self._document.state, self._document.pyramid.checksum
         predictions = state.predictions(state.current)
-        return (
-            predictions
-            if predictions and predictions.image and checksum not in (None, predictions.image.checksum)
-            else None
-        )
+        if predictions and predictions.image and checksum not in (None, predictions.image.checksum):
+            return predictions
+        return None
 
     def _read(self, annotations: ImageAnnotations, width: int = DISPLAY_WIDTH) -> None:
         read = partial(tasks.read_pyramid, self._document.source, annotations, width)

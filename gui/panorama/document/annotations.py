@@ -97,11 +97,9 @@ class Predictions:
     @property
     def default_threshold(self) -> float:
         """The score threshold unless the user has set one. It passes all of an import's boxes."""
-        return (
-            min([0.0, *map(confidence, self.imported)])
-            if self.detections is None
-            else self.detections.score_thresh
-        )
+        if self.detections is None:
+            return min([0.0, *map(confidence, self.imported)])
+        return self.detections.score_thresh
 
     @cached_property
     def likely_labels(self) -> tuple[str, ...]:

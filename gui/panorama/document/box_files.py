@@ -10,7 +10,7 @@ from spheroid.core.errors import InputError
 from spheroid.core.io.box_formats import check_not_foreign, read_dataset, write_dataset
 from spheroid.core.io.box_updates import has_content, update_boxes
 from spheroid.core.io.boxes import pair_images
-from spheroid.core.phrases import counted, list_images
+from spheroid.core.phrases import counted, list_names
 from spheroid.core.records.boxes import Box, Dataset
 from spheroid.gui.panorama.document.annotations import check_count
 from spheroid.gui.panorama.document.conflicts import Baseline, ImageBoxes, baseline_of, check_conflicts
@@ -46,12 +46,12 @@ def boxes_to_save(
     for index in [state.current] if is_single else range(len(state.images)):
         annotations = state.saveable(index)
         if state.is_outdated(index):
-            replaced.append(Path(annotations.path.name))
+            replaced.append(annotations.path)
         if is_single or annotations.is_labelled:
             images[annotations.path] = annotations.boxes
     if not replaced:
         return images, []
-    warning = f"{list_images(replaced)} changed after the detector ran, so what it found there is left out."
+    warning = f"{list_names(replaced)} changed after the detector ran, so what it found there is left out."
     if not any(images.values()):
         raise InputError(f"{warning} That leaves nothing to save.")
     return images, [warning]

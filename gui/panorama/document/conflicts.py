@@ -5,7 +5,7 @@ from pathlib import Path
 from zlib import crc32
 
 from spheroid.core.io.box_formats import checked_dataset
-from spheroid.core.phrases import counted, list_images
+from spheroid.core.phrases import counted, list_names
 from spheroid.core.records.boxes import Box, Dataset
 
 ImageBoxes = Mapping[Path, Sequence[Box]]
@@ -19,17 +19,15 @@ class ConflictError(Exception):
     def __init__(self, lost: ImageBoxes, restored: Mapping[Path, int], baseline: Baseline) -> None:
         sentences = []
         if lost:
-            amount, names = (
-                counted(sum(map(len, lost.values())), "box"),
-                list_images(Path(p.name) for p in lost),
+            amount = counted(sum(map(len, lost.values())), "box")
+            sentences.append(
+                f"Replacing it loses {amount} that this window does not have, in {list_names(lost)}."
             )
-            sentences.append(f"Replacing it loses {amount} that this window does not have, in {names}.")
         if restored:
-            amount, names = (
-                counted(sum(restored.values()), "box"),
-                list_images(Path(p.name) for p in restored),
+            amount = counted(sum(restored.values()), "box")
+            sentences.append(
+                f"Saving brings back {amount} deleted or changed elsewhere, in {list_names(restored)}."
             )
-            sentences.append(f"Saving brings back {amount} deleted or changed elsewhere, in {names}.")
         super().__init__(" ".join(sentences))
         self.lost = lost
         """The file's boxes that would be lost."""

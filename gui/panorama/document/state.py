@@ -130,11 +130,9 @@ class PanoramaState:
     def saveable(self, index: int) -> ImageAnnotations:
         """Return an image's annotations as they would be shown, less the detections if it was replaced."""
         annotations = self.filtered(index)
-        return (
-            ImageAnnotations(annotations.path, annotations.fov, annotations.user_boxes)
-            if self.is_outdated(index)
-            else annotations
-        )
+        if self.is_outdated(index):
+            return ImageAnnotations(annotations.path, annotations.fov, annotations.user_boxes)
+        return annotations
 
     def refiltered(self) -> Self:
         """Return the state with the filter applied to the current image, and the same boxes selected."""

@@ -6,11 +6,10 @@ from functools import partial
 from typing import Any, Generic, TypeVar
 
 import numpy as np
-from PyQt6.QtCore import QTimer
 
 from spheroid.core.errors import InputError
 from spheroid.core.records.boxes import Box
-from spheroid.gui.jobs.worker import Job
+from spheroid.gui.jobs.timers import single_shot_timer
 from spheroid.gui.model.exports import Animation, Chart, Export
 from spheroid.gui.model.plot import Range
 from spheroid.gui.panorama.document import PanoramaDocument
@@ -46,9 +45,7 @@ class _LatestResult(Generic[T]):
         if arguments != self._arguments:
             self._arguments, self._result = arguments, None
             task = partial(compute, partial(self._work, *arguments))
-            self._shell.worker.submit(
-                Job("", task, self._on_done, self._shell.banner.show_error, channel=self)
-            )
+            self._shell.run_job("", task, self._on_done, channel=self)
         return self._result
 
     def withdraw(self) -> None:
@@ -76,9 +73,7 @@ class LessonsController:
         self.pair: Pair | None = None
         self._frozen_x_range: Range | None = None
         self._shown_for: object = None
-        self._chart_timer = QTimer(chart)
-        self._chart_timer.setSingleShot(True)
-        self._chart_timer.timeout.connect(self._show_chart)
+        self._chart_timer = single_shot_timer(chart, self._show_chart)
         self._descent = _LatestResult(shell, descent.run_descent, self._play_descent)
         self._counts = _LatestResult(shell, anchors.count_by_size, self._draw)
 
@@ -104,6 +99,7 @@ class LessonsController:
         return next(reversed(self._document.state.selected_boxes), None)
 
     def refresh(self) -> None:
+        """Select the boxes that the lesson needs, update its controls, and redraw it if it has changed."""
         state, page = self._document.state, self.page
         if self.content is None and state.boxes and not state.selection:  # The page has just been opened.
             self._document.select(0)
@@ -169,6 +165,7 @@ class LessonsController:
             self.chart.show_chart(self.content.chart)
 
     def _make_content(self) -> LessonContent:
+        """Return the selected lesson's figures and readings, or a hint if it lacks its boxes."""
         page, box, lesson_options = self.page, self._box, self._document.state.lesson_options
         match page.lesson:
             case "Gaussian" if box:
@@ -180,12 +177,9 @@ class LessonsController:
             case "Losses" if self.pair:
                 return losses.losses_content(*self.pair, lesson_options, self._frozen_x_range)
             case "Descent" if self.pair:
-                result = self._current_descent()
-                return (
-                    descent.descent_content(result, page.descent_player.frame)
-                    if result
-                    else descent.waiting(*self.pair)
-                )
+                if result := self._current_descent():
+                    return descent.descent_content(result, page.descent_player.frame)
+                return descent.waiting(*self.pair)
         hint = (
             "It takes two boxes. Draw another, or press Add a Prediction." if box else "Select or draw a box."
         )

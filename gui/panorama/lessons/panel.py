@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from html import escape
 
 from PyQt6.QtCore import Qt, pyqtSignal
-from PyQt6.QtWidgets import QPushButton, QSizePolicy, QToolButton, QWidget
+from PyQt6.QtWidgets import QPushButton, QWidget
 
 from spheroid.gui.panorama.document.lesson_options import GldlOptions, SweepOptions
 from spheroid.gui.panorama.lessons.document.content import LessonContent
 from spheroid.gui.widgets.forms import OptionsForm
-from spheroid.gui.widgets.layout import Section, column, plain_label, row
+from spheroid.gui.widgets.layout import Section, as_widget, column, plain_label, row, tab_button
 from spheroid.gui.widgets.player import Player
 from spheroid.gui.widgets.rich_text import RichLabel, coloured
 
@@ -35,7 +35,7 @@ class LessonsPage(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.tabs = {lesson: _tab(lesson) for lesson in LESSONS}
+        self.tabs = {lesson: tab_button(lesson) for lesson in LESSONS}
         self.tabs["Gaussian"].setChecked(True)
         for tab in self.tabs.values():
             tab.toggled.connect(lambda is_on: self.lesson_changed.emit() if is_on else None)
@@ -52,17 +52,9 @@ class LessonsPage(QWidget):
         self.sweep, self.gldl = OptionsForm(SweepOptions), OptionsForm(GldlOptions)
         self._pair_buttons, self._stage_buttons = _button_row(self.add, self.swap), _button_row(*self.stages)
         self._settings = Section("GLDL", self.gldl)
+        controls = self._stage_buttons, self.gaussian_player, self.descent_player, self._pair_buttons
         lesson = Section(
-            "",
-            *(
-                switch,
-                self.copies_note,
-                self.summary,
-                self._stage_buttons,
-                self.gaussian_player,
-                self.descent_player,
-            ),
-            *(self._pair_buttons, self.readings, self.remark, self.sweep),
+            "", switch, self.copies_note, self.summary, *controls, self.readings, self.remark, self.sweep
         )
         lesson.heading.hide()
         for text in (self.summary, self.remark):
@@ -94,21 +86,10 @@ class LessonsPage(QWidget):
         self.remark.setText(content.remark)
 
 
-def _tab(text: str) -> QToolButton:
-    tab = QToolButton()
-    tab.setText(text)
-    tab.setCheckable(True)
-    tab.setAutoExclusive(True)
-    tab.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
-    return tab
-
-
 def _button_row(*buttons: QWidget) -> QWidget:
-    holder = QWidget()
-    holder.setLayout(row(*buttons))
     for button in buttons:
         button.setFocusPolicy(Qt.FocusPolicy.TabFocus)
-    return holder
+    return as_widget(row(*buttons))
 
 
 def _table(readings: Sequence[tuple[str, str]]) -> str:

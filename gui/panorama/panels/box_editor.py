@@ -124,6 +124,7 @@ class BoxEditor(QObject):
         return gesture is not None
 
     def drag(self, pointer: ViewPointer) -> None:
+        """Continue the gesture: draw, move, resize or roll boxes, or stretch the selection's outline."""
         gesture, document = self._gesture, self._document
         if not gesture or not (
             gesture.has_moved or math.dist(pointer.pixel, gesture.start.pixel) >= _DRAG_THRESHOLD

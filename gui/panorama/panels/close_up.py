@@ -65,6 +65,7 @@ class CloseUp(ProjectionView):
             self._paint_box(painter, selected_boxes[-1], has_handles=len(selected_boxes) == 1)
 
     def _paint_box(self, painter: QPainter, box: Box, *, has_handles: bool) -> None:
+        """Outline the box, dim what lies outside it, and draw its handles if wanted."""
         projection, ratio = self.projection, self.devicePixelRatioF()
         painter.translate(0, self.height())
         painter.scale(1, -1)

@@ -5,7 +5,7 @@ from html import escape
 from typing import TYPE_CHECKING
 
 from PyQt6.QtGui import QAction
-from PyQt6.QtWidgets import QToolButton, QWidget
+from PyQt6.QtWidgets import QWidget
 
 from spheroid.core.phrases import counted
 from spheroid.gui.panorama.document import PanoramaDocument
@@ -13,7 +13,7 @@ from spheroid.gui.panorama.document.evaluation import ImageMatches, curve
 from spheroid.gui.panorama.panels.lists import ClassFilter
 from spheroid.gui.widgets.fields import TextField
 from spheroid.gui.widgets.forms import OptionsForm, Rows
-from spheroid.gui.widgets.layout import Section, button_for, column, plain_label
+from spheroid.gui.widgets.layout import Section, button_for, column, framed_button, plain_label
 from spheroid.gui.widgets.plot import PlotView
 
 if TYPE_CHECKING:
@@ -35,16 +35,13 @@ class DetectionPage(QWidget):
             (plain_label("Model"), self.model, button_for(actions["choose_model"]))
         ):
             rows.grid.addWidget(widget, 0, place)
-        detect_all, self._compare = (_framed_button(actions[name]) for name in ("detect_all", "open_truth"))
+        detect_all, self._compare = (framed_button(actions[name]) for name in ("detect_all", "open_truth"))
         self._filter = Section("Classes to keep", self.classes)
         self.summary = plain_label(wraps=True)
         self._plot: PlotView | None = None
         self._plotted: Evaluation | None = None
         self._truth = Section(
-            "Against true boxes",
-            self._compare,
-            self.summary,
-            actions=(actions["close_truth"],),
+            "Against true boxes", self._compare, self.summary, actions=(actions["close_truth"],)
         )
         self.setLayout(column(Section("Detection", rows, options, detect_all), self._truth, self._filter))
         detect_all.setVisible(len(document.state.images) > 1)
@@ -84,9 +81,3 @@ def _summary(evaluation: "Evaluation | None", known: int, matches: ImageMatches 
     scope = f" over {counted(known, 'panorama')}" if known > 1 else ""
     here = "   ".join(name for name, _ in matches.legend) if matches else "This panorama is not listed."
     return f"{here}\nAP {evaluation.ap:.3f}{scope}, as shown"
-
-
-def _framed_button(action: QAction) -> QToolButton:
-    button = button_for(action, with_text=True)
-    button.setObjectName("framed")
-    return button

@@ -1,11 +1,11 @@
 """The questions that the Panorama workspace asks."""
 
-from PyQt6.QtWidgets import QCheckBox, QComboBox, QDialog, QDialogButtonBox, QLineEdit, QVBoxLayout, QWidget
+from PyQt6.QtWidgets import QCheckBox, QComboBox, QDialog, QDialogButtonBox, QLineEdit, QWidget
 
 from spheroid.core.errors import InputError
 from spheroid.core.io.box_formats import FORMATS
 from spheroid.core.io.images.placement import parse_fov
-from spheroid.gui.widgets.layout import plain_label
+from spheroid.gui.widgets.layout import column, plain_label
 
 _FORMATS = {
     "spheroid": "Spheroid: everything, in one file",
@@ -29,11 +29,7 @@ class _Question(QDialog):
         )
         buttons.accepted.connect(self.accept)
         buttons.rejected.connect(self.reject)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(16, 16, 16, 14)
-        layout.setSpacing(10)
-        for widget in (*widgets, buttons):
-            layout.addWidget(widget)
+        self.setLayout(column(*widgets, buttons, spacing=10, margins=(16, 16, 16, 14)))
 
 
 class ChoiceDialog(_Question):

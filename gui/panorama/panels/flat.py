@@ -170,6 +170,7 @@ class FlatView(ProjectionView):
         return pixmap
 
     def _paint(self, painter: QPainter, all_shapes: Iterable[FlatShapes]) -> None:
+        """Paint shapes given in degrees, repeated on each side of the seam where they are in view."""
         projection, degrees = self.projection, painter.transform()
         for shapes in all_shapes:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing, shapes.kind != "fill")

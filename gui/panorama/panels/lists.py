@@ -1,6 +1,7 @@
 """The lists of the Panorama workspace: its images, their boxes, and the classes."""
 
 from collections import Counter
+from collections.abc import Callable
 
 from PyQt6.QtGui import QIcon
 
@@ -88,35 +89,42 @@ class ImageList(ItemTable):
 
     def _count(self, index: int) -> str:
         state, predictions = self._document.state, self._document.state.predictions(index)
-        if (
-            self._history.is_dragging
-            and predictions
-            and not predictions.has_nms_result(state.options.merge_iou)
-        ):
+        needs_nms = predictions and not predictions.has_nms_result(state.options.merge_iou)
+        if needs_nms and self._history.is_dragging:
             return "…"  # Running NMS for every row would slow the slider.
         annotations = state.filtered(index)
         return str(len(annotations.boxes)) if annotations.is_labelled else ""
 
 
-class ClassList(ItemTable):
-    """The classes with their counts and number keys. New boxes get the selected one."""
+class _ClassTable(ItemTable):
+    """A list of classes, each with its colour and its number of boxes, followed by the `extra` columns."""
 
-    def __init__(self, document: PanoramaDocument) -> None:
+    def __init__(
+        self,
+        name: str,
+        document: PanoramaDocument,
+        *extra: ItemColumn,
+        is_ticked: Callable[[int], bool] | None = None,
+    ) -> None:
         self._document = document
         self.labels: list[str] = []
         self._counts: Counter[str] = Counter()
-        super().__init__(
-            "Classes",
-            ItemColumn(
-                "", lambda i: self.labels[i], mark=lambda i: swatch(document.colour_of(self.labels[i]))
-            ),
-            ItemColumn("", lambda index: str(self._counts[folded(self.labels[index])] or ""), "0000"),
-            ItemColumn(
-                "",
-                lambda index: f"key {index + 1}" if index < len(document.class_keys.labels) else "",
-                "key 00",
-            ),
-        )
+        names = ItemColumn("", lambda row: self.labels[row], mark=self._swatch, is_ticked=is_ticked)
+        counts = ItemColumn("", lambda row: str(self._counts[folded(self.labels[row])] or ""), "0000")
+        super().__init__(name, names, counts, *extra)
+
+    def _swatch(self, row: int) -> QIcon:
+        return swatch(self._document.colour_of(self.labels[row]))
+
+
+class ClassList(_ClassTable):
+    """The classes with their counts and number keys. New boxes get the selected one."""
+
+    def __init__(self, document: PanoramaDocument) -> None:
+        super().__init__("Classes", document, ItemColumn("", self._number_key, "key 00"))
+
+    def _number_key(self, row: int) -> str:
+        return f"key {row + 1}" if row < len(self._document.class_keys.labels) else ""
 
     def refresh(self) -> None:
         document = self._document
@@ -128,23 +136,14 @@ class ClassList(ItemTable):
         self.show_items(len(self.labels), current)
 
 
-class ClassFilter(ItemTable):
+class ClassFilter(_ClassTable):
     """The detected classes, each with a tick that shows or hides its detections."""
 
     def __init__(self, document: PanoramaDocument) -> None:
-        self._document = document
-        self.labels: list[str] = []
-        self._counts: Counter[str] = Counter()
-        super().__init__(
-            "Classes to keep",
-            ItemColumn(
-                "",
-                lambda index: self.labels[index],
-                mark=lambda index: swatch(document.colour_of(self.labels[index])),
-                is_ticked=lambda index: folded(self.labels[index]) not in by_class(document.state.hidden),
-            ),
-            ItemColumn("", lambda index: str(self._counts[folded(self.labels[index])] or ""), "0000"),
-        )
+        super().__init__("Classes to keep", document, is_ticked=self._is_shown)
+
+    def _is_shown(self, row: int) -> bool:
+        return folded(self.labels[row]) not in by_class(self._document.state.hidden)
 
     def refresh(self) -> None:
         state = self._document.state

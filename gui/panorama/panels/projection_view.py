@@ -13,6 +13,7 @@ from spheroid.gui.panorama.document import PanoramaDocument, Pixels
 from spheroid.gui.panorama.document.projections import Projection
 from spheroid.gui.panorama.panels.box_editor import BoxEditor, ViewPointer
 from spheroid.gui.render.sprites import Sprite
+from spheroid.gui.widgets.tool import modifier_keys
 
 
 class ProjectionView(QWidget):
@@ -53,11 +54,8 @@ class ProjectionView(QWidget):
         self.hovered.emit(None)
 
     def _pointer(self, event: QSinglePointEvent) -> ViewPointer:
-        at, key = event.position(), Qt.KeyboardModifier
-        modifiers = (
-            each in event.modifiers() for each in (key.ShiftModifier, key.ControlModifier, key.AltModifier)
-        )
-        return ViewPointer(self.projection, (at.x(), self.height() - at.y()), *modifiers)
+        at = event.position()
+        return ViewPointer(self.projection, (at.x(), self.height() - at.y()), *modifier_keys(event))
 
     def _paint_sprites(self, painter: QPainter, sprites: Iterable[Sprite]) -> None:
         """Paint sprites, whose positions are in device pixels from the lower left."""

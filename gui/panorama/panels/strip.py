@@ -7,7 +7,7 @@ from PyQt6.QtWidgets import QWIDGETSIZE_MAX, QBoxLayout, QStackedWidget, QWidget
 
 from spheroid.gui.panorama.panels.close_up import CloseUp
 from spheroid.gui.panorama.panels.flat import FlatView
-from spheroid.gui.widgets.layout import button_for, column, row, switch_for
+from spheroid.gui.widgets.layout import as_widget, button_for, column, framed_button, row, switch_for
 
 _GAP = 8
 
@@ -21,16 +21,11 @@ class PanoramaStrip(QWidget):
         self._pair.setSpacing(_GAP)
         self._pair.addWidget(flat)
         self._pair.addWidget(close_up)
-        draw, gap, bar = button_for(actions["draw_boxes"], with_text=True), QWidget(), QWidget()
-        draw.setObjectName("framed")
         views = switch_for(*(actions[f"view_{name}"] for name in ("globe", "inside", "flat")))
-        layout = row(
-            views, draw, gap, button_for(actions["zoom_out"]), button_for(actions["zoom_in"]), stretched=gap
-        )
-        layout.setContentsMargins(_GAP, 5, _GAP, 5)
-        bar.setLayout(layout)
-        self._bar = bar
-        whole = column(self._pictures, self._page_strips, bar)
+        draw, gap = framed_button(actions["draw_boxes"]), QWidget()
+        zoom = button_for(actions["zoom_out"]), button_for(actions["zoom_in"])
+        self._bar = as_widget(row(views, draw, gap, *zoom, stretched=gap, margins=(_GAP, 5, _GAP, 5)))
+        whole = column(self._pictures, self._page_strips, self._bar)
         whole.setStretch(0, 1)
         whole.setStretch(1, 1)
         self.setLayout(whole)

@@ -33,11 +33,9 @@ _GRID = (64, 128)
 
 def projection_of(document: PanoramaDocument, size: Size) -> Projection:
     """Return the projection of the 3-D view."""
-    return (
-        InsideProjection.from_camera(size, document.view_camera)
-        if document.view == "inside"
-        else GlobeProjection(size, document.view_camera)
-    )
+    if document.view == "inside":
+        return InsideProjection.from_camera(size, document.view_camera)
+    return GlobeProjection(size, document.view_camera)
 
 
 def zoomed(camera: Camera, factor: float) -> Camera:
@@ -94,6 +92,7 @@ class PanoramaScene(Scene[PanoramaDocument]):
             camera.SetClippingRange(0.02, 1.1)
 
     def _update(self, frame: Frame, camera: Camera) -> list[Sprite]:
+        """Update the sphere's texture and the boxes' figures, and return the labels, handles and legend."""
         document, projection = self.document, self.projection(frame.size)
         self._show_image(projection, frame)
         for sphere in (self._sphere, self._detail):
@@ -101,17 +100,20 @@ class PanoramaScene(Scene[PanoramaDocument]):
         overlay = BoxOverlay.of(
             document, projection, frame.scale, low_detail=frame.low_detail, editing=not frame.for_export
         )
-        transform = (lambda points: 0.98 * _MIRROR * geometry.unit(points)) if self.is_inside else _lifted
         if self._is_new("static", overlay.static, frame.scale, self.is_inside):
-            self._static.show(overlay.static.figures, transform, frame.scale)
+            self._static.show(overlay.static.figures, self._to_scene, frame.scale)
             self._dynamic.raise_to_top()
-        self._dynamic.show(overlay.dynamic, transform, frame.scale)
+        self._dynamic.show(overlay.dynamic, self._to_scene, frame.scale)
         sprites = [sprite for _, sprite in overlay.tags(projection, frame.scale)]
         sprites += handle_sprites(overlay.handles, frame.scale)
         if matches := document.matches:
             key = legend_image(matches.legend, frame.scale, self.palette)
             sprites.append(Sprite(key, 10 * frame.scale, 10 * frame.scale))
         return sprites
+
+    def _to_scene(self, points: Floats) -> Floats:
+        """Return figures' points `(..., 3)` just off the side of the sphere that is in view."""
+        return 0.98 * _MIRROR * geometry.unit(points) if self.is_inside else _LIFT * points
 
     def _show_image(self, projection: Projection, frame: Frame) -> None:
         """Texture the whole sphere and, when zoomed in, the part in view at a higher resolution."""
@@ -220,10 +222,6 @@ def wrapped_columns(image: Pixels, columns: range) -> Pixels:
     width = image.shape[1]
     offsets = range(columns.start // width * width, columns.stop, width)
     return np.hstack([image[:, max(columns.start - offset, 0) : columns.stop - offset] for offset in offsets])
-
-
-def _lifted(points: Floats) -> Floats:
-    return _LIFT * points
 
 
 def _rgb(colours: Sequence[str]) -> Floats:

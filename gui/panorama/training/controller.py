@@ -174,18 +174,11 @@ class TrainingController:
         def matches_checkpoint(each: TrainingRequest) -> bool:
             return (fingerprint(each.images), class_labels(each.images)) == (state.images, state.labels)
 
-        earlier = self.trainer.request
-        if matches_checkpoint(
-            other := replace(request, with_empty=not request.with_empty)
-        ) and not matches_checkpoint(request):
-            request = other
-            self._with_empty = other.with_empty
-        elif (
-            earlier
-            and earlier.folder == run.folder
-            and matches_checkpoint(earlier)
-            and not matches_checkpoint(request)
-        ):
+        earlier, toggled = self.trainer.request, replace(request, with_empty=not request.with_empty)
+        has_changed = not matches_checkpoint(request)
+        if has_changed and matches_checkpoint(toggled):
+            request, self._with_empty = toggled, toggled.with_empty
+        elif has_changed and earlier and earlier.folder == run.folder and matches_checkpoint(earlier):
             if any(version.was_replaced() for version in earlier.training_set.versions.values()):
                 raise InputError(
                     "A panorama has been replaced since this training began. "

@@ -8,7 +8,7 @@ from spheroid.gui.panorama.training.document.dataset import TrainingSet, listed
 from spheroid.gui.panorama.training.document.run import TrainingRun
 from spheroid.gui.widgets.fields import SwitchField, TextField
 from spheroid.gui.widgets.forms import OptionsForm, Rows
-from spheroid.gui.widgets.layout import Section, column, plain_label, row
+from spheroid.gui.widgets.layout import Section, as_widget, column, plain_label, row
 from spheroid.gui.widgets.rich_text import RichLabel, paragraph
 from spheroid.gui.widgets.theme import icon
 
@@ -38,9 +38,10 @@ class TrainingPage(QWidget):
         self.bar, self.status = QProgressBar(), RichLabel("")
         self.bar.setRange(0, 1000)
         self.bar.setTextVisible(False)
-        buttons = QWidget()
+        buttons = as_widget(
+            row(self.train, self.resume, self.detect, self.bar, self.stop, stretched=self.bar)
+        )
         buttons.setStyleSheet("#primary:disabled { background: palette(mid); border-color: palette(mid); }")
-        buttons.setLayout(row(self.train, self.resume, self.detect, self.bar, self.stop, stretched=self.bar))
         self._settings = Section("Settings", place, self.options)
         learning = Section("Boxes to learn", self.training_set, self.with_empty)
         self.setLayout(column(learning, Section("Training", buttons, self.status), self._settings))
@@ -84,12 +85,10 @@ class TrainingPage(QWidget):
         lines = [(line, "bad") for line in (run.failure.splitlines() if run else [])]
         if checkpoint_status:
             lines.append((checkpoint_status, "text"))
+        elif has_model and run and run.summary:
+            lines += _summary_lines(run.summary)
         elif has_model:
-            lines += (
-                _summary_lines(run.summary)
-                if run and run.summary
-                else [("The folder holds a model.", "text")]
-            )
+            lines.append(("The folder holds a model.", "text"))
         self._show_status(lines or [("You can go on working while it runs.", "muted")])
 
     def _show_buttons(self, *buttons: QPushButton) -> None:

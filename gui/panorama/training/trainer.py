@@ -6,11 +6,12 @@ from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from threading import Thread
 
-from PyQt6.QtCore import QObject, QTimer, pyqtSignal
+from PyQt6.QtCore import QObject, pyqtSignal
 from PyQt6.QtWidgets import QToolButton
 
 from spheroid.core.detection.gldl import Report, Summary
 from spheroid.gui.jobs.process import start
+from spheroid.gui.jobs.timers import single_shot_timer
 from spheroid.gui.panorama.training.document.run import TrainingRun
 from spheroid.gui.panorama.training.tasks import (
     TrainerMessage,
@@ -40,10 +41,8 @@ class Trainer(QObject):
         self.process: BaseProcess | None = None
         self._is_cancelled = c_bool(False)
         self._received.connect(self._receive)
-        self._redraw_timer, self._kill_timer = QTimer(self), QTimer(self)
-        for timer, act in ((self._redraw_timer, self._show_status), (self._kill_timer, self._kill)):
-            timer.setSingleShot(True)
-            timer.timeout.connect(act)
+        self._redraw_timer = single_shot_timer(self, self._show_status)
+        self._kill_timer = single_shot_timer(self, self._kill)
         self.badge = QToolButton()
         self.badge.setToolTip("Show the training")
         self.badge.clicked.connect(shell.actions["train_detector"].trigger)
@@ -94,16 +93,10 @@ class Trainer(QObject):
             self.process.kill()
 
     def _may_quit(self) -> bool:
-        return (
-            not self.is_running
-            or dialogs.ask(
-                self._shell.window,
-                "Stop the training and quit?",
-                "It can be resumed later, from the same panoramas and the same model folder.",
-                {dialogs.Answer.Yes: "Stop and Quit"},
-            )
-            == dialogs.Answer.Yes
-        )
+        if not self.is_running:
+            return True
+        detail = "It can be resumed later, from the same panoramas and the same model folder."
+        return dialogs.confirm(self._shell.window, "Stop the training and quit?", detail, "Stop and Quit")
 
     def _listen(self, process: BaseProcess, pipe: Connection, request: TrainingRequest) -> None:
         """Send the request and relay the process's messages. It runs on a thread, since both block."""
@@ -120,6 +113,7 @@ class Trainer(QObject):
         self._received.emit(outcome or TrainingStopped("" if self._is_cancelled.value else crash))
 
     def _receive(self, message: TrainerMessage) -> None:
+        """Record a progress report in the run or, for the last message, how the training ended."""
         if not self.run or not self.process:
             return
         if isinstance(message, Report):

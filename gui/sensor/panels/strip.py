@@ -9,7 +9,7 @@ from spheroid.gui.sensor.document import CalibrationResult, LogDocument
 from spheroid.gui.sensor.document.plots import strength_plot
 from spheroid.gui.sensor.scene.coverage import coverage_map
 from spheroid.gui.widgets import theme
-from spheroid.gui.widgets.layout import column, plain_label, row
+from spheroid.gui.widgets.layout import as_widget, column, plain_label, row
 from spheroid.gui.widgets.plot import PlotView
 
 
@@ -21,13 +21,11 @@ class LogStrip(QFrame):
         self._shown: CalibrationResult | None = None
         self.strength, self.map = PlotView(zooms=True), CoverageMap(document)
         self.strength.setToolTip("The length of each sample, before and after. The wheel zooms in time.")
-        self._map_title, self._right = plain_label("", "heading"), QWidget()
-        self._right.setLayout(column(self._map_title, self.map, stretched=self.map))
-        layout = row(self.strength, self._right)
+        self._map_title = plain_label("", "heading")
+        self._right = as_widget(column(self._map_title, self.map, stretched=self.map))
+        layout = row(self.strength, self._right, spacing=24, margins=(12, 10, 12, 4))
         layout.setStretch(0, 2)
         layout.setStretch(1, 1)
-        layout.setSpacing(24)
-        layout.setContentsMargins(12, 10, 12, 4)
         self.setLayout(layout)
 
     def refresh(self) -> None:

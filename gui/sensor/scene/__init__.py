@@ -56,6 +56,7 @@ class LogScene(Scene[LogDocument]):
         return side.framing(corners, size, fill=0.98)
 
     def _update(self, frame: Frame, camera: Camera) -> list[Sprite]:
+        """Place the raw and the calibrated samples side by side, and return their captions and legend."""
         result = self.document.result
         calibration = result.calibration
         if self._is_new("samples", result):
@@ -168,7 +169,10 @@ class _SampleSetLayers:
             self._axes.show_lines(axes, np.tile(rgb(palette.ink), (len(axes), 1)))
 
     def place(self, middle: Floats, camera: Camera, pixel: float, scale: float) -> None:
-        """Centre the layers on `middle`, and size their markers. `pixel` is a pixel in scene units."""
+        """Move the layers to `middle`, and draw the rejected samples' crosses facing the camera.
+
+        It also sets the sizes of points and lines. `pixel` is a pixel's length in scene units.
+        """
         arm = 3.2 if len(self._rejected) < 300 else 2.0
         strokes = np.array([[[-1, -1], [1, 1]], [[-1, 1], [1, -1]]]) @ camera.axes[:2] * arm * pixel
         crosses = (self._rejected[:, None, None] + strokes).reshape(-1, 2, 3)

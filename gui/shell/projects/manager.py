@@ -113,8 +113,7 @@ class ProjectManager:
             return self._may_close(workspace)
         question = f"Read {document.name} in another way?"
         detail = "Its settings and results will be lost, and will leave the project when it is next saved."
-        answer = dialogs.ask(self._shell.window, question, detail, {dialogs.Answer.Yes: "&Read Again"})
-        return answer == dialogs.Answer.Yes
+        return dialogs.confirm(self._shell.window, question, detail, "&Read Again")
 
     def close_current(self) -> None:
         """Close the current workspace, unless the user cancels."""
@@ -144,7 +143,7 @@ class ProjectManager:
                 on_opened()
 
         file, task = Source.of(path), partial(read_project_task, path)
-        self._shell.worker.submit(Job(f"Reading {path.name}", task, on_read, self._shell.banner.show_error))
+        self._shell.run_job(f"Reading {path.name}", task, on_read)
 
     def load(self, project: Project, file: Source | None = None) -> None:
         """Open the documents of `project`, which was read from `file` or is an autosave.

@@ -33,14 +33,12 @@ class PlaceholderWorkspace(Workspace[PlaceholderDocument]):
         self.locate.clicked.connect(self._locate)
         self.retry.clicked.connect(lambda: retry())
         buttons = row(self.locate, self.retry)
-        layout = column(self.heading, self.reason, spacing=10)
-        layout.addLayout(buttons)
+        layout = column(self.heading, self.reason, buttons, spacing=10, margins=(60, 20, 60, 20))
         for label in (self.heading, self.reason):
             label.setAlignment(Qt.AlignmentFlag.AlignCenter)
         for box in (buttons, layout):
             box.insertStretch(0)
             box.addStretch()
-        layout.setContentsMargins(60, 20, 60, 20)
         self.strip.setObjectName("strip")
         self.strip.setLayout(layout)
         document.subscribe(self.refresh)

@@ -56,26 +56,22 @@ class ColumnsDialog(QDialog):
     def _lay_out(self) -> None:
         question = f"Which columns of {self._preview.source.path.name} are x, y and z?"
         hint = self._preview.reason or "A sensor that was turned every way draws a ball or an egg."
-        layout = column(plain_label(question, "heading", wraps=True), plain_label(hint, "note", wraps=True))
+        texts = plain_label(question, "heading", wraps=True), plain_label(hint, "note", wraps=True)
         cards = QGridLayout()
         for index, card in enumerate(self.cards.values()):
             cards.addWidget(card, *divmod(index, _CARDS_PER_ROW))
-        layout.addLayout(cards)
-        layout.addWidget(self._table)
         axes = row()
         for letter, box in zip("xyz", self.axes, strict=True):
             axes.addWidget(plain_label(letter))
             axes.addWidget(box, stretch=1)
-        layout.addLayout(axes)
         buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel)
         buttons.rejected.connect(self.reject)
         for use, button in zip(self._uses, self.buttons.values(), strict=True):
             buttons.addButton(button, QDialogButtonBox.ButtonRole.AcceptRole)
             button.clicked.connect(partial(self._finish, use))
-        layout.addWidget(buttons)
-        layout.setSpacing(10)
-        layout.setContentsMargins(16, 14, 16, 14)
-        self.setLayout(layout)
+        self.setLayout(
+            column(*texts, cards, self._table, axes, buttons, spacing=10, margins=(16, 14, 16, 14))
+        )
         self.setMinimumWidth(720)
 
     def _card(self, columns: Columns) -> QToolButton:

@@ -7,7 +7,7 @@ from PyQt6.QtWidgets import QSizePolicy, QToolButton, QWidget
 from spheroid.core.io.clouds import is_table
 from spheroid.gui.model.document import Columns
 from spheroid.gui.shell.workspace import DocumentT, Workspace
-from spheroid.gui.widgets.layout import button_for, row, switch_for
+from spheroid.gui.widgets.layout import as_widget, framed_button, row, switch_for
 
 
 class TableWorkspace(Workspace[DocumentT]):
@@ -36,19 +36,14 @@ class TableWorkspace(Workspace[DocumentT]):
         """Return the Choose Columns button in a list, which is empty unless the source is a table."""
         if not (self.has_table_file or self.document.source.live):
             return []
-        button = button_for(self.shell.actions["choose_columns"], with_text=True)
-        button.setObjectName("framed")
-        return [button]
+        return [framed_button(self.shell.actions["choose_columns"])]
 
     def _use_switch(self) -> list[QWidget]:
         """Return the switch between a table's uses in a list, which is empty for any other file."""
         if not self.has_table_file:
             return []
         actions = [action for name, action in self.shell.actions.items() if name.startswith("use_as_")]
-        switch, holder = switch_for(*actions), QWidget()
+        switch = switch_for(*actions)
         for button in switch.findChildren(QToolButton):
             button.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
-        layout = row(switch)
-        layout.setContentsMargins(12, 10, 10, 0)
-        holder.setLayout(layout)
-        return [holder]
+        return [as_widget(row(switch, margins=(12, 10, 10, 0)))]

@@ -32,7 +32,7 @@ from spheroid.gui.panorama.document.evaluation import (
     FALSE_POSITIVE,
     IGNORED,
     TRUE_POSITIVE,
-    Matches,
+    ImageMatches,
     evaluate,
 )
 from spheroid.gui.panorama.document.state import DetectionRun, PanoramaState
@@ -526,7 +526,7 @@ def test_a_number_key_gives_one_class_throughout_a_folder(user, folder, tmp_path
 def test_a_box_that_ap_does_not_count_is_no_hit(tmp_path):
     truth = (replace(CHAIR, score=None), replace(LAMP, score=None))
     boxes = (replace(CHAIR, score=0.1), LAMP, *[replace(CHAIR, lon=90)] * 100)
-    matches = Matches.of(truth, boxes)
+    matches = ImageMatches.of(truth, boxes)
     assert (matches.colours, matches.missed) == ((IGNORED, TRUE_POSITIVE, *[FALSE_POSITIVE] * 100), truth[:1])
     assert evaluate(PanoramaState((ImageAnnotations(tmp_path, boxes=boxes, truth=truth),))).ap50 == 0.5
-    assert Matches.of(truth, ()).missed == truth
+    assert ImageMatches.of(truth, ()).missed == truth

@@ -50,6 +50,7 @@ def anchors_content(box: Box, gldl: GldlOptions, by_size: Counts | None) -> Less
 def _chart(
     box: Box, positives: dict[str, list[Box]], drawn: dict[str, list[Figure]], by_size: Counts | None
 ) -> Chart:
+    """Return a diagram of each rule's positive anchors, and the plot of their mean count by box size."""
     everything = [box, *(anchor for anchors in positives.values() for anchor in anchors)]
     globe, target = GlobeDiagram.framing(geometry.outlines(everything, 2)), outline(box, TARGET)
     plots = [globe.diagram(f"{rule}: {len(positives[rule])}", [*drawn[rule], target]) for rule in RULES]

@@ -49,11 +49,9 @@ class ChartSequence(Sequence[Chart]):
 
     def __getitem__(self, index: Any) -> Any:
         selected = self.numbers[index]
-        return (
-            replace(self, numbers=selected)
-            if isinstance(selected, range)
-            else self.content_at(selected).chart
-        )
+        if isinstance(selected, range):
+            return replace(self, numbers=selected)
+        return self.content_at(selected).chart
 
 
 def outline(box: Box, colour: str, width: float = 2.5) -> Lines:

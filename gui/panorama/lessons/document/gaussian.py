@@ -93,6 +93,7 @@ def _rectangle(box: Box, colour: str) -> Lines:
 
 
 def _gaussian_figures(box: Box) -> list[Figure]:
+    """Return the box's Gaussian, tangent rectangle and three axes, as figures on the sphere."""
     rings = np.array([2, 1.5, 1, 0.5])[:, None, None] * geometry.circle(49)
     rims = geometry.gaussian_points([box], rings.reshape(-1, 2)).reshape(len(rings), -1, 3)
     axes = geometry.frames([box])[0]

@@ -42,6 +42,7 @@ class GlobeDiagram:
         return plot.Plot(title, series=series, x_range=limits, y_range=limits, is_diagram=True)
 
     def _series(self, figure: figures.Figure) -> Iterator[plot.Series]:
+        """Yield a figure on the sphere as the plot series that draw it in the diagram."""
         match figure:
             case figures.Lines(colours=str(colour)):
                 x, y = self._visible_lines(figure.points)

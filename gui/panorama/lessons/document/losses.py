@@ -141,6 +141,7 @@ def _formatted(value: float) -> str:
 
 
 def _remark(predicted: Box, target: Box, iou: float, gldl: GldlOptions) -> str:
+    """Return the sentence that explains how the losses behave for this pair of boxes."""
     if max(predicted.fov_x, predicted.fov_y, target.fov_x, target.fov_y) > 120:
         return "Above 120° the tangent rectangle grows far faster than the box, and KL no longer follows IoU."
     if gldl.form == "3-D" and np.dot(*geometry.centres([predicted, target])) < 0:

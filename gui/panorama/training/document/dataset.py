@@ -41,9 +41,7 @@ class TrainingSet:
                 fovs[annotations.path] = annotations.fov
                 if state.is_outdated(index):
                     replaced.append(annotations.path)
-                    if (
-                        not annotations.boxes
-                    ):  # Nothing is known of the new picture, so it is no background either.
+                    if not annotations.boxes:  # The new picture is unlabelled, so it is no background.
                         continue
                 elif predictions and predictions.image:
                     versions[annotations.path] = predictions.image

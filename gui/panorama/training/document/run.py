@@ -1,6 +1,7 @@
 """The progress of one training: its latest report, its curves and how it ended."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -43,6 +44,7 @@ class TrainingRun:
         )
 
     def chart(self) -> Chart:
+        """Return the plots of loss and of average precision by step."""
         losses, scores = np.reshape(self.losses, (-1, 2)), np.reshape(self.scores, (-1, 3))
         if len(losses) > _MAX_POINTS:
             losses = np.array([part.mean(axis=0) for part in np.array_split(losses, _MAX_POINTS)])
@@ -52,19 +54,10 @@ class TrainingRun:
         steps = 0, 1.02 * max(self.latest.step, *losses[-1:, 0], 10)
         highest = 1.05 * losses[:, 1].max(initial=0) or 1
         loss = Line(losses[:, 0], losses[:, 1], width=2)
-        return Chart(
-            "Training",
-            [
-                Plot("Loss", "step", "", (loss,), x_range=steps, y_range=(0, highest), whole_x=True),
-                Plot(
-                    "Average precision",
-                    "step",
-                    "",
-                    tuple(precision),
-                    x_range=steps,
-                    y_range=(-0.03, 1.03),
-                    whole_x=True,
-                ),
-            ],
-            "The loss should fall and precision rise as training goes on. At 1, every box is right.",
-        )
+        plot = partial(Plot, x_label="step", x_range=steps, whole_x=True)
+        plots = [
+            plot("Loss", series=(loss,), y_range=(0, highest)),
+            plot("Average precision", series=tuple(precision), y_range=(-0.03, 1.03)),
+        ]
+        caption = "The loss should fall and precision rise as training goes on. At 1, every box is right."
+        return Chart("Training", plots, caption)
