@@ -129,9 +129,9 @@ def in_miniature(stock, tmp_path, monkeypatch):
         brief = {"minutes": None, "steps": 2, "width": 128, "backbone": "tiny", "pretrained": False}
         return real(images, output, replace(options or gldl.TrainOptions(), **brief), *rest, **keywords)
 
-    def save(real, order, *rest):
-        subject = replace(order.subject, count=2) if isinstance(order.subject, Orbit) else order.subject
-        return real(replace(order, subject=subject, size=(160, 100)), *rest)
+    def save(real, request, *rest):
+        content = replace(request.content, count=2) if isinstance(request.content, Orbit) else request.content
+        return real(replace(request, content=content, size=(160, 100)), *rest)
 
     wrap(detection, "load_detector", load)
     wrap(gldl, "train", train)
