@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,11 @@ from spheroid.core.device import HOST, is_out_of_memory, single_threaded
 from spheroid.core.errors import InputError
 from spheroid.core.fitting.cloud import ScaledCloud, prepare_cloud
 from spheroid.core.fitting.em import SurfaceEM
-from spheroid.core.fitting.labelling import most_probable_labels
+from spheroid.core.fitting.labelling import segmentation_of
 from spheroid.core.fitting.options import FitOptions
 from spheroid.core.fitting.refine import refine_with_fixed_shape
 from spheroid.core.fitting.report import build_fit
+from spheroid.core.fitting.scene.api import OnShapes, find_scene
 from spheroid.core.fitting.search import search
 from spheroid.core.fitting.segmentation import find_shapes
 from spheroid.core.fitting.shapes import PRIMITIVES
@@ -24,6 +26,7 @@ from spheroid.core.fitting.starts import start_at
 from spheroid.core.fitting.template import fit_template
 from spheroid.core.fitting.validation import as_points
 from spheroid.core.progress import Progress, portion, silent
+from spheroid.core.records.arrays import Floats
 from spheroid.core.records.fits import Fit, Segmentation
 
 _MIN_POINTS_FOR_THREADS = 500_000
@@ -51,7 +54,7 @@ def fit(
     settings = FitOptions(shape=shape, method=method, **options)
     if settings.count != 1:
         raise InputError("fit returns one shape. Use fit_many for more.")
-    return _fit(points, weights, settings, [] if start is None else [start], progress)[0]
+    return _fit(points, weights, settings, [] if start is None else [start], progress, None)[0]
 
 
 def fit_many(
@@ -63,14 +66,17 @@ def fit_many(
     weights: ArrayLike | Tensor | None = None,
     start: Segmentation | None = None,
     progress: Progress = silent,
+    on_shapes: OnShapes | None = None,
     **options: Any,
 ) -> Segmentation:
     """Find up to `count` shapes, or "all", and label each point; the other arguments are those of `fit`.
 
-    The search stops when only clutter is left, so there may be none. A `count` of 1 is the same as `fit`.
+    The search stops when only clutter is left, so there may be none. A `count` of 1 is the same as `fit`,
+    and only it uses `start`. After each round of the search, `on_shapes` gets the number of shapes so far and
+    a function that returns them as a result; that function still works after a cancellation.
     """
     settings = FitOptions(shape=shape, count=count, method=method, **options)
-    return _fit(points, weights, settings, start or [], progress)
+    return _fit(points, weights, settings, start or [], progress, on_shapes)
 
 
 @torch.inference_mode()
@@ -80,6 +86,7 @@ def _fit(
     settings: FitOptions,
     starts: Sequence[Fit],
     progress: Progress,
+    on_shapes: OnShapes | None,
 ) -> Segmentation:
     """Check the points and the lengths in `settings`, and fit; on the CPU if the GPU runs out of memory."""
     primitives = list(PRIMITIVES.values()) if settings.shape == "auto" else [PRIMITIVES[settings.shape]]
@@ -97,32 +104,47 @@ def _fit(
     noise = None if settings.noise is None else settings.noise / cloud.scale
     share = None if settings.outlier_share is None else 1 - settings.outlier_share
     ems = [SurfaceEM(each, noise, share, (low / cloud.scale, high / cloud.scale)) for each in primitives]
+    fit_on = partial(
+        _fit_prepared,
+        as_points(points),
+        ems=ems,
+        settings=settings,
+        starts=starts,
+        progress=progress,
+        on_shapes=on_shapes,
+    )
     try:
-        fits = _fit_prepared(cloud, ems, settings, starts, progress)
+        result = fit_on(cloud)
     except RuntimeError as error:
         if not is_out_of_memory(error):
             raise
-        fits = _fit_prepared(replace(cloud, device=HOST), ems, settings, starts, progress)
+        result = fit_on(replace(cloud, device=HOST))
     progress(1, "Done")
-    labels = most_probable_labels(fits, len(cloud) + cloud.dropped)
-    scene_points = None if settings.count == 1 else as_points(points)
-    return Segmentation.from_fits(fits, labels, cloud.dropped, scene_points=scene_points)
+    return result
 
 
 def _fit_prepared(
+    points: Floats,
     cloud: ScaledCloud,
     ems: Sequence[SurfaceEM],
     settings: FitOptions,
     starts: Sequence[Fit],
     progress: Progress,
-) -> list[Fit]:
-    """Return the fits of the method that `settings` name. `ems` has one EM for each kind of shape."""
-    rng = np.random.default_rng(settings.seed)
+    on_shapes: OnShapes | None,
+) -> Segmentation:
+    """Fit by the method that `settings` name. `points` are the input rows; `ems` has an EM per kind."""
+    rng, is_scene = np.random.default_rng(settings.seed), settings.count != 1
     with single_threaded(len(cloud) < _MIN_POINTS_FOR_THREADS):
         if settings.method == "template":
-            return _fit_templates(ems[0], cloud, settings, rng, progress)
-        found = find_shapes(ems, cloud, settings.max_shapes, settings.effort, starts, rng, progress)
-        return [build_fit(refined, search_result, cloud) for refined, search_result in found]
+            fits = _fit_templates(ems[0], cloud, settings, rng, progress)
+        elif is_scene:
+            return find_scene(points, cloud, ems, settings, progress, on_shapes)
+        else:
+            fits = [
+                build_fit(*found, cloud)
+                for found in find_shapes(ems, cloud, 1, settings.effort, starts, rng, progress)
+            ]
+    return segmentation_of(fits, points, cloud.dropped, is_scene=is_scene)
 
 
 def _fit_templates(

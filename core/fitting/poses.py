@@ -35,9 +35,11 @@ def to_scaled_pose(primitive: Primitive, shape: Shape, cloud: ScaledCloud, dtype
     return Pose(*(torch.tensor(np.array([field]), dtype=dtype, device=HOST) for field in fields))
 
 
-def distance_sign(primitive: Primitive, shape: Shape, axes: Floats) -> int:
-    """Return -1 if a pose with these `axes` and its record `shape` give opposite distances, and otherwise 1.
+def distance_sign(primitive: Primitive, shape: Shape, pose: Pose) -> int:
+    """Return -1 if one `pose` and its record `shape` give opposite distances, and otherwise 1.
 
     A shape without radii has no inside, and its record may reverse the normal.
     """
-    return -1 if not primitive.radii and primitive.pose(shape)[1][-1] @ axes[-1] < 0 else 1
+    return (
+        -1 if not primitive.radii and primitive.pose(shape)[1][-1] @ pose.axes[0, -1].cpu().numpy() < 0 else 1
+    )

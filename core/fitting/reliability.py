@@ -45,11 +45,11 @@ def reliability_warnings(
     reasons = []
     inliers = float(refined.stats.inliers)
     if inliers < 2 * em.primitive.parameters:
-        return [f"Only {inliers:.0f} points lie on the {name}: too few to check it against."]
+        return [too_few_warning(name, inliers)]
     if search_result.best.evidence < SIGNIFICANT_EVIDENCE:
         reasons.append(f"The {name} hardly stands out from the clutter, and may be a chance pattern.")
-    elif not (noise := relative_noise(em, mixture)) <= MAX_RELATIVE_NOISE:
-        reasons.append(f"The points scatter by {noise:.0%} of the {name}'s size: they form no clear surface.")
+    elif warning := scatter_warning(name, noise := relative_noise(em, mixture)):
+        reasons.append(warning)
     elif len(radii) and noise > _THICK_SHELL and is_filled(em, mixture, search_result.sample.data):
         reasons.append(f"The points are as dense inside the {name} as on it: they fill a solid.")
 
@@ -62,22 +62,54 @@ def reliability_warnings(
     is_flat = flatness_margin(mixture, sigmas, widths=(0.1, 0.25)) > -1e-5 * deviations[-1]
     if len(radii) and is_flat:
         reasons.append(f"The points lie in a plane, which does not determine the {name}.")
-    elif not surface_error <= _MAX_SURFACE_ERROR:
-        amount = f"{surface_error:.0%} of its size" if surface_error < 1 else "more than its size"
-        reasons.append(
-            f"Part of the {name} is uncertain by {amount}. Add points, above all from other sides."
-        )
+    elif warning := uncertainty_warning(name, surface_error):
+        reasons.append(warning)
     elif any(relative_distances(rival.mixture).max() > _MAX_RIVAL_DISTANCE for rival in search_result.rivals):
         reasons.append(f"A quite different {name} fits at least about as well.")
 
-    low, high = em.radius_limits
-    if low < high and ((radii <= low * 1.001) | (radii >= high / 1.001)).any():
-        reasons.append("A limit on the radius holds the fit back; the points ask for another size.")
-    elif low == high and len(radii) and (change := _free_radius_change(refined)):
-        reasons.append(f"The points do not have the known radius: they ask for one {change}.")
+    independent = inliers / (1 + float(mixture.misfit) * inliers)
+    if warning := radius_warning(radii.numpy(), em.radius_limits, refined.stats.gram[0].numpy(), independent):
+        reasons.append(warning)
     if better := search_result.better_kind:
         reasons.append(f"Another shape fits these points much better: {better.em.primitive.name}.")
     return reasons
+
+
+def too_few_warning(name: str, inliers: float) -> str:
+    return f"Only {inliers:.0f} points lie on the {name}: too few to check it against."
+
+
+def scatter_warning(name: str, noise: float) -> str:
+    """Return a warning if `noise`, sigma over the shape's size, is too large for a surface; else ""."""
+    if noise <= MAX_RELATIVE_NOISE:
+        return ""
+    return f"The points scatter by {noise:.0%} of the {name}'s size: they form no clear surface."
+
+
+def uncertainty_warning(name: str, surface_error: float) -> str:
+    """Return a warning if the surface's largest standard error, over its size, is too large; else ""."""
+    if surface_error <= _MAX_SURFACE_ERROR:
+        return ""
+    amount = f"{surface_error:.0%} of its size" if surface_error < 1 else "more than its size"
+    return f"Part of the {name} is uncertain by {amount}. Add points, above all from other sides."
+
+
+def radius_warning(radii: Floats, limits: tuple[float, float], gram: Floats, independent: float) -> str:
+    """Return a warning if the points ask for other `radii` than the user's `limits` allow; else "".
+
+    `gram` is the Gram matrix of the Jacobian and the residual, from so many `independent` points.
+    """
+    low, high = limits
+    if low < high or not len(radii):
+        is_held = ((radii <= low * 1.001) | (radii >= high / 1.001)).any()
+        return "A limit on the radius holds the fit back; the points ask for another size." if is_held else ""
+    step = -np.linalg.lstsq(gram[:-1, :-1], gram[:-1, -1])[0]
+    gain = -(step @ gram[:-1, -1]) / (gram[-1, -1] + 1e-300) * independent
+    change = step[np.abs(step[: len(radii)]).argmax()]
+    if gain < 25 or abs(change) < 0.02:
+        return ""
+    amount = f"{abs(change):.0%} {'larger' if change > 0 else 'smaller'}"
+    return f"The points do not have the known radius: they ask for one about {amount}."
 
 
 def is_filled(em: SurfaceEM, mixture: Mixture, data: Observations) -> bool:
@@ -100,15 +132,3 @@ def _bias_over_error(refined: RefinedFit) -> float:
     independent = inliers / (1 + float(refined.mixture.misfit) * inliers)
     missing_information = 1 - float(refined.stats.observed_information) / inliers
     return missing_information * math.sqrt(independent / _BIAS_EQUIVALENT_INLIERS)
-
-
-def _free_radius_change(refined: RefinedFit) -> str:
-    """Return how a fixed radius would change if freed, in words; "" unless significant and over 2%."""
-    gram = refined.stats.gram[0].numpy()
-    step = -np.linalg.lstsq(gram[:-1, :-1], gram[:-1, -1])[0]
-    gain = -(step @ gram[:-1, -1]) / (gram[-1, -1] + 1e-300) * float(refined.stats.inliers)
-    radii = step[: refined.em.primitive.radii]
-    change = radii[np.abs(radii).argmax()]
-    if gain < 25 * (1 + float(refined.mixture.misfit * refined.stats.inliers)) or abs(change) < 0.02:
-        return ""
-    return f"about {abs(change):.0%} {'larger' if change > 0 else 'smaller'}"

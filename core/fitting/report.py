@@ -1,7 +1,7 @@
 """Turning a refined candidate into the `Fit` that users get."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -20,6 +20,7 @@ from spheroid.core.fitting.shapes.base import Pose, Primitive
 from spheroid.core.fitting.uncertainty import perturbations, standard_errors, undetermined_radii
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.fits import Fit, Iteration
+from spheroid.core.records.shapes import Shape
 
 _MAX_INLIERS = 20_000
 
@@ -28,36 +29,31 @@ def build_fit(refined: RefinedFit, search_result: SearchResult, cloud: ScaledClo
     """Return the `Fit` of `refined`, with its extent, errors, warnings and history, in the input's units."""
     primitive, mixture, stats = refined.em.primitive, refined.mixture, refined.stats
     inliers = _sampled_inliers(refined, cloud)
-    origin, axes, size = (field[0] for field in to_input_units(primitive, mixture.pose, cloud))
-    extent = primitive.extent(size, (inliers - origin) @ axes.T)
-    shape = primitive.record(origin, axes, size, extent)
-    # With about eight inliers a cell, chance leaves hardly any covered cell empty.
-    surface = shape.lattice(min(max(len(inliers) // 8, 24), 200))
+    shape, extent, surface = covering_shape(primitive, mixture.pose, inliers, cloud)
     perturbed = perturbations(refined)
     reasons = reliability_warnings(refined, search_result, perturbed, (surface - cloud.origin) / cloud.scale)
-    errors = standard_errors(perturbed, shape, to_shapes(primitive, perturbed.mixture.pose, cloud, extent))
+    errors = standard_errors(
+        perturbed.scales, shape, to_shapes(primitive, perturbed.mixture.pose, cloud, extent)
+    )
     history = _iterations((*search_result.best.history, *refined.history), primitive, cloud, extent)
     sigma = float(mixture.sigma) * cloud.scale
-    distance = refined.distance * distance_sign(primitive, shape, axes)
-    undetermined = " or ".join(
-        shape.quantities()[name].title(name).lower() for name in undetermined_radii(shape, errors)
-    )
-    if not refined.em.is_limited and (limited := stop_at_extent(shape, errors, inliers)):
-        reasons.append(f"The points do not determine the {undetermined}, so the fit stops at their extent.")
+    distance = refined.distance * distance_sign(primitive, shape, mixture.pose)
+    limited, warning = limit_to_extent(shape, errors, inliers, is_limited=refined.em.is_limited)
+    if warning and (limited or not reasons):
+        reasons.append(warning)
+    if limited:
         shape, surface = limited, limited.lattice(len(surface))
         distance = shape.distances_and_normals(cloud.points)[0].astype(distance.dtype)
         if refined.em.noise is None:
             sigma = float(np.sqrt(np.mean(shape.distances_and_normals(inliers)[0] ** 2)))
         history += (replace(history[-1], shape=shape, sigma=sigma),)
-    elif undetermined and not reasons:
-        reasons.append(f"The points do not determine the {undetermined}.")
     notes = [f"Rows left out because they are not finite: {cloud.dropped:,}."] if cloud.dropped else []
     return Fit(
         shape=shape,
         method="surface",
         sigma=sigma,
         inlier_fraction=float(stats.inliers / stats.total),
-        coverage=_coverage(surface, inliers),
+        coverage=surface_coverage(surface, inliers),
         reliable=not reasons,
         warnings=(*reasons, *notes),
         std_errors=errors,
@@ -66,6 +62,32 @@ def build_fit(refined: RefinedFit, search_result: SearchResult, cloud: ScaledClo
         distance=cloud.per_input_row(distance, np.nan),
         history=history,
     )
+
+
+def covering_shape(
+    primitive: Primitive, pose: Pose, inliers: Floats, cloud: ScaledCloud
+) -> tuple[Shape, Floats, Floats]:
+    """Return one pose's record with the extent of its `inliers`, that extent, and a lattice on it."""
+    origin, axes, size = (field[0] for field in to_input_units(primitive, pose, cloud))
+    extent = primitive.extent(size, (inliers - origin) @ axes.T)
+    shape = primitive.record(origin, axes, size, extent)
+    # With about eight inliers a cell, chance leaves hardly any covered cell empty.
+    return shape, extent, shape.lattice(min(max(len(inliers) // 8, 24), 200))
+
+
+def limit_to_extent(
+    shape: Shape, errors: Mapping[str, float | list[float]], inliers: Floats, *, is_limited: bool
+) -> tuple[Shape | None, str]:
+    """Return `shape` refitted if an undetermined radius is beyond its inliers' extent, and a warning or "".
+
+    `is_limited` says that the user has set limits on the radii, which then hold instead.
+    """
+    names = " or ".join(
+        shape.quantities()[name].title(name).lower() for name in undetermined_radii(shape, errors)
+    )
+    if not is_limited and (limited := stop_at_extent(shape, errors, inliers)):
+        return limited, f"The points do not determine the {names}, so the fit stops at their extent."
+    return None, names and f"The points do not determine the {names}."
 
 
 def _sampled_inliers(refined: RefinedFit, cloud: ScaledCloud) -> Floats:
@@ -83,7 +105,7 @@ def _sampled_inliers(refined: RefinedFit, cloud: ScaledCloud) -> Floats:
     return cloud.points[rows].astype(np.float64)
 
 
-def _coverage(cells: Floats, inliers: Floats) -> float:
+def surface_coverage(cells: Floats, inliers: Floats) -> float:
     """Return the share of the surface's cells, given by their centres `(M, 3)`, that hold inliers.
 
     A cell with far fewer inliers than the median counts in part.

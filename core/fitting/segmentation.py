@@ -22,7 +22,8 @@ from spheroid.core.records.fits import Fit
 
 _WORKING_SIZE = 100_000
 _MIN_POINTS_LEFT = 15
-_MAX_UNWANTED = 12
+_MAX_UNWANTED, _MAX_CLUSTERS = 12, 2
+"""How many unwanted shapes are taken away: before a single shape, and among a scene's leftover points."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,11 +45,12 @@ def find_shapes(
     starts: Sequence[Fit],
     rng: np.random.Generator,
     progress: Progress,
+    scene_sigma: float | None = None,
 ) -> list[tuple[RefinedFit, SearchResult]]:
     """Return up to `count` shapes that stand out from the clutter, each with the search that found it.
 
-    With a `count` of 1, the best candidate is returned even if it does not stand out. `starts` are earlier
-    fits to warm-start from.
+    For one shape, the best candidate is returned even if it does not stand out. For a scene's faint shapes,
+    `scene_sigma` is the sigma of its other shapes, or 0. `starts` are earlier fits to warm-start from.
     """
 
     def step(index: int) -> Progress:
@@ -61,16 +63,17 @@ def find_shapes(
             searched if warm or len(ems) > 1 or _is_flattened(searched) else with_better_kind(searched, rng)
         )
 
+    is_scene = scene_sigma is not None
     planes = [em for em in ems if not em.primitive.radii]
     first = searched = search_next(cloud, 0)
-    if count > 1 or _is_flattened(first):
+    if is_scene or _is_flattened(first):
         working = rest = cloud.thinned(_WORKING_SIZE, rng)
         parts: list[_Component] = []
-        found, max_sigma = 0, 0.0
+        found, max_sigma = 0, scene_sigma or 0.0
         while searched.best.is_surface:
-            in_clutter = count > 1 and bool(parts) and is_dense_clutter(searched, max_sigma)
+            in_clutter = is_scene and max_sigma > 0 and is_dense_clutter(searched, max_sigma)
             wanted = not (in_clutter or _is_flattened(searched) or searched.better_kind)
-            if not wanted and len(parts) - found == _MAX_UNWANTED:
+            if not wanted and len(parts) - found == (_MAX_CLUSTERS if is_scene else _MAX_UNWANTED):
                 break
             if in_clutter:
                 if searched.best.evidence < WEAK_EVIDENCE:
@@ -95,7 +98,7 @@ def find_shapes(
             wanted_parts = [part for part in parts if part.wanted]
             results = _refine_together(parts, everything, whole, rng, portion(progress, 0.75, 1), final=True)
             kept = [
-                (result, _without_neighbours(part.searched) if count > 1 else part.searched)
+                (result, _without_neighbours(part.searched) if is_scene else part.searched)
                 for result, part in zip(results, wanted_parts, strict=True)
                 if _is_needed(result)
             ]
@@ -104,7 +107,7 @@ def find_shapes(
         elif found:
             first = parts[0].searched
     best = first.best
-    if count > 1 and (not best.is_surface or _is_flattened(first) or first.better_kind):
+    if is_scene and (not best.is_surface or _is_flattened(first) or first.better_kind):
         return []
     return [
         (refine(best.em, best.mixture, cloud, first.sample.background, rng, portion(progress, 0.6, 1)), first)

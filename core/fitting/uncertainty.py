@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from spheroid.core.fitting.mixture import Mixture
 from spheroid.core.fitting.refine import RefinedFit
@@ -36,21 +37,28 @@ def perturbations(refined: RefinedFit) -> Perturbations:
     hessian, score_covariance = (
         matrix[fixed:, fixed:].nan_to_num().numpy() for matrix in (refined.hessian, refined.score_covariance)
     )
-    roots, directions = _eigen_roots(_information(hessian, score_covariance, design_effect))
+    information = _information(hessian, score_covariance, design_effect)
+    steps, scales = principal_steps(information, variance, fixed, mixture.sigma)
+    copies = mixture.repeat(len(steps))
+    return Perturbations(copies.at(em.primitive.move(copies.pose, steps, copies.moments)), scales)
+
+
+def principal_steps(information: Floats, variance: float, fixed: int, like: Tensor) -> tuple[Tensor, Floats]:
+    """Return a short step along each principal axis of a covariance, and one standard error over it.
+
+    The covariance is `variance` over `information`, which leaves out the first `fixed` parameters.
+    """
+    roots, directions = _eigen_roots(information)
     errors = (np.sqrt(max(variance, 1e-32)) / roots).clip(max=1e12)
     # Too short a step would drown in rounding, and too long a one leave the linear range.
-    lengths = errors.clip(torch.finfo(mixture.sigma.dtype).eps ** 0.5, _MAX_STEP)
-    steps = mixture.sigma.new_tensor(np.pad((directions * lengths).T, ((0, 0), (fixed, 0))))
-    copies = mixture.repeat(len(steps))
-    return Perturbations(copies.at(em.primitive.move(copies.pose, steps, copies.moments)), errors / lengths)
+    lengths = errors.clip(torch.finfo(like.dtype).eps ** 0.5, _MAX_STEP)
+    return like.new_tensor(np.pad((directions * lengths).T, ((0, 0), (fixed, 0)))), errors / lengths
 
 
-def standard_errors(
-    perturbed: Perturbations, shape: Shape, moved: Sequence[Shape]
-) -> dict[str, float | list[float]]:
+def standard_errors(scales: Floats, shape: Shape, moved: Sequence[Shape]) -> dict[str, float | list[float]]:
     """Return the standard error of each parameter of `shape` but its extent, keyed like its JSON.
 
-    `moved` holds the perturbed shapes as records. A direction's error is the RMS angle, in degrees.
+    `moved` and `scales` are those of `Perturbations`. A direction's error is the RMS angle, in degrees.
     """
     quantities, changes = shape.quantities(), {}
     directions = [name for name, quantity in quantities.items() if quantity.is_direction]
@@ -64,7 +72,7 @@ def standard_errors(
         elif name.endswith("degrees"):
             change -= 360 * np.round(change / 360)
         changes[name] = change
-    return {name: np.sqrt(perturbed.scales**2 @ change**2).tolist() for name, change in changes.items()}
+    return {name: np.sqrt(scales**2 @ change**2).tolist() for name, change in changes.items()}
 
 
 def undetermined_radii(shape: Shape, std_errors: Mapping[str, float | list[float]]) -> dict[str, float]:

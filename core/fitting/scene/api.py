@@ -1,0 +1,208 @@
+"""The whole search of a scene, level by level, and the labelling of a scene whose shapes are known."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import torch
+
+from spheroid.core.device import HOST
+from spheroid.core.fitting.cloud import ScaledCloud
+from spheroid.core.fitting.em import SurfaceEM
+from spheroid.core.fitting.options import FitOptions
+from spheroid.core.fitting.poses import to_scaled_pose
+from spheroid.core.fitting.report import build_fit
+from spheroid.core.fitting.scene.graph import NEIGHBOURS, NeighbourGraph, resolving_sample, scaled_points
+from spheroid.core.fitting.scene.membership import Level, Memberships
+from spheroid.core.fitting.scene.refinement import e_step
+from spheroid.core.fitting.scene.report import principal_extents
+from spheroid.core.fitting.scene.result import SceneLabels, fit_levels, joined_levels
+from spheroid.core.fitting.scene.search import SceneSearch
+from spheroid.core.fitting.scene.surfaces import SurfaceModel, Surfaces
+from spheroid.core.fitting.segmentation import find_shapes
+from spheroid.core.fitting.shapes import PRIMITIVES
+from spheroid.core.progress import Progress, portion, silent
+from spheroid.core.records.arrays import Floats, Integers
+from spheroid.core.records.fits import Fit, Segmentation
+
+OnShapes = Callable[[int, Callable[[], Segmentation]], object]
+"""Takes the number of shapes so far, and a function that makes a result of them at any later time."""
+
+_MAX_LEVELS = 5
+_MIN_POINTS = 50
+"""Of a surface in a thinned sample, or it is left for a denser one; and of clutter, for it to be searched."""
+_MAX_FAINT_SHAPES = 50
+_MAX_THICKNESS = 0.4
+"""A faint shape's largest sigma, over the RMS width of its points. Anything thicker is a cluster."""
+_CLUTTERED_SHARE = 0.3
+"""A rough cloud with less clutter than this has only scraps of its objects there, and no faint shapes."""
+
+
+def find_scene(
+    points: Floats,
+    cloud: ScaledCloud,
+    ems: Sequence[SurfaceEM],
+    settings: FitOptions,
+    progress: Progress,
+    on_shapes: OnShapes | None,
+) -> Segmentation:
+    """Return the best `settings.max_shapes` shapes of the kinds in `ems`. `points` are the input rows."""
+    rng, names = np.random.default_rng(settings.seed), [em.primitive.name for em in ems]
+    wanted = [name in names for name in PRIMITIVES]
+    model = SurfaceModel(list(PRIMITIVES.values()), wanted, ems[0].noise, ems[0].radius_limits)
+    levels: list[tuple[Level, Memberships]] = []
+    is_explained = np.zeros(len(cloud), bool)
+
+    @torch.inference_mode()
+    def result_with(earlier: Sequence[tuple[Level, Memberships]], level: Level) -> Segmentation:
+        labelled = fit_levels(
+            [*earlier, (level, level.memberships(cloud, silent))], cloud, settings.outlier_share, silent
+        )
+        return labelled.best(settings.max_shapes).segmentation(points, cloud)
+
+    for depth, (rows, graph) in enumerate(_graphs(cloud, is_explained, rng)):
+        report, search = (
+            portion(progress, 0.6 - 0.6 / 2**depth, 0.6 - 0.3 / 2**depth),
+            SceneSearch(graph, model, rng),
+        )
+        for number in search.rounds(settings.effort, tests_roughness=not levels):
+            mixture = search.mixture
+            kinds = torch.cat([mixture.surfaces.kind, *(level.surfaces.kind for level, _ in levels)])
+            count = int(np.array(wanted)[kinds.cpu().numpy()].sum())
+            if on_shapes:
+                surfaces = Surfaces.join([mixture.surfaces])  # A copy, since the search goes on.
+                on_shapes(
+                    count,
+                    partial(
+                        result_with,
+                        levels[:],
+                        Level(rows, graph, mixture.model, surfaces, mixture.labels.copy()),
+                    ),
+                )
+            report(0.9 - 0.7 ** (number + 1), f"Searching: {count:,} found")
+        model, (surfaces, labels) = search.mixture.model, search.result()
+        if len(rows) > 2 * len(graph) or (levels and model.is_rough):
+            labels = np.where(np.bincount(labels + 1)[labels + 1] < _MIN_POINTS, -1, labels)
+        if (labels >= 0).any():
+            level = Level(rows, graph, model, surfaces, labels)
+            levels.append((level, level.memberships(cloud, portion(report, 0.9, 1))))
+            is_explained[levels[-1][1].rows] = True
+
+    result = fit_levels(levels, cloud, settings.outlier_share, portion(progress, 0.6, 0.8))
+    if not model.is_rough and sum(fit.reliable for fit in result.fits) < settings.max_shapes < len(
+        result.fits
+    ):
+        # Rather than some of the pieces of an uneven object, report the shape that it has as a whole.
+        result = result.best(sum(fit.reliable for fit in result.fits))
+        is_explained = ~np.isnan(result.distance)
+    elif model.is_rough and len(ems) == 1 and settings.count != "all":
+        # A free-form object is asked for so many shapes of one kind, though other kinds fit its parts better.
+        is_explained = ~np.isnan(result.distance)
+    rows, room = np.flatnonzero(~is_explained), min(settings.max_shapes - len(result.fits), _MAX_FAINT_SHAPES)
+    if room > 0 and len(rows) >= max(
+        min(_MIN_POINTS, len(cloud)), model.is_rough * _CLUTTERED_SHARE * len(cloud)
+    ):
+        sigma = max((float(level.surfaces.sigma.median()) for level, _ in levels), default=0.0)
+        weighted = rows if cloud.weights is None else rows[cloud.weights[rows] > 0]
+        for fit in _faint_shapes(
+            ems, cloud, rows, room, sigma, settings.effort, rng, portion(progress, 0.8, 1)
+        ):
+            result.assign_fit(len(result.fits), fit, weighted, cloud)
+            result.fits.append(fit.without_row_values())
+    return result.best(settings.max_shapes).segmentation(points, cloud)
+
+
+def label_scene(cloud: ScaledCloud, fits: Sequence[Fit], progress: Progress) -> SceneLabels:
+    """Label the cloud's points with `fits` as they are. A fit too faint for the neighbour graph gets none."""
+    model = SurfaceModel(list(PRIMITIVES.values()), [True] * len(PRIMITIVES), None, (0.0, np.inf))
+    known, rng = Surfaces.join([_as_surface(fit, cloud) for fit in fits]), np.random.default_rng(0)
+    result, is_explained, levels, indices = SceneLabels.empty(len(cloud)), np.zeros(len(cloud), bool), [], []
+    result.fits.extend(fit.without_row_values() for fit in fits)
+    for depth, (rows, graph) in enumerate(_graphs(cloud, is_explained, rng)):
+        search = SceneSearch(graph, model, rng)
+        indices.append(search.adopt(known, tests_roughness=not depth))
+        model = search.mixture.model
+        level = Level(rows, graph, model, search.mixture.surfaces, search.mixture.labels)
+        levels.append(
+            (level, level.memberships(cloud, portion(progress, 1 - 0.5**depth, 1 - 0.5 ** (depth + 1))))
+        )
+        is_explained[levels[-1][1].rows] = True
+    if is_explained.any():
+        surfaces, pairs = joined_levels(levels)
+        result.assign(
+            np.concatenate(indices),
+            pairs,
+            e_step(model, surfaces, pairs, scaled_points(cloud, pairs.rows)),
+            cloud.scale,
+        )
+    return result
+
+
+def _graphs(
+    cloud: ScaledCloud, is_explained: np.ndarray, rng: np.random.Generator
+) -> Iterator[tuple[Integers, NeighbourGraph]]:
+    """Yield the unexplained rows with the graph of a sample of them, while the caller explains more.
+
+    Once the large surfaces are gone, a sample of the same size shows the small ones.
+    """
+    device = cloud.device if cloud.device.type == "cuda" else HOST  # Apple's GPUs lack float64.
+    sample = np.zeros(0, int)
+    for depth in range(_MAX_LEVELS):
+        rows, seen = np.flatnonzero(~is_explained), np.count_nonzero(~is_explained[sample])
+        if len(rows) > 2 * NEIGHBOURS:
+            sample = resolving_sample(cloud, rows, rng, may_thin=depth > 0)
+        if min(len(rows), len(sample)) <= 2 * NEIGHBOURS or 0.5 < seen / len(sample) < 2:
+            return  # A sample about as dense as the last would show nothing new.
+        yield rows, NeighbourGraph.of(scaled_points(cloud, sample), rng, device)
+
+
+def _faint_shapes(
+    ems: Sequence[SurfaceEM],
+    cloud: ScaledCloud,
+    rows: Integers,
+    count: int,
+    sigma: float,
+    effort: str,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> Iterator[Fit]:
+    """Yield up to `count` shapes among `rows` that have too much noise or clutter to show locally.
+
+    `sigma` is that of the shapes found so far. The fits have per-row values for the rows that have weight.
+    """
+    rest = cloud.subset(rows)
+    share = (
+        len(rows) / len(cloud) if cloud.weights is None else cloud.weights[rows].sum() / cloud.weights.sum()
+    )
+    if len(np.unique(rest.points[:1000], axis=0)) > 3 * ems[-1].primitive.parameters:
+        free = [replace(em, mixing_weight=None) for em in ems]
+        for refined, searched in find_shapes(free, rest, count, effort, (), rng, progress, scene_sigma=sigma):
+            fit = build_fit(refined, searched, rest)
+            inliers = rest.points[refined.responsibilities > 0.5]
+            if (
+                len(inliers) > 3
+                and fit.sigma
+                < _MAX_THICKNESS * principal_extents(inliers[None])[0, 2 if refined.em.primitive.radii else 1]
+            ):
+                yield replace(fit, inlier_fraction=fit.inlier_fraction * float(share))
+
+
+def _as_surface(fit: Fit, cloud: ScaledCloud) -> Surfaces:
+    """Return a fit as a batch of one surface, in scaled units."""
+    primitive = PRIMITIVES[fit.shape.name]
+    origin, axes, size = to_scaled_pose(primitive, fit.shape, cloud, torch.float64)
+    lattice = origin.new_tensor((fit.shape.lattice(32) - cloud.origin) / cloud.scale)
+    center, sigma = lattice.mean(0, keepdim=True), origin.new_tensor([[fit.sigma / cloud.scale]])
+    spread = (lattice - center).square().sum(1).mean().sqrt().view(1, 1)
+    kind = torch.tensor([list(PRIMITIVES).index(fit.shape.name)], device=HOST)
+    return Surfaces(
+        kind,
+        origin,
+        axes,
+        torch.nn.functional.pad(size, (0, 3 - size.shape[1])),
+        sigma,
+        sigma,
+        center,
+        spread,
+    )
