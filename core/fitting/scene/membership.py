@@ -81,9 +81,7 @@ class Level(NamedTuple):
             is_repeat[:, slot] = is_same[:, :slot].any(axis=1)
         is_option = (nearby >= 0) & ~is_repeat & (votes > 0)
         best = np.argsort(-votes * is_option, axis=1, kind="stable")[:, :_MAX_SURFACES_PER_POINT]
-        around, votes, is_option = (
-            np.take_along_axis(each, best, axis=1) for each in (around, votes, is_option)
-        )
+        slots = np.arange(len(graph))[:, None], best
         against_clutter = graph.log_depth - LOG_SHARE[(nearby[:, 1:] < 0).sum(axis=1)]
-        log_priors = (LOG_SHARE[votes] + against_clutter[:, None]).astype(np.float32)
-        return np.where(is_option, labels[around], -1), log_priors, patches[around]
+        log_priors = (LOG_SHARE[votes[slots]] + against_clutter[:, None]).astype(np.float32)
+        return np.where(is_option, nearby, -1)[slots], log_priors, patches[around[slots]]

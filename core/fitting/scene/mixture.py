@@ -11,6 +11,7 @@ replace some of them whole. So it is also how surfaces are refitted, merged, spl
 """
 
 import math
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -56,7 +57,7 @@ class SceneMixture:
         """Return the number of points on each surface."""
         return np.bincount(self.labels + 1, minlength=len(self._costs) + 1)[1:]
 
-    def members(self) -> list[Integers]:
+    def members(self) -> Sequence[Integers]:
         """Return the points of each surface."""
         order = np.argsort(self.labels, kind="stable")
         return np.split(order, np.searchsorted(self.labels[order], np.arange(len(self._costs))))[1:]
@@ -223,4 +224,4 @@ class SceneMixture:
         self._supports = [self._supports[index] for index in np.flatnonzero(is_kept)]
 
     def _sum_by_label(self, values: Floats) -> Floats:
-        return np.bincount(self.labels + 1, values, len(self._costs) + 1)[1:]
+        return np.bincount(self.labels + 1, values, len(self._costs) + 1)[1:].astype(float)

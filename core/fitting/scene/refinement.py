@@ -107,7 +107,8 @@ def _m_step(
     Returns the new surfaces, their Gram matrices, and how far nearly all have moved at most, in squared
     standard errors.
     """
-    result, grams, changes = Surfaces(*(field.clone() for field in surfaces)), {}, []
+    result, changes = Surfaces(*(field.clone() for field in surfaces)), []
+    grams: dict[int, Tensor] = {}
     for primitive, rows in model.by_kind(surfaces.kind):
         some, runs = surfaces.select(rows), torch.isin(owner, rows).nonzero()[:, 0]
         pose, own = some.local_pose(primitive), torch.searchsorted(rows, owner[runs])

@@ -48,7 +48,7 @@ class SceneSearch:
         most_seeds, patience = _EFFORTS[effort]
         idle_rounds = 0
         for number in range(_MAX_ROUNDS):
-            unexplained = np.count_nonzero(self.mixture.labels < 0)
+            unexplained = int((self.mixture.labels < 0).sum())
             seeds = max(
                 min(40 << number, most_seeds), min(unexplained // 100, 4 * self.mixture.surfaces.total)
             )
@@ -200,7 +200,7 @@ class SceneSearch:
         mixture, graph, members = self.mixture, self._graph, self.mixture.members()
         is_exact = mixture.surfaces.sigma[:, 0].cpu().numpy() < 3 * _MIN_SIGMA * self._radius
         is_settled = is_exact & (mixture.counts() > 100)
-        singles = [members[label] for label in np.flatnonzero(is_new & ~is_settled)]
+        singles = [members[label] for label in np.flatnonzero(is_new & ~is_settled).tolist()]
         rows = np.repeat(np.arange(len(graph)), 2)
         ends = np.sort([mixture.labels[rows], mixture.labels[graph.neighbours[:, [3, -1]]].ravel()], axis=0)
         is_border = (ends[0] >= 0) & (ends[0] != ends[1])
@@ -281,7 +281,7 @@ class SceneSearch:
 def _valley(values: np.ndarray) -> float | None:
     """Return the value at a significant dip between two peaks of their histogram, or None."""
     counts, edges = np.histogram(
-        values, min(int(math.sqrt(len(values)) / 4) + 3, 9), np.quantile(values, [0.03, 0.97])
+        values, min(int(math.sqrt(len(values)) / 4) + 3, 9), tuple(np.quantile(values, [0.03, 0.97]))
     )
     lower_peak = np.minimum(np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1])
     depth = (0.9 * lower_peak - counts) / np.sqrt(lower_peak + counts + 1)

@@ -120,7 +120,8 @@ class SurfaceModel:
             each.radii and not wanted for each, wanted in zip(self.primitives, self.wanted, strict=True)
         ]
         price = _PARAMETER_PRICES[self.is_rough] * (self.parameters(kind) - 3)
-        return price + _UNWANTED_HANDICAP * np.array(others)[kind]
+        nats: Floats = price + _UNWANTED_HANDICAP * np.array(others)[kind]
+        return nats
 
     def log_density(self, standardized: Floats, sigma: Floats) -> Floats:
         """Return the log density of residuals, given in units of `sigma`."""
