@@ -8,12 +8,10 @@ from functools import partial
 
 import numpy as np
 import pyransac3d
-from ellipsoids import DATA
 from measuring import timed
 
-from spheroid.core.fitting import fit, fit_many
+from spheroid.core.fitting import fit
 from spheroid.core.fitting.synthetic import SyntheticCloud, make_scene
-from spheroid.core.io.clouds import read_cloud
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.shapes import Cone, Cylinder, Plane, Shape, Sphere, Torus
 
@@ -109,16 +107,6 @@ def cylinders(seed: int) -> None:
         print(f"| {name} | {np.median(seconds) * 1e3:.0f} | {angle:.2f}° | {length:.2%} |", flush=True)
 
 
-def mug() -> None:
-    """Print the time, the number of shapes and the mug's radius on a real scan, for five seeds."""
-    points = read_cloud(DATA / "clouds" / "table_scene_mug.pcd").points
-    print("\n| Table and mug, seed | Seconds | Shapes | Mug's radius in mm |\n" + "|---" * 4 + "|")
-    for seed in range(5):
-        seconds, found = timed(partial(fit_many, points, 6, "auto", seed=seed))
-        radius = next(one.shape.radius for one in found if isinstance(one.shape, Cylinder))
-        print(f"| {seed} | {seconds:.1f} | {len(found)} | {radius * 1e3:.1f} |", flush=True)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=2027)
@@ -127,8 +115,6 @@ def main() -> None:
     fit(make_scene().points)
     accuracy(arguments.rounds, arguments.seed)
     cylinders(arguments.seed)
-    if DATA.is_dir():
-        mug()
 
 
 if __name__ == "__main__":

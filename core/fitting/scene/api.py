@@ -12,6 +12,8 @@ from spheroid.core.fitting.cloud import ScaledCloud
 from spheroid.core.fitting.em import SurfaceEM
 from spheroid.core.fitting.options import FitOptions
 from spheroid.core.fitting.poses import to_scaled_pose
+from spheroid.core.fitting.refine import RefinedFit
+from spheroid.core.fitting.reliability import is_filled
 from spheroid.core.fitting.report import build_fit
 from spheroid.core.fitting.scene.graph import NEIGHBOURS, NeighbourGraph, resolving_sample, scaled_points
 from spheroid.core.fitting.scene.membership import Level, Memberships
@@ -20,6 +22,7 @@ from spheroid.core.fitting.scene.report import principal_extents
 from spheroid.core.fitting.scene.result import SceneLabels, fit_levels, joined_levels
 from spheroid.core.fitting.scene.search import SceneSearch
 from spheroid.core.fitting.scene.surfaces import SurfaceModel, Surfaces
+from spheroid.core.fitting.search import SearchResult
 from spheroid.core.fitting.segmentation import find_shapes
 from spheroid.core.fitting.shapes import PRIMITIVES
 from spheroid.core.progress import Progress, portion, silent
@@ -178,14 +181,18 @@ def _faint_shapes(
     if len(np.unique(rest.points[:1000], axis=0)) > 3 * ems[-1].primitive.parameters:
         free = [replace(em, mixing_weight=None) for em in ems]
         for refined, searched in find_shapes(free, rest, count, effort, (), rng, progress, scene_sigma=sigma):
-            fit = build_fit(refined, searched, rest)
-            inliers = rest.points[refined.responsibilities > 0.5]
-            if (
-                len(inliers) > 3
-                and fit.sigma
-                < _MAX_THICKNESS * principal_extents(inliers[None])[0, 2 if refined.em.primitive.radii else 1]
-            ):
+            if not _is_cluster(refined, searched, rest):
+                fit = build_fit(refined, searched, rest)
                 yield replace(fit, inlier_fraction=fit.inlier_fraction * float(share))
+
+
+def _is_cluster(refined: RefinedFit, searched: SearchResult, cloud: ScaledCloud) -> bool:
+    """Return whether a fit's points fill a volume, rather than lie on a surface."""
+    inliers, is_curved = cloud.points[refined.responsibilities > 0.5], refined.em.primitive.radii > 0
+    if len(inliers) <= 3 or (is_curved and is_filled(refined.em, refined.mixture, searched.sample.data)):
+        return True
+    width = principal_extents(inliers[None])[0, 2 if is_curved else 1]
+    return bool(float(refined.mixture.sigma) * cloud.scale > _MAX_THICKNESS * width)
 
 
 def _as_surface(fit: Fit, cloud: ScaledCloud) -> Surfaces:
