@@ -1,7 +1,7 @@
 """`spheroid fit FILE`"""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -19,6 +19,7 @@ from spheroid.core.fitting import FitOptions
 from spheroid.core.io.atomic import check_target
 
 if TYPE_CHECKING:
+    from spheroid.core.records.arrays import Floats
     from spheroid.core.records.fits import Fit, Segmentation
 
 _Flags = as_flags(FitOptions)
@@ -68,11 +69,10 @@ def fit(
     cloud = read_cloud(file, split_columns(columns))
     for note in cloud.notes:
         report("note", note)
-    with progress_bar() as progress:
-        try:
-            found = fitting.fit_many(cloud.points, progress=progress, **asdict(settings))
-        except InputError as error:
-            raise InputError(f"{file}: {error}") from error
+    try:
+        found, is_interrupted = _search(cloud.points, settings)
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from error
 
     if points:
         exports.write_points(points, cloud.points, found)
@@ -86,8 +86,30 @@ def fit(
         _print_scene(found)
     for warning in warning_lines(found):
         report("warning", warning)
+    if is_interrupted:
+        report("warning", f"{file}: the search was interrupted, so this result is incomplete.")
+        raise KeyboardInterrupt
     if not found:
         report("warning", f"{file}: no shape stands out from the clutter.")
+
+
+def _search(points: "Floats", settings: FitOptions) -> tuple["Segmentation", bool]:
+    """Return the shapes, and whether Ctrl+C cut the search short. If it had none yet, Ctrl+C is raised."""
+    result_so_far: Callable[[], Segmentation] | None = None
+
+    def remember(count: int, make_result: Callable[[], "Segmentation"]) -> None:
+        nonlocal result_so_far
+        if count:
+            result_so_far = make_result
+
+    try:
+        with progress_bar() as progress:
+            return fitting.fit_many(points, progress=progress, on_shapes=remember, **asdict(settings)), False
+    except KeyboardInterrupt:
+        if result_so_far is None:
+            raise
+    report("note", "Finishing the shapes found so far. Press Ctrl+C again to discard them.")
+    return result_so_far(), True
 
 
 def warning_lines(fits: Sequence["Fit"]) -> list[str]:
