@@ -3,7 +3,7 @@
 import math
 import sys
 from contextlib import suppress
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import lru_cache
 from typing import Annotated, Any, Literal, Self
 
@@ -138,6 +138,8 @@ class StoredCloud(StoredFitted):
     regions: tuple[StoredRegion, ...] = ()
     fits: tuple[StoredFit, ...] | None = Field(None, max_length=MAX_SHAPES)
     """Null if there was no finished fit for `options` and `regions`."""
+    cancelled: bool = False
+    """Whether `fits` are from a cancelled search."""
     checksum: int | None = None
     """The CRC-32 of the fitted points. File size is not enough, since scans often have equal sizes."""
 
@@ -156,17 +158,17 @@ class StoredCloud(StoredFitted):
         }
         if document.last_fit is None:
             return cls(**values)
-        request, fits = document.last_fit
+        request, result = document.last_fit
         if request != document.request:
             note = (
                 f"{document.name} has no fit for its present options, so it is saved without shapes. "
                 "It will be fitted when the project is opened."
             )
             return cls(**values, note=note)
-        stored = stored_fits(fits)
+        stored = stored_fits(result.fits)
         omitted = tuple(f"{title} of {document.name}" for title, fit in stored.items() if fit is None)
         # A copy with an update does not validate the fits a second time.
-        return cls(**values, omitted=omitted).model_copy(
+        return cls(**values, omitted=omitted, cancelled=result.cancelled).model_copy(
             update={"fits": tuple(filter(None, stored.values()))}
         )
 
@@ -191,9 +193,8 @@ class StoredCloud(StoredFitted):
         else:
             # An error here leaves a placeholder, which saves the entry unchanged.
             fits = [each.as_fit() for each in self.fits]
-            document.set_result(
-                document.request, tasks.restore_fits(source, document.request, fits, store, progress)
-            )
+            request = replace(document.request, cancelled=self.cancelled)
+            document.set_result(document.request, tasks.restore_fits(source, request, fits, store, progress))
         self.restore_view(document)
         return document
 

@@ -1,6 +1,6 @@
 """The worker's tasks for reading, fitting and exporting a point cloud."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -44,6 +44,8 @@ class CachedCloud:
         self._everything = self._selection = _Selection((), cloud.points, self.sample.rows)
         self.last: _CachedResult | None = None
         self._automatic: _CachedResult | None = None
+        self._so_far: dict[FitRequest, Callable[[], Segmentation]] = {}
+        """What makes a result of an unfinished search, under the request that asks for it."""
 
     def select(self, regions: tuple[Region, ...], progress: Progress) -> _Selection:
         """Return the points that `regions` keep. Raise an InputError if there are none."""
@@ -65,19 +67,31 @@ class CachedCloud:
     ) -> Segmentation:
         """Return the fit for `request`, from the cache unless `from_scratch`.
 
-        A fit with a fixed noise or outlier share is warm-started from the automatic fit. That is quick, and
-        makes the result independent of earlier requests.
+        A single fit with a fixed noise or outlier share is warm-started from the automatic fit. That is
+        quick, and makes the result independent of earlier requests. A `cancelled` request raises an
+        InputError unless its search had found shapes.
         """
         points = self.select(request.regions, progress).points
 
+        def remember(count: int, make_result: Callable[[], Segmentation]) -> None:
+            if count:
+                self._so_far[replace(request, cancelled=True)] = make_result
+
         def solve(wanted: FitRequest, start: Segmentation | None) -> _CachedResult:
             options = asdict(replace(wanted.options, device=device))
-            return wanted, fitting.fit_many(points, start=start, progress=progress, **options)
+            self._so_far.clear()
+            found = fitting.fit_many(points, start=start, progress=progress, on_shapes=remember, **options)
+            self._so_far.clear()
+            return wanted, found
 
         if from_scratch:
             self.last = self._automatic = None
         if self.last is None or self.last[0] != request:
-            if from_scratch or request.options.method == "template":  # It has no warm start.
+            if request.cancelled:
+                if request not in self._so_far:
+                    raise InputError("The search was cancelled before it found a shape.")
+                self.last = request, self._so_far.pop(request)()
+            elif from_scratch or request.options.method == "template" or request.options.count != 1:
                 self.last = solve(request, None)
             else:
                 if self._automatic is None or self._automatic[0] != request.automatic:
@@ -113,7 +127,9 @@ def fit(
     except InputError as error:
         raise InputError(f"{source.path.name}: {error}") from error
     selection = cloud.select(request.regions, progress)
-    return FitResult.of(whole, selection.rows, selection.sample, progress)
+    return replace(
+        FitResult.of(whole, selection.rows, selection.sample, progress), cancelled=request.cancelled
+    )
 
 
 def fit_document(document: CloudDocument, store: Store, progress: Progress) -> None:

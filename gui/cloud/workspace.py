@@ -22,9 +22,12 @@ from spheroid.gui.jobs.worker import Job
 from spheroid.gui.shell.workspace import Shell
 from spheroid.gui.widgets.layout import Section, button_for, plain_label, scrolling
 from spheroid.gui.widgets.lists import Entry, EntryList
+from spheroid.gui.widgets.rich_text import RichLabel, paragraph
 
 _QUICK_FIT_POINTS = 50_000
 """Up to this many points times shapes, a refit during a drag is too quick to announce."""
+_SEARCH_ROUND_MS = 60_000
+"""The time allowed for one round of a scene's search, which stops only between rounds."""
 _QUICKLY_STORED_FITS = 200
 """More fits are put in their stored form ahead of time, so that a save or autosave does not stall."""
 
@@ -49,7 +52,10 @@ class CloudWorkspace(FittedWorkspace[CloudDocument]):
         self.summary = plain_label("", "note", wraps=True)
         self._clear = button_for(shell.actions["clear_regions"], with_text=True)
         self._clear.setObjectName("framed")
-        shapes = Section("Shapes", self.shapes, self.summary, self._clear, *self._columns_button())
+        self.incomplete = RichLabel("Press Fit to search again.")
+        shapes = Section(
+            "Shapes", self.shapes, self.incomplete, self.summary, self._clear, *self._columns_button()
+        )
         self.contents = self._with_probe_below(shapes)
         self.settings = scrolling(
             *self._use_switch(),
@@ -72,6 +78,8 @@ class CloudWorkspace(FittedWorkspace[CloudDocument]):
         fits, fit = document.result.fits if document.result else (), document.fit
         self.shapes.show_entries(_entries(fits), document.selected if fits else None)
         self.summary.setText(self._summary())
+        self.incomplete.setText(paragraph("Incomplete: search cancelled.", "warning"))
+        self.incomplete.setHidden(not (document.result and document.result.cancelled))
         self._clear.setHidden(not document.regions)
         estimates = (
             {"noise": fit.sigma, "outlier_share": 1 - sum(f.inlier_fraction for f in fits)} if fit else {}
@@ -124,11 +132,10 @@ class CloudWorkspace(FittedWorkspace[CloudDocument]):
             partial(tasks.fit, document.source, request, from_scratch=from_scratch),
             on_done=partial(self._on_fitted, request),
             on_failed=partial(self._on_fit_failed, request),
-            on_cancelled=partial(
-                document.set_result, request, None, "The fit was cancelled. Press Fit to start again."
-            ),
+            on_cancelled=partial(self._on_cancelled, request),
             channel=document.source,
-            lets_running_finish=is_warm_start,
+            lets_running_finish=is_warm_start and (is_small or request.options.count == 1),
+            extra_cancel_ms=0 if request.options.count == 1 else _SEARCH_ROUND_MS,
         )
         self.shell.worker.submit(job)
         document.invalidate_fit()
@@ -138,6 +145,15 @@ class CloudWorkspace(FittedWorkspace[CloudDocument]):
             self.shell.view.lower_detail()  # Recolouring at full detail would stall the window.
         self.document.set_result(request, found)
         self._store_ahead()
+
+    def _on_cancelled(self, request: FitRequest) -> None:
+        """Say that the fit was cancelled, and ask for any shapes that a search for several had found."""
+        source = self.document.source
+        self.document.set_result(request, None, "The fit was cancelled. Press Fit to start again.")
+        if request.options.count != 1:
+            task = partial(tasks.fit, source, replace(request, cancelled=True))
+            on_done = partial(self._on_fitted, request)
+            self.shell.worker.submit(Job("Finishing the shapes found so far", task, on_done, channel=source))
 
     def _store_ahead(self) -> None:
         """Fill the cache of `stored_fits` on a thread, if the result has many shapes."""
@@ -158,7 +174,9 @@ class CloudWorkspace(FittedWorkspace[CloudDocument]):
     def _export(self, title: str, ending: str, suffixes: Sequence[str], task: Callable[..., None]) -> None:
         """Ask for a file with one of `suffixes`, and write the shown fits to it with `task`."""
         document = self.document
-        arguments = document.source, document.request, (document.result.fits if document.result else ())
+        result = document.result
+        request = replace(document.request, cancelled=bool(result and result.cancelled))
+        arguments = document.source, request, (result.fits if result else ())
         formats = {suffix[1:].upper(): [suffix] for suffix in suffixes}
         if path := self.ask_to_save(title, ending + suffixes[0], formats):
             self.shell.save_in_background(path, partial(task, *arguments, path))
@@ -217,7 +235,8 @@ def _entries(fits: tuple[Fit, ...]) -> list[Entry]:
     entries = []
     for index, fit in enumerate(fits):
         percent = 100 * fit.inlier_fraction
-        share = f"{percent:.0f}%" if percent >= 1 else f"{percent:.3f}%"
+        decimals = 0 if percent >= 10 else 1 if percent >= 0.1 else 3
+        share = f"{percent:.{decimals}f}%"
         detail = share if fit.reliable else f"⚠ {share}"
         tip = f"{percent:.3g}% of the points{'' if fit.reliable else '; not reliable'}"
         entries.append(Entry(shape_colour(index, len(fits)), shape_title(index, fit), detail, tip))

@@ -46,6 +46,8 @@ class Job:
     """A job replaces the earlier one on its channel."""
     lets_running_finish: bool = False
     """Whether it replaces only waiting jobs, so that a stream of requests shows results."""
+    extra_cancel_ms: int = 0
+    """How much longer than others it may take to stop, where a kill would lose its partial result."""
     output_folder: Path | None = None
     """The folder that it saves in. Quitting waits for the job, and a kill removes its scratch file."""
 
@@ -105,8 +107,8 @@ class Worker(QObject):
     def cancel(self) -> None:
         """Cancel every job that has a title, and call its `on_cancelled`."""
         cancelled = [job for job in self.jobs if job.title]
-        if self._running in cancelled:
-            self._kill_timer.start(_KILL_TIMEOUT_MS)
+        if self._running and self._running in cancelled:
+            self._kill_timer.start(_KILL_TIMEOUT_MS + self._running.extra_cancel_ms)
         self._drop(cancelled)
         self._emit_status()
         for job in cancelled:

@@ -29,6 +29,17 @@ def until_cancelled(store, progress):
         time.sleep(0.01)
 
 
+def search_until_cancelled(source, request, store, progress, **options):
+    """The real fit, held once it has found three shapes."""
+    from spheroid.gui.cloud import tasks
+
+    def hold(fraction, message):
+        if "3 found" in message:
+            until_cancelled(store, progress)
+
+    return tasks.fit(source, request, store, hold, **options)
+
+
 def deaf(store, progress):
     progress(0.5, "Not listening")
     time.sleep(600)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field, replace
 
 from spheroid.core.fitting import FitOptions
-from spheroid.core.records.fits import Fit
 from spheroid.gui.cloud.document.fitted import FittedDocument, FittedState
 from spheroid.gui.cloud.document.region import Region
 from spheroid.gui.cloud.document.result import FitResult
@@ -17,6 +16,8 @@ class FitRequest:
 
     options: FitOptions = field(default_factory=FitOptions)
     regions: tuple[Region, ...] = ()
+    cancelled: bool = False
+    """Whether it asks for the shapes that a cancelled search had found, and not for a search."""
 
     @property
     def automatic(self) -> "FitRequest":
@@ -35,14 +36,15 @@ class CloudDocument(FittedDocument[CloudState]):
 
     def __init__(self, source: Source, sample: PointSample, state: CloudState | None = None) -> None:
         super().__init__(source, sample, state or CloudState())
-        self.last_fit: tuple[object, tuple[Fit, ...]] | None = None
-        """The request and the fits of the last fit that succeeded. A failed or cancelled one leaves it."""
+        self.last_fit: tuple[object, FitResult] | None = None
+        """The request and result that a project keeps. Cancelling its refit leaves a finished result."""
         self.notes: tuple[str, ...] = ()
         """What the user should know about how it was restored from a project."""
 
     def set_result(self, request: object, result: FitResult | None, error: str = "") -> None:
-        if result is not None:
-            self.last_fit = request, result.fits
+        is_finished = self.last_fit and self.last_fit[0] == request and not self.last_fit[1].cancelled
+        if result is not None and not (result.cancelled and is_finished):
+            self.last_fit = request, result
         super().set_result(request, result, error)
 
     @property

@@ -60,6 +60,8 @@ class FitResult(Segmentation):
     """The points that the values are for, where they are not the document's first sample."""
     surfaces: Surfaces | None = field(default=None, repr=False)
     """None for a single fit, which is drawn whole."""
+    cancelled: bool = False
+    """Whether these are only the shapes that a search had found when it was cancelled."""
 
     @classmethod
     def of(

@@ -11,12 +11,13 @@ from PyQt6.QtCore import Qt
 from PyQt6.QtTest import QTest
 
 from spheroid.core import fitting
+from spheroid.core.errors import InputError
 from spheroid.core.fitting import FitOptions
 from spheroid.core.progress import silent
 from spheroid.core.records.fits import NO_VALUES, Fit, Iteration, Segmentation
 from spheroid.core.records.shapes import Sphere
 from spheroid.gui.cloud import tasks
-from spheroid.gui.cloud.document import CloudState, plots
+from spheroid.gui.cloud.document import CloudState, FitRequest, plots
 from spheroid.gui.cloud.stored import StoredCloud, StoredOptions
 from spheroid.gui.jobs.store import Store
 from spheroid.gui.model.document import Source
@@ -98,6 +99,47 @@ def test_many_shapes_without_steps_are_listed_drawn_and_selected(user, tmp_path,
     assert [each.title for each in user.workspace.exports()] == ["Distances"]
     user.document.set_result(user.document.request, None, "Cancelled")
     assert not shapes.topLevelItemCount()
+
+
+def test_a_cancelled_search_keeps_its_shapes_marked_as_incomplete(user, stand_ins, tmp_path, monkeypatch):
+    np.save(tmp_path / "domes.npy", domes(3, each=600).scene_points)
+    user.open(tmp_path / "domes.npy")
+    user.choose(user.workspace.options.fields["shape"], "sphere")
+    user.wait()
+    with monkeypatch.context() as patch:
+        patch.setattr(tasks, "fit", stand_ins.search_until_cancelled)
+        user.type_into(user.workspace.options.fields["count"], "all")
+        user.wait(lambda: "Going round" in user.window.status.activity.text())
+        user.press("Esc")
+    user.wait()
+    found = user.document.result
+    centres = sorted(tuple(fit.shape.center.round(1)) for fit in found)
+    assert centres == [(0, 0, 0), (0, 3, 0), (3, 0, 0)]
+    assert user.workspace.incomplete.isVisible()
+    user.do("export_shapes", tmp_path / "shapes.json")
+    user.wait()
+    exported = json.loads((tmp_path / "shapes.json").read_text())["shapes"]
+    assert [each["radius"] for each in exported] == [fit.shape.radius for fit in found]
+
+    entry = StoredCloud.of(user.document)
+    monkeypatch.setattr(fitting, "fit_many", lambda *_, **__: pytest.fail("it searched again"))
+    again = entry.restore(entry.source(), Store(), silent)
+    assert again.result.cancelled
+    assert StoredCloud.of(again).fits == entry.fits
+    assert (again.result.labels == found.labels).mean() > 0.98
+
+    user.do("fit")
+    user.wait()
+    assert len(user.document.result) == 3
+    assert user.workspace.incomplete.isHidden()
+    user.document.set_result(user.document.request, found)
+    assert not StoredCloud.of(user.document).cancelled, "a cancelled search replaced a finished one"
+
+
+def test_a_search_cancelled_before_any_shape_is_not_run_again(cloud_file):
+    request = FitRequest(FitOptions(count="all"), cancelled=True)
+    with pytest.raises(InputError, match="cancelled before it found a shape"):
+        tasks.fit(Source.of(cloud_file), request, Store(), silent)
 
 
 def test_the_count_takes_all_from_the_keyboard_and_from_the_sliders_end(user, cloud_file):

@@ -90,6 +90,17 @@ def test_cancel_stops_a_job_whether_or_not_it_listens(
     assert (worker.process_id == first) == survives
 
 
+def test_a_job_with_extra_time_to_stop_is_not_killed(worker, finish, qtbot, stand_ins, monkeypatch, tmp_path):
+    monkeypatch.setattr(worker_module, "_KILL_TIMEOUT_MS", 10)
+    worker.submit(Job("Job", partial(stand_ins.answer_when, tmp_path / "gate", 1), extra_cancel_ms=60_000))
+    first = worker.process_id
+    worker.cancel()
+    qtbot.wait(200)
+    (tmp_path / "gate").touch()
+    finish()
+    assert worker.process_id == first
+
+
 def test_a_bug_or_a_crash_fails_one_job_and_the_next_runs(worker, finish, stand_ins):
     results, errors = [], []
     for task in (stand_ins.fault, stand_ins.crash, partial(stand_ins.answer, "next")):
