@@ -154,3 +154,17 @@ def test_a_slightly_bent_table_is_one_plane(data):
     found = fit_many(points, "all", "auto")
     assert found[0].shape.name == "plane"
     assert ((found.labels == 0) != is_table).sum() < 0.04 * is_table.sum()
+
+
+@pytest.mark.parametrize("freedom", [3, 100])
+def test_the_tails_of_a_dense_scans_noise_are_no_further_shapes(freedom):
+    rng = np.random.default_rng(0)
+    points = np.concatenate([ball([x, 0, 0], 1, 200_000, rng, noise=0) for x in (0, 3)])
+    points += 0.015 * rng.standard_t(freedom, points.shape)
+    assert len(fit_many(points, "all", "auto")) == 2
+
+
+def test_repeated_points_are_not_taken_for_an_uneven_surface():
+    rng = np.random.default_rng(0)
+    points = np.concatenate([ball([x, 0, 0], 1, 800, rng) for x in (0, 3)]).repeat(20, axis=0)
+    assert [one.reliable for one in fit_many(points, "all", "auto")] == [True, True]

@@ -111,8 +111,9 @@ def find_scene(
         for fit in _faint_shapes(
             ems, cloud, rows, room, sigma, settings.effort, rng, portion(progress, 0.8, 1)
         ):
-            result.assign_fit(len(result.fits), fit, weighted, cloud)
-            result.fits.append(fit.without_row_values())
+            if not _is_tail(fit, cloud.points[weighted[fit.inlier_probability > 0.5]], result.fits):
+                result.assign_fit(len(result.fits), fit, weighted, cloud)
+                result.fits.append(fit.without_row_values())
     return result.best(settings.max_shapes).segmentation(points, cloud)
 
 
@@ -187,12 +188,24 @@ def _faint_shapes(
 
 
 def _is_cluster(refined: RefinedFit, searched: SearchResult, cloud: ScaledCloud) -> bool:
-    """Return whether a fit's points fill a volume, rather than lie on a surface."""
+    """Return whether a fit's points are a handful or fill a volume, rather than lie on a surface."""
     inliers, is_curved = cloud.points[refined.responsibilities > 0.5], refined.em.primitive.radii > 0
-    if len(inliers) <= 3 or (is_curved and is_filled(refined.em, refined.mixture, searched.sample.data)):
+    if len(inliers) < 4 * refined.em.primitive.parameters or (
+        is_curved and is_filled(refined.em, refined.mixture, searched.sample.data)
+    ):
         return True
     width = principal_extents(inliers[None])[0, 2 if is_curved else 1]
     return bool(float(refined.mixture.sigma) * cloud.scale > _MAX_THICKNESS * width)
+
+
+def _is_tail(fit: Fit, inliers: Floats, others: Sequence[Fit]) -> bool:
+    """Return whether a faint fit's inliers lie in the tails of a far larger shape's noise."""
+    probes = inliers[:: len(inliers) // 100 + 1]
+    return any(
+        np.median(np.abs(other.shape.distances_and_normals(probes)[0])) < 10 * other.sigma
+        for other in others
+        if other.inlier_fraction > 10 * fit.inlier_fraction
+    )
 
 
 def _as_surface(fit: Fit, cloud: ScaledCloud) -> Surfaces:

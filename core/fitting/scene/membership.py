@@ -14,7 +14,11 @@ from spheroid.core.records.arrays import Floats, Integers
 
 _MAX_SURFACES_PER_POINT = 3
 _NEAR_SIGMAS = 6.0
-"""Points this near to a surface are its members or its noise's tails, and are not searched again."""
+"""Points this near to a surface may be its members, and are not searched again."""
+_TAIL_SIGMAS, _TAIL_SHARE = 30.0, 0.15
+"""Nor are points this far away, where they are so small a share of those around: noise has long tails."""
+_TRUE_PATCH_POINTS = 120
+"""A patch of so many sample points is kept, however large the rest of its surface is."""
 _CHUNK = 1 << 18
 
 
@@ -52,17 +56,34 @@ class Level(NamedTuple):
         graph, parts = self.graph, []
         owners, log_priors, patches = self._local_mixtures()
         sigma = self.surfaces.sigma[:, 0].cpu().numpy()
+        band = _NEAR_SIGMAS if self.model.is_rough else _TAIL_SIGMAS
+        reaches = np.where(owners < 0, -1, np.maximum(graph.radii[:, None], band * np.r_[sigma, 0][owners]))
         for start in range(0, len(self.rows), _CHUNK):
             progress(start / len(self.rows), "Labelling the points")
             rows = self.rows[start : start + _CHUNK]
             points = scaled_points(cloud, rows)
-            gaps, nearest = graph.tree.query(points, eps=1, workers=-1)
-            point, slot = np.nonzero((owners[nearest] >= 0) & (gaps <= graph.radii[nearest])[:, None])
-            nearest, owner = nearest[point], owners[nearest[point], slot]
-            distance = pair_distances(self.model, self.surfaces, owner, points[point])
+            gaps, cells = graph.tree.query(points, eps=1, workers=-1)
+            point, slot = np.nonzero(gaps[:, None] <= reaches[cells])
+            nearest, owner = cells[point], owners[cells[point], slot]
+            offset = np.abs(pair_distances(self.model, self.surfaces, owner, points[point])) / sigma[owner]
+            is_beside = gaps[point] <= np.maximum(graph.radii[nearest], _NEAR_SIGMAS * sigma[owner])
+            is_near = is_beside & (offset < _NEAR_SIGMAS)
+            is_member = np.bincount(point[is_near], minlength=len(rows)) > 0
+            is_tail = (offset > _NEAR_SIGMAS / 2) & (offset < band) & ~is_member[point]
+            is_tail[is_tail] = self._outside_share(cells, is_member, nearest[is_tail]) < _TAIL_SHARE
             pairs = Memberships(rows[point], owner, log_priors[nearest, slot], patches[nearest, slot])
-            parts.append(pairs.select(np.abs(distance) < _NEAR_SIGMAS * sigma[owner]))
+            parts.append(pairs.select(is_near | is_tail))
         return Memberships.join(parts)
+
+    def _outside_share(self, cells: Integers, is_member: np.ndarray, around: Integers) -> Floats:
+        """Return the share of points that are on no surface, near each of the sample points `around`.
+
+        `cells` has each point's nearest sample point.
+        """
+        near = np.c_[around, self.graph.neighbours[around]]
+        outside, total = (np.bincount(each, minlength=len(self.graph)) for each in (cells[~is_member], cells))
+        shares: Floats = outside[near].sum(axis=1) / total[near].sum(axis=1)
+        return shares
 
     def _local_mixtures(self) -> tuple[Integers, Floats, Integers]:
         """Return the commonest surfaces (or -1) around each sample point, their log priors and patches."""
@@ -70,7 +91,7 @@ class Level(NamedTuple):
         # A patch of a few points is where a surface's extension happens to cross something else.
         sizes, largest = np.bincount(patches)[patches], np.zeros(self.surfaces.total + 1)
         np.maximum.at(largest, self.labels, sizes * self.model.is_rough)
-        is_kept = sizes > np.maximum(NEIGHBOURS // 2, largest[self.labels] / 10)
+        is_kept = sizes > (largest[self.labels] / 10).clip(NEIGHBOURS // 2, _TRUE_PATCH_POINTS)
         labels = np.where(is_kept, self.labels, -1).astype(np.int32)
         around = np.c_[np.arange(len(graph)), graph.neighbours]
         nearby = labels[around]

@@ -41,6 +41,10 @@ class SceneReport:
         self._inliers = np.split(
             inliers, np.searchsorted(scene.pairs.owner[inliers], np.arange(1, len(shares)))
         )
+        keys = scene.points @ (1, math.e, math.pi)
+        self._distinct = [
+            each[np.sort(np.unique(keys[each], return_index=True)[1])] for each in self._inliers
+        ]
         self._is_uneven = self._autocorrelated_surfaces()
 
     def fit(self, label: int) -> Fit | None:
@@ -110,7 +114,7 @@ class SceneReport:
 
     def _doubt(self, label: int, sigma: float, design_effect: float) -> str:
         """Return why a surface may not be a shape of the scene at all, or "" if nothing suggests that."""
-        model, pairs, surfaces = self._model, self._inliers[label], self._surfaces
+        model, pairs, surfaces = self._model, self._distinct[label], self._surfaces
         primitive, points = model.primitives[int(surfaces.kind[label])], self._scene.points[pairs]
         name, radii = primitive.name, surfaces.size[label, : primitive.radii].numpy()
         if len(pairs) < 4 * primitive.parameters:
@@ -146,7 +150,7 @@ class SceneReport:
         Small surfaces have too few points to tell, and are tested together.
         """
         counts, moran = np.zeros(len(self._inliers)), np.zeros(len(self._inliers))
-        for label, pairs in enumerate(self._inliers):
+        for label, pairs in enumerate(self._distinct):
             points, residuals = self._scene.points[pairs[:500]], self._scene.expectation.distance[pairs[:500]]
             if len(points) > 2 and residuals.std() > self._surfaces.min_sigma[label]:
                 nearest = KDTree(points).query(points, [2])[1][:, 0]
