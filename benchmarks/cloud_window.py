@@ -18,14 +18,14 @@ from PyQt6.QtTest import QTest
 from PyQt6.QtWidgets import QSlider
 from window_harness import Bench, running
 
-from spheroid.core.fitting.synthetic import make_scene
+from spheroid.core.fitting.synthetic import make_cloud
 
 LEFT = Qt.MouseButton.LeftButton
 
 
 def cloud_file(bench: Bench, count: int) -> Path:
     path = bench.folder / f"{count}.npy"
-    np.save(path, make_scene(count=count, noise=0.02, outlier_share=0.3, axis_ratio=2).points)
+    np.save(path, make_cloud(count=count, noise=0.02, outlier_share=0.3, axis_ratio=2).points)
     return path
 
 

@@ -17,7 +17,7 @@ import numpy as np
 from measuring import peak_megabytes, timed
 
 from spheroid.core.fitting import fit
-from spheroid.core.fitting.synthetic import make_scene
+from spheroid.core.fitting.synthetic import make_cloud
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.fits import Fit
 from spheroid.core.records.shapes import Ellipsoid
@@ -43,7 +43,7 @@ def hard_cases(rounds: int, seed: int) -> Iterator[Case]:
     for index, (ratio, noise, half), share in itertools.product(
         range(rounds), KINDS, (0, 0.3, 0.6, 0.8, 0.9)
     ):
-        scene = make_scene(
+        scene = make_cloud(
             noise=noise,
             outlier_share=share,
             half=half,
@@ -117,14 +117,14 @@ def speed(fitters: dict[str, Fitter]) -> None:
     print(f"\nMedian ms\n\n| Points | {' | '.join(fitters)} |\n" + "|---" * (len(fitters) + 1) + "|")
     for count, rounds in (1000, 5), (10_000, 2), (100_000, 1):
         shares = (0, 0.3, 0.6, 0.8, 0.9) * rounds
-        clouds = [make_scene(count=count, outlier_share=s, seed=i).points for i, s in enumerate(shares)]
+        clouds = [make_cloud(count=count, outlier_share=s, seed=i).points for i, s in enumerate(shares)]
         medians = [np.median([timed(partial(each, p))[0] for p in clouds]) for each in fitters.values()]
         print(f"| {count:,} | {' | '.join(f'{median * 1e3:.0f}' for median in medians)} |", flush=True)
 
 
 def measure_large_fit(path: Path, device: str) -> tuple[float, float]:
     """Return the seconds and extra gigabytes that fitting a saved cloud takes. Run it in a new process."""
-    fit(make_scene().points, device=device)
+    fit(make_cloud().points, device=device)
     points = np.load(path)
     before = peak_megabytes()
     seconds, _ = timed(partial(fit, points, device=device))
@@ -132,13 +132,13 @@ def measure_large_fit(path: Path, device: str) -> tuple[float, float]:
 
 
 def save_large(path: Path, count: int) -> None:
-    np.save(path, make_scene(count=count, outlier_share=0.5).points)
+    np.save(path, make_cloud(count=count, outlier_share=0.5).points)
 
 
 def scaling(device: str) -> None:
     """Print the time of a warm refit, and the time and memory for one and ten million points."""
     print("\n| Job | Seconds | GB above the input |\n|---|---|---|")
-    points = make_scene(count=10_000, outlier_share=0.5).points
+    points = make_cloud(count=10_000, outlier_share=0.5).points
     cold = fit(points, device=device)
     warm = np.median([timed(partial(fit, points, start=cold, device=device))[0] for _ in range(15)])
     print(f"| Warm refit of 10,000 points | {warm:.3f} | |")
@@ -168,7 +168,7 @@ def main() -> None:
     if arguments.peer:
         fitters["EMS"] = load_ems(arguments.peer)
     for fitter in fitters.values():
-        fitter(make_scene().points)
+        fitter(make_cloud().points)
     scaling(arguments.device)
     speed(fitters)
     if DATA.is_dir():

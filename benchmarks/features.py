@@ -43,10 +43,10 @@ def three(small: int, usual: int, large: int) -> dict[str, int]:
 def write_cloud(name: str, size: int, seed: int) -> None:
     import numpy as np
 
-    from spheroid.core.fitting.synthetic import make_scene
+    from spheroid.core.fitting.synthetic import make_cloud
     from spheroid.core.io.clouds.ply import write_ply
 
-    points = make_scene(count=size, outlier_share=0.5, seed=seed).points
+    points = make_cloud(count=size, outlier_share=0.5, seed=seed).points
     writers = {".npy": np.save, ".ply": write_ply, ".csv": partial(np.savetxt, fmt="%.5f", delimiter=",")}
     writers[Path(name).suffix](Path(name), points)
 
@@ -54,10 +54,10 @@ def write_cloud(name: str, size: int, seed: int) -> None:
 def write_three_shapes(size: int, seed: int) -> None:
     import numpy as np
 
-    from spheroid.core.fitting.synthetic import make_scene
+    from spheroid.core.fitting.synthetic import make_cloud
 
     scenes = [
-        make_scene(shape, count=size // 3, outlier_share=0.1, seed=seed + place).points + 12 * place
+        make_cloud(shape, count=size // 3, outlier_share=0.1, seed=seed + place).points + 12 * place
         for place, shape in enumerate(("plane", "cylinder", "sphere"))
     ]
     np.save("scan.npy", np.concatenate(scenes))

@@ -11,7 +11,7 @@ import pyransac3d
 from measuring import timed
 
 from spheroid.core.fitting import fit
-from spheroid.core.fitting.synthetic import SyntheticCloud, make_scene
+from spheroid.core.fitting.synthetic import SyntheticCloud, make_cloud
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.shapes import Cone, Cylinder, Plane, Shape, Sphere, Torus
 
@@ -22,7 +22,7 @@ def scenes(name: str, shares: tuple[float, ...], rounds: int, seed: int) -> Iter
     """Yield `rounds` whole and half scans of the shape `name` at each of the outlier `shares`."""
     rng = np.random.default_rng(seed)
     for index, half, share in itertools.product(range(rounds), (False, True), shares):
-        yield make_scene(
+        yield make_cloud(
             name,
             count=2000,
             outlier_share=share,
@@ -112,7 +112,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=2027)
     parser.add_argument("--rounds", type=int, default=10, help="of 10 cases a shape")
     arguments = parser.parse_args()
-    fit(make_scene().points)
+    fit(make_cloud().points)
     accuracy(arguments.rounds, arguments.seed)
     cylinders(arguments.seed)
 

@@ -77,7 +77,7 @@ def evaluate(
 
     from spheroid.core.device import pick_device
 
-    chosen = pick_device(device, worth_a_gpu=sum(map(len, paired)) >= _MIN_PREDICTIONS_FOR_GPU)
+    chosen = pick_device(device, prefer_gpu=sum(map(len, paired)) >= _MIN_PREDICTIONS_FOR_GPU)
     result = sphere.average_precision(
         list(true.images.values()), paired, max_detections=max_detections, device=chosen
     )

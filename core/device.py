@@ -16,11 +16,11 @@ _UNTYPED_MEMORY_ERRORS = (
 )
 
 
-def pick_device(name: str = "auto", *, worth_a_gpu: bool = True) -> torch.device:
-    """Return the named device. "auto" is CUDA, then MPS, then the CPU; or the CPU unless `worth_a_gpu`."""
+def pick_device(name: str = "auto", *, prefer_gpu: bool = True) -> torch.device:
+    """Return the named device. "auto" is CUDA, then MPS, then the CPU; or the CPU unless `prefer_gpu`."""
     name = name.strip().lower()
     if name == "auto":
-        return _best_device() if worth_a_gpu else HOST
+        return _best_device() if prefer_gpu else HOST
     kind, _, index = name.partition(":")
     if kind not in ("cpu", "cuda", "mps") or (":" in name and not index.isdecimal()):
         raise InputError(f"There is no device called {name!r}. Use auto, cpu, cuda, cuda:N or mps.")

@@ -10,6 +10,6 @@ def silent(fraction: float, message: str) -> None:
     """Ignore a progress report. This is the default callback."""
 
 
-def portion(progress: Progress, start: float, end: float) -> Progress:
+def sub_progress(progress: Progress, start: float, end: float) -> Progress:
     """Return a callback that maps a step's progress from 0 to 1 onto `start` to `end` of `progress`."""
     return lambda fraction, message: progress(start + (end - start) * fraction, message)

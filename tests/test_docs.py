@@ -18,7 +18,7 @@ from spheroid.cli.app import COMMANDS
 from spheroid.core import detection
 from spheroid.core.detection import gldl
 from spheroid.core.fitting import FitOptions
-from spheroid.core.fitting.synthetic import make_scene
+from spheroid.core.fitting.synthetic import make_cloud
 from spheroid.core.io.box_formats import read_dataset, write_dataset
 from spheroid.core.io.boxes import write_boxes
 from spheroid.core.options import controls
@@ -56,8 +56,8 @@ def stock_clouds(folder):
     import pypcd4
     import pyvista
 
-    egg = make_scene(count=300, outlier_share=0.1).points
-    ball = make_scene("sphere", count=200, unit=0.0725).points
+    egg = make_cloud(count=300, outlier_share=0.1).points
+    ball = make_cloud("sphere", count=200, unit=0.0725).points
     np.savetxt(folder / "egg.xyz", egg)
     pyvista.PolyData(ball).save(folder / "scan.ply")
     pypcd4.PointCloud.from_xyz_points(ball).save(folder / "desk.pcd")
@@ -76,7 +76,7 @@ def stock_clouds(folder):
 
 def stock_logs(folder):
     field = example_log().samples[::3]
-    gravity = make_scene("sphere", count=len(field), noise=0.002, unit=9.8, offset=0.01).points
+    gravity = make_cloud("sphere", count=len(field), noise=0.002, unit=9.8, offset=0.01).points
     save = functools.partial(np.savetxt, fmt="%.4f", delimiter=",", comments="")
     save(folder / "log.csv", field, header="x,y,z")
     save(folder / "imu.csv", np.hstack([gravity, field]), header="acc_x,acc_y,acc_z,mag_x,mag_y,mag_z")

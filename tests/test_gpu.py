@@ -8,7 +8,7 @@ from spheroid.core import sphere
 from spheroid.core.calibration import calibrate
 from spheroid.core.fitting import ellipsoid_distance, fit, fit_many
 from spheroid.core.fitting.options import SHAPE_NAMES
-from spheroid.core.fitting.synthetic import make_scene
+from spheroid.core.fitting.synthetic import make_cloud
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
@@ -29,7 +29,7 @@ def boxes(count, seed, dtype=torch.float64):
 
 @pytest.mark.parametrize("shape", SHAPE_NAMES)
 def test_each_shape_is_fitted_alike_and_repeatably(shape):
-    points = make_scene(shape, count=50_000, outlier_share=0.5, offset=1e6).points
+    points = make_cloud(shape, count=50_000, outlier_share=0.5, offset=1e6).points
     points[::1000] = np.nan
     found = fit(points, shape, device="cuda")
     assert_same_fit(found, fit(points, shape, device="cpu"))
@@ -37,7 +37,7 @@ def test_each_shape_is_fitted_alike_and_repeatably(shape):
 
 
 def test_several_weighted_shapes_are_found_alike_in_a_tensor_on_the_gpu():
-    scenes = [make_scene(name, count=60_000, offset=6, seed=i) for i, name in enumerate(["cone", "sphere"])]
+    scenes = [make_cloud(name, count=60_000, offset=6, seed=i) for i, name in enumerate(["cone", "sphere"])]
     points = torch.from_numpy(np.concatenate([scene.points for scene in scenes])).float()
     weights = torch.from_numpy(np.random.default_rng(0).uniform(0.5, 1, len(points)))
     on_gpu = fit_many(points.cuda(), 2, "auto", weights=weights.cuda(), device="cuda")
@@ -47,14 +47,14 @@ def test_several_weighted_shapes_are_found_alike_in_a_tensor_on_the_gpu():
 
 
 def test_the_template_method_ends_within_its_own_tolerance():
-    points = make_scene(count=2000, outlier_share=0.2).points
+    points = make_cloud(count=2000, outlier_share=0.2).points
     on_gpu, on_cpu = (fit(points, method="template", device=device).shape for device in ("cuda", "cpu"))
     np.testing.assert_allclose(on_gpu.semi_axes, on_cpu.semi_axes, atol=0.02)
     np.testing.assert_allclose(on_gpu.center, on_cpu.center, atol=0.02)
 
 
 def test_a_fit_goes_on_on_the_cpu_when_the_gpu_is_full():
-    points = make_scene(count=300_000, outlier_share=0.5).points
+    points = make_cloud(count=300_000, outlier_share=0.5).points
     torch.cuda.empty_cache()
     failures = torch.cuda.memory_stats().get("num_ooms", 0)
     torch.cuda.set_per_process_memory_fraction(1e-6)
@@ -74,7 +74,7 @@ def test_distances_are_alike():
 
 
 def test_calibration_is_alike():
-    samples = make_scene(count=5000, outlier_share=0.1, axis_ratio=1.3).points
+    samples = make_cloud(count=5000, outlier_share=0.1, axis_ratio=1.3).points
     on_gpu, on_cpu = (calibrate(samples, device=device) for device in ("cuda", "cpu"))
     np.testing.assert_allclose(on_gpu.offset, on_cpu.offset, atol=1e-5)
     np.testing.assert_allclose(on_gpu.matrix, on_cpu.matrix, atol=1e-5)

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from spheroid.core.fitting.synthetic import make_scene
+from spheroid.core.fitting.synthetic import make_cloud
 
 ROOT = Path(__file__).parents[1]
 PACKAGES = ("cli", "core", "gui", "resources")
@@ -49,7 +49,7 @@ def test_the_wheel_holds_every_module_and_resource_and_nothing_else(wheel):
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_install_fits_a_cloud_outside_the_checkout(source, wheel, checkout, tmp_path):
     requirement = wheel if source == "wheel" else f"git+{checkout.as_uri()}"
-    target, scene = tmp_path / "site", make_scene(outlier_share=0.3)
+    target, scene = tmp_path / "site", make_cloud(outlier_share=0.3)
     subprocess.run([sys.executable, "-m", "pip", "install", *OFFLINE, "-t", target, requirement], check=True)
     np.savetxt(tmp_path / "scan.xyz", scene.points)
     # Without `site`, the libraries are on the path but the editable install of the checkout is not.

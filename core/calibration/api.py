@@ -48,7 +48,7 @@ def calibrate(
     no calibration.
     """
     settings = CalibrationOptions(**options)
-    pick_device(settings.device, worth_a_gpu=False)
+    pick_device(settings.device, prefer_gpu=False)
     log = samples if isinstance(samples, Log) else Log(_as_samples(samples), (), ())
     unit = settings.unit or known_unit(log.unit) or ""
     finite: np.ndarray = np.all(abs(log.samples) < _MAX_VALUE, axis=1)

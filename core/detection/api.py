@@ -16,7 +16,7 @@ from spheroid.core.detection.pretrained import PretrainedNetwork
 from spheroid.core.detection.transformers_model import TransformersModel
 from spheroid.core.device import out_of_memory_as_input_error, pick_device
 from spheroid.core.errors import InputError
-from spheroid.core.progress import Progress, portion, silent
+from spheroid.core.progress import Progress, silent, sub_progress
 from spheroid.core.records.boxes import Box, folded
 
 
@@ -34,7 +34,7 @@ def load_detector(model: str = DEFAULT_MODEL, device: str = "auto", progress: Pr
 
 def load_pretrained(model: str, device: torch.device, progress: Progress = silent) -> PretrainedNetwork:
     """Load a pretrained detector of 2-D boxes in ordinary images, from a folder or the Hugging Face Hub."""
-    folder = model_folder(model, portion(progress, 0, 0.9))
+    folder = model_folder(model, sub_progress(progress, 0, 0.9))
     progress(0.9, "Loading the model")
     model_class = Detr if model == DEFAULT_MODEL and not Path(model).is_dir() else TransformersModel
     network = PretrainedNetwork(model_class(folder, device), device)

@@ -25,7 +25,7 @@ from spheroid.core.fitting.shapes import PRIMITIVES
 from spheroid.core.fitting.starts import start_at
 from spheroid.core.fitting.template import fit_template
 from spheroid.core.fitting.validation import as_points
-from spheroid.core.progress import Progress, portion, silent
+from spheroid.core.progress import Progress, silent, sub_progress
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.fits import Fit, Segmentation
 
@@ -154,13 +154,13 @@ def _fit_templates(
     fits: list[Fit] = []
     remaining = np.ones(len(cloud), dtype=bool)
     for index in range(settings.max_shapes):
-        report_step = portion(progress, index / settings.max_shapes, (index + 1) / settings.max_shapes)
+        report_step = sub_progress(progress, index / settings.max_shapes, (index + 1) / settings.max_shapes)
         rest = cloud.subset(remaining)
         history = fit_template(
-            em, rest, settings.template_size, settings.accelerate, rng, portion(report_step, 0, 0.8)
+            em, rest, settings.template_size, settings.accelerate, rng, sub_progress(report_step, 0, 0.8)
         )
         # The surface model supplies sigma, probabilities and errors, and its search a rival to compare with.
-        search_result = search([em], rest, "quick", rng, portion(report_step, 0.8, 1))
+        search_result = search([em], rest, "quick", rng, sub_progress(report_step, 0.8, 1))
         if fits and not search_result.best.is_surface:
             break
         mixture = start_at(em, search_result.sample, history[-1], cloud, torch.float64)

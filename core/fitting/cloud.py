@@ -181,7 +181,7 @@ def prepare_cloud(
     if point_weights is not None:
         point_weights = _as_effective_counts(point_weights)
     origin, scale = _center_and_radius(_distinct_sample(rows, point_weights, min_points))
-    chosen = pick_device(device, worth_a_gpu=len(rows) >= _MIN_POINTS_FOR_GPU)
+    chosen = pick_device(device, prefer_gpu=len(rows) >= _MIN_POINTS_FOR_GPU)
     return ScaledCloud(rows, point_weights, finite, origin, scale, chosen)
 
 

@@ -21,7 +21,7 @@ from spheroid.core.fitting.search_sample import SearchSample
 from spheroid.core.fitting.shapes import PRIMITIVES
 from spheroid.core.fitting.starts import start_at
 from spheroid.core.fitting.validation import as_points
-from spheroid.core.progress import Progress, portion, silent
+from spheroid.core.progress import Progress, silent, sub_progress
 from spheroid.core.records.arrays import Floats, Integers
 from spheroid.core.records.fits import Fit, Segmentation
 
@@ -63,7 +63,7 @@ def label_points(
     cloud = replace(reference, points=usable, weights=None, finite=finite if dropped else None)
     if len(fits) == 1 or fits[0].method == "template":  # The template method's shapes do not compete.
         reports = (
-            portion(progress, index / len(fits), (index + 1) / len(fits)) for index in range(len(fits))
+            sub_progress(progress, index / len(fits), (index + 1) / len(fits)) for index in range(len(fits))
         )
         labelled = [_with_row_values(fit, reference, cloud, next(reports)) for fit in fits]
         return segmentation_of(labelled, rows, dropped, is_scene=len(fits) > 1)

@@ -15,7 +15,7 @@ from spheroid.core.fitting.poses import to_input_units, to_scaled_pose
 from spheroid.core.fitting.shapes import PRIMITIVES
 from spheroid.core.fitting.shapes.base import Moments, Pose, Primitive, covered_interval
 from spheroid.core.fitting.uncertainty import undetermined_radii
-from spheroid.core.progress import Progress, portion, silent
+from spheroid.core.progress import Progress, silent, sub_progress
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.shapes import Shape
 
@@ -43,12 +43,16 @@ def fit_least_squares(points: ArrayLike, shape: str = "ellipsoid", progress: Pro
         subsample = cloud.draw(_SEARCH_POINTS, rng, torch.float64).points
         random_axes = subsample.new_tensor(Rotation.random(_STARTS, random_state=rng).as_matrix())
         starts = primitive.start(_repeated_moments(subsample, _STARTS), random_axes)
-        poses, costs = _levenberg_marquardt(em, starts, subsample, _SEARCH_STEPS, portion(progress, 0, 0.5))
+        poses, costs = _levenberg_marquardt(
+            em, starts, subsample, _SEARCH_STEPS, sub_progress(progress, 0, 0.5)
+        )
         best = Pose(*(field[costs.argmin(0, keepdim=True)] for field in poses))
         all_points = cloud.batch(slice(None), torch.float64).points
         quadric = primitive.algebraic(all_points.T.numpy())
         max_size = np.inf if quadric is None else _MAX_SIZE_RATIO * float(quadric.size.max())
-        best, _ = _levenberg_marquardt(em, best, all_points, _MAX_STEPS, portion(progress, 0.5, 1), max_size)
+        best, _ = _levenberg_marquardt(
+            em, best, all_points, _MAX_STEPS, sub_progress(progress, 0.5, 1), max_size
+        )
     if quadric is not None and best.size.max() > max_size:
         best = quadric
     return _record(primitive, best, cloud)

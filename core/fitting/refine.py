@@ -16,7 +16,7 @@ from spheroid.core.fitting.em import SurfaceEM
 from spheroid.core.fitting.misfit import misfit
 from spheroid.core.fitting.mixture import EStepResult, Iterate, Mixture, Observations, SufficientStatistics
 from spheroid.core.fitting.shapes.base import principal_axes
-from spheroid.core.progress import Progress, portion, silent
+from spheroid.core.progress import Progress, silent, sub_progress
 from spheroid.core.records.arrays import Floats
 
 _SUBSAMPLE_SIZE = 16_000
@@ -77,16 +77,20 @@ def refine(
         parts = (part.stats for part in _chunked_e_step(em, current, points, background, 1, report))
         return current, reduce(SufficientStatistics.plus, parts).on_host()
 
-    loop.converge(e_step_on_subsample, _MAX_STEPS, portion(progress, 0, 0.05))
+    loop.converge(e_step_on_subsample, _MAX_STEPS, sub_progress(progress, 0, 0.05))
     cloud = cloud.with_float32(float32_suffices(loop.history[-1], cloud))
     if len(cloud) > _SUBSAMPLE_SIZE:
         max_steps = min(max(_WORK_BUDGET // len(cloud), 3), _MAX_STEPS)
         if len(cloud) > 2 * _THINNING * _SUBSAMPLE_SIZE:
             loop.converge(
-                partial(e_step_on, cloud.subsampled(_THINNING, rng)), max_steps, portion(progress, 0.05, 0.15)
+                partial(e_step_on, cloud.subsampled(_THINNING, rng)),
+                max_steps,
+                sub_progress(progress, 0.05, 0.15),
             )
-        loop.converge(partial(e_step_on, cloud), max_steps, portion(progress, 0.15, 0.6))
-    return full_e_step(em, loop.mixture, cloud, background, portion(progress, 0.6, 1), tuple(loop.history))
+        loop.converge(partial(e_step_on, cloud), max_steps, sub_progress(progress, 0.15, 0.6))
+    return full_e_step(
+        em, loop.mixture, cloud, background, sub_progress(progress, 0.6, 1), tuple(loop.history)
+    )
 
 
 def refine_with_fixed_shape(
@@ -222,7 +226,7 @@ class _EMLoop:
         for index in range(max_steps):
             progress(index / max_steps, f"Refining the {self.em.primitive.name}")
             mixture, stats = e_step(
-                self.mixture, portion(progress, index / max_steps, (index + 1) / max_steps)
+                self.mixture, sub_progress(progress, index / max_steps, (index + 1) / max_steps)
             )
             history.append(Iterate(mixture, stats))
             # Over-relaxed steps can diverge on a weakly determined shape. If so, keep the best iterate.

@@ -17,7 +17,7 @@ from spheroid.core.fitting.mixture import Mixture
 from spheroid.core.fitting.refine import RefinedFit, float32_suffices, full_e_step, refine
 from spheroid.core.fitting.search import SearchResult, search, warm_start
 from spheroid.core.fitting.shapes import PRIMITIVES
-from spheroid.core.progress import Progress, portion, silent
+from spheroid.core.progress import Progress, silent, sub_progress
 from spheroid.core.records.fits import Fit
 
 _WORKING_SIZE = 100_000
@@ -54,7 +54,7 @@ def find_shapes(
     """
 
     def step(index: int) -> Progress:
-        return portion(progress, 0.6 * index / count, 0.6 * (index + 1) / count)
+        return sub_progress(progress, 0.6 * index / count, 0.6 * (index + 1) / count)
 
     def search_next(points: ScaledCloud, index: int) -> SearchResult:
         warm = warm_start(ems, points, starts[index], rng) if index < len(starts) else None
@@ -92,11 +92,13 @@ def find_shapes(
             searched = search_next(rest, found)
         if found and len(parts) > 1:
             whole = first.sample.background
-            rough = _refine_together(parts, working, whole, rng, portion(progress, 0.6, 0.75))
+            rough = _refine_together(parts, working, whole, rng, sub_progress(progress, 0.6, 0.75))
             use_float32 = all(float32_suffices(result.history[-1], cloud) for result in rough)
             everything = cloud.with_float32(use_float32)
             wanted_parts = [part for part in parts if part.wanted]
-            results = _refine_together(parts, everything, whole, rng, portion(progress, 0.75, 1), final=True)
+            results = _refine_together(
+                parts, everything, whole, rng, sub_progress(progress, 0.75, 1), final=True
+            )
             kept = [
                 (result, _without_neighbours(part.searched) if is_scene else part.searched)
                 for result, part in zip(results, wanted_parts, strict=True)
@@ -110,7 +112,12 @@ def find_shapes(
     if is_scene and (not best.is_surface or _is_flattened(first) or first.better_kind):
         return []
     return [
-        (refine(best.em, best.mixture, cloud, first.sample.background, rng, portion(progress, 0.6, 1)), first)
+        (
+            refine(
+                best.em, best.mixture, cloud, first.sample.background, rng, sub_progress(progress, 0.6, 1)
+            ),
+            first,
+        )
     ]
 
 
@@ -166,7 +173,7 @@ def _refine_together(
     backgrounds = [part.searched.sample.background.with_uniform_of(whole) for part in parts]
     shape_densities = []
     for index, (part, background) in enumerate(zip(parts, backgrounds, strict=True)):
-        report = portion(progress, 0.2 * index / len(parts), 0.2 * (index + 1) / len(parts))
+        report = sub_progress(progress, 0.2 * index / len(parts), 0.2 * (index + 1) / len(parts))
         shape_densities.append(
             full_e_step(part.searched.best.em, part.mixture, cloud, background, report).shape_density
         )
@@ -189,7 +196,7 @@ def _refine_together(
             replace(cloud, other_density=everything.clip(0) / others),
             background,
             rng,
-            portion(progress, 0.2 + 0.8 * index / len(parts), 0.2 + 0.8 * (index + 1) / len(parts)),
+            sub_progress(progress, 0.2 + 0.8 * index / len(parts), 0.2 + 0.8 * (index + 1) / len(parts)),
         )
         everything += result.shape_density
         parts[index] = replace(

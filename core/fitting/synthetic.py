@@ -20,7 +20,7 @@ class SyntheticCloud:
     is_inlier: np.ndarray
 
 
-def make_scene(
+def make_cloud(
     shape: str = "ellipsoid",
     *,
     count: int = 1000,
@@ -73,7 +73,7 @@ def sample_surface(shape: Shape, count: int, rng: np.random.Generator, *, half: 
 def _outliers(
     shape: Shape, count: int, size: float, skewed: bool, clumped: bool, rng: np.random.Generator
 ) -> Floats:
-    """Return outliers `(count, 3)` about the shape, as `make_scene` describes them."""
+    """Return outliers `(count, 3)` about the shape, as `make_cloud` describes them."""
     axes = Rotation.random(random_state=rng).as_matrix() if skewed else np.eye(3)
     corners = shape.mesh(24)[0] @ axes.T
     middle = (corners.min(axis=0) + corners.max(axis=0)) / 2

@@ -15,7 +15,7 @@ from spheroid.core.fitting.moments import mean_and_covariance, monomials, square
 from spheroid.core.fitting.poses import to_shapes
 from spheroid.core.fitting.rdos import outlier_scores
 from spheroid.core.fitting.shapes.base import Pose, principal_axes
-from spheroid.core.progress import Progress, portion
+from spheroid.core.progress import Progress, sub_progress
 from spheroid.core.records.fits import Iteration
 from spheroid.core.records.shapes import Sphere
 
@@ -138,8 +138,8 @@ def fit_template(
         settings=replace(settings, noise=None, mixing_weight=None),
     )
     history: list[tuple[_Parameters, float]] = []
-    model = _converge(coarse, model, accelerate, history, portion(progress, 0, 0.5))
-    _converge(em, model, accelerate, history, portion(progress, 0.5, 1))
+    model = _converge(coarse, model, accelerate, history, sub_progress(progress, 0, 0.5))
+    _converge(em, model, accelerate, history, sub_progress(progress, 0.5, 1))
     affines = torch.stack([each.affine for each, _ in history])
     squares, axes = principal_axes((affines[:, 1:].mT @ affines[:, 1:]).double())
     poses = Pose(affines[:, 0].double(), axes, squares.clamp_min(1e-12).sqrt())

@@ -15,7 +15,7 @@ from spheroid.core.io.box_formats.entries import absolute
 from spheroid.core.io.boxes import boxes_of
 from spheroid.core.io.images import IMAGE_SUFFIXES, find_panoramas, read_panorama
 from spheroid.core.io.images.placement import UnknownFieldOfViewError
-from spheroid.core.progress import Progress, portion
+from spheroid.core.progress import Progress, sub_progress
 from spheroid.core.records.boxes import Box, Dataset
 from spheroid.gui.jobs.store import Store
 from spheroid.gui.model.document import Source
@@ -141,7 +141,7 @@ def detect(
         title = f"{annotations.path.name}, {done + 1} of {total}: {message}" if total > 1 else message
         progress((done + fraction) / total, title)
 
-    load = partial(detection.load_detector, options.model, store.device, portion(report, 0, 0.1))
+    load = partial(detection.load_detector, options.model, store.device, sub_progress(report, 0, 0.1))
     mtime_ns = model_mtime_ns(options.model)
     detector = store.model((options.model, store.device, mtime_ns), load)
     try:
@@ -150,7 +150,7 @@ def detect(
         image = read_pixels(source, annotations)
     except InputError as error:
         return error
-    detections = detector.find(image, options.quality, portion(report, 0.1, 1))
+    detections = detector.find(image, options.quality, sub_progress(report, 0.1, 1))
     # Rounded far below a pixel, which cuts the digits that a project stores to a third.
     boxes, scores = detections.boxes.round(decimals=3), detections.scores.double().round(decimals=5)
     boxes[:, 2:4].clamp_(0.001, 179.999)
@@ -169,7 +169,7 @@ def write_crops(
     """Save an undistorted picture of every box in `folder`, and return how many."""
     count = 0
     for done, annotations in enumerate(images):
-        report = portion(progress, done / len(images), (done + 1) / len(images))
+        report = sub_progress(progress, done / len(images), (done + 1) / len(images))
         count += len(
             detection.write_crops(
                 read_pixels(source, annotations), annotations.boxes, folder, annotations.path.stem, report

@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 from spheroid.core.calibration import calibrate
 from spheroid.core.calibration.observability import observability
 from spheroid.core.errors import CancelledError, InputError
-from spheroid.core.fitting.synthetic import make_scene
+from spheroid.core.fitting.synthetic import make_cloud
 from spheroid.core.io.logs import read_log
 
 SIX_POSES = np.vstack([np.eye(3), -np.eye(3)])
@@ -265,7 +265,7 @@ def test_spikes_close_to_a_rough_log_that_mostly_rests_do_not_move_it(logs, seed
 
 @pytest.mark.parametrize("unit", [2.0**-20, 2.0**12])
 def test_a_rough_log_takes_the_same_steps_in_any_unit(unit):
-    samples = make_scene(count=600, noise=0.06, outlier_share=0.3, axis_ratio=1.3).points
+    samples = make_cloud(count=600, noise=0.06, outlier_share=0.3, axis_ratio=1.3).points
     steps, scaled_steps = [], []
     plain = calibrate(samples, progress=lambda _, doing: steps.append(doing))
     scaled = calibrate(samples * unit, progress=lambda _, doing: scaled_steps.append(doing))

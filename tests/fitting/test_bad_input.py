@@ -5,7 +5,7 @@ import pytest
 
 from spheroid.core.errors import InputError
 from spheroid.core.fitting import fit, fit_many
-from spheroid.core.fitting.synthetic import make_scene
+from spheroid.core.fitting.synthetic import make_cloud
 
 pytestmark = pytest.mark.filterwarnings("error")
 RNG = np.random.default_rng(0)
@@ -70,7 +70,7 @@ def test_clutter_alone_holds_no_shape(points):
 
 
 def test_rows_that_are_not_finite_are_dropped_and_counted():
-    clean = make_scene(outlier_share=0.3).points
+    clean = make_cloud(outlier_share=0.3).points
     found = fit_many(np.insert(clean, [0, 500], [[np.nan, 0, 0], [1, np.inf, 2]], axis=0), 1)
     assert found[0].shape.to_dict() == fit(clean).shape.to_dict()
     assert (found.to_dict()["points"], found.dropped, found[0].dropped) == (1000, 2, 2)
@@ -84,14 +84,14 @@ def test_rows_that_are_not_finite_are_dropped_and_counted():
     ids=["spikes", "zeros", "sentinels"],
 )
 def test_what_scanners_write_for_no_return_changes_nothing(error, extra):
-    scene = make_scene(outlier_share=0.3)
+    scene = make_cloud(outlier_share=0.3)
     result = fit(np.concatenate([scene.points, extra]))
     assert error(result.shape, scene.truth) < 0.01
     assert result.reliable
 
 
 def test_whole_numbers_fit_like_any_others():
-    scene = make_scene(unit=20, outlier_share=0.3)
+    scene = make_cloud(unit=20, outlier_share=0.3)
     assert fit(scene.points.round().astype(np.int16)).shape.semi_axes == pytest.approx(
         scene.truth.semi_axes, abs=0.2
     )
@@ -99,7 +99,7 @@ def test_whole_numbers_fit_like_any_others():
 
 @pytest.mark.parametrize("name", ["noise", "radius", "min_radius", "max_radius"])
 def test_any_length_gives_a_fit_or_a_message(name):
-    points, outcomes = make_scene(count=100).points, set()
+    points, outcomes = make_cloud(count=100).points, set()
     for length in 1e-320, 1e-20, 1e-8, 1e-4, 9e3, 1e9, 9e29, 1e308:
         try:
             outcomes.add(fit(points, effort="quick", **{name: length}).shape.name)

@@ -8,14 +8,14 @@ import pytest
 
 from spheroid.core import fitting
 from spheroid.core.fitting import fit
-from spheroid.core.fitting.synthetic import make_scene
+from spheroid.core.fitting.synthetic import make_cloud
 from spheroid.core.io.clouds import read_cloud
 from spheroid.core.records.fits import Segmentation
 
 
 @pytest.fixture
 def scene():
-    return make_scene(outlier_share=0.4)
+    return make_cloud(outlier_share=0.4)
 
 
 @pytest.fixture
@@ -134,7 +134,7 @@ def test_a_closed_pipe_gives_no_traceback_and_loses_no_file(scan, tmp_path):
 
 
 def test_all_shapes_are_found_and_counted(spheroid, tmp_path):
-    balls = [make_scene("sphere", count=count, outlier_share=0, offset=0, seed=count) for count in (600, 400)]
+    balls = [make_cloud("sphere", count=count, outlier_share=0, offset=0, seed=count) for count in (600, 400)]
     np.save(tmp_path / "balls.npy", np.vstack([balls[0].points, balls[1].points + 5]))
     status, out, _ = spheroid("fit", tmp_path / "balls.npy", "--shape", "sphere", "--count", "All", "--json")
     assert status == 0

@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from spheroid.core.errors import CancelledError
 from spheroid.core.fitting import ellipsoid_distance, fit, fit_many
-from spheroid.core.fitting.synthetic import make_scene
+from spheroid.core.fitting.synthetic import make_cloud
 from spheroid.core.records.shapes import Ellipsoid
 
 
@@ -38,12 +38,12 @@ def test_euler_angles_rebuild_the_axes_even_when_the_long_one_is_upright(angles)
 @pytest.mark.parametrize("half", [False, True])
 @pytest.mark.parametrize("axis_ratio", [1, 10])
 def test_noise_free_points_fit_exactly(error, count, half, axis_ratio):
-    scene = make_scene(count=count, noise=0, half=half, axis_ratio=axis_ratio, offset=100, seed=count)
+    scene = make_cloud(count=count, noise=0, half=half, axis_ratio=axis_ratio, offset=100, seed=count)
     assert error(fit(scene.points).shape, scene.truth) < 1e-6
 
 
 def test_noise_free_points_fit_exactly_among_outliers(error):
-    scene = make_scene(noise=0, outlier_share=0.5)
+    scene = make_cloud(noise=0, outlier_share=0.5)
     result = fit(scene.points)
     assert error(result.shape, scene.truth) < 1e-6
     assert np.array_equal(result.inlier_probability > 0.5, scene.is_inlier)
@@ -53,7 +53,7 @@ def test_noise_free_points_fit_exactly_among_outliers(error):
 @pytest.mark.parametrize("half", [False, True])
 @pytest.mark.parametrize("clumped", [False, True])
 def test_noise_outlier_share_and_coverage_are_learned(error, outlier_share, half, clumped):
-    scene = make_scene(
+    scene = make_cloud(
         count=2000, outlier_share=outlier_share, half=half, skewed=True, clumped=clumped, seed=3
     )
     result = fit(scene.points)
@@ -68,7 +68,7 @@ def test_noise_outlier_share_and_coverage_are_learned(error, outlier_share, half
 @settings(max_examples=10)
 @given(seed=st.integers(0, 1000), exponent=st.integers(-3, 3), offset=st.sampled_from([0, 1e4]))
 def test_pose_and_unit_do_not_matter(seed, exponent, offset):
-    points = make_scene(outlier_share=0.6, half=seed % 2, skewed=True, seed=seed).points
+    points = make_cloud(outlier_share=0.6, half=seed % 2, skewed=True, seed=seed).points
     rotation, unit = Rotation.random(random_state=seed), 10.0**exponent
     plain, moved = fit(points).shape, fit((rotation.apply(points) + offset) * unit).shape
     assert moved.semi_axes / unit == pytest.approx(plain.semi_axes, abs=2e-3)
@@ -78,7 +78,7 @@ def test_pose_and_unit_do_not_matter(seed, exponent, offset):
 def test_intervals_cover_the_truth_about_as_often_as_they_claim():
     inside = []
     for seed in range(40):
-        scene = make_scene(noise=0.02, outlier_share=0.5, half=seed % 2, seed=seed)
+        scene = make_cloud(noise=0.02, outlier_share=0.5, half=seed % 2, seed=seed)
         result = fit(scene.points)
         for name in "center", "semi_axes":
             miss = np.abs(getattr(result.shape, name) - getattr(scene.truth, name))
@@ -88,13 +88,13 @@ def test_intervals_cover_the_truth_about_as_often_as_they_claim():
 
 @pytest.mark.parametrize("count", [1000, 4000, 50_000])
 def test_a_sphere_has_the_textbook_standard_errors(count):
-    errors = fit(make_scene("sphere", count=count, noise=0.02).points, "sphere").std_errors
+    errors = fit(make_cloud("sphere", count=count, noise=0.02).points, "sphere").std_errors
     assert errors["radius"] == pytest.approx(0.02 / np.sqrt(count), rel=0.1)
     assert errors["center"] == pytest.approx([0.02 * np.sqrt(3 / count)] * 3, rel=0.1)
 
 
 def test_a_large_cloud_is_finished_on_all_its_points(error):
-    scene = make_scene(count=200_000, noise=0.03, outlier_share=0.5)
+    scene = make_cloud(count=200_000, noise=0.03, outlier_share=0.5)
     result = fit(scene.points)
     # A sample of 16,000 would leave 1e-3, and so would the bias that noise gives a curved surface.
     assert error(result.shape, scene.truth) < 6e-4
@@ -106,7 +106,7 @@ def test_a_large_cloud_is_finished_on_all_its_points(error):
 
 @pytest.mark.parametrize("noise", [0, 1e-5, 0.01])
 def test_rounding_stays_far_below_the_noise_of_a_large_cloud(error, noise):
-    scene = make_scene(count=300_000, noise=noise, outlier_share=0.2, offset=1e4)
+    scene = make_cloud(count=300_000, noise=noise, outlier_share=0.2, offset=1e4)
     result = fit(scene.points)
     assert error(result.shape, scene.truth) < 0.03 * noise + 1e-10
     assert result.sigma == pytest.approx(noise, rel=0.01, abs=1e-10)
@@ -126,25 +126,25 @@ def test_a_large_scan_is_not_judged_by_one_of_its_beams():
 
 @pytest.mark.parametrize(("seed", "half"), [(18, True), (19, True), (23, True), (18, False)])
 def test_many_points_do_not_make_a_biased_fit_reliable(error, seed, half):
-    scene = make_scene(count=400_000, noise=0.08, outlier_share=0.8, half=half, seed=seed)
+    scene = make_cloud(count=400_000, noise=0.08, outlier_share=0.8, half=half, seed=seed)
     result = fit(scene.points)
     assert error(result.shape, scene.truth) < 0.1 if result.reliable else half
 
 
 def test_a_very_far_point_of_a_large_cloud_gets_its_true_distance():
-    points = make_scene(count=20_000, offset=0).points
+    points = make_cloud(count=20_000, offset=0).points
     points[5] = 3e7, 4e7, 0
     assert fit(points).distance[5] == pytest.approx(5e7, rel=1e-6)
 
 
 @pytest.mark.parametrize("seed", [0, 13, 117])
 def test_ten_exact_points_are_not_passed_over_for_two(error, seed):
-    scene = make_scene(count=10, noise=0, seed=seed)
+    scene = make_cloud(count=10, noise=0, seed=seed)
     assert error(fit(scene.points).shape, scene.truth) < 1e-6
 
 
 def test_an_object_is_found_beside_a_wall_that_has_more_points(error):
-    scene, rng = make_scene(count=1500, seed=4, offset=0), np.random.default_rng(0)
+    scene, rng = make_cloud(count=1500, seed=4, offset=0), np.random.default_rng(0)
     wall = np.c_[rng.uniform(-4, 4, (6000, 2)), rng.normal(-2, 0.01, 6000)]
     result = fit(np.concatenate([scene.points, wall]))
     assert error(result.shape, scene.truth) < 0.01
@@ -160,19 +160,19 @@ def test_a_rough_object_gets_errors_that_more_points_do_not_shrink():
 
 
 def test_the_same_seed_gives_the_same_result_from_arrays_and_tensors():
-    points = make_scene(outlier_share=0.6).points
+    points = make_cloud(outlier_share=0.6).points
     assert fit(points).to_dict() == fit(torch.tensor(points, requires_grad=True)).to_dict()
 
 
 def test_the_result_is_plain_json_and_survives_a_process_boundary():
-    result = fit(make_scene().points)
+    result = fit(make_cloud().points)
     document = json.loads(json.dumps(pickle.loads(pickle.dumps(result)).to_dict(), allow_nan=False))
     assert {"shape", "sigma", "inlier_fraction", "reliable", "warnings", "std_errors"} <= document.keys()
     assert document["std_errors"].keys() == {"center", "semi_axes", "axes", "euler_degrees"}
 
 
 def test_the_history_runs_from_a_thick_start_to_the_result():
-    result = fit(make_scene(outlier_share=0.5).points)
+    result = fit(make_cloud(outlier_share=0.5).points)
     first, last = result.history[0], result.history[-1]
     assert first.sigma > 5 * last.sigma
     assert first.log_likelihood < last.log_likelihood
@@ -180,7 +180,7 @@ def test_the_history_runs_from_a_thick_start_to_the_result():
 
 
 def test_weights_choose_between_two_shapes(error):
-    first, second = make_scene(seed=1, offset=3), make_scene(seed=2, offset=3)
+    first, second = make_cloud(seed=1, offset=3), make_cloud(seed=2, offset=3)
     points = np.concatenate([first.points, second.points])
     for scene, weights in (first, [1, 0]), (second, [0, 7]):
         weighted, alone = fit(points, weights=np.repeat(weights, 1000)), fit(scene.points)
@@ -189,7 +189,7 @@ def test_weights_choose_between_two_shapes(error):
 
 
 def test_noise_and_outlier_share_can_be_set(error):
-    scene = make_scene(outlier_share=0.5, unit=10)
+    scene = make_cloud(outlier_share=0.5, unit=10)
     tight, loose = fit(scene.points, noise=0.03), fit(scene.points, noise=0.5)
     assert (tight.sigma, loose.sigma) == pytest.approx((0.03, 0.5))
     assert tight.inlier_fraction < 0.45 < 0.5 < loose.inlier_fraction
@@ -199,7 +199,7 @@ def test_noise_and_outlier_share_can_be_set(error):
 
 @pytest.mark.parametrize("method", ["surface", "template"])
 def test_limits_bind_and_are_reported(method):
-    scene = make_scene(noise=0.03, seed=1)
+    scene = make_cloud(noise=0.03, seed=1)
     longest, _, shortest = scene.truth.semi_axes
     result = fit(scene.points, method=method, max_radius=0.95 * longest, min_radius=1.05 * shortest)
     assert result.shape.semi_axes[[0, 2]] == pytest.approx([0.95 * longest, 1.05 * shortest], rel=1e-4)
@@ -208,7 +208,7 @@ def test_limits_bind_and_are_reported(method):
 
 
 def test_a_warm_start_skips_the_search_unless_the_object_has_moved(error):
-    scene, other = (make_scene(count=5000, outlier_share=0.5, seed=seed) for seed in (1, 2))
+    scene, other = (make_cloud(count=5000, outlier_share=0.5, seed=seed) for seed in (1, 2))
     cold, messages = fit(scene.points), []
     warm = fit(scene.points, start=cold, progress=lambda _, message: messages.append(message))
     assert not any("Searching" in message for message in messages)
@@ -221,7 +221,7 @@ def test_a_warm_start_skips_the_search_unless_the_object_has_moved(error):
 
 @pytest.mark.parametrize("options", [{"count": 1}, {"count": 3}, {"count": 2, "method": "template"}])
 def test_progress_rises_to_one_and_can_cancel(options):
-    points = np.concatenate([make_scene(count=400, seed=seed, offset=4).points for seed in (1, 2)])
+    points = np.concatenate([make_cloud(count=400, seed=seed, offset=4).points for seed in (1, 2)])
     fractions, threads = [], torch.get_num_threads()
     fit_many(points, progress=lambda fraction, _: fractions.append(fraction), **options)
     assert np.all(np.diff(fractions) >= -1e-12)
@@ -240,7 +240,7 @@ def test_progress_rises_to_one_and_can_cancel(options):
     [(90, {"count": 2, "shape": "auto"}), (90, {"count": 1, "method": "template"}), (130_000, {"count": 2})],
 )
 def test_no_tensor_is_made_off_the_chosen_device(size, options):
-    points = np.concatenate([make_scene(count=size).points, make_scene("cone", count=size, offset=9).points])
+    points = np.concatenate([make_cloud(count=size).points, make_cloud("cone", count=size, offset=9).points])
     expected = fit_many(points, effort="quick", max_radius=50, **options).to_dict()
     with torch.device("meta"):
         assert fit_many(points, effort="quick", max_radius=50, **options).to_dict() == expected

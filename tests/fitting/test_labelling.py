@@ -6,7 +6,7 @@ import pytest
 from spheroid.core.errors import CancelledError, InputError
 from spheroid.core.fitting import fit, fit_many, label_points
 from spheroid.core.fitting.options import SHAPE_NAMES
-from spheroid.core.fitting.synthetic import make_scene
+from spheroid.core.fitting.synthetic import make_cloud
 from spheroid.core.io.clouds import read_cloud
 
 
@@ -17,13 +17,13 @@ def stored(fits):
 
 @pytest.fixture(scope="module")
 def ball():
-    points = make_scene("sphere", outlier_share=0.3).points
+    points = make_cloud("sphere", outlier_share=0.3).points
     return points, fit(points, "sphere")
 
 
 @pytest.mark.parametrize("shape", SHAPE_NAMES)
 def test_labels_agree_with_the_fit_and_the_truth_on_a_partial_scan_among_clumps(shape):
-    scene = make_scene(shape, count=3000, outlier_share=0.5, half=True, clumped=True, offset=1e5, seed=3)
+    scene = make_cloud(shape, count=3000, outlier_share=0.5, half=True, clumped=True, offset=1e5, seed=3)
     found = fit_many(scene.points, 1, shape)
     labelled = label_points(scene.points, stored(found))
     assert np.mean(labelled.labels == found.labels) > 0.99
@@ -34,7 +34,7 @@ def test_labels_agree_with_the_fit_and_the_truth_on_a_partial_scan_among_clumps(
 
 
 def test_shapes_that_cross_share_out_their_points():
-    scenes = [make_scene(name, count=2000, outlier_share=0.2, offset=0.3) for name in ("sphere", "plane")]
+    scenes = [make_cloud(name, count=2000, outlier_share=0.2, offset=0.3) for name in ("sphere", "plane")]
     points = np.concatenate([scene.points for scene in scenes])
     points[::50] = np.nan
     found = fit_many(points, 3, "auto")
@@ -47,7 +47,7 @@ def test_shapes_that_cross_share_out_their_points():
 
 
 def test_labels_agree_with_the_template_method():
-    scenes = [make_scene(count=n, outlier_share=0.1, offset=2, seed=n) for n in (2500, 400)]
+    scenes = [make_cloud(count=n, outlier_share=0.1, offset=2, seed=n) for n in (2500, 400)]
     points = np.concatenate([scene.points for scene in scenes])
     found = fit_many(points, 2, method="template", template_size=300)
     assert np.mean(label_points(points, stored(found)).labels == found.labels) > 0.97

@@ -7,7 +7,7 @@ from spheroid.core.calibration import calibrate
 from spheroid.core.device import HOST
 from spheroid.core.fitting import fit
 from spheroid.core.fitting.cloud import ScaledCloud
-from spheroid.core.fitting.synthetic import make_scene
+from spheroid.core.fitting.synthetic import make_cloud
 
 
 @pytest.fixture
@@ -44,7 +44,7 @@ def failing_gpu(monkeypatch):
     [RuntimeError("MPS backend out of memory (MPS allocated: 9.06 GB)"), torch.OutOfMemoryError("CUDA")],
 )
 def test_the_cpu_gives_its_own_result(failing_gpu, compute, error):
-    points = make_scene(outlier_share=0.1, axis_ratio=1.3).points
+    points = make_cloud(outlier_share=0.1, axis_ratio=1.3).points
     expected = compute(points, device="cpu").to_dict()
     uploads = failing_gpu(error)
     assert compute(points, device="mps").to_dict() == expected
@@ -55,4 +55,4 @@ def test_the_cpu_gives_its_own_result(failing_gpu, compute, error):
 def test_other_errors_are_not_hidden(failing_gpu, compute):
     failing_gpu(RuntimeError("the device was lost"))
     with pytest.raises(RuntimeError, match="was lost"):
-        compute(make_scene(axis_ratio=1.3).points, device="mps")
+        compute(make_cloud(axis_ratio=1.3).points, device="mps")

@@ -9,7 +9,7 @@ from spheroid.core.fitting.options import SHAPE_NAMES
 from spheroid.core.fitting.shapes import PRIMITIVES
 from spheroid.core.fitting.shapes.base import Moments, Pose
 from spheroid.core.fitting.shapes.ellipsoid import EllipsoidModel
-from spheroid.core.fitting.synthetic import make_scene, sample_surface
+from spheroid.core.fitting.synthetic import make_cloud, sample_surface
 from spheroid.core.records.shapes import Cone, Cylinder, Ellipsoid, Plane, Sphere
 
 X, Y, Z = np.eye(3)
@@ -76,7 +76,7 @@ def test_meshes_have_the_right_area_and_face_outwards(shape, area):
     ("half", "outlier_share", "named"), [(False, 0.8, True), (True, 0.6, True), (True, 0.4, False)]
 )
 def test_each_shape_is_found_with_its_extent(name, half, outlier_share, named):
-    scene = make_scene(
+    scene = make_cloud(
         name, count=2000, outlier_share=outlier_share, half=half, unit=1e-3, offset=1e4, seed=5
     )
     result = fit(scene.points, name if named else "auto")
@@ -105,7 +105,7 @@ def test_each_shape_is_found_with_its_extent(name, half, outlier_share, named):
 
 @pytest.mark.parametrize("axis_ratio", [1.15, 4])
 def test_auto_keeps_an_ellipsoid_that_no_simpler_shape_explains(axis_ratio):
-    assert fit(make_scene(axis_ratio=axis_ratio, outlier_share=0.3).points, "auto").shape.name == "ellipsoid"
+    assert fit(make_cloud(axis_ratio=axis_ratio, outlier_share=0.3).points, "auto").shape.name == "ellipsoid"
 
 
 @pytest.mark.parametrize(("radius", "expected"), [(20, "plane"), (1.5, "cylinder")])
@@ -117,7 +117,7 @@ def test_a_slightly_bent_plane_is_a_plane(radius, expected):
 
 def test_a_cylinder_does_not_lose_to_a_cone_of_no_taper(monkeypatch):
     # The cylinder's own searches are made to end on a short piece of it, as by chance they sometimes do.
-    points = make_scene("cylinder", count=2000, outlier_share=0.6).points
+    points = make_cloud("cylinder", count=2000, outlier_share=0.6).points
     multi_start = search.multi_start
 
     def partly(em, *arguments):
@@ -182,8 +182,8 @@ def test_a_named_shape_passes_over_the_table(tabletop):
 @pytest.mark.parametrize(("method", "tolerance"), [("surface", 0.03), ("template", 0.2)])
 def test_two_ellipsoids(error, method, tolerance):
     scenes = (
-        make_scene(count=900, noise=0.02, seed=1),
-        make_scene(count=150, noise=0.02, seed=2, unit=0.5, offset=5),
+        make_cloud(count=900, noise=0.02, seed=1),
+        make_cloud(count=150, noise=0.02, seed=2, unit=0.5, offset=5),
     )
     found = fit_many(np.concatenate([scene.points for scene in scenes]), 2, method=method)
     assert len(found) == 2
@@ -192,7 +192,7 @@ def test_two_ellipsoids(error, method, tolerance):
 
 
 def test_the_depth_steps_of_a_camera_are_not_planes():
-    scene = make_scene("sphere", count=6000, noise=0.003, outlier_share=0.5)
+    scene = make_cloud("sphere", count=6000, noise=0.003, outlier_share=0.5)
     scene.points[:, 2] = np.round(scene.points[:, 2] / 0.05) * 0.05
     assert [one.shape.name for one in fit_many(scene.points, 3, "auto", effort="quick")] == ["sphere"]
 
@@ -219,7 +219,7 @@ def test_a_noisy_cube_is_six_reliable_planes_and_no_scraps(seed):
 def test_clutter_that_crowds_about_each_object_is_no_further_shape(count, seed):
     names = ["cylinder", "plane", "sphere"]
     scenes = [
-        make_scene(name, count=count, outlier_share=0.15, seed=seed + i) for i, name in enumerate(names)
+        make_cloud(name, count=count, outlier_share=0.15, seed=seed + i) for i, name in enumerate(names)
     ]
     found = fit_many(np.concatenate([each.points + 12 * i for i, each in enumerate(scenes)]), 5, "auto")
     assert sorted(one.shape.name for one in found) == names

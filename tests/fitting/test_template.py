@@ -4,13 +4,13 @@ import torch
 
 from spheroid.core.fitting import ellipsoid_distance, fit
 from spheroid.core.fitting.rdos import outlier_scores
-from spheroid.core.fitting.synthetic import make_scene
+from spheroid.core.fitting.synthetic import make_cloud
 from spheroid.core.fitting.template import epsilon_extrapolation
 
 
 @pytest.mark.parametrize("outlier_share", [0, 0.6])
 def test_it_fits_a_whole_shell(error, outlier_share):
-    scene = make_scene(noise=0.03, outlier_share=outlier_share, unit=50, offset=1e4)
+    scene = make_cloud(noise=0.03, outlier_share=outlier_share, unit=50, offset=1e4)
     result = fit(scene.points, method="template")
     assert error(result.shape, scene.truth) < 0.04
     assert (result.method, result.reliable) == ("template", True)
@@ -18,14 +18,14 @@ def test_it_fits_a_whole_shell(error, outlier_share):
 
 
 def test_its_failure_on_a_half_shell_is_not_called_reliable(error):
-    scene = make_scene(half=True)
+    scene = make_cloud(half=True)
     result = fit(scene.points, method="template", template_size=300)
     assert error(result.shape, scene.truth) > 0.1
     assert not result.reliable
 
 
 def test_each_plain_step_raises_the_likelihood_and_acceleration_needs_fewer(error):
-    points = make_scene(noise=0.05, outlier_share=0.5).points
+    points = make_cloud(noise=0.05, outlier_share=0.5).points
     plain, quick = (fit(points, method="template", template_size=200, accelerate=on) for on in (False, True))
     assert np.diff([step.log_likelihood for step in plain.history]).min() > -1e-4
     assert len(quick.history) < 0.8 * len(plain.history)
@@ -33,7 +33,7 @@ def test_each_plain_step_raises_the_likelihood_and_acceleration_needs_fewer(erro
 
 
 def test_the_history_holds_the_template_on_each_ellipsoid():
-    for step in fit(make_scene().points, method="template", template_size=77).history[::10]:
+    for step in fit(make_cloud().points, method="template", template_size=77).history[::10]:
         distance, _ = ellipsoid_distance(
             step.template, step.shape.center, step.shape.semi_axes, step.shape.axes
         )

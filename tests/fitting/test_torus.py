@@ -6,7 +6,7 @@ from scipy.spatial.transform import Rotation
 from spheroid.core.fitting import fit
 from spheroid.core.fitting.shapes import PRIMITIVES
 from spheroid.core.fitting.shapes.base import Moments, Pose
-from spheroid.core.fitting.synthetic import make_scene
+from spheroid.core.fitting.synthetic import make_cloud
 from spheroid.core.io.clouds import read_cloud
 from spheroid.core.records.shapes import Torus
 
@@ -59,7 +59,7 @@ def test_standard_errors_match_the_scatter_of_repeated_scans():
 
 @pytest.mark.parametrize("name", ["cylinder", "sphere", "plane"])
 def test_a_torus_on_a_simpler_shape_is_not_reliable(name):
-    assert not fit(make_scene(name, outlier_share=0.2).points, "torus").reliable
+    assert not fit(make_cloud(name, outlier_share=0.2).points, "torus").reliable
 
 
 @pytest.mark.parametrize("arc", [360, 90])
@@ -74,7 +74,7 @@ def test_the_mesh_has_the_area_of_the_covered_part(arc):
 
 @pytest.mark.parametrize("name", PRIMITIVES)
 def test_linearize_gives_the_distance_and_its_derivatives(name):
-    primitive, scene = PRIMITIVES[name], make_scene(name, count=50, noise=1e-4)
+    primitive, scene = PRIMITIVES[name], make_cloud(name, count=50, noise=1e-4)
     pose = Pose(*(torch.tensor(field[None]) for field in primitive.pose(scene.truth)))
     points = torch.tensor(scene.points.T)
     moments = Moments(pose.origin + 0.2 * pose.axes[:, 0], torch.eye(3).double()[None])

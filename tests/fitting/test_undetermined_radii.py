@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 
 from spheroid.core.fitting import fit
-from spheroid.core.fitting.synthetic import make_scene
+from spheroid.core.fitting.synthetic import make_cloud
 from spheroid.core.io.clouds import read_cloud
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_an_ellipsoid_on_a_tube_stops_at_its_length(seed):
-    scene = make_scene("cylinder", noise=0.02, outlier_share=0.2, unit=3, offset=100, seed=seed)
+    scene = make_cloud("cylinder", noise=0.02, outlier_share=0.2, unit=3, offset=100, seed=seed)
     result = fit(scene.points)
     assert result.shape.semi_axes[0] < 1.05 * np.hypot(scene.truth.length, 6)
     assert result.shape.semi_axes[1:] == pytest.approx(3, rel=0.1)
@@ -28,7 +28,7 @@ def test_a_band_that_determines_a_long_ellipsoid_gives_all_of_it():
 
 
 def test_a_wall_keeps_its_large_sphere():
-    scene = make_scene("plane", noise=0.002)
+    scene = make_cloud("plane", noise=0.002)
     result = fit(scene.points, "sphere")
     assert result.sigma < 0.003
     assert not result.reliable

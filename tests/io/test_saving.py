@@ -11,7 +11,7 @@ import pytest
 
 from spheroid.core.errors import InputError
 from spheroid.core.fitting import fit_many
-from spheroid.core.fitting.synthetic import make_scene
+from spheroid.core.fitting.synthetic import make_cloud
 from spheroid.core.io import exports
 from spheroid.core.io.atomic import remove_scratch, replacing
 from spheroid.core.io.box_formats import FORMATS, write_dataset
@@ -20,7 +20,7 @@ from spheroid.core.records.boxes import Box, Dataset
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's permissions and signals")
 
-POINTS = make_scene().points
+POINTS = make_cloud().points
 
 
 @pytest.fixture(scope="module")

@@ -25,7 +25,7 @@ from spheroid.core.fitting.scene.surfaces import SurfaceModel, Surfaces
 from spheroid.core.fitting.search import SearchResult
 from spheroid.core.fitting.segmentation import find_shapes
 from spheroid.core.fitting.shapes import PRIMITIVES
-from spheroid.core.progress import Progress, portion, silent
+from spheroid.core.progress import Progress, silent, sub_progress
 from spheroid.core.records.arrays import Floats, Integers
 from spheroid.core.records.fits import Fit, Segmentation
 
@@ -66,7 +66,7 @@ def find_scene(
 
     for depth, (rows, graph) in enumerate(_graphs(cloud, is_explained, rng)):
         report, search = (
-            portion(progress, 0.6 - 0.6 / 2**depth, 0.6 - 0.3 / 2**depth),
+            sub_progress(progress, 0.6 - 0.6 / 2**depth, 0.6 - 0.3 / 2**depth),
             SceneSearch(graph, model, rng),
         )
         for number in search.rounds(settings.effort, tests_roughness=not levels):
@@ -89,10 +89,10 @@ def find_scene(
             labels = np.where(np.bincount(labels + 1)[labels + 1] < _MIN_POINTS, -1, labels)
         if (labels >= 0).any():
             level = Level(rows, graph, model, surfaces, labels)
-            levels.append((level, level.memberships(cloud, portion(report, 0.9, 1))))
+            levels.append((level, level.memberships(cloud, sub_progress(report, 0.9, 1))))
             is_explained[levels[-1][1].rows] = True
 
-    result = fit_levels(levels, cloud, settings.outlier_share, portion(progress, 0.6, 0.8))
+    result = fit_levels(levels, cloud, settings.outlier_share, sub_progress(progress, 0.6, 0.8))
     if not model.is_rough and sum(fit.reliable for fit in result.fits) < settings.max_shapes < len(
         result.fits
     ):
@@ -109,7 +109,7 @@ def find_scene(
         sigma = max((float(level.surfaces.sigma.median()) for level, _ in levels), default=0.0)
         weighted = rows if cloud.weights is None else rows[cloud.weights[rows] > 0]
         for fit in _faint_shapes(
-            ems, cloud, rows, room, sigma, settings.effort, rng, portion(progress, 0.8, 1)
+            ems, cloud, rows, room, sigma, settings.effort, rng, sub_progress(progress, 0.8, 1)
         ):
             if not _is_tail(fit, cloud.points[weighted[fit.inlier_probability > 0.5]], result.fits):
                 result.assign_fit(len(result.fits), fit, weighted, cloud)
@@ -129,7 +129,7 @@ def label_scene(cloud: ScaledCloud, fits: Sequence[Fit], progress: Progress) -> 
         model = search.mixture.model
         level = Level(rows, graph, model, search.mixture.surfaces, search.mixture.labels)
         levels.append(
-            (level, level.memberships(cloud, portion(progress, 1 - 0.5**depth, 1 - 0.5 ** (depth + 1))))
+            (level, level.memberships(cloud, sub_progress(progress, 1 - 0.5**depth, 1 - 0.5 ** (depth + 1))))
         )
         is_explained[levels[-1][1].rows] = True
     if is_explained.any():

@@ -14,7 +14,7 @@ from spheroid.core.fitting.scene.membership import Level, Memberships
 from spheroid.core.fitting.scene.refinement import Expectation, e_step, refine_scene
 from spheroid.core.fitting.scene.report import SceneReport
 from spheroid.core.fitting.scene.surfaces import SurfaceModel, Surfaces
-from spheroid.core.progress import Progress, portion
+from spheroid.core.progress import Progress, sub_progress
 from spheroid.core.records.arrays import Floats, Integers
 from spheroid.core.records.fits import Fit, Segmentation
 
@@ -112,7 +112,7 @@ def fit_levels(
         if attempt == 0 or not is_used.all():
             pairs, report = (
                 pairs._replace(owner=(np.cumsum(is_used) - 1)[owner]),
-                portion(progress, attempt / 4, (attempt + 1) / 4),
+                sub_progress(progress, attempt / 4, (attempt + 1) / 4),
             )
             refined = refine_scene(model, surfaces.select(is_used), pairs, cloud, rng, report)
             surfaces = refined.surfaces

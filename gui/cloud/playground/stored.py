@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from spheroid.core.progress import Progress, portion
+from spheroid.core.progress import Progress, sub_progress
 from spheroid.gui.cloud.document.fitted import CloudDisplay
 from spheroid.gui.cloud.playground import tasks
 from spheroid.gui.cloud.playground.document import (
@@ -58,8 +58,8 @@ class StoredPlayground(StoredFitted):
 
     def restore(self, source: Source, store: Store, progress: Progress) -> PlaygroundDocument:
         options, display = GeneratorOptions(**dict(self.recipe)), CloudDisplay(**dict(self.display))
-        comparison = tasks.start_comparison(options, store, portion(progress, 0, 0.2))
-        comparison = tasks.finish_comparison(comparison, store, portion(progress, 0.2, 1))
+        comparison = tasks.start_comparison(options, store, sub_progress(progress, 0, 0.2))
+        comparison = tasks.finish_comparison(comparison, store, sub_progress(progress, 0.2, 1))
         state = PlaygroundState(options, Overlays(**dict(self.overlays)), display=display)
         document = PlaygroundDocument(source, comparison, state)
         document.follow(self.followed)

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from spheroid.core import fitting
-from spheroid.core.progress import Progress, portion
+from spheroid.core.progress import Progress, sub_progress
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.clouds import Cloud
 from spheroid.core.records.shapes import Shape, frame_about
@@ -37,8 +37,8 @@ def start_comparison(options: GeneratorOptions, store: Store, progress: Progress
     """Generate the points, and run the two methods that are quick enough to follow a slider."""
     truth, points = generate(options)
     comparison = Comparison(options, truth, PointSample.of(Cloud(points)), {})
-    robust = run_em(comparison, "surface", store, portion(progress, 0, 0.6))
-    plain = fitting.fit_least_squares(comparison.sample.points, options.shape, portion(progress, 0.6, 1))
+    robust = run_em(comparison, "surface", store, sub_progress(progress, 0, 0.6))
+    plain = fitting.fit_least_squares(comparison.sample.points, options.shape, sub_progress(progress, 0.6, 1))
     return replace(
         comparison, estimates={"surface": robust, "least_squares": Estimate(plain, errors(plain, truth))}
     )
@@ -84,9 +84,9 @@ def _point_pool(
     shape: str, ratio: int, clumped: bool, seed: int
 ) -> tuple[Shape, Floats, Floats, Floats, Floats]:
     """Return the true shape, surface points, their ranks in a growing scan, unit noise, and clutter."""
-    from spheroid.core.fitting.synthetic import make_scene, sample_surface
+    from spheroid.core.fitting.synthetic import make_cloud, sample_surface
 
-    scene = make_scene(
+    scene = make_cloud(
         shape, count=MAX_POINTS, outlier_share=1, axis_ratio=ratio, clumped=clumped, offset=0, seed=seed
     )
     truth, random = scene.truth, np.random.default_rng([seed, 1])

@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 from spheroid.core.errors import CancelledError, InputError
 from spheroid.core.fitting import FitOptions, fit
 from spheroid.core.fitting.options import SHAPE_NAMES
-from spheroid.core.fitting.synthetic import make_scene
+from spheroid.core.fitting.synthetic import make_cloud
 from spheroid.core.options import controls
 from spheroid.core.progress import silent
 from spheroid.core.records.clouds import Cloud
@@ -87,7 +87,7 @@ def test_every_control_is_stored(form, record):
 
 @pytest.mark.parametrize("shape", SHAPE_NAMES)
 def test_each_shape_comes_back_whole_with_its_colours_and_steps(shape, tmp_path):
-    points = make_scene(shape, count=500, outlier_share=0.2, offset=1e5).points
+    points = make_cloud(shape, count=500, outlier_share=0.2, offset=1e5).points
     np.save(tmp_path / "scan.npy", np.insert(points, 7, np.nan, axis=0))
     display = CloudDisplay("signed distance", False, False, 3, 0.5, "-y", False, False, False)
     document = fitted(tmp_path / "scan.npy", CloudState(FitOptions(shape, noise=0.012), display=display))
@@ -222,7 +222,7 @@ def test_an_impossible_name_is_refused_like_any_unreadable_file(tmp_path):
 @pytest.mark.parametrize("scale", [1e-200, 1e-35, 1e32])
 @pytest.mark.parametrize("shape", ["sphere", "cone"])
 def test_a_fit_comes_back_at_any_scale(shape, scale, tmp_path):
-    np.save(tmp_path / "scan.npy", scale * make_scene(shape, count=300, outlier_share=0.1).points)
+    np.save(tmp_path / "scan.npy", scale * make_cloud(shape, count=300, outlier_share=0.1).points)
     document = fitted(tmp_path / "scan.npy", CloudState(FitOptions(shape, effort="quick")))
     (saved,) = stored.StoredCloud.of(document).fits
     assert saved.sigma == pytest.approx(0.01 * scale, rel=0.5, abs=0)
