@@ -23,7 +23,7 @@ from spheroid.core.io.checks import reading
 from spheroid.core.progress import Progress, silent
 from spheroid.gui.cloud import tasks as cloud_tasks
 from spheroid.gui.cloud.document import CloudDocument, CloudState
-from spheroid.gui.cloud.document.fitted import CloudDisplay
+from spheroid.gui.cloud.document.display import CloudDisplay
 from spheroid.gui.export import tasks as picture_tasks
 from spheroid.gui.export.document import (
     LARGEST_GIF_SIDE,

@@ -5,7 +5,8 @@ from typing import Any, ClassVar, TypeVar
 from PyQt6.QtWidgets import QApplication, QLabel, QWidget
 
 from spheroid.gui.cloud.document import plots
-from spheroid.gui.cloud.document.fitted import COLOURINGS, FittedDocument
+from spheroid.gui.cloud.document.display import COLOURINGS
+from spheroid.gui.cloud.document.fitted import FittedDocument
 from spheroid.gui.cloud.document.region import Vector
 from spheroid.gui.cloud.panels.lasso import CloudTool
 from spheroid.gui.cloud.panels.replay import ReplayStrip

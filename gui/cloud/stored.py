@@ -17,8 +17,9 @@ from spheroid.core.records.fits import NO_VALUES, Fit
 from spheroid.core.records.shapes import SHAPES, Shape
 from spheroid.gui.cloud import tasks
 from spheroid.gui.cloud.document import CloudDocument, CloudState
-from spheroid.gui.cloud.document.fitted import CloudDisplay, FittedDocument, shape_title
+from spheroid.gui.cloud.document.fitted import FittedDocument, shape_title
 from spheroid.gui.cloud.document.region import Region
+from spheroid.gui.cloud.stored_display import StoredDisplay
 from spheroid.gui.jobs.store import Store
 from spheroid.gui.model.document import Source
 from spheroid.gui.shell.projects.stored import Part, Stored, StoredRecord
@@ -44,18 +45,6 @@ class StoredOptions(StoredRecord):
     template_size: int | None = None
     accelerate: bool = True
     seed: int = 0
-
-
-class StoredDisplay(StoredRecord):
-    colour: str | None = None
-    outliers: bool = True
-    shapes: bool = True
-    point_size: int | None = None
-    distance_range: float | None = None
-    up: str = "auto"
-    left_out: bool = True
-    key: bool = True
-    marks: bool = True
 
 
 class StoredRegion(StoredRecord):
@@ -146,7 +135,8 @@ class StoredCloud(StoredFitted):
     @property
     def version(self) -> int:
         names = {self.options.shape, *(fit.shape for fit in self.fits or ())}
-        return 1 if names <= VERSION_1_SHAPES and self.options.count in _VERSION_1_COUNTS else 2
+        is_old = names <= VERSION_1_SHAPES and self.options.count in _VERSION_1_COUNTS
+        return max(1 if is_old else 2, self.display.version)
 
     @classmethod
     def of(cls, document: CloudDocument) -> Self:
@@ -178,7 +168,7 @@ class StoredCloud(StoredFitted):
         document.state = CloudState(
             FitOptions(**dict(self.options)),
             tuple(Region(**dict(each)) for each in self.regions),
-            display=CloudDisplay(**dict(self.display)),
+            display=self.display.as_display(),
         )
         is_stale = self.is_stale(source) or self.checksum not in (None, document.sample.checksum)
         if self.fits is None or is_stale:

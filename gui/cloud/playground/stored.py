@@ -3,7 +3,6 @@
 from typing import Literal, Self
 
 from spheroid.core.progress import Progress, sub_progress
-from spheroid.gui.cloud.document.fitted import CloudDisplay
 from spheroid.gui.cloud.playground import tasks
 from spheroid.gui.cloud.playground.document import (
     GeneratorOptions,
@@ -57,7 +56,7 @@ class StoredPlayground(StoredFitted):
         return cls.model_validate(cls.view_fields(document) | own)
 
     def restore(self, source: Source, store: Store, progress: Progress) -> PlaygroundDocument:
-        options, display = GeneratorOptions(**dict(self.recipe)), CloudDisplay(**dict(self.display))
+        options, display = GeneratorOptions(**dict(self.recipe)), self.display.as_display()
         comparison = tasks.start_comparison(options, store, sub_progress(progress, 0, 0.2))
         comparison = tasks.finish_comparison(comparison, store, sub_progress(progress, 0.2, 1))
         state = PlaygroundState(options, Overlays(**dict(self.overlays)), display=display)

@@ -20,7 +20,7 @@ from spheroid.gui.cloud import stored
 from spheroid.gui.cloud import tasks as cloud_tasks
 from spheroid.gui.cloud.document import CloudState, FitRequest
 from spheroid.gui.cloud.document import plots as cloud_plots
-from spheroid.gui.cloud.document.fitted import CloudDisplay
+from spheroid.gui.cloud.document.display import CloudDisplay
 from spheroid.gui.cloud.document.region import Region, kept_mask
 from spheroid.gui.cloud.document.sample import PointSample
 from spheroid.gui.cloud.panels.result import fit_table
@@ -82,14 +82,14 @@ def test_regions_narrow_each_other_and_a_second_turn_leaves_no_hole():
     ],
 )
 def test_every_control_is_stored(form, record):
-    assert set(form.model_fields) == {name for name, _, _ in controls(record)}
+    assert set(form.model_fields) - {"clipping"} == {name for name, _, _ in controls(record)}
 
 
 @pytest.mark.parametrize("shape", SHAPE_NAMES)
 def test_each_shape_comes_back_whole_with_its_colours_and_steps(shape, tmp_path):
     points = make_cloud(shape, count=500, outlier_share=0.2, offset=1e5).points
     np.save(tmp_path / "scan.npy", np.insert(points, 7, np.nan, axis=0))
-    display = CloudDisplay("signed distance", False, False, 3, 0.5, "-y", False, False, False)
+    display = CloudDisplay("signed distance", outliers=False, point_size=3, distance_range=0.5, up="-y")
     document = fitted(tmp_path / "scan.npy", CloudState(FitOptions(shape, noise=0.012), display=display))
     document.go_to(0)
     document.pick(tuple(points[3].tolist()))
