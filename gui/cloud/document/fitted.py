@@ -11,6 +11,7 @@ from spheroid.core import fitting
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.fits import Fit, Iteration
 from spheroid.gui.cloud.document.display import CloudDisplay
+from spheroid.gui.cloud.document.listing import ListedShape, numbered
 from spheroid.gui.cloud.document.region import Mask, Region, Vector, kept_mask
 from spheroid.gui.cloud.document.result import FitResult, indices_among
 from spheroid.gui.cloud.document.sample import PointSample
@@ -53,7 +54,8 @@ class FittedDocument(Document[State]):
         """The last fit. It stays on screen while its successor is computed."""
         self.error = ""
         """Why there is no result, if a fit failed or was cancelled."""
-        self.selected = 0
+        self.selection: tuple[int, ...] = ()
+        """The indices in `result` of the selected shapes, in the order in which they were chosen."""
         self.step: int | None = None
         """The iteration of the selected shape's run that is shown in place of the result."""
         self.picked: Vector | None = None
@@ -83,6 +85,31 @@ class FittedDocument(Document[State]):
     def kept(self) -> Mask:
         """A mask of the sample's points that the regions keep."""
         return _kept_mask(self.sample, self.regions)
+
+    @property
+    def listed(self) -> tuple[ListedShape, ...]:
+        """The number, name and flags of each shape of `result`."""
+        return numbered(self.result.fits if self.result else ())
+
+    @property
+    def displayed_shapes(self) -> tuple[ListedShape, ...]:
+        """The entry in `listed` of each shape of `displayed`."""
+        return self.listed if len(self.displayed or ()) == len(self.listed) else (self.listed[self.selected],)
+
+    @property
+    def dimensions(self) -> tuple[Any, ...]:
+        """The measurements that are drawn on the view."""
+        return ()
+
+    @property
+    def unit(self) -> str:
+        """The symbol of the file's unit of length, or "" if it is not known."""
+        return ""
+
+    @property
+    def selected(self) -> int:
+        """The index of the shape that was selected last, or with no selection of the first."""
+        return self.selection[-1] if self.selection else 0
 
     @property
     def fit(self) -> Fit | None:
@@ -130,11 +157,12 @@ class FittedDocument(Document[State]):
     def set_result(self, request: object, result: FitResult | None, error: str = "") -> None:
         """Record the result or the error of the fit for `request`, which in a drag may be outdated."""
         self.result, self.error, self._result_request = result, error, request
-        self.select(self.selected if self.selected < len(result or ()) else 0)
+        self.select(*self.selection)
 
-    def select(self, index: int) -> None:
-        """Select a shape, and end any replay."""
-        self.selected, self.step = index, None
+    def select(self, *indices: int) -> None:
+        """Select the shapes at those `indices` that exist, and end any replay."""
+        self.selection = tuple(index for index in indices if index < len(self.result or ()))
+        self.step = None
         self.notify()
 
     def go_to(self, step: int | None) -> None:
