@@ -11,6 +11,20 @@ from spheroid.core.records.arrays import Floats
 
 _LARGEST = 1e150
 """A number whose square is finite."""
+LENGTH_UNITS = ("m", "cm", "mm", "µm", "nm", "km", "in", "ft", "ftUS")
+"""The symbols of the units of length that are recognised. The last is the US survey foot."""
+_UNIT_NAMES = {"um": "µm", "micron": "µm", "inch": "in", "inche": "in", "foot": "ft", "feet": "ft"} | {
+    prefix + metre: symbol
+    for prefix, symbol in zip(("", "centi", "milli", "micro", "nano", "kilo"), LENGTH_UNITS, strict=False)
+    for metre in ("metre", "meter")
+}
+
+
+def length_unit(text: str) -> str:
+    """Return the symbol in `LENGTH_UNITS` for a unit's symbol or English name, or "" for any other text."""
+    key = text.strip().casefold()
+    symbols = {symbol.casefold(): symbol for symbol in LENGTH_UNITS}
+    return symbols.get(key) or _UNIT_NAMES.get(key.removesuffix("s"), "")
 
 
 @dataclass(frozen=True)

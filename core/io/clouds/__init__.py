@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
@@ -10,10 +11,12 @@ import numpy as np
 
 from spheroid.core.errors import InputFileError
 from spheroid.core.io.checks import FileError, check_count, reading
+from spheroid.core.io.clouds.attributes import named_colours, named_intensity
 from spheroid.core.io.columns import choose_coordinates, describe, stack
 from spheroid.core.io.streams import format_suffix, unpacked
 from spheroid.core.io.tables import TABLE_SUFFIXES, read_table
 from spheroid.core.records.clouds import Cloud
+from spheroid.core.records.quantities import length_unit
 
 # Each suffix's module and function. They are given by name, so that a library is imported only when needed.
 _READERS = {
@@ -67,7 +70,7 @@ def read_cloud(path: Path | str, columns: Sequence[str] | None = None) -> Cloud:
             cloud = read(scratch.enter_context(unpacked(path)))
         # A reader may return a view of its library's buffer, in the file's own type.
         points = np.require(cloud.points, np.float64, ["ENSUREARRAY", "OWNDATA", "WRITEABLE"])
-        cloud = Cloud(points, cloud.notes)
+        cloud = replace(cloud, points=points)
         x, y, z = np.isfinite(points).T
         missing = ~(x & y & z)  # Much faster than `all` along the short axis.
         if missing.all():
@@ -84,4 +87,15 @@ def _read_table_points(path: Path, columns: Sequence[str] | None) -> Cloud:
     if suffix == ".pts":  # Each of its scans starts with a count of points.
         counts = [int(line.text) for line in table.first_skipped if line.text.strip().isdecimal()]
         check_count(sum(counts), len(table))
-    return Cloud(stack(chosen), describe(table, chosen))
+    others = [column for column in table.columns if column not in chosen]
+    fields = {column.name.casefold(): column.values for column in others}
+    if suffix == ".pts" and not any(fields) and len(others) in (1, 4):  # Leica's order, which has no header.
+        fields = dict(zip(("intensity", "r", "g", "b"), (column.values for column in others), strict=False))
+    units = {column.unit for column in chosen} - {""}
+    return Cloud(
+        stack(chosen),
+        describe(table, chosen),
+        named_colours(fields),
+        named_intensity(fields),
+        unit=length_unit(units.pop()) if len(units) == 1 else "",
+    )

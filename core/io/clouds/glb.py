@@ -2,6 +2,7 @@
 
 import json
 import struct
+from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,7 @@ _UNREAD_EXTENSIONS = {
 
 
 def read_glb(path: Path) -> Cloud:
-    """Read the default scene's meshes and points as one cloud, each moved by its node's transform."""
+    """Read the default scene's meshes and points as one cloud, each moved by its node. The unit is metres."""
     content = path.read_bytes()
     if not content.startswith(b"glTF") or len(content) < 20:
         raise FileError("has no GLB header")
@@ -43,7 +44,7 @@ def read_glb(path: Path) -> Cloud:
         if isinstance(part, trimesh.Trimesh):
             triangles.append(part.faces + start)
         start += len(part.vertices)
-    return sample_mesh(np.concatenate(vertices), np.concatenate(triangles))
+    return replace(sample_mesh(np.concatenate(vertices), np.concatenate(triangles)), unit="m")
 
 
 def _check_description(gltf: dict[str, Any], file_size: int) -> None:

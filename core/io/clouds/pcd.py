@@ -4,19 +4,24 @@ import struct
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from spheroid.core.io.checks import FileError, check_count, check_limit
+from spheroid.core.io.clouds.attributes import ATTRIBUTE_NAMES, named_colours, named_intensity
 from spheroid.core.io.streams import body_lines, header_words, load_rows
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.clouds import Cloud
 
 _PADDING = "_"
 """The name of every field that only aligns the others."""
+_USUAL_TYPES = ("f4", "f8", "i1", "i2", "i4", "u1", "u2", "u4")
 _MAX_LZF_RATIO = 88
 """Three bytes of LZF stand for at most 264."""
+_Values = dict[str, NDArray[Any]]
+"""The coordinates and attributes, each `(N,)`, by the field's name."""
 
 
 class _Field(NamedTuple):
@@ -35,21 +40,38 @@ class _Field(NamedTuple):
 def read_pcd(path: Path) -> Cloud:
     """Read a PCD file's points. As in PCL, VIEWPOINT does not move them."""
     with path.open("rb") as stream:
-        fields, count, encoding = _read_header(stream)
+        header = _read_header(stream)
+        fields, count, encoding = _parse_header(header)
         size = path.stat().st_size - stream.tell()
         read = {"ascii": _read_ascii, "binary": _read_binary, "binary_compressed": _read_compressed}[encoding]
-        return Cloud(read(stream, size, fields, count) if count else np.empty((0, 3)))
+        if not count:
+            return Cloud(np.empty((0, 3)))
+        values = read(stream, size, fields, count)
+    points = np.stack([values[axis] for axis in "xyz"], axis=1, dtype=np.float64)
+    return Cloud(points, (), named_colours(values), named_intensity(values), scanners=_viewpoint(header))
 
 
-def _read_header(stream: BinaryIO) -> tuple[list[_Field], int, str]:
-    """Return the fields, the number of points and the data's encoding, with PCL's defaults for old files."""
+def _read_header(stream: BinaryIO) -> dict[str, list[str]]:
+    """Return the words of each line of the header, by its keyword."""
     header: dict[str, list[str]] = {}
     for words in filter(None, header_words(stream)):
         header[words[0]] = words[1:]
         if words[0] == "data":
-            break
-    else:
-        raise FileError("has no complete PCD header")
+            return header
+    raise FileError("has no complete PCD header")
+
+
+def _viewpoint(header: dict[str, list[str]]) -> Floats | None:
+    """Return the position `(1, 3)` that starts the VIEWPOINT line, if there is a valid one."""
+    try:
+        position = np.array(header.get("viewpoint", [])[:3], np.float64).reshape(1, 3)
+    except ValueError:
+        return None
+    return position if np.isfinite(position).all() else None
+
+
+def _parse_header(header: dict[str, list[str]]) -> tuple[list[_Field], int, str]:
+    """Return the fields, the number of points and the data's encoding, with PCL's defaults for old files."""
     names = header.get("fields", header.get("columns", []))
     if not {"x", "y", "z"} <= set(names):
         raise FileError("its points have no x, y and z")
@@ -79,8 +101,8 @@ def _read_header(stream: BinaryIO) -> tuple[list[_Field], int, str]:
     return fields, points, encoding
 
 
-def _read_ascii(stream: BinaryIO, size: int, fields: list[_Field], count: int) -> Floats:
-    """Return points `(N, 3)` from text, in double precision whatever type the header declares."""
+def _read_ascii(stream: BinaryIO, size: int, fields: list[_Field], count: int) -> _Values:
+    """Return the values from text, in double precision whatever type the header declares."""
     check_count(count, (size + 1) // 6)
     check_limit(count)
     lines = body_lines(stream)
@@ -89,15 +111,20 @@ def _read_ascii(stream: BinaryIO, size: int, fields: list[_Field], count: int) -
         fields = _without_padding(fields)
     if len(first.split()) != sum(field.length for field in fields):
         raise FileError("is truncated or damaged: its points do not match its header")
-    columns = [sum(field.length for field in fields[:index]) for index in _xyz_indices(fields)]
-    points = load_rows(chain([first], lines), count, "points", columns)
+    wanted = _wanted_indices(fields)
+    columns = [sum(field.length for field in fields[:index]) for index in wanted.values()]
+    rows = load_rows(chain([first], lines), count, "points", columns)
     if next(lines, None):
         raise FileError("is damaged: it holds more points than its header declares")
-    return points
+    # Packed colours are the bits of the declared type.
+    return {
+        name: column.astype(fields[index].dtype) if name.startswith("rgb") else column
+        for (name, index), column in zip(wanted.items(), rows.T, strict=True)
+    }
 
 
-def _read_binary(stream: BinaryIO, size: int, fields: list[_Field], count: int) -> Floats:
-    """Return points `(N, 3)` from records that are stored one after another."""
+def _read_binary(stream: BinaryIO, size: int, fields: list[_Field], count: int) -> _Values:
+    """Return the values from records that are stored one after another."""
     stride = _byte_count(fields)
     check_count(count, size // stride)
     check_limit(count)
@@ -107,15 +134,14 @@ def _read_binary(stream: BinaryIO, size: int, fields: list[_Field], count: int) 
         start = size - count * stride
         if content[:start].strip(b"\0"):
             raise FileError("is damaged: it holds more points than its header declares")
-    axes: list[Floats] = [
-        np.ndarray(count, fields[index].dtype, content, start + _byte_count(fields[:index]), (stride,))
-        for index in _xyz_indices(fields)
-    ]
-    return np.stack(axes, axis=1, dtype=np.float64)
+    return {
+        name: np.ndarray(count, fields[index].dtype, content, start + _byte_count(fields[:index]), (stride,))
+        for name, index in _wanted_indices(fields).items()
+    }
 
 
-def _read_compressed(stream: BinaryIO, size: int, fields: list[_Field], count: int) -> Floats:
-    """Return points `(N, 3)` from LZF data, which holds all values of one field before those of the next."""
+def _read_compressed(stream: BinaryIO, size: int, fields: list[_Field], count: int) -> _Values:
+    """Return the values from LZF data, which holds all values of one field before those of the next."""
     import lzf  # type: ignore[import-not-found]
 
     check_count(8, size, "bytes")
@@ -130,15 +156,20 @@ def _read_compressed(stream: BinaryIO, size: int, fields: list[_Field], count: i
         raise FileError("is damaged: it holds more points than its header declares")
     content = lzf.decompress(stream.read(packed_size), unpacked_size) or b""
     check_count(unpacked_size, len(content), "bytes")
-    axes = [
-        np.frombuffer(content, fields[index].dtype, count, count * _byte_count(fields[:index]))
-        for index in _xyz_indices(fields)
-    ]
-    return np.stack(axes, axis=1, dtype=np.float64)
+    return {
+        name: np.frombuffer(content, fields[index].dtype, count, count * _byte_count(fields[:index]))
+        for name, index in _wanted_indices(fields).items()
+    }
 
 
-def _xyz_indices(fields: Sequence[_Field]) -> list[int]:
-    return [[field.name for field in fields].index(axis) for axis in "xyz"]
+def _wanted_indices(fields: Sequence[_Field]) -> dict[str, int]:
+    """Return the index of x, y and z, and of each attribute that is one number of a usual size."""
+    names = [field.name for field in fields]
+    return {axis: names.index(axis) for axis in "xyz"} | {
+        field.name: index
+        for index, field in enumerate(fields)
+        if field.name in ATTRIBUTE_NAMES and field.length == 1 and field.dtype[1:] in _USUAL_TYPES
+    }
 
 
 def _byte_count(fields: Sequence[_Field]) -> int:

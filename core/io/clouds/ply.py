@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spheroid.core.io.checks import FileError, check_count, check_limit
+from spheroid.core.io.clouds.attributes import named_colours, named_intensity
 from spheroid.core.io.clouds.meshes import sample_polygons
 from spheroid.core.io.streams import body_lines, header_words, take_lines
 from spheroid.core.records.arrays import Floats, Integers
@@ -83,7 +84,9 @@ def read_ply(path: Path) -> Cloud:
     polygons: Any = faces.get("vertex_indices", faces.get("vertex_index", []))
     if len(polygons) and not np.ndim(polygons[0]):
         raise FileError("its faces are not lists of vertices")
-    return sample_polygons(vertices, polygons)
+    return sample_polygons(
+        vertices, polygons, named_colours(found["vertex"]), named_intensity(found["vertex"])
+    )
 
 
 def write_ply(

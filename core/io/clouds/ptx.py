@@ -4,24 +4,27 @@ Each scan starts with ten lines: its numbers of columns and of rows, the scanner
 and a 4 x 4 matrix that registers the points as row vectors. One line follows for each cell of the grid.
 """
 
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from spheroid.core.io.checks import FileError, check_count, check_limit
+from spheroid.core.io.clouds.attributes import scaled_colours, varying
 from spheroid.core.io.clouds.scans import join_scans
-from spheroid.core.io.streams import data_lines, load_rows, open_text
+from spheroid.core.io.streams import data_lines, load_rows, open_text, take_lines
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.clouds import Cloud
 
 _HEADER_WIDTHS = [1, 1, 3, 3, 3, 3, 4, 4, 4, 4]
 """How many numbers each line of a scan's header has."""
+_BATCH = 500_000
 
 
 def read_ptx(path: Path) -> Cloud:
     """Read every scan, moved by its matrix. Cells with no return, which are stored as `0 0 0`, become NaN."""
-    scans: list[Floats] = []
+    scans: list[Cloud] = []
     total = 0
     with open_text(path) as stream:
         lines = data_lines(stream)
@@ -29,10 +32,22 @@ def read_ptx(path: Path) -> Cloud:
             count, matrix = _parse_header(header, len(scans) + 1)
             check_count(count, path.stat().st_size // 6)
             check_limit(total := total + count)
-            points = load_rows(lines, count, "points", columns=(0, 1, 2))
-            points[~points.any(axis=1)] = np.nan
-            scans.append(points @ matrix[:3, :3] + matrix[3, :3])
+            scans.append(_read_scan(lines, count, matrix))
     return join_scans(scans)
+
+
+def _read_scan(lines: Iterator[str], count: int, matrix: Floats) -> Cloud:
+    """Read `count` lines of x, y and z, each maybe followed by intensity, red, green and blue."""
+    padded = (line + " nan nan nan nan" for line in take_lines(lines, count, "points"))
+    points, attributes = np.empty((count, 3)), np.empty((4, count), np.float32)
+    for start in range(0, count, _BATCH):
+        rows = load_rows(padded, min(_BATCH, count - start), "points", columns=range(7))
+        rows[~rows[:, :3].any(axis=1)] = np.nan
+        points[start : start + _BATCH] = rows[:, :3] @ matrix[:3, :3] + matrix[3, :3]
+        attributes[:, start : start + _BATCH] = rows[:, 3:].T
+    colours, intensity = scaled_colours([*attributes[1:]]), varying(attributes[0].copy())
+    # The header's own position of the scanner is in another frame if a user coordinate system was set.
+    return Cloud(points, (), colours, intensity, scanners=matrix[3:, :3])
 
 
 def _parse_header(header: list[list[str]], number: int) -> tuple[int, Floats]:

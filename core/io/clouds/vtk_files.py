@@ -7,6 +7,7 @@ import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +50,8 @@ def read_obj(path: Path) -> Cloud:
     # OBJ has no counts and no end mark, but many programs put the counts in a comment.
     if declared := re.search(rb"(?m)^# Faces: (\d+)", content[:2000]):
         check_count(int(declared[1]), len(re.findall(rb"\nf\s", content)), "faces")
-    return Cloud(cloud.points, (*cloud.notes, "The last line has no line end, so the file may be cut short."))
+    note = "The last line has no line end, so the file may be cut short."
+    return replace(cloud, notes=(*cloud.notes, note))
 
 
 def _obj_geometry(content: bytes) -> bytes:
