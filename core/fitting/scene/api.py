@@ -111,7 +111,8 @@ def find_scene(
         for fit in _faint_shapes(
             ems, cloud, rows, room, sigma, settings.effort, rng, sub_progress(progress, 0.8, 1)
         ):
-            if not _is_tail(fit, cloud.points[weighted[fit.inlier_probability > 0.5]], result.fits):
+            inliers = cloud.points[weighted[fit.inlier_probability > 0.5]]
+            if not any(_is_halo(fit, inliers, other) for other in result.fits):
                 result.assign_fit(len(result.fits), fit, weighted, cloud)
                 result.fits.append(fit.without_row_values())
     return result.best(settings.max_shapes).segmentation(points, cloud)
@@ -198,14 +199,15 @@ def _is_cluster(refined: RefinedFit, searched: SearchResult, cloud: ScaledCloud)
     return bool(float(refined.mixture.sigma) * cloud.scale > _MAX_THICKNESS * width)
 
 
-def _is_tail(fit: Fit, inliers: Floats, others: Sequence[Fit]) -> bool:
-    """Return whether a faint fit's inliers lie in the tails of a far larger shape's noise."""
-    probes = inliers[:: len(inliers) // 100 + 1]
-    return any(
-        np.median(np.abs(other.shape.distances_and_normals(probes)[0])) < 10 * other.sigma
-        for other in others
-        if other.inlier_fraction > 10 * fit.inlier_fraction
-    )
+def _is_halo(fit: Fit, inliers: Floats, other: Fit) -> bool:
+    """Return whether a faint fit's inliers are only the stray points around a far denser shape.
+
+    They are if they lie in the tails of its noise, or border the gap that taking its points leaves.
+    """
+    if other.inlier_fraction < 5 * fit.inlier_fraction:
+        return False
+    distances = other.shape.distances_and_normals(inliers[:: len(inliers) // 100 + 1])[0]
+    return bool(np.median(np.abs(distances)) < max(10 * other.sigma, 3 * fit.sigma))
 
 
 def _as_surface(fit: Fit, cloud: ScaledCloud) -> Surfaces:

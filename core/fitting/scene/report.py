@@ -139,7 +139,7 @@ class SceneReport:
             return (
                 f"The points follow this {name} only roughly: they depart from it by {noise:.0%} of its size."
             )
-        is_piece = self._is_uneven[label] and not model.is_rough and len(pairs) < _FEW_POINTS
+        is_piece = is_uneven and not model.is_rough and len(largest) < max(_FEW_POINTS, 0.8 * len(pairs))
         if is_piece or (is_uneven and self._continues_another(label, points)):
             return f"The {name} may be only a part of a larger, uneven surface."
         return ""

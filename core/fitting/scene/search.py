@@ -251,7 +251,16 @@ class SceneSearch:
     def _seems_rough(self) -> bool:
         """Return whether residuals share their neighbours' sign on the surfaces of most points."""
         mixture = self.mixture
-        labels, distance, near = mixture.labels, self._residuals(), self._graph.neighbours[:, :8]
+        labels, distance, near = mixture.labels, self._residuals(), self._graph.neighbours[:, :8].copy()
+        # In thick noise a point's neighbours share its offset, so take those of its closest surface point.
+        # The rough model keeps them, since it lays one surface between the two faces of a thin wall.
+        far = np.flatnonzero(np.abs(distance) > self._graph.radii / 4)
+        if len(far) and not mixture.model.is_rough:
+            points = self._graph.points[far]
+            owner, probes = self._graph.tensor(labels[far]).long(), self._graph.tensor(points[:, :, None])
+            normals = mixture.model.distances_and_normals(mixture.surfaces, owner, probes)[1][:, :, 0]
+            found = self._graph.tree.query(points - distance[far, None] * normals.cpu().numpy(), 9)[1]
+            near[far] = np.where(found[:, :8] == far[:, None], found[:, 8:], found[:, :8])
         around = (distance[near] * (labels[near] == labels[:, None])).mean(axis=1)
         agrees, counts = distance * around > (_MIN_SIGMA * self._radius) ** 2, mixture.counts()
         shares = np.repeat(np.bincount(labels + 1, agrees)[1:] / counts, counts)
