@@ -17,7 +17,7 @@ from spheroid.core.fitting.refine import RefinedFit
 from spheroid.core.fitting.reliability import reliability_warnings
 from spheroid.core.fitting.search import SearchResult
 from spheroid.core.fitting.shapes.base import Pose, Primitive
-from spheroid.core.fitting.uncertainty import perturbations, standard_errors, undetermined_radii
+from spheroid.core.fitting.uncertainty import correlation, perturbations, standard_errors, undetermined_radii
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.fits import Fit, Iteration
 from spheroid.core.records.shapes import Shape
@@ -32,9 +32,8 @@ def build_fit(refined: RefinedFit, search_result: SearchResult, cloud: ScaledClo
     shape, extent, surface = covering_shape(primitive, mixture.pose, inliers, cloud)
     perturbed = perturbations(refined)
     reasons = reliability_warnings(refined, search_result, perturbed, (surface - cloud.origin) / cloud.scale)
-    errors = standard_errors(
-        perturbed.scales, shape, to_shapes(primitive, perturbed.mixture.pose, cloud, extent)
-    )
+    spread = perturbed.scales, shape, to_shapes(primitive, perturbed.mixture.pose, cloud, extent)
+    errors = standard_errors(*spread)
     history = _iterations((*search_result.best.history, *refined.history), primitive, cloud, extent)
     sigma = float(mixture.sigma) * cloud.scale
     distance = refined.distance * distance_sign(primitive, shape, mixture.pose)
@@ -57,6 +56,7 @@ def build_fit(refined: RefinedFit, search_result: SearchResult, cloud: ScaledClo
         reliable=not reasons,
         warnings=(*reasons, *notes),
         std_errors=errors,
+        correlation=correlation(*spread),
         dropped=cloud.dropped,
         inlier_probability=cloud.per_input_row(refined.responsibilities, 0),
         distance=cloud.per_input_row(distance, np.nan),

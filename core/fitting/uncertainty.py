@@ -55,6 +55,7 @@ def principal_steps(information: Floats, variance: float, fixed: int, like: Tens
     return like.new_tensor(np.pad((directions * lengths).T, ((0, 0), (fixed, 0)))), errors / lengths
 
 
+@np.errstate(over="ignore", invalid="ignore")  # The volume of a huge shape overflows.
 def standard_errors(scales: Floats, shape: Shape, moved: Sequence[Shape]) -> dict[str, float | list[float]]:
     """Return the standard error of each parameter of `shape` but its extent, keyed like its JSON.
 
@@ -73,6 +74,19 @@ def standard_errors(scales: Floats, shape: Shape, moved: Sequence[Shape]) -> dic
             change -= 360 * np.round(change / 360)
         changes[name] = change
     return {name: np.sqrt(scales**2 @ change**2).tolist() for name, change in changes.items()}
+
+
+def correlation(scales: Floats, shape: Shape, moved: Sequence[Shape]) -> Floats:
+    """Return `Fit.correlation`, from the arguments of `standard_errors`."""
+    quantities, names, columns = shape.quantities(), shape.fitted_fields(), []
+    moved = [_aligned(other, shape, [n for n in names if quantities[n].is_direction]) for other in moved]
+    for name in names:
+        change = np.array([getattr(other, name) for other in moved]) - getattr(shape, name)
+        change = scales[:, None] * change.reshape(len(moved), -1)
+        errors = np.hypot.reduce(change.ravel() if quantities[name].is_direction else change, initial=1e-300)
+        columns.append(change / errors)
+    factor = np.nan_to_num(np.hstack(columns))
+    return np.asarray(factor.T @ factor)
 
 
 def undetermined_radii(shape: Shape, std_errors: Mapping[str, float | list[float]]) -> dict[str, float]:

@@ -71,6 +71,7 @@ def _write_shapes_csv(path: Path, segmentation: Segmentation) -> None:
     counts = segmentation.point_counts
     for label, shape in enumerate(segmentation.to_dict()["shapes"]):
         values = shape | {"warnings": " ".join(shape["warnings"])}
+        del values["correlation"]
         rows.append({"label": label, "points": counts[label], **dict(_flatten("", values))})
     names = dict.fromkeys(["label", "shape", "points", *(name for row in rows for name in row)])
     with path.open("w", encoding="utf-8", newline="") as stream:

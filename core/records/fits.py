@@ -1,6 +1,5 @@
 """What fitting returns."""
 
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -9,12 +8,13 @@ from typing import Any, Self, overload
 import numpy as np
 
 from spheroid.core.records.arrays import Floats, Integers
+from spheroid.core.records.quantities import finite_or_none
 from spheroid.core.records.shapes import Shape
 
 NO_VALUES = np.zeros(0, np.float32)
 """In place of a fit's per-row array, where it has none."""
 _CHUNK_ROWS = 1 << 16
-_LARGE_FIELDS = ("inlier_probability", "distance", "history")
+_LARGE_FIELDS = ("inlier_probability", "distance", "history", "correlation")
 
 
 class _ArrayOrFunction:
@@ -73,6 +73,8 @@ class Fit:
     distance: _ArrayOrFunction = _ArrayOrFunction()
     """Signed distance from the surface: positive outside, or on the normal's side of a plane."""
     history: tuple[Iteration, ...]  # type: ignore[misc]
+    correlation: Floats | None = None
+    """The covariance `(K, K)` of the components of `shape.fitted_fields()`, each over its standard error."""
 
     def __repr__(self) -> str:
         shown = {name: value for name, value in vars(self).items() if name not in _LARGE_FIELDS}
@@ -92,7 +94,8 @@ class Fit:
             "coverage": self.coverage,
             "reliable": self.reliable,
             "warnings": list(self.warnings),
-            "std_errors": {name: _finite_or_none(error) for name, error in self.std_errors.items()},
+            "std_errors": {name: finite_or_none(error) for name, error in self.std_errors.items()},
+            "correlation": None if self.correlation is None else self.correlation.tolist(),
         }
 
 
@@ -209,13 +212,6 @@ class Segmentation(Sequence[Fit]):
             for shape, points, patches in zip(shapes, self.point_counts, self.patch_counts, strict=True):
                 shape.update(points=int(points), patches=int(patches))
         return {"points": len(self.labels) - self.dropped, "dropped": self.dropped, "shapes": shapes}
-
-
-def _finite_or_none(value: float | list[float]) -> Any:
-    """Return a number, or a list of them, with None in place of each that is not finite."""
-    if isinstance(value, list):
-        return [_finite_or_none(each) for each in value]
-    return float(value) if math.isfinite(value) else None
 
 
 def _where_labelled(values: Floats, labels: Integers, label: int) -> Floats:

@@ -1,5 +1,6 @@
 """What the fields of a shape's record are. Its read-out, errors and validation follow from that."""
 
+import math
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -27,6 +28,18 @@ def length_unit(text: str) -> str:
     return symbols.get(key) or _UNIT_NAMES.get(key.removesuffix("s"), "")
 
 
+def unit_symbol(unit: str, power: int) -> str:
+    """Return the symbol for this `power` of a `unit` of length, or "" without one. Power 0 is an angle."""
+    return "°" if power == 0 else unit and unit + ("", "²", "³")[power - 1]
+
+
+def finite_or_none(value: float | list[float]) -> Any:
+    """Return a number, or a list of them, with None in place of each that is not finite."""
+    if isinstance(value, list):
+        return [finite_or_none(each) for each in value]
+    return float(value) if math.isfinite(value) else None
+
+
 @dataclass(frozen=True)
 class Quantity:
     """The description of one field, given with `Annotated`. The name of an angle ends in "degrees"."""
@@ -44,6 +57,8 @@ class Quantity:
     """Whether it holds radii, which are positive."""
     is_extent: bool = False
     """Whether it tells only which part of the surface has points. It then has no standard error."""
+    is_measurement: bool = False
+    """Whether the read-out has it among the measurements, and not among the parameters."""
 
     def title(self, name: str) -> str:
         """Return the caption of the field `name`."""

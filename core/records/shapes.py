@@ -1,5 +1,6 @@
 """The geometry of fitted shapes, in the input's units. It needs no torch, so the window can use it."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
@@ -8,10 +9,11 @@ from typing import Annotated, Any, ClassVar, Self
 import numpy as np
 
 from spheroid.core.records.arrays import Floats, Integers
-from spheroid.core.records.quantities import Center, Direction, Quantity, Radius
+from spheroid.core.records.quantities import Center, Direction, Quantity, Radius, finite_or_none
 
 _GOLDEN = (5**0.5 - 1) / 2
 _MAX_NEWTON_STEPS = 60
+_VOLUME = Quantity(is_measurement=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +52,15 @@ class Shape(ABC):
         annotations: dict[str, Any] = {item.name: item.type for item in fields(cls)}
         return {name: each.__metadata__[0] for name, each in annotations.items()} | dict(cls.derived)
 
+    @classmethod
+    def fitted_fields(cls) -> list[str]:
+        """Return the names of the numbers and vectors that are fitted, and neither derived nor an extent."""
+        return [
+            name
+            for name, quantity in cls.quantities().items()
+            if not (quantity.is_extent or len(quantity.dimensions) > 1 or name in cls.derived)
+        ]
+
     def closest_points(self, points: Floats) -> tuple[Floats, Floats]:
         """Return the signed distances `(N,)` of `points` `(N, 3)`, and their closest surface points."""
         distances, normals = self.distances_and_normals(points)
@@ -61,9 +72,8 @@ class Shape(ABC):
         Angles are in degrees. The result is empty for a shape of another kind.
         """
         errors = {}
-        for name, quantity in self.quantities().items() if type(found) is type(self) else ():
-            if quantity.is_extent or len(quantity.dimensions) > 1 or name in self.derived:
-                continue
+        for name in self.fitted_fields() if type(found) is type(self) else ():
+            quantity = self.quantities()[name]
             true, other, caption = getattr(self, name), getattr(found, name), quantity.title(name)
             if quantity.is_direction:
                 errors[f"{caption} °"] = _degrees_between(true, other)
@@ -105,8 +115,10 @@ class Shape(ABC):
         return index
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the shape's name and quantities as plain JSON values."""
-        values = {name: np.asarray(getattr(self, name)).tolist() for name in self.quantities()}
+        """Return the shape's name and quantities as plain JSON values. A volume that overflows is None."""
+        values = {
+            name: finite_or_none(np.asarray(getattr(self, name)).tolist()) for name in self.quantities()
+        }
         return {"shape": self.name, **values}
 
     @classmethod
@@ -121,10 +133,14 @@ class Ellipsoid(Shape):
     """An ellipsoid. `semi_axes` descend; `axes` holds one unit row for each, and is right-handed."""
 
     name = "ellipsoid"
-    derived: ClassVar = {"euler_degrees": Quantity((3,), "αβγ", "Rotation")}
+    derived: ClassVar = {"euler_degrees": Quantity((3,), "αβγ", "Rotation"), "volume": _VOLUME}
     center: Center
     semi_axes: Annotated[Floats, Quantity((3,), "abc", "Semi-axes", is_radius=True)]
     axes: Annotated[Floats, Quantity((3, 3), is_direction=True)]
+
+    @property
+    def volume(self) -> float:
+        return 4 / 3 * math.pi * math.prod(self.semi_axes.tolist())
 
     @property
     def euler_degrees(self) -> Floats:
@@ -182,8 +198,13 @@ class Ellipsoid(Shape):
 @dataclass(frozen=True, eq=False)
 class Sphere(Shape):
     name = "sphere"
+    derived: ClassVar = {"volume": _VOLUME}
     center: Center
     radius: Radius
+
+    @property
+    def volume(self) -> float:
+        return 4 / 3 * math.pi * math.prod([float(self.radius)] * 3)
 
     def surface(self, u: Floats, v: Floats) -> Floats:
         return self.center + self.radius * _unit_sphere(u, v)

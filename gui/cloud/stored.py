@@ -69,6 +69,7 @@ class StoredFit(Part):
     reliable: bool
     warnings: tuple[str, ...] = ()
     std_errors: dict[str, float | list[float | None] | None] = Field(default_factory=dict)
+    correlation: tuple[tuple[Annotated[float, Field(ge=-1.001, le=1.001)], ...], ...] | None = None
     shape: str
 
     @model_validator(mode="after")
@@ -80,6 +81,9 @@ class StoredFit(Part):
         for key, errors in self.std_errors.items():
             if isinstance(errors, list) and (len(errors),) != np.shape(getattr(record, key, 0))[:1]:
                 raise ValueError(f"the standard errors of {key} do not match it")
+        size = sum(np.size(getattr(record, name)) for name in record.fitted_fields())
+        if self.correlation is not None and [*map(len, self.correlation)] != [size] * size:
+            raise ValueError(f"the correlation should be {size} by {size}")
         extra.clear()
         extra.update({item.name: np.asarray(getattr(record, item.name)).tolist() for item in fields(record)})
         return self
@@ -94,7 +98,8 @@ class StoredFit(Part):
             for key, each in self.std_errors.items()
         }
         measures = self.sigma, self.inlier_fraction, self.coverage, self.reliable, self.warnings
-        return Fit(self._record(), self.method, *measures, errors, 0, NO_VALUES, NO_VALUES, ())
+        correlation = None if self.correlation is None else np.array(self.correlation)
+        return Fit(self._record(), self.method, *measures, errors, 0, NO_VALUES, NO_VALUES, (), correlation)
 
 
 class StoredFitted(Stored):

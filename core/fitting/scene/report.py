@@ -16,7 +16,7 @@ from spheroid.core.fitting.report import covering_shape, limit_to_extent, surfac
 from spheroid.core.fitting.scene.refinement import RefinedScene
 from spheroid.core.fitting.scene.surfaces import SurfaceModel, Surfaces
 from spheroid.core.fitting.shapes.base import Moments
-from spheroid.core.fitting.uncertainty import principal_steps, standard_errors
+from spheroid.core.fitting.uncertainty import correlation, principal_steps, standard_errors
 from spheroid.core.records.arrays import Floats, Integers
 from spheroid.core.records.fits import NO_VALUES, Fit, Iteration
 
@@ -80,7 +80,8 @@ class SceneReport:
             reliability.radius_warning(radii, model.radius_limits, gram, weights.sum() / design_effect),
         ]
         reported_sigma = (model.noise or sigma) * cloud.scale
-        errors = standard_errors(scales, shape, to_shapes(primitive, moved, cloud, extent))
+        spread = scales, shape, to_shapes(primitive, moved, cloud, extent)
+        errors = standard_errors(*spread)
         sampled, is_limited = inliers[:: len(inliers) // 2000 + 1], low > 0 or high < math.inf
         limited, warning = limit_to_extent(shape, errors, sampled, is_limited=is_limited)
         if limited or not any(reasons):
@@ -94,6 +95,7 @@ class SceneReport:
             reliable=not any(reasons),
             warnings=tuple(filter(None, reasons)),
             std_errors=errors,
+            correlation=correlation(*spread),
             dropped=cloud.dropped,
             inlier_probability=NO_VALUES,
             distance=NO_VALUES,

@@ -1,0 +1,33 @@
+"""Placing dimension lines and arcs."""
+
+import numpy as np
+
+from spheroid.core.records.arrays import Floats
+from spheroid.core.records.measurements import Dimension
+
+
+def across(center: Floats, half: Floats) -> Dimension:
+    """Return the line that reaches `half` to either side of `center`."""
+    return Dimension(center - half, center + half)
+
+
+def beside(start: Floats, end: Floats, shift: Floats) -> Dimension:
+    """Return the line from `start` to `end`, set off by `shift` on extension lines."""
+    return Dimension(start + shift, end + shift, None, ((start, start + shift), (end, end + shift)))
+
+
+def arc(vertex: Floats, first: Floats, second: Floats, radius: float) -> Dimension:
+    """Return the arc about `vertex` between two directions, with its arms as extension lines."""
+    start, end = (vertex + radius * unit(each) for each in (first, second))
+    return Dimension(start, end, vertex, ((vertex, start), (vertex, end)))
+
+
+def translated(dimension: Dimension, shift: Floats) -> Dimension:
+    vertex = None if dimension.vertex is None else dimension.vertex + shift
+    witnesses = tuple((start + shift, end + shift) for start, end in dimension.witnesses)
+    return Dimension(dimension.start + shift, dimension.end + shift, vertex, witnesses)
+
+
+def unit(vector: Floats) -> Floats:
+    """Return `vector` with a length of 1, or zeros if it has none."""
+    return np.asarray(vector / max(float(np.hypot.reduce(vector)), 1e-300))
