@@ -22,12 +22,14 @@ from spheroid.core.fitting.scene.api import OnShapes, find_scene
 from spheroid.core.fitting.search import search
 from spheroid.core.fitting.segmentation import find_shapes
 from spheroid.core.fitting.shapes import PRIMITIVES
+from spheroid.core.fitting.solid.api import fit_solid
 from spheroid.core.fitting.starts import start_at
 from spheroid.core.fitting.template import fit_template
 from spheroid.core.fitting.validation import as_points
 from spheroid.core.progress import Progress, silent, sub_progress
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.fits import Fit, Segmentation
+from spheroid.core.records.meshes import Mesh
 
 _MIN_POINTS_FOR_THREADS = 500_000
 _MIN_LENGTH, _MAX_LENGTH = 1e-9, 1e4
@@ -40,6 +42,7 @@ def fit(
     method: str = "surface",
     *,
     weights: ArrayLike | Tensor | None = None,
+    mesh: Mesh | None = None,
     start: Fit | None = None,
     progress: Progress = silent,
     **options: Any,
@@ -54,7 +57,7 @@ def fit(
     settings = FitOptions(shape=shape, method=method, **options)
     if settings.count != 1:
         raise InputError("fit returns one shape. Use fit_many for more.")
-    return _fit(points, weights, settings, [] if start is None else [start], progress, None)[0]
+    return _fit(points, weights, mesh, settings, [] if start is None else [start], progress, None)[0]
 
 
 def fit_many(
@@ -64,6 +67,7 @@ def fit_many(
     method: str = "surface",
     *,
     weights: ArrayLike | Tensor | None = None,
+    mesh: Mesh | None = None,
     start: Segmentation | None = None,
     progress: Progress = silent,
     on_shapes: OnShapes | None = None,
@@ -74,21 +78,29 @@ def fit_many(
     The search stops when only clutter is left, so there may be none. A `count` of 1 is the same as `fit`,
     and only it uses `start`. After each round of the search, `on_shapes` gets the number of shapes so far and
     a function that returns them as a result; that function still works after a cancellation.
+
+    The solid method returns `count` ellipsoids whose union matches the object, which it takes from `mesh` if
+    there is one, and else from the points. It warm-starts from a `start` of nearly the same count.
     """
     settings = FitOptions(shape=shape, count=count, method=method, **options)
-    return _fit(points, weights, settings, start or [], progress, on_shapes)
+    return _fit(points, weights, mesh, settings, start or [], progress, on_shapes)
 
 
 @torch.inference_mode()
 def _fit(
     points: ArrayLike | Tensor,
     weights: ArrayLike | Tensor | None,
+    mesh: Mesh | None,
     settings: FitOptions,
     starts: Sequence[Fit],
     progress: Progress,
     on_shapes: OnShapes | None,
 ) -> Segmentation:
     """Check the points and the lengths in `settings`, and fit; on the CPU if the GPU runs out of memory."""
+    if settings.method == "solid":
+        if weights is not None:
+            raise InputError("The solid method takes no weights.")
+        return fit_solid(as_points(points), mesh, settings, starts, progress)
     primitives = list(PRIMITIVES.values()) if settings.shape == "auto" else [PRIMITIVES[settings.shape]]
     cloud = prepare_cloud(points, weights, min(each.parameters for each in primitives), settings.device)
     low, high = settings.radius_limits

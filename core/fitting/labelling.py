@@ -19,6 +19,7 @@ from spheroid.core.fitting.scene.api import label_scene
 from spheroid.core.fitting.scene.graph import connected_patches
 from spheroid.core.fitting.search_sample import SearchSample
 from spheroid.core.fitting.shapes import PRIMITIVES
+from spheroid.core.fitting.solid.match import label_union
 from spheroid.core.fitting.starts import start_at
 from spheroid.core.fitting.validation import as_points
 from spheroid.core.progress import Progress, silent, sub_progress
@@ -52,6 +53,8 @@ def label_points(
         zeros, missing = np.zeros(len(rows), np.float32), np.full(len(rows), np.nan, np.float32)
         unlabelled = tuple(replace(fit, inlier_probability=zeros, distance=missing) for fit in fits)
         return Segmentation.from_fits(unlabelled, np.full(len(rows), -1, np.int32), dropped)
+    if fits[0].union:
+        return label_union(rows, fits)
     usable = rows[finite] if dropped else rows
     try:
         reference = prepare_cloud(usable, None, _MIN_POINTS, "cpu")

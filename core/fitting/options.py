@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 
 from spheroid.core.errors import InputError
-from spheroid.core.options import Control, check_options, option
+from spheroid.core.options import Control, check_options, controls, option
 from spheroid.core.records.shapes import SHAPES
 
 SHAPE_NAMES = tuple(SHAPES)
 MAX_SHAPES = 5000
+MAX_SOLIDS = 64
+_SURFACE_OPTIONS = ("noise", "outlier_share", "min_radius", "max_radius", "radius")
 
 
 @dataclass(frozen=True)
@@ -40,9 +42,10 @@ class FitOptions:
         "surface",
         Control(
             "Method",
-            "surface is fast and handles partial scans; template is the paper's own, for ellipsoids.",
+            "surface is fast and handles partial scans; template is the paper's own, for ellipsoids; "
+            "solid fills a whole object with ellipsoids.",
             "choice",
-            choices=("surface", "template"),
+            choices=("surface", "template", "solid"),
         ),
     )
     noise: float | None = option(
@@ -97,13 +100,18 @@ class FitOptions:
         ),
     )
     device: str = "auto"
+    enclose: bool = False
 
     def __post_init__(self) -> None:
         check_options(self)
-        if self.method == "template" and self.shape != "ellipsoid":
+        if self.method != "surface" and self.shape != "ellipsoid":
             raise InputError(
-                "The template method fits ellipsoids only. Use the surface method for other shapes."
+                f"The {self.method} method fits ellipsoids only. Use the surface method for other shapes."
             )
+        if self.method == "solid":
+            self._check_solid()
+        elif self.enclose:
+            raise InputError("Only the solid method can enclose an object.")
         if self.method == "template" and self.count == "all":
             raise InputError(
                 "The template method needs a number for the count. Use the surface method to find all shapes."
@@ -113,6 +121,13 @@ class FitOptions:
             raise InputError(f"The smallest radius, {low:g}, is above the largest, {high:g}.")
         if self.radius is not None and not low <= self.radius <= high:
             raise InputError(f"The known radius, {self.radius:g}, lies outside the limits on the radius.")
+
+    def _check_solid(self) -> None:
+        if self.count != "all" and int(self.count) > MAX_SOLIDS:
+            raise InputError(f"The solid method fits at most {MAX_SOLIDS} ellipsoids.")
+        for name, control, _ in controls(self):
+            if name in _SURFACE_OPTIONS and getattr(self, name) is not None:
+                raise InputError(f"The solid method takes no {control.label.lower()}. Leave it automatic.")
 
     @property
     def max_shapes(self) -> int:

@@ -1,7 +1,7 @@
 """What fitting returns."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Self, overload
 
@@ -46,6 +46,22 @@ class Iteration:
     """How many points the step used. The search sees a small sample, and the last steps see all."""
     template: Floats | None = field(default=None, repr=False)
     """The paper's template points `(M, 3)` at this step; None for the surface method."""
+    iou: float | None = None
+    """The solid method's IoU with all its ellipsoids at this step. That method has no log likelihood."""
+
+
+@dataclass(frozen=True)
+class UnionMatch:
+    """How well the union of the solid method's ellipsoids matches the object, in the input's units."""
+
+    iou: float
+    """The volume that the two share, over the volume in either."""
+    gap: float
+    """The farthest that either one reaches beyond the other: their Hausdorff distance."""
+    volume: float
+    object_volume: float
+    encloses: bool
+    """Whether the union was made to contain the whole object."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -75,6 +91,8 @@ class Fit:
     history: tuple[Iteration, ...]  # type: ignore[misc]
     correlation: Floats | None = None
     """The covariance `(K, K)` of the components of `shape.fitted_fields()`, each over its standard error."""
+    union: UnionMatch | None = None
+    """For the solid method, the match of the union that this ellipsoid is part of."""
 
     def __repr__(self) -> str:
         shown = {name: value for name, value in vars(self).items() if name not in _LARGE_FIELDS}
@@ -96,6 +114,7 @@ class Fit:
             "warnings": list(self.warnings),
             "std_errors": {name: finite_or_none(error) for name, error in self.std_errors.items()},
             "correlation": None if self.correlation is None else self.correlation.tolist(),
+            **({"union": asdict(self.union)} if self.union else {}),
         }
 
 
@@ -173,6 +192,11 @@ class Segmentation(Sequence[Fit]):
         return self.patch_source() if callable(self.patch_source) else self.patch_source
 
     @property
+    def union(self) -> UnionMatch | None:
+        """For the solid method, how well the ellipsoids together match the object."""
+        return self.fits[0].union if self.fits else None
+
+    @property
     def point_counts(self) -> Integers:
         """The number of rows that each shape has."""
         return np.bincount(self.labels[self.labels >= 0], minlength=len(self))
@@ -205,13 +229,14 @@ class Segmentation(Sequence[Fit]):
     def to_dict(self) -> dict[str, Any]:
         """Return the counts of points, and every fit, as plain JSON values.
 
-        In a scene, each fit also has its numbers of `points` and `patches`.
+        In a scene, each fit also has its numbers of `points` and `patches`. A union has its `iou` and `gap`.
         """
         shapes = [fit.to_dict() for fit in self.fits]
         if self.scene_points is not None:
             for shape, points, patches in zip(shapes, self.point_counts, self.patch_counts, strict=True):
                 shape.update(points=int(points), patches=int(patches))
-        return {"points": len(self.labels) - self.dropped, "dropped": self.dropped, "shapes": shapes}
+        match = {"iou": self.union.iou, "gap": self.union.gap} if self.union else {}
+        return {"points": len(self.labels) - self.dropped, "dropped": self.dropped, **match, "shapes": shapes}
 
 
 def _where_labelled(values: Floats, labels: Integers, label: int) -> Floats:

@@ -13,7 +13,12 @@ _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 def summary_rows(fit: Fit, unit: str = "") -> list[Row]:
-    """Return the rows for the fit's noise, share of inliers and coverage. `unit` is that of lengths."""
+    """Return the rows for the fit's noise, share of inliers and coverage, or for its union's match.
+
+    `unit` is that of lengths.
+    """
+    if union := fit.union:
+        return [("Union's IoU", "", f"{union.iou:.3f}", ""), ("Largest gap", "", f"{union.gap:.3g}", unit)]
     return [
         ("Noise", "σ", f"{fit.sigma:.3g}", unit),
         ("Inliers", "", format_share(fit.inlier_fraction, 1), ""),

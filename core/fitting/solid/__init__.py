@@ -1,0 +1,1 @@
+"""Approximating a solid object by a union of ellipsoids."""
