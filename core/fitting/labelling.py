@@ -95,11 +95,11 @@ def segmentation_of(fits: Sequence[Fit], points: Floats, dropped: int, *, is_sce
         best, total = best.maximum(probability), total + probability
     found = labels.masked_fill_(total < 0.5, -1).numpy()
     return Segmentation.from_fits(
-        fits, found, dropped, partial(_patches, points, found), points if is_scene else None
+        fits, found, dropped, partial(labelled_patches, points, found), points if is_scene else None
     )
 
 
-def _patches(points: Floats, labels: Integers) -> Integers:
+def labelled_patches(points: Floats, labels: Integers) -> Integers:
     """Return the connected patch of each row, numbered over all the labels; -1 for clutter."""
     patches = np.full(len(labels), -1, np.int32)
     for label in range(labels.max() + 1):

@@ -62,7 +62,7 @@ def reliability_warnings(
     is_flat = flatness_margin(mixture, sigmas, widths=(0.1, 0.25)) > -1e-5 * deviations[-1]
     if len(radii) and is_flat:
         reasons.append(f"The points lie in a plane, which does not determine the {name}.")
-    elif warning := uncertainty_warning(name, surface_error):
+    elif warning := uncertainty_warning(name, surface_error, is_uneven=float(mixture.misfit) * inliers > 1):
         reasons.append(warning)
     elif any(relative_distances(rival.mixture).max() > _MAX_RIVAL_DISTANCE for rival in search_result.rivals):
         reasons.append(f"A quite different {name} fits at least about as well.")
@@ -86,12 +86,16 @@ def scatter_warning(name: str, noise: float) -> str:
     return f"The points scatter by {noise:.0%} of the {name}'s size: they form no clear surface."
 
 
-def uncertainty_warning(name: str, surface_error: float) -> str:
-    """Return a warning if the surface's largest standard error, over its size, is too large; else ""."""
+def uncertainty_warning(name: str, surface_error: float, *, is_uneven: bool) -> str:
+    """Return a warning if the surface's largest standard error, over its size, is too large; else "".
+
+    `is_uneven` says that the error comes more from the object's form than from noise.
+    """
     if surface_error <= _MAX_SURFACE_ERROR:
         return ""
     amount = f"{surface_error:.0%} of its size" if surface_error < 1 else "more than its size"
-    return f"Part of the {name} is uncertain by {amount}. Add points, above all from other sides."
+    cause = "The points follow it only roughly." if is_uneven else "Add points, above all from other sides."
+    return f"Part of the {name} is uncertain by {amount}. {cause}"
 
 
 def radius_warning(radii: Floats, limits: tuple[float, float], gram: Floats, independent: float) -> str:

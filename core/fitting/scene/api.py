@@ -29,8 +29,11 @@ from spheroid.core.progress import Progress, silent, sub_progress
 from spheroid.core.records.arrays import Floats, Integers
 from spheroid.core.records.fits import Fit, Segmentation
 
-OnShapes = Callable[[int, Callable[[], Segmentation]], object]
-"""Takes the number of shapes so far, and a function that makes a result of them at any later time."""
+OnShapes = Callable[[int, Callable[..., Segmentation]], object]
+"""Takes the number of shapes so far, and a function that makes a result of them at any later time.
+
+Given a mask of the input rows, that function is quicker, and takes all the other rows for clutter.
+"""
 
 _MAX_LEVELS = 5
 _MIN_POINTS = 50
@@ -58,7 +61,14 @@ def find_scene(
     is_explained = np.zeros(len(cloud), bool)
 
     @torch.inference_mode()
-    def result_with(earlier: Sequence[tuple[Level, Memberships]], level: Level) -> Segmentation:
+    def result_with(
+        earlier: Sequence[tuple[Level, Memberships]], level: Level, among: np.ndarray | None = None
+    ) -> Segmentation:
+        if among is not None:
+            among = among if cloud.finite is None else among[cloud.finite]
+            earlier = [(each, pairs.select(among[pairs.rows])) for each, pairs in earlier]
+            if among[level.rows].any():
+                level = level._replace(rows=level.rows[among[level.rows]])
         labelled = fit_levels(
             [*earlier, (level, level.memberships(cloud, silent))], cloud, settings.outlier_share, silent
         )
@@ -121,7 +131,7 @@ def find_scene(
 def label_scene(cloud: ScaledCloud, fits: Sequence[Fit], progress: Progress) -> SceneLabels:
     """Label the cloud's points with `fits` as they are. A fit too faint for the neighbour graph gets none."""
     model = SurfaceModel(list(PRIMITIVES.values()), [True] * len(PRIMITIVES), None, (0.0, np.inf))
-    known, rng = Surfaces.join([_as_surface(fit, cloud) for fit in fits]), np.random.default_rng(0)
+    known, rng = Surfaces.join([as_surface(fit, cloud) for fit in fits]), np.random.default_rng(0)
     result, is_explained, levels, indices = SceneLabels.empty(len(cloud)), np.zeros(len(cloud), bool), [], []
     result.fits.extend(fit.without_row_values() for fit in fits)
     for depth, (rows, graph) in enumerate(_graphs(cloud, is_explained, rng)):
@@ -210,7 +220,7 @@ def _is_halo(fit: Fit, inliers: Floats, other: Fit) -> bool:
     return bool(np.median(np.abs(distances)) < max(10 * other.sigma, 3 * fit.sigma))
 
 
-def _as_surface(fit: Fit, cloud: ScaledCloud) -> Surfaces:
+def as_surface(fit: Fit, cloud: ScaledCloud) -> Surfaces:
     """Return a fit as a batch of one surface, in scaled units."""
     primitive = PRIMITIVES[fit.shape.name]
     origin, axes, size = to_scaled_pose(primitive, fit.shape, cloud, torch.float64)

@@ -89,7 +89,7 @@ class NeighbourGraph:
 
     def patches(self, labels: Integers) -> Integers:
         """Return a number for each point's connected component among the points with its label."""
-        return _components(self.neighbours, labels[self.neighbours] == labels[:, None])
+        return components(self.neighbours, labels[self.neighbours] == labels[:, None])
 
 
 def connected_patches(points: Floats) -> Integers:
@@ -99,11 +99,11 @@ def connected_patches(points: Floats) -> Integers:
         return np.zeros(len(points), int)
     tree = KDTree(sample)
     neighbours = tree.query(sample, NEIGHBOURS + 1, workers=-1)[1]
-    patches: Integers = _components(neighbours, neighbours >= 0)[tree.query(points, eps=1, workers=-1)[1]]
+    patches: Integers = components(neighbours, neighbours >= 0)[tree.query(points, eps=1, workers=-1)[1]]
     return patches
 
 
-def _components(neighbours: Integers, is_edge: np.ndarray) -> Integers:
+def components(neighbours: Integers, is_edge: np.ndarray) -> Integers:
     """Return each point's connected component. `is_edge` says which `neighbours` it is joined to."""
     starts, slots = np.nonzero(is_edge)
     edges = coo_array(

@@ -76,7 +76,9 @@ class SceneReport:
         size = float(radii.mean() if len(radii) else surface.spread)
         reasons = [
             self._doubt(label, sigma, design_effect),
-            reliability.uncertainty_warning(primitive.name, math.sqrt((scales**2 @ shifts**2).max()) / size),
+            reliability.uncertainty_warning(
+                primitive.name, math.sqrt((scales**2 @ shifts**2).max()) / size, is_uneven=design_effect > 2
+            ),
             reliability.radius_warning(radii, model.radius_limits, gram, weights.sum() / design_effect),
         ]
         reported_sigma = (model.noise or sigma) * cloud.scale
