@@ -1,18 +1,19 @@
 """The base of the Point cloud workspace and the playground."""
 
+from functools import partial
 from typing import Any, ClassVar, TypeVar
 
 from PyQt6.QtWidgets import QApplication, QLabel, QWidget
 
 from spheroid.gui.cloud.document import plots
-from spheroid.gui.cloud.document.display import COLOURINGS
 from spheroid.gui.cloud.document.fitted import FittedDocument
 from spheroid.gui.cloud.document.region import Vector
+from spheroid.gui.cloud.panels.display import DisplayPanel
 from spheroid.gui.cloud.panels.lasso import CloudTool
 from spheroid.gui.cloud.panels.replay import ReplayStrip
 from spheroid.gui.cloud.panels.result import ProbePanel, coordinates
 from spheroid.gui.cloud.scene import CloudScene
-from spheroid.gui.cloud.scene.points import colouring, distance_range
+from spheroid.gui.cloud.scene.colouring import colouring, colourings
 from spheroid.gui.model.exports import Export
 from spheroid.gui.shell.tables.workspace import TableWorkspace
 from spheroid.gui.shell.workspace import Shell
@@ -35,15 +36,16 @@ class FittedWorkspace(TableWorkspace[DocumentT]):
         """Build the shared panels. `radius`, the cloud's size in file units, scales sliders and digits."""
         super().__init__(document, shell)
         self._radius = radius
-        self.tool = CloudTool(self._leave_replay_or_probe)
-        self.display = self._form_for("display", radius)
+        self.display = DisplayPanel(document, self.history, shell, radius)
+        self.display.edited.connect(partial(self.set_option, "display"))
+        self.tool = CloudTool(self._leave_replay_or_probe, self.display.clipping.tool)
         self.strip = self.replay = ReplayStrip(document, shell.actions)
         self.probe = ProbePanel(radius)
         self._probe_section = Section("Point", self.probe)
 
     def refresh(self) -> None:
         document, probe = self.document, self.document.probe
-        self.display.show_options(document.state.display, {"distance_range": distance_range(document)})
+        self.display.refresh()
         self.replay.refresh(is_dragging=self.history.is_dragging)
         if self.replay.player.is_playing:
             self.shell.view.lower_detail()
@@ -77,8 +79,9 @@ class FittedWorkspace(TableWorkspace[DocumentT]):
             self.shell.status.show_text("Copied")
 
     def next_colouring(self) -> None:
-        following = COLOURINGS.index(colouring(self.document)) + 1
-        self.set_option("display", "colour", COLOURINGS[following % len(COLOURINGS)])
+        offered = colourings(self.document.sample)
+        following = offered.index(colouring(self.document)) + 1
+        self.set_option("display", "colour", offered[following % len(offered)])
 
     def toggle_outliers(self) -> None:
         self.set_option("display", "outliers", not self.document.state.display.outliers)

@@ -52,6 +52,14 @@ class StoredDisplay(Part):
     left_out: bool = True
     key: bool = True
     marks: bool = True
+    points: bool = True
+    point_opacity: float | None = None
+    shape_opacity: float | None = None
+    beside: bool = False
+    mesh: bool = True
+    depth_shading: bool = True
+    dimensions: bool = True
+    handles: bool = True
     clipping: StoredClipping = StoredClipping()
 
     @classmethod

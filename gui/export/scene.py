@@ -51,6 +51,7 @@ class OffscreenRenderer:
         self.scene: Scene[Any] = scene_class(self._plotter, document.snapshot())
 
     def close(self) -> None:
+        self.scene.close()
         self._plotter.close()
 
     def picture(self) -> Image.Image:

@@ -51,6 +51,12 @@ class Camera:
         position: Floats = np.array(self.focus) + self.distance * self.axes[2]
         return position
 
+    @property
+    def viewpoint(self) -> Floats:
+        """Where the lines of sight meet: the position, or if orthographic a point far behind it."""
+        viewpoint: Floats = self.position + 1e5 * self.orthographic * self.axes[2]
+        return viewpoint
+
     def focal_length(self, size: Size) -> float:
         """Return the focal length in pixels, for a picture of `size`."""
         return max(min(size), 1) / 2 / math.tan(math.radians(self.view_angle / 2))

@@ -1,6 +1,5 @@
 """VTK actors that last as long as their scene, while their meshes are replaced."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,10 +8,9 @@ from numpy.typing import NDArray
 from vtkmodules.util.numpy_support import numpy_to_vtk
 from vtkmodules.vtkCommonCore import vtkPoints
 from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkImageData, vtkPolyData
-from vtkmodules.vtkRenderingCore import vtkActor2D, vtkImageMapper, vtkPolyDataMapper, vtkRenderer
+from vtkmodules.vtkRenderingCore import vtkPolyDataMapper, vtkRenderer
 
 from spheroid.core.records.arrays import Floats, Integers
-from spheroid.gui.render.sprites import Sprite
 
 
 class Layer:
@@ -47,7 +45,7 @@ class Layer:
     def recolour(self, colours: Floats) -> None:
         """Set the colour of each of the mesh's points."""
         if count := self._mesh.GetNumberOfPoints():
-            scalars = _array(colours.reshape(count, -1), np.uint8)
+            scalars = vtk_array(colours.reshape(count, -1), np.uint8)
             scalars.SetName("colours")
             self._mesh.GetPointData().SetScalars(scalars)
 
@@ -59,8 +57,8 @@ class Layer:
         count, length = lines.shape[:2]
         if not count:
             return self.hide()
-        mesh = _mesh_of(lines)
-        mesh.SetLines(_cells(np.arange(count * length).reshape(count, length)))
+        mesh = mesh_of(lines)
+        mesh.SetLines(cell_array(np.arange(count * length).reshape(count, length)))
         return self.show(mesh, _for_each_point(colours, length))
 
     def show_patches(self, patches: Floats, faces: Integers, colours: Floats) -> None:
@@ -69,8 +67,8 @@ class Layer:
         if not count:
             return self.hide()
         every_face = (faces + length * np.arange(count)[:, None, None]).reshape(-1, faces.shape[1])
-        mesh = _mesh_of(patches)
-        mesh.SetPolys(_cells(every_face))
+        mesh = mesh_of(patches)
+        mesh.SetPolys(cell_array(every_face))
         return self.show(mesh, _for_each_point(colours, length))
 
 
@@ -99,53 +97,28 @@ def image_data(rows: NDArray[np.uint8]) -> vtkImageData:
     height, width, channels = rows.shape
     image = vtkImageData()
     image.SetDimensions(width, height, 1)
-    image.GetPointData().SetScalars(_array(rows.reshape(-1, channels), np.uint8))
+    image.GetPointData().SetScalars(vtk_array(rows.reshape(-1, channels), np.uint8))
     return image
 
 
-def _array(values: NDArray[Any], kind: type) -> Any:
+def vtk_array(values: NDArray[Any], kind: type) -> Any:
     """Return a copy as a VTK array of dtype `kind`. It avoids pyvista, whose checks take most of a frame."""
     return numpy_to_vtk(np.ascontiguousarray(values, dtype=kind), deep=True)  # type: ignore[no-untyped-call]
 
 
-def _mesh_of(points: Floats) -> vtkPolyData:
+def mesh_of(points: Floats) -> vtkPolyData:
     mesh, vtk_points = vtkPolyData(), vtkPoints()
-    vtk_points.SetData(_array(points.reshape(-1, 3), np.float32))
+    vtk_points.SetData(vtk_array(points.reshape(-1, 3), np.float32))
     mesh.SetPoints(vtk_points)
     return mesh
 
 
-def _cells(corners: Integers) -> vtkCellArray:
+def cell_array(corners: Integers) -> vtkCellArray:
     cells, offsets = vtkCellArray(), np.arange(len(corners) + 1) * corners.shape[1]
-    cells.SetData(_array(offsets, np.int64), _array(corners.ravel(), np.int64))
+    cells.SetData(vtk_array(offsets, np.int64), vtk_array(corners.ravel(), np.int64))
     return cells
 
 
 def _for_each_point(colours: Floats, length: int) -> Floats:
     """Return colours `(N, length, C)`, repeating any that are given per line as `(N, C)`."""
     return colours if colours.ndim == 3 else np.repeat(colours[:, None], length, axis=1)
-
-
-class Overlay:
-    """The 2-D actors that draw sprites in front of the scene."""
-
-    def __init__(self, renderer: vtkRenderer) -> None:
-        self._renderer = renderer
-        self._slots: list[tuple[vtkActor2D, vtkImageMapper]] = []
-        self._images: dict[int, object] = {}
-
-    def show(self, sprites: Sequence[Sprite]) -> None:
-        while len(self._slots) < len(sprites):
-            actor, mapper = vtkActor2D(), vtkImageMapper()
-            mapper.SetColorWindow(255)
-            mapper.SetColorLevel(127.5)
-            actor.SetMapper(mapper)
-            self._renderer.AddViewProp(actor)
-            self._slots.append((actor, mapper))
-        for index, (actor, _) in enumerate(self._slots):
-            actor.SetVisibility(index < len(sprites))
-        for index, ((actor, mapper), sprite) in enumerate(zip(self._slots, sprites, strict=False)):
-            if self._images.get(index) is not sprite.image:
-                self._images[index] = sprite.image
-                mapper.SetInputData(image_data(np.asarray(sprite.image)[::-1]))
-            actor.SetPosition(round(sprite.x), round(sprite.y))

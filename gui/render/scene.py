@@ -10,7 +10,7 @@ from pyvista.plotting import BasePlotter
 from spheroid.gui.model.camera import Camera, Size
 from spheroid.gui.model.document import Document
 from spheroid.gui.model.palette import LIGHT, Palette
-from spheroid.gui.render.layers import Overlay
+from spheroid.gui.render.overlay import Marks, Overlay
 from spheroid.gui.render.sprites import Sprite
 
 DocumentT = TypeVar("DocumentT", bound=Document[Any])
@@ -45,8 +45,14 @@ class Scene(ABC, Generic[DocumentT]):
         self.palette = LIGHT
         # Blend layers in creation order, which looks the same with and without multisampling.
         self._renderer.SetUseOIT(False)
-        self._overlay = Overlay(self._renderer)
+        self._overlay = Overlay(self._renderer, self._finish)
+        self._unfinished: tuple[Frame, Camera, list[Sprite]] | None = None
         self._drawn: dict[str, object] = {}
+
+    def close(self) -> None:
+        """Take the scene out of its plotter, which can then be given another."""
+        self._renderer.RemoveAllViewProps()
+        self._overlay.close()
 
     def camera(self, size: Size) -> Camera:
         """Return the user's camera, or else the default one."""
@@ -87,7 +93,7 @@ class Scene(ABC, Generic[DocumentT]):
             self._drawn.clear()
         self._renderer.set_background(self.palette.background)
         camera = self.camera(frame.size)
-        self._overlay.show(self._update(frame, camera))
+        self._unfinished = frame, camera, self._update(frame, camera)
         vtk_camera = self._renderer.GetActiveCamera()
         vtk_camera.SetPosition(*camera.position)
         vtk_camera.SetFocalPoint(*camera.focus)
@@ -104,6 +110,15 @@ class Scene(ABC, Generic[DocumentT]):
     @abstractmethod
     def _update(self, frame: Frame, camera: Camera) -> list[Sprite]:
         """Update the layers, and return the sprites to draw over them."""
+
+    def _annotate(self, frame: Frame, camera: Camera) -> Marks:
+        """Return marks to go beneath the sprites. The layers are drawn by now, and have depths."""
+        return Marks()
+
+    def _finish(self) -> None:
+        if self._unfinished:
+            (frame, camera, sprites), self._unfinished = self._unfinished, None
+            self._overlay.show(self._annotate(frame, camera) + Marks(sprites))
 
     def _is_new(self, part: str, *inputs: object) -> bool:
         """Return whether `inputs` differ from those of the last call for `part`, and remember them."""

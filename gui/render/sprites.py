@@ -47,13 +47,18 @@ def load_font(pixels: float, face: str = "DejaVuSans") -> ImageFont.FreeTypeFont
     return _load_truetype(bundled_font(face), pixels)
 
 
-@lru_cache(maxsize=2048)
-def tag_image(text: str, colour: str, scale: float) -> Image.Image:
-    """Return a one-line label of dark text on a background of `colour`."""
+def label_with_font(text: str, pixels: float) -> tuple[str, ImageFont.FreeTypeFont]:
+    """Return a user's text as one short line, and a font that has its letters."""
     text = " ".join(text.split())
     if len(text) > _LONGEST_LABEL:
         text = text[: _LONGEST_LABEL - 1] + "…"
-    font = _load_truetype(font_file_for(text), 11 * scale)
+    return text, _load_truetype(font_file_for(text), pixels)
+
+
+@lru_cache(maxsize=2048)
+def tag_image(text: str, colour: str, scale: float) -> Image.Image:
+    """Return a one-line label of dark text on a background of `colour`."""
+    text, font = label_with_font(text, 11 * scale)
     image, draw = blank_canvas(font.getlength(text) + 10 * scale, 17 * scale)
     draw.rounded_rectangle((0, 0, image.width - 1, image.height - 1), 3 * scale, colour)
     draw.text((image.width / 2, image.height / 2), text, "#14181f", font, anchor="mm")
@@ -80,10 +85,10 @@ def symbol_image(letter: str, scale: float, palette: Palette = LIGHT) -> Image.I
 @lru_cache(maxsize=4)
 def legend_image(entries: Sequence[tuple[str, str]], scale: float, palette: Palette = LIGHT) -> Image.Image:
     """Return a legend with a row for each pair of name and colour."""
-    font = load_font(13 * scale)
-    width = max(font.getlength(name) for name, _ in entries) / scale + 42
+    labels = [label_with_font(name, 13 * scale) for name, _ in entries]
+    width = max(font.getlength(name) for name, font in labels) / scale + 42
     image, draw = rounded_canvas(width, 20 * len(entries) + 12, scale, palette)
-    for row, (name, colour) in enumerate(entries):
+    for row, ((name, font), (_, colour)) in enumerate(zip(labels, entries, strict=True)):
         y = (16 + 20 * row) * scale
         draw.text((17 * scale, y), "●", colour, load_font(14 * scale), anchor="mm")  # Smoother than a circle.
         draw.text((30 * scale, y), name, palette.ink, font, anchor="lm")

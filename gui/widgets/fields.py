@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from PyQt6.QtCore import QEvent, QSignalBlocker, Qt, pyqtSignal
-from PyQt6.QtGui import QKeyEvent, QMouseEvent, QWheelEvent
+from PyQt6.QtGui import QKeyEvent, QMouseEvent, QStandardItemModel, QWheelEvent
 from PyQt6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QSlider, QWidget
 
 from spheroid.gui.model.options import typeset
@@ -81,6 +81,13 @@ class ChoiceField(Field):
 
     def show_value(self, value: str | None) -> None:
         self.box.setCurrentText(typeset(value or "auto"))
+
+    def offer_only(self, choices: Sequence[str]) -> None:
+        """Grey out every choice but `choices` and automatic."""
+        offered, model = {"auto", *map(typeset, choices)}, self.box.model()
+        for index in range(self.box.count()):
+            if isinstance(model, QStandardItemModel) and (item := model.item(index)):
+                item.setEnabled(item.text() in offered)
 
 
 class SwitchField(Field):

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from PyQt6.QtCore import pyqtSignal
 from PyQt6.QtWidgets import QGridLayout, QLayout, QToolButton, QWidget
@@ -15,6 +15,7 @@ from spheroid.gui.widgets.layout import column, plain_label
 from spheroid.gui.widgets.theme import icon
 
 _MAX_SLIDER_STEPS = 10_000
+_MORE = "More options"
 
 
 class Rows(QWidget):
@@ -79,35 +80,65 @@ class OptionsForm(Form):
                 policy.setRetainSizeWhenHidden(True)
                 reset.setSizePolicy(policy)
                 grid.addWidget(reset, grid.rowCount() - 1, 2)
-        self.more = QCollapsible(
-            "More options", self, icon("chevron-down", "muted"), icon("chevron-right", "muted")
-        )
+        self.more = QCollapsible(_MORE, self, icon("chevron-down", "muted"), icon("chevron-right", "muted"))
         for layout in self.more.findChildren(QLayout):
             layout.setContentsMargins(0, 0, 0, 0)
         self.more.toggleButton().setStyleSheet("")
         self.more.addWidget(advanced)
         self.more.setVisible(advanced.grid.count() > 0)
-        self.setLayout(column(common, self.more, spacing=4))
+        self._hidden: set[str] = set()
+        self._column = column(common, self.more, spacing=4)
+        self.setLayout(self._column)
+
+    def add_above_more(self, widget: QWidget) -> None:
+        """Put `widget` between the common options and the folded ones."""
+        self._column.insertWidget(self._column.indexOf(self.more), widget)
+
+    def use_as_caption(self, switch: str, name: str) -> None:
+        """Move the field `switch` into the place of the caption of the field `name`."""
+        grid, line = self._row_of(name)
+        if (item := grid.itemAtPosition(line, 0)) and (caption := item.widget()):
+            grid.removeWidget(caption)
+            caption.hide()
+        grid.removeWidget(self.fields[switch])
+        grid.addWidget(self.fields[switch], line, 0)
 
     def hide_fields(self, *names: str) -> None:
-        for field in map(self.fields.__getitem__, names):
-            if isinstance(rows := field.parent(), Rows):
-                line = rows.grid.getItemPosition(rows.grid.indexOf(field))[0] or 0
-                for place in range(2):
-                    if (item := rows.grid.itemAtPosition(line, place)) and (widget := item.widget()):
-                        widget.hide()
+        self._hidden.update(names)
+        for grid, line in map(self._row_of, names):
+            for place in range(2):
+                if (item := grid.itemAtPosition(line, place)) and (widget := item.widget()):
+                    widget.hide()
         for name in set(names) & set(self.resets):
             self.resets.pop(name).deleteLater()
 
+    def _row_of(self, name: str) -> tuple[QGridLayout, int]:
+        field = self.fields[name]
+        grid = cast("Rows", field.parent()).grid
+        return grid, grid.getItemPosition(grid.indexOf(field))[0] or 0
+
     def show_options(self, options: Any, estimates: Mapping[str, float] | None = None) -> None:
         """Show the values of `options`. An automatic one's slider rests at its `estimates` entry."""
-        for name, _, default in controls(options):
+        folded = []
+        for name, control, default in controls(options):
             field, value = self.fields[name], getattr(options, name)
+            if control.advanced and value != default and name not in self._hidden:
+                folded.append(control.label)
             field.show_value(value)
             if isinstance(field, NumberField):
                 field.show_estimate((estimates or {}).get(name))
             if name in self.resets:
                 self.resets[name].setVisible(value != default)
+        self._show_set_options(folded)
+
+    def _show_set_options(self, labels: list[str]) -> None:
+        """Say on the group's button which of its options are set, since they may be folded away."""
+        button, names = self.more.toggleButton(), ", ".join(labels)
+        self.more.setText(f"{_MORE} ({len(labels)} changed)" if labels else _MORE)
+        button.setToolTip(names and f"Changed: {names}")
+        if bool(button.property("changed")) != bool(labels):
+            button.setProperty("changed", bool(labels))
+            button.setStyleSheet("/* restyle */")
 
 
 def _field_for(control: Control, default: object, length: float | None) -> Field:

@@ -48,7 +48,8 @@ class SceneView(QtInteractor):
     def show_scene(self, create: Callable[[QtInteractor], Scene[Any]] | None) -> None:
         """Replace the scene with the one that `create` builds on this view, or with none."""
         self.makeCurrent()  # The old scene's buffers are freed in this context.
-        self.renderer.RemoveAllViewProps()
+        if self.scene:
+            self.scene.close()
         self.scene = create(self) if create else None
         self.unsetCursor()
         self._dragging_tool = self._last_position = None

@@ -8,7 +8,8 @@ from typing import Self
 import numpy as np
 
 from spheroid.core.records.arrays import Floats, Integers
-from spheroid.core.records.clouds import Cloud
+from spheroid.core.records.clouds import Cloud, Colours
+from spheroid.gui.cloud.document.drawn_mesh import MAX_DRAWN_TRIANGLES, DrawnMesh
 from spheroid.gui.cloud.document.region import Mask
 
 MAX_DRAWN_POINTS = 200_000
@@ -28,8 +29,8 @@ class PointSample:
     """`(N, 3)` in the file's units, shuffled so that any leading part is a random sample too."""
     normals: Floats
     """`(N, 3)`, for shading: of length 1 where the neighbours lie on a surface, and near 0 in clutter."""
-    spacing: float
-    """The typical distance from a point to its neighbours."""
+    spacings: Floats
+    """`(N,)`: the typical distance to the sixth neighbour, about each point."""
     rows: Integers
     """Each point's row in the cloud."""
     total: int
@@ -37,6 +38,12 @@ class PointSample:
     notes: tuple[str, ...]
     checksum: int
     """The CRC-32 of the whole cloud's coordinates."""
+    colours: Colours | None = None
+    """`(N, 3)`, if the file has any."""
+    intensity: Floats | None = None
+    """`(N,)` on the file's own scale, if it has any."""
+    mesh: DrawnMesh | None = None
+    """The surface that the points were sampled from, if the file is a mesh."""
 
     @classmethod
     def of(cls, cloud: Cloud, kept: Mask | None = None) -> Self:
@@ -57,23 +64,36 @@ class PointSample:
             rows = random.permutation(np.append(some(finite & kept, MAX_DRAWN_POINTS - len(others)), others))
         points = cloud.points[rows]
         checksum = zlib.crc32(np.ascontiguousarray(cloud.points).data)
-        return cls(points, *_normals_and_spacing(points), rows, int(finite.sum()), cloud.notes, checksum)
+        normals, spacings = _normals_and_spacings(points)
+        colours, intensity = (
+            None if each is None else each[rows] for each in (cloud.colours, cloud.intensity)
+        )
+        mesh = None
+        if (
+            cloud.mesh
+            and len(cloud.mesh.triangles) <= MAX_DRAWN_TRIANGLES
+            and np.isfinite(spacings[:1]).any()
+        ):
+            mesh = DrawnMesh.of(cloud.mesh, cloud.mesh_colours, points, float(np.median(spacings)))
+            normals = mesh.point_normals
+        total = int(finite.sum())
+        return cls(points, normals, spacings, rows, total, cloud.notes, checksum, colours, intensity, mesh)
 
 
-def _normals_and_spacing(points: Floats) -> tuple[Floats, float]:
-    """Return PCA normals `(N, 3)` scaled by local flatness, and the typical distance to a neighbour."""
+def _normals_and_spacings(points: Floats) -> tuple[Floats, Floats]:
+    """Return PCA normals `(N, 3)` scaled by local flatness, and the local spacing `(N,)` of the points."""
     from scipy.spatial import KDTree
 
     # A tree of repeated points takes quadratic time, and some scanners repeat one point by the thousand.
     distinct = np.unique(points[:_MAX_NORMALS], axis=0)
     if len(distinct) <= _NEIGHBOURS:
-        return np.zeros(points.shape, np.float32), np.inf
+        return np.zeros(points.shape, np.float32), np.full(len(points), np.inf)
     tree = KDTree(distinct, leafsize=16, balanced_tree=False)
     distances, neighbours = tree.query(distinct, _NEIGHBOURS, eps=0.3, workers=-1)
     patches = distinct[neighbours]
     patches -= patches.mean(axis=1, keepdims=True)
     spreads, directions = np.linalg.eigh(patches.transpose(0, 2, 1) @ patches)
     flatness = np.clip(1.2 - 4 * spreads[:, :1] / np.maximum(spreads[:, 1:2], 1e-300), 0, 1)
-    spacing = np.median(distances[:, 6]) * min(_MAX_NORMALS / len(points), 1) ** 0.5
+    spacings = np.median(distances[:, 6][neighbours], axis=1) * min(_MAX_NORMALS / len(points), 1) ** 0.5
     nearby = tree.query(points, eps=3, workers=-1)[1]
-    return (directions[..., 0] * flatness).astype(np.float32)[nearby], float(spacing)
+    return (directions[..., 0] * flatness).astype(np.float32)[nearby], spacings[nearby]

@@ -19,10 +19,28 @@ _MIN_AREA = 30
 
 
 class CloudTool(Tool):
-    """The default tool: a double click moves the camera's focus to a point, and Esc calls `on_cancel`."""
+    """The default tool: a double click moves the camera's focus to a point, and Esc calls `on_cancel`.
 
-    def __init__(self, on_cancel: Callable[[], bool]) -> None:
-        self._on_cancel = on_cancel
+    Drags are offered to the tool `handles`.
+    """
+
+    def __init__(self, on_cancel: Callable[[], bool], handles: Tool) -> None:
+        self._on_cancel, self._handles = on_cancel, handles
+
+    def cursor(self, pointer: Pointer) -> Qt.CursorShape | None:
+        return self._handles.cursor(pointer)
+
+    def press(self, pointer: Pointer) -> bool:
+        return self._handles.press(pointer)
+
+    def drag(self, pointer: Pointer) -> None:
+        self._handles.drag(pointer)
+
+    def release(self, pointer: Pointer) -> None:
+        self._handles.release(pointer)
+
+    def wheel(self, pointer: Pointer, steps: float) -> bool:
+        return self._handles.wheel(pointer, steps)
 
     def cancel(self) -> bool:
         return self._on_cancel()

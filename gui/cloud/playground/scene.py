@@ -7,7 +7,7 @@ from spheroid.core.records.arrays import Floats
 from spheroid.core.records.shapes import Ellipsoid
 from spheroid.gui.cloud.playground.document import TITLES, PlaygroundDocument
 from spheroid.gui.cloud.scene import CloudScene
-from spheroid.gui.cloud.scene.colours import METHOD_COLOURS
+from spheroid.gui.cloud.scene.colours import METHOD_COLOURS, rgb_table
 from spheroid.gui.cloud.scene.shapes import Outline
 from spheroid.gui.cloud.scene.transform import SceneTransform
 from spheroid.gui.model.camera import Camera
@@ -22,7 +22,7 @@ _TRANSFORM = SceneTransform(np.zeros(3), 1.5, np.eye(3), is_depth_image=False)
 class PlaygroundScene(CloudScene[PlaygroundDocument]):
     def __init__(self, plotter: BasePlotter, document: PlaygroundDocument) -> None:
         super().__init__(plotter, document)
-        self._outlines = {name: Outline(self._renderer, rank + 1) for rank, name in enumerate(_WIDTHS)}
+        self._outlines = {name: Outline(self._renderer) for name in _WIDTHS}
 
     @property
     def transform(self) -> SceneTransform:
@@ -54,10 +54,11 @@ class PlaygroundScene(CloudScene[PlaygroundDocument]):
         shapes = self.document.visible_shapes() if display.shapes else {}
         colours = {name: self.palette.resolve(METHOD_COLOURS[name]) for name in _WIDTHS}
         if self._is_new("shapes", truth := shapes.get("truth")):
-            self._shapes.show(
-                _TRANSFORM, [truth] if truth else [], [colours["truth"]], self.palette, axes=False
-            )
-        self._shapes.update_opacity(frame, camera)
+            drawn = [truth] if truth else []
+            self._shapes.show(_TRANSFORM, drawn, np.ones(len(drawn), bool))
+            self._shapes.show_grids(_TRANSFORM, drawn, axes=False)
+        self._shapes.paint(rgb_table([colours["truth"]]), self._planes, self.palette)
+        self._shapes.shade(self._lighting, frame, display.shape_opacity)
         for name, outline in self._outlines.items():
             outline.show(_TRANSFORM, shapes.get(name), colours[name], _WIDTHS[name] * frame.scale, camera)
         if not (shapes and display.key):

@@ -33,7 +33,7 @@ class PlaygroundWorkspace(FittedWorkspace[PlaygroundDocument]):
         super().__init__(document, shell, radius=1.0)
         self.options, self.overlays = self._form_for("options"), self._form_for("overlays")
         self.options.dragging.connect(self._start_template)
-        self.display.hide_fields("up", "left_out", "shapes")
+        self.display.hide_fields("up", "left_out", "shapes", "shape_opacity", "dimensions")
         self.methods = EntryList()
         self.methods.picked.connect(lambda index: document.follow(_EM_METHODS[index]))
         self.errors = RichLabel(

@@ -8,36 +8,51 @@ import numpy as np
 from PIL import Image
 from pyvista.plotting import BasePlotter
 
-from spheroid.core.records.arrays import Floats
-from spheroid.gui.cloud.document.fitted import FittedDocument, shape_title
+from spheroid.core.records.arrays import Floats, Integers
+from spheroid.gui.cloud.document.clipping import ClippingBox, SectionPlane
+from spheroid.gui.cloud.document.fitted import FittedDocument
 from spheroid.gui.cloud.document.region import Region, Vector, vector
-from spheroid.gui.cloud.scene import annotations
-from spheroid.gui.cloud.scene.colours import (
-    DISTANCE_RAMP,
-    SHAPE_COLOUR_COUNT,
-    TEMPLATE_POINTS,
-    probability_ramp,
-)
-from spheroid.gui.cloud.scene.points import (
-    DENSE_POINTS,
-    PointLayers,
+from spheroid.gui.cloud.scene import annotations, handles
+from spheroid.gui.cloud.scene.colouring import (
     colouring,
-    distance_range,
+    has_legend,
+    is_solid,
+    key_image,
+    marked_table,
     shape_colours,
 )
+from spheroid.gui.cloud.scene.colours import TEMPLATE_POINTS
+from spheroid.gui.cloud.scene.dimensions import dimension_marks
+from spheroid.gui.cloud.scene.labels import place_labels
+from spheroid.gui.cloud.scene.looks import (
+    DENSE_POINTS,
+    fills_gaps,
+    point_opacity,
+    repeats_points,
+    shape_opacity,
+)
+from spheroid.gui.cloud.scene.marks import probe_marks, selection_strokes
+from spheroid.gui.cloud.scene.points import PointLayers
 from spheroid.gui.cloud.scene.shapes import ShapeLayers, bring_to_front
-from spheroid.gui.cloud.scene.transform import SceneTransform
+from spheroid.gui.cloud.scene.transform import SceneTransform, is_unclipped
 from spheroid.gui.model.camera import Camera, Size
 from spheroid.gui.model.palette import rgb
+from spheroid.gui.render.depth import DepthImage
 from spheroid.gui.render.layers import Layer
+from spheroid.gui.render.overlay import Marks
 from spheroid.gui.render.scene import Frame, Scene
-from spheroid.gui.render.sprites import Sprite, legend_image, legend_row_image
+from spheroid.gui.render.shaded import Lighting
+from spheroid.gui.render.sprites import Sprite, legend_row_image
 
 DocumentT = TypeVar("DocumentT", bound=FittedDocument[Any])
 
 POINTS_WHILE_MOVING = 30_000
 _POINTS_WITHOUT_A_GPU = 80_000
 """The most points in a still frame under software OpenGL. More would stall the window."""
+_MAX_NUMBERED = 60
+"""With more shapes than this, numbers would hide the points, and only the selected shapes get them."""
+_MAX_OUTLINED = 20
+_LABEL_SAMPLES = 20_000
 _MARGIN = 10
 _ORTHOGRAPHIC_DEPTH = 1000
 
@@ -50,7 +65,6 @@ class CloudScene(Scene[DocumentT]):
             self._renderer, lighting=True, ambient=0.8, diffuse=0.25, render_points_as_spheres=True
         )
         self._shapes = ShapeLayers(self._renderer)
-        self._foot_line = Layer(self._renderer)
 
     @property
     def is_heavy(self) -> bool:
@@ -69,8 +83,12 @@ class CloudScene(Scene[DocumentT]):
     def home(self, size: Size, angles: tuple[float, float] | None = None) -> Camera:
         side, targets = self._default_view()
         wanted = replace(Camera(*angles) if angles else side, orthographic=self.document.orthographic)
-        if self._is_new("framing", wanted, size, self._drawn["home"]):
-            self._framed = wanted.framing(targets, size, fill=0.85)
+        clipping, gap = self.document.state.display.clipping, self._gap
+        if self._is_new("framing", wanted, size, self._drawn["home"], clipping, gap):
+            is_drawn = is_unclipped(targets, self._planes)
+            self._framed = wanted.framing(
+                self._both(targets[is_drawn] if is_drawn.sum() > 1 else targets, wanted), size, fill=0.85
+            )
         return self._framed
 
     def camera_on_axis(self, axis: int, side: int, size: Size) -> Camera:
@@ -83,20 +101,66 @@ class CloudScene(Scene[DocumentT]):
 
     def fitted_to_view(self, size: Size) -> Camera:
         """Return the camera at the present angles that frames all visible points except far outliers."""
-        points = self._points.points.astype(float)
+        points = np.concatenate([self._points.points, self._shapes.samples(_LABEL_SAMPLES)[0]])
+        camera = self.camera(size)
         if len(points) < 2:
-            return self.camera(size)
+            return camera
         away = np.linalg.norm(points - np.median(points, axis=0), axis=1)
-        return self.camera(size).framing(points[away <= 5 * np.quantile(away, 0.9)], size, fill=0.92)
+        return camera.framing(self._both(points[away <= 5 * np.quantile(away, 0.9)], camera), size, fill=0.92)
+
+    def point_camera(self, size: Size) -> Camera:
+        """Return the camera that projects the points. It differs when they stand beside their solids."""
+        return self._sides(self.camera(size))[0]
 
     def pick(self, x: float, y: float, size: Size) -> Vector | None:
-        """Return the point under a pixel, in file coordinates, or None."""
-        row = self._points.row_at(x, y, self.camera(size), size)
+        """Return the visible point under a pixel, in file coordinates, or None."""
+        row = self._points.row_at(x, y, self.point_camera(size), size)
         return None if row is None else vector(self._sample.points[row])
+
+    def shape_at(self, x: float, y: float, size: Size) -> int | None:
+        """Return the index in the document's `displayed` of the shape seen at a pixel, or None.
+
+        That is the shape of the point there, unless an opaque surface hides the point or there is none.
+        """
+        displayed, (left, right) = self.document.displayed, self._sides(self.camera(size))
+        row, hit = self._points.row_at(x, y, left, size), self._shapes.hit(x, y, right, size)
+        if not displayed or row is None or row >= len(displayed.labels) or is_solid(self.document):
+            return hit[0] if hit and displayed else None
+        label, is_opaque = int(displayed.labels[row]), shape_opacity(self.document) == 1
+        in_front = hit and (hit[1] - self._points.positions[row]) @ left.axes[2] > (0.02 if is_opaque else 0)
+        return hit[0] if hit and in_front and (label < 0 or is_opaque) else label if label >= 0 else None
+
+    def handle_at(self, x: float, y: float, size: Size) -> handles.Handle | None:
+        """Return the handle of the clipping box or the section under a pixel, or None."""
+        display, camera = self.document.state.display, self.point_camera(size)
+        among = handles.handles(display.clipping, self.transform, camera, size) if display.handles else []
+        return handles.handle_at(among, x, y, camera, size)
+
+    def starting_box(self, size: Size) -> ClippingBox:
+        """Return a box about the cloud and along any walls, which cuts open the sides near the camera."""
+        return handles.starting_box(self._extent, self._wall_axes, self.transform, self.camera(size))
+
+    def starting_section(self, size: Size, across: str | None = None) -> SectionPlane:
+        """Return a section through the cloud's middle that removes the half near the camera.
+
+        It cuts `across` the file's "x", "y" or "z", or the "view". By default it runs along the selected
+        shape's axis or through its centre, and is otherwise parallel to the wall that faces the camera.
+        """
+        back, rotation = self.camera(size).axes[2] @ self.transform.rotation, self.transform.rotation
+        if across in ("x", "y", "z"):
+            choices = np.eye(3)[["xyz".index(across)]]
+        else:
+            choices = back[None] if across == "view" else self._wall_axes @ rotation
+        normal = choices[np.abs(choices @ back).argmax()]
+        normal = normal if normal @ back >= 0 else -normal
+        section = handles.section_across(self._extent, normal, self.transform)
+        fit = self.document.fit
+        is_chosen = across is None and bool(self.document.selection)
+        return handles.section_through(fit.shape, section, back) if fit and is_chosen else section
 
     def region(self, pixels: Floats, size: Size, *, keep: bool) -> Region:
         """Return the region inside an outline of `pixels` `(N, 2)`, as the present camera sees it."""
-        camera, transform = self.camera(size), self.transform
+        camera, transform = self.point_camera(size), self.transform
         outline = (pixels - np.array(size) / 2) / camera.focal_length(size)
         if camera.orthographic:
             outline *= camera.distance * transform.radius
@@ -107,8 +171,8 @@ class CloudScene(Scene[DocumentT]):
     def is_outdated(self) -> bool:
         # Fit options are left out: a frame for each step of a slider would only delay the refit.
         document = self.document
-        moved = document.camera, document.orthographic, document.picked, document.selected, document.step
-        found = document.result, document.error
+        moved = document.camera, document.orthographic, document.picked, document.selection, document.step
+        found = document.result, document.error, document.listed, document.dimensions, document.unit
         return self._is_new("picture", *moved, *found, document.regions, document.state.display)
 
     def prepare(self, frame: Frame) -> None:
@@ -124,6 +188,55 @@ class CloudScene(Scene[DocumentT]):
         report = self._renderer.GetRenderWindow().ReportCapabilities().lower()
         return any(name in report for name in ("llvmpipe", "softpipe", "basic render", "software renderer"))
 
+    @property
+    def _planes(self) -> Floats:
+        return self.transform.planes(self.document.state.display.clipping)
+
+    @property
+    def _extent(self) -> Floats:
+        """Scene points `(N, 3)` that span the cloud, without its far outliers."""
+        if self._is_new("extent", self.transform):
+            points = self.transform.apply(self.document.first_sample.points[:_LABEL_SAMPLES])
+            self._spanning = points[np.linalg.norm(points, axis=1) < 5]
+        return self._spanning
+
+    @property
+    def _wall_axes(self) -> Floats:
+        return handles.wall_axes(self.transform.turn(self.document.first_sample.normals))
+
+    @property
+    def _gap(self) -> float:
+        """How far the object is moved to the left and its solids to the right, when they are side by side."""
+        display = self.document.state.display
+        if not (display.beside and display.points and display.shapes and is_solid(self.document)):
+            return 0.0
+        side, targets = self._default_view()
+        return 0.54 * float(np.ptp(targets @ side.axes[0]))
+
+    def _sides(self, camera: Camera) -> tuple[Camera, Camera]:
+        """Return the cameras that see the unmoved points, and the unmoved shapes, where they are drawn."""
+        shift = self._gap * camera.axes[0]
+        left, right = (replace(camera, focus=vector(camera.focus + each)) for each in (shift, -shift))
+        return left, right
+
+    def _both(self, points: Floats, camera: Camera) -> Floats:
+        """Return scene `points` as they lie on both sides of the picture."""
+        shift = self._gap * camera.axes[0]
+        return np.concatenate([points - shift, points + shift]) if shift.any() else points
+
+    def _marked(self, frame: Frame) -> tuple[int, ...]:
+        """Return the indices of the displayed shapes that should stand out."""
+        document = self.document
+        if frame.for_export or len(document.displayed or ()) < 2:
+            return ()
+        return tuple(index for index in document.selection if not document.listed[index].is_hidden)
+
+    def _most_points(self, frame: Frame) -> float:
+        """Return how many points there is time to draw in `frame`."""
+        if frame.low_detail or (self.document.displayed is None and self.document.needs_fit):
+            return POINTS_WHILE_MOVING  # Before the first fit, this leaves the cores to the fit.
+        return _POINTS_WITHOUT_A_GPU if not frame.for_export and self._is_software else np.inf
+
     def _default_view(self) -> tuple[Camera, Floats]:
         """Return the default camera's angles, and the points `(N, 3)` that it should frame."""
         # The camera holds still while a slider tunes the same shapes.
@@ -135,16 +248,26 @@ class CloudScene(Scene[DocumentT]):
         return self._view
 
     def _update(self, frame: Frame, camera: Camera) -> list[Sprite]:
-        self._update_points(frame, camera)
-        sprites = [*self._update_shapes(frame, camera), *self._update_probe(frame, camera)]
         display, margin = self.document.state.display, _MARGIN * frame.scale
-        if display.key and (key := self._key(frame.scale)):
+        heights = (targets := self._default_view()[1])[:: len(targets) // 2000 + 1] @ camera.axes[2]
+        far, near = np.quantile(heights, [0.02, 0.75]).tolist()
+        fading = (
+            0.25 if self.document.sample.mesh or len(self.document.sample.points) >= DENSE_POINTS else 0.5
+        )
+        fog = near, max(near - far, 0.5), fading * display.depth_shading
+        self._lighting = Lighting(camera, frame.size, self.palette, fog)
+        self._update_points(frame, camera)
+        sprites = self._update_shapes(frame, camera)
+        for actor in self._points.actors:
+            actor.SetPosition(*-self._gap * camera.axes[0])
+        self._shapes.actor.SetPosition(*self._gap * camera.axes[0])
+        if display.key and (key := key_image(self.document, frame.scale, self.palette)):
             sprites.append(Sprite(key, margin, margin))
         if display.marks:
             directions = tuple(map(vector, (camera.axes @ self.transform.rotation).T))
             axes = annotations.axes(directions, frame.scale, self.palette)
             pixels_per_unit = camera.focal_length(frame.size) / camera.distance / self.transform.radius
-            bar = annotations.scale_bar(pixels_per_unit, frame.scale, self.palette)
+            bar = annotations.scale_bar(pixels_per_unit, self.document.unit, frame.scale, self.palette)
             left = frame.size[0] - axes.width - margin / 2
             sprites += [Sprite(axes, left, margin / 2), Sprite(bar, left - bar.width, margin)]
         if step := self.document.iteration:
@@ -163,25 +286,28 @@ class CloudScene(Scene[DocumentT]):
         return sprites
 
     def _update_points(self, frame: Frame, camera: Camera) -> None:
-        document, transform = self.document, self.transform
-        sample, displayed, display = document.sample, document.displayed, document.state.display
-        side, targets = self._default_view()
-        count = len(sample.points) if displayed is None else len(displayed.labels)
-        if frame.low_detail or (displayed is None and document.needs_fit):  # Leave the cores to the fit.
-            count = min(count, POINTS_WHILE_MOVING)
-        elif count > _POINTS_WITHOUT_A_GPU and not frame.for_export and self._is_software:
-            count = _POINTS_WITHOUT_A_GPU
-        if self._is_new("places", transform, sample, side):
+        document, transform, points = self.document, self.transform, self._points
+        sample, display, planes = document.sample, document.state.display, self._planes
+        if self._is_new("places", transform, sample):
             self._sample = sample
-            self._points.set_points(
-                transform, sample.points, sample.normals, light=side.orbited(-35, 30).axes[2]
-            )
-        if self._is_new("points", self._drawn["places"], displayed, document.regions, display, count):
-            self._points.colour(document, count, self.palette)
-        if self._is_new("depth cue", self._drawn["points"], camera.azimuth, camera.elevation):
-            self._points.apply_depth_cue(targets, camera.axes[2], self.palette)
-        spacing = sample.spacing / transform.radius * np.sqrt(len(sample.points) / count)
-        self._points.resize(spacing, display.point_size, frame, camera)
+            points.set_sample(transform, sample)
+        if self._is_new("unclipped", transform, sample, display.clipping):
+            self._unclipped = is_unclipped(points.positions, planes)
+        hidden = [each.is_hidden for each in document.displayed_shapes]
+        switches = display.points, display.outliers, display.left_out, display.mesh, colouring(document)
+        content = transform, sample, document.displayed, document.regions, hidden, switches
+        if self._is_new("rows", content, display.clipping):
+            points.choose(document, self._unclipped)
+        marked = self._marked(frame)
+        looks = content, marked, shape_colours(document), display.distance_range
+        if self._is_new("colours", looks):
+            points.colour(document, marked, self.palette)
+        most = self._most_points(frame)
+        # A mesh is clipped as it is drawn, and points beforehand.
+        thinned = None if points.draws_faces(most) else (min(most, len(points.rows)), display.clipping)
+        if self._is_new("points", looks, thinned):
+            points.show(most)
+        points.shade(self._lighting, frame, planes, point_opacity(self.document), display.point_size)
 
         step = document.iteration
         if self._is_new("template", transform, step):
@@ -190,71 +316,96 @@ class CloudScene(Scene[DocumentT]):
                 transform.apply(template), np.tile(rgb(TEMPLATE_POINTS), (len(template), 1))
             )
         self._template.actor.prop.point_size = min(frame.size) / 100
-        if len(sample.points) > DENSE_POINTS:  # A dense cloud would hide the template.
-            bring_to_front(self._template, camera, rank=1)
+        if points.is_surface:  # It would hide the template.
+            bring_to_front(self._template, camera)
 
     def _update_shapes(self, frame: Frame, camera: Camera) -> list[Sprite]:
-        """Update the shapes' layers, and return their labels."""
-        document, display = self.document, self.document.state.display
-        displayed = document.displayed if display.shapes else None
-        # Beside the colours of distance, an orange shape would read as one of them.
-        is_neutral = colouring(document) == "signed distance"
-        if self._is_new("shapes", self.transform, displayed, is_neutral):
-            colours = [self.palette.muted if is_neutral else each for each in shape_colours(document)]
+        """Update the shapes' layers, and return the names of any axes."""
+        document, display, palette = self.document, self.document.state.display, self.palette
+        displayed, are_solids = document.displayed, is_solid(document)
+        is_shown = [display.shapes and not each.is_hidden for each in document.displayed_shapes]
+        if self._is_new("shapes", self.transform, displayed, is_shown, fills_gaps(self.document)):
             shapes = [fit.shape for fit in displayed or ()]
-            surfaces = displayed.surfaces if displayed else None
-            self._shapes.show(self.transform, shapes, colours, self.palette, axes=True, surfaces=surfaces)
-        marked = document.selected if len(displayed or ()) > 1 and not frame.for_export else None
-        self._shapes.update_opacity(frame, camera, marked)
-        has_legend = colouring(document) == "shape" and len(displayed or ()) <= SHAPE_COLOUR_COUNT
-        numbers = self._shapes.numbers(frame, camera, marked) if display.key and not has_legend else []
-        return [*self._shapes.axis_names(frame, camera), *numbers]
-
-    def _update_probe(self, frame: Frame, camera: Camera) -> list[Sprite]:
-        """Update the line from the clicked point to its foot, and return their markers and label."""
-        probe = self.document.probe
-        if probe is None:
-            self._foot_line.hide()
-            return []
-        ends = self.transform.apply(
-            np.array([probe.point, probe.point if probe.foot is None else probe.foot])
+            surfaces = displayed.surfaces if displayed and not are_solids else None
+            sigmas = np.array([fit.sigma for fit in displayed or ()])
+            lifts = 3 * sigmas if surfaces and not fills_gaps(self.document) else None
+            self._shapes.show(self.transform, shapes, np.array(is_shown, bool), surfaces, lifts)
+            if not are_solids:
+                self._shapes.show_grids(self.transform, shapes, axes=True)
+        # Beside the colours of distance, an orange shape would read as one of them.
+        is_neutral = display.points and colouring(document) == "signed distance"
+        names, marked = (
+            [palette.muted] * len(is_shown) if is_neutral else shape_colours(document),
+            self._marked(frame),
         )
-        self._foot_line.show_lines(ends[None], rgb(self.palette.ink)[None])
-        self._foot_line.actor.prop.line_width = 1.8 * frame.scale
-        bring_to_front(self._foot_line, camera, rank=5)
-        point, foot = camera.project(ends, frame.size)
-        if not (np.abs([point, foot]) < 1e6).all():
-            return []
-        rings = [annotations.ring(*look, frame.scale, self.palette) for look in ((6, False), (2.5, True))]
-        sprites = [
-            Sprite(image, *(at - image.width / 2)) for image, at in zip(rings, (point, foot), strict=True)
-        ]
-        if probe.foot is None:
-            return sprites[:1]
-        label = annotations.note((f"d = {probe.distance:+.3g}".replace("-", "−"),), frame.scale, self.palette)
-        gap = 12 * frame.scale
-        left = point[0] + gap if point[0] >= foot[0] else point[0] - gap - label.width
-        return [*sprites, Sprite(label, left, point[1] - label.height / 2)]
+        if self._is_new("paint", self._drawn["shapes"], names, marked, display.clipping):
+            self._shapes.paint(marked_table(names, marked, palette), self._planes, palette)
+        # Points in their shapes' colours need no outlines, and can do without surfaces while the view moves.
+        is_repeat = repeats_points(document)
+        is_dispensable = frame.low_detail and self._is_software and is_repeat and not are_solids
+        most = POINTS_WHILE_MOVING if is_dispensable else np.inf
+        self._shapes.shade(
+            self._lighting, frame, shape_opacity(self.document), among_points=is_repeat, most=most
+        )
+        return self._shapes.axis_names(frame, camera)
 
-    def _key(self, scale: float) -> Image.Image | None:
-        """Return the colour bar or the legend for the present colouring, if it has one."""
-        document, palette = self.document, self.palette
-        if not document.result:
-            return None
-        match colouring(document):
-            case "inlier probability":
-                ticks = "0", "0.5", "1"
-                return annotations.colour_bar(
-                    "Inlier probability", probability_ramp(palette), ticks, scale, palette
-                )
-            case "signed distance":
-                reach = f"{distance_range(document):.4g}".replace("-", "−")
-                ticks = f"−{reach}", "0", f"+{reach}"
-                return annotations.colour_bar("Signed distance", DISTANCE_RAMP, ticks, scale, palette)
-        indices = [document.selected] if document.iteration else range(len(document.result))
-        if len(indices) > SHAPE_COLOUR_COUNT:  # The colours repeat, so the shapes are numbered instead.
-            return None
-        titles = [shape_title(index, document.result[index]) for index in indices]
-        names = list(zip(titles, shape_colours(document), strict=True))
-        outliers = [("Outliers", palette.clutter)] if document.state.display.outliers else []
-        return legend_image((*names, *outliers), scale, palette)
+    def _annotate(self, frame: Frame, camera: Camera) -> Marks:
+        document, display, (left, right) = self.document, self.document.state.display, self._sides(camera)
+        marked, tags = self._marked(frame), self._tags(frame)
+        is_surface = (self._points.is_surface and point_opacity(self.document) == 1) or shape_opacity(
+            self.document
+        ) == 1
+        is_shaded = display.depth_shading and is_surface and not frame.low_detail
+        marks = Marks()
+        if is_shaded or tags or marked:
+            depths = DepthImage.read(self._renderer, right)
+            marks = Marks(
+                place_labels(tags, *self._labelled_points(), depths, frame.scale) if tags else (),
+                selection_strokes(self._shapes.contours(marked, right), depths, frame)
+                if 0 < len(marked) <= _MAX_OUTLINED
+                else (),
+                depths.shade(frame.scale) if is_shaded else None,
+            )
+        if display.dimensions and document.dimensions and not document.iteration:
+            drawn = dimension_marks(
+                document.dimensions, document.unit, self.transform, self._planes, right, frame
+            )
+            free = [tag for tag in marks.sprites if not any(map(tag.overlaps, drawn.sprites))]
+            marks = replace(marks, sprites=free) + drawn
+        if display.clipping and display.handles and not frame.for_export:
+            strokes = handles.handle_strokes(display.clipping, self._extent, self.transform, left, frame)
+            marks += Marks(strokes=strokes)
+        if probe := document.probe:
+            marks += probe_marks(probe, document.unit, self.transform, left, frame)
+        return marks
+
+    def _tags(self, frame: Frame) -> dict[int, Image.Image]:
+        """Return the labels of the shapes that should have one, by index, the selected ones first."""
+        document, marked = self.document, self._marked(frame)
+        listed, colours = document.displayed_shapes, shape_colours(document)
+        shown = [index for index, each in enumerate(listed) if not each.is_hidden]
+        display = document.state.display
+        is_numbered = (
+            len(listed) > 1
+            and len(shown) <= _MAX_NUMBERED
+            and not (has_legend(document) or is_solid(document))
+        )
+        is_numbered &= display.key and (display.shapes or colouring(document) == "shape")
+        texts = {index: listed[index].title for index in marked if len(marked) <= _MAX_OUTLINED}
+        for index in shown if is_numbered else ():
+            texts.setdefault(index, listed[index].name or str(listed[index].number))
+        return {
+            index: annotations.shape_tag(text, colours[index], index in marked, frame.scale, self.palette)
+            for index, text in texts.items()
+        }
+
+    def _labelled_points(self) -> tuple[Floats, Integers]:
+        """Return scene points `(N, 3)` that sample what is drawn, and each one's shape or -1."""
+        points, owners = self._shapes.samples(_LABEL_SAMPLES)
+        displayed, rows = self.document.displayed, self._points.rows[:_LABEL_SAMPLES]
+        if not displayed or is_solid(self.document):
+            return points, owners
+        rows = rows[rows < len(displayed.labels)]
+        return np.concatenate([points, self._points.positions[rows]]), np.append(
+            owners, displayed.labels[rows]
+        )

@@ -1,4 +1,4 @@
-"""The images drawn over a cloud: colour bar, scale bar, axes, markers and notes."""
+"""The images drawn over a cloud: colour bar, scale bar, axes, tags and notes."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -11,7 +11,7 @@ from spheroid.gui.cloud.document.fitted import round_length
 from spheroid.gui.cloud.document.region import Vector
 from spheroid.gui.cloud.scene.colours import ramp_colours
 from spheroid.gui.model.palette import Palette
-from spheroid.gui.render.sprites import blank_canvas, load_font, rounded_canvas
+from spheroid.gui.render.sprites import blank_canvas, label_with_font, load_font, rounded_canvas
 
 _AXIS_COLOURS = {False: ("#c8500a", "#008a64", "#1b6cc0"), True: ("#f5925a", "#4fd1a5", "#6cb4f7")}
 _SUPERSAMPLING = 3
@@ -34,10 +34,10 @@ def colour_bar(
 
 
 @lru_cache(maxsize=4)
-def scale_bar(pixels_per_unit: float, scale: float, palette: Palette) -> Image.Image:
+def scale_bar(pixels_per_unit: float, unit: str, scale: float, palette: Palette) -> Image.Image:
     """Return a scale bar of a round length in the file's units."""
     length = round_length(70 * scale / pixels_per_unit, (1, 2, 5, 10))
-    text, font, pixels = f"{length:.10g}", load_font(12 * scale), length * pixels_per_unit
+    text, font, pixels = f"{length:.10g} {unit}".strip(), load_font(12 * scale), length * pixels_per_unit
     image, draw = rounded_canvas(max(pixels, font.getlength(text)) / scale + 16, 32, scale, palette)
     left, right = (image.width - pixels) / 2, (image.width + pixels) / 2
     thick, low = max(round(1.2 * scale), 1), round(25 * scale)
@@ -64,17 +64,29 @@ def axes(seen: tuple[Vector, ...], scale: float, palette: Palette) -> Image.Imag
     return image.reduce(supersampling)
 
 
-@lru_cache(maxsize=4)
-def ring(radius: float, is_filled: bool, scale: float, palette: Palette) -> Image.Image:
-    """Return a circular marker. `radius` is in pixels at a `scale` of 1."""
+@lru_cache(maxsize=256)
+def shape_tag(text: str, colour: str, is_selected: bool, scale: float, palette: Palette) -> Image.Image:
+    """Return a shape's number or name on a pill that is rimmed in its `colour`, and inverted if selected."""
     unit = scale * _SUPERSAMPLING
-    image, draw = blank_canvas(*[round((2 * radius + 4) * scale) * _SUPERSAMPLING] * 2)
-    middle = image.width / 2, image.height / 2
-    draw.circle(middle, (radius + 1.2) * unit, None, palette.background, max(round(4 * unit), 1))
-    draw.circle(
-        middle, radius * unit, palette.ink if is_filled else None, palette.ink, max(round(1.6 * unit), 1)
-    )
+    text, font = label_with_font(text, 11.5 * unit)
+    fill, ink = (palette.ink, palette.background) if is_selected else (palette.background, palette.ink)
+    sides = max(font.getlength(text) / unit + 12, 20), 20
+    image, draw = blank_canvas(*(round(side * scale) * _SUPERSAMPLING for side in sides))
+    box = 0, 0, image.width - 1, image.height - 1
+    draw.rounded_rectangle(box, image.height // 2 - 1, fill, colour, max(round(1.6 * unit), 1))
+    draw.text((image.width / 2, image.height / 2), text, ink, font, anchor="mm")
     return image.reduce(_SUPERSAMPLING)
+
+
+@lru_cache(maxsize=64)
+def measurement_label(title: str, value: str, scale: float, palette: Palette) -> Image.Image:
+    """Return a measurement's small title above its value."""
+    small, large = load_font(10 * scale), load_font(12.5 * scale)
+    width = max(small.getlength(title), large.getlength(value)) / scale + 12
+    image, draw = rounded_canvas(width, 34, scale, palette)
+    draw.text((image.width / 2, 9.5 * scale), title, palette.muted, small, anchor="mm")
+    draw.text((image.width / 2, 23.5 * scale), value, palette.ink, large, anchor="mm")
+    return image
 
 
 @lru_cache(maxsize=64)

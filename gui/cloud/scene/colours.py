@@ -10,8 +10,11 @@ from spheroid.gui.model.palette import Palette, rgb
 
 ONLY_SHAPE = "#f09a1a"
 _SHAPES = ("#1f78c1", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#7b5fc9", "#b8ad1f")
+_PALE_SHAPES = ("#7aaddb", "#e8c474", "#72c2a9", "#dbaec9", "#e0a074", "#9ccdeb", "#ad9fdc", "#cfcb7f")
 SHAPE_COLOUR_COUNT = len(_SHAPES)
 DISTANCE_RAMP = ("#27509b", "#5fa8d3", "#ecdf9c", "#f08a4b", "#b2182b")
+INTENSITY_RAMP = ("#1f2a44", "#4a5a78", "#8b8f98", "#cfc3a0", "#f7efcf")
+PLAIN = "#aab6c6"
 TEMPLATE_POINTS = "#d9480f"
 METHOD_COLOURS = {"truth": "#8b95a5", "surface": "#f09a1a", "template": "#009e73", "least_squares": "#d0459b"}
 
@@ -42,6 +45,6 @@ def rgb_table(colours: Sequence[str]) -> Floats:
     return np.array([rgb(str(each)) for each in distinct], np.float32)[index]
 
 
-def shape_colour(index: int, count: int) -> str:
+def shape_colour(index: int, count: int, *, is_pale: bool = False) -> str:
     """Return the colour of the shape at `index` among `count`."""
-    return ONLY_SHAPE if count == 1 else _SHAPES[index % len(_SHAPES)]
+    return ONLY_SHAPE if count == 1 else (_PALE_SHAPES if is_pale else _SHAPES)[index % len(_SHAPES)]

@@ -1,165 +1,167 @@
-"""A cloud's points: their colours, shading and size, and which of them is under the pointer."""
+"""A cloud's points or mesh: which part is drawn, how large, and which point is under the pointer."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from vtkmodules.vtkRenderingCore import vtkRenderer
 
 from spheroid.core.records.arrays import Floats, Integers
-from spheroid.gui.cloud.document.fitted import FittedDocument, round_length
-from spheroid.gui.cloud.document.result import FitResult
-from spheroid.gui.cloud.scene.colours import (
-    DISTANCE_RAMP,
-    probability_ramp,
-    ramp_colours,
-    rgb_table,
-    shape_colour,
-)
+from spheroid.gui.cloud.document.drawn_mesh import DrawnMesh
+from spheroid.gui.cloud.document.fitted import FittedDocument
+from spheroid.gui.cloud.document.region import Mask
+from spheroid.gui.cloud.document.sample import PointSample
+from spheroid.gui.cloud.scene.colouring import FIT_COLOURINGS, colouring, is_solid, point_colours
+from spheroid.gui.cloud.scene.looks import DENSE_POINTS
 from spheroid.gui.cloud.scene.transform import SceneTransform
 from spheroid.gui.model.camera import Camera, Size
 from spheroid.gui.model.palette import Palette, rgb
-from spheroid.gui.render.layers import Layer
 from spheroid.gui.render.scene import Frame
+from spheroid.gui.render.shaded import Lighting, SplatLayer, SurfaceLayer, opacity_by_angle
 
-_MAX_ROUND_POINTS = 20_000
-"""Larger clouds get square points. Round ones are 50% slower, and differ visibly only when large."""
-_UNFITTED = "#93a3b8"
-DENSE_POINTS = 10_000
-"""More points than this are drawn as a closed surface."""
+_DISC_RADIUS = 0.85
+"""In local spacings. Discs this large cover over 98% of a randomly sampled surface."""
+_LARGEST_DISC = 16
+"""In pixels, when all of the sample is drawn. Seen from nearer, the points come apart."""
 _UNDER_POINTER, _NEAR_POINTER = 3, 9
 """The distances in pixels within which a point is under the pointer, and near it."""
 
 
-def colouring(document: FittedDocument[Any]) -> str:
-    """Return the chosen one of `COLOURINGS`, or the default for the number of shapes."""
-    chosen: str | None = document.state.display.colour
-    return chosen or ("shape" if len(document.displayed or ()) > 1 else "inlier probability")
-
-
-def distance_range(document: FittedDocument[Any]) -> float:
-    """Return the signed distance at the colour bar's ends: the chosen one, or about 3 sigma."""
-    chosen: float | None = document.state.display.distance_range
-    return chosen or round_length(3 * max((fit.sigma for fit in document.displayed or ()), default=1.0))
-
-
-def shape_colours(document: FittedDocument[Any]) -> list[str]:
-    """Return the colours of the displayed shapes. A replayed shape keeps its colour in the result."""
-    count = len(document.result or ())
-    return [
-        shape_colour(each, count) for each in ([document.selected] if document.iteration else range(count))
-    ]
-
-
-@dataclass(frozen=True, eq=False)
-class _PointGroup:
-    """The points in one layer: their rows in the sample, scene positions and colours."""
-
-    layer: Layer
-    rows: Integers
-    points: Floats
-    colours: Floats
-
-
 class PointLayers:
-    """The layers that draw a cloud's points."""
+    """The layers that draw a cloud: splats, or the faces of a mesh."""
 
     def __init__(self, renderer: vtkRenderer) -> None:
-        self._layers = [Layer(renderer), Layer(renderer)]
-        """Points on surfaces; and loose clutter, which is drawn smaller."""
-        self._groups: list[_PointGroup] = []
+        self._splats, self._faces = SplatLayer(renderer), SurfaceLayer(renderer)
+        self.actors = self._splats.actor, self._faces.actor
+        self.rows: Integers = np.zeros(0, int)
+        """The sample's rows that are on show, whether or not there is time to draw them all."""
+        self.positions: Floats = np.zeros((0, 3), np.float32)
+        """Every point of the sample `(N, 3)`, in scene coordinates."""
         self._projected: tuple[Camera, Size, Floats] | None = None
 
     @property
     def points(self) -> Floats:
-        """The visible points `(N, 3)`, in scene coordinates."""
-        return np.concatenate([np.zeros((0, 3), np.float32), *(group.points for group in self._groups)])
+        """The points on show `(N, 3)`, in scene coordinates."""
+        return self.positions.take(self.rows, axis=0)
 
-    def set_points(self, transform: SceneTransform, points: Floats, normals: Floats, light: Floats) -> None:
-        """Set the points, in file coordinates, and shade them for a `light` direction in the scene."""
-        self._positions = transform.apply(points).clip(-1e9, 1e9).astype(np.float32)
-        self._flatness = np.sqrt(np.einsum("ij,ij->i", normals, normals))
-        self._shade = (
-            1 - 0.42 * self._flatness + 0.58 * np.abs(normals @ (light @ transform.rotation).astype("f"))
+    @property
+    def is_surface(self) -> bool:
+        """Whether it is drawn as a closed surface."""
+        return self._mesh is not None or len(self.positions) >= DENSE_POINTS
+
+    def set_sample(self, transform: SceneTransform, sample: PointSample) -> None:
+        self._transform, self._normals = transform, transform.turn(sample.normals)
+        self.positions = transform.apply(sample.points).clip(-1e9, 1e9).astype(np.float32)
+        self._spacings = (sample.spacings / transform.radius).clip(1e-12, 1).astype(np.float32)
+        self._is_flat = np.einsum("ij,ij->i", sample.normals, sample.normals) >= 0.25
+
+    def choose(self, document: FittedDocument[Any], unclipped: Mask) -> None:
+        """Work out which points are on show, and whether the mesh can be drawn in their place."""
+        sample, displayed, display = document.sample, document.displayed, document.state.display
+        labels = displayed.labels if displayed else np.zeros(len(sample.points), int)
+        count = len(labels) if colouring(document) in FIT_COLOURINGS else len(sample.points)
+        labels = np.pad(labels, (0, count - len(labels)), constant_values=-2)  # Neither shape nor outlier.
+        is_hidden = [each.is_hidden and not is_solid(document) for each in document.displayed_shapes] or [
+            False
+        ]
+        self._kept = document.kept[:count]
+        is_wanted = ~np.array([*is_hidden, False, not display.outliers])[labels]
+        self._is_wanted = np.where(self._kept, is_wanted, display.left_out) & display.points
+        self._is_loose = ~self._kept | ((labels == -1) & ~self._is_flat[:count])
+        self._mesh = sample.mesh if display.mesh and count == len(sample.points) else None
+        self.rows, self._projected = np.flatnonzero(self._is_wanted & unclipped[:count]), None
+
+    def colour(self, document: FittedDocument[Any], marked: tuple[int, ...], palette: Palette) -> None:
+        """Colour the chosen points, so that the shapes at `marked` stand out."""
+        self._colours = point_colours(document, len(self._kept), marked, palette)
+        self._colours[~self._kept] = 0.4 * rgb(palette.clutter) + 0.6 * rgb(palette.background)
+        self._has_own_colours = colouring(document) == "own colours"
+
+    def draws_faces(self, most: float) -> bool:
+        """Return whether a frame with time for `most` points should draw the mesh."""
+        return self._mesh is not None and len(self._mesh.mesh.triangles) <= 2 * most
+
+    def show(self, most: float) -> None:
+        """Show the mesh, or else up to `most` of the points."""
+        self._shows_faces = self.draws_faces(most)
+        if self._mesh and self._shows_faces:
+            self._splats.hide()
+            self._show_faces(self._mesh)
+            return
+        rows, shares = self._thinned(most)
+        shares = shares * len(self._kept) / len(self.positions)
+        self._thinning = 1 / np.sqrt(shares.mean()) if len(rows) else 1
+        radii = _DISC_RADIUS * self._spacings[rows] / np.sqrt(shares) * np.where(self._is_loose[rows], -1, 1)
+        points, normals, colours = (each[rows] for each in (self.positions, self._normals, self._colours))
+        self._splats.show_splats(points, normals, radii, colours)
+        self._faces.hide()
+
+    def shade(
+        self, lighting: Lighting, frame: Frame, planes: Floats, opacity: float, point_size: int | None
+    ) -> None:
+        """Set the look for the next frame. Without a `point_size` in pixels, points just touch."""
+        relief = 0.35 if self._has_own_colours else 1.0  # A photograph has its own shading.
+        by_angle = opacity_by_angle(opacity)
+        if self._shows_faces and opacity < 1 and not frame.low_detail:
+            self._faces.sort(lighting.camera)
+        self._faces.shade(lighting, planes, 1.6 * frame.scale, opacity=by_angle, relief=relief, gloss=0.08)
+        dot = float(np.clip(min(frame.size) / frame.scale / 140, 3.6, 5))
+        as_discs = self.is_surface and not point_size
+        thinning = 1 if self._shows_faces else self._thinning
+        largest = _LARGEST_DISC * min(thinning, 2) if as_discs else dot
+        least, loose, most = (point_size,) * 3 if point_size else (1.5, 0.8 * dot, largest)
+        self._splats.shade(
+            lighting,
+            (least * frame.scale, loose * frame.scale, most * frame.scale),
+            as_discs=as_discs,
+            opacity=1 - (1 - opacity) ** (0.25 if as_discs else 1),  # About four discs cover each pixel.
+            relief=relief if self.is_surface else 0.4 * relief,
         )
-
-    def colour(self, document: FittedDocument[Any], count: int, palette: Palette) -> None:
-        """Colour and show the leading `count` points, except those that the display options hide."""
-        displayed, display, kept = document.displayed, document.state.display, document.kept[:count]
-        if displayed:
-            colours, is_outlier = _colours(document, displayed, count, palette), displayed.labels[:count] < 0
-        else:
-            colours, is_outlier = np.tile(rgb(_UNFITTED).astype("f"), (count, 1)), np.zeros(count, dtype=bool)
-        colours *= self._shade[:count, None]
-        if not kept.all():
-            clutter, background = (rgb(each).astype("f") for each in (palette.clutter, palette.background))
-            np.copyto(
-                colours, 0.4 * clutter * self._shade[:count, None] + 0.6 * background, where=~kept[:, None]
-            )
-        np.minimum(colours, 255, out=colours)
-        is_shown = np.where(kept, ~is_outlier | display.outliers, display.left_out)
-        is_loose = ~kept | (is_outlier & (self._flatness[:count] < 0.5))
-        self._groups, self._projected = [], None
-        for layer, chosen in zip(self._layers, (is_shown & ~is_loose, is_shown & is_loose), strict=True):
-            rows = np.flatnonzero(chosen)
-            group = _PointGroup(layer, rows, self._positions.take(rows, axis=0), colours.take(rows, axis=0))
-            layer.show_points(group.points, group.colours)
-            self._groups.append(group)
-
-    def apply_depth_cue(self, targets: Floats, towards_eye: Floats, palette: Palette) -> None:
-        """Blend points into the background with their depth, over the depth range of `targets`."""
-        far, near = np.quantile(targets[:: len(targets) // 2000 + 1] @ towards_eye, [0.02, 0.75]).tolist()
-        background = rgb(palette.background).astype("f")
-        for group in self._groups:
-            fade = 0.5 * ((near - group.points @ towards_eye.astype("f")) / max(near - far, 0.5)).clip(0, 1)
-            group.layer.recolour(group.colours + fade[:, None] * (background - group.colours))
-
-    def resize(self, spacing: float, chosen: int | None, frame: Frame, camera: Camera) -> None:
-        """Set the point size to `chosen` pixels, or so that points `spacing` apart just touch."""
-        touching = 1.6 * spacing * camera.focal_length(frame.size) / camera.distance / frame.scale
-        round_size = float(np.clip(min(frame.size) / frame.scale / 140, 3.2, 4.6))
-        diameter = chosen or float(
-            np.clip(touching, 1.5, round_size if len(self._positions) < DENSE_POINTS else 7)
-        )
-        max_round = _MAX_ROUND_POINTS * (3 if frame.for_export and diameter > 5 else 1)
-        is_round = len(self._positions) <= max_round and not frame.low_detail
-        for layer, pixels in zip(
-            self._layers, (diameter, chosen or min(diameter, 0.8 * round_size)), strict=True
-        ):
-            look = layer.actor.GetProperty()
-            look.SetRenderPointsAsSpheres(is_round)
-            look.SetLighting(is_round)
-            look.SetAmbient(0.8 * is_round)
-            look.SetDiffuse(0.25 if is_round else 1)
-            look.SetPointSize(pixels * frame.scale)
 
     def row_at(self, x: float, y: float, camera: Camera, size: Size) -> int | None:
-        """Return the sample row of the front point under a pixel, or else of the nearest beside it."""
-        if not self._groups:
-            return None
+        """Return the sample row of the nearest point on the surface seen at a pixel, or else beside it."""
         if self._projected is None or self._projected[:2] != (camera, size):
             self._projected = camera, size, np.ascontiguousarray(camera.project(self.points, size).T, "f")
         across, up = self._projected[2]
-        near = np.flatnonzero((np.abs(across - x) < _NEAR_POINTER) & (np.abs(up - y) < _NEAR_POINTER))
+        reach = np.inf if self._mesh else _NEAR_POINTER
+        near = np.flatnonzero((np.abs(across - x) < reach) & (np.abs(up - y) < reach))
         if not len(near):
             return None
-        rows = np.concatenate([group.rows for group in self._groups])[near]
-        away = np.hypot(across[near] - x, up[near] - y)
-        under = rows[away < _UNDER_POINTER]
-        return int(
-            under[(self._positions[under] @ camera.axes[2]).argmax()] if len(under) else rows[away.argmin()]
+        rows, away = self.rows[near], np.hypot(across[near] - x, up[near] - y)
+        # The ray meets a point's disc where it crosses the tangent plane within the disc's radius.
+        ray, offsets = camera.ray(x, y, size), self.positions[rows] - camera.eye(x, y, size)
+        normals, radii, depths = self._normals[rows], self._spacings[rows], offsets @ ray
+        sideways = offsets - depths[:, None] * ray
+        rises = np.einsum("ij,ij->i", sideways, normals) / np.abs(normals @ ray).clip(0.25)
+        is_hit = np.einsum("ij,ij->i", sideways, sideways) + rises**2 < radii**2
+        is_hit = (is_hit & ~self._is_loose[rows] & self.is_surface) | (away < _UNDER_POINTER)
+        if not is_hit.any():
+            return int(rows[away.argmin()]) if away.min() < _NEAR_POINTER else None
+        front = np.where(is_hit, depths, np.inf).argmin()
+        is_hit &= depths <= depths[front] + 2 * radii[front] * self.is_surface
+        return int(rows[np.where(is_hit, away, np.inf).argmin()])
+
+    def _thinned(self, most: float) -> tuple[Integers, Floats]:
+        """Return up to `most` of the rows on show, and the share of its neighbours that each is drawn with.
+
+        Dense parts are thinned first, so that the far walls of a laser scan keep their few points.
+        """
+        if len(self.rows) <= most:
+            return self.rows, np.ones(len(self.rows))
+        areas = self._spacings[self.rows].astype(float) ** 2
+        areas = np.where(self._is_flat[self.rows], areas, np.minimum(areas, np.median(areas[:2000])))
+        priorities = (self.rows + 1) / len(self._kept) / areas  # The sample is shuffled, so rows are random.
+        threshold = np.partition(priorities, int(most))[int(most)]
+        is_drawn = priorities < threshold
+        return self.rows[is_drawn], np.minimum(threshold * areas[is_drawn], 1)
+
+    def _show_faces(self, drawn: DrawnMesh) -> None:
+        vertices, triangles = drawn.mesh
+        if not self._is_wanted.all():
+            triangles = triangles[self._is_wanted[drawn.nearest[:, 0]][triangles].sum(axis=1) >= 2]
+        colours = drawn.blend(self._colours)
+        if self._has_own_colours and drawn.colours is not None:
+            colours = np.where(self._kept[drawn.nearest[:, :1]], drawn.colours, colours)
+        self._faces.show_surface(
+            self._transform.apply(vertices), triangles, self._transform.turn(drawn.normals)
         )
-
-
-def _colours(document: FittedDocument[Any], displayed: FitResult, count: int, palette: Palette) -> Floats:
-    """Return RGB `(count, 3)` for the leading points, under the document's colouring."""
-    match colouring(document):
-        case "shape":
-            table = rgb_table([*shape_colours(document), palette.clutter])
-            return table.take(displayed.labels[:count], axis=0)
-        case "signed distance":
-            shares = displayed.distance[:count] / np.float64(distance_range(document))
-            colours = ramp_colours(DISTANCE_RAMP, 0.5 + shares / 2)
-            colours[~(np.abs(shares) <= 1)] = rgb(palette.clutter)
-            return colours
-    return ramp_colours(probability_ramp(palette), displayed.probability[:count])
+        self._faces.recolour(colours)

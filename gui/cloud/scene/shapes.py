@@ -1,4 +1,4 @@
-"""Drawing fitted shapes, as translucent surfaces or as silhouettes."""
+"""Drawing fitted shapes, as surfaces or as silhouettes."""
 
 from collections.abc import Sequence
 
@@ -7,175 +7,221 @@ from vtkmodules.vtkRenderingCore import vtkRenderer
 
 from spheroid.core.records.arrays import Floats, Integers
 from spheroid.core.records.shapes import Ellipsoid, Plane, Shape, Sphere, frame_about
+from spheroid.gui.cloud.document.region import Mask
 from spheroid.gui.cloud.document.result import Surfaces
-from spheroid.gui.cloud.scene import annotations
-from spheroid.gui.cloud.scene.colours import rgb_table
-from spheroid.gui.cloud.scene.transform import SceneTransform
-from spheroid.gui.model.camera import Camera
+from spheroid.gui.cloud.scene.transform import SceneTransform, is_unclipped
+from spheroid.gui.model.camera import Camera, Size
 from spheroid.gui.model.palette import Palette, rgb
-from spheroid.gui.render.layers import Layer, quads, surface, with_opacity
+from spheroid.gui.render.layers import Layer, quads, with_opacity
 from spheroid.gui.render.scene import Frame
-from spheroid.gui.render.sprites import Sprite, symbol_image, without_overlaps
+from spheroid.gui.render.shaded import Lighting, SurfaceLayer, opacity_by_angle
+from spheroid.gui.render.sprites import Sprite, symbol_image
 
 _AXIS_OVERHANG = 1.16
+_LINE_POINTS = 65
 _SILHOUETTE_POINTS, _SILHOUETTE_ROWS = 129, 33
-_MAX_DETAILED = 60
-"""With more shapes than this, grids, axes and numbers would hide the points, and are left out."""
-_MAX_MOVING_VERTICES = 100_000
-"""Larger surfaces are hidden while the view moves."""
+_WHOLE_VERTICES = 40_000
+"""Whole shapes share about this many vertices."""
+_MAX_GRIDS = 3
+"""With more shapes than this, grids would hide the points, and are left out."""
 
 
-def bring_to_front(layer: Layer, camera: Camera, rank: int = 0) -> None:
-    """Move a layer towards the camera without changing its image, so that only a higher `rank` hides it."""
+def bring_to_front(layer: Layer, camera: Camera) -> None:
+    """Move a layer towards the camera without changing its image, so that it covers the earlier ones."""
+    layer.actor.ForceTranslucentOn()  # It then leaves the depth buffer alone.
     layer.actor.SetOrigin(*camera.position)
-    layer.actor.SetScale(1.0 if camera.orthographic else 0.2 * 0.8**rank)
-    layer.actor.SetPosition(*camera.axes[2] * (50 + 10 * rank) * camera.orthographic)
+    layer.actor.SetScale(1.0 if camera.orthographic else 0.2)
+    layer.actor.SetPosition(*camera.axes[2] * 50 * camera.orthographic)
 
 
 class ShapeLayers:
-    """Translucent surfaces: whole ones with a grid and any axes, and trimmed ones with an outline."""
+    """The shapes' surfaces: a few whole ones with a grid, and trimmed ones with an outline."""
 
     def __init__(self, renderer: vtkRenderer) -> None:
-        self._axes, self._surfaces, self._grids, self._outlines = (Layer(renderer) for _ in range(4))
+        self._axes, self._surfaces = Layer(renderer), SurfaceLayer(renderer)
+        self._grids, self._outlines = Layer(renderer), Layer(renderer)
         # A dense scan hides the very shape that was fitted to it, so its lines show through faintly.
         self._hidden_grids, self._hidden_axes = Layer(renderer), Layer(renderer)
-        self._shapes: Sequence[Shape] = ()
+        self._lines = self._grids, self._outlines, self._axes, self._hidden_grids, self._hidden_axes
+        for layer in self._lines:
+            layer.actor.ForceTranslucentOn()  # Lines in the depth buffer would cast a shade.
+        self.actor = self._surfaces.actor
+        self._clear()
+
+    def _clear(self) -> None:
+        self.vertices: Floats = np.zeros((0, 3))
+        self.owners: Integers = np.zeros(0, int)
+        """The index of each vertex's shape."""
+        self.triangles: Integers = np.zeros((0, 3), int)
+        """Those of the shapes that are not hidden."""
+        self._planes: Floats = np.zeros((0, 4))
+        self._normals, self._edges = self.vertices, self.triangles[:, :2]
+        self._grid_lines = self._axis_lines = np.zeros((0, _LINE_POINTS, 3))
+        self._grid_owners, self._outwards = self.owners, self._grid_lines
+        for layer in (self._surfaces, *self._lines):
+            layer.hide()
 
     def show(
         self,
         transform: SceneTransform,
         shapes: Sequence[Shape],
-        colours: Sequence[str],
-        palette: Palette,
-        *,
-        axes: bool,
+        is_shown: Mask,
         surfaces: Surfaces | None = None,
+        lifts: Floats | None = None,
     ) -> None:
-        """Replace the shapes, drawn as `surfaces` or else whole. With `axes`, ellipsoids show theirs."""
-        self._shapes = shapes
-        self._ends: Floats = np.zeros((0, 2, 3))
-        lines = self._grids, self._outlines, self._axes, self._hidden_grids, self._hidden_axes
-        for layer in (self._surfaces, *lines):
-            layer.hide()
-        if not shapes:
-            return
-        self._colours = rgb_table(colours)
-        line_colours = self._colours * (0.95 if len(shapes) == 1 or palette.is_dark else 0.7)
-        is_whole = np.ones(len(shapes), dtype=bool)
-        if surfaces is None:
-            patches, normals = zip(*(_patch(transform, shape, 65, 21) for shape in shapes), strict=True)
-            self._normals, self._middles = np.concatenate(normals), np.mean(patches, axis=1)
-            self._owners: Integers = np.arange(len(shapes)).repeat(65 * 21)
-            self._surfaces.show_patches(np.stack(patches), quads(21, 65), self._colours)
-        else:
-            vertices = transform.apply(surfaces.mesh.vertices)
-            self._normals, self._owners = transform.turn(surfaces.normals), surfaces.owners
-            self._middles = transform.apply(surfaces.middles)
-            self._surfaces.show(surface(vertices, surfaces.mesh.triangles))
-            outlined = surfaces.owners[surfaces.outline[:, 0]]
-            self._outlines.show_lines(vertices[surfaces.outline], line_colours[outlined])
-            is_whole[outlined] = False
-        detailed = np.flatnonzero(is_whole & (len(shapes) <= _MAX_DETAILED)).tolist()
-        self._show_details(
-            transform, [shapes[each] for each in detailed], line_colours[detailed], palette, axes
-        )
+        """Replace the shapes, and draw those that are shown, as `surfaces` or else whole.
 
-    def _show_details(
-        self,
-        transform: SceneTransform,
-        shapes: Sequence[Shape],
-        colours: Floats,
-        palette: Palette,
-        axes: bool,
-    ) -> None:
-        """Draw the grids of whole `shapes`, and with `axes` the ellipsoids' axes."""
-        self._outwards: Floats = np.zeros((0, 1, 3))
-        self._grid_colours: Floats = np.zeros((0, 3))
-        if not shapes:
+        A surface is drawn over the points that are within its lift of it, in the file's units.
+        """
+        self._clear()
+        if not is_shown.any():
+            return
+        if surfaces is None:
+            around = int(np.clip(np.sqrt(2 * _WHOLE_VERTICES / len(shapes)), 17, 97))
+            along = around // 2 + 1
+            patches, normals = zip(
+                *(_patch(transform, shape, around, along) for shape in shapes), strict=True
+            )
+            self.vertices, self._normals = np.concatenate(patches), np.concatenate(normals)
+            self.owners = np.arange(len(shapes)).repeat(around * along)
+            starts = around * along * np.arange(len(shapes))[:, None, None]
+            triangles = (starts + quads(along, around)[:, [0, 1, 2, 0, 2, 3]]).reshape(-1, 3)
+        else:
+            self.vertices, triangles = transform.apply(surfaces.mesh.vertices), surfaces.mesh.triangles
+            self._normals, self.owners = transform.turn(surfaces.normals), surfaces.owners
+            self._edges = surfaces.outline[is_shown[self.owners[surfaces.outline[:, 0]]]]
+        self.triangles = triangles if is_shown.all() else triangles[is_shown[self.owners[triangles[:, 0]]]]
+        self._lifts = np.zeros(len(shapes)) if lifts is None else (lifts / transform.radius).clip(0, 0.02)
+        self._surfaces.show_surface(self.vertices, self.triangles, self._normals, self._lifts[self.owners])
+
+    def show_grids(self, transform: SceneTransform, shapes: Sequence[Shape], *, axes: bool) -> None:
+        """Give grids to the whole ones of a few `shapes`, and with `axes` a lone ellipsoid its axes."""
+        if len(shapes) > _MAX_GRIDS:
+            return
+        whole = np.setdiff1d(self.owners[self.triangles[:, 0]], self.owners[self._edges[:, 0]])
+        if not len(whole):
             return
         grids = [
-            transform.apply(_grid(shape, *((2, 2) if isinstance(shape, Plane) else (13, 7))))
-            for shape in shapes
+            transform.apply(_grid(shapes[each], *((2, 2) if isinstance(shapes[each], Plane) else (13, 7))))
+            for each in whole
         ]
+        self._grid_lines, self._grid_owners = np.concatenate(grids), whole.repeat(list(map(len, grids)))
         self._outwards = np.concatenate([grid - grid.mean(axis=(0, 1)) for grid in grids])
         self._outwards /= np.linalg.norm(self._outwards, axis=-1, keepdims=True) + 1e-12
-        self._grid_colours = np.repeat(colours, [len(grid) for grid in grids], axis=0)
-        self._grids.show_lines(np.concatenate(grids), self._grid_colours)
-        if axes:
-            self._ends = transform.apply(np.concatenate([_axes(shape) for shape in shapes]))
-        ink = np.tile(rgb(palette.ink), (len(self._ends), 1))
-        self._axes.show_lines(self._ends, ink)
-        if len(self._shapes) == 1 and isinstance(shapes[0], Ellipsoid | Sphere):
-            self._hidden_grids.show_lines(grids[0], self._grid_colours)
-            self._hidden_axes.show_lines(self._ends, with_opacity(ink, 0.55))
+        self._grids.show_lines(self._grid_lines, np.zeros((len(self._grid_lines), 4)))
+        if len(shapes) == 1 and isinstance(shapes[0], Ellipsoid | Sphere):
+            self._axis_lines = transform.apply(_axes(shapes[0]))[: 3 * axes]
+            self._hidden_grids.show_lines(self._grid_lines, np.zeros((len(self._grid_lines), 4)))
+            for layer in (self._axes, self._hidden_axes):
+                layer.show_lines(self._axis_lines, np.zeros((len(self._axis_lines), 4)))
 
-    def update_opacity(self, frame: Frame, camera: Camera, marked: int | None = None) -> None:
-        """Set the opacities and line widths for the camera. The shape at `marked` is highlighted.
-
-        A surface is most opaque at its silhouette, and clearest where it faces the camera.
-        """
-        if not self._shapes:
+    def paint(self, colours: Floats, planes: Floats, palette: Palette) -> None:
+        """Set the RGB `(shapes, 3)` of the shapes on show, and the clipping `planes` `(P, 4)`."""
+        self._planes = planes
+        if not len(self.triangles):
             return
-        is_hidden = frame.low_detail and len(self._owners) > _MAX_MOVING_VERTICES
-        self._surfaces.actor.SetVisibility(not is_hidden)
-        if not is_hidden:
-            facing = self._normals @ camera.axes[2].astype(self._normals.dtype)
-            rim = (1 - np.abs(facing)) ** 2
-            opacity = np.where(facing > 0, 0.06 + 0.2 * rim, 0.14 + 0.4 * rim)
-            opacity *= 0.7 if frame.palette.is_dark else 1
-            if marked is not None:
-                opacity[self._owners == marked] += 0.15
-            self._surfaces.recolour(with_opacity(self._colours.take(self._owners, axis=0), opacity))
+        self._line_colours = colours * (0.95 if len(colours) == 1 or palette.is_dark else 0.7)
+        self._surfaces.recolour(colours.astype(np.uint8).take(self.owners, axis=0))
+        edges = self._edges[is_unclipped(self.vertices[self._edges], planes).all(axis=1)]
+        self._outlines.show_lines(self.vertices[edges], self._line_colours[self.owners[edges[:, 0]]])
+        for layer, opacity in (self._axes, 1.0), (self._hidden_axes, 0.55):
+            layer.recolour(with_opacity(rgb(palette.ink), opacity * is_unclipped(self._axis_lines, planes)))
+
+    def shade(
+        self,
+        lighting: Lighting,
+        frame: Frame,
+        opacity: float | None,
+        *,
+        among_points: bool = False,
+        most: float = np.inf,
+    ) -> None:
+        """Set the look for the next frame, and leave out surfaces of more than `most` triangles.
+
+        With no `opacity`, a surface is a faint veil that is clearest where it faces the camera. One that lies
+        `among_points` of its own colour is matt as they are, and has no outline.
+        """
+        camera, faint = lighting.camera, 0.7 if frame.palette.is_dark else 1
+        # A trimmed surface may face either way, while a whole one is given depth by a stronger far side.
+        veil = 0.06 * faint, 0.26 * faint, 1 if len(self._edges) else 2.2
+        by_angle = veil if opacity is None else opacity_by_angle(opacity)
+        relief, gloss = (0.0, 0.0) if opacity is None else (1.0, 0.0 if among_points else 0.2)
+        if not len(self.triangles):
+            return
+        self._surfaces.shade(
+            lighting, self._planes, frame.scale, opacity=by_angle, relief=relief, gloss=gloss
+        )
+        self._surfaces.actor.SetVisibility(len(self.triangles) <= most)
+        self._outlines.actor.SetVisibility(len(self.triangles) <= most and not among_points)
+        self._grids.actor.SetVisibility(opacity != 1)
+        if opacity is not None and opacity < 1 and not frame.low_detail:
+            self._surfaces.sort(camera)
+        self._outlines.actor.SetPosition(*camera.axes[2] * (0.002 + float(np.median(self._lifts)) / 2))
         nearness = (0.5 + 2 * self._outwards @ camera.axes[2]).clip(0, 1)
-        self._grids.recolour(with_opacity(self._grid_colours[:, None], 0.3 + 0.5 * nearness))
-        self._hidden_grids.recolour(with_opacity(self._grid_colours[:, None], 0.6 * nearness))
+        colours = self._line_colours[self._grid_owners, None]
+        is_drawn = is_unclipped(self._grid_lines, self._planes)
+        self._grids.recolour(with_opacity(colours, (0.3 + 0.5 * nearness) * is_drawn))
+        self._hidden_grids.recolour(with_opacity(colours, 0.6 * nearness * is_drawn))
         for layer in (self._hidden_grids, self._hidden_axes):
             bring_to_front(layer, camera)
-        for layer in (self._grids, self._hidden_grids, self._outlines):
-            layer.actor.prop.line_width = 1.0 * frame.scale
-        for layer in (self._axes, self._hidden_axes):
-            layer.actor.prop.line_width = 1.5 * frame.scale
+        for layer in self._lines:
+            is_axis = layer in (self._axes, self._hidden_axes)
+            layer.actor.GetProperty().SetLineWidth((1.5 if is_axis else 1.0) * frame.scale)
 
     def axis_names(self, frame: Frame, camera: Camera) -> list[Sprite]:
         """Return the letters a, b and c at the near ends of a lone ellipsoid's axes."""
         sprites = []
-        for letter, ends in zip("abc", self._ends if len(self._shapes) == 1 else (), strict=False):
-            far, near = camera.project(ends[np.argsort(ends @ camera.axes[2])], frame.size)
+        for letter, ends in zip("abc", self._axis_lines[:, [0, -1]], strict=False):
+            far_to_near = ends[np.argsort(ends @ camera.axes[2])]
+            far, near = camera.project(far_to_near, frame.size)
             image = symbol_image(letter, frame.scale, frame.palette)
             outwards = (near - far) / max(float(np.linalg.norm(near - far)), 1e-9)
             corner = near + 12 * frame.scale * outwards - np.array(image.size) / 2
-            if (np.abs(corner) < 1e6).all():
+            if (np.abs(corner) < 1e6).all() and is_unclipped(far_to_near[1:], self._planes)[0]:
                 sprites.append(Sprite(image, *corner))
         return sprites
 
-    def numbers(self, frame: Frame, camera: Camera, marked: int | None) -> list[Sprite]:
-        """Return a label with each of several shapes' numbers. Of very many, only `marked` is labelled."""
-        if len(self._shapes) < 2:
-            return []
-        indices = [] if marked is None else [marked]
-        is_crowded = len(self._shapes) > _MAX_DETAILED
-        if not is_crowded:
-            indices += [index for index in range(len(self._shapes)) if index != marked]
-        sprites = []
-        for index, at in zip(indices, camera.project(self._middles[indices], frame.size), strict=True):
-            image = annotations.note((str(index + 1),), frame.scale, frame.palette)
-            if not (np.abs(at) < 1e6).all():
-                continue
-            if is_crowded:  # The label would hide so small a shape, so it stands above a ring.
-                ring = annotations.ring(8, False, frame.scale, frame.palette)
-                return [
-                    Sprite(ring, *(at - ring.width / 2)),
-                    Sprite(image, *(at + np.array([-image.width, ring.height]) / 2)),
-                ]
-            sprites.append(Sprite(image, *(at - np.array(image.size) / 2)))
-        return without_overlaps(sprites)
+    def contours(self, indices: Sequence[int], camera: Camera) -> Floats:
+        """Return unclipped segments `(N, 2, 3)`: the silhouettes and edges of the shapes at `indices`."""
+        is_chosen = np.isin(self.owners, indices)
+        triangles = self.triangles[is_chosen[self.triangles[:, 0]]]
+        turns = _turning_segments(self.vertices, self._normals, triangles, camera)
+        segments = np.concatenate([turns, self.vertices[self._edges[is_chosen[self._edges[:, 0]]]]])
+        return np.asarray(segments[is_unclipped(segments, self._planes).all(axis=1)])
+
+    def samples(self, most: int) -> tuple[Floats, Integers]:
+        """Return up to `most` unclipped points `(N, 3)` on the surfaces on show, and each one's shape."""
+        corners = self.triangles[:: len(self.triangles) // most + 1]
+        points = self.vertices[corners].mean(axis=1)
+        is_drawn = is_unclipped(points, self._planes)
+        return points[is_drawn], self.owners[corners[is_drawn, 0]]
+
+    def hit(self, x: float, y: float, camera: Camera, size: Size) -> tuple[int, Floats] | None:
+        """Return the index of the first unclipped surface under a pixel, and the scene point on it."""
+        pixels = camera.project(self.vertices, size) - (x, y)
+        # As in Cohen-Sutherland clipping: a triangle is missed if all its corners are to one side.
+        sides = (np.concatenate([pixels < 0, ~(pixels <= 0)], axis=1) @ (1, 2, 4, 8))[self.triangles.T]
+        triangles = self.triangles[sides[0] & sides[1] & sides[2] == 0]
+        eye, ray = camera.eye(x, y, size), camera.ray(x, y, size)
+        corners = self.vertices[triangles] - eye
+        weights = np.cross(np.roll(corners, -1, axis=1), np.roll(corners, -2, axis=1)) @ ray
+        with np.errstate(all="ignore"):
+            weights /= weights.sum(axis=1, keepdims=True)
+            points = eye + np.einsum("tk,tkj->tj", weights, corners)
+            depths = (points - eye) @ ray
+            is_hit = (weights >= -1e-9).all(axis=1) & ((depths > 0) | camera.orthographic)
+            hits = np.flatnonzero(is_hit & is_unclipped(points, self._planes))
+        if not len(hits):
+            return None
+        first = hits[depths[hits].argmin()]
+        return int(self.owners[triangles[first, 0]]), points[first]
 
 
 class Outline:
-    """A shape's silhouette, drawn in front of the points and of outlines of a lower `rank`."""
+    """A shape's silhouette, drawn in front of the points and of the outlines that were made before it."""
 
-    def __init__(self, renderer: vtkRenderer, rank: int) -> None:
-        self._layer, self._rank = Layer(renderer), rank
+    def __init__(self, renderer: vtkRenderer) -> None:
+        self._layer = Layer(renderer)
 
     def show(
         self, transform: SceneTransform, shape: Shape | None, colour: str, width: float, camera: Camera
@@ -186,12 +232,11 @@ class Outline:
         lines = _silhouette(transform, shape, camera)
         self._layer.show_lines(lines, np.tile(rgb(colour), (len(lines), 1)))
         self._layer.actor.prop.line_width = width
-        bring_to_front(self._layer, camera, self._rank)
+        bring_to_front(self._layer, camera)
 
 
 def _silhouette(transform: SceneTransform, shape: Shape, camera: Camera) -> Floats:
     """Return lines `(N, M, 3)` in the scene: the shape's open edges, and where it turns from the eye."""
-    eye = camera.position + 1e7 * camera.orthographic * camera.axes[2]
     if isinstance(shape, Ellipsoid | Sphere):
         # The unit sphere's silhouette is a circle, and the affine map takes it to the ellipsoid's.
         arms = (
@@ -200,25 +245,31 @@ def _silhouette(transform: SceneTransform, shape: Shape, camera: Camera) -> Floa
             else np.eye(3) * shape.radius
         )
         centre, arms = transform.apply(shape.center), arms @ transform.rotation.T / transform.radius
-        seen_from = np.linalg.solve(arms.T, eye - centre)
+        seen_from = np.linalg.solve(arms.T, camera.viewpoint - centre)
         square = max(float(seen_from @ seen_from), 1.0)
         turn = np.linspace(0, 2 * np.pi, _SILHOUETTE_POINTS)[:, None]
         first, second, _ = frame_about(seen_from / np.linalg.norm(seen_from))
         circle = seen_from / square + np.sqrt(1 - 1 / square) * (np.cos(turn) * first + np.sin(turn) * second)
         rim: Floats = centre + circle @ arms
         return rim[None]
-    # Each triangle of a grid in which the surface turns from the eye has two edges on which it does so.
     points, normals = _patch(transform, shape, _SILHOUETTE_POINTS, _SILHOUETTE_ROWS)
-    facing = np.einsum("ij,ij->i", normals, eye - points)
-    edges = quads(_SILHOUETTE_ROWS, _SILHOUETTE_POINTS)[:, [[0, 1], [1, 2], [2, 0], [0, 2], [2, 3], [3, 0]]]
-    start, end = edges[np.diff(facing[edges] > 0)[..., 0]].T
-    share = facing[start] / (facing[start] - facing[end])
-    lines = [(points[start] + share[:, None] * (points[end] - points[start])).reshape(-1, 2, 3)]
+    triangles = quads(_SILHOUETTE_ROWS, _SILHOUETTE_POINTS)[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3)
+    lines = [_turning_segments(points, normals, triangles, camera)]
     grid = points.reshape(_SILHOUETTE_ROWS, _SILHOUETTE_POINTS, 3)
     for sides in grid[[0, -1]], grid[:, [0, -1]].swapaxes(0, 1):
         if not np.allclose(sides[0], sides[1], atol=1e-6):  # Otherwise they are a seam.
             lines.append(np.stack([sides[:, :-1], sides[:, 1:]], axis=2).reshape(-1, 2, 3))
     return np.concatenate(lines)
+
+
+def _turning_segments(points: Floats, normals: Floats, triangles: Integers, camera: Camera) -> Floats:
+    """Return the segments `(N, 2, 3)` along which a smooth mesh turns from the eye."""
+    # Each triangle in which the surface turns from the eye has two edges on which it does so.
+    facing = np.einsum("ij,ij->i", normals, camera.viewpoint - points)
+    edges = triangles[:, [[0, 1], [1, 2], [2, 0]]]
+    start, end = edges[np.diff(facing[edges] > 0)[..., 0]].T
+    share = facing[start] / (facing[start] - facing[end])
+    return np.asarray(points[start] + share[:, None] * (points[end] - points[start])).reshape(-1, 2, 3)
 
 
 def _patch(transform: SceneTransform, shape: Shape, around: int, along: int) -> tuple[Floats, Floats]:
@@ -234,20 +285,17 @@ def _patch(transform: SceneTransform, shape: Shape, around: int, along: int) -> 
     )
 
 
-def _grid(shape: Shape, meridians: int, parallels: int, length: int = 65) -> Floats:
-    """Return the surface's meridians and parallels as lines `(N, length, 3)`, in file coordinates."""
-    along = np.linspace(0, 1, length)
+def _grid(shape: Shape, meridians: int, parallels: int) -> Floats:
+    """Return the surface's meridians and parallels as lines `(N, M, 3)`, in file coordinates."""
+    along = np.linspace(0, 1, _LINE_POINTS)
     u, v = np.meshgrid(np.linspace(0, 1, meridians), along, indexing="ij")
     level, around = np.meshgrid(np.linspace(0, 1, parallels), along, indexing="ij")
     return shape.surface(np.concatenate([u, around])[..., None], np.concatenate([v, level])[..., None])
 
 
 def _axes(shape: Shape) -> Floats:
-    """Return the ends `(N, 2, 3)` of an ellipsoid's axes, a little beyond its surface.
-
-    Other shapes have none.
-    """
+    """Return an ellipsoid's axes as lines `(N, M, 3)` that end a little beyond it. Other shapes have none."""
     if not isinstance(shape, Ellipsoid):
-        return np.zeros((0, 2, 3))
+        return np.zeros((0, _LINE_POINTS, 3))
     arms = shape.axes * (shape.semi_axes + (_AXIS_OVERHANG - 1) * shape.semi_axes.mean())[:, None]
-    return np.stack([shape.center - arms, shape.center + arms], axis=1)
+    return np.linspace(shape.center - arms, shape.center + arms, _LINE_POINTS, axis=1)

@@ -6,7 +6,9 @@ from typing import Any, Self
 import numpy as np
 
 from spheroid.core.records.arrays import Floats
+from spheroid.gui.cloud.document.clipping import Clipping
 from spheroid.gui.cloud.document.fitted import FittedDocument
+from spheroid.gui.cloud.document.region import Mask
 from spheroid.gui.model.camera import Camera
 
 _Y_UP_FORMATS = (".obj", ".off", ".ply")
@@ -49,6 +51,10 @@ class SceneTransform:
         else:
             is_survey = np.abs(origin[:2]).max() > 100 * radius
             usual = "y" if document.source.path.suffix.lower() in _Y_UP_FORMATS and not is_survey else "z"
+            # An object that was scanned on a turntable, or modelled on a floor, has its base at zero.
+            low, high = points[:, 1:].min(axis=0), points[:, 1:].max(axis=0)
+            stands_on_y, stands_on_z = np.abs(low) < 0.05 * (high - low)
+            usual = "z" if stands_on_z and not stands_on_y else usual
         up = usual if document.state.display.up == "auto" else document.state.display.up
         return cls(origin, radius, np.array(_UPRIGHT[up], dtype=float), bool(in_frustum) and up == usual)
 
@@ -62,6 +68,17 @@ class SceneTransform:
         order = np.abs(self.rotation).argmax(axis=1)
         turned: Floats = vectors[..., order] * self.rotation.sum(axis=1).astype(vectors.dtype)
         return turned
+
+    def restore(self, points: Floats) -> Floats:
+        """Return scene `points` `(..., 3)` in the file's coordinates."""
+        restored: Floats = self.origin + self.radius * points @ self.rotation
+        return restored
+
+    def planes(self, clipping: Clipping) -> Floats:
+        """Return the coefficients `(P, 4)` of the clipping planes in the scene, positive where they hide."""
+        points, normals = clipping.planes()
+        normals = self.turn(normals)
+        return np.column_stack([normals, -(self.apply(points) * normals).sum(axis=1)]).clip(-1e9, 1e9)
 
     def default_view(self, document: FittedDocument[Any]) -> tuple[Camera, Floats]:
         """Return the default camera's angles, and the scene points `(N, 3)` that it should frame."""
@@ -108,3 +125,11 @@ class SceneTransform:
             broadside = -broadside
         is_low = scatter[2, 2] < 0.15 * spreads[0]
         return Camera.facing(broadside).orbited(8 if is_one_sided else 20, 40 if is_low else 16)
+
+
+def is_unclipped(points: Floats, planes: Floats) -> Mask:
+    """Return a mask of the scene `points` `(..., 3)` that none of the `planes` `(P, 4)` hides."""
+    inside = np.ones(points.shape[:-1], dtype=bool)
+    for plane in planes.astype(points.dtype):
+        inside &= np.einsum("...j,j->...", points, plane[:3]) <= -plane[3]
+    return inside

@@ -1,0 +1,59 @@
+"""The shapes' numbers, each placed on a part of its shape that can be seen."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from PIL import Image
+
+from spheroid.core.records.arrays import Floats, Integers
+from spheroid.gui.render.depth import DepthImage
+from spheroid.gui.render.sprites import Sprite, without_overlaps
+
+_CELL = 10
+"""The side in logical pixels of the squares into which the picture is divided."""
+_MIN_VISIBLE_SHARE, _ENOUGH_CELLS = 0.2, 20
+"""A shape is labelled if it is in front in this share of its squares, or in this many."""
+
+
+def place_labels(
+    tags: Mapping[int, Image.Image], points: Floats, owners: Integers, depths: DepthImage, scale: float
+) -> list[Sprite]:
+    """Return the `tags` of those shapes that can be seen. Where two would overlap, the earlier stays.
+
+    `points` `(N, 3)` sample what is drawn, and `owners` has each one's shape, or -1.
+    """
+    camera, side = depths.camera, _CELL * scale
+    pixels = camera.project(points, depths.size)
+    order = np.flatnonzero(((pixels >= 0) & (pixels < depths.size)).all(axis=1))
+    order = order[np.argsort(-(points[order] @ camera.axes[2]))]
+    pixels, owners, points = pixels[order], owners[order], points[order]
+    cells = (pixels // side).astype(int) @ (1, 1 << 16)
+    front = np.unique(cells, return_index=True)[1]
+    front = front[depths.shows(points[front], 2 * side * camera.distance / camera.focal_length(depths.size))]
+    sprites = []
+    for index, image in tags.items():
+        seen = pixels[front[owners[front] == index]]
+        if not len(seen):
+            continue
+        if len(seen) < _ENOUGH_CELLS:
+            own = owners == index
+            if len(seen) < _MIN_VISIBLE_SHARE * len(np.unique(cells[own])):
+                continue
+            if np.ptp(pixels[own], axis=0).max() < 2.5 * image.height:  # The label would hide the shape.
+                x, top = pixels[own, 0].mean(), pixels[own, 1].max()
+                sprites.append(Sprite(image, x - image.width / 2, top + 4 * scale))
+                continue
+        sprites.append(Sprite(image, *(_interior_point(seen, side) - np.array(image.size) / 2)))
+    return without_overlaps(sprites)
+
+
+def _interior_point(pixels: Floats, side: float) -> Floats:
+    """Return the most surrounded of `pixels` `(N, 2)`, of which a square of that `side` has at most one."""
+    cells = (pixels // side).astype(int)
+    x, y = (cells - cells.min(axis=0)).T
+    filled = np.zeros((x.max() + 1, y.max() + 1))
+    filled[x, y] = 1
+    width = np.sqrt(len(pixels)) / 6 + 1
+    across, up = (np.exp(-((np.subtract.outer(range(n), range(n)) / width) ** 2)) for n in filled.shape)
+    best: Floats = pixels[(across @ filled @ up)[x, y].argmax()]
+    return best

@@ -1,0 +1,39 @@
+"""How opaque the points and the shapes are drawn, where the user has left that automatic."""
+
+from typing import Any
+
+from spheroid.gui.cloud.document.fitted import FittedDocument
+from spheroid.gui.cloud.scene.colouring import colouring, is_solid
+
+DENSE_POINTS = 10_000
+"""At least this many points are drawn as discs, which close up into a surface."""
+_AROUND_SOLIDS = 0.16
+
+
+def point_opacity(document: FittedDocument[Any]) -> float:
+    """Return the opacity of the points or the mesh: by default opaque, unless solids lie within."""
+    display = document.state.display
+    chosen: float | None = display.point_opacity
+    surrounds_solids = is_solid(document) and display.shapes and not display.beside
+    return (_AROUND_SOLIDS if surrounds_solids else 1) if chosen is None else chosen
+
+
+def shape_opacity(document: FittedDocument[Any]) -> float | None:
+    """Return the shapes' opacity, or None for a veil over the points."""
+    display = document.state.display
+    chosen: float | None = display.shape_opacity
+    if chosen is None and (is_solid(document) or not display.points or fills_gaps(document)):
+        return 1
+    return chosen
+
+
+def repeats_points(document: FittedDocument[Any]) -> bool:
+    """Return whether opaque points already show each shape, in its own colour."""
+    return document.state.display.points and point_opacity(document) == 1 and colouring(document) == "shape"
+
+
+def fills_gaps(document: FittedDocument[Any]) -> bool:
+    """Return whether trimmed surfaces lie among a dense scan in its colours, and so can close its gaps."""
+    sample, displayed = document.sample, document.displayed
+    is_scan = len(sample.points) >= DENSE_POINTS and not (sample.mesh and document.state.display.mesh)
+    return is_scan and bool(displayed and displayed.surfaces) and repeats_points(document)
