@@ -155,7 +155,7 @@ def test_it_carries_on_after_the_worker_dies_but_not_with_a_changed_file(user, f
 def test_a_drag_orbits_and_the_keys_of_vtk_do_nothing(user, fields, qtbot):
     view = user.window.view
     home, before = view.scene.camera(view.extent), user.sees()
-    qtbot.keyClicks(view, "3wsqr")
+    qtbot.keyClicks(view, "3wpqr")
     assert np.array_equal(user.sees(), before)
     user.drag(view, QPoint(30, 30), QPoint(120, 0))
     assert 10 < (home.azimuth - user.document.camera.azimuth) % 360 < 90
