@@ -14,6 +14,7 @@ from cyclopts import Parameter
 
 from spheroid.cli.console import progress_bar, report
 from spheroid.cli.fit import warning_lines
+from spheroid.cli.look import Look
 from spheroid.cli.options import as_flags, from_flags, split_columns
 from spheroid.core.calibration import CalibrationOptions
 from spheroid.core.errors import InputError
@@ -23,7 +24,6 @@ from spheroid.core.io.checks import reading
 from spheroid.core.progress import Progress, silent
 from spheroid.gui.cloud import tasks as cloud_tasks
 from spheroid.gui.cloud.document import CloudDocument, CloudState
-from spheroid.gui.cloud.document.display import CloudDisplay
 from spheroid.gui.export import tasks as picture_tasks
 from spheroid.gui.export.document import (
     LARGEST_GIF_SIDE,
@@ -63,7 +63,7 @@ def render(
     show: str | None = None,
     calibrate: bool = False,
     columns: str | None = None,
-    up: Annotated[str, Parameter(allow_leading_hyphen=True)] = "auto",
+    look: Annotated[Look, Parameter(name="*")] = Look(),  # noqa: B008
     fit_flags: Annotated[_Flags, Parameter(name="*")] = _Flags(),  # type: ignore[valid-type]  # noqa: B008
 ) -> None:
     """Draw a cloud with its fit, a panorama with its boxes, a calibration or a project, with no display.
@@ -91,8 +91,6 @@ def render(
         The file is a sensor log: draw its samples, raw and calibrated.
     columns
         A table's x, y and z: three headers or numbers from 1, with commas between them.
-    up
-        The axis of a cloud that points up: auto, x, y, z, -x, -y or -z.
     """
     pixels = _parse_size(size)
     angles = None if camera is None else _parse_camera(camera)
@@ -112,9 +110,9 @@ def render(
     source = Source.of(file, split_columns(columns))
     match kind:
         case "project":
-            if boxes or calibrate or columns or up != "auto" or options != FitOptions(device=device):
+            if boxes or calibrate or columns or look != Look() or options != FitOptions(device=device):
                 raise InputError(
-                    f"{file}: is a project, which holds its own boxes, columns and fitting options."
+                    f"{file}: is a project, which holds its own boxes, columns, and fitting and display options."
                 )
             document = _from_project(file, show, out, device)
         case "panorama" if calibrate or columns:
@@ -128,9 +126,11 @@ def render(
         case "cloud" if calibrate:
             document = _calibrated_log(source, CalibrationOptions(seed=options.seed, device=device))
         case _:
-            document = _fitted_cloud(source, options, up)
+            document = _fitted_cloud(source, options, look, angles)
     if (kind == "panorama" or calibrate) and options != FitOptions(seed=options.seed, device=device):
         report("warning", f"{file}: no shape is fitted to it, so the fitting options are ignored.")
+    if (kind == "panorama" or calibrate) and look != Look():
+        report("warning", f"{file}: is not drawn as a cloud, so the display options are ignored.")
     request = ExportRequest(
         Orbit(document) if is_orbit else _as_shown(document),
         pixels,
@@ -191,10 +191,13 @@ def _as_shown(document: Document[Any]) -> Still:
     return document
 
 
-def _fitted_cloud(source: Source, options: FitOptions, up: str) -> Document[Any]:
+def _fitted_cloud(
+    source: Source, options: FitOptions, look: Look, angles: tuple[float, float] | None
+) -> Document[Any]:
     """Return a cloud's fitted document, and print its notes and warnings."""
-    state = CloudState(options, display=CloudDisplay(up=up.lower()))
+    state = CloudState(options, display=look.display())
     document: CloudDocument = _run(partial(cloud_tasks.open_and_fit, source, state), options.device)
+    look.clip(document, angles)
     result = document.result
     _report(document.sample.notes, warning_lines(result) if result else ["No shape was found."])
     return document

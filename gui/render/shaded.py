@@ -45,7 +45,7 @@ void main() {
     plane.xy = slope * isDisc * flatness;
     plane.z = 0.5 * (nearer.z / nearer.w - gl_Position.z / gl_Position.w);
     plane.w = (1.0 - isDisc) * gl_PointSize;
-    vec3 colour = mix(scalarColor.rgb, lit(scalarColor.rgb, normal, toEye, 0.0), relief * flatness);
+    vec3 colour = mix(scalarColor.rgb, lit(scalarColor.rgb, normal, toEye, 0.0), relief * smoothstep(0.0, 0.6, flatness));
     tint = vec4(mix(colour, background, fogAt(vertexMC.xyz)), opacity);
 }
 """
@@ -73,7 +73,7 @@ void main() {
     place = vertexMC.xyz;
     direction = extra.xyz;
     tint = scalarColor;
-    gl_Position = MCDCMatrix * vec4(place + extra.w * normalize(eye - place), 1.0);
+    gl_Position = MCDCMatrix * vec4(place + (extra.w + lift) * normalize(eye - place), 1.0);
 }
 """
 _SURFACE_FRAGMENT = """
@@ -215,11 +215,13 @@ class SurfaceLayer(_ShadedLayer):
         opacity: tuple[float, float, float],
         relief: float = 1.0,
         gloss: float = 0.0,
+        lift: float = 0.0,
     ) -> None:
         """Set the look for the next frame.
 
         `planes` `(P, 4)` hide the points where they are positive, and the cut gets a line of `cut_width`
-        pixels. `opacity` has its value face on, its value edge on, and a factor for back faces.
+        pixels. `opacity` has its value face on, its value edge on, and a factor for back faces. `lift`
+        adds to that of every point.
         """
         cut = {f"plane{index}": plane for index, plane in enumerate(planes)}
         tests = "".join(f" outside = max(outside, dot({name}, vec4(place, 1.0)));" for name in cut)
@@ -227,5 +229,11 @@ class SurfaceLayer(_ShadedLayer):
         self._shaders.SetFragmentShaderCode(_HEADER + definition + _SURFACE_FRAGMENT)
         cut |= {"cutWidth": cut_width, "cutColour": rgb(lighting.palette.ink) / 255}
         self._set_uniforms(
-            lighting, min(opacity) >= 1, opacity=np.array(opacity), relief=relief, gloss=gloss, **cut
+            lighting,
+            min(opacity) >= 1,
+            opacity=np.array(opacity),
+            relief=relief,
+            gloss=gloss,
+            lift=lift,
+            **cut,
         )

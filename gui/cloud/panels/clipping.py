@@ -9,12 +9,13 @@ from PyQt6.QtWidgets import QToolButton, QWidget
 
 from spheroid.core.errors import InputError
 from spheroid.core.options import Control, check_options, option
-from spheroid.core.records.arrays import Floats
 from spheroid.gui.cloud.document.clipping import Clipping, SectionPlane
 from spheroid.gui.cloud.document.fitted import FittedDocument
 from spheroid.gui.cloud.document.region import vector
 from spheroid.gui.cloud.scene import CloudScene
+from spheroid.gui.cloud.scene.extent import Extent
 from spheroid.gui.cloud.scene.handles import Handle, dragged
+from spheroid.gui.cloud.scene.transform import SceneTransform
 from spheroid.gui.shell.history import History
 from spheroid.gui.shell.workspace import Shell
 from spheroid.gui.widgets.forms import OptionsForm
@@ -79,7 +80,7 @@ class ClippingPanel(QWidget):
         for widget in (self.section, self.flip):
             widget.setVisible(section is not None)
         if section:
-            normal, (low, high) = np.abs(section.normal), self._span(section)
+            normal, (low, high) = np.abs(section.normal), self._extent.depths(section)
             across = "xyz"[normal.argmax()] if normal.max() == 1 else None
             position = round(float(np.clip(-low / (high - low), 0, 1)), 2)
             self.section.show_options(_SectionOptions(across, position, section.thickness))
@@ -88,7 +89,7 @@ class ClippingPanel(QWidget):
         if self.clipping.box:
             self.change("Remove the Clipping Box", replace(self.clipping, box=None))
         elif scene := self._scene:
-            box = scene.starting_box(self._shell.view.extent)
+            box = scene.extent.starting_box(scene.camera(self._shell.view.extent))
             self.change("Add a Clipping Box", replace(self.clipping, box=box))
             self._shell.status.show_text(
                 "Drag a dot to move a side, or with Shift the box. The ring turns it."
@@ -98,7 +99,7 @@ class ClippingPanel(QWidget):
         if self.clipping.section:
             self.change("Remove the Section", replace(self.clipping, section=None))
         elif scene := self._scene:
-            section = scene.starting_section(self._shell.view.extent)
+            section = self._starting_section(scene, None)
             self.change("Add a Section", replace(self.clipping, section=section))
             self._shell.status.show_text("Drag the dot to move the section, and the ring to tilt it.")
 
@@ -114,11 +115,16 @@ class ClippingPanel(QWidget):
         scene = self._shell.view.scene
         return scene if isinstance(scene, CloudScene) and scene.document is self._document else None
 
-    def _span(self, section: SectionPlane) -> tuple[float, float]:
-        """Return the heights over the section of the cloud's two ends, leaving out a few stray points."""
-        points: Floats = self._document.sample.points[:5000]
-        low, high = np.quantile((points - section.point) @ section.normal, [0.001, 0.999]).tolist()
-        return (low, high) if low < high else (low - 1, high + 1)
+    @property
+    def _extent(self) -> Extent:
+        scene, document = self._scene, self._document
+        return scene.extent if scene else Extent.of(document.first_sample, SceneTransform.of(document))
+
+    def _starting_section(self, scene: CloudScene[Any], across: str | None) -> SectionPlane:
+        camera, fit = scene.camera(self._shell.view.extent), self._document.fit
+        if fit and self._document.selection and across is None:
+            return scene.extent.section_through(fit.shape, camera)
+        return scene.extent.starting_section(camera, across)
 
     def _edit_section(self, name: str, value: Any) -> None:
         section, scene = self.clipping.section, self._scene
@@ -131,11 +137,9 @@ class ClippingPanel(QWidget):
             self._shell.banner.show_error(str(error))
         else:
             if name == "across":
-                section = replace(
-                    scene.starting_section(self._shell.view.extent, value), thickness=section.thickness
-                )
+                section = replace(self._starting_section(scene, value), thickness=section.thickness)
             elif name == "position":
-                shift = np.interp(value, (0, 1), self._span(section)) * np.array(section.normal)
+                shift = np.interp(value, (0, 1), self._extent.depths(section)) * np.array(section.normal)
                 section = replace(section, point=vector(section.point + shift))
             else:
                 section = replace(section, thickness=value)

@@ -23,15 +23,18 @@ from spheroid.gui.cloud.scene.colouring import (
 )
 from spheroid.gui.cloud.scene.colours import TEMPLATE_POINTS
 from spheroid.gui.cloud.scene.dimensions import dimension_marks
-from spheroid.gui.cloud.scene.labels import place_labels
+from spheroid.gui.cloud.scene.extent import Extent
+from spheroid.gui.cloud.scene.labels import MAX_SINGLED_OUT, place_labels, shape_tags
 from spheroid.gui.cloud.scene.looks import (
     DENSE_POINTS,
     fills_gaps,
+    fog,
     point_opacity,
     repeats_points,
     shape_opacity,
+    surrounds_solids,
 )
-from spheroid.gui.cloud.scene.marks import probe_marks, selection_strokes
+from spheroid.gui.cloud.scene.marks import corner_sprites, probe_marks, selection_strokes
 from spheroid.gui.cloud.scene.points import PointLayers
 from spheroid.gui.cloud.scene.shapes import ShapeLayers, bring_to_front
 from spheroid.gui.cloud.scene.transform import SceneTransform, is_unclipped
@@ -49,12 +52,10 @@ DocumentT = TypeVar("DocumentT", bound=FittedDocument[Any])
 POINTS_WHILE_MOVING = 30_000
 _POINTS_WITHOUT_A_GPU = 80_000
 """The most points in a still frame under software OpenGL. More would stall the window."""
-_MAX_NUMBERED = 60
-"""With more shapes than this, numbers would hide the points, and only the selected shapes get them."""
-_MAX_OUTLINED = 20
 _LABEL_SAMPLES = 20_000
-_MARGIN = 10
-_ORTHOGRAPHIC_DEPTH = 1000
+_GLASS_LIFT = 0.15
+"""How far an object is drawn in front of its solids, so that no blotches show where they poke through it."""
+_ORTHOGRAPHIC_DEPTH = 100
 
 
 class CloudScene(Scene[DocumentT]):
@@ -77,6 +78,10 @@ class CloudScene(Scene[DocumentT]):
             self._transform = SceneTransform.of(self.document)
         return self._transform
 
+    @property
+    def extent(self) -> Extent:
+        return Extent.of(self.document.first_sample, self.transform)
+
     def camera(self, size: Size) -> Camera:
         return replace(super().camera(size), orthographic=self.document.orthographic)
 
@@ -86,9 +91,8 @@ class CloudScene(Scene[DocumentT]):
         clipping, gap = self.document.state.display.clipping, self._gap
         if self._is_new("framing", wanted, size, self._drawn["home"], clipping, gap):
             is_drawn = is_unclipped(targets, self._planes)
-            self._framed = wanted.framing(
-                self._both(targets[is_drawn] if is_drawn.sum() > 1 else targets, wanted), size, fill=0.85
-            )
+            targets = targets[is_drawn] if is_drawn.sum() > 1 else targets
+            self._framed = wanted.framing(self._both(targets, wanted), size, fill=0.92 if gap else 0.85)
         return self._framed
 
     def camera_on_axis(self, axis: int, side: int, size: Size) -> Camera:
@@ -136,28 +140,6 @@ class CloudScene(Scene[DocumentT]):
         among = handles.handles(display.clipping, self.transform, camera, size) if display.handles else []
         return handles.handle_at(among, x, y, camera, size)
 
-    def starting_box(self, size: Size) -> ClippingBox:
-        """Return a box about the cloud and along any walls, which cuts open the sides near the camera."""
-        return handles.starting_box(self._extent, self._wall_axes, self.transform, self.camera(size))
-
-    def starting_section(self, size: Size, across: str | None = None) -> SectionPlane:
-        """Return a section through the cloud's middle that removes the half near the camera.
-
-        It cuts `across` the file's "x", "y" or "z", or the "view". By default it runs along the selected
-        shape's axis or through its centre, and is otherwise parallel to the wall that faces the camera.
-        """
-        back, rotation = self.camera(size).axes[2] @ self.transform.rotation, self.transform.rotation
-        if across in ("x", "y", "z"):
-            choices = np.eye(3)[["xyz".index(across)]]
-        else:
-            choices = back[None] if across == "view" else self._wall_axes @ rotation
-        normal = choices[np.abs(choices @ back).argmax()]
-        normal = normal if normal @ back >= 0 else -normal
-        section = handles.section_across(self._extent, normal, self.transform)
-        fit = self.document.fit
-        is_chosen = across is None and bool(self.document.selection)
-        return handles.section_through(fit.shape, section, back) if fit and is_chosen else section
-
     def region(self, pixels: Floats, size: Size, *, keep: bool) -> Region:
         """Return the region inside an outline of `pixels` `(N, 2)`, as the present camera sees it."""
         camera, transform = self.point_camera(size), self.transform
@@ -191,18 +173,6 @@ class CloudScene(Scene[DocumentT]):
     @property
     def _planes(self) -> Floats:
         return self.transform.planes(self.document.state.display.clipping)
-
-    @property
-    def _extent(self) -> Floats:
-        """Scene points `(N, 3)` that span the cloud, without its far outliers."""
-        if self._is_new("extent", self.transform):
-            points = self.transform.apply(self.document.first_sample.points[:_LABEL_SAMPLES])
-            self._spanning = points[np.linalg.norm(points, axis=1) < 5]
-        return self._spanning
-
-    @property
-    def _wall_axes(self) -> Floats:
-        return handles.wall_axes(self.transform.turn(self.document.first_sample.normals))
 
     @property
     def _gap(self) -> float:
@@ -248,42 +218,17 @@ class CloudScene(Scene[DocumentT]):
         return self._view
 
     def _update(self, frame: Frame, camera: Camera) -> list[Sprite]:
-        display, margin = self.document.state.display, _MARGIN * frame.scale
-        heights = (targets := self._default_view()[1])[:: len(targets) // 2000 + 1] @ camera.axes[2]
-        far, near = np.quantile(heights, [0.02, 0.75]).tolist()
-        fading = (
-            0.25 if self.document.sample.mesh or len(self.document.sample.points) >= DENSE_POINTS else 0.5
+        document, targets = self.document, self._default_view()[1]
+        far, near = np.quantile(targets[:: len(targets) // 2000 + 1] @ camera.axes[2], [0.02, 0.75]).tolist()
+        self._lighting = Lighting(
+            camera, frame.size, self.palette, (near, max(near - far, 0.5), fog(document))
         )
-        fog = near, max(near - far, 0.5), fading * display.depth_shading
-        self._lighting = Lighting(camera, frame.size, self.palette, fog)
         self._update_points(frame, camera)
         sprites = self._update_shapes(frame, camera)
         for actor in self._points.actors:
             actor.SetPosition(*-self._gap * camera.axes[0])
         self._shapes.actor.SetPosition(*self._gap * camera.axes[0])
-        if display.key and (key := key_image(self.document, frame.scale, self.palette)):
-            sprites.append(Sprite(key, margin, margin))
-        if display.marks:
-            directions = tuple(map(vector, (camera.axes @ self.transform.rotation).T))
-            axes = annotations.axes(directions, frame.scale, self.palette)
-            pixels_per_unit = camera.focal_length(frame.size) / camera.distance / self.transform.radius
-            bar = annotations.scale_bar(pixels_per_unit, self.document.unit, frame.scale, self.palette)
-            left = frame.size[0] - axes.width - margin / 2
-            sprites += [Sprite(axes, left, margin / 2), Sprite(bar, left - bar.width, margin)]
-        if step := self.document.iteration:
-            top = frame.size[1] - margin
-            lines = (
-                f"Step {(self.document.step or 0) + 1} of {len(self.document.history)}",
-                f"σ = {step.sigma:.3g}, inliers {step.inlier_fraction:.0%}",
-            )
-            image = annotations.note(lines, frame.scale, self.palette)
-            sprites.append(Sprite(image, margin, top - image.height))
-            if step.template is not None and display.key:
-                key = legend_row_image(
-                    (("●", "Template points", TEMPLATE_POINTS),), frame.scale, self.palette
-                )
-                sprites.append(Sprite(key, margin, top - image.height - key.height))
-        return sprites
+        return sprites + corner_sprites(document, self.transform, camera, frame)
 
     def _update_points(self, frame: Frame, camera: Camera) -> None:
         document, transform, points = self.document, self.transform, self._points
@@ -307,7 +252,8 @@ class CloudScene(Scene[DocumentT]):
         thinned = None if points.draws_faces(most) else (min(most, len(points.rows)), display.clipping)
         if self._is_new("points", looks, thinned):
             points.show(most)
-        points.shade(self._lighting, frame, planes, point_opacity(self.document), display.point_size)
+        lift = _GLASS_LIFT if surrounds_solids(document) else 0
+        points.shade(self._lighting, frame, planes, point_opacity(document), display.point_size, lift)
 
         step = document.iteration
         if self._is_new("template", transform, step):
@@ -351,61 +297,34 @@ class CloudScene(Scene[DocumentT]):
 
     def _annotate(self, frame: Frame, camera: Camera) -> Marks:
         document, display, (left, right) = self.document, self.document.state.display, self._sides(camera)
-        marked, tags = self._marked(frame), self._tags(frame)
-        is_surface = (self._points.is_surface and point_opacity(self.document) == 1) or shape_opacity(
-            self.document
+        marked, transform, marks = self._marked(frame), self.transform, Marks()
+        tags = shape_tags(document, marked, frame)
+        is_surface = (self._points.is_surface and point_opacity(document) == 1) or shape_opacity(
+            document
         ) == 1
         is_shaded = display.depth_shading and is_surface and not frame.low_detail
-        marks = Marks()
-        if is_shaded or tags or marked:
+        if is_shaded or tags:
             depths = DepthImage.read(self._renderer, right)
-            marks = Marks(
-                place_labels(tags, *self._labelled_points(), depths, frame.scale) if tags else (),
-                selection_strokes(self._shapes.contours(marked, right), depths, frame)
-                if 0 < len(marked) <= _MAX_OUTLINED
-                else (),
-                depths.shade(frame.scale) if is_shaded else None,
-            )
+            labels = place_labels(tags, *self._labelled_points(), depths, frame.scale) if tags else []
+            marks = Marks(labels, shade=depths.shade(frame.scale) if is_shaded else None)
+            if 0 < len(marked) <= MAX_SINGLED_OUT:
+                marks += Marks(strokes=selection_strokes(self._shapes.contours(marked, right), depths, frame))
         if display.dimensions and document.dimensions and not document.iteration:
-            drawn = dimension_marks(
-                document.dimensions, document.unit, self.transform, self._planes, right, frame
-            )
+            drawn = dimension_marks(document.dimensions, document.unit, transform, self._planes, right, frame)
             free = [tag for tag in marks.sprites if not any(map(tag.overlaps, drawn.sprites))]
             marks = replace(marks, sprites=free) + drawn
         if display.clipping and display.handles and not frame.for_export:
-            strokes = handles.handle_strokes(display.clipping, self._extent, self.transform, left, frame)
-            marks += Marks(strokes=strokes)
+            marks += Marks(strokes=handles.handle_strokes(display.clipping, self.extent, left, frame))
         if probe := document.probe:
-            marks += probe_marks(probe, document.unit, self.transform, left, frame)
+            marks += probe_marks(probe, document.unit, transform, left, frame)
         return marks
-
-    def _tags(self, frame: Frame) -> dict[int, Image.Image]:
-        """Return the labels of the shapes that should have one, by index, the selected ones first."""
-        document, marked = self.document, self._marked(frame)
-        listed, colours = document.displayed_shapes, shape_colours(document)
-        shown = [index for index, each in enumerate(listed) if not each.is_hidden]
-        display = document.state.display
-        is_numbered = (
-            len(listed) > 1
-            and len(shown) <= _MAX_NUMBERED
-            and not (has_legend(document) or is_solid(document))
-        )
-        is_numbered &= display.key and (display.shapes or colouring(document) == "shape")
-        texts = {index: listed[index].title for index in marked if len(marked) <= _MAX_OUTLINED}
-        for index in shown if is_numbered else ():
-            texts.setdefault(index, listed[index].name or str(listed[index].number))
-        return {
-            index: annotations.shape_tag(text, colours[index], index in marked, frame.scale, self.palette)
-            for index, text in texts.items()
-        }
 
     def _labelled_points(self) -> tuple[Floats, Integers]:
         """Return scene points `(N, 3)` that sample what is drawn, and each one's shape or -1."""
         points, owners = self._shapes.samples(_LABEL_SAMPLES)
-        displayed, rows = self.document.displayed, self._points.rows[:_LABEL_SAMPLES]
+        displayed, rows = self.document.displayed, self._points.evenly_spread(_LABEL_SAMPLES)
         if not displayed or is_solid(self.document):
             return points, owners
         rows = rows[rows < len(displayed.labels)]
-        return np.concatenate([points, self._points.positions[rows]]), np.append(
-            owners, displayed.labels[rows]
-        )
+        points = np.concatenate([points, self._points.positions[rows]])
+        return points, np.append(owners, displayed.labels[rows])

@@ -10,6 +10,7 @@ from spheroid.core.records.arrays import Floats
 from spheroid.core.records.shapes import Plane
 from spheroid.gui.cloud.document.display import COLOURINGS
 from spheroid.gui.cloud.document.fitted import FittedDocument, round_length
+from spheroid.gui.cloud.document.listing import ListedShape
 from spheroid.gui.cloud.document.sample import PointSample
 from spheroid.gui.cloud.scene import annotations
 from spheroid.gui.cloud.scene.colours import (
@@ -57,13 +58,15 @@ def distance_range(document: FittedDocument[Any]) -> float:
     return chosen or round_length(3 * max((fit.sigma for fit in document.displayed or ()), default=1.0))
 
 
+def listed_colour(shape: ListedShape, count: int) -> str:
+    """Return the colour of one of `count` listed shapes. Among several, planes are paler, as a backdrop."""
+    return shape_colour(shape.number - 1, count, is_pale=isinstance(shape.fit.shape, Plane))
+
+
 def shape_colours(document: FittedDocument[Any]) -> list[str]:
-    """Return the colours of the displayed shapes. Among several, planes are paler, as a backdrop."""
+    """Return the colours of the displayed shapes."""
     count = len(document.listed)
-    return [
-        shape_colour(each.number - 1, count, is_pale=isinstance(each.fit.shape, Plane))
-        for each in document.displayed_shapes
-    ]
+    return [listed_colour(each, count) for each in document.displayed_shapes]
 
 
 def marked_table(colours: list[str], marked: tuple[int, ...], palette: Palette) -> Floats:

@@ -1,4 +1,4 @@
-"""The clipping box and the section in the scene: where they start, their handles, and what a drag does."""
+"""The handles of the clipping box and the section: where they are, how they look, and what a drag does."""
 
 from dataclasses import dataclass, replace
 from itertools import product
@@ -7,9 +7,9 @@ from typing import Literal
 import numpy as np
 
 from spheroid.core.records.arrays import Floats
-from spheroid.core.records.shapes import Plane, Shape, frame_about
-from spheroid.gui.cloud.document.clipping import Clipping, ClippingBox, SectionPlane
+from spheroid.gui.cloud.document.clipping import Clipping, ClippingBox
 from spheroid.gui.cloud.document.region import vector
+from spheroid.gui.cloud.scene.extent import Extent, turn_about_z
 from spheroid.gui.cloud.scene.transform import SceneTransform
 from spheroid.gui.model.camera import Camera, Size
 from spheroid.gui.render.scene import Frame
@@ -90,7 +90,8 @@ def dragged(
     axes = np.array(box.axes)
     if handle.kind == "turn":
         arm = transform.radius * np.hypot(*(handle.place - transform.apply(np.array(box.center)))[:2])
-        first, second, third = map(vector, axes @ _turn_about_up(shift / arm, transform))
+        turned = transform.turn(axes) @ turn_about_z(shift / arm) @ transform.rotation
+        first, second, third = map(vector, turned)
         return replace(clipping, box=replace(box, axes=(first, second, third)))
     if whole_box:
         return replace(clipping, box=replace(box, center=vector(box.center + shift * way)))
@@ -100,15 +101,13 @@ def dragged(
     return replace(clipping, box=ClippingBox(vector(box.center + growth * way), box.axes, vector(half_sizes)))
 
 
-def handle_strokes(
-    clipping: Clipping, cloud: Floats, transform: SceneTransform, camera: Camera, frame: Frame
-) -> list[Stroke]:
-    """Return the frames and handles of `clipping`. The section's frame surrounds the scene points `cloud`."""
-    palette, scale, lines = frame.palette, frame.scale, []
+def handle_strokes(clipping: Clipping, extent: Extent, camera: Camera, frame: Frame) -> list[Stroke]:
+    """Return the frames and handles of `clipping`."""
+    transform, palette, scale, lines = extent.transform, frame.palette, frame.scale, []
     if box := clipping.box:
         lines.append((transform.apply(np.array(box.center)) + _CORNERS @ _arms(box, transform))[_EDGES])
     if section := clipping.section:
-        corners = _section_corners(section, cloud, transform)
+        corners = extent.corners(section)
         lines.append(np.stack([corners, np.roll(corners, 1, axis=0)], axis=1))
     # Edges are drawn in pieces, so that one that passes behind the camera keeps its visible part.
     pieces = np.linspace(*np.concatenate(lines).swapaxes(0, 1), 17, axis=1)
@@ -129,59 +128,6 @@ def handle_strokes(
     return strokes + with_halos(knobs, palette.background, 1.5 * scale) + holes
 
 
-def starting_box(cloud: Floats, axes: Floats, transform: SceneTransform, camera: Camera) -> ClippingBox:
-    """Return a box along `axes` about the scene points `cloud`, with the sides near the camera cut open."""
-    along = cloud @ axes.T
-    low, high = along.min(axis=0), along.max(axis=0)
-    sizes = (high - low).clip(0.05)
-    is_near = axes @ camera.axes[2] > 0
-    # A thin cloud, such as a wall, would vanish if its near side were cut.
-    cuts = np.where(sizes > 0.1 * sizes.max(), 0.15, -0.05) * sizes
-    low, high = low + np.where(is_near, -0.03 * sizes, cuts), high - np.where(is_near, cuts, -0.03 * sizes)
-    first, second, third = map(vector, axes @ transform.rotation)
-    centre = vector(transform.restore((low + high) / 2 @ axes))
-    return ClippingBox(centre, (first, second, third), vector(transform.radius * (high - low) / 2))
-
-
-def section_across(cloud: Floats, normal: Floats, transform: SceneTransform) -> SectionPlane:
-    """Return the section with a unit `normal`, in file coordinates, through the middle of scene points."""
-    axes = _section_axes(transform.turn(normal))
-    along = cloud @ axes.T
-    middle = (along.min(axis=0) + along.max(axis=0)) / 2 @ axes
-    return SectionPlane(vector(transform.restore(middle)), vector(normal))
-
-
-def section_through(shape: Shape, section: SectionPlane, towards_eye: Floats) -> SectionPlane:
-    """Return `section` moved to run along the shape's axis, or through its centre, unless it is a plane."""
-    if isinstance(shape, Plane):
-        return section
-    normal = np.array(section.normal)
-    if (axis := getattr(shape, "axis", None)) is not None:
-        normal = towards_eye - (towards_eye @ axis) * axis
-        normal = _unit(normal) if np.linalg.norm(normal) > 1e-3 else frame_about(axis)[0]
-    u, v = (each.reshape(-1, 1) for each in np.mgrid[0.125:1:0.25, 0.125:1:0.25])
-    return SectionPlane(vector(shape.surface(u, v).mean(axis=0)), vector(normal))
-
-
-def wall_axes(normals: Floats) -> Floats:
-    """Return the scene's axes `(3, 3)`, turned about the vertical to suit any walls among unit `normals`."""
-    # Walls at right angles agree on four times their heading.
-    headings = (normals[:, 0] + 1j * normals[:, 1]).astype(complex) ** 4
-    has_walls = abs(headings.sum()) > max(0.5 * np.abs(headings).sum(), 0.02 * len(normals))
-    return _turn_about_z(np.angle(headings.sum()) / 4 if has_walls else 0)
-
-
-def _turn_about_z(angle: float) -> Floats:
-    """Return the matrix that turns row vectors by `angle` radians."""
-    cos, sin = np.cos(angle), np.sin(angle)
-    return np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])
-
-
-def _turn_about_up(angle: float, transform: SceneTransform) -> Floats:
-    """Return `_turn_about_z` of the scene, for vectors in the file's coordinates."""
-    return np.asarray(transform.rotation.T @ _turn_about_z(angle) @ transform.rotation)
-
-
 def _travel(handle: Handle, pixels: Floats, camera: Camera, size: Size) -> float:
     """Return how far along its direction a handle follows a drag, in scene units."""
     rays = [(camera.eye(x, y, size), camera.ray(x, y, size)) for x, y in pixels]
@@ -195,26 +141,6 @@ def _travel(handle: Handle, pixels: Floats, camera: Camera, size: Size) -> float
         for (eye, ray), cosine in zip(rays, cosines, strict=True)
     )
     return float(end - start)
-
-
-def _section_axes(normal: Floats) -> Floats:
-    """Return unit rows in the scene: a level direction in the plane, another in it, and its `normal`."""
-    level = np.cross((0, 0, 1), normal)
-    if np.linalg.norm(level) < 1e-3:
-        return frame_about(normal)
-    return np.array([_unit(level), np.cross(normal, _unit(level)), normal])
-
-
-def _section_corners(section: SectionPlane, cloud: Floats, transform: SceneTransform) -> Floats:
-    """Return the corners `(4, 3)` of a rectangle in the section's plane, about the scene points `cloud`."""
-    axes, point = (
-        _section_axes(transform.turn(np.array(section.normal)))[:2],
-        transform.apply(np.array(section.point)),
-    )
-    along = (cloud - point) @ axes.T
-    margin = 0.04 * np.ptp(along, axis=0).max()
-    (left, low), (right, high) = along.min(axis=0) - margin, along.max(axis=0) + margin
-    return np.asarray(point + np.array([(left, low), (right, low), (right, high), (left, high)]) @ axes)
 
 
 def _arms(box: ClippingBox, transform: SceneTransform) -> Floats:

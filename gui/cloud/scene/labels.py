@@ -1,18 +1,47 @@
 """The shapes' numbers, each placed on a part of its shape that can be seen."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from spheroid.core.records.arrays import Floats, Integers
+from spheroid.gui.cloud.document.fitted import FittedDocument
+from spheroid.gui.cloud.scene.annotations import shape_tag
+from spheroid.gui.cloud.scene.colouring import colouring, has_legend, is_solid, listed_colour
 from spheroid.gui.render.depth import DepthImage
+from spheroid.gui.render.scene import Frame
 from spheroid.gui.render.sprites import Sprite, without_overlaps
 
+MAX_SINGLED_OUT = 20
+"""Up to this many selected shapes get an outline and their title."""
+_MAX_NUMBERED = 60
+"""With more shapes than this, numbers would hide the points."""
 _CELL = 10
 """The side in logical pixels of the squares into which the picture is divided."""
 _MIN_VISIBLE_SHARE, _ENOUGH_CELLS = 0.2, 20
 """A shape is labelled if it is in front in this share of its squares, or in this many."""
+
+
+def shape_tags(
+    document: FittedDocument[Any], marked: tuple[int, ...], frame: Frame
+) -> dict[int, Image.Image]:
+    """Return the tags of the displayed shapes that should have one, by index, those at `marked` first."""
+    listed, display = document.displayed_shapes, document.state.display
+    shown = [index for index, each in enumerate(listed) if not each.is_hidden]
+    texts = {index: listed[index].title for index in marked if len(marked) <= MAX_SINGLED_OUT}
+    are_told_apart = len(listed) < 2 or has_legend(document) or is_solid(document)
+    are_drawn = display.shapes or colouring(document) == "shape"
+    if display.key and are_drawn and not are_told_apart and len(shown) <= _MAX_NUMBERED:
+        for index in shown:
+            texts.setdefault(index, listed[index].name or str(listed[index].number))
+    return {
+        index: shape_tag(
+            text, listed_colour(listed[index], len(listed)), index in marked, frame.scale, frame.palette
+        )
+        for index, text in texts.items()
+    }
 
 
 def place_labels(

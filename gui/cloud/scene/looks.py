@@ -7,15 +7,25 @@ from spheroid.gui.cloud.scene.colouring import colouring, is_solid
 
 DENSE_POINTS = 10_000
 """At least this many points are drawn as discs, which close up into a surface."""
-_AROUND_SOLIDS = 0.16
+_AROUND_SOLIDS = 0.14
+
+
+def surrounds_solids(document: FittedDocument[Any]) -> bool:
+    """Return whether solids are drawn within the object."""
+    display = document.state.display
+    return is_solid(document) and display.shapes and not display.beside
+
+
+def fog(document: FittedDocument[Any]) -> float:
+    """Return the share by which the farthest parts fade. Loose points have no other sign of depth."""
+    is_surface = document.sample.mesh or len(document.sample.points) >= DENSE_POINTS
+    return 0 if not document.state.display.depth_shading else 0.25 if is_surface else 0.5
 
 
 def point_opacity(document: FittedDocument[Any]) -> float:
     """Return the opacity of the points or the mesh: by default opaque, unless solids lie within."""
-    display = document.state.display
-    chosen: float | None = display.point_opacity
-    surrounds_solids = is_solid(document) and display.shapes and not display.beside
-    return (_AROUND_SOLIDS if surrounds_solids else 1) if chosen is None else chosen
+    chosen: float | None = document.state.display.point_opacity
+    return (_AROUND_SOLIDS if surrounds_solids(document) else 1) if chosen is None else chosen
 
 
 def shape_opacity(document: FittedDocument[Any]) -> float | None:

@@ -1,20 +1,64 @@
-"""Flat marks on a cloud's picture: the outline of the selection, and the clicked point."""
+"""Flat marks on a cloud's picture: the key, scale and notes, the selection's outline and the clicked point."""
+
+from typing import Any
 
 import numpy as np
 
 from spheroid.core.records.arrays import Floats
-from spheroid.gui.cloud.document.fitted import Probe
+from spheroid.gui.cloud.document.fitted import FittedDocument, Probe
+from spheroid.gui.cloud.document.region import vector
 from spheroid.gui.cloud.scene import annotations
+from spheroid.gui.cloud.scene.colouring import key_image
+from spheroid.gui.cloud.scene.colours import TEMPLATE_POINTS
 from spheroid.gui.cloud.scene.transform import SceneTransform
 from spheroid.gui.model.camera import Camera
 from spheroid.gui.render.depth import DepthImage
 from spheroid.gui.render.overlay import Marks
 from spheroid.gui.render.scene import Frame
-from spheroid.gui.render.sprites import Sprite
+from spheroid.gui.render.sprites import Sprite, legend_row_image
 from spheroid.gui.render.strokes import Stroke, with_halos
 
+_MARGIN = 10
 _HIDDEN_DEPTH = 0.04
 """A line that is further than this behind the drawn surface, in scene units, is hidden by it."""
+
+
+def corner_sprites(
+    document: FittedDocument[Any], transform: SceneTransform, camera: Camera, frame: Frame
+) -> list[Sprite]:
+    """Return the key at the lower left, the scale and axes at the lower right, and any notes at the top."""
+    display, scale, palette = document.state.display, frame.scale, frame.palette
+    margin, sprites = _MARGIN * scale, []
+    if display.key and (key := key_image(document, scale, palette)):
+        sprites.append(Sprite(key, margin, margin))
+    if display.marks:
+        axes = annotations.axes(tuple(map(vector, (camera.axes @ transform.rotation).T)), scale, palette)
+        pixels_per_unit = camera.focal_length(frame.size) / camera.distance / transform.radius
+        bar = annotations.scale_bar(pixels_per_unit, document.unit, scale, palette)
+        left = frame.size[0] - axes.width - margin / 2
+        sprites += [Sprite(axes, left, margin / 2), Sprite(bar, left - bar.width, margin)]
+    if lines := _notes(document):
+        note = annotations.note(lines, scale, palette)
+        sprites.append(Sprite(note, margin, frame.size[1] - margin - note.height))
+        if (step := document.iteration) and step.template is not None and display.key:
+            key = legend_row_image((("●", "Template points", TEMPLATE_POINTS),), scale, palette)
+            sprites.append(Sprite(key, margin, sprites[-1].y - key.height))
+    return sprites
+
+
+def _notes(document: FittedDocument[Any]) -> tuple[str, ...]:
+    """Return the lines that tell a replay's step, or how well solids match their object."""
+    step, result = document.iteration, document.result
+    if step:
+        score = (
+            f"σ = {step.sigma:.3g}, inliers {step.inlier_fraction:.0%}"
+            if step.iou is None
+            else f"IoU {step.iou:.3f}"
+        )
+        return f"Step {(document.step or 0) + 1} of {len(document.history)}", score
+    if result and result.union and document.state.display.key and document.state.display.shapes:
+        return (f"{len(result)} ellipsoid{'s' * (len(result) > 1)}, IoU {result.union.iou:.2f}",)
+    return ()
 
 
 def selection_strokes(segments: Floats, depths: DepthImage, frame: Frame) -> list[Stroke]:

@@ -68,6 +68,7 @@ class PointLayers:
         self._is_wanted = np.where(self._kept, is_wanted, display.left_out) & display.points
         self._is_loose = ~self._kept | ((labels == -1) & ~self._is_flat[:count])
         self._mesh = sample.mesh if display.mesh and count == len(sample.points) else None
+        self._spread: Integers | None = None
         self.rows, self._projected = np.flatnonzero(self._is_wanted & unclipped[:count]), None
 
     def colour(self, document: FittedDocument[Any], marked: tuple[int, ...], palette: Palette) -> None:
@@ -96,14 +97,31 @@ class PointLayers:
         self._faces.hide()
 
     def shade(
-        self, lighting: Lighting, frame: Frame, planes: Floats, opacity: float, point_size: int | None
+        self,
+        lighting: Lighting,
+        frame: Frame,
+        planes: Floats,
+        opacity: float,
+        point_size: int | None,
+        lift: float,
     ) -> None:
-        """Set the look for the next frame. Without a `point_size` in pixels, points just touch."""
+        """Set the look for the next frame. Without a `point_size` in pixels, points just touch.
+
+        A translucent mesh is drawn over whatever is less than `lift` in front of it.
+        """
         relief = 0.35 if self._has_own_colours else 1.0  # A photograph has its own shading.
         by_angle = opacity_by_angle(opacity)
         if self._shows_faces and opacity < 1 and not frame.low_detail:
             self._faces.sort(lighting.camera)
-        self._faces.shade(lighting, planes, 1.6 * frame.scale, opacity=by_angle, relief=relief, gloss=0.08)
+        self._faces.shade(
+            lighting,
+            planes,
+            1.6 * frame.scale,
+            opacity=by_angle,
+            relief=relief,
+            gloss=0.08,
+            lift=lift * (opacity < 1),
+        )
         dot = float(np.clip(min(frame.size) / frame.scale / 140, 3.6, 5))
         as_discs = self.is_surface and not point_size
         thinning = 1 if self._shows_faces else self._thinning
@@ -116,6 +134,12 @@ class PointLayers:
             opacity=1 - (1 - opacity) ** (0.25 if as_discs else 1),  # About four discs cover each pixel.
             relief=relief if self.is_surface else 0.4 * relief,
         )
+
+    def evenly_spread(self, most: int) -> Integers:
+        """Return up to `most` of the rows on show, as evenly spread over the surfaces as they can be."""
+        if self._spread is None:
+            self._spread = self._thinned(most)[0]
+        return self._spread
 
     def row_at(self, x: float, y: float, camera: Camera, size: Size) -> int | None:
         """Return the sample row of the nearest point on the surface seen at a pixel, or else beside it."""

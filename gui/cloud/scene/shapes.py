@@ -31,7 +31,7 @@ def bring_to_front(layer: Layer, camera: Camera) -> None:
     layer.actor.ForceTranslucentOn()  # It then leaves the depth buffer alone.
     layer.actor.SetOrigin(*camera.position)
     layer.actor.SetScale(1.0 if camera.orthographic else 0.2)
-    layer.actor.SetPosition(*camera.axes[2] * 50 * camera.orthographic)
+    layer.actor.SetPosition(*camera.axes[2] * 20 * camera.orthographic)
 
 
 class ShapeLayers:
