@@ -111,9 +111,7 @@ def render(
     match kind:
         case "project":
             if boxes or calibrate or columns or look != Look() or options != FitOptions(device=device):
-                raise InputError(
-                    f"{file}: is a project, which holds its own boxes, columns, and fitting and display options."
-                )
+                raise InputError(f"{file}: is a project, which holds its own boxes, columns and options.")
             document = _from_project(file, show, out, device)
         case "panorama" if calibrate or columns:
             raise InputError(f"{file}: is a panorama, so --calibrate and --columns do not apply to it.")

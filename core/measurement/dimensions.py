@@ -1,9 +1,13 @@
 """Placing dimension lines and arcs."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.measurements import Dimension
+from spheroid.core.records.shapes import Cone, Ellipsoid
 
 
 def across(center: Floats, half: Floats) -> Dimension:
@@ -22,10 +26,18 @@ def arc(vertex: Floats, first: Floats, second: Floats, radius: float) -> Dimensi
     return Dimension(start, end, vertex, ((vertex, start), (vertex, end)))
 
 
+def revolving(dimension: Dimension, shape: Any) -> Dimension:
+    """Return `dimension`, free to turn with the symmetry of `shape`. An ellipsoid has none."""
+    if isinstance(shape, Ellipsoid):
+        return dimension
+    axis = getattr(shape, "axis", getattr(shape, "normal", None))
+    return replace(dimension, pivot=shape.apex if isinstance(shape, Cone) else shape.center, axis=axis)
+
+
 def translated(dimension: Dimension, shift: Floats) -> Dimension:
-    vertex = None if dimension.vertex is None else dimension.vertex + shift
+    vertex, pivot = (None if each is None else each + shift for each in (dimension.vertex, dimension.pivot))
     witnesses = tuple((start + shift, end + shift) for start, end in dimension.witnesses)
-    return Dimension(dimension.start + shift, dimension.end + shift, vertex, witnesses)
+    return Dimension(dimension.start + shift, dimension.end + shift, vertex, witnesses, pivot, dimension.axis)
 
 
 def unit(vector: Floats) -> Floats:

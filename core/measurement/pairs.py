@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from spheroid.core.measurement.dimensions import arc, beside, translated, unit
+from spheroid.core.measurement.dimensions import arc, beside, revolving, translated, unit
 from spheroid.core.measurement.propagation import UncertainShape, middle, moved, propagate
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.fits import Fit
@@ -109,7 +109,7 @@ def _planes(pair: _Pair) -> Iterator[Measurement]:
     if _is_parallel(face.normal, datum.normal):
         ends = face.center, face.center + _offset(face, datum)
         line = beside(*ends, face.axes[1] * (face.size[1] / 2 + face.size.mean() / 8))
-        yield pair.measure("distance", lambda a, b: (a.center - b.center) @ b.normal, line)
+        yield pair.measure("distance", lambda a, b: (a.center - b.center) @ b.normal, revolving(line, face))
         yield pair.measure("angle_degrees", lambda a, b: _tilt(a.normal, b.normal), None)
         return
     # The dihedral angle is between the faces themselves, so that a roof has 120° and not 60°.
@@ -192,7 +192,7 @@ def _wall(pair: _Pair) -> Iterator[Measurement]:
             inner, outer = (side.distances_and_normals(probes)[0] for side in sides)
             return (outer - inner).mean()
 
-        yield pair.measure(name, thickness, line)
+        yield pair.measure(name, thickness, revolving(line, datum))
 
 
 _RELATIONS: dict[tuple[int, int], Callable[[_Pair], Iterator[Measurement]]] = {

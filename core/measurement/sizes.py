@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from spheroid.core.measurement.dimensions import across, beside
+from spheroid.core.measurement.dimensions import across, beside, revolving
 from spheroid.core.measurement.propagation import UncertainShape, middle, moved, propagate
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.fits import Fit
@@ -31,6 +31,8 @@ class _Gauge:
     ) -> Measurement:
         """Return the measurement. `extent_error` is what the unsure edges of the surface add to its error."""
         value, error = propagate(function, self._uncertain)
+        if dimension and getattr(self._fit.shape, "arc_degrees", 360) == 360:
+            dimension = revolving(dimension, self._fit.shape)
         return Measurement(name, value, math.hypot(error, extent_error), power, dimension)
 
     def extent_error(self, length: float, area: float) -> float:

@@ -17,6 +17,10 @@ class Dimension:
     vertex: Floats | None = None
     witnesses: tuple[tuple[Floats, Floats], ...] = ()
     """The ends of each extension line, which leads from the shape to the dimension."""
+    pivot: Floats | None = None
+    """If given, the dimension holds as well when turned about this point, so it can be drawn face on."""
+    axis: Floats | None = None
+    """The unit direction through `pivot` about which it may turn; None for any."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -52,6 +52,12 @@ class DepthImage:
         is_shown[is_shown] = depths <= self.depths[y, x] + tolerance
         return is_shown
 
+    def drawn_share(self, x: float, y: float, width: int, height: int) -> float:
+        """Return the share of a rectangle of pixels that is not background."""
+        left, right, low, high = (max(int(each) // self.stride, 0) for each in (x, x + width, y, y + height))
+        part = self.depths[low:high, left:right]
+        return np.count_nonzero(part < _FAR) / max(part.size, 1)
+
     def shade(self, scale: float) -> NDArray[np.uint8]:
         """Return how much to darken each pixel `(H, W)`, from 0 to 255. The background stays as it is.
 

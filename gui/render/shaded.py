@@ -29,7 +29,7 @@ float fogAt(vec3 place) {
 _SPLAT_VERTEX = """
 uniform mat4 MCDCMatrix;
 in vec4 vertexMC, scalarColor, extra;
-flat out vec4 tint, plane;
+flat out vec4 tint, plane, ball;
 void main() {
     gl_Position = MCDCMatrix * vertexMC;
     vec3 toEye = normalize(eye - vertexMC.xyz);
@@ -45,17 +45,25 @@ void main() {
     plane.xy = slope * isDisc * flatness;
     plane.z = 0.5 * (nearer.z / nearer.w - gl_Position.z / gl_Position.w);
     plane.w = (1.0 - isDisc) * gl_PointSize;
-    vec3 colour = mix(scalarColor.rgb, lit(scalarColor.rgb, normal, toEye, 0.0), relief * smoothstep(0.0, 0.6, flatness));
+    float lighting = relief * smoothstep(0.0, 0.6, flatness);
+    vec3 colour = mix(scalarColor.rgb, lit(scalarColor.rgb, normal, toEye, 0.0), lighting);
+    ball = vec4(vertexMC.xyz, isDisc * 0.5 * gl_PointSize / pixels);
     tint = vec4(mix(colour, background, fogAt(vertexMC.xyz)), opacity);
 }
 """
 _SPLAT_FRAGMENT = """
 //VTK::Output::Dec
-flat in vec4 tint, plane;
+flat in vec4 tint, plane, ball;
 void main() {
     vec2 offset = 2.0 * gl_PointCoord - 1.0;
     float height = dot(plane.xy, offset), square = dot(offset, offset) + height * height;
     if (square > 1.0) discard;
+#ifdef PLANE_TESTS
+    vec3 place = ball.xyz + ball.w * (offset.x * right - offset.y * up + height * back);
+    float outside = -1e9;
+    PLANE_TESTS
+    if (outside > 0.0) discard;
+#endif
     // A disc is slightly domed, so that each pixel goes to the nearest point.
     gl_FragDepth = gl_FragCoord.z + plane.z * (height - 0.35 * square);
     // A lone dot has a soft edge.
@@ -88,7 +96,7 @@ void main() {
 #ifdef PLANE_TESTS
     float outside = -1e9;
     PLANE_TESTS
-    float edge = 1.0 - smoothstep(0.6, 1.0, -outside / (cutWidth * fwidth(outside) + 1e-12));
+    float edge = clamp(cutWidth + outside / (fwidth(outside) + 1e-12), 0.0, 1.0);
     if (outside > 0.0) discard;
     colour = mix(colour, cutColour, edge);
     alpha = mix(alpha, min(1.0, 3.0 * alpha), edge);
@@ -124,7 +132,6 @@ class _ShadedLayer(Layer):
         self._mapper.MapDataArrayToVertexAttribute("extra", "extra", vtkDataObject.FIELD_ASSOCIATION_POINTS)
         self._shaders = self.actor.GetShaderProperty()
         self._shaders.SetVertexShaderCode(_HEADER + self._SHADERS[0])
-        self._shaders.SetFragmentShaderCode(_HEADER + self._SHADERS[1])
 
     def _show_with(self, mesh: vtkPolyData, extra: Floats, colours: Floats | None) -> None:
         array = vtk_array(extra, np.float32)
@@ -132,7 +139,14 @@ class _ShadedLayer(Layer):
         mesh.GetPointData().AddArray(array)
         self.show(mesh, colours)
 
-    def _set_uniforms(self, lighting: Lighting, is_opaque: bool, **values: float | Floats) -> None:
+    def _set_uniforms(
+        self, lighting: Lighting, planes: Floats, is_opaque: bool, **values: float | Floats
+    ) -> None:
+        cuts = {f"plane{index}": plane for index, plane in enumerate(planes)}
+        tests = "".join(f" outside = max(outside, dot({name}, vec4(place, 1.0)));" for name in cuts)
+        definition = f"#define PLANE_TESTS{tests}\n" if cuts else ""
+        self._shaders.SetFragmentShaderCode(_HEADER + definition + self._SHADERS[1])
+        values |= cuts
         camera = lighting.camera
         right, up, back = camera.axes
         light = -0.42 * right + 0.58 * up + 0.7 * back
@@ -167,6 +181,7 @@ class SplatLayer(_ShadedLayer):
     def shade(
         self,
         lighting: Lighting,
+        planes: Floats,
         sizes: tuple[float, float, float],
         *,
         as_discs: bool,
@@ -175,13 +190,13 @@ class SplatLayer(_ShadedLayer):
     ) -> None:
         """Set the look for the next frame.
 
-        `sizes` are diameters in pixels: the least, the most for a loose
-        point, and the most for any other. `relief` is the strength of the lighting, from 0 to 1.
+        `planes` `(P, 4)` cut the discs where they are positive. `sizes` are diameters in pixels: the least,
+        the most for a loose point, and the most for any other. `relief` is the lighting's strength, up to 1.
         """
         camera = lighting.camera
         focal = camera.focal_length(lighting.size) / (camera.distance if camera.orthographic else 1)
         looks = {"discs": as_discs, "opacity": opacity, "relief": relief}
-        self._set_uniforms(lighting, opacity >= 1, focal=focal, sizes=np.array(sizes), **looks)
+        self._set_uniforms(lighting, planes, opacity >= 1, focal=focal, sizes=np.array(sizes), **looks)
 
 
 class SurfaceLayer(_ShadedLayer):
@@ -223,17 +238,6 @@ class SurfaceLayer(_ShadedLayer):
         pixels. `opacity` has its value face on, its value edge on, and a factor for back faces. `lift`
         adds to that of every point.
         """
-        cut = {f"plane{index}": plane for index, plane in enumerate(planes)}
-        tests = "".join(f" outside = max(outside, dot({name}, vec4(place, 1.0)));" for name in cut)
-        definition = f"#define PLANE_TESTS{tests}\n" if cut else ""
-        self._shaders.SetFragmentShaderCode(_HEADER + definition + _SURFACE_FRAGMENT)
-        cut |= {"cutWidth": cut_width, "cutColour": rgb(lighting.palette.ink) / 255}
-        self._set_uniforms(
-            lighting,
-            min(opacity) >= 1,
-            opacity=np.array(opacity),
-            relief=relief,
-            gloss=gloss,
-            lift=lift,
-            **cut,
-        )
+        cut = {"cutWidth": cut_width, "cutColour": rgb(lighting.palette.ink) / 255}
+        looks = {"opacity": np.array(opacity), "relief": relief, "gloss": gloss, "lift": lift}
+        self._set_uniforms(lighting, planes, min(opacity) >= 1, **looks, **cut)

@@ -5,19 +5,15 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
-from PIL import Image
 from pyvista.plotting import BasePlotter
 
 from spheroid.core.records.arrays import Floats, Integers
-from spheroid.gui.cloud.document.clipping import ClippingBox, SectionPlane
 from spheroid.gui.cloud.document.fitted import FittedDocument
 from spheroid.gui.cloud.document.region import Region, Vector, vector
-from spheroid.gui.cloud.scene import annotations, handles
+from spheroid.gui.cloud.scene import handles
 from spheroid.gui.cloud.scene.colouring import (
     colouring,
-    has_legend,
     is_solid,
-    key_image,
     marked_table,
     shape_colours,
 )
@@ -26,7 +22,6 @@ from spheroid.gui.cloud.scene.dimensions import dimension_marks
 from spheroid.gui.cloud.scene.extent import Extent
 from spheroid.gui.cloud.scene.labels import MAX_SINGLED_OUT, place_labels, shape_tags
 from spheroid.gui.cloud.scene.looks import (
-    DENSE_POINTS,
     fills_gaps,
     fog,
     point_opacity,
@@ -45,7 +40,7 @@ from spheroid.gui.render.layers import Layer
 from spheroid.gui.render.overlay import Marks
 from spheroid.gui.render.scene import Frame, Scene
 from spheroid.gui.render.shaded import Lighting
-from spheroid.gui.render.sprites import Sprite, legend_row_image
+from spheroid.gui.render.sprites import Sprite
 
 DocumentT = TypeVar("DocumentT", bound=FittedDocument[Any])
 
@@ -183,6 +178,12 @@ class CloudScene(Scene[DocumentT]):
         side, targets = self._default_view()
         return 0.54 * float(np.ptp(targets @ side.axes[0]))
 
+    @property
+    def _has_dimensions(self) -> bool:
+        document = self.document
+        is_wanted = document.state.display.dimensions and not document.iteration
+        return is_wanted and any(each.dimension for each in document.dimensions)
+
     def _sides(self, camera: Camera) -> tuple[Camera, Camera]:
         """Return the cameras that see the unmoved points, and the unmoved shapes, where they are drawn."""
         shift = self._gap * camera.axes[0]
@@ -270,14 +271,16 @@ class CloudScene(Scene[DocumentT]):
         document, display, palette = self.document, self.document.state.display, self.palette
         displayed, are_solids = document.displayed, is_solid(document)
         is_shown = [display.shapes and not each.is_hidden for each in document.displayed_shapes]
-        if self._is_new("shapes", self.transform, displayed, is_shown, fills_gaps(self.document)):
+        if self._is_new(
+            "shapes", self.transform, displayed, is_shown, fills_gaps(document), self._has_dimensions
+        ):
             shapes = [fit.shape for fit in displayed or ()]
             surfaces = displayed.surfaces if displayed and not are_solids else None
             sigmas = np.array([fit.sigma for fit in displayed or ()])
             lifts = 3 * sigmas if surfaces and not fills_gaps(self.document) else None
             self._shapes.show(self.transform, shapes, np.array(is_shown, bool), surfaces, lifts)
             if not are_solids:
-                self._shapes.show_grids(self.transform, shapes, axes=True)
+                self._shapes.show_grids(self.transform, shapes, axes=not self._has_dimensions)
         # Beside the colours of distance, an orange shape would read as one of them.
         is_neutral = display.points and colouring(document) == "signed distance"
         names, marked = (
@@ -303,16 +306,19 @@ class CloudScene(Scene[DocumentT]):
             document
         ) == 1
         is_shaded = display.depth_shading and is_surface and not frame.low_detail
-        if is_shaded or tags:
+        if is_shaded or tags or self._has_dimensions:
             depths = DepthImage.read(self._renderer, right)
+            if self._has_dimensions:
+                marks = dimension_marks(
+                    document.dimensions, document.unit, transform, self._planes, depths, frame
+                )
             labels = place_labels(tags, *self._labelled_points(), depths, frame.scale) if tags else []
-            marks = Marks(labels, shade=depths.shade(frame.scale) if is_shaded else None)
-            if 0 < len(marked) <= MAX_SINGLED_OUT:
-                marks += Marks(strokes=selection_strokes(self._shapes.contours(marked, right), depths, frame))
-        if display.dimensions and document.dimensions and not document.iteration:
-            drawn = dimension_marks(document.dimensions, document.unit, transform, self._planes, right, frame)
-            free = [tag for tag in marks.sprites if not any(map(tag.overlaps, drawn.sprites))]
-            marks = replace(marks, sprites=free) + drawn
+            labels = [tag for tag in labels if not any(map(tag.overlaps, marks.sprites))]
+            is_outlined = 0 < len(marked) <= MAX_SINGLED_OUT
+            outlines = (
+                selection_strokes(self._shapes.contours(marked, right), depths, frame) if is_outlined else []
+            )
+            marks = Marks(labels, outlines, depths.shade(frame.scale) if is_shaded else None) + marks
         if display.clipping and display.handles and not frame.for_export:
             marks += Marks(strokes=handles.handle_strokes(display.clipping, self.extent, left, frame))
         if probe := document.probe:

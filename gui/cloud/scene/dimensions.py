@@ -10,6 +10,7 @@ from spheroid.core.records.measurements import Dimension, Measurement
 from spheroid.gui.cloud.scene import annotations
 from spheroid.gui.cloud.scene.transform import SceneTransform, is_unclipped
 from spheroid.gui.model.camera import Camera
+from spheroid.gui.render.depth import DepthImage
 from spheroid.gui.render.overlay import Marks
 from spheroid.gui.render.scene import Frame
 from spheroid.gui.render.sprites import Sprite
@@ -25,11 +26,11 @@ def dimension_marks(
     unit: str,
     transform: SceneTransform,
     planes: Floats,
-    camera: Camera,
+    depths: DepthImage,
     frame: Frame,
 ) -> Marks:
     """Return the marks of the `measurements` that have a dimension, unless all of it is clipped away."""
-    scale, palette = frame.scale, frame.palette
+    camera, scale, palette, side = depths.camera, frame.scale, frame.palette, 1
     strokes: list[Stroke] = []
     labels: list[Sprite] = []
     for measurement in measurements:
@@ -37,6 +38,12 @@ def dimension_marks(
             continue
         witnesses = transform.apply(np.reshape(dimension.witnesses, (-1, 3)))
         path = transform.apply(_path(dimension))
+        if dimension.pivot is not None:
+            pivot = transform.apply(dimension.pivot)
+            axis = None if dimension.axis is None else transform.turn(dimension.axis)
+            turn = _turn_face_on(path[[0, -1]] - pivot, axis, planes, camera, side)
+            path, witnesses = (pivot + (each - pivot) @ turn for each in (path, witnesses))
+            side = -side if dimension.witnesses else side  # The next one stands on the other side.
         pixels = camera.project(path, frame.size)
         is_in_view = np.isfinite(pixels).all() and ((pixels >= 0) & (pixels < frame.size)).all(axis=1).any()
         if not (is_in_view and is_unclipped(np.concatenate([path, witnesses]), planes).any()):
@@ -46,8 +53,8 @@ def dimension_marks(
         )
         strokes += _arrows(pixels, scale, palette.ink)
         image = annotations.measurement_label(measurement.title, measurement.text(unit), scale, palette)
-        places = list(_label_places(image, pixels, frame))
-        labels.append(next((each for each in places if not any(map(each.overlaps, labels))), places[0]))
+        places = list(_label_places(image, pixels, frame, past_ends=not dimension.witnesses))
+        labels.append(min(places, key=lambda each: (any(map(each.overlaps, labels)), _covers(each, depths))))
     return Marks(labels, with_halos(strokes, palette.background, scale))
 
 
@@ -62,6 +69,32 @@ def _path(dimension: Dimension) -> Floats:
         return line
     weights = np.sin(np.linspace(0, angle, _PATH_POINTS))[:, None] / np.sin(angle)
     return np.asarray(dimension.vertex + weights[::-1] * first + weights * last)
+
+
+def _turn_face_on(ends: Floats, axis: Floats | None, planes: Floats, camera: Camera, side: int) -> Floats:
+    """Return the rotation of row vectors about `axis`, or any, that lays `ends` `(2, 3)` across the view.
+
+    They go to the right if `side` is 1, and into any of the clipping `planes` that runs along the axis.
+    """
+    if axis is None:
+        axis = np.cross(ends[1], camera.axes[0])
+        axis = axis / np.linalg.norm(axis) if np.linalg.norm(axis) > 1e-12 else camera.axes[1]
+        wanted = camera.axes[0]
+    else:
+        cuts = planes[np.abs(planes[:, :3] @ axis) < 0.1, :3] if len(planes) <= 2 else []
+        wanted = np.cross(axis, cuts[0] if len(cuts) else camera.axes[2])
+        if np.linalg.norm(wanted) < 0.2:  # The axis points at the eye.
+            wanted = camera.axes[0]
+    wanted = wanted * np.copysign(1, side * wanted @ (camera.axes[0] + 0.5 * camera.axes[1]))
+    present, wanted = (each - (each @ axis) * axis for each in (ends[1], wanted))
+    angle = np.arctan2(np.cross(present, wanted) @ axis, present @ wanted)
+    along = np.outer(axis, axis)
+    return np.asarray(along + np.cos(angle) * (np.eye(3) - along) + np.sin(angle) * np.cross(axis, np.eye(3)))
+
+
+def _covers(label: Sprite, depths: DepthImage) -> bool:
+    """Return whether a label would cover much of what is drawn."""
+    return depths.drawn_share(label.x, label.y, *label.image.size) > 0.1
 
 
 def _outwards(pixels: Floats) -> Floats:
@@ -85,15 +118,19 @@ def _arrows(pixels: Floats, scale: float, ink: str) -> list[Stroke]:
     return [line, tails, Stroke.arrowheads(ends, -outwards, arrow, ink)]
 
 
-def _label_places(image: Image.Image, pixels: Floats, frame: Frame) -> Iterator[Sprite]:
-    """Yield places for a path's label within the picture, the best first."""
+def _label_places(image: Image.Image, pixels: Floats, frame: Frame, *, past_ends: bool) -> Iterator[Sprite]:
+    """Yield places for a path's label within the picture, the best first.
+
+    They are beside it and, for a short path or with `past_ends`, beyond its ends.
+    """
     half, gap = np.array(image.size) / 2, 5 * frame.scale
+    is_short = _length(pixels) <= 3 * _ARROW * frame.scale
     beyond = [
-        end + way * (2.2 * _ARROW * frame.scale + gap + (half / np.abs(way).clip(1e-9)).min())
+        end + way * (2.2 * _ARROW * frame.scale * is_short + gap + (half / np.abs(way).clip(1e-9)).min())
         for end, way in zip(pixels[[0, -1]], _outwards(pixels), strict=True)
     ]
     beside = []
-    for index in (np.array([0.5, 0.3, 0.7, 0.1, 0.9]) * _PATH_POINTS).astype(int):
+    for index in (np.array([0.5, 0.3, 0.7]) * _PATH_POINTS).astype(int):
         across = _outwards(pixels[index - 1 : index + 2])[1, ::-1] * (-1, 1)
         # The label goes on the outside of an arc, and otherwise away from the picture's middle.
         bulge = pixels[index] - pixels[[0, -1]].mean(axis=0)
@@ -103,5 +140,5 @@ def _label_places(image: Image.Image, pixels: Floats, frame: Frame) -> Iterator[
         offset = np.copysign(gap + half @ np.abs(across), away) * across
         beside += [pixels[index] + offset, pixels[index] - offset]
     beyond.sort(key=lambda place: -np.linalg.norm(place - np.array(frame.size) / 2))
-    for middle in beside + beyond if _length(pixels) > 3 * _ARROW * frame.scale else beyond + beside:
+    for middle in beyond + beside if is_short else beside + beyond * past_ends:
         yield Sprite(image, *np.minimum(middle - half, frame.size - 2 * half - gap).clip(gap))

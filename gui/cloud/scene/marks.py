@@ -1,4 +1,4 @@
-"""Flat marks on a cloud's picture: the key, scale and notes, the selection's outline and the clicked point."""
+"""Flat marks on a cloud's picture: its key and scale, the selection's outline and the clicked point."""
 
 from typing import Any
 

@@ -129,6 +129,7 @@ class PointLayers:
         least, loose, most = (point_size,) * 3 if point_size else (1.5, 0.8 * dot, largest)
         self._splats.shade(
             lighting,
+            planes,
             (least * frame.scale, loose * frame.scale, most * frame.scale),
             as_discs=as_discs,
             opacity=1 - (1 - opacity) ** (0.25 if as_discs else 1),  # About four discs cover each pixel.

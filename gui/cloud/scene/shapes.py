@@ -149,7 +149,12 @@ class ShapeLayers:
         if not len(self.triangles):
             return
         self._surfaces.shade(
-            lighting, self._planes, frame.scale, opacity=by_angle, relief=relief, gloss=gloss
+            lighting,
+            self._planes,
+            1.2 * frame.scale * (not among_points),
+            opacity=by_angle,
+            relief=relief,
+            gloss=gloss,
         )
         self._surfaces.actor.SetVisibility(len(self.triangles) <= most)
         self._outlines.actor.SetVisibility(len(self.triangles) <= most and not among_points)
