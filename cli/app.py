@@ -16,7 +16,7 @@ from spheroid.core.errors import InputError
 
 # Each is the function of that name in the module of that name, imported only when it runs.
 COMMANDS = {
-    "fit": "Fit shapes to a point cloud or mesh.",
+    "fit": "Fit shapes to point clouds or meshes, and measure them.",
     "calibrate": "Calibrate a magnetometer or an accelerometer from a log.",
     "detect": "Find objects in 360° panoramas.",
     "evaluate": "Score predicted boxes against true ones, by spherical AP.",

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Literal
 
 from rich.console import Console
@@ -13,19 +14,25 @@ from spheroid.core.progress import Progress, silent
 _COLOURS = {"note": "cyan", "warning": "yellow", "error": "red"}
 
 
+@cache
+def error_console() -> Console:
+    """Return the one console of standard error, which keeps messages above a progress bar."""
+    return Console(stderr=True)
+
+
 def print_json(document: object) -> None:
     print(json.dumps(document, indent=2, allow_nan=False))
 
 
 def report(level: Literal["note", "warning", "error"], message: str) -> None:
     """Print one unwrapped line on standard error. The message is never read as markup."""
-    Console(stderr=True).print(Text.assemble((f"{level}: ", _COLOURS[level]), message), soft_wrap=True)
+    error_console().print(Text.assemble((f"{level}: ", _COLOURS[level]), message), soft_wrap=True)
 
 
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
     """Yield a progress callback, which draws a bar if standard error is a terminal."""
-    console = Console(stderr=True)
+    console = error_console()
     if not console.is_terminal:
         yield silent
         return

@@ -13,7 +13,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from spheroid.cli.console import progress_bar, report
-from spheroid.cli.fit import warning_lines
+from spheroid.cli.fit_tables import warning_lines
 from spheroid.cli.look import Look
 from spheroid.cli.options import as_flags, from_flags, split_columns
 from spheroid.core.calibration import CalibrationOptions

@@ -63,6 +63,17 @@ def controls(options: Any) -> Iterator[tuple[str, Control, Any]]:
             yield item.name, item.metadata["control"], item.default
 
 
+def describe_options(options: Any) -> dict[str, str]:
+    """Return each option's label and its value in words. Advanced ones are left out at their defaults."""
+    words = {None: "automatic", True: "yes", False: "no"}
+    values = ((control, getattr(options, name), default) for name, control, default in controls(options))
+    return {
+        control.label: words[value] if value is None or isinstance(value, bool) else str(value)
+        for control, value, default in values
+        if value != default or not control.advanced
+    }
+
+
 def check_options(options: Any) -> None:
     """Raise InputError for the first value that its control does not allow."""
     for name, control, default in controls(options):

@@ -50,6 +50,17 @@ def measure_between(first: Fit, second: Fit) -> tuple[Measurement, ...]:
     return (*_wall(pair), *_RELATIONS[features](pair))
 
 
+@np.errstate(all="ignore")
+def are_opposite(first: Fit, second: Fit) -> bool:
+    """Return whether two fits are parallel planes that face each other, or the two sides of a curved wall."""
+    pair = _Pair(first, second)
+    face, datum = pair.shape, pair.datum
+    if isinstance(face, Plane):
+        is_facing = (abs(datum.axes @ (face.center - datum.center)) < datum.size / 2).all()
+        return bool(is_facing) and _is_parallel(face.normal, datum.normal)
+    return any(each.name == "wall_thickness" for each in _wall(pair))
+
+
 def _feature(shape: Shape) -> int:
     return _PLANE if isinstance(shape, Plane) else _AXIS if hasattr(shape, "axis") else _POINT
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from spheroid.core.measurement.propagation import middle, moved
 from spheroid.core.measurement.sizes import measure_size
-from spheroid.core.records.arrays import Floats
+from spheroid.core.records.arrays import Floats, Integers
 from spheroid.core.records.fits import Fit
 from spheroid.core.records.measurements import Measurement
 from spheroid.core.records.meshes import covered_mesh
@@ -19,14 +19,13 @@ _MAX_RESOLUTION = 96
 
 
 @np.errstate(all="ignore")
-def measure(fit: Fit, points: Floats) -> tuple[Measurement, ...]:
+def measure(fit: Fit, points: Floats, count: int | None = None) -> tuple[Measurement, ...]:
     """Return the sizes and the form error of a fit, whose own `points` `(N, 3)` are those with its label.
 
-    With under 40 points, or for one ellipsoid of a solid, there are only the sizes.
+    They may be a sample of `count`. Under 40 points, and an ellipsoid of a solid, give only the sizes.
     """
-    sizes, origin = measure_size(fit, len(points)), middle(fit.shape)
-    rng = np.random.default_rng(0)
-    sample = points[rng.choice(len(points), min(len(points), _MAX_POINTS), replace=False)] - origin
+    sizes, origin = measure_size(fit, count or len(points)), middle(fit.shape)
+    sample = points[sample_rows(len(points))] - origin
     # Repeated points would look free of noise.
     sample = sample[np.sort(np.unique(sample @ (1, math.e, math.pi), return_index=True)[1])]
     if len(sample) < _MIN_POINTS or fit.method == "solid":
@@ -34,6 +33,11 @@ def measure(fit: Fit, points: Floats) -> tuple[Measurement, ...]:
     shape = moved(fit.shape, -origin)
     area = [_covered_area(shape, sample, fit.sigma)] if isinstance(shape, Plane) else []
     return (*sizes, *area, *_form_errors(shape, sample))
+
+
+def sample_rows(count: int) -> Integers:
+    """Return as many of `count` rows as `measure` uses, in a fixed random order."""
+    return np.random.default_rng(0).choice(count, min(count, _MAX_POINTS), replace=False)
 
 
 def _covered_area(plane: Plane, points: Floats, sigma: float) -> Measurement:

@@ -1,6 +1,7 @@
 """Points as they come from a file."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,3 +34,5 @@ class Cloud:
     """The symbol of the coordinates' unit, such as "m", where the file states one."""
     scanners: Floats | None = None
     """`(S, 3)`: where each scan was taken from. The origin may be just the default of a moved cloud."""
+    path: Path | None = None
+    """The file that it was read from."""

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from spheroid.core.records.fits import Fit
+from spheroid.core.records.shapes import Cylinder, Plane
 
 Row = tuple[str, str, str, str]
 """A caption, a component's name, a value, and its standard error with the unit."""
@@ -42,7 +43,11 @@ def parameter_rows(fit: Fit, unit: str = "") -> Iterator[Row]:
                 shown = format_fixed(number, 4), _format_error(error, "°") if index == 0 else ""
             elif key.endswith("degrees"):
                 shown = format_with_error(number, error, 1.0, "°")
-            elif parts == "xyz" and error < errors.max() / 10 < math.inf:
+            elif (
+                key == "center"
+                and isinstance(fit.shape, Plane | Cylinder)
+                and error < errors.max() / 10 < math.inf
+            ):
                 # A slide along a plane or an axis has no error, which warrants no further digits.
                 shown = format_fixed(number, _decimals(errors.max())), unit
             else:

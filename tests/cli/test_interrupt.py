@@ -26,7 +26,7 @@ def interrupt_at(monkeypatch, text):
         if text in message:
             signal.raise_signal(signal.SIGINT)
 
-    monkeypatch.setattr("spheroid.cli.fit.progress_bar", lambda: nullcontext(progress))
+    monkeypatch.setattr("spheroid.cli.fit_batch.progress_bar", lambda: nullcontext(progress))
 
 
 def test_an_interrupted_search_prints_and_writes_its_shapes(spheroid, balls, tmp_path, monkeypatch):

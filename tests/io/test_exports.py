@@ -10,7 +10,7 @@ import trimesh
 
 from spheroid.core.errors import InputError
 from spheroid.core.io.clouds import read_cloud
-from spheroid.core.io.exports import POINT_SUFFIXES, SHAPE_SUFFIXES, write_points, write_shapes
+from spheroid.core.io.exports import SHAPE_SUFFIXES, write_points, write_shapes
 from spheroid.core.records.fits import Fit, Segmentation
 from spheroid.core.records.shapes import Cylinder, Ellipsoid, Plane, Sphere
 
@@ -53,7 +53,7 @@ def point_values(path):
         return trimesh.exchange.ply.load_ply(stream)["metadata"]["_ply_raw"]["vertex"]["data"]
 
 
-@pytest.mark.parametrize("suffix", POINT_SUFFIXES)
+@pytest.mark.parametrize("suffix", [".csv", ".ply"])
 @pytest.mark.parametrize(
     ("segmentation", "distance", "probability"),
     [(FOUND, [0, 5, 1, 2, np.nan], [0.9, 0.8, 0.3, 0.2, 0]), (NOTHING, [np.nan] * 5, [0] * 5)],
@@ -66,6 +66,7 @@ def test_every_point_is_written_with_its_own_or_the_nearest_shape(
     np.testing.assert_array_equal(read_cloud(path).points, POINTS)
     values = point_values(path)
     np.testing.assert_array_equal(values["label"], segmentation.labels)
+    np.testing.assert_array_equal(values["number"], segmentation.labels + 1)
     np.testing.assert_allclose(values["distance"], distance, atol=1e-9)
     np.testing.assert_array_equal(values["inlier_probability"], probability)
 
@@ -85,7 +86,7 @@ def test_meshes_are_closed_and_exact_at_survey_coordinates(tmp_path, suffix):
 
 def test_parameters_are_written_as_json_and_csv(tmp_path):
     write_shapes(tmp_path / "shapes.json", FOUND)
-    assert json.loads((tmp_path / "shapes.json").read_text()) == FOUND.to_dict()
+    assert json.loads((tmp_path / "shapes.json").read_text()).items() >= FOUND.to_dict().items()
     write_shapes(tmp_path / "shapes.csv", FOUND)
     sphere, ellipsoid = csv.DictReader((tmp_path / "shapes.csv").read_text().splitlines())
     assert [float(sphere[f"center_{axis}"]) for axis in "xyz"] == ORIGIN.tolist()
@@ -126,7 +127,7 @@ def test_a_failed_write_leaves_the_earlier_file(tmp_path, monkeypatch):
 
 def test_wrong_requests_are_refused(tmp_path):
     with pytest.raises(InputError, match=r"\.csv, \.ply"):
-        write_points(tmp_path / "points.las", POINTS, FOUND)
+        write_points(tmp_path / "points.e57", POINTS, FOUND)
     with pytest.raises(InputError, match="fitted to 5 points"):
         write_points(tmp_path / "points.csv", POINTS[:4], FOUND)
 

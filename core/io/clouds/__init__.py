@@ -1,5 +1,6 @@
 """Reading point clouds, in every supported format."""
 
+import os
 import re
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -13,6 +14,7 @@ from spheroid.core.errors import InputFileError
 from spheroid.core.io.checks import FileError, check_count, reading
 from spheroid.core.io.clouds.attributes import named_colours, named_intensity
 from spheroid.core.io.columns import choose_coordinates, describe, stack
+from spheroid.core.io.shape_tables import is_shape_table
 from spheroid.core.io.streams import format_suffix, unpacked
 from spheroid.core.io.tables import TABLE_SUFFIXES, read_table
 from spheroid.core.records.clouds import Cloud
@@ -37,6 +39,8 @@ _READERS = {
 _TEXT_SCANS = (".xyz", ".pts", ".asc")
 _UNREAD_MODELS = re.compile(r"\.(dae|dxf|fbx|gltf|ige?s|ste?p|usda|vtu|wrl|x3d)")
 """Text formats of 3-D models, whose rows of numbers would be misread as a table of points."""
+_NO_SCANS = re.compile(r"[.]|~[$]|(read_?me|licen[cs]e)\b", re.IGNORECASE)
+"""The start of the names of hidden files, Excel's lock files and the notes that come with a data set."""
 
 CLOUD_SUFFIXES = (*_READERS, *_TEXT_SCANS, *TABLE_SUFFIXES)
 """The known values of `format_suffix`. A file with any other suffix is read as a text table."""
@@ -45,6 +49,19 @@ CLOUD_SUFFIXES = (*_READERS, *_TEXT_SCANS, *TABLE_SUFFIXES)
 def is_table(path: Path) -> bool:
     """Return whether a file of this name is read as a table, and not as a scan or a mesh."""
     return format_suffix(path) not in _READERS
+
+
+def find_clouds(folder: Path) -> list[Path]:
+    """Return the files with a known suffix in `folder` and its subfolders, with "scan2" before "scan10".
+
+    Hidden files and folders are left out, and so are the tables of shapes that Spheroid writes.
+    """
+    found = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        found += [Path(parent, name) for name in names if not _NO_SCANS.match(name)]
+    found = [path for path in found if format_suffix(path) in CLOUD_SUFFIXES and not is_shape_table(path)]
+    return sorted(found, key=lambda path: re.sub(r"\d+", lambda run: run[0].zfill(20), str(path).casefold()))
 
 
 def read_cloud(path: Path | str, columns: Sequence[str] | None = None) -> Cloud:
@@ -70,7 +87,7 @@ def read_cloud(path: Path | str, columns: Sequence[str] | None = None) -> Cloud:
             cloud = read(scratch.enter_context(unpacked(path)))
         # A reader may return a view of its library's buffer, in the file's own type.
         points = np.require(cloud.points, np.float64, ["ENSUREARRAY", "OWNDATA", "WRITEABLE"])
-        cloud = replace(cloud, points=points)
+        cloud = replace(cloud, points=points, path=path)
         x, y, z = np.isfinite(points).T
         missing = ~(x & y & z)  # Much faster than `all` along the short axis.
         if missing.all():

@@ -62,7 +62,7 @@ def fit_table(fits: Sequence[Fit]) -> list[list[str]]:
     for index, fit in enumerate(fits):
         title, values = shape_title(index, fit), fit.to_dict()
         errors, warnings = values.pop("std_errors"), values.pop("warnings")
-        del values["shape"]
+        del values["shape"], values["correlation"]
         for key, value in values.items():
             numbers = np.array(value, dtype=object)
             spread = np.array(errors.get(key), dtype=object)

@@ -1,0 +1,63 @@
+"""The picture in the report of `spheroid fit`, drawn as `spheroid render` draws it."""
+
+import signal
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from importlib import import_module
+from io import BytesIO
+from multiprocessing import get_context
+from pathlib import Path
+
+from spheroid.cli.console import report
+from spheroid.core.errors import InputError
+from spheroid.core.fitting import FitOptions
+from spheroid.core.progress import silent
+from spheroid.core.records.clouds import Cloud
+from spheroid.core.records.fits import Segmentation
+from spheroid.core.records.inspections import Inspection
+from spheroid.gui.cloud.document import CloudDocument, CloudState
+from spheroid.gui.cloud.document.result import FitResult
+from spheroid.gui.cloud.document.sample import PointSample
+from spheroid.gui.export.document import ExportRequest
+from spheroid.gui.export.tasks import draw
+from spheroid.gui.jobs.store import Store
+from spheroid.gui.model.camera import Size
+from spheroid.gui.model.document import Source
+
+
+class Painter:
+    """Draws pictures in a process of its own, which loads VTK while this one fits.
+
+    A graphics driver that crashes there costs only the pictures.
+    """
+
+    def __init__(self) -> None:
+        self._pool = ProcessPoolExecutor(
+            1, get_context("spawn"), signal.signal, (signal.SIGINT, signal.SIG_IGN)
+        )
+        self._pool.submit(_load_vtk)
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+    def draw(
+        self, cloud: Cloud, found: Segmentation, inspection: Inspection, options: FitOptions, size: Size
+    ) -> bytes:
+        """Return a PNG image of the cloud with the shapes that were `found`; after a failure, no bytes."""
+        sample = PointSample.of(cloud)
+        document = CloudDocument(Source.of(Path(inspection.file)), sample, CloudState(options))
+        document.set_result(document.request, FitResult.of(found, sample.rows))
+        try:
+            return self._pool.submit(_draw_png, ExportRequest(document, size)).result()
+        except (InputError, BrokenExecutor) as error:
+            report("warning", f"{inspection.file}: the report has no picture. {error}")
+            return b""
+
+
+def _load_vtk() -> None:
+    import_module("spheroid.gui.export.scene")
+
+
+def _draw_png(request: ExportRequest) -> bytes:
+    buffer = BytesIO()
+    draw(request, Store(), silent).save(buffer, "PNG")
+    return buffer.getvalue()
