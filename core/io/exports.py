@@ -76,7 +76,7 @@ def write_points(
         raise InputError(f"{path}: the shapes were fitted to {len(labels):,} points, not to these.")
     if source and len(labels) != (len(source.points) if kept is None else np.count_nonzero(kept)):
         raise InputError(f"{path}: the shapes were fitted to {len(labels):,} points, not to the source's.")
-    values = {
+    values: dict[str, NDArray[Any]] = {
         "label": labels,
         "distance": np.asarray(segmentation.distance, dtype=np.float64),
         "inlier_probability": np.asarray(segmentation.probability, dtype=np.float64),

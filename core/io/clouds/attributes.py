@@ -1,7 +1,7 @@
 """Colours and intensity, from the many ways in which files store them."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,5 +56,5 @@ def varying(values: NDArray[Any]) -> NDArray[Any] | None:
     return values if len(values) and any(np.fmin.reduce(c) < np.fmax.reduce(c) for c in columns) else None
 
 
-def _is_column(values: Any) -> bool:
+def _is_column(values: Any) -> TypeGuard[NDArray[Any]]:
     return isinstance(values, np.ndarray) and values.ndim == 1

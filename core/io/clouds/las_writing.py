@@ -64,16 +64,17 @@ def write_las(
 @contextmanager
 def _writer(path: Path, header: Any) -> Iterator[Any]:
     """Yield laspy's writer, which compresses if the name ends in .laz. A failure to write is an OSError."""
-    backend, failure = None, ()
+    backend = None
+    failures: tuple[type[Exception], ...] = ()
     if path.suffix == ".laz":
         backend = laspy.LazBackend.Lazrs
         if not backend.is_available():
             raise InputError("Writing LAZ needs the package lazrs. Run: pip install lazrs")
-        failure = import_module("lazrs").LazrsError
+        failures = (import_module("lazrs").LazrsError,)
     try:
         with laspy.open(path, "w", header=header, laz_backend=backend, encoding_errors="replace") as writer:
             yield writer
-    except failure as error:
+    except failures as error:
         raise OSError(f"the disk may be full ({error})") from error
 
 
