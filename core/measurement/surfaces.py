@@ -16,6 +16,8 @@ from spheroid.core.records.shapes import Cone, Cylinder, Plane, Shape
 _FORM_NAMES = {"plane": "flatness", "sphere": "sphericity", "cylinder": "cylindricity"}
 _MIN_POINTS, _MAX_POINTS = 40, 20_000
 _MAX_RESOLUTION = 96
+_ROUNDING = 1e-12
+"""A form error below this share of the shape's size is the arithmetic's, and is given as 0."""
 
 
 @np.errstate(all="ignore")
@@ -67,4 +69,5 @@ def _form_errors(shape: Shape, points: Floats) -> Iterator[Measurement]:
         profiles["roundness"] = residuals - design @ np.linalg.lstsq(design, residuals, rcond=1e-9)[0]
     for name, heights in profiles.items():
         value, error = peak_to_valley(feet, normals, heights)
-        yield Measurement(name, value * size, error * size)
+        scale = size if value + error > _ROUNDING else 0.0
+        yield Measurement(name, value * scale, error * scale)

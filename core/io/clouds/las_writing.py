@@ -82,6 +82,8 @@ def _with_extra_bytes(source: Any, values: _Values) -> tuple[Any, dict[str, str]
     """Return a copy of the header `source` with a dimension for each of `values`, and each one's name."""
     header = deepcopy(source)
     header.generating_software = _SOFTWARE
+    if str(header.version) == "1.0":  # laspy cannot write it, and 1.1 has the same layout.
+        header.version = laspy.header.Version(1, 1)
     # A cloud-optimised file's index refers to places in that file.
     for records in header.vlrs, header.evlrs or VLRList():
         records[:] = [each for each in records if each.user_id != "copc"]
