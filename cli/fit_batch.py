@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from spheroid.cli.fit_picture import Painter
 
 _NAME = "{name}"
+_SKIPPED = "was not fitted, because the run was interrupted."
 _PICTURE, _SMALL_PICTURE = (1600, 1000), (1120, 700)
 
 
@@ -70,8 +71,9 @@ class Batch:
             if not inspections:
                 raise
             self._is_interrupted = True
-        self._deliver(inspections)
-        if len(inspections) < len(self.files):
+        skipped = self.files[len(inspections) :]
+        self._deliver(inspections + [Inspection(str(file), error=f"{file}: {_SKIPPED}") for file in skipped])
+        if skipped:
             report("warning", f"Interrupted after {len(inspections):,} of {len(self.files):,} files.")
         if self._is_interrupted:
             raise KeyboardInterrupt

@@ -102,7 +102,9 @@ def test_ctrl_c_keeps_the_finished_files(spheroid, scans, monkeypatch):
 
     monkeypatch.setattr(fitting, "fit_many", fit_once)
     status, out, err = spheroid("fit", scans, *SPHERE, "--json")
-    assert status == 130 and len(json.loads(out)["files"]) == 2 and "after 2 of 3" in err
+    assert status == 130 and "after 2 of 3" in err
+    first, _, last = json.loads(out)["files"]
+    assert len(first["shapes"]) == 1 and "interrupted" in last["error"]
 
 
 @pytest.mark.parametrize(

@@ -22,11 +22,12 @@ from vtkmodules.vtkIOLegacy import vtkDataSetReader
 from vtkmodules.vtkIOXML import vtkXMLPolyDataReader
 
 from spheroid.core.io.checks import FileError, check_count, check_limit, check_vertex_indices
+from spheroid.core.io.clouds.attributes import scaled_colours
 from spheroid.core.io.clouds.meshes import sample_mesh
 from spheroid.core.io.clouds.polygons import triangulate_polydata
 from spheroid.core.io.streams import open_text, standard_nans
 from spheroid.core.records.arrays import Integers
-from spheroid.core.records.clouds import Cloud
+from spheroid.core.records.clouds import Cloud, Colours
 
 _arrays: Any = numpy_support  # It has no type annotations.
 _MAX_ITEMS_PER_BYTE = 50
@@ -44,7 +45,7 @@ def read_obj(path: Path) -> Cloud:
     reader, stream = vtkOBJReader(), vtkMemoryResourceStream()
     stream.SetBuffer(geometry, len(geometry))
     reader.SetStream(stream)
-    cloud = _as_cloud(_output_of(reader))
+    cloud = _as_cloud(_output_of(reader), _obj_colours(content))
     if content.endswith(b"\n"):
         return cloud
     # OBJ has no counts and no end mark, but many programs put the counts in a comment.
@@ -64,6 +65,15 @@ def _obj_geometry(content: bytes) -> bytes:
     content = re.sub(rb"#.*", b"", content)
     content = re.sub(rb"/\S*", b"", content).replace(b" +", b" ")
     return re.sub(rb"(v(?:[ \t]++\S++){3})[ \t].*", rb"\1", content)[1:] + b"\n"
+
+
+def _obj_colours(content: bytes) -> Colours | None:
+    """Return the colours of the vertices that have three more numbers, as MeshLab writes them."""
+    rows = re.findall(rb"\nv(?:[ \t]++\S++){3}((?:[ \t]++[\d.eE+-]++){3})", b"\n" + content)
+    try:
+        return scaled_colours([*np.loadtxt(rows, np.float32, ndmin=2).T]) if rows else None
+    except ValueError:  # The points are still good.
+        return None
 
 
 def read_vtk(path: Path) -> Cloud:
@@ -126,8 +136,11 @@ def _raising_vtk_errors() -> Iterator[None]:
         raise ValueError(re.sub(r"^.*, line \d+\s+(vtk\w+ \(\w+\): )?", "", str(message)))
 
 
-def _as_cloud(data: Any) -> Cloud:
-    """Return points sampled from a VTK data set's surface or, if it has none, its own points."""
+def _as_cloud(data: Any, colours: Colours | None = None) -> Cloud:
+    """Return points sampled from a VTK data set's surface or, if it has none, its own points.
+
+    `colours` count only if there is one for each vertex.
+    """
     if data is None or not data.GetNumberOfPoints():
         raise FileError("holds no points")
     if not data.IsA("vtkPointSet"):
@@ -136,7 +149,8 @@ def _as_cloud(data: Any) -> Cloud:
     if data.IsA("vtkPolyData"):
         for cells in (data.GetVerts(), data.GetLines(), data.GetPolys(), data.GetStrips()):
             _checked_cell_sizes(cells, len(vertices))
-        return sample_mesh(vertices, triangulate_polydata(data))
+        is_coloured = colours is not None and len(colours) == len(vertices)
+        return sample_mesh(vertices, triangulate_polydata(data), colours if is_coloured else None)
     if data.IsA("vtkUnstructuredGrid") and data.GetNumberOfCells():
         _check_cell_types(data, _checked_cell_sizes(data.GetCells(), len(vertices)))
         surface = vtkDataSetSurfaceFilter()

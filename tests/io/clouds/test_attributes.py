@@ -143,6 +143,6 @@ def test_a_mesh_is_kept(tmp_path, suffix):
     box.export(tmp_path / f"a.{suffix}")
     cloud = read_cloud(tmp_path / f"a.{suffix}")
     assert cloud.mesh.area() == pytest.approx(22) and cloud.unit == ("m" if suffix == "glb" else "")
-    if suffix == "ply":
+    if suffix in ("ply", "obj"):
         assert ((cloud.mesh_colours > 0) == (cloud.mesh.vertices > 0)).all()
         np.testing.assert_allclose(cloud.colours / 255, cloud.points / (1, 2, 3) + 0.5, atol=0.003)
