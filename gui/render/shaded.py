@@ -64,8 +64,10 @@ void main() {
     PLANE_TESTS
     if (outside > 0.0) discard;
 #endif
+#ifndef QUICK
     // A disc is slightly domed, so that each pixel goes to the nearest point.
     gl_FragDepth = gl_FragCoord.z + plane.z * (height - 0.35 * square);
+#endif
     // A lone dot has a soft edge.
     float cover = plane.w > 0.0 ? min(0.3 + 0.35 * plane.w * (1.0 - square), 1.0) : 1.0;
     gl_FragData[0] = vec4(tint.rgb, tint.a * cover);
@@ -115,6 +117,8 @@ class Lighting:
     palette: Palette
     fog: tuple[float, float, float] = (0, 1, 0)
     """The height towards the eye at which colours start to fade, over what depth, and by what share."""
+    is_quick: bool = False
+    """Whether each disc has one depth, which takes a third less time."""
 
 
 def opacity_by_angle(opacity: float) -> tuple[float, float, float]:
@@ -145,6 +149,7 @@ class _ShadedLayer(Layer):
         cuts = {f"plane{index}": plane for index, plane in enumerate(planes)}
         tests = "".join(f" outside = max(outside, dot({name}, vec4(place, 1.0)));" for name in cuts)
         definition = f"#define PLANE_TESTS{tests}\n" if cuts else ""
+        definition += "#define QUICK\n" * lighting.is_quick
         self._shaders.SetFragmentShaderCode(_HEADER + definition + self._SHADERS[1])
         values |= cuts
         camera = lighting.camera

@@ -47,7 +47,7 @@ DocumentT = TypeVar("DocumentT", bound=FittedDocument[Any])
 POINTS_WHILE_MOVING = 30_000
 _POINTS_WITHOUT_A_GPU = 80_000
 """The most points in a still frame under software OpenGL. More would stall the window."""
-_LABEL_SAMPLES = 20_000
+_LABEL_SAMPLES = 10_000
 _GLASS_LIFT = 0.15
 """How far an object is drawn in front of its solids, so that no blotches show where they poke through it."""
 _ORTHOGRAPHIC_DEPTH = 100
@@ -221,9 +221,8 @@ class CloudScene(Scene[DocumentT]):
     def _update(self, frame: Frame, camera: Camera) -> list[Sprite]:
         document, targets = self.document, self._default_view()[1]
         far, near = np.quantile(targets[:: len(targets) // 2000 + 1] @ camera.axes[2], [0.02, 0.75]).tolist()
-        self._lighting = Lighting(
-            camera, frame.size, self.palette, (near, max(near - far, 0.5), fog(document))
-        )
+        fading = near, max(near - far, 0.5), fog(document)
+        self._lighting = Lighting(camera, frame.size, self.palette, fading, frame.low_detail)
         self._update_points(frame, camera)
         sprites = self._update_shapes(frame, camera)
         for actor in self._points.actors:
@@ -312,7 +311,9 @@ class CloudScene(Scene[DocumentT]):
                 marks = dimension_marks(
                     document.dimensions, document.unit, transform, self._planes, depths, frame
                 )
-            labels = place_labels(tags, *self._labelled_points(), depths, frame.scale) if tags else []
+            if tags and self._is_new("labelled", self._drawn["rows"], self._drawn["paint"]):
+                self._labelled = self._labelled_points()
+            labels = place_labels(tags, *self._labelled, depths, frame.scale) if tags else []
             labels = [tag for tag in labels if not any(map(tag.overlaps, marks.sprites))]
             is_outlined = 0 < len(marked) <= MAX_SINGLED_OUT
             outlines = (
