@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 import pyqtgraph as pg
 from PyQt6.QtCore import Qt, pyqtSignal
-from PyQt6.QtGui import QColor, QMouseEvent
-from PyQt6.QtWidgets import QLabel, QSizePolicy, QWidget
+from PyQt6.QtGui import QColor, QFontMetrics, QMouseEvent, QResizeEvent
+from PyQt6.QtWidgets import QBoxLayout, QLabel, QSizePolicy, QWidget
 
 from spheroid.gui.model.plot import Area, Bars, Dots, Line, Plot, Rule, Series, Text
 from spheroid.gui.widgets import theme
 from spheroid.gui.widgets.layout import column, plain_label, row
 
 _LABEL_WIDTH = 34
+_HEADING_GAP = 6
 _MAX_SMOOTH_POINTS = 4000
 """Longer curves are drawn thin and without anti-aliasing, which is many times quicker."""
 
@@ -37,7 +38,8 @@ class PlotView(QWidget):
         self.title.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
         self.canvas = _Canvas(self, zooms)
         self._items: list[Any] = []
-        self.setLayout(column(row(self.title, self.key), self.canvas, stretched=self.canvas, spacing=4))
+        self._heading = row(self.title, self.key)
+        self.setLayout(column(self._heading, self.canvas, stretched=self.canvas, spacing=4))
         theme.changed.connect(self._recolour)
 
     def show_plot(self, plot: Plot) -> None:
@@ -75,6 +77,18 @@ class PlotView(QWidget):
         words = [f'<span style="color: {resolve(c)}">■</span>&nbsp;{escape(n)}' for n, c in self.plot.key]
         self.key.setText(" &nbsp; ".join(words))
         self.key.setVisible(bool(words))
+        self._arrange_heading()
+
+    def resizeEvent(self, event: QResizeEvent | None) -> None:
+        super().resizeEvent(event)
+        self._arrange_heading()
+
+    def _arrange_heading(self) -> None:
+        """Put the key beneath the title if the two do not fit on one line."""
+        needed = self.title.sizeHint().width() + self.key.sizeHint().width() + _HEADING_GAP
+        is_wrapped, ways = bool(self.plot.key) and needed > self.width(), QBoxLayout.Direction
+        self._heading.setDirection(ways.TopToBottom if is_wrapped else ways.LeftToRight)
+        self._heading.setSpacing(0 if is_wrapped else _HEADING_GAP)
 
     def _show_axes(self) -> None:
         plot, canvas, palette = self.plot, self.canvas, theme.palette()
@@ -153,8 +167,23 @@ class _Axis(pg.AxisItem):  # type: ignore[misc]
     is_whole = False
 
     def tickSpacing(self, low: float, high: float, size: float) -> list[tuple[float, float]]:
+        """Return pyqtgraph's step, or the next round one at which the labels do not touch."""
         levels = super().tickSpacing(low, high, size)
-        return [(max(round(step), 1) if self.is_whole else step, offset) for step, offset in levels]
+        if not levels or size <= 0:
+            return []
+        step, metrics = (
+            max(round(levels[0][0]), 1) if self.is_whole else levels[0][0],
+            QFontMetrics(self.font()),
+        )
+        while step < abs(high - low):
+            ends = [step * math.ceil(min(low, high) / step), step * math.floor(max(low, high) / step)]
+            widest = max(map(metrics.horizontalAdvance, self.tickStrings(ends, 1, step)))
+            if step * size >= abs(high - low) * (
+                widest + 8 if self.orientation == "bottom" else metrics.height()
+            ):
+                break
+            step *= 2.5 if f"{step:.0e}".startswith("2") else 2
+        return [(step, 0)]
 
     def tickStrings(self, values: list[float], scale: float, spacing: float) -> list[str]:
         return [re.sub("^-", "−", text) for text in super().tickStrings(values, scale, spacing)]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from PyQt6.QtCore import QSignalBlocker, Qt
-from PyQt6.QtGui import QAction
+from PyQt6.QtGui import QAction, QResizeEvent
 from PyQt6.QtWidgets import QFrame
 
 from spheroid.gui.cloud.document import plots
@@ -15,6 +15,7 @@ from spheroid.gui.widgets.player import Player
 from spheroid.gui.widgets.plot import PlotView
 
 _PLOT_DELAY_MS = 150
+_LEAST_PLOT_WIDTH = 180
 _WIDTHS = 3, 3, 4
 
 
@@ -95,5 +96,14 @@ class ReplayStrip(QFrame):
             self._plotted = now
             for view, plot in zip(self.plots, plots.plots(self._document), strict=True):
                 view.show_plot(plot)
-            for curve in self.plots[:2]:
-                curve.setHidden(bool(self._document.result) and len(self._document.history) < 2)
+            self._hide_spare_plots()
+
+    def resizeEvent(self, event: QResizeEvent | None) -> None:
+        super().resizeEvent(event)
+        self._hide_spare_plots()
+
+    def _hide_spare_plots(self) -> None:
+        """Hide the curves if there is no run, and otherwise those for which the strip is too narrow."""
+        has_no_run = bool(self._document.result) and len(self._document.history) < 2
+        for needed, curve in enumerate(self.plots[:2], 2):
+            curve.setHidden(has_no_run or self.width() < needed * _LEAST_PLOT_WIDTH)

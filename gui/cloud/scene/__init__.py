@@ -276,7 +276,7 @@ class CloudScene(Scene[DocumentT]):
             shapes = [fit.shape for fit in displayed or ()]
             surfaces = displayed.surfaces if displayed and not are_solids else None
             sigmas = np.array([fit.sigma for fit in displayed or ()])
-            lifts = 3 * sigmas if surfaces and not fills_gaps(self.document) else None
+            lifts = None if are_solids or fills_gaps(document) else 3 * sigmas
             self._shapes.show(self.transform, shapes, np.array(is_shown, bool), surfaces, lifts)
             if not are_solids:
                 self._shapes.show_grids(self.transform, shapes, axes=not self._has_dimensions)

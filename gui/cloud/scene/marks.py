@@ -19,6 +19,8 @@ from spheroid.gui.render.sprites import Sprite, legend_row_image
 from spheroid.gui.render.strokes import Stroke, with_halos
 
 _MARGIN = 10
+_LEAST_WIDTH = 420
+"""In a picture narrower than this many logical pixels, the key and the scale shrink so as not to meet."""
 _HIDDEN_DEPTH = 0.04
 """A line that is further than this behind the drawn surface, in scene units, is hidden by it."""
 
@@ -27,7 +29,8 @@ def corner_sprites(
     document: FittedDocument[Any], transform: SceneTransform, camera: Camera, frame: Frame
 ) -> list[Sprite]:
     """Return the key at the lower left, the scale and axes at the lower right, and any notes at the top."""
-    display, scale, palette = document.state.display, frame.scale, frame.palette
+    display, palette = document.state.display, frame.palette
+    scale = min(frame.scale, max(frame.size[0] / _LEAST_WIDTH, 0.7 * frame.scale))
     margin, sprites = _MARGIN * scale, []
     if display.key and (key := key_image(document, scale, palette)):
         sprites.append(Sprite(key, margin, margin))

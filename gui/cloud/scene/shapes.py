@@ -71,7 +71,8 @@ class ShapeLayers:
     ) -> None:
         """Replace the shapes, and draw those that are shown, as `surfaces` or else whole.
 
-        A surface is drawn over the points that are within its lift of it, in the file's units.
+        A shape's lines, and its surface if trimmed, are drawn over the points within its lift of it, which
+        is in the file's units.
         """
         self._clear()
         if not is_shown.any():
@@ -92,7 +93,9 @@ class ShapeLayers:
             self._edges = surfaces.outline[is_shown[self.owners[surfaces.outline[:, 0]]]]
         self.triangles = triangles if is_shown.all() else triangles[is_shown[self.owners[triangles[:, 0]]]]
         self._lifts = np.zeros(len(shapes)) if lifts is None else (lifts / transform.radius).clip(0, 0.02)
-        self._surfaces.show_surface(self.vertices, self.triangles, self._normals, self._lifts[self.owners])
+        self._surfaces.show_surface(
+            self.vertices, self.triangles, self._normals, self._lifts[self.owners] * bool(surfaces)
+        )
 
     def show_grids(self, transform: SceneTransform, shapes: Sequence[Shape], *, axes: bool) -> None:
         """Give grids to the whole ones of a few `shapes`, and with `axes` a lone ellipsoid its axes."""
@@ -161,7 +164,8 @@ class ShapeLayers:
         self._grids.actor.SetVisibility(opacity != 1)
         if opacity is not None and opacity < 1 and not frame.low_detail:
             self._surfaces.sort(camera)
-        self._outlines.actor.SetPosition(*camera.axes[2] * (0.002 + float(np.median(self._lifts)) / 2))
+        for layer in (self._outlines, self._grids):
+            layer.actor.SetPosition(*camera.axes[2] * (0.002 + float(np.median(self._lifts)) / 2))
         nearness = (0.5 + 2 * self._outwards @ camera.axes[2]).clip(0, 1)
         colours = self._line_colours[self._grid_owners, None]
         is_drawn = is_unclipped(self._grid_lines, self._planes)
