@@ -39,7 +39,7 @@ class Overlay:
         self._window.AddRenderer(self._renderer)
         self._shade, self._shade_mapper = self._add_image()
         self._shade_mapper.RenderToRectangleOn()
-        self._shade.SetPosition2(1, 1)
+        self._shade.GetPosition2Coordinate().SetCoordinateSystemToViewport()
         self._strokes, self._stroke_mapper = vtkActor2D(), vtkPolyDataMapper2D()
         self._strokes.SetMapper(self._stroke_mapper)
         self._renderer.AddViewProp(self._strokes)
@@ -57,6 +57,8 @@ class Overlay:
         if marks.shade is not None:
             black = np.zeros((*marks.shade.shape, 4), np.uint8)
             black[..., 3] = marks.shade
+            width, height = self._renderer.GetSize()
+            self._shade.SetPosition2(width - 1, height - 1)  # The last pixel, not the one beyond it.
             self._shade_mapper.SetInputData(image_data(black))
         self._show_strokes(marks.strokes)
         self._show_sprites(marks.sprites)

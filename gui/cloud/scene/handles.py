@@ -44,7 +44,7 @@ def handles(
         centre, arms = transform.apply(np.array(box.center)), _arms(box, transform)
         found += [Handle("face", centre + arm, _unit(arm)) for arm in (*arms, *-arms)]
         upright = _CORNERS[_CORNERS @ arms[:, 2] >= np.median(_CORNERS @ arms[:, 2])] @ arms
-        corner = upright[(upright @ camera.axes[0]).argmax()]
+        corner = upright[(upright @ camera.axes[2]).argmax()]  # The nearest one moves across the view.
         found.append(Handle("turn", centre + corner, _unit(np.cross((0, 0, 1), corner))))
     if section := clipping.section:
         point, normal = transform.apply(np.array(section.point)), transform.turn(np.array(section.normal))

@@ -260,10 +260,10 @@ def test_handles_follow_the_mouse_as_single_undo_steps_and_are_saved(user, room)
     user.drag(view, grip("face", 2), QPoint(0, 900))
     assert 0 < document.state.display.clipping.box.half_sizes[2] < 0.01
     user.press("Ctrl+Z")
-    user.drag(view, grip("turn"), QPoint(-10, 10))
+    user.drag(view, grip("turn"), QPoint(-30, 0))
     turned = document.state.display.clipping.box
     assert (turned.half_sizes, turned.axes[2]) == (box.half_sizes, pytest.approx((0, 0, 1)))
-    assert np.dot(turned.axes[0], box.axes[0]) < 0.9999
+    assert np.dot(turned.axes[0], box.axes[0]) < 0.999
 
     user.press("S")
     panel = user.workspace.display.clipping
