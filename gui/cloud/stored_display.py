@@ -76,4 +76,4 @@ class StoredDisplay(Part):
         clipping = Clipping(
             ClippingBox(**dict(box)) if box else None, SectionPlane(**dict(section)) if section else None
         )
-        return CloudDisplay(**dict(self) | {"clipping": clipping})
+        return CloudDisplay(**self.model_dump(exclude={"clipping"}), clipping=clipping)

@@ -46,7 +46,7 @@ class DepthImage:
     def shows(self, points: Floats, tolerance: float) -> NDArray[np.bool_]:
         """Return a mask of `points` `(N, 3)` in the picture, and at most `tolerance` behind what is drawn."""
         pixels = np.floor(self.camera.project(points, self.size) / self.stride)
-        is_shown: NDArray[np.bool_] = ((pixels >= 0) & (pixels < self.depths.shape[::-1])).all(axis=1)
+        is_shown = np.asarray(((pixels >= 0) & (pixels < self.depths.shape[::-1])).all(axis=1))
         x, y = pixels[is_shown].astype(int).T
         depths = (self.camera.position - points[is_shown]) @ self.camera.axes[2]
         is_shown[is_shown] = depths <= self.depths[y, x] + tolerance

@@ -1,7 +1,7 @@
 """Splats and smooth surfaces. They are shaded in GLSL, so that a camera move uploads nothing."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from vtkmodules.vtkCommonDataModel import vtkDataObject, vtkPolyData
@@ -175,7 +175,7 @@ class SplatLayer(_ShadedLayer):
 
     def __init__(self, renderer: vtkRenderer) -> None:
         super().__init__(renderer)
-        self._mapper.SetUseProgramPointSize(True)
+        self._mapper.SetUseProgramPointSize(True)  # type: ignore[attr-defined]
 
     def show_splats(self, points: Floats, normals: Floats, radii: Floats, colours: Floats) -> None:
         """Show `points` `(N, 3)`. A normal is short if unsure, and a loose point's radius is negative."""
@@ -243,6 +243,6 @@ class SurfaceLayer(_ShadedLayer):
         pixels. `opacity` has its value face on, its value edge on, and a factor for back faces. `lift`
         adds to that of every point.
         """
-        cut = {"cutWidth": cut_width, "cutColour": rgb(lighting.palette.ink) / 255}
-        looks = {"opacity": np.array(opacity), "relief": relief, "gloss": gloss, "lift": lift}
+        cut: dict[str, Any] = {"cutWidth": cut_width, "cutColour": rgb(lighting.palette.ink) / 255}
+        looks: dict[str, Any] = {"opacity": np.array(opacity), "relief": relief, "gloss": gloss, "lift": lift}
         self._set_uniforms(lighting, planes, min(opacity) >= 1, **looks, **cut)

@@ -40,7 +40,7 @@ class DrawnMesh:
 
         # Work is in units of the mesh's size, whose squares cannot overflow.
         origin, size = points[0], np.ptp(points, axis=0).max()
-        triangles = mesh.triangles[np.isfinite(mesh.vertices).all(axis=1)[mesh.triangles].all(axis=1)]
+        triangles = mesh.triangles[np.isfinite(mesh.vertices.sum(axis=1))[mesh.triangles].all(axis=1)]
         scaled = (mesh.vertices - origin) / size
         sources, normals, triangles = _split_at_creases(Mesh(scaled, triangles))
         values = np.column_stack([scaled[sources], normals, *([] if colours is None else [colours[sources]])])

@@ -65,9 +65,8 @@ class PointSample:
         points = cloud.points[rows]
         checksum = zlib.crc32(np.ascontiguousarray(cloud.points).data)
         normals, spacings = _normals_and_spacings(points)
-        colours, intensity = (
-            None if each is None else each[rows] for each in (cloud.colours, cloud.intensity)
-        )
+        colours = None if cloud.colours is None else cloud.colours[rows]
+        intensity = None if cloud.intensity is None else cloud.intensity[rows]
         mesh = None
         if (
             cloud.mesh

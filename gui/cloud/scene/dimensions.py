@@ -74,14 +74,14 @@ def _path(dimension: Dimension) -> Floats:
 def _turn_face_on(ends: Floats, axis: Floats | None, planes: Floats, camera: Camera, side: int) -> Floats:
     """Return the rotation of row vectors about `axis`, or any, that lays `ends` `(2, 3)` across the view.
 
-    They go to the right if `side` is 1, and into any of the clipping `planes` that runs along the axis.
+    They go to the right if `side` is 1, and into a section among `planes` that runs along the axis.
     """
     if axis is None:
         axis = np.cross(ends[1], camera.axes[0])
         axis = axis / np.linalg.norm(axis) if np.linalg.norm(axis) > 1e-12 else camera.axes[1]
         wanted = camera.axes[0]
     else:
-        cuts = planes[np.abs(planes[:, :3] @ axis) < 0.1, :3] if len(planes) <= 2 else []
+        cuts = planes[(np.abs(planes[:, :3] @ axis) < 0.1) & (len(planes) <= 2), :3]  # A box has six.
         wanted = np.cross(axis, cuts[0] if len(cuts) else camera.axes[2])
         if np.linalg.norm(wanted) < 0.2:  # The axis points at the eye.
             wanted = camera.axes[0]

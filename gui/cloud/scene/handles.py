@@ -110,7 +110,8 @@ def handle_strokes(clipping: Clipping, extent: Extent, camera: Camera, frame: Fr
         corners = extent.corners(section)
         lines.append(np.stack([corners, np.roll(corners, 1, axis=0)], axis=1))
     # Edges are drawn in pieces, so that one that passes behind the camera keeps its visible part.
-    pieces = np.linspace(*np.concatenate(lines).swapaxes(0, 1), 17, axis=1)
+    starts, ends = np.concatenate(lines).swapaxes(0, 1)
+    pieces = np.linspace(starts, ends, 17, axis=1)
     pieces = np.stack([pieces[:, :-1], pieces[:, 1:]], axis=2).reshape(-1, 3)
     strokes = [
         Stroke(camera.project(pieces, frame.size).reshape(-1, 2, 2), palette.accent, 1.2 * scale, 0.75)
@@ -145,7 +146,7 @@ def _travel(handle: Handle, pixels: Floats, camera: Camera, size: Size) -> float
 
 def _arms(box: ClippingBox, transform: SceneTransform) -> Floats:
     """Return the vectors `(3, 3)` from the box's centre to three of its faces, in the scene."""
-    return transform.turn(np.array(box.axes)) * np.array(box.half_sizes)[:, None] / transform.radius
+    return transform.turn(np.array(box.axes) * np.array(box.half_sizes)[:, None] / transform.radius)
 
 
 def _unit(direction: Floats) -> Floats:

@@ -55,9 +55,12 @@ class ShapeLayers:
         self.triangles: Integers = np.zeros((0, 3), int)
         """Those of the shapes that are not hidden."""
         self._planes: Floats = np.zeros((0, 4))
-        self._normals, self._edges = self.vertices, self.triangles[:, :2]
-        self._grid_lines = self._axis_lines = np.zeros((0, _LINE_POINTS, 3))
-        self._grid_owners, self._outwards = self.owners, self._grid_lines
+        self._normals: Floats = self.vertices
+        self._edges: Integers = self.triangles[:, :2]
+        self._grid_lines: Floats = np.zeros((0, _LINE_POINTS, 3))
+        self._axis_lines: Floats = self._grid_lines
+        self._outwards: Floats = self._grid_lines
+        self._grid_owners: Integers = self.owners
         for layer in (self._surfaces, *self._lines):
             layer.hide()
 
@@ -124,7 +127,7 @@ class ShapeLayers:
         if not len(self.triangles):
             return
         self._line_colours = colours * (0.95 if len(colours) == 1 or palette.is_dark else 0.7)
-        self._surfaces.recolour(colours.astype(np.uint8).take(self.owners, axis=0))
+        self._surfaces.recolour(colours.take(self.owners, axis=0))
         edges = self._edges[is_unclipped(self.vertices[self._edges], planes).all(axis=1)]
         self._outlines.show_lines(self.vertices[edges], self._line_colours[self.owners[edges[:, 0]]])
         for layer, opacity in (self._axes, 1.0), (self._hidden_axes, 0.55):

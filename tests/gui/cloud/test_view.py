@@ -243,6 +243,7 @@ def test_handles_follow_the_mouse_as_single_undo_steps_and_are_saved(user, room)
         x, y = scene.camera(size).project(handle.place[None], size)[0]
         return QPoint(round(x), round(size[1] - y))
 
+    user.press("F")
     user.press("B")
     before, camera, top, steps = (
         document.state.display.clipping.box,
