@@ -14,8 +14,8 @@ from spheroid.core.progress import silent
 from spheroid.core.records.clouds import Cloud
 from spheroid.core.records.fits import Segmentation
 from spheroid.core.records.inspections import Inspection
+from spheroid.gui.cloud.cached import Selection
 from spheroid.gui.cloud.document import CloudDocument, CloudState
-from spheroid.gui.cloud.document.result import FitResult
 from spheroid.gui.cloud.document.sample import PointSample
 from spheroid.gui.export.document import ExportRequest
 from spheroid.gui.export.tasks import draw
@@ -44,8 +44,10 @@ class Painter:
     ) -> bytes:
         """Return a PNG image of the cloud with the shapes that were `found`; after a failure, no bytes."""
         sample = PointSample.of(cloud)
-        document = CloudDocument(Source.of(Path(inspection.file)), sample, CloudState(options))
-        document.set_result(document.request, FitResult.of(found, sample.rows))
+        document = CloudDocument(Source.of(Path(inspection.file)), sample, inspection.unit)
+        document.state = CloudState(options)
+        result = Selection(cloud.points, None, sample.rows).result(found, document.request.tuning, silent)
+        document.set_result(document.request, result)
         try:
             return self._pool.submit(_draw_png, ExportRequest(document, size)).result()
         except (InputError, BrokenExecutor) as error:

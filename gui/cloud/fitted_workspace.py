@@ -51,7 +51,7 @@ class FittedWorkspace(TableWorkspace[DocumentT]):
             self.shell.view.lower_detail()
         self._probe_section.setHidden(probe is None)
         if probe:
-            self.probe.show_probe(probe, document.result)
+            self.probe.show_probe(probe, document.listed, document.unit)
 
     @property
     def has_result(self) -> bool:
@@ -104,6 +104,11 @@ class FittedWorkspace(TableWorkspace[DocumentT]):
         panel.setLayout(column(section, self._probe_section, stretched=section))
         return panel
 
+    @property
+    def _is_busy(self) -> bool:
+        """Whether there is a job for Esc to cancel."""
+        return any(job.title for job in self.shell.worker.jobs)
+
     def _result_rows(self) -> list[list[str]]:
         """Return the table that Copy Results copies, header first."""
         raise NotImplementedError
@@ -111,7 +116,7 @@ class FittedWorkspace(TableWorkspace[DocumentT]):
     def _leave_replay_or_probe(self) -> bool:
         """End a replay, or else drop the clicked point, unless a job is running. Return whether it did."""
         document = self.document
-        if not self.shell.worker.is_idle or (document.step is None and document.picked is None):
+        if self._is_busy or (document.step is None and document.picked is None):
             return False
         if document.step is None:
             document.pick(None)

@@ -2,23 +2,32 @@
 
 import math
 import sys
+from base64 import b64decode, b64encode
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import fields, replace
 from functools import lru_cache
 from typing import Annotated, Any, Literal, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from pydantic import ConfigDict, Field, FiniteFloat, ValidationError, model_validator
 
+from spheroid.core.errors import InputError
 from spheroid.core.fitting import FitOptions
 from spheroid.core.fitting.options import MAX_SHAPES
 from spheroid.core.progress import Progress
-from spheroid.core.records.fits import NO_VALUES, Fit
+from spheroid.core.records.fits import NO_VALUES, Fit, Iteration
+from spheroid.core.records.quantities import LENGTH_UNITS
 from spheroid.core.records.shapes import SHAPES, Shape
 from spheroid.gui.cloud import tasks
 from spheroid.gui.cloud.document import CloudDocument, CloudState
-from spheroid.gui.cloud.document.fitted import FittedDocument, shape_title
+from spheroid.gui.cloud.document.fitted import FittedDocument
+from spheroid.gui.cloud.document.listing import ListedShape
 from spheroid.gui.cloud.document.region import Region
+from spheroid.gui.cloud.document.result import FitResult
+from spheroid.gui.cloud.document.segments import PackedSegment
+from spheroid.gui.cloud.document.state import KeptMeasurement, ShapeEntry
 from spheroid.gui.cloud.stored_display import StoredDisplay
 from spheroid.gui.jobs.store import Store
 from spheroid.gui.model.document import Source
@@ -30,6 +39,7 @@ Share = Annotated[float, Field(ge=0, le=1.001)]
 
 VERSION_1_SHAPES = {"ellipsoid", "sphere", "cylinder", "cone", "plane", "auto"}
 _VERSION_1_COUNTS = range(1, 51)
+_STORED_FITS: "WeakKeyDictionary[Fit, StoredFit | None]" = WeakKeyDictionary()
 
 
 class StoredOptions(StoredRecord):
@@ -53,6 +63,7 @@ class StoredRegion(StoredRecord):
     axes: tuple[Vector, Vector, Vector]
     orthographic: bool
     outline: tuple[tuple[FiniteFloat, FiniteFloat], ...] = Field(min_length=3)
+    planes: tuple[tuple[Vector, Vector], ...] = ()
 
 
 class StoredFit(Part):
@@ -126,56 +137,126 @@ class StoredFitted(Stored):
         document.pick(self.picked)
 
 
+class StoredStep(Part):
+    """One EM iteration. `shape` has the fields of the shape's record."""
+
+    shape: dict[str, Any]
+    sigma: FiniteFloat
+    inlier_fraction: FiniteFloat
+    log_likelihood: FiniteFloat
+    points: int
+
+
+class StoredShape(Part):
+    """What is kept beside a fit: what the user has made of it, its points and its EM steps."""
+
+    number: int = Field(ge=1, le=10**9)
+    name: str = ""
+    hidden: bool = False
+    kept: bool = False
+    tuning: tuple[Positive | None, Share | None] = (None, None)
+    """The noise and the outlier share that it was fitted under."""
+    count: Annotated[int, Field(ge=0)] = 0
+    points: str | None = None
+    """Its `count` rows and their probabilities, packed and in Base64. One E step finds a single fit's."""
+    steps: tuple[StoredStep, ...] = ()
+
+
+class StoredMeasurement(StoredRecord):
+    numbers: tuple[int, ...] = Field(min_length=1, max_length=2)
+    name: str
+
+
 class StoredCloud(StoredFitted):
     kind: Literal["cloud"] = "cloud"
     options: StoredOptions = StoredOptions()
     regions: tuple[StoredRegion, ...] = ()
     fits: tuple[StoredFit, ...] | None = Field(None, max_length=MAX_SHAPES)
-    """Null if there was no finished fit for `options` and `regions`."""
+    """Null if there were no kept shapes, and no finished fit for `options` and `regions`."""
+    shapes: tuple[StoredShape, ...] | None = None
+    """One for each of `fits`. The first release saved none."""
+    status: Literal["found", "edited", "kept"] = "found"
+    """Whether `fits` are as a search found them, were edited, or are kept ones that a search is to add to."""
+    selection: tuple[Annotated[int, Field(ge=0)], ...] | None = None
+    measurements: tuple[StoredMeasurement, ...] = ()
+    unit: str | None = None
     cancelled: bool = False
     """Whether `fits` are from a cancelled search."""
     checksum: int | None = None
     """The CRC-32 of the fitted points. File size is not enough, since scans often have equal sizes."""
 
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.unit not in (None, *LENGTH_UNITS):
+            raise ValueError(f"there is no unit called {self.unit!r}")
+        if self.shapes is not None and not len({each.number for each in self.shapes}) == len(
+            self.shapes
+        ) == len(self.fits or ()):
+            raise ValueError("each fit should have one shape, with a number of its own")
+        return self
+
     @property
     def version(self) -> int:
         names = {self.options.shape, *(fit.shape for fit in self.fits or ())}
         is_old = names <= VERSION_1_SHAPES and self.options.count in _VERSION_1_COUNTS
-        return max(1 if is_old else 2, self.display.version)
+        is_plain = self.status == "found" and not self.unit and not any(each.planes for each in self.regions)
+        return max(1 if is_old and is_plain else 2, self.display.version)
 
     @classmethod
     def of(cls, document: CloudDocument) -> Self:
-        """Return the cloud's entry, with its last successful fit if that is for the present options."""
+        """Return the cloud's entry: with the shapes on show, or during a search with what it replaces."""
+        state = document.state
         values: dict[str, Any] = cls.view_fields(document) | {
-            "options": StoredOptions.of(document.state.options),
+            "options": StoredOptions.of(state.options),
             "regions": tuple(map(StoredRegion.of, document.regions)),
+            "selection": document.selection,
+            "measurements": tuple(map(StoredMeasurement.of, state.measurements)),
+            "unit": state.unit,
             "checksum": document.sample.checksum,
         }
-        if document.last_fit is None:
-            return cls(**values)
-        request, result = document.last_fit
-        if request != document.request:
+        entries, result = _shapes_to_save(document)
+        if result is None and not entries:
             note = (
                 f"{document.name} has no fit for its present options, so it is saved without shapes. "
                 "It will be fitted when the project is opened."
             )
-            return cls(**values, note=note)
-        stored = stored_fits(result.fits)
-        omitted = tuple(f"{title} of {document.name}" for title, fit in stored.items() if fit is None)
-        # A copy with an update does not validate the fits a second time.
-        return cls(**values, omitted=omitted, cancelled=result.cancelled).model_copy(
-            update={"fits": tuple(filter(None, stored.values()))}
+            return cls(**values, note=note if document.finished else "")
+        values["status"] = (
+            "kept" if result is None else "edited" if state.is_edited or state.shapes else "found"
         )
+        has_points = result is None or result.is_scene
+        fits = [
+            _stored_fit(each.segment.fit) if index < MAX_SHAPES else None
+            for index, each in enumerate(entries)
+        ]
+        omitted = tuple(
+            f"{ListedShape(each.segment.fit, each.number, each.name).title} of {document.name}"
+            for each, fit in zip(entries, fits, strict=True)
+            if fit is None
+        )
+        shapes = tuple(
+            _stored_shape(each, has_points) for each, fit in zip(entries, fits, strict=True) if fit
+        )
+        # A copy with an update does not validate the fits a second time.
+        entry = cls(**values, omitted=omitted, cancelled=bool(result and result.cancelled))
+        return entry.model_copy(update={"fits": tuple(filter(None, fits)), "shapes": shapes})
 
     def restore(self, source: Source, store: Store, progress: Progress) -> CloudDocument:
-        """Return the document with its saved fits, or fitted again if it has none or the file changed."""
+        """Return the document with its saved shapes, or fitted again if it has none or the file changed."""
         document = tasks.open_cloud(source, store, progress)
         document.state = CloudState(
             FitOptions(**dict(self.options)),
             tuple(Region(**dict(each)) for each in self.regions),
+            unit=self.unit,
             display=self.display.as_display(),
         )
         is_stale = self.is_stale(source) or self.checksum not in (None, document.sample.checksum)
+        if is_stale and self.status != "found" and self.fits:
+            # The error leaves a placeholder, which saves the entry unchanged.
+            raise InputError(
+                f"{source.path}: has changed since the project was saved, so the edited shapes no longer "
+                "match its points. Find the earlier file, or close this entry and open the file anew."
+            )
         if self.fits is None or is_stale:
             if self.fits:
                 document.notes = (
@@ -186,23 +267,118 @@ class StoredCloud(StoredFitted):
             with suppress(ValueError, RuntimeError, ArithmeticError):
                 tasks.fit_document(document, store, progress)
         else:
-            # An error here leaves a placeholder, which saves the entry unchanged.
-            fits = [each.as_fit() for each in self.fits]
-            request = replace(document.request, cancelled=self.cancelled)
-            document.set_result(document.request, tasks.restore_fits(source, request, fits, store, progress))
+            try:
+                self._restore_shapes(document, self.fits, store, progress)
+            except (ValueError, IndexError) as error:
+                raise InputError(
+                    f"{source.path.name}: its saved shapes cannot be restored: {error}"
+                ) from error
         self.restore_view(document)
+        if self.selection is not None and document.step is None:
+            document.select(*dict.fromkeys(self.selection))
         return document
 
+    def _restore_shapes(
+        self, document: CloudDocument, stored: Sequence[StoredFit], store: Store, progress: Progress
+    ) -> None:
+        source, request = document.source, document.request
+        shapes = self.shapes or [
+            StoredShape(number=number, tuning=request.tuning) for number in range(1, len(stored) + 1)
+        ]
+        fits: Sequence[Fit] = [
+            _with_steps(fit.as_fit(), shape.steps) for fit, shape in zip(stored, shapes, strict=True)
+        ]
+        if self.step is not None and not any(fit.history for fit in fits) and not self.cancelled:
+            fits = tasks.with_history(source, request, fits, store, progress)
+        if any(each.points is None for each in shapes):
+            result = tasks.restore_fits(source, request, fits, store, progress)
+            pairs = zip(result.segments, shapes, strict=True)
+            result = result.with_segments([replace(segment, tuning=each.tuning) for segment, each in pairs])
+        else:
+            if any(each.count > document.sample.total for each in shapes):
+                raise ValueError("a shape has more points than the file")
+            segments = [
+                PackedSegment(fit, each.count, b64decode(each.points or ""), each.tuning)
+                for fit, each in zip(fits, shapes, strict=True)
+            ]
+            result = tasks.restore_segments(source, request, segments, store, progress)
+        document.set_result(request, replace(result, cancelled=self.cancelled))
+        if self.status != "found":
+            document.finished = {}  # They are not what a search finds.
+            entries = tuple(
+                ShapeEntry(segment, each.number, each.name, each.hidden, each.kept)
+                for segment, each in zip(result.segments, shapes, strict=True)
+            )
+            kept = tuple(KeptMeasurement(**dict(each)) for each in self.measurements)
+            state = replace(document.state, measurements=kept)
+            document.state = state.with_shapes(entries, is_edited=self.status == "edited")
 
-@lru_cache(maxsize=8)
-def stored_fits(fits: tuple[Fit, ...]) -> dict[str, StoredFit | None]:
-    """Return each fit's stored form by its title. It is cached, since every autosave asks for it."""
-    return {shape_title(index, fit): _stored_fit(index, fit) for index, fit in enumerate(fits)}
+
+def _shapes_to_save(document: CloudDocument) -> tuple[Sequence[ShapeEntry], FitResult | None]:
+    """Return the shapes on show with their result; during a search, the kept ones or those it replaces."""
+    state, result, found = document.state, document.result, document.finished.get(document.request.key)
+    if result is not None and (
+        state.is_edited or (found is document.search is not None and not document.needs_search)
+    ):
+        if document.needs_tuning:  # The result is only a preview.
+            return document.entries, result
+        pairs = zip(document.entries, result.segments, strict=True)
+        return [replace(entry, segment=segment) for entry, segment in pairs], result
+    if found is None or state.shapes:
+        return state.shapes, None
+    return [ShapeEntry(each, number) for number, each in enumerate(found.segments, 1)], found
 
 
-def _stored_fit(index: int, fit: Fit) -> StoredFit | None:
-    """Return a cloud's fit number `index` in its stored form, or None if that could not be read back."""
+def store_ahead(fits: Sequence[Fit]) -> None:
+    """Put `fits` in their stored form, for which the next save then need not wait."""
+    for fit in fits:
+        _stored_fit(fit)
+
+
+def _stored_fit(fit: Fit) -> StoredFit | None:
+    """Return a fit's stored form, or None if that could not be read back. Every autosave asks for it."""
+    if fit not in _STORED_FITS:
+        try:
+            _STORED_FITS[fit] = StoredFit.model_validate(fit.to_dict())
+        except ValidationError:
+            _STORED_FITS[fit] = None
+    return _STORED_FITS[fit]
+
+
+def _stored_shape(entry: ShapeEntry, has_points: bool) -> StoredShape:
+    segment = entry.segment
+    return StoredShape(
+        number=entry.number,
+        name=entry.name,
+        hidden=entry.is_hidden,
+        kept=entry.is_kept,
+        tuning=segment.tuning,
+        count=segment.count if has_points else 0,
+        points=b64encode(segment.packed).decode() if has_points else None,
+        steps=_stored_steps(segment.fit),
+    )
+
+
+@lru_cache(maxsize=100)
+def _stored_steps(fit: Fit) -> tuple[StoredStep, ...]:
+    """Return the surface method's steps, if they can be read back. The others' hold too many points."""
     try:
-        return StoredFit.model_validate(fit.to_dict()) if index < MAX_SHAPES else None
-    except ValidationError:
-        return None
+        steps = tuple(
+            StoredStep.model_validate(vars(step) | {"shape": step.shape.to_dict()})
+            for step in (fit.history if fit.method == "surface" else ())
+        )
+        _with_steps(fit, steps)
+    except ValueError:
+        return ()
+    return steps
+
+
+def _with_steps(fit: Fit, steps: Sequence[StoredStep]) -> Fit:
+    kind = type(fit.shape)
+    history = tuple(
+        Iteration(
+            kind.from_dict(each.shape), each.sigma, each.inlier_fraction, each.log_likelihood, each.points
+        )
+        for each in steps
+    )
+    return replace(fit, history=history) if steps else fit

@@ -2,34 +2,47 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import partial
+from typing import Any, ClassVar, Literal
 
+from PIL.Image import Image
+from PyQt6.QtGui import QCursor
+from PyQt6.QtWidgets import QMenu
+
+from spheroid.core.fitting import SHAPE_NAMES
 from spheroid.core.io.exports import POINT_SUFFIXES, SHAPE_SUFFIXES
-from spheroid.core.records.fits import Fit
-from spheroid.gui.cloud import tasks
-from spheroid.gui.cloud.document import CloudDocument, FitRequest
-from spheroid.gui.cloud.document.fitted import shape_title
-from spheroid.gui.cloud.document.region import Region
-from spheroid.gui.cloud.document.result import FitResult
+from spheroid.core.io.reports import REPORT_SUFFIXES
+from spheroid.gui.cloud import export_tasks
+from spheroid.gui.cloud.controllers.editing import ShapeEditor
+from spheroid.gui.cloud.controllers.measuring import MeasuringController
+from spheroid.gui.cloud.controllers.searching import SearchController
+from spheroid.gui.cloud.document import CloudDocument, CloudState
+from spheroid.gui.cloud.document.region import Region, Vector, vector
 from spheroid.gui.cloud.fitted_workspace import FittedWorkspace
 from spheroid.gui.cloud.panels.lasso import Lasso
+from spheroid.gui.cloud.panels.measurements import KeptPanel, MeasurePanel
 from spheroid.gui.cloud.panels.result import ResultPanel, fit_table
-from spheroid.gui.cloud.scene.colours import SHAPE_COLOUR_COUNT, shape_colour
+from spheroid.gui.cloud.panels.shapes import ShapeTable
+from spheroid.gui.cloud.scene import CloudScene
+from spheroid.gui.cloud.scene.colours import SHAPE_COLOUR_COUNT
 from spheroid.gui.cloud.scene.transform import SceneTransform
-from spheroid.gui.cloud.stored import stored_fits
+from spheroid.gui.cloud.stored import store_ahead
 from spheroid.gui.jobs.background import BackgroundThread
-from spheroid.gui.jobs.worker import Job
 from spheroid.gui.shell.workspace import Shell
-from spheroid.gui.widgets.layout import Section, button_for, plain_label, scrolling
-from spheroid.gui.widgets.lists import Entry, EntryList
+from spheroid.gui.widgets import dialogs
+from spheroid.gui.widgets.layout import Section, as_widget, column, framed_button, plain_label, scrolling
 from spheroid.gui.widgets.rich_text import RichLabel, paragraph
 
-_QUICK_FIT_POINTS = 50_000
-"""Up to this many points times shapes, a refit during a drag is too quick to announce."""
-_SEARCH_ROUND_MS = 60_000
-"""The time allowed for one round of a scene's search, which stops only between rounds."""
+LassoUse = Literal["fit", "leave out", "add as a shape"]
+
+_REPORT_WIDTH = 1600
 _QUICKLY_STORED_FITS = 200
 """More fits are put in their stored form ahead of time, so that a save or autosave does not stall."""
+_SHAPE_MENU = (
+    ("keep_shapes", "rename_shapes", "hide_shapes", "hide_other_shapes", "show_all_shapes"),
+    ("keep_measurements", "merge_shapes"),
+    ("delete_shapes",),
+)
 
 
 class CloudWorkspace(FittedWorkspace[CloudDocument]):
@@ -37,171 +50,248 @@ class CloudWorkspace(FittedWorkspace[CloudDocument]):
 
     table_use = "cloud"
     icon_name = "scatter-plot-outline"
+    contents_width = 38
+    gestures: ClassVar = {
+        "Click a surface": "Select its shape, or fit one if it has none",
+        "Click it again": "The point's coordinates and its foot on the shape",
+        "Ctrl+click, Shift+click": "Select one more shape, to measure between two",
+        "Right-click": "What can be done with a shape",
+        "Double-click a point": "Turn about it",
+    }
 
     def __init__(self, document: CloudDocument, shell: Shell) -> None:
         super().__init__(document, shell, SceneTransform.of(document).radius)
         self._default_tool = self.tool
-        self.shapes = EntryList()
-        self.shapes.picked.connect(document.select)
+        self.lasso_use: LassoUse | None = None
+        self.searching = SearchController(document, shell, self.history)
+        self.editor = ShapeEditor(document, shell, self.history)
+        self.measuring = MeasuringController(document, shell, self.history, self.editor)
+        self._background = BackgroundThread()
+        self._stored_ahead: object = None
+
+        self.shapes = ShapeTable(document)
+        self.shapes.table.customContextMenuRequested.connect(lambda _: self.show_menu())
+        self.shapes.table.opened.connect(lambda _: self.rename_shapes())
+        self.summary = plain_label("", "note", wraps=True)
+        self._clear = framed_button(shell.actions["clear_regions"])
+        self.incomplete = RichLabel("Press Fit to search again.")
+        parts = self.shapes, self.incomplete, self.summary, self._clear, *self._columns_button()
+        actions = tuple(shell.actions[name] for name in ("keep_shapes", "hide_shapes", "delete_shapes"))
+        listing = Section("Shapes", *parts, actions=actions)
+        self.kept = KeptPanel(document, self.measuring)
+        self.contents = as_widget(column(listing, self.kept, self._probe_section, stretched=listing))
+
         self.options = self._form_for("options", self._radius)
         self.options.dragging.connect(self._set_dragging)
-        self._is_dragging = False
+        self.measurements = MeasurePanel(document, self.measuring)
         self.result = ResultPanel()
         actions = tuple(shell.actions[name] for name in ("copy_results", "export_shapes", "export_points"))
         self._result_section = Section("Result", self.result, actions=actions)
-        self.summary = plain_label("", "note", wraps=True)
-        self._clear = button_for(shell.actions["clear_regions"], with_text=True)
-        self._clear.setObjectName("framed")
-        self.incomplete = RichLabel("Press Fit to search again.")
-        shapes = Section(
-            "Shapes", self.shapes, self.incomplete, self.summary, self._clear, *self._columns_button()
-        )
-        self.contents = self._with_probe_below(shapes)
         self.settings = scrolling(
             *self._use_switch(),
             Section("Fit", self.options),
+            self.measurements,
             self._result_section,
             Section("Show", self.display),
         )
-        self._background = BackgroundThread()
-        self._store_ahead()
-        self._requested = None if document.needs_fit else document.request
         document.subscribe(self.refresh)
         self.refresh()
 
     def refresh(self) -> None:
-        document = self.document
-        if document.request != self._requested:
-            self._request_fit(from_scratch=False)  # It notifies, which refreshes.
+        if self.searching.update():  # It has notified, which refreshes.
             return
         super().refresh()
+        document = self.document
+        self.measuring.update()
+        for panel in (self.shapes, self.measurements, self.kept):
+            panel.refresh()
         fits, fit = document.result.fits if document.result else (), document.fit
-        self.shapes.show_entries(_entries(fits), document.selected if fits else None)
         self.summary.setText(self._summary())
         self.incomplete.setText(paragraph("Incomplete: search cancelled.", "warning"))
         self.incomplete.setHidden(not (document.result and document.result.cancelled))
         self._clear.setHidden(not document.regions)
-        estimates = (
-            {"noise": fit.sigma, "outlier_share": 1 - sum(f.inlier_fraction for f in fits)} if fit else {}
+        share = max(1 - sum(each.inlier_fraction for each in fits), 0)
+        self.options.show_options(
+            document.state.options, {"noise": fit.sigma, "outlier_share": share} if fit else {}
         )
-        self.options.show_options(document.state.options, estimates)
-        title = shape_title(document.selected, fit) if fit else "Result"
-        is_outdated = fit and (document.needs_fit or self._is_dragging)
+        title = document.listed[document.selected].title[:24] if fit else "Result"
+        is_outdated = fit and (document.needs_fit or self.searching.is_dragging)
         self._result_section.heading.setText(f"{title} (refitting…)" if is_outdated else title)
         if fit:
-            self.result.show_fit(fit)
+            self.result.show_fit(fit, document.unit)
         else:
-            self.result.show_message(
-                "Fitting…" if document.needs_fit else document.error or "No shape was found."
-            )
-
-    def is_lassoing(self, *, keep: bool) -> bool:
-        """Return whether the active tool is the lasso that keeps points, or the one that leaves them out."""
-        return isinstance(self.tool, Lasso) and self.tool.keep == keep
+            nothing = "Click a surface to fit it." if document.state.is_edited else "No shape was found."
+            self.result.show_message("Fitting…" if document.needs_fit else document.error or nothing)
+        if (
+            document.result
+            and len(fits) > _QUICKLY_STORED_FITS
+            and not is_outdated
+            and fits is not self._stored_ahead
+        ):
+            self._stored_ahead = fits
+            self._background.submit(partial(store_ahead, fits), lambda _: None)
 
     def close(self) -> None:
         self._set_lasso(None)
-        self._background.close()
+        for each in (self._background, self.searching, self.editor, self.measuring):
+            each.close()
         super().close()
 
+    def on_hover(self, place: Vector | None) -> None:
+        super().on_hover(place)
+        if place:
+            self.editor.prepare()
+
+    def on_click(self, place: Vector | None) -> None:
+        """Select the clicked shape, or show a point of the selected one, or fit a point that has none."""
+        document, click, index = self.document, self.shell.view.last_click, self._clicked_shape(place)
+        adds = bool(click and (click.control or click.shift))
+        if index is None and place:
+            document.pick(place)
+            if document.step is None:
+                self.editor.add_at(place, adds_to_selection=adds)
+        elif index is not None and (index,) == document.acted_on and not adds:
+            document.selection = (index,)  # Unlike `select`, this lets a replay go on.
+            document.pick(place)
+        else:
+            others = [each for each in document.selection if adds and each != index]
+            is_added = index is not None and not (adds and index in document.selection)
+            document.picked = None
+            document.select(*others, *([index] if is_added and index is not None else []))
+
+    def on_right_click(self, place: Vector | None) -> None:
+        document, index = self.document, self._clicked_shape(place)
+        if index is not None and index not in document.selection:
+            document.select(index)
+        self.show_menu(place)
+
+    def show_menu(self, place: Vector | None = None) -> None:
+        """Show at the pointer what can be done with the selected shapes, and with the point at `place`."""
+        menu, actions = QMenu(self.shell.window), self.shell.actions
+        refit = QMenu("Refit &As", menu)
+        refit.addActions([actions[f"refit_as_{name}"] for name in (*SHAPE_NAMES, "auto")])
+        refit.setEnabled(bool(self.editor.chosen))
+        if place:
+            menu.addAction("Add a Shape H&ere", partial(self.editor.add_at, place))
+        for names in _SHAPE_MENU:
+            menu.addSeparator()
+            menu.addActions([actions[name] for name in names])
+            if "merge_shapes" in names:
+                menu.addMenu(refit)
+        menu.aboutToHide.connect(menu.deleteLater)
+        menu.popup(QCursor.pos())
+
     def fit(self) -> None:
-        """Fit again from scratch."""
-        self._request_fit(from_scratch=True)
+        """Search again from scratch, among the points that no kept shape has."""
+        self.history.change("Search Again", self.document.state.for_new_search())
+        self.searching.search(from_scratch=True)
 
     def clear_regions(self) -> None:
         self.shell.banner.dismiss()
-        self.history.change("Fit All Points", replace(self.document.state, regions=()))
+        self.history.change("Fit All Points", replace(self.document.state.for_new_search(), regions=()))
+
+    def select_all(self) -> None:
+        """Select the shapes that the table lists."""
+        self.document.select(*self.shapes.indices)
+
+    def rename_shapes(self) -> None:
+        if chosen := self.editor.chosen:
+            text = self.document.listed[self.document.acted_on[0]].title if len(chosen) == 1 else ""
+            prompt = "Name:" if len(chosen) == 1 else "Name, to which each shape adds a number:"
+            if (name := dialogs.ask_for_text(self.shell.window, "Rename", prompt, text)) not in (None, text):
+                self.editor.rename(name or "")
+
+    def delete_selected(self) -> None:
+        """Remove the kept measurements that are selected in their list, or else delete the shapes."""
+        if self.kept.table.hasFocus() and self.kept.selected:
+            self.measuring.remove(self.kept.selected)
+        else:
+            self.editor.delete()
 
     def export_shapes(self) -> None:
-        self._export("Export Shapes", "-shapes", SHAPE_SUFFIXES, tasks.export_shapes)
+        self._export("Export Shapes", "-shapes", SHAPE_SUFFIXES, export_tasks.export_shapes)
 
     def export_points(self) -> None:
-        self._export("Export Labelled Points", "-labelled", POINT_SUFFIXES, tasks.export_points)
+        self._export("Export Labelled Points", "-labelled", POINT_SUFFIXES, export_tasks.export_points)
 
-    def _request_fit(self, *, from_scratch: bool) -> None:
-        """Submit a fit for the document's present request, replacing any earlier one."""
-        document = self.document
-        earlier, request = self._requested, document.request
-        self._requested = request
-        is_warm_start = earlier is not None and earlier != request and earlier.automatic == request.automatic
-        # A quick refit has no title, since the status bar would flicker and cost a frame.
-        is_small = document.sample.total * request.options.max_shapes <= _QUICK_FIT_POINTS
-        is_quick = is_warm_start and self._is_dragging and is_small and request.options.method == "surface"
-        job = Job(
-            "" if is_quick else f"Fitting {document.name}",
-            partial(tasks.fit, document.source, request, from_scratch=from_scratch),
-            on_done=partial(self._on_fitted, request),
-            on_failed=partial(self._on_fit_failed, request),
-            on_cancelled=partial(self._on_cancelled, request),
-            channel=document.source,
-            lets_running_finish=is_warm_start and (is_small or request.options.count == 1),
-            extra_cancel_ms=0 if request.options.count == 1 else _SEARCH_ROUND_MS,
+    def export_report(self) -> None:
+        """Ask for a file, and write to it the picture on show, the shapes and their measurements."""
+        shown, still, shell = export_tasks.ShownShapes.of(self.document), self.document.snapshot(), self.shell
+        still.picked = None
+        still.select()
+        if not (path := self.ask_to_save("Export Report", "-report.html", {"Web page": REPORT_SUFFIXES})):
+            return
+
+        def write(picture: Image | None) -> None:
+            shell.save_in_background(path, partial(export_tasks.export_report, shown, picture, path))
+
+        def write_without_picture(message: str) -> None:
+            shell.banner.show_note(f"The report has no picture. {message}")
+            write(None)
+
+        size = _REPORT_WIDTH, round(_REPORT_WIDTH * min(shell.view.height() / shell.view.width(), 1))
+        shell.draw_picture(still, size, write, write_without_picture)
+
+    def toggle_lasso(self, use: LassoUse) -> None:
+        """Switch on or off the lasso for this `use`."""
+        self._set_lasso(None if use == self.lasso_use else use)
+        if self.lasso_use:
+            self.shell.status.show_text(f"Drag around the points to {use}. Esc gives up.")
+
+    def _with_options(self, part: str, options: Any) -> CloudState:
+        """Return the state with new options. Any but the noise and the outlier share need a new search."""
+        state: CloudState = super()._with_options(part, options)
+        is_tuning = (
+            state.request.automatic == self.document.request.automatic and options.method == "surface"
+            if part == "options"
+            else True
         )
-        self.shell.worker.submit(job)
-        document.invalidate_fit()
+        return state if is_tuning else state.for_new_search()
 
-    def _on_fitted(self, request: FitRequest, found: FitResult) -> None:
-        if (scene := self.shell.view.scene) and scene.document is self.document and scene.is_heavy:
-            self.shell.view.lower_detail()  # Recolouring at full detail would stall the window.
-        self.document.set_result(request, found)
-        self._store_ahead()
-
-    def _on_cancelled(self, request: FitRequest) -> None:
-        """Say that the fit was cancelled, and ask for any shapes that a search for several had found."""
-        source = self.document.source
-        self.document.set_result(request, None, "The fit was cancelled. Press Fit to start again.")
-        if request.options.count != 1:
-            task = partial(tasks.fit, source, replace(request, cancelled=True))
-            on_done = partial(self._on_fitted, request)
-            self.shell.worker.submit(Job("Finishing the shapes found so far", task, on_done, channel=source))
-
-    def _store_ahead(self) -> None:
-        """Fill the cache of `stored_fits` on a thread, if the result has many shapes."""
-        result = self.document.result
-        if result and len(result) > _QUICKLY_STORED_FITS:
-            self._background.submit(partial(stored_fits, result.fits), lambda _: None)
+    def _clicked_shape(self, place: Vector | None) -> int | None:
+        """Return the index of the shape that has the clicked point; with no point, of the surface there."""
+        if place:
+            return self.document.label_at(place)
+        click, is_replay = self.shell.view.last_click, self.document.step is not None
+        if click and isinstance(click.scene, CloudScene) and not is_replay:
+            return click.scene.shape_at(click.x, click.y, click.size)
+        return None
 
     def _set_dragging(self, is_dragging: bool) -> None:
         """Record whether a slider is being dragged. The heading says "refitting" throughout a drag."""
-        self._is_dragging = is_dragging
+        self.searching.is_dragging = is_dragging
         self.refresh()
 
-    def _on_fit_failed(self, request: FitRequest, message: str) -> None:
-        if request == self._requested:
-            self.document.set_result(request, None, message)
-            self.shell.banner.show_error(message)
-
     def _export(self, title: str, ending: str, suffixes: Sequence[str], task: Callable[..., None]) -> None:
-        """Ask for a file with one of `suffixes`, and write the shown fits to it with `task`."""
-        document = self.document
-        result = document.result
-        request = replace(document.request, cancelled=bool(result and result.cancelled))
-        arguments = document.source, request, (result.fits if result else ())
+        """Ask for a file with one of `suffixes`, and write the shown shapes to it with `task`."""
+        shown = export_tasks.ShownShapes.of(self.document)
         formats = {suffix[1:].upper(): [suffix] for suffix in suffixes}
         if path := self.ask_to_save(title, ending + suffixes[0], formats):
-            self.shell.save_in_background(path, partial(task, *arguments, path))
+            self.shell.save_in_background(path, partial(task, shown, path))
 
-    def toggle_lasso(self, *, keep: bool) -> None:
-        """Switch on or off the lasso that keeps points, or the one that leaves them out."""
-        is_active = self.is_lassoing(keep=keep)
-        self._set_lasso(None if is_active else Lasso(self.shell.view, keep, self._add_region))
-        if not is_active:
-            self.shell.status.show_text(
-                f"Drag around the points to {'fit' if keep else 'leave out'}. Esc gives up."
-            )
-
-    def _set_lasso(self, lasso: Lasso | None) -> None:
-        """Make `lasso` the active tool, or with None the default tool."""
+    def _set_lasso(self, use: LassoUse | None) -> None:
+        """Make the lasso for `use` the active tool, or with None the default tool."""
         if isinstance(self.tool, Lasso):
             self.tool.remove_outline()
             self.shell.view.unsetCursor()
-        self.tool = lasso or self._default_tool
+        self.lasso_use = use
+        self.tool = (
+            Lasso(self.shell.view, use != "leave out", self._use_region) if use else self._default_tool
+        )
 
-    def _add_region(self, region: Region | None) -> None:
-        """End the lasso, and add its region, if any, as an undo step."""
+    def _use_region(self, region: Region | None) -> None:
+        """End the lasso, and use its region, if any."""
+        use = self.lasso_use
         self._set_lasso(None)
         if region:
-            state = self.document.state
+            points, normals = self.document.state.display.clipping.planes()
+            region = replace(
+                region, planes=tuple(zip(map(vector, points), map(vector, normals), strict=True))
+            )
+        if region and use == "add as a shape":
+            self.editor.add_in(region)
+        elif region:
+            state = self.document.state.for_new_search()
             self.shell.banner.dismiss()
             self.shell.view.lower_detail()  # Applying the region already takes a frame's time.
             text = "Fit a Region" if region.keep else "Leave Out a Region"
@@ -209,7 +299,16 @@ class CloudWorkspace(FittedWorkspace[CloudDocument]):
         self.document.notify()
 
     def _result_rows(self) -> list[list[str]]:
-        return fit_table(self.document.result or ())
+        return fit_table(self.document.listed)
+
+    def _leave_replay_or_probe(self) -> bool:
+        """End a replay, or drop the clicked point, or else the selection. Return whether it did."""
+        if super()._leave_replay_or_probe():
+            return True
+        has_selection = not self._is_busy and bool(self.document.selection)
+        if has_selection:
+            self.document.select()
+        return has_selection
 
     def _summary(self) -> str:
         """Return the text under the list of shapes: the counts of points, and any notes."""
@@ -225,19 +324,5 @@ class CloudWorkspace(FittedWorkspace[CloudDocument]):
             count += f"; up to {len(sample.points):,} are drawn"
         if result is not None and len(result) > SHAPE_COLOUR_COUNT:
             count = f"{len(result):,} shapes in {count}"
-        notes = () if document.picked else document.notes + sample.notes  # The Point panel needs the room.
-        return "\n\n".join((f"{count}.", *notes))
-
-
-@lru_cache(maxsize=1)
-def _entries(fits: tuple[Fit, ...]) -> list[Entry]:
-    """Return each fit's row in the list of shapes, with its share of the points."""
-    entries = []
-    for index, fit in enumerate(fits):
-        percent = 100 * fit.inlier_fraction
-        decimals = 0 if percent >= 10 else 1 if percent >= 0.1 else 3
-        share = f"{percent:.{decimals}f}%"
-        detail = share if fit.reliable else f"⚠ {share}"
-        tip = f"{percent:.3g}% of the points{'' if fit.reliable else '; not reliable'}"
-        entries.append(Entry(shape_colour(index, len(fits)), shape_title(index, fit), detail, tip))
-    return entries
+        is_crowded = document.picked or document.state.measurements  # Their panels need the room.
+        return "\n\n".join((f"{count}.", *(() if is_crowded else document.notes + sample.notes)))

@@ -22,7 +22,7 @@ from spheroid.gui.jobs.store import Store
 Task = Callable[[Store, Progress], Any]
 """A function for the worker. It is pickled, so it must be a module's function or a `partial` of one."""
 
-WorkerMessage = tuple[Literal["progress", "done", "failed", "cancelled", "exited"], Any]
+WorkerMessage = tuple[Literal["progress", "partial", "done", "failed", "cancelled", "exited"], Any]
 
 _REPORT_EVERY_SECONDS = 0.2
 """Each report repaints the window, which on software OpenGL takes a core from the task."""
@@ -51,8 +51,9 @@ def run_in_subprocess(task: Task, device: str, progress: Progress, meanwhile: Ca
     try:
         pipe.send((task, device))
         meanwhile()
-        while (report := pipe.recv())[0] == "progress":
-            progress(*report[1])
+        while (report := pipe.recv())[0] in ("progress", "partial"):
+            if report[0] == "progress":
+                progress(*report[1])
     except (EOFError, ConnectionError) as error:
         process.join()
         raise InputError(
@@ -73,6 +74,7 @@ def _serve(pipe: Connection, cancelled: c_bool) -> None:
     multiprocessing.current_process().daemon = False  # A daemon may start no process of its own.
     gc.set_threshold(30_000)  # Collect rarely, since imports create many long-lived objects.
     store = Store()
+    store.publish = lambda value: pipe.send(("partial", value))
     reported = 0.0
 
     def progress(fraction: float, message: str) -> None:

@@ -16,6 +16,8 @@ class Store:
     def __init__(self, device: str = "auto") -> None:
         self.device = device
         """The device that the user has chosen."""
+        self.publish: Callable[[Any], object] | None = None
+        """Sends a partial result to the running job's `on_partial`."""
         self._files: dict[Source, dict[Hashable, Any]] = {}
         self._model: dict[Hashable, Any] = {}
 

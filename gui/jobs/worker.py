@@ -34,7 +34,7 @@ def _ignore(result: object = None) -> None:
 
 @dataclass(eq=False)
 class Job:
-    """A task with its callbacks. Exactly one of them runs, or none if the job is replaced or withdrawn."""
+    """A task with its callbacks. Exactly one of them ends it, or none if the job is replaced or withdrawn."""
 
     title: str
     """What the status bar says. A job without one is housekeeping, and cannot be cancelled."""
@@ -50,6 +50,10 @@ class Job:
     """How much longer than others it may take to stop, where a kill would lose its partial result."""
     output_folder: Path | None = None
     """The folder that it saves in. Quitting waits for the job, and a kill removes its scratch file."""
+    on_partial: Callable[[Any], object] = _ignore
+    """Gets each value that the task publishes while it runs."""
+    queues: bool = False
+    """Whether it waits behind the earlier jobs on its channel, and replaces none."""
 
 
 class Worker(QObject):
@@ -92,7 +96,7 @@ class Worker(QObject):
 
     def submit(self, job: Job) -> None:
         """Queue `job`, in place of any earlier job on its channel."""
-        if job.channel is not None:
+        if job.channel is not None and not job.queues:
             older = self._waiting if job.lets_running_finish else self.jobs
             self._drop([each for each in older if each.channel == job.channel])
         self._waiting.append(job)
@@ -190,6 +194,10 @@ class Worker(QObject):
                 self._emit_progress()
             return
         job = None if self._cancelled.value else self._running
+        if kind == "partial":
+            if job:
+                job.on_partial(value)
+            return
         was_idle, self._running = self._running is None, None
         self._kill_timer.stop()
         if kind == "exited":

@@ -16,7 +16,7 @@ _EXAMPLE = Example("Example lake", tasks.open_panorama)
 
 
 def _open_folder(opener: FileOpener) -> None:
-    if folder := dialogs.ask_for_folder(opener.shell.window, "Open a Folder of Panoramas"):
+    if folder := dialogs.ask_for_folder(opener.shell.window, "Open a Folder of Panoramas or Scans"):
         opener.open([folder])
 
 

@@ -82,7 +82,11 @@ class Docks(QObject):
         """Give each dock its saved width, or a default that grows with the window."""
         digit_width = self._window.fontMetrics().horizontalAdvance("0")
         spare = max(self._window.width() - _DEFAULT_SIZE.width(), 0) // 8
-        default = {self.left: min(28 * digit_width + spare, 40 * digit_width), self.right: 42 * digit_width}
+        digits = (self._shown or Workspace).contents_width
+        default = {
+            self.left: min(digits * digit_width + spare, (digits + 12) * digit_width),
+            self.right: 42 * digit_width,
+        }
         docked = [dock for dock in default if not dock.isFloating()]
         widths = [QSettings().value(f"layout/{dock.objectName()}", default[dock], int) for dock in docked]
         self._window.resizeDocks(docked, widths, Qt.Orientation.Horizontal)

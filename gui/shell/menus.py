@@ -15,6 +15,7 @@ _MENUS = {
     "&File": (("open", "recent", "project", "save", "export", "picture"), ("leave",)),
     "&Edit": (("undo",), ("picture", "table")),
     "&View": (("mode", "camera"), ("window",)),
+    "&Shapes": ((), ()),
     "&Run": (("run",), ("stop", "device")),
     "E&xamples": (("data",), ()),
     "&Help": ((), ("help",)),
@@ -53,9 +54,10 @@ class MenuBar(QMenuBar):
                 made.addSeparator()
 
     def hide_empty_submenus(self) -> None:
-        for submenu in self._submenus.values():
+        for submenu in (*self._submenus.values(), *self.menus.values()):
             if action := submenu.menuAction():
-                action.setVisible(any(each.isVisible() for each in submenu.actions()))
+                items = (each for each in submenu.actions() if not each.isSeparator())
+                action.setVisible(any(each.isVisible() for each in items))
 
 
 def make_toolbar(action_set: ActionSet) -> QToolBar:

@@ -58,13 +58,13 @@ class FileOpener:
             if len(projects) > 1:
                 self.shell.banner.show_note(f"A window holds one project, so only {projects[0].name} opens.")
             return
-        accepted = [(each, list(filter(each.accepts, paths))) for each in self._handlers if not use]
-        taken = {path for _, own in accepted for path in own}
-        for path in paths:
-            if path not in taken:
+        handlers = [] if use else self._handlers
+        chosen = [next((each for each in handlers if each.accepts(path)), None) for path in paths]
+        for path, handler in zip(paths, chosen, strict=True):
+            if handler is None:
                 self._read_points(use, Source.of(path))
-        for handler, own in accepted:
-            if own:
+        for handler in handlers:
+            if own := [path for path, each in zip(paths, chosen, strict=True) if each is handler]:
                 handler.open(self.manager, own)
 
     def open_example(self, example: Example) -> None:

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 FEATURES = ("cloud", "sensor", "panorama", "export")
 """The packages whose `commands` module defines a `FEATURE`. The first one's first example opens at start."""
+PICTURE_TASK, PICTURE_REQUEST = "export.tasks:draw", "export.document:ExportRequest"
+"""The task that draws a document, and the class of what it is given."""
 
 
 class DocumentKind(NamedTuple):

@@ -16,9 +16,11 @@ from spheroid.core.options import controls
 from spheroid.gui.jobs import tasks
 from spheroid.gui.jobs.process import Task
 from spheroid.gui.jobs.worker import Job, Worker
+from spheroid.gui.model.camera import Size
 from spheroid.gui.model.document import Document
 from spheroid.gui.model.exports import Export
 from spheroid.gui.model.options import with_option
+from spheroid.gui.shell import registry
 from spheroid.gui.shell.history import History
 from spheroid.gui.widgets import dialogs
 from spheroid.gui.widgets.forms import OptionsForm
@@ -64,6 +66,18 @@ class Shell:
         job = Job(f"Saving {path.name}", task, lambda _: done(), self.banner.show_error, output_folder=folder)
         (worker or self.worker).submit(job)
 
+    def draw_picture(
+        self,
+        document: Document[Any],
+        size: Size,
+        on_done: Callable[[Any], object],
+        on_failed: Callable[[str], object],
+    ) -> None:
+        """Have the render worker draw a document's snapshot on white, and give `on_done` the image."""
+        request = registry.load(registry.PICTURE_REQUEST)(document, size)
+        task = partial(registry.load(registry.PICTURE_TASK), request)
+        self.render_worker.submit(Job("Drawing the picture", task, on_done, on_failed))
+
     def run_reporting_errors(self, function: Callable[[], object]) -> None:
         """Call `function`, and show any `InputError` that it raises in the banner."""
         try:
@@ -85,6 +99,8 @@ class Workspace(Generic[DocumentT]):
 
     contents: QWidget
     """The left panel: the shapes or boxes."""
+    contents_width = 28
+    """In digits, in a window of the default width, until the user resizes the panel."""
     settings: QWidget
     """The right panel: parameters and results."""
     strip: QWidget | None = None
@@ -122,6 +138,9 @@ class Workspace(Generic[DocumentT]):
 
     def on_click(self, hit: Any) -> None:
         """Respond to a click on `hit`, which is what the scene's `pick` returned."""
+
+    def on_right_click(self, hit: Any) -> None:
+        """Respond to a click of the right button on `hit`."""
 
     def may_discard(self, ask_to_save_project: Callable[[], bool]) -> bool:
         """Return whether it may be closed, after asking the user about any unsaved work."""
@@ -164,12 +183,16 @@ class Workspace(Generic[DocumentT]):
         except InputError as error:
             self.shell.banner.show_error(str(error))
         else:
-            self.history.change(f"Change {label}", replace(state, **{part: options}))
+            self.history.change(f"Change {label}", self._with_options(part, options))
             if reset:
                 self.shell.banner.show_note(
                     f"Reset {' and '.join(reset)}, which ruled out this {label.lower()}."
                 )
         self.refresh()
+
+    def _with_options(self, part: str, options: Any) -> Any:
+        """Return the state that has `options` in its field `part`."""
+        return replace(self.document.state, **{part: options})
 
     def _form_for(self, part: str, length: float | None = 1.0) -> OptionsForm:
         """Return a form that edits the options in the state's field `part`."""

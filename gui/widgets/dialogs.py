@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from PyQt6.QtCore import QSettings, Qt
-from PyQt6.QtWidgets import QDialog, QFileDialog, QMessageBox, QWidget
+from PyQt6.QtWidgets import QDialog, QFileDialog, QInputDialog, QMessageBox, QWidget
 
 from spheroid.gui.widgets.theme import icon
 
@@ -41,6 +41,15 @@ def ask_to_save(parent: QWidget, title: str, suggestion: Path, formats: FileFilt
     dialog.setDirectory(str(target.parent))
     dialog.selectFile(target.name)
     return next(iter(_chosen(dialog)), None)
+
+
+def ask_for_text(parent: QWidget, title: str, prompt: str, text: str) -> str | None:
+    """Ask for a line of text, starting from `text`. Return None on Cancel."""
+    dialog = QInputDialog(parent)
+    dialog.setWindowTitle(title)
+    dialog.setLabelText(prompt)
+    dialog.setTextValue(text)
+    return dialog.textValue() if run(dialog) else None
 
 
 def ask_about_unsaved(parent: QWidget, text: str, detail: str) -> Answer:

@@ -110,7 +110,7 @@ class Section(QFrame):
         self.setObjectName("section")
         self.heading = plain_label(title, "heading")
         self.heading.setMinimumHeight(24)
-        top = row(self.heading, *map(button_for, actions), stretched=self.heading)
+        self.top = top = row(self.heading, *map(button_for, actions), stretched=self.heading)
         self.setLayout(column(top, *widgets, spacing=6, margins=(12, 8, 10, 10)))
 
 

@@ -40,6 +40,8 @@ class ItemColumn:
     mark: Callable[[int], QIcon] | None = None
     is_ticked: Callable[[int], bool] | None = None
     is_wanted: Callable[[], bool] = lambda: True
+    tip: Callable[[int], str] | None = None
+    """The tooltip. By default only the name has one, which is its text."""
 
 
 class ItemTable(QTableView):
@@ -88,7 +90,8 @@ class ItemTable(QTableView):
             self.header.setToolTip("Click to sort. Right-click for the columns that have no room.")
             for index, column in enumerate(columns):
                 sort = partial(self.header.setSortIndicator, index, Qt.SortOrder.AscendingOrder)
-                self.header.addAction(f"Sort by {column.title}", sort)
+                if column.title:
+                    self.header.addAction(f"Sort by {column.title}", sort)
         self._is_sorted = sort_by is not None
         self._model.ticked.connect(self.ticked)
         self.doubleClicked.connect(lambda index: self.opened.emit(self.order[index.row()]))
@@ -140,6 +143,14 @@ class ItemTable(QTableView):
                 dict.fromkeys([*(each for each in self._selected if each in items), *items])
             )
             self.picked.emit(list(self._selected))
+
+    def moveCursor(self, action: QTableView.CursorAction, modifiers: Qt.KeyboardModifier) -> QModelIndex:
+        """Make Home and End go to the first and last row, as in a list."""
+        if action in (QTableView.CursorAction.MoveHome, QTableView.CursorAction.MoveEnd):
+            return self._model.index(
+                0 if action == QTableView.CursorAction.MoveHome else len(self.order) - 1, 0
+            )
+        return super().moveCursor(action, modifiers)
 
     def resizeEvent(self, event: QResizeEvent | None) -> None:
         self._fit_columns()
@@ -233,8 +244,8 @@ class _Model(QAbstractTableModel):
                 return column.mark(item)
             case Role.CheckStateRole if column.is_ticked:
                 return Qt.CheckState.Checked if column.is_ticked(item) else Qt.CheckState.Unchecked
-            case Role.ToolTipRole if not column.widest:
-                return f"<nobr>{escape(column.text(item))}</nobr>"
+            case Role.ToolTipRole if column.tip or not column.widest:
+                return f"<nobr>{escape((column.tip or column.text)(item))}</nobr>"
         return None
 
     def setData(self, index: QModelIndex, value: Any, role: int = Role.EditRole) -> bool:

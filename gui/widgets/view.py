@@ -26,14 +26,16 @@ ARROWS = {
 
 class SceneView(QtInteractor):
     clicked = pyqtSignal(object)
+    right_clicked = pyqtSignal(object)
     hovered = pyqtSignal(object)
-    """Both signals give what the scene has under the pointer, or None."""
+    """These signals give what the scene has under the pointer, or None."""
 
     def __init__(self, tool: Callable[[], Tool]) -> None:
         super().__init__(multi_samples=0, auto_update=False)
         self.setAcceptDrops(False)  # It would add dropped meshes by itself; the window opens them instead.
         self.setMinimumSize(240, 160)
         self.scene: Scene[Any] | None = None
+        self.last_click: Pointer | None = None
         self._tool = tool
         self._dragging_tool: Tool | None = None
         self._last_position: QPointF | None = None
@@ -52,7 +54,7 @@ class SceneView(QtInteractor):
             self.scene.close()
         self.scene = create(self) if create else None
         self.unsetCursor()
-        self._dragging_tool = self._last_position = None
+        self._dragging_tool = self._last_position = self.last_click = None
         self.lower_detail()  # The first frame has its shaders to compile.
         self.repaint_scene()
 
@@ -116,7 +118,11 @@ class SceneView(QtInteractor):
         if self.scene and tool:
             tool.release(self._pointer(event, self.scene))
         elif self.scene and not self._has_dragged and event.button() == Qt.MouseButton.LeftButton:
-            self.clicked.emit(self._pointer(event, self.scene).place)
+            self.last_click = self._pointer(event, self.scene)
+            self.clicked.emit(self.last_click.place)
+        elif self.scene and not self._has_dragged and event.button() == Qt.MouseButton.RightButton:
+            self.last_click = self._pointer(event, self.scene)
+            self.right_clicked.emit(self.last_click.place)
 
     def leaveEvent(self, event: object) -> None:
         self.hovered.emit(None)

@@ -119,7 +119,7 @@ class Picker:
         # The coarse shells set a rough cloud's least sigma, under which a small shape may not show.
         for count in dict.fromkeys([len(shells), (len(shells) + 1) // 2]):
             search = self._search(np.concatenate(shells[:count]), options)
-            yield search and _surface_at(seed, search)
+            yield _surface_at(seed, search) if search else None
 
     def _in_overview(self, seed: Floats, options: FitOptions) -> _Candidate | None:
         """Return the overview's reliable surface that `seed` lies on and among, if there is one."""
@@ -132,12 +132,9 @@ class Picker:
         for anchor in nearest[np.sort(np.unique(patches[nearest], return_index=True)[1])]:
             fit = self._overview[int(self._overview.labels[self._labelled[anchor]])]
             patch, surface = self._anchors[patches == patches[anchor]], as_surface(fit, self.cloud)
-            offset = model.distances(
-                surface, torch.zeros_like(surface.kind), torch.tensor(seed).view(1, 3, 1)
-            )
             spacing = np.sort(np.linalg.norm(patch - self._anchors[anchor], axis=1))[:NEIGHBOURS][-1]
             band = model.band * float(surface.sigma)
-            if fit.reliable and abs(offset.item()) < band and gaps[anchor] < spacing + band:
+            if fit.reliable and gaps[anchor] < spacing + band and _lies_on(seed, model, surface):
                 return _Candidate(
                     replace(model, min_sigma=float(surface.sigma)), surface, patch, self._layers(fit)
                 )
@@ -230,7 +227,7 @@ class Picker:
         for _ in range(_MAX_GROWTH_STEPS):
             band, extent = model.band * float(surface.sigma), np.ptp(patch, axis=0).max()
             low, high = patch.min(axis=0) - extent / 4 - band, patch.max(axis=0) + extent / 4 + band
-            nearby = self._within(low, high, places, _PROBED_POINTS // 2)
+            nearby: Integers = self._within(low, high, places, _PROBED_POINTS // 2)
             distances = offsets(nearby)
             chosen = np.flatnonzero(distances < WIDE_BAND * band)
             # One point from each voxel evens out a scan's density.
@@ -284,13 +281,22 @@ def _surface_at(seed: Floats, search: SceneSearch) -> _Candidate | None:
     surfaces, labels = search.result()
     if (label := _first_labelled(labels, around)) < 0:
         return None
-    patches = graph.patches(labels)
-    own = around[labels[around] == label]
-    return _Candidate(
+    model, surface, patches = (
         search.mixture.model,
         surfaces.select(slice(label, label + 1)),
-        graph.points[np.isin(patches, patches[own])],
+        graph.patches(labels),
     )
+    if not _lies_on(seed, model, surface):
+        return None
+    own = around[labels[around] == label]
+    return _Candidate(model, surface, graph.points[np.isin(patches, patches[own])])
+
+
+def _lies_on(seed: Floats, model: SurfaceModel, surface: Surfaces) -> bool:
+    offset = model.distances(
+        surface, torch.zeros_like(surface.kind), surface.sigma.new_tensor(seed).view(1, 3, 1)
+    )
+    return abs(offset.item()) < model.band * surface.sigma.item()
 
 
 def _first_labelled(labels: Integers, rows: Integers) -> int:

@@ -10,6 +10,7 @@ import numpy as np
 from spheroid.core import fitting
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.fits import Fit, Iteration
+from spheroid.core.records.measurements import Measurement
 from spheroid.gui.cloud.document.display import CloudDisplay
 from spheroid.gui.cloud.document.listing import ListedShape, numbered
 from spheroid.gui.cloud.document.region import Mask, Region, Vector, kept_mask
@@ -97,7 +98,7 @@ class FittedDocument(Document[State]):
         return self.listed if len(self.displayed or ()) == len(self.listed) else (self.listed[self.selected],)
 
     @property
-    def dimensions(self) -> tuple[Any, ...]:
+    def dimensions(self) -> tuple[Measurement, ...]:
         """The measurements that are drawn on the view."""
         return ()
 
@@ -141,13 +142,28 @@ class FittedDocument(Document[State]):
         point, displayed = np.array(self.picked), self.displayed
         if not displayed:
             return Probe(point)
-        points = self.sample.points[: len(displayed.labels)]
-        rows = [row for row in np.flatnonzero(points[:, 0] == point[0]) if (points[row] == point).all()]
+        rows = self._rows_at(self.picked, displayed)
         index, probability = self.selected if self.step is None else 0, None
         if rows and displayed.nearest[rows[0]] >= 0:
             index, probability = int(displayed.nearest[rows[0]]), float(displayed.probability[rows[0]])
         (distance,), (foot,) = displayed[index].shape.closest_points(point[None])
         return Probe(point, probability, index if self.step is None else self.selected, distance, foot)
+
+    def label_at(self, point: Vector) -> int | None:
+        """Return the index in `result` of the shape that a drawn point belongs to, if any."""
+        rows = self._rows_at(point, self.result) if self.result else []
+        return (
+            int(self.result.labels[rows[0]])
+            if self.result and rows and self.result.labels[rows[0]] >= 0
+            else None
+        )
+
+    def _rows_at(self, point: Vector, result: FitResult) -> list[int]:
+        """Return the rows of the sample that are at `point`, and for which `result` has values."""
+        points = self.sample.points[: len(result.labels)]
+        return [
+            row for row in np.flatnonzero(points[:, 0] == point[0]).tolist() if (points[row] == point).all()
+        ]
 
     def invalidate_fit(self) -> None:
         """Mark the result as outdated. It stays on screen until the next one is set."""
@@ -195,11 +211,6 @@ def _result_at_step(fit: Fit, step: Iteration, sample: PointSample, regions: tup
         kept = ~kept
     labelled = fitting.label_points(sample.points[:_REPLAYED_POINTS][kept], [then])
     return FitResult.of(labelled, indices_among(kept))
-
-
-def shape_title(index: int, fit: Fit) -> str:
-    """Return a name such as "Sphere 2" for the fit at `index`."""
-    return f"{fit.shape.name.capitalize()} {index + 1}"
 
 
 def round_length(length: float, among: tuple[float, ...] = (1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10)) -> float:

@@ -27,6 +27,8 @@ class Region:
     orthographic: bool
     outline: tuple[tuple[float, float], ...]
     """The vertices, right and up from the line of sight: lengths if orthographic, else over the depth."""
+    planes: tuple[tuple[Vector, Vector], ...] = ()
+    """A point and the outward normal of each plane that clipped the picture. The volume ends at them."""
 
     def contains(self, points: Floats) -> Mask:
         """Return a mask of the `points` `(N, 3)` that are inside."""
@@ -41,6 +43,8 @@ class Region:
         rows = rows[np.argsort(y[rows])]
         inside = np.zeros(len(points), dtype=bool)
         inside[rows] = _winding_numbers(outline, x[rows], y[rows]) != 0
+        for point, normal in self.planes:
+            inside[rows] &= (points[rows] - point) @ normal <= 0
         return inside
 
 

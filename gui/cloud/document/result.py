@@ -1,48 +1,19 @@
 """Fitted shapes as the window holds them, with values for the drawn points alone."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 from typing import Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from spheroid.core.progress import Progress, silent
 from spheroid.core.records.arrays import Floats, Integers
 from spheroid.core.records.fits import Segmentation
-from spheroid.core.records.meshes import Mesh, join_meshes, shape_meshes
 from spheroid.gui.cloud.document.region import Mask
 from spheroid.gui.cloud.document.sample import PointSample
-
-_SCENE_VERTICES = 60_000
-
-
-@dataclass(frozen=True, eq=False)
-class Surfaces:
-    """The covered parts of a scene's shapes, as one mesh in file coordinates."""
-
-    mesh: Mesh
-    owners: Integers
-    """The index of each vertex's shape."""
-    normals: Floats
-    """Each vertex's outward unit normal `(V, 3)`."""
-    outline: Integers
-    """The vertices `(E, 2)` of each edge on the boundary."""
-    middles: Floats
-    """The mean vertex `(shapes, 3)` of each shape."""
-    centres: Floats
-    """The middle `(shapes, 3)` of each whole shape."""
-
-    @classmethod
-    def of(cls, scene: Segmentation, progress: Progress) -> Self:
-        meshes = shape_meshes(scene, _SCENE_VERTICES, progress)
-        mesh, owners = join_meshes(meshes)
-        scaled = Mesh(mesh.vertices / np.ptp(mesh.vertices, axis=0).max(), mesh.triangles)
-        corners = mesh.triangles.ravel()
-        normals = np.column_stack([np.bincount(corners, each.repeat(3)) for each in scaled.area_vectors().T])
-        normals = normals / (np.linalg.norm(normals, axis=1, keepdims=True) + 1e-300)
-        middles = np.array([each.vertices.mean(axis=0) for each in meshes])
-        u, v = (each.reshape(-1, 1) for each in np.mgrid[0.125:1:0.25, 0.125:1:0.25])
-        centres = np.array([fit.shape.surface(u, v).mean(axis=0) for fit in scene])
-        return cls(mesh, owners, normals.astype(np.float32), mesh.boundary()[:, :2], middles, centres)
+from spheroid.gui.cloud.document.segments import PackedSegment
+from spheroid.gui.cloud.document.surfaces import Surfaces
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -58,19 +29,27 @@ class FitResult(Segmentation):
     """How many points of the whole cloud took part."""
     sample: PointSample | None = None
     """The points that the values are for, where they are not the document's first sample."""
-    surfaces: Surfaces | None = field(default=None, repr=False)
-    """None for a single fit, which is drawn whole."""
+    segments: tuple[PackedSegment, ...] = field(default=(), repr=False)
+    """Each fit with its points in the whole cloud. A replay and the playground have none."""
+    is_scene: bool = False
+    """False for a single fit, which is drawn whole."""
     cancelled: bool = False
     """Whether these are only the shapes that a search had found when it was cancelled."""
 
+    @cached_property
+    def surfaces(self) -> Surfaces | None:
+        """The meshes of a scene's shapes."""
+        return (
+            Surfaces.joined([each.surface for each in self.segments])
+            if self.is_scene and self.segments
+            else None
+        )
+
+    def with_segments(self, segments: Sequence[PackedSegment]) -> Self:
+        return replace(self, fits=tuple(each.fit for each in segments), segments=tuple(segments))
+
     @classmethod
-    def of(
-        cls,
-        whole: Segmentation,
-        rows: Integers,
-        sample: PointSample | None = None,
-        progress: Progress = silent,
-    ) -> Self:
+    def of(cls, whole: Segmentation, rows: Integers, sample: PointSample | None = None) -> Self:
         """Return `whole` reduced to the drawn points.
 
         `rows` has each one's index in it, or -1 if left out.
@@ -95,8 +74,75 @@ class FitResult(Segmentation):
             nearest=nearest,
             fitted=len(whole.labels) - whole.dropped,
             sample=sample,
-            surfaces=Surfaces.of(whole, progress) if whole and whole.scene_points is not None else None,
+            is_scene=whole.scene_points is not None,
         )
+
+
+def composed(
+    segments: tuple[PackedSegment, ...], sources: Sequence[FitResult], sample: PointSample, fitted: int
+) -> FitResult:
+    """Return the result that has these `segments`. A point of several goes to the last.
+
+    Values are taken from those `sources` that have a segment, which is quicker than unpacking it.
+    """
+    if same := [source for source in sources if source.segments == segments]:
+        return same[0]
+    count = min([len(sample.points), *(len(source.labels) for source in sources)])
+    labels, nearest = np.full(count, -1, np.int32), np.full(count, -1, np.int32)
+    probability, distance = np.zeros(count, np.float32), np.full(count, np.nan, np.float32)
+    indices = {segment: index for index, segment in enumerate(segments)}
+    for source in sources:
+        new_index = np.array([*(indices.pop(each, -1) for each in source.segments), -1], np.int32)
+        own = new_index[source.labels[:count]]
+        is_later = own > labels
+        for new, old in (labels, own), (probability, source.probability), (distance, source.distance):
+            np.copyto(new, old[:count], where=is_later)
+        np.maximum(nearest, new_index[source.nearest[:count]], out=nearest)
+    for segment, index in indices.items():
+        places, *values = drawn_values(segment, sample)
+        is_later = places < count
+        is_later[is_later] = labels[places[is_later]] < index
+        for new, old in zip((probability, distance), values, strict=True):
+            new[places[is_later]] = old[is_later]
+        labels[places[is_later]] = index
+    return FitResult(
+        fits=tuple(each.fit for each in segments),
+        labels=labels,
+        dropped=0,
+        probability=probability,
+        distance=distance,
+        nearest=np.where(labels < 0, nearest, labels),
+        fitted=fitted,
+        sample=sample,
+        segments=segments,
+        is_scene=True,
+        cancelled=any(source.cancelled for source in sources),
+    )
+
+
+def drawn_values(segment: PackedSegment, sample: PointSample) -> tuple[Integers, Floats, Floats]:
+    """Return the indices in `sample` of a segment's drawn points, their probabilities and distances."""
+    known = _drawn_values(sample)
+    if segment not in known:
+        (_, rows, probability), (order, drawn) = segment.unpacked(), _sorted_rows(sample)
+        found = np.searchsorted(drawn, rows).clip(max=len(drawn) - 1)
+        members = np.flatnonzero(drawn[found] == rows)
+        places = order[found[members]]
+        distance = segment.fit.shape.distances_and_normals(sample.points[places])[0]
+        known[segment] = places, probability[members], distance
+    return known[segment]
+
+
+@lru_cache(maxsize=1)
+def _drawn_values(sample: PointSample) -> WeakKeyDictionary[PackedSegment, tuple[Integers, Floats, Floats]]:
+    return WeakKeyDictionary()
+
+
+@lru_cache(maxsize=1)
+def _sorted_rows(sample: PointSample) -> tuple[Integers, Integers]:
+    """Return the order that sorts the sample's rows, and those rows."""
+    order = np.argsort(sample.rows)
+    return order, sample.rows[order]
 
 
 def indices_among(kept: Mask) -> Integers:

@@ -3,30 +3,32 @@
 import math
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from html import escape
 
 import numpy as np
 
 from spheroid.core.records.fits import Fit
 from spheroid.core.records.formatting import Row, format_fixed, parameter_rows, summary_rows
-from spheroid.gui.cloud.document.fitted import Probe, shape_title
+from spheroid.gui.cloud.document.fitted import Probe
+from spheroid.gui.cloud.document.listing import ListedShape
 from spheroid.gui.widgets.rich_text import RichLabel, coloured, paragraph, table
 from spheroid.gui.widgets.theme import COLOURS
 
 
 class ResultPanel(RichLabel):
     def __init__(self) -> None:
-        super().__init__("Lengths are in the file's own units. After each ± comes one standard error.")
+        super().__init__("After each ± comes one standard error.")
 
-    def show_fit(self, fit: Fit) -> None:
-        self.setText(self._formatted(fit, tuple(COLOURS.values())))
+    def show_fit(self, fit: Fit, unit: str) -> None:
+        self.setText(self._formatted(fit, unit, tuple(COLOURS.values())))
 
     @staticmethod
     @lru_cache(maxsize=1)
-    def _formatted(fit: Fit, theme: object) -> str:
+    def _formatted(fit: Fit, unit: str, theme: object) -> str:
         """Return the fit as HTML. `theme` only keys the cache."""
         verdict = coloured("✓ Reliable", "good") if fit.reliable else coloured("✗ Not reliable", "bad")
         warnings = "".join(paragraph(text, "warning") for text in fit.warnings)
-        return f"<b>{verdict}</b>{warnings}{table([*parameter_rows(fit), *summary_rows(fit)])}"
+        return f"<b>{verdict}</b>{warnings}{table([*parameter_rows(fit, unit), *summary_rows(fit, unit)])}"
 
 
 class ProbePanel(RichLabel):
@@ -36,19 +38,19 @@ class ProbePanel(RichLabel):
         super().__init__("The foot is the nearest point of the shape. The distance is positive outside it.")
         self._radius = radius
 
-    def show_probe(self, probe: Probe, fits: Sequence[Fit] | None) -> None:
-        rows = self._rows("At", probe.point)
-        if fits and probe.foot is not None:
-            rows += self._rows("Foot", probe.foot)
-            rows += [("Distance", "", coordinates([probe.distance], self._radius)[0], "")]
-            rows += [("Shape", "", shape_title(probe.shape_index, fits[probe.shape_index]), "")]
+    def show_probe(self, probe: Probe, shapes: Sequence[ListedShape], unit: str) -> None:
+        rows = self._rows("At", probe.point, unit)
+        if shapes and probe.foot is not None:
+            rows += self._rows("Foot", probe.foot, unit)
+            rows += [("Distance", "", coordinates([probe.distance], self._radius)[0], unit)]
+            rows += [("Shape", "", escape(shapes[probe.shape_index].title[:16]), "")]
         if probe.probability is not None:
             rows += [("Inlier", "p", f"{probe.probability:.3f}", "")]
         self.setText(table(rows))
 
-    def _rows(self, caption: str, point: Iterable[float]) -> list[Row]:
+    def _rows(self, caption: str, point: Iterable[float], unit: str) -> list[Row]:
         x, y, z = coordinates(point, self._radius)
-        return [(caption, "x", x, ""), ("", "y", y, ""), ("", "z", z, "")]
+        return [(caption, "x", x, unit), ("", "y", y, unit), ("", "z", z, unit)]
 
 
 def coordinates(point: Iterable[float], radius: float) -> list[str]:
@@ -56,11 +58,11 @@ def coordinates(point: Iterable[float], radius: float) -> list[str]:
     return [format_fixed(value, min(max(4 - math.floor(math.log10(radius)), 0), 12)) for value in point]
 
 
-def fit_table(fits: Sequence[Fit]) -> list[list[str]]:
+def fit_table(shapes: Sequence[ListedShape]) -> list[list[str]]:
     """Return a header and a row for each parameter, in full precision and named as in the JSON."""
     rows = [["shape", "parameter", "value", "std_error"]]
-    for index, fit in enumerate(fits):
-        title, values = shape_title(index, fit), fit.to_dict()
+    for shape in shapes:
+        title, values = shape.title, shape.fit.to_dict()
         errors, warnings = values.pop("std_errors"), values.pop("warnings")
         del values["shape"], values["correlation"]
         for key, value in values.items():

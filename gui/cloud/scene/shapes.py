@@ -8,7 +8,7 @@ from vtkmodules.vtkRenderingCore import vtkRenderer
 from spheroid.core.records.arrays import Floats, Integers
 from spheroid.core.records.shapes import Ellipsoid, Plane, Shape, Sphere, frame_about
 from spheroid.gui.cloud.document.region import Mask
-from spheroid.gui.cloud.document.result import Surfaces
+from spheroid.gui.cloud.document.surfaces import Surfaces
 from spheroid.gui.cloud.scene.transform import SceneTransform, is_unclipped
 from spheroid.gui.model.camera import Camera, Size
 from spheroid.gui.model.palette import Palette, rgb

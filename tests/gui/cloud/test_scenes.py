@@ -55,9 +55,8 @@ def fitted(scene, path, monkeypatch):
 
 
 def show(user, document):
-    """Open the document's file in the window, and give it the document's result."""
-    user.open(document.source.path)
-    user.document.set_result(user.document.request, document.result)
+    user.window.manager.open_document(document)
+    user.wait()
 
 
 def test_a_thousand_shapes_are_sent_small_and_come_back_from_a_project(tmp_path, monkeypatch):
@@ -85,8 +84,8 @@ def test_an_outlier_is_probed_against_the_shape_beside_it(tmp_path, monkeypatch)
 @pytest.mark.parametrize("steps", [0, 1])
 def test_many_shapes_without_steps_are_listed_drawn_and_selected(user, tmp_path, monkeypatch, steps):
     show(user, fitted(domes(300, steps=steps), tmp_path / "domes.npy", monkeypatch))
-    shapes, replay = user.workspace.shapes, user.workspace.replay
-    assert shapes.topLevelItemCount() == 300
+    shapes, replay = user.workspace.shapes.table, user.workspace.replay
+    assert len(shapes.order) == 300
     assert "300 shapes" in user.workspace.summary.text()
     before = user.sees()
     QTest.keyClick(shapes, Qt.Key.Key_End)
@@ -98,12 +97,13 @@ def test_many_shapes_without_steps_are_listed_drawn_and_selected(user, tmp_path,
     assert user.document.step is None
     assert [each.title for each in user.workspace.exports()] == ["Distances"]
     user.document.set_result(user.document.request, None, "Cancelled")
-    assert not shapes.topLevelItemCount()
+    assert not shapes.order
 
 
 def test_a_cancelled_search_keeps_its_shapes_marked_as_incomplete(user, stand_ins, tmp_path, monkeypatch):
     np.save(tmp_path / "domes.npy", domes(3, each=600).scene_points)
     user.open(tmp_path / "domes.npy")
+    user.type_into(user.workspace.options.fields["count"], "1")
     user.choose(user.workspace.options.fields["shape"], "sphere")
     user.wait()
     with monkeypatch.context() as patch:

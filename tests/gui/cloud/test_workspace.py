@@ -218,13 +218,13 @@ def test_several_shapes_are_listed_and_each_shows_its_own_numbers(user, cloud_fi
     ball = np.loadtxt(cloud_file)[:600]
     np.savetxt(cloud_file, np.concatenate([ball, ball[:400] / 2 + 8]))
     user.open(cloud_file)
-    fields, shapes = user.workspace.options.fields, user.workspace.shapes
+    fields, shapes = user.workspace.options.fields, user.workspace.shapes.table
     user.choose(fields["shape"], "sphere")
     user.type_into(fields["count"], "2")
     user.wait()
     assert sorted(fit.shape.radius for fit in user.document.result) == pytest.approx([1, 2], abs=0.01)
     first = user.workspace.result.text()
-    user.click(shapes.viewport(), shapes.visualItemRect(shapes.topLevelItem(1)).center())
+    user.click(shapes.viewport(), shapes.visualRect(shapes.model().index(1, 0)).center())
     assert user.document.selected == 1
     assert user.workspace.result.text() != first
 
@@ -317,6 +317,8 @@ def test_points_are_probed_coloured_hidden_and_seen_from_the_axes(user, fields, 
     assert probe.foot == pytest.approx(centre + 2 * (stray - centre) / away, abs=0.01)
     assert probe.distance == pytest.approx(away - 2, abs=0.01)
     assert f"{stray[0]:.4f}" in user.workspace.probe.text()
+    user.wait()
+    assert "No surface was found" in user.window.status.activity.text()
     user.press("Esc")
     assert not user.workspace.probe.isVisible()
 
@@ -430,7 +432,8 @@ def test_a_save_says_which_fits_it_leaves_out(user, fields, stand_ins, tmp_path)
     user.press("Ctrl+S", project)
     saved = project.read_bytes()
     fits = document.fit, replace(document.fit, inlier_fraction=2.0)
-    document.set_result(document.request, replace(document.result, fits=fits))
+    segments = [replace(document.result.segments[0], fit=each) for each in fits]
+    document.set_result(document.request, document.result.with_segments(segments))
     user.press("Ctrl+S", cancel)
     assert questions == ["Save study.spheroid without Ellipsoid 2 of ball.xyz?"]
     user.press("Ctrl+S", "Save")
