@@ -12,14 +12,17 @@ from spheroid.core.fitting.solid.body import Body, body_of
 from spheroid.core.fitting.solid.ellipsoids import Ellipsoids
 from spheroid.core.fitting.solid.enclosure import Enclosure
 from spheroid.core.fitting.solid.match import measure, nearest_ellipsoids, segmentation
-from spheroid.core.fitting.solid.objectives import Objective, Overlap
+from spheroid.core.fitting.solid.objective import Objective
+from spheroid.core.fitting.solid.overlap import Overlap
 from spheroid.core.progress import Progress, sub_progress
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.fits import NO_VALUES, Fit, Iteration, Segmentation, UnionMatch
 from spheroid.core.records.meshes import Mesh
 from spheroid.core.records.shapes import Shape
 
-_ROUNDS = {"quick": 6, "auto": 24, "thorough": 120}
+_ROUNDS = {"quick": 0.5, "auto": 2, "thorough": 10}
+"""Rounds of the search for each ellipsoid, up to `_ROUNDS_COUNT` of them."""
+_ROUNDS_COUNT = 20
 _MAX_RESIZE = 3
 """A warm start is used if its count differs by at most this."""
 _MAX_FRAMES = 48
@@ -93,7 +96,8 @@ def _search(
         start = search.Candidate(_from_shapes([fit.shape for fit in starts], body, objective))
         best = search.resize(objective, start, settings.max_shapes, progress)
     else:
-        best = search.search(objective, settings.max_shapes, _ROUNDS[settings.effort], progress)
+        rounds = round(_ROUNDS[settings.effort] * min(settings.max_shapes, _ROUNDS_COUNT))
+        best = search.search(objective, settings.max_shapes, rounds, progress)
         order = best.union.volumes.argsort(descending=True)
         best = search.Candidate(
             best.union.take(order), history=tuple(each.take(order) for each in best.history)

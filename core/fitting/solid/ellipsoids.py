@@ -30,6 +30,13 @@ def unpacked(coefficients: Tensor) -> Tensor:
     return coefficients[..., _SYMMETRIC].unflatten(-1, (3, 3))
 
 
+def quadratic_forms(matrices: Tensor, centers: Tensor) -> Tensor:
+    """Return the coefficients `(..., 10)` of the `monomials` of x in |matrix (x - center)|²."""
+    form = matrices.mT @ matrices
+    linear = (form * centers[..., None, :]).sum(-1)
+    return torch.cat([packed(form), -2 * linear, (linear * centers).sum(-1, keepdim=True)], dim=-1)
+
+
 class Ellipsoids(NamedTuple):
     """The sets `center + matrix @ u` for |u| <= 1. The last batch dimension, K, runs over one union."""
 
@@ -68,6 +75,11 @@ class Ellipsoids(NamedTuple):
     def volumes(self) -> Tensor:
         return 4 / 3 * math.pi * self.matrix.det().abs()
 
+    def inverse(self) -> Tensor:
+        """Return the matrices `(..., K, 3, 3)` that take offsets from the centres into the unit ball."""
+        inverse: Tensor = torch.linalg.inv_ex(self.matrix).inverse
+        return inverse
+
     def scaled(self, factors: Tensor) -> "Ellipsoids":
         """Return the ellipsoids scaled about their centres by `factors` `(..., K)`."""
         return Ellipsoids(self.center, self.matrix * factors[..., None, None])
@@ -78,12 +90,9 @@ class Ellipsoids(NamedTuple):
 
     def quadrics(self) -> Tensor:
         """Return `(..., K, 10)`, whose product with a point's `monomials` is |u|² - 1: negative inside."""
-        inverse = torch.linalg.inv_ex(self.matrix).inverse
-        form = inverse.mT @ inverse
-        linear = (form * self.center[..., None, :]).sum(-1)
-        return torch.cat(
-            [packed(form), -2 * linear, (linear * self.center).sum(-1, keepdim=True) - 1], dim=-1
-        )
+        forms = quadratic_forms(self.inverse(), self.center)
+        forms[..., 9] -= 1
+        return forms
 
     def levels_in_others(self, points: Tensor) -> Tensor:
         """Return |u|² - 1 in each ellipsoid, `(..., K, K, M)`, of each one's own `points` `(..., K, 3, M)`.

@@ -7,12 +7,13 @@ from torch import Tensor
 
 from spheroid.core.fitting.solid.body import Body
 from spheroid.core.fitting.solid.ellipsoids import Ellipsoids, monomials
-from spheroid.core.fitting.solid.objectives import Objective
+from spheroid.core.fitting.solid.objective import Objective, active_offsets, pull_derivatives
+from spheroid.core.records.arrays import Floats
 
 _SUPPORT_CELLS = 30
 """The search keeps one of the object's points in each cell of its area over this number squared."""
-_FORCE, _DAMPING = 0.02, 0.5
-_SOFTNESS = (0.03, 0.003)
+_FORCE, _DAMPING = 0.005, 2.0
+_SOFTNESS = (0.02, 0.002)
 """The width of the penalty's onset at the first and last stage, as a share of the ellipsoid's radius."""
 _VOLUME_SAMPLES = 600
 _CHUNK = 1 << 15
@@ -27,7 +28,6 @@ class Enclosure(Objective):
     def __init__(self, body: Body, device: torch.device, rng: np.random.Generator) -> None:
         super().__init__(body, device, rng)
         grid = body.grid
-        self._volume = grid.volume
         vertices, samples = grid.to_local(body.points), grid.to_local(body.surface.points)
         inside = grid.centers(np.flatnonzero(grid.distance < -grid.voxel))
         self._points = [self.tensor(each) for each in (vertices, samples, inside)]
@@ -42,35 +42,28 @@ class Enclosure(Objective):
             for side in (cell, cell / 4)
         )
 
-    def derivatives(self, unions: Ellipsoids, directions: int, stage: float) -> tuple[Tensor, Tensor]:
-        _, exposure, basis, _ = self._sample_surfaces(unions, directions)
-        support = self._fine if len(unions.center) == 1 else self._coarse
+    def derivatives(self, unions: Ellipsoids, *, is_fine: bool, stage: float) -> tuple[Tensor, Tensor]:
+        _, exposure, basis, _ = self._sample_surfaces(unions, is_fine=is_fine)
+        support = self._fine if is_fine else self._coarse
         levels, owners = _owners(unions, unions.quadrics() @ support)
         softness = _SOFTNESS[0] * (_SOFTNESS[1] / _SOFTNESS[0]) ** stage
-        candidate, point = (levels > -12 * softness).nonzero().T
-        rows = candidate * unions.size + owners[candidate, point]
-        inverse = torch.linalg.inv_ex(unions.matrix).inverse.flatten(0, 1)[rows]
-        unit = (inverse * (support[6:9].T[point] - unions.center.flatten(0, 1)[rows])[:, None]).sum(-1)
-        radius = unit.norm(dim=1, keepdim=True)
-        contact, excess = monomials((unit / radius).T)[:9].T, (radius - 1) / softness
-        # Each row is a contact's basis times its stiffness and, in the last column, its force.
-        factors = torch.cat([contact * excess.sigmoid() / softness, F.softplus(excess)], dim=1) * _FORCE
-        sums = factors.new_zeros((unions.center.shape[:2].numel(), 9, 10))
-        sums = sums.index_add_(0, rows, contact[:, :, None] * factors[:, None]).unflatten(
-            0, (-1, unions.size)
+        is_near = levels > -12 * softness
+        excess = ((1 + levels[is_near]).clamp_min(0).sqrt() - 1) / softness
+        force, stiffness = _FORCE * F.softplus(excess), _FORCE * excess.sigmoid() / softness
+        rows, offsets = active_offsets(unions, support, owners, is_near)
+        inverse = unions.inverse().flatten(0, 1)[rows]
+        gradient, hessian = pull_derivatives(
+            unions, rows, (inverse * offsets[:, None]).sum(-1), force, stiffness
         )
-        hessian = sums[..., :9] + _DAMPING * torch.eye(9, device=self.device)
-        return exposure @ basis - sums[..., 9], hessian
+        return gradient + exposure @ basis, hessian + _DAMPING * torch.eye(9, device=self.device)
 
     def scores(self, unions: Ellipsoids) -> Tensor:
-        levels, owners = _owners(unions, unions.quadrics() @ self._coarse)
-        highest = torch.zeros_like(unions.center[..., 0]).scatter_reduce_(1, owners, levels, "amax")
-        return self._volume / unions.scaled((1 + highest).sqrt()).volume_samples(_VOLUME_SAMPLES)[1].sum(
-            (1, 2)
-        )
+        tight = _tightened(unions, unions.quadrics() @ self._coarse, -0.5)
+        return self.volume / tight.volume_samples(_VOLUME_SAMPLES)[1].sum((1, 2))
 
     def constrained(self, unions: Ellipsoids) -> Ellipsoids:
         """Return one union, grown until it contains every point, inner voxel and triangle of the object."""
+        unions = _tightened(unions, unions.quadrics() @ self._fine, -0.1)
         for points in self._points:
             unions = _grown(unions, points[:, None])
         # An ellipsoid is convex, so it contains a triangle if it contains the corners.
@@ -85,7 +78,7 @@ class Enclosure(Objective):
         return Ellipsoids(unions.center, unions.matrix * _SAFETY)
 
 
-def _one_per_cell(points: np.ndarray, side: float) -> np.ndarray:
+def _one_per_cell(points: Floats, side: float) -> Floats:
     """Return the first of `points` `(N, 3)` in each cube of this `side`."""
     cells = np.floor(points / side).astype(np.int64)
     return points[np.unique(cells @ [1, 2**20, 2**40], return_index=True)[1]]
@@ -97,18 +90,23 @@ def _owners(unions: Ellipsoids, levels: Tensor) -> tuple[Tensor, Tensor]:
     return levels.gather(-2, owners[..., None, :])[..., 0, :], owners
 
 
+def _tightened(unions: Ellipsoids, levels: Tensor, least: float) -> Ellipsoids:
+    """Return `unions` with each ellipsoid scaled to the highest of its own points' `levels`, or to `least`."""
+    levels, owners = _owners(unions, levels)
+    highest = torch.full_like(unions.center[..., 0], least).scatter_reduce_(-1, owners, levels, "amax")
+    return unions.scaled((1 + highest).sqrt())
+
+
 def _radii(union: Ellipsoids, groups: Tensor) -> Tensor:
     """Return the factor `(K, N)` by which each ellipsoid must grow to hold each of `groups` `(N, G, 3)`."""
-    unit = (groups.flatten(0, 1) - union.center[:, None]) @ torch.linalg.inv_ex(union.matrix).inverse.mT
+    unit = (groups.flatten(0, 1) - union.center[:, None]) @ union.inverse().mT
     return unit.norm(dim=-1).view(union.size, *groups.shape[:2]).amax(-1)
 
 
 def _grown(union: Ellipsoids, groups: Tensor) -> Ellipsoids:
     """Return `union` grown so that each of the `groups` of points `(N, G, 3)` lies within one ellipsoid."""
     for chunk in groups.split(_CHUNK):
-        levels, owners = _owners(union, _radii(union, chunk) ** 2 - 1)
-        highest = torch.zeros_like(union.center[:, 0]).scatter_reduce_(0, owners, levels, "amax")
-        union = union.scaled((1 + highest).sqrt())
+        union = _tightened(union, _radii(union, chunk) ** 2 - 1, 0)
     return union
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import fft, ndimage
 
 from spheroid.core.fitting.solid.surface import Surface
-from spheroid.core.records.arrays import Floats
+from spheroid.core.records.arrays import Floats, Integers
 
 _VOXELS = (500_000, 4_000_000)
 _VOXELS_ACROSS = 4
@@ -37,18 +37,22 @@ class DistanceGrid:
     def volume(self) -> float:
         return float(np.clip(0.5 - self.distance / self.voxel, 0, 1).sum(dtype=float)) * self.voxel**3
 
+    @property
+    def half_sides(self) -> Floats:
+        """The coordinates of the last voxel's centre."""
+        return (np.array(self.distance.shape) - 1) / 2 * self.voxel
+
     def to_local(self, points: Floats) -> Floats:
         """Return `points` `(N, 3)` in the grid's frame."""
         return (points - self.origin) @ self.axes.T
 
-    def centers(self, indices: Floats) -> Floats:
+    def centers(self, indices: Integers) -> Floats:
         """Return the centres `(N, 3)`, in the grid's frame, of the voxels at these flat `indices`."""
-        shape = self.distance.shape
-        return (np.column_stack(np.unravel_index(indices, shape)) - (np.array(shape) - 1) / 2) * self.voxel
+        return np.column_stack(np.unravel_index(indices, self.distance.shape)) * self.voxel - self.half_sides
 
     def at(self, local: Floats) -> Floats:
         """Return the distances `(N,)` at points `(N, 3)` of the grid's frame; beyond it, its border's."""
-        cells = local / self.voxel + (np.array(self.distance.shape) - 1) / 2
+        cells = (local + self.half_sides) / self.voxel
         return np.asarray(ndimage.map_coordinates(self.distance, cells.T, order=1, mode="nearest"))
 
 

@@ -34,7 +34,7 @@ def measure(
     on_surfaces = union.map(torch.as_tensor(sphere, dtype=torch.float32, device=union.center.device))
     is_exposed = (union.levels_in_others(on_surfaces).amin(0) > 0).cpu().numpy()
     skin = on_surfaces.mT.cpu().numpy()[is_exposed]
-    beyond = np.abs(skin) - (np.array(grid.distance.shape) - 1) / 2 * grid.voxel
+    beyond = np.abs(skin) - grid.half_sides
     rough = grid.at(skin) + np.linalg.norm(beyond.clip(0), axis=1)
     worst = np.argsort(-rough)[:_WORST]
     exact = KDTree(grid.to_local(body.surface.points[::3]), balanced_tree=False).query(skin[worst])[0]

@@ -12,20 +12,20 @@ import torch
 from torch import Tensor
 
 from spheroid.core.fitting.solid.ellipsoids import Ellipsoids, unpacked
-from spheroid.core.fitting.solid.objectives import Objective
+from spheroid.core.fitting.solid.objective import Objective
+from spheroid.core.fitting.solid.surface import stratified
 from spheroid.core.progress import Progress
 
 _POPULATION_LIMITS = (6, 24)
-_ELLIPSOIDS_IN_BATCH = 200
-_DIRECTIONS, _POLISH_DIRECTIONS = 96, 600
+_ELLIPSOIDS_IN_BATCH = 128
 _FIRST_STEPS, _ROUND_STEPS, _POLISH_STEPS = 30, 16, 50
 _MOMENTUM = 0.6
-_MAX_STEP = 0.25
+_MAX_STEP = 0.3
 """The trust region, as a share of the ellipsoid's own size."""
 _MIN_RADIUS = 0.3
 """In voxels."""
 _MIXTURE_SAMPLES, _MIXTURE_STEPS = 1500, 12
-_SPLIT_SHARE = 0.4
+_SPLIT_SHARE = 0.3
 _MIN_GAIN, _PATIENCE = 0.004, 3
 """Counting up stops when `_PATIENCE` more ellipsoids have added less than `_MIN_GAIN` each to the score."""
 _MESSAGE = "Fitting the ellipsoids"
@@ -72,7 +72,7 @@ def count_up(objective: Objective, limit: int, progress: Progress) -> Candidate:
 
 def polish(objective: Objective, candidate: Candidate) -> Candidate:
     """Return `candidate` after fine steps on densely sampled surfaces."""
-    return _descend(objective, [candidate], _POLISH_STEPS, _POLISH_DIRECTIONS, stages=(0.4, 1.0))[0]
+    return _descend(objective, [candidate], _POLISH_STEPS, is_fine=True)[0]
 
 
 def _population(count: int) -> int:
@@ -98,8 +98,8 @@ def _descend(
     objective: Objective,
     starts: Sequence[Candidate],
     steps: int,
-    directions: int = _DIRECTIONS,
-    stages: tuple[float, float] = (0.0, 0.7),
+    *,
+    is_fine: bool = False,
     unrecorded: int = 0,
 ) -> list[Candidate]:
     """Return `starts` after Newton `steps`, best first. The first `unrecorded` keep their history."""
@@ -110,7 +110,7 @@ def _descend(
         frames.append(unions)
         done = step / (steps - 1)
         gradient, hessian = objective.derivatives(
-            unions, directions, stages[0] + done * (stages[1] - stages[0])
+            unions, is_fine=is_fine, stage=0.4 + 0.6 * done if is_fine else 0.7 * done
         )
         velocity = _MOMENTUM * velocity - 1.5 * 0.2**done * torch.linalg.solve_ex(hessian, gradient).result
         velocity *= (_MAX_STEP / velocity.norm(dim=-1, keepdim=True)).clamp_max(1)
@@ -139,9 +139,9 @@ def _moved(unions: Ellipsoids, step: Tensor, min_radius: float) -> Ellipsoids:
 
 def _gaussian_mixtures(objective: Objective, count: int, population: int) -> Ellipsoids:
     """Return `population` unions of `count` ellipsoids, each from a few EM steps on the interior."""
-    samples = objective.interior[:, _draw(objective, objective.interior_weights, _MIXTURE_SAMPLES)]
+    samples = objective.interior[:, _draw(objective, objective.interior_volumes, _MIXTURE_SAMPLES)]
     center = samples[6:9].T[objective.rng.integers(_MIXTURE_SAMPLES, size=(population, count))]
-    ball = torch.eye(3, device=objective.device) * objective.length * 0.3
+    ball = torch.eye(3, device=objective.device) * objective.volume ** (1 / 3) * 0.3
     unions, log_weights = Ellipsoids(center, ball.expand(population, count, 3, 3)), 0 * center[..., 0]
     for _ in range(_MIXTURE_STEPS):
         # A solid ellipsoid's covariance is a fifth of its squared semi-axes.
@@ -176,9 +176,9 @@ def _with_one_more(objective: Objective, union: Ellipsoids) -> Ellipsoids:
         return longer
     samples = objective.interior
     levels = (union.quadrics() @ samples).amin(0)
-    weights = objective.interior_weights * ((levels > 0) + 1e-4)
+    weights = objective.interior_volumes * ((levels > 0) + 1e-4)
     seed = samples[6:9, _draw(objective, weights * levels.clamp(0.01, 1), 1)]
-    radius = objective.length * rng.uniform(0.1, 0.4)
+    radius = objective.volume ** (1 / 3) * rng.uniform(0.1, 0.4)
     nearness = (samples[6:9] - seed).square().sum(0).div_(-2 * radius**2).clamp_min_(-30).exp_()
     return Ellipsoids.cat(
         [union, Ellipsoids.from_moments((samples @ (weights * nearness))[None], objective.voxel)]
@@ -187,7 +187,8 @@ def _with_one_more(objective: Objective, union: Ellipsoids) -> Ellipsoids:
 
 def _little_used(objective: Objective, union: Ellipsoids) -> int:
     """Draw the index of an ellipsoid, the likelier the less of the object it alone covers."""
-    return _draw(objective, 1 / (objective.contributions(union) + 1e-4), 1)[0]
+    covers = (union.quadrics() @ objective.interior).mul_(-300).clamp_(0, 1)
+    return _draw(objective, 1 / (covers @ (2 - covers.sum(0)).clamp_(0, 1) + 1), 1)[0]
 
 
 def _all_but(index: int, union: Ellipsoids) -> list[int]:
@@ -196,5 +197,4 @@ def _all_but(index: int, union: Ellipsoids) -> list[int]:
 
 def _draw(objective: Objective, weights: Tensor, count: int) -> list[int]:
     """Draw `count` indices in proportion to `weights`."""
-    cumulative = weights.cpu().numpy().cumsum(dtype=float)
-    return np.searchsorted(cumulative, objective.rng.random(count) * cumulative[-1]).tolist()
+    return [*map(int, stratified(weights.cpu().numpy(), count, objective.rng))]

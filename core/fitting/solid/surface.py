@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 
-from spheroid.core.records.arrays import Floats
+from spheroid.core.records.arrays import Floats, Integers
 from spheroid.core.records.meshes import Mesh
 
 _SAMPLES = 120_000
@@ -43,11 +43,17 @@ def fibonacci_sphere(count: int) -> Floats:
     return np.column_stack([ring * np.cos(angle), ring * np.sin(angle), height])
 
 
+def stratified(weights: Floats, count: int, rng: np.random.Generator) -> Integers:
+    """Draw `count` indices, in order: one from each of that many equal parts of the cumulative `weights`."""
+    cumulative = np.cumsum(weights, dtype=float)
+    return np.searchsorted(cumulative, (np.arange(count) + rng.random(count)) / count * cumulative[-1])
+
+
 def surface_of_mesh(mesh: Mesh, rng: np.random.Generator) -> Surface:
     """Sample `mesh` evenly by area. Triangles that disagree about the outside are oriented like points."""
     vectors = mesh.area_vectors()
     areas = np.linalg.norm(vectors, axis=1)
-    chosen = _stratified(areas, rng)
+    chosen = stratified(areas, _SAMPLES, rng)
     u, v = rng.random((2, _SAMPLES, 1))
     a, b, c = mesh.vertices[mesh.triangles[chosen].T]
     points = a + np.sqrt(u) * (b - a + v * (c - b))
@@ -86,7 +92,7 @@ def surface_of_points(points: Floats, rng: np.random.Generator) -> Surface:
     for _ in range(_PROPAGATION_STEPS):
         signs = np.tanh(votes + 3 * (graph @ signs))
 
-    chosen = _stratified(areas, rng)
+    chosen = stratified(areas, _SAMPLES, rng)
     radius, angle = np.sqrt(rng.random(_SAMPLES) * areas[chosen] / 2), 2 * np.pi * rng.random(_SAMPLES)
     in_plane = np.column_stack([radius * np.cos(angle), radius * np.sin(angle)])
     samples = points[chosen] + np.einsum("sdk,sk->sd", frames[chosen, :, 1:], in_plane)
@@ -95,14 +101,6 @@ def surface_of_points(points: Floats, rng: np.random.Generator) -> Surface:
         (normals * np.sign(signs)[:, None])[chosen] * (areas.sum() / _SAMPLES),
         spacing,
         float(np.average(roughness, weights=areas)),
-    )
-
-
-def _stratified(areas: Floats, rng: np.random.Generator) -> Floats:
-    """Return `_SAMPLES` indices, one from each of that many equal parts of the cumulative area."""
-    cumulative = np.cumsum(areas)
-    return np.searchsorted(
-        cumulative, (np.arange(_SAMPLES) + rng.uniform(0.1, 0.9)) / _SAMPLES * cumulative[-1]
     )
 
 
