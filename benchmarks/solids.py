@@ -25,23 +25,27 @@ from spheroid.resources.example_figure import example_figure
 
 FILES = {"cow.obj": 8, "spot.obj": 8, "bunny.off": 8, "pear.obj": 3}
 OTHER_FILES = {"max_planck.obj": 8, "ycb_pear.stl": 3, "ycb_can.ply": 8, "ycb_box.ply": 8}
-RAYS, POINTS_ON_RAY = 4000, 60
+RAYS, POINTS_ON_RAY = 20_000, 24
 
 
 def tube(path: Floats, radius: float) -> pyvista.PolyData:
-    return pyvista.lines_from_points(path).tube(radius=radius, n_sides=24, capping=True)
+    return pyvista.MultipleLines(path).tube(radius=radius, n_sides=24, capping=True)
 
 
 def generated() -> Iterator[tuple[str, Cloud, int]]:
     """Yield named objects, turned off the axes, and how many ellipsoids each gets."""
     t = np.linspace(0, 1, 120)
-    legs = [pyvista.Cylinder((x, y, -0.4), (0, 0, 1), 0.04, 0.8) for x in (-0.5, 0.5) for y in (-0.3, 0.3)]
+    legs = [
+        pyvista.Cylinder(center=(x, y, -0.4), direction=(0, 0, 1), radius=0.04, height=0.8)
+        for x in (-0.5, 0.5)
+        for y in (-0.3, 0.3)
+    ]
     objects = {
         "rod, 100 to 1": (pyvista.Cylinder(radius=0.005, height=1), 4),
         "snake": (tube(np.c_[t, 0.08 * np.sin(10 * t), 0 * t], 0.012), 12),
         "spring": (tube(np.c_[np.cos(13 * t), np.sin(13 * t), 3 * t], 0.1), 24),
         "torus": (pyvista.ParametricTorus(1, 0.25, u_res=60, v_res=30), 8),
-        "table": (pyvista.merge([pyvista.Cube((0, 0, 0.04), 1.2, 0.8, 0.07), *legs]), 8),
+        "table": (pyvista.merge([pyvista.Box((-0.6, 0.6, -0.4, 0.4, 0.005, 0.075)), *legs]), 8),
     }
     turn = Rotation.from_rotvec([0.5, 0.7, 0.2])
     for name, (surface, count) in objects.items():

@@ -22,7 +22,7 @@ from spheroid.core.fitting.solid.surface import fibonacci_sphere, stratified
 from spheroid.core.records.arrays import Floats
 
 _SAMPLES = 24_000
-_DIRECTIONS, _FINE_DIRECTIONS = 72, 600
+_DIRECTIONS, _FINE_DIRECTIONS = 72, 400
 _ROTATIONS = 32
 _SEAM_SHARPNESS = 8.0
 """A surface point passes from hidden to exposed over the inverse of this, in another ellipsoid's level."""

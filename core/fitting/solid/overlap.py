@@ -10,11 +10,15 @@ from spheroid.core.fitting.solid.ellipsoids import Ellipsoids, monomials, packed
 from spheroid.core.fitting.solid.objective import Objective, active_offsets, pull_derivatives
 
 _DAMPING = 0.02
+_LEAST_STIFFNESS = 3.0
+"""Keeps a sample from asking for a long step, as one beyond the end of a rod would."""
 _EXCESS_COST = 0.9
 """The cost of volume outside the object over the gain of volume inside. At the best IoU it equals the IoU."""
 _SURFACE_SAMPLES, _SURFACE_BATCHES = 2000, 8
 _GAP_COST, _GAP_FLOOR = 0.015, 3e-4
 """The score falls by the first times log(1 + mean gap / the second)."""
+_FLOATING_COST = 0.003
+"""The cost of an ellipsoid that touches no other, such as a hoof without a shin."""
 _TOLERANCE = 0.01
 """The gap that costs nothing, over the square root of the object's area."""
 _SOFT_MARGIN, _HARD_MARGIN = 0.04, 0.049
@@ -48,7 +52,7 @@ class Overlap(Objective):
         inverse = unions.inverse()
         gradients, hessians = zip(
             self._volume_derivatives(unions, inverse, is_fine=is_fine, stage=stage),
-            self._gap_derivatives(unions, inverse, 1 if is_fine else _SURFACE_BATCHES),
+            self._gap_derivatives(unions, inverse, 2 if is_fine else _SURFACE_BATCHES),
             self._box_derivatives(unions),
             strict=True,
         )
@@ -57,7 +61,10 @@ class Overlap(Objective):
     def scores(self, unions: Ellipsoids) -> Tensor:
         unions = self.constrained(unions)
         gaps = self._gaps(unions, unions.inverse(), self._surface)[0]
-        return self._ious(unions, self._weights) - _GAP_COST * (_huber(gaps).mean(1) / _GAP_FLOOR).log1p()
+        gap_costs = _GAP_COST * (_huber(gaps).mean(1) / _GAP_FLOOR).log1p()
+        enters = unions.levels_in_others(self._sample_surfaces(unions, is_fine=False)[0]).amin(-1) < 0
+        floating = (~(enters | enters.mT).any(-1)).sum(-1) * (unions.size > 1)
+        return self._ious(unions, self._weights) - gap_costs - _FLOATING_COST * floating
 
     def constrained(self, unions: Ellipsoids) -> Ellipsoids:
         supports, room = self._supports(unions, _HARD_MARGIN)
@@ -76,7 +83,7 @@ class Overlap(Objective):
         radius = (packed(inverse @ inverse.mT) @ basis[:, :6].T).rsqrt_()
         slope = (distance * distance + (1.5 * self.voxel * 0.2**stage) ** 2).rsqrt_()
         force = distance * slope * ((1 + _EXCESS_COST) / 2) - (1 - _EXCESS_COST) / 2
-        stiffness = slope * radius * weight
+        stiffness = (slope * radius + _LEAST_STIFFNESS * weight) * weight
         hessian = ((exposure * stiffness) @ products).unflatten(-1, (9, 9))
         hessian.diagonal(dim1=-2, dim2=-1).add_(_DAMPING / 9 * stiffness.mean(-1, keepdim=True))
         return (exposure * weight * force) @ basis, hessian
@@ -125,7 +132,7 @@ class Overlap(Objective):
 
     def _overhang_weights(self, distances: Tensor) -> Tensor:
         """Return how much volume counts at these signed `distances` from the object."""
-        return (distances / (1.5 * _TOLERANCE * self._size)).clamp_(0, 5).square_().add_(1)
+        return (distances / (1.5 * _TOLERANCE * self._size)).clamp_(0, 3).square_().add_(1)
 
     def _supports(self, unions: Ellipsoids, margin: float) -> tuple[Tensor, Tensor]:
         """Return the box's normals `(P, K, 6, 3)` in each unit ball, and each centre's room `(P, K, 6)`."""

@@ -18,8 +18,10 @@ from spheroid.core.progress import Progress
 
 _POPULATION_LIMITS = (6, 24)
 _ELLIPSOIDS_IN_BATCH = 128
-_FIRST_STEPS, _ROUND_STEPS, _POLISH_STEPS = 30, 16, 50
+_FIRST_STEPS, _ROUND_STEPS, _POLISH_STEPS = 24, 16, 36
 _MOMENTUM = 0.6
+_RATES = (1.5, 0.3)
+"""The share of the Newton step that is taken, at first and at last."""
 _MAX_STEP = 0.3
 """The trust region, as a share of the ellipsoid's own size."""
 _MIN_RADIUS = 0.3
@@ -112,7 +114,8 @@ def _descend(
         gradient, hessian = objective.derivatives(
             unions, is_fine=is_fine, stage=0.4 + 0.6 * done if is_fine else 0.7 * done
         )
-        velocity = _MOMENTUM * velocity - 1.5 * 0.2**done * torch.linalg.solve_ex(hessian, gradient).result
+        rate = _RATES[0] * (_RATES[1] / _RATES[0]) ** done
+        velocity = _MOMENTUM * velocity - rate * torch.linalg.solve_ex(hessian, gradient).result
         velocity *= (_MAX_STEP / velocity.norm(dim=-1, keepdim=True)).clamp_max(1)
         unions = _moved(unions, velocity, _MIN_RADIUS * objective.voxel)
     results = []
