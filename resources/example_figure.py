@@ -38,7 +38,7 @@ def example_figure() -> Cloud:
 
 def _tapered(places: Floats, start: tuple[float, ...], end: tuple[float, ...]) -> Floats:
     """Return about the signed distance of `places` `(3, ...)` from a limb between two spheres."""
-    first, step = np.float32(start), np.float32(end) - np.float32(start)
+    first, step = np.array(start, np.float32), np.subtract(end, start, dtype=np.float32)
     offsets = places.T - first[:3]
     along = (offsets @ step[:3] / (step[:3] @ step[:3])).clip(0, 1)
     return np.asarray(
@@ -48,7 +48,7 @@ def _tapered(places: Floats, start: tuple[float, ...], end: tuple[float, ...]) -
 
 def _ear(places: Floats) -> Floats:
     """Return about the signed distance of `places` `(3, ...)` from a flat disc with a rounded rim."""
-    x, y, z = (places.T - np.float32(_EAR_CENTER)).T
+    x, y, z = (places.T - np.array(_EAR_CENTER, np.float32)).T
     cos, sin = np.cos(_EAR_TURN), np.sin(_EAR_TURN)
     thickness, width, height = _EAR_RADII
     rim = (np.hypot((y * cos - x * sin) / width, z / height) - 1).clip(0) * width

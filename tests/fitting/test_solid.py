@@ -123,6 +123,20 @@ def test_units_offsets_strays_and_missing_rows_do_not_matter(skin, three):
     assert (found.dropped, found.labels[-2]) == (1, -1)
 
 
+@pytest.mark.parametrize("sampling", ["scan lines", "uneven", "noisy"])
+def test_it_copes_with_how_scanners_sample(sampling):
+    body, rng = PARTS[0], np.random.default_rng(0)
+    lines = (each.reshape(-1, 1) for each in np.meshgrid(np.arange(600) / 600, np.linspace(0.02, 0.98, 40)))
+    points = {
+        "scan lines": body.surface(*lines),
+        "uneven": np.vstack([body.lattice(60_000)[:20_000], body.lattice(1200)]),
+        "noisy": body.lattice(60_000) + rng.normal(0, 0.03, (60_000, 3)),
+    }[sampling]
+    one = fit(points, method="solid")
+    assert one.reliable
+    assert one.shape.semi_axes == pytest.approx(body.semi_axes, rel=0.02)
+
+
 def test_a_warm_start_keeps_the_order_and_all_stops_at_the_parts(skin, three, true_iou):
     two = solid(skin, 2, start=three)
     again = solid(skin, 3, start=two)
@@ -193,7 +207,7 @@ def test_a_poor_match_is_not_called_reliable():
         (lambda skin, rng: skin[(skin @ TURN.T)[:, 1] > 0], "do not go all round"),
         (lambda skin, rng: rng.random((3000, 3)) * (1, 1, 0), "do not go all round"),
         (lambda skin, rng: rng.random((3000, 3)), "fill a volume"),
-        (lambda skin, rng: rng.random((3000, 1)) * (1, 2, 3), "on one line"),
+        (lambda skin, rng: rng.random((3000, 1)) * (1, 2, 3), "do not go all round"),
         (lambda skin, rng: skin[:20].repeat(50, axis=0), "too few"),
         (lambda skin, rng: skin * np.nan, "too few"),
     ],
@@ -232,7 +246,7 @@ def test_the_command_prints_the_match_and_writes_whole_ellipsoids(spheroid, tmp_
     assert (status, len(result["shapes"])) == (0, 3)
     assert result["iou"] == result["shapes"][0]["union"]["iou"] > 0.96
     assert trimesh.load(tmp_path / "union.ply").is_watertight
-    assert f"IoU {result['iou']:.3f}" in spheroid("fit", *flags)[1]
+    assert f"IoU: {result['iou']:.3f}" in spheroid("fit", *flags)[1]
 
 
 def test_the_cow_has_four_legs_and_a_one_sided_scan_is_refused(data):

@@ -35,8 +35,7 @@ def fit_solid(
 ) -> Segmentation:
     """Return the ellipsoids whose union matches the object that `mesh`, or else `points`, bounds."""
     progress(0, "Finding the object's inside")
-    is_finite = np.isfinite(points).all(axis=1)
-    body = body_of(points if is_finite.all() else points[is_finite], mesh)
+    body = body_of(points, mesh)
     device = pick_device(settings.device, prefer_gpu=False)
     with single_threaded():
         objective = (Enclosure if settings.enclose else Overlap)(
@@ -52,7 +51,7 @@ def fit_solid(
 
     progress(0.9, "Labelling the points")
     labels, distances = nearest_ellipsoids(steps[-1], points)
-    total = int(is_finite.sum())
+    total = int(np.count_nonzero(labels >= 0))
     doubts = [*body.doubts, *_mismatch(match)]
     notes = [f"Rows left out because they are not finite: {len(points) - total:,}."] * (total < len(points))
     fits = []

@@ -27,7 +27,7 @@ def packed(matrices: Tensor) -> Tensor:
 
 def unpacked(coefficients: Tensor) -> Tensor:
     """Return the symmetric matrices `(..., 3, 3)` whose `packed` form leads `coefficients`."""
-    return coefficients[..., _SYMMETRIC].unflatten(-1, (3, 3))
+    return torch.unflatten(coefficients[..., _SYMMETRIC], -1, (3, 3))
 
 
 def quadratic_forms(matrices: Tensor, centers: Tensor) -> Tensor:
@@ -100,7 +100,7 @@ class Ellipsoids(NamedTuple):
         The first K is the ellipsoid that is tested. A point counts as far outside its own.
         """
         flat = points.transpose(-3, -2).flatten(-2)
-        levels = (self.quadrics() @ monomials(flat)).unflatten(-1, (self.size, -1))
+        levels = torch.unflatten(self.quadrics() @ monomials(flat), -1, (self.size, -1))
         levels.diagonal(dim1=-3, dim2=-2).fill_(math.inf)
         return levels
 

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from spheroid.core.fitting.solid.body import Body
 from spheroid.core.fitting.solid.ellipsoids import Ellipsoids, monomials
+from spheroid.core.fitting.solid.neighbourhoods import cell_indices
 from spheroid.core.fitting.solid.objective import Objective, active_offsets, pull_derivatives
 from spheroid.core.records.arrays import Floats
 
@@ -80,8 +81,7 @@ class Enclosure(Objective):
 
 def _one_per_cell(points: Floats, side: float) -> Floats:
     """Return the first of `points` `(N, 3)` in each cube of this `side`."""
-    cells = np.floor(points / side).astype(np.int64)
-    return points[np.unique(cells @ [1, 2**20, 2**40], return_index=True)[1]]
+    return points[np.unique(cell_indices(points, side), return_index=True)[1]]
 
 
 def _owners(unions: Ellipsoids, levels: Tensor) -> tuple[Tensor, Tensor]:
@@ -91,7 +91,7 @@ def _owners(unions: Ellipsoids, levels: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _tightened(unions: Ellipsoids, levels: Tensor, least: float) -> Ellipsoids:
-    """Return `unions` with each ellipsoid scaled to the highest of its own points' `levels`, or to `least`."""
+    """Return `unions` with each ellipsoid scaled to its own points' highest `levels`, or to `least`."""
     levels, owners = _owners(unions, levels)
     highest = torch.full_like(unions.center[..., 0], least).scatter_reduce_(-1, owners, levels, "amax")
     return unions.scaled((1 + highest).sqrt())
@@ -100,7 +100,7 @@ def _tightened(unions: Ellipsoids, levels: Tensor, least: float) -> Ellipsoids:
 def _radii(union: Ellipsoids, groups: Tensor) -> Tensor:
     """Return the factor `(K, N)` by which each ellipsoid must grow to hold each of `groups` `(N, G, 3)`."""
     unit = (groups.flatten(0, 1) - union.center[:, None]) @ union.inverse().mT
-    return unit.norm(dim=-1).view(union.size, *groups.shape[:2]).amax(-1)
+    return unit.square().sum(-1).sqrt().view(union.size, *groups.shape[:2]).amax(-1)
 
 
 def _grown(union: Ellipsoids, groups: Tensor) -> Ellipsoids:

@@ -30,6 +30,8 @@ class DistanceGrid:
     """The share of the solid's boundary that spans holes in the surface."""
     loose_share: float
     """The share of the surface that bounds no volume."""
+    buried_share: float
+    """The share of the surface that lies inside the solid."""
     doubtful_share: float
     """The volume that is neither clearly inside nor clearly outside, over the solid's."""
 
@@ -40,7 +42,7 @@ class DistanceGrid:
     @property
     def half_sides(self) -> Floats:
         """The coordinates of the last voxel's centre."""
-        return (np.array(self.distance.shape) - 1) / 2 * self.voxel
+        return np.asarray((np.array(self.distance.shape) - 1) / 2 * self.voxel)
 
     def to_local(self, points: Floats) -> Floats:
         """Return `points` `(N, 3)` in the grid's frame."""
@@ -68,11 +70,10 @@ def distance_grid(surface: Surface) -> DistanceGrid:
     local = axes @ surface.points.T
     middle, extent = (local.max(axis=1) + local.min(axis=1)) / 2, np.ptp(local, axis=1) * _STRETCH
 
-    thickness = 2 / 3 * abs(np.vdot(centred, surface.area_vectors)) / surface.areas.sum()
     sizes = extent.max() * np.geomspace(1e-4, 0.1, 400)
     counts = (extent / sizes[:, None] + _PADDING).prod(axis=1)
     coarsest, finest = (sizes[np.argmax(counts < limit)] for limit in _VOXELS)
-    voxel = float(np.clip(max(thickness / _VOXELS_ACROSS, surface.spacing / 2), finest, coarsest))
+    voxel = float(np.clip(max(surface.thickness / _VOXELS_ACROSS, surface.spacing / 2), finest, coarsest))
     shape = tuple(fft.next_fast_len(int(each) + _PADDING, real=True) for each in extent / voxel)
     cells = (local - middle[:, None]) / voxel + (np.array(shape)[:, None] - 1) / 2
 
@@ -93,8 +94,9 @@ def distance_grid(surface: Surface) -> DistanceGrid:
         voxel,
         open_share=1 - float(is_near[np.abs(distance) <= 1].mean()),
         loose_share=float((distance[sampled] > 1 + 2 * reach).mean()),
-        doubtful_share=np.count_nonzero((np.abs(level) < 0.2) & ~is_near)
-        / max(np.count_nonzero(level > 0), 1),
+        buried_share=float((distance[sampled] < -1 - 2 * reach).mean()),
+        doubtful_share=int(np.count_nonzero((np.abs(level) < 0.2) & ~is_near))
+        / max(int(np.count_nonzero(level > 0)), 1),
     )
 
 
@@ -135,6 +137,6 @@ def _signed_distances(level: Floats) -> Floats:
         differs = inside != np.roll(inside, 1, axis)
         boundary |= differs | np.roll(differs, -1, axis)
     distance = ndimage.distance_transform_edt(~boundary).astype(np.float32) + 0.5
-    slope = np.linalg.norm([each[boundary] for each in np.gradient(level)], axis=0)
+    slope = np.sqrt(sum(np.gradient(level, axis=axis)[boundary] ** 2 for axis in range(3)))
     distance[boundary] = np.minimum(np.abs(level[boundary]) / (slope + 1e-9), 1)
-    return np.where(inside, -distance, distance)
+    return np.asarray(np.where(inside, -distance, distance))

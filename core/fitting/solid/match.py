@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from scipy.spatial import KDTree
 
-from spheroid.core.fitting.solid.body import Body
+from spheroid.core.fitting.solid.body import MARKER, Body
 from spheroid.core.fitting.solid.ellipsoids import Ellipsoids
 from spheroid.core.fitting.solid.surface import fibonacci_sphere
 from spheroid.core.records.arrays import Floats, Integers
@@ -60,13 +60,12 @@ def nearest_ellipsoids(shapes: Sequence[Shape], points: Floats) -> tuple[Integer
     """
     labels, distances = np.full(len(points), -1, np.int32), np.full(len(points), np.nan, np.float32)
     for start in range(0, len(points), _CHUNK):
-        rows = start + np.flatnonzero(np.isfinite(points[start : start + _CHUNK]).all(axis=1))
+        rows = start + np.flatnonzero(np.abs(points[start : start + _CHUNK]).max(axis=1) < MARKER)
         chunk = points[rows].astype(np.float64)
-        with np.errstate(over="ignore", invalid="ignore"):  # Some scanners mark a missing point with 1e308.
-            labels[rows] = np.argmin([_first_order_distances(shape, chunk) for shape in shapes], axis=0)
-            for index, shape in enumerate(shapes):
-                own = labels[rows] == index
-                distances[rows[own]] = shape.distances_and_normals(chunk[own])[0]
+        labels[rows] = np.argmin([_first_order_distances(shape, chunk) for shape in shapes], axis=0)
+        for index, shape in enumerate(shapes):
+            own = labels[rows] == index
+            distances[rows[own]] = shape.distances_and_normals(chunk[own])[0]
     return labels, distances
 
 

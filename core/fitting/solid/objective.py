@@ -3,8 +3,8 @@
 A step moves each ellipsoid by u -> u + S u + t in its own unit ball, with S symmetric. The surface at u then
 advances by uᵀSu + u·t, which is linear in the nine parameters, with the first nine `monomials` of u as its
 basis. So the gradient of any volume integral over the union is an integral of that basis over the exposed
-part of each unit sphere. Gradients and Hessians are divided by three times the ellipsoid's volume, which leaves the
-Newton step as it is.
+part of each unit sphere. Gradients and Hessians are divided by three times the ellipsoid's volume, which
+leaves the Newton step as it is.
 """
 
 from abc import ABC, abstractmethod
@@ -79,7 +79,7 @@ class Objective(ABC):
             (each @ self._samples).amin(0).mul_(-300).add_(0.5).clamp_(0, 1) @ weights
             for each in unions.quadrics()
         ]
-        inside, outside = torch.stack(covered).T
+        inside, outside = torch.stack(covered).unbind(1)
         return inside / (1 + outside)
 
     def _sample_surfaces(self, unions: Ellipsoids, *, is_fine: bool) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -94,7 +94,7 @@ class Objective(ABC):
 def active_offsets(
     unions: Ellipsoids, points: Tensor, owners: Tensor, is_active: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """Return each active point's owner `(A,)`, counted over all unions, and its offset `(A, 3)` from the centre.
+    """Return each active point's owner `(A,)`, counted over all unions, and its offset `(A, 3)` from it.
 
     `points` are `monomials` `(10, N)`; `owners` and `is_active` are `(P, N)`.
     """

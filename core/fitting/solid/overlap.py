@@ -98,7 +98,7 @@ class Overlap(Objective):
         normals = F.normalize(torch.stack([offsets, (form * offsets[:, None]).sum(-1)]), dim=-1)
         supports = (matrix * normals[..., None]).sum(-2)
         first, second = (normals * offsets).sum(-1) - supports.norm(dim=-1)
-        support = torch.where((first > second)[:, None], *supports)
+        support = torch.where((first > second)[:, None], supports[0], supports[1])
         gaps, radii = gaps[gaps > 0], support.norm(dim=-1) / self._size
         slope = (
             (weight * self.volume / 3 / unions.volumes).flatten()[rows]

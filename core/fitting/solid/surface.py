@@ -4,18 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.spatial import KDTree
 
+from spheroid.core.fitting.solid.neighbourhoods import NEIGHBOURS, row_keys, surface_neighbourhoods
 from spheroid.core.records.arrays import Floats, Integers
 from spheroid.core.records.meshes import Mesh
 
 _SAMPLES = 120_000
-_MAX_POINTS = 20_000
-_NEIGHBOURS = 12
-_ROUGH = 0.3
-"""A neighbourhood is rough if its least variance is over this share of the next. Clutter's is about 0.55."""
-_STRAY, _ROUGH_STRAY = 6, 2
-"""A point is left out if its neighbourhood's radius is over this many times the median: if flat, if rough."""
 _VIEWS = 32
 _PROPAGATION_STEPS = 30
 
@@ -34,6 +28,17 @@ class Surface(NamedTuple):
     def areas(self) -> Floats:
         return np.asarray(np.linalg.norm(self.area_vectors, axis=1))
 
+    @property
+    def thickness(self) -> float:
+        """Twice the enclosed volume over the area, which is a plate's thickness or a rod's radius."""
+        return (
+            2
+            / 3
+            * abs(
+                float(np.vdot(self.points - self.points.mean(axis=0), self.area_vectors) / self.areas.sum())
+            )
+        )
+
 
 def fibonacci_sphere(count: int) -> Floats:
     """Return `count` unit vectors that are spread evenly over the sphere."""
@@ -46,7 +51,9 @@ def fibonacci_sphere(count: int) -> Floats:
 def stratified(weights: Floats, count: int, rng: np.random.Generator) -> Integers:
     """Draw `count` indices, in order: one from each of that many equal parts of the cumulative `weights`."""
     cumulative = np.cumsum(weights, dtype=float)
-    return np.searchsorted(cumulative, (np.arange(count) + rng.random(count)) / count * cumulative[-1])
+    return np.asarray(
+        np.searchsorted(cumulative, (np.arange(count) + rng.random(count)) / count * cumulative[-1])
+    )
 
 
 def surface_of_mesh(mesh: Mesh, rng: np.random.Generator) -> Surface:
@@ -64,30 +71,23 @@ def surface_of_mesh(mesh: Mesh, rng: np.random.Generator) -> Surface:
 
 def surface_of_points(points: Floats, rng: np.random.Generator) -> Surface:
     """Estimate the surface through `points` `(N, 3)`, as a disc in each one's tangent plane."""
-    for limit in (10 * _MAX_POINTS, _MAX_POINTS):
-        points = np.unique(points[rng.choice(len(points), min(limit, len(points)), replace=False)], axis=0)
-    distances, neighbours = KDTree(points).query(points, _NEIGHBOURS + 1)
-    # A stray point beside the surface must not stand for more area than its neighbours do.
-    radii = np.minimum(distances[:, -1], 1.5 * np.median(distances[neighbours, -1], axis=1))
-    offsets = points[neighbours] - points[neighbours].mean(axis=1, keepdims=True)
-    variances, frames = np.linalg.eigh(offsets.transpose(0, 2, 1) @ offsets)
-    normals, roughness = frames[:, :, 0], variances[:, 0] / (variances[:, 1] + 1e-6 * variances[:, 2])
-    is_rough = np.median(roughness[neighbours], axis=1) > _ROUGH
-    is_used = distances[:, -1] < np.where(is_rough, _ROUGH_STRAY, _STRAY) * np.median(radii)
-    areas = is_used * np.pi * radii**2 / _NEIGHBOURS
+    around = surface_neighbourhoods(points, rng)
+    points, neighbours, frames, areas = around.points, around.neighbours, around.frames, around.areas
+    normals = frames[:, :, 0]
     spacing = float(np.sqrt(np.average(areas, weights=areas)))
 
     # Each point's vote spreads to its neighbours. Mirroring the neighbour's normal in the plane halfway
     # between the two predicts the point's own, even round an edge or across a thin wall (Xie et al., 2003).
-    votes = _visibility_votes(points, normals, is_used, 2 * spacing)
+    votes = _visibility_votes(points, normals, np.flatnonzero(areas), 2 * spacing)
     others = neighbours[:, 1:]
-    steps = (points[others] - points[:, None]) / distances[:, 1:, None]
+    steps = points[others] - points[:, None]
+    steps /= np.linalg.norm(steps, axis=-1, keepdims=True)
     theirs = normals[others]
     agreement = np.einsum("nkd,nd->nk", theirs, normals) - 2 * np.einsum(
         "nkd,nkd->nk", theirs, steps
     ) * np.einsum("nkd,nd->nk", steps, normals)
-    rows = np.arange(len(points) + 1) * _NEIGHBOURS
-    graph = csr_array(((agreement**3).ravel() / _NEIGHBOURS, others.ravel(), rows), (len(points),) * 2)
+    rows = np.arange(len(points) + 1) * NEIGHBOURS
+    graph = csr_array(((agreement**3).ravel() / NEIGHBOURS, others.ravel(), rows), (len(points),) * 2)
     signs = np.tanh(votes)
     for _ in range(_PROPAGATION_STEPS):
         signs = np.tanh(votes + 3 * (graph @ signs))
@@ -100,24 +100,24 @@ def surface_of_points(points: Floats, rng: np.random.Generator) -> Surface:
         samples,
         (normals * np.sign(signs)[:, None])[chosen] * (areas.sum() / _SAMPLES),
         spacing,
-        float(np.average(roughness, weights=areas)),
+        float(np.average(around.roughness, weights=areas)),
     )
 
 
 def _is_oriented(mesh: Mesh) -> bool:
     """Return whether nearly all neighbouring triangles run along their shared edge in opposite directions."""
-    corners = np.unique(mesh.vertices, axis=0, return_inverse=True)[1].ravel()[mesh.triangles]
-    edges = corners * np.int64(len(mesh.vertices)) + np.roll(corners, 1, axis=1)
-    return len(np.unique(edges)) > 0.999 * edges.size
+    corners = np.unique(row_keys(mesh.vertices), return_inverse=True)[1][mesh.triangles]
+    edges = np.sort(corners * np.int64(len(mesh.vertices)) + np.roll(corners, 1, axis=1), axis=None)
+    return bool((edges[1:] == edges[:-1]).mean() < 0.001)
 
 
-def _visibility_votes(points: Floats, normals: Floats, used: Floats, pixel: float) -> Floats:
+def _visibility_votes(points: Floats, normals: Floats, rows: Integers, pixel: float) -> Floats:
     """Return how strongly each normal `(N, 3)` points to the side from which its point can be seen.
 
     In each pixel of each orthographic view, the nearest point faces the viewer and the farthest away.
+    Only the points in `rows` take part.
     """
-    votes, rows = np.zeros(len(points)), np.flatnonzero(used)
-    points = points[rows]
+    votes, points = np.zeros(len(points)), points[rows]
     for view in fibonacci_sphere(2 * _VIEWS)[:_VIEWS]:
         across = np.linalg.svd(view[None])[2][1:]
         cells = np.floor(points @ across.T / pixel).astype(np.int64)
