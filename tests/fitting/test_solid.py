@@ -258,3 +258,15 @@ def test_the_cow_has_four_legs_and_a_one_sided_scan_is_refused(data):
     assert found.distance[is_shin].max() < 0.04 * np.ptp(cow.points[:, 0])
     with pytest.raises(InputError, match="do not go all round"):
         solid(read_cloud(data / "clouds" / "bun000.ply").points, 8)
+
+
+@pytest.mark.parametrize(
+    ("name", "method", "axis"),
+    [("cow.obj", "surface", 0), ("pear.obj", "surface", 1), ("pear.obj", "template", 1)],
+)
+def test_the_other_methods_give_the_main_part_and_then_the_head_or_neck(name, method, axis, data):
+    points = read_cloud(data / "clouds" / name).points[::2]
+    main, second = shapes_of(fit_many(points, 2, method=method))
+    places = (np.array([main.center, second.center]) - points.min(axis=0)) / np.ptp(points, axis=0)
+    assert places[0, axis] < 0.4 < 0.5 < places[1, axis]
+    assert second.volume < main.volume / 3

@@ -38,7 +38,7 @@ Given a mask of the input rows, that function is quicker, and takes all the othe
 _MAX_LEVELS = 5
 _MIN_POINTS = 50
 """Of a surface in a thinned sample, or it is left for a denser one; and of clutter, for it to be searched."""
-_MAX_FAINT_SHAPES = 50
+_MAX_FAINT_SHAPES, _MAX_MAIN_PARTS = 50, 5
 _MAX_THICKNESS = 0.4
 """A faint shape's largest sigma, over the RMS width of its points. Anything thicker is a cluster."""
 _CLUTTERED_SHARE = 0.3
@@ -103,12 +103,21 @@ def find_scene(
             is_explained[levels[-1][1].rows] = True
 
     result = fit_levels(levels, cloud, settings.outlier_share, sub_progress(progress, 0.6, 0.8))
+    # A figure has no true ellipsoids. Its main parts are wanted, one after another, and not its best patches.
+    is_figure = (
+        model.is_rough
+        and names == ["ellipsoid"]
+        and settings.max_shapes <= _MAX_MAIN_PARTS
+        and not any(fit.reliable for fit in result.fits)
+    )
     if not model.is_rough and sum(fit.reliable for fit in result.fits) < settings.max_shapes < len(
         result.fits
     ):
         # Rather than some of the pieces of an uneven object, report the shape that it has as a whole.
         result = result.best(sum(fit.reliable for fit in result.fits))
         is_explained = ~np.isnan(result.distance)
+    elif is_figure:
+        result, is_explained = result.best(0), np.zeros(len(cloud), bool)
     elif model.is_rough and len(ems) == 1 and settings.count != "all":
         # A free-form object is asked for so many shapes of one kind, though other kinds fit its parts better.
         is_explained = ~np.isnan(result.distance)
@@ -116,13 +125,15 @@ def find_scene(
     if room > 0 and len(rows) >= max(
         min(_MIN_POINTS, len(cloud)), model.is_rough * _CLUTTERED_SHARE * len(cloud)
     ):
-        sigma = max((float(level.surfaces.sigma.median()) for level, _ in levels), default=0.0)
+        sigma = max(
+            (float(level.surfaces.sigma.median()) for level, _ in levels if not is_figure), default=0.0
+        )
         weighted = rows if cloud.weights is None else rows[cloud.weights[rows] > 0]
         for fit in _faint_shapes(
             ems, cloud, rows, room, sigma, settings.effort, rng, sub_progress(progress, 0.8, 1)
         ):
             inliers = cloud.points[weighted[fit.inlier_probability > 0.5]]
-            if not any(_is_halo(fit, inliers, other) for other in result.fits):
+            if is_figure or not any(_is_halo(fit, inliers, other) for other in result.fits):
                 result.assign_fit(len(result.fits), fit, weighted, cloud)
                 result.fits.append(fit.without_row_values())
     return result.best(settings.max_shapes).segmentation(points, cloud)
