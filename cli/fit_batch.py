@@ -63,7 +63,7 @@ class Batch:
                 if self.report:
                     from spheroid.cli.fit_picture import Painter
 
-                    self._painter = stack.enter_context(closing(Painter()))
+                    self._painter = stack.enter_context(closing(Painter(has_own_pairs=bool(self.pairs))))
                 for index, file in enumerate(self.files):
                     if not self._is_interrupted:
                         inspections.append(self._try_file(index, file, progress))
