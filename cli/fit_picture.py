@@ -33,8 +33,8 @@ _MAX_DIMENSIONS = 6
 class Painter:
     """Draws pictures in a process of its own, which loads VTK while this one fits.
 
-    A graphics driver that crashes there costs only the pictures. They show the part's main dimensions or, with
-    `has_own_pairs`, those of the pairs that the user has named.
+    A graphics driver that crashes there costs only the pictures. They show the part's main dimensions or,
+    with `has_own_pairs`, those of the pairs that the user has named.
     """
 
     def __init__(self, *, has_own_pairs: bool) -> None:
@@ -57,7 +57,7 @@ class Painter:
         result = Selection(cloud.points, None, sample.rows).result(found, document.request.tuning, silent)
         document.set_result(document.request, result)
         kept = _asked_for(inspection) if self._has_own_pairs else main_dimensions(result, document.listed)
-        if self._has_own_pairs or len(kept) <= _MAX_DIMENSIONS:
+        if self._has_own_pairs or (len(kept) <= _MAX_DIMENSIONS and found.union is None):
             document.state = replace(document.state, measurements=tuple(kept))
         try:
             return self._pool.submit(_draw_png, ExportRequest(document, size)).result()

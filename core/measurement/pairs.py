@@ -118,9 +118,7 @@ def _distances(pair: _Pair, name: str = "distance") -> Iterator[Measurement]:
 def _planes(pair: _Pair) -> Iterator[Measurement]:
     face, datum = pair.shape, pair.datum
     if _is_parallel(face.normal, datum.normal):
-        ends = face.center, face.center + _offset(face, datum)
-        line = beside(*ends, face.axes[1] * (face.size[1] / 2 + face.size.mean() / 8))
-        yield pair.measure("distance", lambda a, b: (a.center - b.center) @ b.normal, revolving(line, face))
+        yield pair.measure("distance", lambda a, b: (a.center - b.center) @ b.normal, _past_end(face, datum))
         yield pair.measure("angle_degrees", lambda a, b: _tilt(a.normal, b.normal), None)
         return
     # The dihedral angle is between the faces themselves, so that a roof has 120° and not 60°.
@@ -135,6 +133,16 @@ def _planes(pair: _Pair) -> Iterator[Measurement]:
     yield pair.measure(
         "angle_degrees", lambda a, b: _degrees(signs[0] * a.normal, signs[1] * b.normal), drawn
     )
+
+
+def _past_end(face: Plane, datum: Plane) -> Dimension:
+    """Return the dimension between parallel planes, past the end of the smaller's long side.
+
+    A face as wide as it is long, such as a lid, has no such end, so the view may turn the dimension about it.
+    """
+    edge = face.center + face.axes[0] * face.size[0] / 2
+    line = beside(edge, edge + _offset(face, datum), face.axes[0] * face.size[1] / 4)
+    return revolving(line, face) if face.size[0] < 1.1 * face.size[1] else line
 
 
 def _axis_and_plane(pair: _Pair) -> Iterator[Measurement]:

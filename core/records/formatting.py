@@ -65,7 +65,7 @@ def format_quantity(value: float, error: float, symbol: str) -> tuple[str, str]:
     has_error = 0 < error < math.inf
     resolution = max(error, abs(value) * 1e-8) if has_error else abs(value) / 100 or 1
     decimals, exponent = 1 - _exponent(resolution), _exponent(max(abs(value), resolution))
-    power = exponent if exponent < -4 or (exponent > 5 and decimals < 0) else 0
+    power = exponent if (exponent < -4 and decimals > 6) or (exponent > 5 and decimals < 0) else 0
     scale = f" × 10{str(power).translate(_SUPERSCRIPTS)}" if power else ""
 
     def digits(number: float) -> str:
