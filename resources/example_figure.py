@@ -3,7 +3,6 @@
 from itertools import pairwise
 
 import numpy as np
-import pyvista
 
 from spheroid.core.io.clouds.meshes import sample_mesh
 from spheroid.core.records.arrays import Floats
@@ -25,6 +24,8 @@ _EAR_CENTER, _EAR_RADII, _EAR_TURN = (0.98, 0.74, 2.1), (0.08, 0.46, 0.6), 0.5
 
 
 def example_figure() -> Cloud:
+    import pyvista  # VTK is slow to import.
+
     x, y, z = (np.arange(low, high, _VOXEL, dtype=np.float32) for low, high in zip(_LOW, _HIGH, strict=True))
     places = np.stack(np.meshgrid(x, np.abs(y), z, indexing="ij"))
     parts = [np.min([_tapered(places, *pair) for pair in pairwise(limb)], axis=0) for limb in _LIMBS]

@@ -9,7 +9,7 @@ from spheroid.core.records.shapes import SHAPES
 SHAPE_NAMES = tuple(SHAPES)
 MAX_SHAPES = 5000
 MAX_SOLIDS = 64
-_SURFACE_OPTIONS = ("noise", "outlier_share", "min_radius", "max_radius", "radius")
+SURFACE_OPTIONS = ("noise", "outlier_share", "min_radius", "max_radius", "radius")
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,14 @@ class FitOptions:
         ),
     )
     device: str = "auto"
-    enclose: bool = False
+    enclose: bool = option(
+        False,
+        Control(
+            "Enclose the object",
+            "Make the solid method's union contain the whole object, for collisions.",
+            "switch",
+        ),
+    )
 
     def __post_init__(self) -> None:
         check_options(self)
@@ -126,7 +133,7 @@ class FitOptions:
         if self.count != "all" and int(self.count) > MAX_SOLIDS:
             raise InputError(f"The solid method fits at most {MAX_SOLIDS} ellipsoids.")
         for name, control, _ in controls(self):
-            if name in _SURFACE_OPTIONS and getattr(self, name) is not None:
+            if name in SURFACE_OPTIONS and getattr(self, name) is not None:
                 raise InputError(f"The solid method takes no {control.label.lower()}. Leave it automatic.")
 
     @property

@@ -47,7 +47,7 @@ class Iteration:
     template: Floats | None = field(default=None, repr=False)
     """The paper's template points `(M, 3)` at this step; None for the surface method."""
     iou: float | None = None
-    """The solid method's IoU with all its ellipsoids at this step. That method has no log likelihood."""
+    """The solid method's IoU with all its ellipsoids at this step. Its `log_likelihood` is then 0."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,8 @@ class UnionMatch:
     object_volume: float
     encloses: bool
     """Whether the union was made to contain the whole object."""
+    count: int
+    """The number of its ellipsoids."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -193,8 +195,9 @@ class Segmentation(Sequence[Fit]):
 
     @property
     def union(self) -> UnionMatch | None:
-        """For the solid method, how well the ellipsoids together match the object."""
-        return self.fits[0].union if self.fits else None
+        """How well the fits together match the object, if they are all the ellipsoids of one solid fit."""
+        union = self.fits[0].union if self.fits else None
+        return union if union and [fit.union for fit in self.fits] == [union] * union.count else None
 
     @property
     def point_counts(self) -> Integers:

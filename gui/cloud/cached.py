@@ -29,6 +29,7 @@ from spheroid.gui.model.document import Source
 if TYPE_CHECKING:
     from spheroid.core.fitting.picking import Picker, Tuner
 
+FIGURE_TITLE = "Example solid figure"
 _SCENE_VERTICES = 60_000
 _SMALL_CLOUD, _OVERVIEW_POINTS = 100_000, 40_000
 """An overview is the fit of a small cloud, or of this many points of a larger one."""
@@ -132,8 +133,9 @@ class CachedCloud:
         """Return the fit of the `searched` points for `request`, from the cache unless `from_scratch`.
 
         A single fit with a fixed noise or outlier share is warm-started from the automatic fit. That is
-        quick, and makes the result independent of earlier requests. A `cancelled` request raises an
-        InputError unless its search had found shapes. `on_partial` gets a long search's shapes so far.
+        quick, and makes the result independent of earlier requests. A solid fit is warm-started from the last
+        one, if only the count differs. A `cancelled` request raises an InputError unless its search had found
+        shapes. `on_partial` gets a long search's shapes so far.
         """
         due, shown = time.monotonic() + _FIRST_PARTIAL_SECONDS, 0
 
@@ -155,8 +157,15 @@ class CachedCloud:
             ):
                 return wanted, known
             self._so_far.clear()
+            mesh = self.cloud.mesh if selection.kept is None else None
             found = _fit_many(
-                selection.points, wanted.options, device, progress, start=start, on_shapes=on_shapes
+                selection.points,
+                wanted.options,
+                device,
+                progress,
+                mesh=mesh,
+                start=start,
+                on_shapes=on_shapes,
             )
             self._so_far.clear()
             return wanted, found
@@ -168,6 +177,12 @@ class CachedCloud:
                 if request not in self._so_far:
                     raise InputError("The search was cancelled before it found a shape.")
                 self.last = request, self._so_far.pop(request)()
+            elif (
+                request.options.method == "solid"
+                and self.last
+                and self.last[0].any_count == request.any_count
+            ):
+                self.last = solve(request, self.last[1])
             elif from_scratch or request.options.method != "surface" or request.options.count != 1:
                 self.last = solve(request, None)
             else:
@@ -220,8 +235,10 @@ def cached_cloud(source: Source, store: Store) -> CachedCloud:
 def _read(source: Source) -> CachedCloud:
     from spheroid.core.io.clouds import read_cloud
     from spheroid.resources.example_cloud import example_cloud
+    from spheroid.resources.example_figure import example_figure
 
-    cached = CachedCloud(example_cloud() if source.built_in else read_cloud(source.path, source.columns))
+    example = example_figure if source.path.name == FIGURE_TITLE else example_cloud
+    cached = CachedCloud(example() if source.built_in else read_cloud(source.path, source.columns))
     if not cached.sample.total:
         raise InputError(f"{source.path}: holds no finite points.")
     return cached

@@ -4,11 +4,12 @@ from typing import Any
 
 from spheroid.core.fitting import SHAPE_NAMES
 from spheroid.core.io.clouds import CLOUD_SUFFIXES
+from spheroid.gui.cloud.cached import FIGURE_TITLE
 from spheroid.gui.cloud.fitted_workspace import FittedWorkspace
 from spheroid.gui.cloud.folders import is_scan_folder, open_scan_folders
 from spheroid.gui.cloud.playground.tasks import open_playground
 from spheroid.gui.cloud.playground.workspace import PlaygroundWorkspace
-from spheroid.gui.cloud.tasks import open_cloud, open_new_cloud
+from spheroid.gui.cloud.tasks import open_cloud, open_figure, open_new_cloud
 from spheroid.gui.cloud.workspace import CloudWorkspace
 from spheroid.gui.shell.feature import Command, Commands, Example, Feature, FileHandler
 from spheroid.gui.shell.opener import FileOpener
@@ -112,7 +113,7 @@ _FITTED: Commands[FittedWorkspace[Any]] = {
     "toggle_section": Command("S&ection", "border-vertical", "S", "View/points", "icon",
         run=lambda w: w.display.clipping.toggle_section(),
         checked=lambda w: bool(w.document.state.display.clipping.section)),
-    "play_run": Command("&Play or Pause the EM Run", "play-pause", "Space", "Run/replay",
+    "play_run": Command("&Play or Pause the Run", "play-pause", "Space", "Run/replay",
         run=lambda w: w.replay.player.button.click(), enabled=lambda w: len(w.document.history) > 1),
     "previous_step": Command("Pre&vious Step", "skip-previous", ",", "Run/replay",
         run=lambda w: w.replay.go_to(w.replay.step - 1), enabled=lambda w: w.replay.step > 0),
@@ -134,7 +135,7 @@ FEATURE = Feature(
         FittedWorkspace: _FITTED,
         PlaygroundWorkspace: _PLAYGROUND,
     },
-    examples=(_EXAMPLE, Example("Fitting playground", open_playground)),
+    examples=(_EXAMPLE, Example(FIGURE_TITLE, open_figure), Example("Fitting playground", open_playground)),
     file_filters={"Point clouds and meshes": (*CLOUD_SUFFIXES, ".gz")},
     file_handler=FileHandler(is_scan_folder, open_scan_folders),
     preloads=("spheroid.core.fitting.labelling",),  # For the replay of an EM run.

@@ -45,7 +45,10 @@ class ShownShapes:
         return cls(
             document.source,
             replace(document.request, without=(), cancelled=result.cancelled),
-            tuple(each.for_worker() for each in result.segments),
+            tuple(
+                each.for_worker() if result.union else _without_union(each.for_worker())
+                for each in result.segments
+            ),
             result.is_scene,
             numbers,
             tuple(each.name for each in document.listed),
@@ -85,6 +88,11 @@ class ShownShapes:
         if self.is_scene:
             return cloud.joined(self.request.regions, self.segments, progress)
         return lassoed, replace(fitting.label_points(lassoed.points, fits, progress), scene_points=None)
+
+
+def _without_union(segment: PackedSegment) -> PackedSegment:
+    """Return `segment` without the match of a union that the user has since changed."""
+    return replace(segment, fit=replace(segment.fit, union=None)) if segment.fit.union else segment
 
 
 def export_shapes(shown: ShownShapes, path: Path, store: Store, progress: Progress) -> None:

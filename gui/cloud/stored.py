@@ -15,9 +15,9 @@ from pydantic import ConfigDict, Field, FiniteFloat, ValidationError, model_vali
 
 from spheroid.core.errors import InputError
 from spheroid.core.fitting import FitOptions
-from spheroid.core.fitting.options import MAX_SHAPES
+from spheroid.core.fitting.options import MAX_SHAPES, MAX_SOLIDS
 from spheroid.core.progress import Progress
-from spheroid.core.records.fits import NO_VALUES, Fit, Iteration
+from spheroid.core.records.fits import NO_VALUES, Fit, Iteration, UnionMatch
 from spheroid.core.records.quantities import LENGTH_UNITS
 from spheroid.core.records.shapes import SHAPES, Shape
 from spheroid.gui.cloud import tasks
@@ -55,6 +55,7 @@ class StoredOptions(StoredRecord):
     template_size: int | None = None
     accelerate: bool = True
     seed: int = 0
+    enclose: bool = False
 
 
 class StoredRegion(StoredRecord):
@@ -64,6 +65,15 @@ class StoredRegion(StoredRecord):
     orthographic: bool
     outline: tuple[tuple[FiniteFloat, FiniteFloat], ...] = Field(min_length=3)
     planes: tuple[tuple[Vector, Vector], ...] = ()
+
+
+class StoredUnion(StoredRecord):
+    iou: Share
+    gap: Annotated[FiniteFloat, Field(ge=0)]
+    volume: Positive
+    object_volume: Positive
+    encloses: bool
+    count: int = Field(ge=1, le=MAX_SOLIDS)
 
 
 class StoredFit(Part):
@@ -81,6 +91,7 @@ class StoredFit(Part):
     warnings: tuple[str, ...] = ()
     std_errors: dict[str, float | list[float | None] | None] = Field(default_factory=dict)
     correlation: tuple[tuple[Annotated[float, Field(ge=-1.001, le=1.001)], ...], ...] | None = None
+    union: StoredUnion | None = None
     shape: str
 
     @model_validator(mode="after")
@@ -110,7 +121,8 @@ class StoredFit(Part):
         }
         measures = self.sigma, self.inlier_fraction, self.coverage, self.reliable, self.warnings
         correlation = None if self.correlation is None else np.array(self.correlation)
-        return Fit(self._record(), self.method, *measures, errors, 0, NO_VALUES, NO_VALUES, (), correlation)
+        fit = Fit(self._record(), self.method, *measures, errors, 0, NO_VALUES, NO_VALUES, (), correlation)
+        return replace(fit, union=UnionMatch(**dict(self.union))) if self.union else fit
 
 
 class StoredFitted(Stored):
@@ -145,6 +157,7 @@ class StoredStep(Part):
     inlier_fraction: FiniteFloat
     log_likelihood: FiniteFloat
     points: int
+    iou: Share | None = None
 
 
 class StoredShape(Part):
@@ -198,7 +211,11 @@ class StoredCloud(StoredFitted):
     @property
     def version(self) -> int:
         names = {self.options.shape, *(fit.shape for fit in self.fits or ())}
-        is_old = names <= VERSION_1_SHAPES and self.options.count in _VERSION_1_COUNTS
+        is_old = (
+            names <= VERSION_1_SHAPES
+            and self.options.count in _VERSION_1_COUNTS
+            and self.options.method != "solid"
+        )
         is_plain = self.status == "found" and not self.unit and not any(each.planes for each in self.regions)
         return max(1 if is_old and is_plain else 2, self.display.version)
 
@@ -361,11 +378,11 @@ def _stored_shape(entry: ShapeEntry, has_points: bool) -> StoredShape:
 
 @lru_cache(maxsize=100)
 def _stored_steps(fit: Fit) -> tuple[StoredStep, ...]:
-    """Return the surface method's steps, if they can be read back. The others' hold too many points."""
+    """Return a fit's steps, if they can be read back. The template method's hold too many points."""
     try:
         steps = tuple(
             StoredStep.model_validate(vars(step) | {"shape": step.shape.to_dict()})
-            for step in (fit.history if fit.method == "surface" else ())
+            for step in (fit.history if fit.method != "template" else ())
         )
         _with_steps(fit, steps)
     except ValueError:
@@ -375,10 +392,5 @@ def _stored_steps(fit: Fit) -> tuple[StoredStep, ...]:
 
 def _with_steps(fit: Fit, steps: Sequence[StoredStep]) -> Fit:
     kind = type(fit.shape)
-    history = tuple(
-        Iteration(
-            kind.from_dict(each.shape), each.sigma, each.inlier_fraction, each.log_likelihood, each.points
-        )
-        for each in steps
-    )
+    history = tuple(Iteration(**dict(each) | {"shape": kind.from_dict(each.shape)}) for each in steps)
     return replace(fit, history=history) if steps else fit

@@ -34,6 +34,13 @@ def open_new_cloud(source: Source, store: Store, progress: Progress) -> CloudDoc
     return document
 
 
+def open_figure(source: Source, store: Store, progress: Progress) -> CloudDocument:
+    """Return the document of `open_cloud`, set to fill its object with ellipsoids."""
+    document = open_cloud(source, store, progress)
+    document.state = CloudState(FitOptions(method="solid", count=16))
+    return document
+
+
 def suggest(source: Source, store: Store, progress: Progress) -> FitOptions:
     """Return the options that suit the cloud."""
     cloud = cached_cloud(source, store)

@@ -19,6 +19,7 @@ from spheroid.gui.cloud.controllers.searching import SearchController
 from spheroid.gui.cloud.document import CloudDocument, CloudState
 from spheroid.gui.cloud.document.region import Region, Vector, vector
 from spheroid.gui.cloud.fitted_workspace import FittedWorkspace
+from spheroid.gui.cloud.panels.fit_options import MethodFields
 from spheroid.gui.cloud.panels.lasso import Lasso
 from spheroid.gui.cloud.panels.measurements import KeptPanel, MeasurePanel
 from spheroid.gui.cloud.panels.result import ResultPanel, fit_table
@@ -83,6 +84,7 @@ class CloudWorkspace(FittedWorkspace[CloudDocument]):
 
         self.options = self._form_for("options", self._radius)
         self.options.dragging.connect(self._set_dragging)
+        self._method_fields = MethodFields(self.options)
         self.measurements = MeasurePanel(document, self.measuring)
         self.result = ResultPanel()
         actions = tuple(shell.actions[name] for name in ("copy_results", "export_shapes", "export_points"))
@@ -111,6 +113,7 @@ class CloudWorkspace(FittedWorkspace[CloudDocument]):
         self.incomplete.setHidden(not (document.result and document.result.cancelled))
         self._clear.setHidden(not document.regions)
         share = max(1 - sum(each.inlier_fraction for each in fits), 0)
+        self._method_fields.show_for(document.state.options)
         self.options.show_options(
             document.state.options, {"noise": fit.sigma, "outlier_share": share} if fit else {}
         )
@@ -118,7 +121,9 @@ class CloudWorkspace(FittedWorkspace[CloudDocument]):
         is_outdated = fit and (document.needs_fit or self.searching.is_dragging)
         self._result_section.heading.setText(f"{title} (refitting…)" if is_outdated else title)
         if fit:
-            self.result.show_fit(fit, document.unit)
+            self.result.show_fit(
+                fit, document.unit, is_whole_union=bool(document.result and document.result.union)
+            )
         else:
             nothing = "Click a surface to fit it." if document.state.is_edited else "No shape was found."
             self.result.show_message("Fitting…" if document.needs_fit else document.error or nothing)

@@ -18,7 +18,8 @@ def typeset(choice: str) -> str:
 
 def with_option(options: Options, name: str, value: object) -> tuple[Options, list[str]]:
     """Return `options` with the new value, and the labels of the fewest others reset to allow it."""
-    type(options)(**{name: value})  # A value that is wrong on its own raises here.
+    if value is not None:  # A value that is wrong on its own raises here.
+        next(control for key, control, _ in controls(options) if key == name).check(value)
     others = [
         (other, control.label, default)
         for other, control, default in controls(options)

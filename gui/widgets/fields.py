@@ -130,16 +130,15 @@ class NumberField(TextField):
 
     def __init__(self, scale: Scale | Stops | None, unit: str = "") -> None:
         super().__init__()
-        self._scale, self._unit = scale, unit
+        self.scale, self._unit = scale, unit
         self._is_automatic = False
         self.text.setAlignment(Qt.AlignmentFlag.AlignRight)
         self.text.setPlaceholderText("auto")
         self.slider = _Slider(Qt.Orientation.Horizontal)
         if scale and (layout := self.layout()):
             self.text.setFixedWidth(self.fontMetrics().horizontalAdvance("0.000000") + 14)
-            self.slider.setRange(0, scale.steps)
-            self.slider.setPageStep(max(scale.steps // 20, 1))
-            self.slider.valueChanged.connect(lambda position: self.edited.emit(scale.value_at(position)))
+            self.set_scale(scale)
+            self.slider.valueChanged.connect(self._slide_to)
             self.slider.held.connect(self.dragging)
             layout.addWidget(self.slider)
             layout.addWidget(self.text)
@@ -153,23 +152,34 @@ class NumberField(TextField):
             self.slider.setStyleSheet("/* restyle */")
         self._place_handle(value)
 
+    def set_scale(self, scale: Scale | Stops) -> None:
+        """Give the slider another `scale`. The next `show_value` places its handle."""
+        self.scale = scale
+        with QSignalBlocker(self.slider):
+            self.slider.setRange(0, scale.steps)
+        self.slider.setPageStep(max(scale.steps // 20, 1))
+
     def show_estimate(self, estimate: float | None) -> None:
         """If the value is automatic, put the handle at `estimate`, where a drag will start."""
         if self._is_automatic:
             self._place_handle(estimate)
 
+    def _slide_to(self, position: int) -> None:
+        if self.scale:
+            self.edited.emit(self.scale.value_at(position))
+
     def _place_handle(self, value: Any) -> None:
-        if self._scale and not self.slider.isSliderDown():
+        if self.scale and not self.slider.isSliderDown():
             with QSignalBlocker(self.slider):
-                self.slider.setValue(0 if value is None else self._scale.position_of(value))
+                self.slider.setValue(0 if value is None else self.scale.position_of(value))
 
     def _parsed(self, text: str) -> object:
         """Return typed text as a number, allowing a decimal comma, a percent sign and the unit."""
         if text.lower() in ("", "auto"):
             return None
-        if isinstance(self._scale, Stops) and text.lower() in self._scale.words:
+        if isinstance(self.scale, Stops) and text.lower() in self.scale.words:
             return text.lower()
-        if self._scale and self._scale.whole and re.fullmatch(r"\d{1,3}([,. ]\d{3})+", text):
+        if self.scale and self.scale.whole and re.fullmatch(r"\d{1,3}([,. ]\d{3})+", text):
             return int(re.sub(r"\D", "", text))
         try:
             number = float(

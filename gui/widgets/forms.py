@@ -105,12 +105,16 @@ class OptionsForm(Form):
 
     def hide_fields(self, *names: str) -> None:
         self._hidden.update(names)
+        self.set_visible(*names, visible=False)
+        for name in set(names) & set(self.resets):
+            self.resets.pop(name).deleteLater()
+
+    def set_visible(self, *names: str, visible: bool) -> None:
+        """Show or hide the fields of these `names`, with their captions."""
         for grid, line in map(self._row_of, names):
             for place in range(2):
                 if (item := grid.itemAtPosition(line, place)) and (widget := item.widget()):
-                    widget.hide()
-        for name in set(names) & set(self.resets):
-            self.resets.pop(name).deleteLater()
+                    widget.setVisible(visible)
 
     def _row_of(self, name: str) -> tuple[QGridLayout, int]:
         field = self.fields[name]

@@ -45,9 +45,10 @@ def fit_solid(
         union = objective.constrained(best.union)
         frames = _frames(best.history, union)
         steps = _to_shapes(frames, body)
-        ious = objective.ious(frames).tolist()
+        ious = objective.ious(frames).cpu().numpy()
         match, exposed = measure(body, union, steps[-1], encloses=settings.enclose)
-    ious[-1] = match.iou
+    # The steps' rough estimates share their samples, and so most of their error with the last one.
+    ious = (ious.astype(float) - float(ious[-1]) + match.iou).clip(0, 1).tolist()
 
     progress(0.9, "Labelling the points")
     labels, distances = nearest_ellipsoids(steps[-1], points)
@@ -73,7 +74,7 @@ def fit_solid(
                 inlier_probability=NO_VALUES,
                 distance=NO_VALUES,
                 history=tuple(
-                    Iteration(shapes[index], sigma, share, np.nan, total, iou=iou)
+                    Iteration(shapes[index], sigma, share, 0.0, total, iou=iou)
                     for shapes, iou in zip(steps, ious, strict=True)
                 ),
                 union=match,

@@ -49,7 +49,9 @@ def measure(
     iou = min(common / (volume + grid.volume - common), 1.0)
     gap = float(max(overhang, uncovered, 0))
     cube = body.scale**3
-    return UnionMatch(iou, gap, volume * cube, grid.volume * cube, encloses), is_exposed.mean(axis=1)
+    return UnionMatch(iou, gap, volume * cube, grid.volume * cube, encloses, union.size), is_exposed.mean(
+        axis=1
+    )
 
 
 def nearest_ellipsoids(shapes: Sequence[Shape], points: Floats) -> tuple[Integers, Floats]:

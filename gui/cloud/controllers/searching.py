@@ -58,6 +58,8 @@ class SearchController:
         # A quick refit has no title, since the status bar would flicker and cost a frame.
         is_small = document.sample.total * request.options.max_shapes <= _QUICK_FIT_POINTS
         is_quick = is_warm_start and self.is_dragging and is_small and request.options.method == "surface"
+        # Each count that a drag passes is shown, and is the warm start of the next.
+        is_sliding_solids = self.is_dragging and request.options.method == "solid"
         job = Job(
             "" if is_quick else f"Fitting {document.name}",
             partial(tasks.fit, document.source, request, from_scratch=from_scratch),
@@ -66,7 +68,8 @@ class SearchController:
             on_cancelled=partial(self._on_cancelled, request),
             on_partial=partial(self._on_partial, request),
             channel=document.source,
-            lets_running_finish=is_warm_start and (is_small or request.options.count == 1),
+            lets_running_finish=is_sliding_solids
+            or (is_warm_start and (is_small or request.options.count == 1)),
             extra_cancel_ms=0 if request.options.count == 1 else _SEARCH_ROUND_MS,
         )
         if document.is_new and request == FitRequest():

@@ -129,9 +129,13 @@ class FittedDocument(Document[State]):
 
     @property
     def displayed(self) -> FitResult | None:
-        """The result or, in a replay, the selected shape alone at that iteration."""
-        if self.fit and self.iteration:
-            return _result_at_step(self.fit, self.iteration, self.sample, self.regions)
+        """The result or, in a replay, the selected shape or its whole union at that iteration."""
+        if self.result and self.fit and self.step is not None:
+            is_together = self.result.union and all(
+                len(fit.history) == len(self.history) for fit in self.result
+            )
+            fits = self.result.fits if is_together else (self.fit,)
+            return _result_at_step(fits, self.step, self.sample, self.regions)
         return self.result
 
     @property
@@ -147,7 +151,8 @@ class FittedDocument(Document[State]):
         if rows and displayed.nearest[rows[0]] >= 0:
             index, probability = int(displayed.nearest[rows[0]]), float(displayed.probability[rows[0]])
         (distance,), (foot,) = displayed[index].shape.closest_points(point[None])
-        return Probe(point, probability, index if self.step is None else self.selected, distance, foot)
+        is_alone = self.step is not None and len(displayed) == 1
+        return Probe(point, probability, self.selected if is_alone else index, distance, foot)
 
     def label_at(self, point: Vector) -> int | None:
         """Return the index in `result` of the shape that a drawn point belongs to, if any."""
@@ -203,13 +208,19 @@ def _kept_mask(sample: PointSample, regions: tuple[Region, ...]) -> Mask:
 
 
 @lru_cache(maxsize=1)
-def _result_at_step(fit: Fit, step: Iteration, sample: PointSample, regions: tuple[Region, ...]) -> FitResult:
-    """Return `fit` as it was at iteration `step`, with values for the sample's leading points."""
+def _result_at_step(
+    fits: tuple[Fit, ...], step: int, sample: PointSample, regions: tuple[Region, ...]
+) -> FitResult:
+    """Return `fits` as they were at iteration `step`, with values for the sample's leading points."""
     kept = _kept_mask(sample, regions)[:_REPLAYED_POINTS]
-    then = replace(fit, shape=step.shape, sigma=step.sigma, inlier_fraction=step.inlier_fraction)
+    then = [
+        replace(fit, shape=each.shape, sigma=each.sigma, inlier_fraction=each.inlier_fraction)
+        for fit in fits
+        for each in fit.history[step : step + 1]
+    ]
     if not kept.any():  # The lasso keeps none of the leading points, so use them all.
         kept = ~kept
-    labelled = fitting.label_points(sample.points[:_REPLAYED_POINTS][kept], [then])
+    labelled = fitting.label_points(sample.points[:_REPLAYED_POINTS][kept], then)
     return FitResult.of(labelled, indices_among(kept))
 
 

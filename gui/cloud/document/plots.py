@@ -7,6 +7,7 @@ import numpy as np
 
 from spheroid.core.records.fits import Iteration
 from spheroid.gui.cloud.document.fitted import FittedDocument, round_length
+from spheroid.gui.cloud.document.solid_plots import solid_plots
 from spheroid.gui.model.exports import Animation, Chart, Export
 from spheroid.gui.model.plot import Bars, Line, Plot, Rule
 
@@ -32,6 +33,8 @@ def _animation_steps(steps: int) -> tuple[list[int], float]:
 
 def plots(document: FittedDocument[Any]) -> tuple[Plot, Plot, Plot]:
     """Return the plots of log likelihood and sigma by step, and the histogram of distances."""
+    if document.fit and document.fit.method == "solid":
+        return solid_plots(document)
     likelihood, sigma = _curves(document.history)
     mark = () if document.step is None else (Rule(document.step + 1, "ink"),)
     return (
@@ -50,7 +53,7 @@ def exports(document: FittedDocument[Any]) -> list[Export]:
     if len(document.history) < 2:
         return [histogram]
     steps, seconds = _animation_steps(len(document.history))
-    still = document.snapshot()
+    still, method = document.snapshot(), "EM" if document.history[0].iou is None else "Solid"
 
     def frames() -> list[FittedDocument[Any]]:
         made = [still.snapshot() for _ in steps]
@@ -59,10 +62,10 @@ def exports(document: FittedDocument[Any]) -> list[Export]:
         return made
 
     return [
-        Chart("EM plots", (likelihood, sigma, distances)),
+        Chart(f"{method} plots", (likelihood, sigma, distances)),
         Chart("Convergence", (likelihood, sigma)),
         histogram,
-        Animation("EM run", frames, seconds),
+        Animation(f"{method} run", frames, seconds),
     ]
 
 

@@ -30,6 +30,11 @@ class FitRequest:
         return replace(self, options=replace(self.options, noise=None, outlier_share=None))
 
     @property
+    def any_count(self) -> "FitRequest":
+        """What two requests share if they differ only in the count."""
+        return replace(self, options=replace(self.options, count=1))
+
+    @property
     def key(self) -> "FitRequest":
         """What two requests share if one's search serves the other. A scene is tuned with no new search."""
         return self.automatic if self.options.count != 1 and self.options.method == "surface" else self

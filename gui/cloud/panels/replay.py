@@ -1,4 +1,4 @@
-"""Playing and scrubbing an EM run, above its plots."""
+"""Playing and scrubbing the steps of a fit, above its plots."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -20,7 +20,7 @@ _WIDTHS = 3, 3, 4
 
 
 class ReplayStrip(QFrame):
-    """The strip below a cloud: the player of the EM run, and its plots."""
+    """The strip below a cloud: the player of the run, and its plots."""
 
     def __init__(self, document: FittedDocument[Any], actions: Mapping[str, QAction]) -> None:
         super().__init__()
@@ -84,7 +84,6 @@ class ReplayStrip(QFrame):
                 self._plot_row.addWidget(view, stretch=share)
             for curve in self.plots[:2]:
                 curve.picked.connect(lambda step: self.go_to(round(step) - 1))
-            self.plots[0].setToolTip(plots.ABOUT_LIKELIHOOD)
         self._plot_timer.start(5)
 
     def _show_plots(self) -> None:
@@ -96,6 +95,8 @@ class ReplayStrip(QFrame):
             self._plotted = now
             for view, plot in zip(self.plots, plots.plots(self._document), strict=True):
                 view.show_plot(plot)
+            is_em = any(each.iou is None for each in self._document.history[:1])
+            self.plots[0].setToolTip(plots.ABOUT_LIKELIHOOD if is_em else "")
             self._hide_spare_plots()
 
     def resizeEvent(self, event: QResizeEvent | None) -> None:

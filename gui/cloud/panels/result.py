@@ -19,16 +19,22 @@ class ResultPanel(RichLabel):
     def __init__(self) -> None:
         super().__init__("After each ± comes one standard error.")
 
-    def show_fit(self, fit: Fit, unit: str) -> None:
-        self.setText(self._formatted(fit, unit, tuple(COLOURS.values())))
+    def show_fit(self, fit: Fit, unit: str, *, is_whole_union: bool = False) -> None:
+        """Show `fit`. One of the solid method has the verdict and match of its union, if that is whole."""
+        self.setText(self._formatted(fit, unit, is_whole_union, tuple(COLOURS.values())))
 
     @staticmethod
     @lru_cache(maxsize=1)
-    def _formatted(fit: Fit, unit: str, theme: object) -> str:
+    def _formatted(fit: Fit, unit: str, is_whole_union: bool, theme: object) -> str:
         """Return the fit as HTML. `theme` only keys the cache."""
+        parameters, summary = [*parameter_rows(fit, unit)], summary_rows(fit, unit)
+        if fit.method == "solid" and not is_whole_union:
+            return paragraph("The union was changed, so its IoU is not known.", "warning") + table(parameters)
         verdict = coloured("✓ Reliable", "good") if fit.reliable else coloured("✗ Not reliable", "bad")
         warnings = "".join(paragraph(text, "warning") for text in fit.warnings)
-        return f"<b>{verdict}</b>{warnings}{table([*parameter_rows(fit, unit), *summary_rows(fit, unit)])}"
+        return (
+            f"<b>{verdict}</b>{warnings}{table(summary + parameters if fit.union else parameters + summary)}"
+        )
 
 
 class ProbePanel(RichLabel):
