@@ -151,10 +151,10 @@ class CloudWorkspace(FittedWorkspace[CloudDocument]):
         """Select the clicked shape, or show a point of the selected one, or fit a point that has none."""
         document, click, index = self.document, self.shell.view.last_click, self._clicked_shape(place)
         adds = bool(click and (click.control or click.shift))
-        if index is None and place:
+        if index is None and place and document.step is None and not document.needs_search:
+            self.editor.add_at(place, adds_to_selection=adds)
+        elif index is None and place:
             document.pick(place)
-            if document.step is None:
-                self.editor.add_at(place, adds_to_selection=adds)
         elif index is not None and (index,) == document.acted_on and not adds:
             document.selection = (index,)  # Unlike `select`, this lets a replay go on.
             document.pick(place)

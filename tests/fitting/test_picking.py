@@ -142,3 +142,11 @@ def test_a_complete_scan_is_not_told_to_add_points(data):
     assert "Add points" not in " ".join(cow.warnings)
     (cap,) = fit_many(make_cloud(count=60, noise=0.03, outlier_share=0, half=True, seed=1).points, 1)
     assert "Add points" in " ".join(cap.warnings)
+
+
+def test_a_floor_is_measured_whole_though_its_scanner_stands_on_it():
+    rng = np.random.default_rng(0)
+    turn, reach = rng.uniform(0, 2 * np.pi, 40_000), 1.5 * np.tan(rng.uniform(0, np.pi / 2, 40_000))
+    points = np.c_[reach * np.cos(turn), reach * np.sin(turn), rng.normal(0, 0.001, 40_000)]
+    points = points[(np.abs(points[:, :2] - (0.5, 0)) < (4.5, 3)).all(axis=1)]
+    assert fit_through(points, "plane").fit.shape.size == pytest.approx([9, 6], rel=0.01)

@@ -31,6 +31,8 @@ from spheroid.core.records.segments import Segment
 _SHELL_POINTS, _THINNING = 450, 4
 """A click's sample has shells of so many points about it, each this many times sparser than the last."""
 _LASSO_POINTS, _PATCH_POINTS, _PROBED_POINTS = 4000, 2500, 100_000
+_CLEAR_POINTS = 150
+"""A patch with fewer points in a sample may be chance, or show only a part of its shape."""
 _MAX_ROUNDS, _MAX_GROWTH_STEPS = 6, 5
 _FORM_TOLERANCE = 0.02
 """The most that a surface's least sigma may be, over the spread of its points."""
@@ -134,7 +136,10 @@ class Picker:
             patch, surface = self._anchors[patches == patches[anchor]], as_surface(fit, self.cloud)
             spacing = np.sort(np.linalg.norm(patch - self._anchors[anchor], axis=1))[:NEIGHBOURS][-1]
             band = model.band * float(surface.sigma)
-            if fit.reliable and gaps[anchor] < spacing + band and _lies_on(seed, model, surface):
+            is_clear = fit.reliable and (
+                len(patch) >= _CLEAR_POINTS or len(self._overview.labels) == len(self.cloud)
+            )
+            if is_clear and gaps[anchor] < spacing + band and _lies_on(seed, model, surface):
                 return _Candidate(
                     replace(model, min_sigma=float(surface.sigma)), surface, patch, self._layers(fit)
                 )

@@ -56,7 +56,7 @@ class SceneReport:
             return None
         points, residuals = scene.points[pairs], scene.expectation.distance[pairs]
         sigma = math.sqrt(weights @ residuals**2 / (weights.sum() - primitive.parameters)) + 1e-16
-        inliers = points * cloud.scale + cloud.origin
+        inliers = _evened(points) * cloud.scale + cloud.origin
         shape, extent, lattice = covering_shape(primitive, surface.pose(primitive), inliers, cloud)
 
         low, high = model.radius_limits
@@ -191,6 +191,18 @@ def principal_extents(groups: Floats) -> Floats:
     offsets = groups - groups.mean(axis=1, keepdims=True)
     extents: Floats = np.sqrt(np.linalg.eigvalsh(offsets.mT @ offsets / groups.shape[1]).clip(0))[:, ::-1]
     return extents
+
+
+def _evened(points: Floats) -> Floats:
+    """Return `points` with no voxel holding many more than the median number.
+
+    A scan is far denser near its scanner, and the rest of a floor would pass for stray points.
+    """
+    offsets = points - points.min(axis=0)
+    keys = (offsets * (15.999 / (offsets.max() + 1e-300))).astype(int) @ (1, 16, 256)
+    counts, order = np.bincount(keys), np.argsort(keys, kind="stable")
+    ranks = np.arange(len(keys)) - (counts.cumsum() - counts)[keys[order]]
+    return points[np.sort(order[ranks < np.median(counts[counts > 0]) + 3])]
 
 
 def _design_effect(points: Floats, residuals: Floats) -> float:

@@ -58,17 +58,17 @@ class ShapeEditor:
             worker.submit(Job("", task, channel=document.source))
 
     def add_at(self, point: Vector, *, adds_to_selection: bool = False) -> None:
-        """Fit the surface that `point` lies on, and add it. If it is listed already, select it."""
+        """Add the shape that `point` lies on, or select it if it is listed. With none, probe the point."""
         task = partial(shape_tasks.pick, self._document.source, self._request(), point)
         selected = [each.number for each in self.chosen] if adds_to_selection else []
-        self._run("Fitting the surface", task, partial(self._add, selected, is_click=True))
+        self._run("Fitting the surface", task, partial(self._add, selected, point))
 
     def add_in(self, region: Region) -> None:
         """Fit the main surface among the points on show in `region`, and add it."""
         document = self._document
         hidden = [each.segment.for_worker() for each in document.entries if each.is_hidden]
         task = partial(shape_tasks.pick_in, document.source, self._request(), region, hidden)
-        self._run("Fitting the surface", task, partial(self._add, [], is_click=False))
+        self._run("Fitting the surface", task, partial(self._add, [], None))
 
     def toggle_kept(self) -> None:
         is_kept = not self.are_all("is_kept")
@@ -148,12 +148,13 @@ class ShapeEditor:
             [replace(each, **changes) if each in chosen else each for each in self._document.entries],
         )
 
-    def _add(self, selected: list[int], segment: PackedSegment | None, *, is_click: bool) -> None:
+    def _add(self, selected: list[int], clicked: Vector | None, segment: PackedSegment | None) -> None:
         """Add a shape that the worker has found, in place of those that it covers and that are not kept."""
         document, state = self._document, self._document.state
         if segment is None or len(document.entries) >= MAX_SHAPES:
-            failure = f"No surface was found {'at that point' if is_click else 'in the lasso'}."
+            failure = f"No surface was found {'at that point' if clicked else 'in the lasso'}."
             self._shell.status.show_text(f"A cloud can have {MAX_SHAPES:,} shapes." if segment else failure)
+            document.pick(clicked)
             return
         if document.needs_search:  # The options have changed since the click. The search starts again.
             number = max((each.number for each in state.shapes), default=0) + 1
@@ -163,7 +164,7 @@ class ShapeEditor:
         entries, (taken, given) = document.entries, self._overlaps(segment)
         for entry, first, second in zip(entries, taken, given, strict=True):
             if (
-                is_click
+                clicked
                 and entry.segment.fit.shape.name == segment.fit.shape.name
                 and min(first, second) > _SAME_SHAPE
             ):

@@ -35,6 +35,10 @@ class CloudDocument(FittedDocument[CloudState]):
         """The last few searches by their requests' keys, so that undo and a project need not repeat them."""
         self.entries: tuple[ShapeEntry, ...] = ()
         """The entry of each shape of `result`, before tuning."""
+        self.to_tune: tuple[PackedSegment, ...] = ()
+        """Those of the entries that were fitted under another noise or outlier share than the present."""
+        self.needs_tuning = False
+        """Whether any of them has yet to be refitted in full."""
         self.measured: dict[PackedSegment, tuple[Measurement, ...]] = {}
         """The measurements that the worker has made on all the points of some shapes of `result`."""
         self.notes: tuple[str, ...] = ()
@@ -79,20 +83,6 @@ class CloudDocument(FittedDocument[CloudState]):
     def needs_search(self) -> bool:
         """Whether the present request has neither a result nor an error yet."""
         return not self.state.is_edited and (self._is_partial or self._result_request != self.request.key)
-
-    @property
-    def to_tune(self) -> tuple[PackedSegment, ...]:
-        """The shapes that were fitted under another noise or outlier share than the present ones."""
-        tuning = self.state.options.noise, self.state.options.outlier_share
-        segments = (each.segment for each in self.entries)
-        return tuple(each for each in segments if each.tuning != tuning and each.fit.method == "surface")
-
-    @property
-    def needs_tuning(self) -> bool:
-        wanted = self.to_tune
-        return bool(wanted) and not (
-            self._final_tuning == self.request.tuning and all(each in self._tuned for each in wanted)
-        )
 
     @property
     def needs_fit(self) -> bool:
@@ -160,12 +150,11 @@ class CloudDocument(FittedDocument[CloudState]):
             free = (number for number in count(1) if number not in taken)
             entries += tuple(map(ShapeEntry, search.segments if search else (), free))
         numbers = [self.entries[index].number for index in self.selection]
-        self.entries, is_tuned = entries, set[PackedSegment]()
-        is_tuned.update(self.to_tune)
-        segments = tuple(
-            self._tuned.get(each.segment, each.segment) if each.segment in is_tuned else each.segment
-            for each in entries
-        )
+        self.entries, tuning, bases = entries, state.request.tuning, [each.segment for each in entries]
+        self.to_tune = tuple(each for each in bases if each.tuning != tuning and each.fit.method == "surface")
+        tuned = {each: self._tuned[each] for each in self.to_tune if each in self._tuned}
+        self.needs_tuning = len(tuned) < len(self.to_tune) or (bool(tuned) and self._final_tuning != tuning)
+        segments = tuple(tuned.get(each, each) for each in bases)
         if self.result is None or self.result.segments != segments or not segments:
             self.result, self.step = self._result_of(segments), None
         self._listed = tuple(

@@ -40,11 +40,15 @@ def short_text(measurement: Measurement, unit: str) -> str:
     return f"{value} {symbol}" if measurement.power else value + symbol
 
 
+def sizes(segment: PackedSegment) -> tuple[Measurement, ...]:
+    return _sizes(segment.fit, segment.count)
+
+
 def of_shapes(result: FitResult, indices: Sequence[int], measured: Measured) -> tuple[Measurement, ...]:
     """Return the measurements of the one shape at `indices`, or between the two; none for more."""
     match [result.segments[index] for index in indices]:
         case [one]:
-            return measured.get(one) or _sizes(one.fit, one.count)
+            return measured.get(one) or sizes(one)
         case [first, second]:
             return _between(first.fit, second.fit)
     return ()

@@ -103,7 +103,9 @@ def _histogram(document: FittedDocument[Any]) -> Plot:
     distances = displayed.distance[own]
     if len(displayed) > 1:  # An outlier's recorded distance may be NaN, or from another shape.
         with np.errstate(all="ignore"):
-            distances = displayed[index].shape.distances_and_normals(document.sample.points[own])[0]
+            distances = displayed[index].shape.distances_and_normals(document.sample.points[: len(own)][own])[
+                0
+            ]
     shares = distances / np.float64(reach)
     within = np.abs(shares) < 1
     bins = ((shares[within] + 1) * (_BINS / 2)).astype(int).clip(0, _BINS - 1)

@@ -1,6 +1,7 @@
 """A cloud's undoable state, and the request for a search that follows from it."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 from spheroid.core.fitting import FitOptions
@@ -34,7 +35,7 @@ class FitRequest:
         """What two requests share if they differ only in the count."""
         return replace(self, options=replace(self.options, count=1))
 
-    @property
+    @cached_property
     def key(self) -> "FitRequest":
         """What two requests share if one's search serves the other. A scene is tuned with no new search."""
         return self.automatic if self.options.count != 1 and self.options.method == "surface" else self
@@ -71,7 +72,7 @@ class CloudState(FittedState):
     unit: str | None = None
     """The unit of length that the user has given, in place of the file's."""
 
-    @property
+    @cached_property
     def request(self) -> FitRequest:
         without = () if self.is_edited else self.shapes
         return FitRequest(

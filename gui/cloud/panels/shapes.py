@@ -113,8 +113,10 @@ class ShapeTable(QWidget):
 
     def _size(self, ending: str, item: int) -> Measurement | None:
         """Return the shape's first measurement whose name has this `ending`."""
-        result = self._document.result
-        sizes = measurements.of_shapes(result, [self.indices[item]], {}) if result else ()
+        document, index = self._document, self.indices[item]
+        # Measuring every preview of a drag would slow it.
+        shown = None if document.needs_tuning else document.result
+        sizes = measurements.sizes(shown.segments[index] if shown else document.entries[index].segment)
         return next((each for each in sizes if each.name.endswith(ending)), None)
 
     def _size_text(self, ending: str, item: int) -> str:
