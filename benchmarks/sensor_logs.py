@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 from spheroid.core.records.arrays import Floats
 
 FIELD = 48.0
+CHANGES = ("step", "drift", "warm-up", "switched motor", "throttled motor")
 
 
 def unit(vectors: Floats) -> Floats:
@@ -65,6 +66,23 @@ class Sensor:
     def walk(self, count: int = 1500) -> Floats:
         """Return a log of being carried past steel without turning."""
         return self.read(np.array([0.4, 0, 0.9]) + 0.3 * self._wander(count, count / 25))
+
+    def changing(self, kind: str, size: float, count: int = 3000) -> tuple[Floats, Floats]:
+        """Return a tumble whose offset changes by `size` times the field, and what is added `(N, 3)` to it.
+
+        `kind` is one of `CHANGES`. `offset` is that at the end, or that with the motor off.
+        """
+        rng, time = self.rng, np.linspace(0, 1, count)
+        cycles, phase = rng.uniform(2.5, 25), rng.random()
+        strength = {
+            "step": time < rng.uniform(0.02, 0.98),
+            "drift": 1 - time,
+            "warm-up": (np.exp(-4 * time) - np.exp(-4)) / (1 - np.exp(-4)),
+            "switched motor": (cycles * time + phase) % 1 < rng.uniform(0.15, 0.85),
+            "throttled motor": (0.5 + 0.4 * self._wander(count, count / cycles / 8)[:, 0]).clip(0, 1),
+        }[kind]
+        added = np.outer(strength, size * FIELD * unit(rng.normal(size=3)))
+        return self.read(unit(self._wander(count, count / rng.uniform(40, 200)))) + added, added
 
     def _wander(self, count: int, smoothness: float) -> Floats:
         """Return a smooth random path `(count, 3)` of unit variance, correlated over `smoothness` samples."""

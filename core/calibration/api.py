@@ -10,16 +10,16 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from spheroid.core.calibration.directions import cells_of, coverage
-from spheroid.core.calibration.estimates import ModelEstimate
 from spheroid.core.calibration.messages import (
     advice_message,
     refusal_message,
     verdict_message,
     warning_messages,
 )
-from spheroid.core.calibration.model_selection import MIN_SAMPLES, select_model
+from spheroid.core.calibration.model_selection import MAX_STD_ERROR, MIN_SAMPLES
 from spheroid.core.calibration.options import CalibrationOptions
-from spheroid.core.calibration.spikes import isolated_spikes
+from spheroid.core.calibration.spikes import averaged_if_noisy, isolated_spikes
+from spheroid.core.calibration.stretches import Selection, select_stretches
 from spheroid.core.calibration.units import known_unit
 from spheroid.core.calibration.weighting import lengths
 from spheroid.core.device import is_out_of_memory, pick_device, single_threaded
@@ -28,7 +28,8 @@ from spheroid.core.fitting.dominant_surface import FitContext
 from spheroid.core.fitting.validation import as_array
 from spheroid.core.progress import Progress, silent
 from spheroid.core.records.arrays import Floats
-from spheroid.core.records.calibrations import Calibration, Log, Model, Status
+from spheroid.core.records.calibrations import Calibration, Log, Model, Status, Stretch
+from spheroid.core.records.counts import as_signed, unwrapping_note, wrapped_bits
 from spheroid.core.records.shapes import canonical_direction
 
 _STATUS: dict[Model, Status] = {"full": "ok", "diagonal": "partial", "offset": "partial", "planar": "planar"}
@@ -53,40 +54,49 @@ def calibrate(
     unit = settings.unit or known_unit(log.unit) or ""
     finite: np.ndarray = np.all(abs(log.samples) < _MAX_VALUE, axis=1)
     raw = log.samples[finite].astype(np.float64, copy=False)
+    if bits := wrapped_bits(raw):
+        raw = as_signed(raw, bits)
     if len(raw) < MIN_SAMPLES:
         raise InputError(
             f"Too few samples: a calibration needs at least {MIN_SAMPLES}, and there are {len(raw)}."
         )
 
     not_spike = ~isolated_spikes(raw)
-    report = _asymptotic_progress(progress)
-
-    @torch.inference_mode()
-    @single_threaded()
-    def calibrate_on(device: str) -> tuple[ModelEstimate, Calibration]:
-        context = FitContext(device, np.random.default_rng(settings.seed), report)
-        estimate, tried = select_model(raw[not_spike], context)
-        if estimate is None:
-            raise InputError(refusal_message(tried, unit))
-        return estimate, _to_calibration(estimate, raw, finite, not_spike, settings.field, unit)
-
+    context = FitContext(
+        settings.device, np.random.default_rng(settings.seed), _asymptotic_progress(progress)
+    )
     try:
-        estimate, result = calibrate_on(settings.device)
+        selection, width = _select(raw[not_spike], context, unit)
     except RuntimeError as error:
         if not is_out_of_memory(error):
             raise
-        estimate, result = calibrate_on("cpu")
+        context = replace(context, device="cpu", rng=np.random.default_rng(settings.seed))
+        selection, width = _select(raw[not_spike], context, unit)
+    result = _to_calibration(selection, raw, finite, not_spike, settings.field, unit)
+    result = replace(result, columns=log.columns, sensor=log.sensor, wrapped_bits=bits)
+    notes = [unwrapping_note(bits)] if bits else []
+    if width > 1:
+        notes.append(
+            f"The sensor is so noisy that each sample was averaged with its neighbours, {width} in all."
+        )
     progress(1, "Done")
-    rows = np.flatnonzero(finite)[not_spike]
-    estimate = replace(
-        estimate, disturbed=tuple(range(rows[run[0]], rows[run[-1]] + 1) for run in estimate.disturbed)
-    )
     return replace(
         result,
-        verdict=verdict_message(estimate, result),
-        warnings=warning_messages(estimate, result),
-        columns=log.columns,
+        verdict=verdict_message(selection.estimate, result),
+        warnings=(*warning_messages(selection.estimate, result), *notes),
     )
+
+
+def _select(samples: Floats, context: FitContext, unit: str) -> tuple[Selection, int]:
+    """Return the selection for `samples`, and how many were averaged for it. Raises InputError for none."""
+    with torch.inference_mode(), single_threaded():
+        selection, tried = select_stretches(samples, context)
+        if selection:
+            return selection, 1
+        averaged, width = averaged_if_noisy(samples)
+        if width > 1 and (selection := select_stretches(averaged, context)[0]):
+            return selection, width
+    raise InputError(refusal_message(tried, unit))
 
 
 def _asymptotic_progress(progress: Progress) -> Progress:
@@ -106,19 +116,19 @@ def _as_samples(samples: ArrayLike | Tensor) -> Floats:
 
 
 def _to_calibration(
-    estimate: ModelEstimate,
+    selection: Selection,
     raw: Floats,
     finite: np.ndarray,
     not_spike: np.ndarray,
     field: float | None,
     unit: str,
 ) -> Calibration:
-    """Return `estimate` as a `Calibration`, scaled to `field`, still without its verdict and warnings.
+    """Return `selection` as a `Calibration`, scaled to `field`, still without its verdict and warnings.
 
     `raw` holds the input rows that the mask `finite` keeps, and `not_spike` masks those of `raw` that were
     fitted.
     """
-    size = raw.shape[1]
+    estimate, size = selection.estimate, raw.shape[1]
     origin: Floats = np.zeros(size)
     frame: Floats = np.eye(size)
     normal = None
@@ -131,8 +141,12 @@ def _to_calibration(
     gain = 1 if field is None else field / estimate.radius
     matrix = (matrix + matrix.T) * (gain / 2)
 
-    offset_error = np.linalg.norm(
-        np.vstack([estimate.center_errors, np.diag(estimate.offset_bias * estimate.radius)]) @ frame, axis=0
+    of_fit = np.vstack([estimate.center_errors, np.diag(estimate.offset_bias * estimate.radius)]) @ frame
+    of_changes = np.reshape(selection.offset_errors, (-1, size))
+    offset_error = np.linalg.norm(np.vstack([of_fit, of_changes]), axis=0)
+    is_loose = selection.stability == "outdated" or (
+        selection.stability in ("drift", "intermittent")
+        and np.linalg.norm(of_changes) > MAX_STD_ERROR * estimate.radius
     )
     matrix_error = np.linalg.norm(frame.T @ estimate.matrix_errors @ frame, axis=0) * gain
     if estimate.model in ("diagonal", "offset"):
@@ -144,12 +158,12 @@ def _to_calibration(
 
     probability = np.zeros(len(finite), dtype=np.float32)
     probabilities = np.zeros(len(raw), dtype=np.float32)
-    probabilities[not_spike] = estimate.inlier_probability(raw[not_spike])
+    probabilities[not_spike] = selection.inlier_probability
     probability[finite] = probabilities
     calibrated, kept = (raw - offset) @ matrix, probabilities >= 0.5
     cells = coverage(cells_of(calibrated), probabilities, size)
     return Calibration(
-        status=_STATUS[estimate.model],
+        status="partial" if is_loose and estimate.model == "full" else _STATUS[estimate.model],
         model=estimate.model,
         offset=offset,
         matrix=matrix,
@@ -165,6 +179,20 @@ def _to_calibration(
         verdict="",
         advice=advice_message(estimate if estimate.plane else replace(estimate, cells=cells), unit),
         normal=normal,
+        stability=selection.stability,
+        offset_change=float(selection.change),
+        stretches=_stretches(selection, np.flatnonzero(finite)[not_spike], len(finite)),
+    )
+
+
+def _stretches(selection: Selection, rows: np.ndarray, total: int) -> tuple[Stretch, ...]:
+    """Return the stretches of a log of `total` rows, of which the selection's samples are these `rows`."""
+    kinds = selection.other + 2 * selection.disturbed
+    starts = np.flatnonzero(np.diff(kinds, prepend=-1))
+    edges = [0, *rows[starts[1:]].tolist(), total]
+    return tuple(
+        Stretch(start, stop, ("used", "other offset", "disturbed")[kind])
+        for start, stop, kind in zip(edges[:-1], edges[1:], kinds[starts].tolist(), strict=True)
     )
 
 

@@ -18,6 +18,8 @@ _SURFACE_KINDS: dict[Model, SurfaceKind] = {
     "offset": "sphere",
     "planar": "ellipse",
 }
+_SURROUNDED = 0.35
+"""The least observability of the offset alone. A whole sphere gives 0.71, and a hemisphere 0.35."""
 _MAX_SEGMENTS = 3
 _MIN_UNDISTURBED = 0.5
 _MIN_ON_RING = 0.6
@@ -51,6 +53,8 @@ class ModelEstimate:
     """The inliers' RMS distance from the calibrated sphere, over its radius."""
     observability: float
     """In radians: see `observability.observability`."""
+    is_surrounded: bool
+    """Whether the directions lie on all sides of the centre, as poses do and a cap does not."""
     cells: Coverage
     disturbed: tuple[range, ...] = ()
     """Runs of samples that were left out whole."""
@@ -125,7 +129,7 @@ def estimate_model(
         surface = surface.refitted(samples, _weights_by_direction(surface, samples, undisturbed))
     estimate = _summarise(model, surface)
     share = estimate.inlier_share * float(np.average(undisturbed, weights=weights))
-    return replace(estimate, inlier_share=share, disturbed=_runs(~undisturbed))
+    return replace(estimate, inlier_share=share, disturbed=runs(~undisturbed))
 
 
 def _weights_by_direction(
@@ -159,7 +163,7 @@ def _consecutive_outlier_weight(missed: Floats, weights: Floats) -> float:
     return float((weights * missed) @ (np.roll(missed, 1) + np.roll(missed, -1)) / 2)
 
 
-def _runs(flags: np.ndarray) -> tuple[range, ...]:
+def runs(flags: np.ndarray) -> tuple[range, ...]:
     """Return the ranges of consecutive true `flags`."""
     edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))
     return tuple(map(range, edges[::2], edges[1::2]))
@@ -226,5 +230,6 @@ def _summarise(model: Model, surface: SurfaceFit) -> ModelEstimate:
         distinct=len(np.unique(surface.inliers, axis=0)),
         spread=float(np.sqrt(np.average((length / radius - 1) ** 2, weights=kept))),
         observability=observability(unit, support, surface.parameters),
+        is_surrounded=observability(unit, support, 1 + len(center)) >= _SURROUNDED,
         cells=coverage(cells, probability, len(center)),
     )

@@ -8,12 +8,25 @@ from spheroid.core.calibration.estimates import ModelEstimate
 from spheroid.core.calibration.model_selection import Rejection, rejection
 from spheroid.core.calibration.units import ACCELERATIONS, MICROTESLA
 from spheroid.core.records.arrays import Floats
-from spheroid.core.records.calibrations import Calibration
+from spheroid.core.records.calibrations import Calibration, Stretch
 
 _ROUGH_SPREAD = 0.04
 _ROUGH_STD_ERROR = 0.015
+_ROUGH_OFFSET_ERROR = 0.025
 _EARTH_FIELD_RANGE = (15.0, 90.0)
 """In microtesla: the Earth's 22 to 67, with room for a sensor's error of scale."""
+_UNSTEADY = {
+    "outdated": "the offset changed near the end of the log",
+    "drift": "the offset drifts",
+    "intermittent": "a field comes and goes",
+}
+_CORRECTIONS = {
+    "matrix unknown": "The log's offsets were undone, but it lacks the parameters of the autopilot's matrix and "
+    "scale. The result is right only if those were at their defaults; calibrate the .bin file to be sure.",
+    "included": "The samples include the autopilot's own calibration, which the log gives no way to undo. The "
+    "result shows what error is left, and must not be loaded in place of that calibration.",
+}
+_LISTED_STRETCHES = 3
 _TUMBLE = "Turn the sensor slowly through every orientation, upside down too, away from steel and magnets."
 
 
@@ -31,12 +44,16 @@ def verdict_message(estimate: ModelEstimate, result: Calibration) -> str:
         return f"Partly calibrated. With {seen}, the log fixes the offset and each axis's scale only. {error}"
     if estimate.model == "offset":
         return f"Partly calibrated. With {seen}, the log fixes the offset only, not the soft iron. {error}"
+    if result.stability in _UNSTEADY:
+        return f"{'Rough' if result.status == 'ok' else 'Unreliable'} calibration: {_UNSTEADY[result.stability]}. {error}"
     is_good = (
         estimate.spread <= _ROUGH_SPREAD
         and estimate.max_std_error <= _ROUGH_STD_ERROR
+        and _offset_error(result) <= _ROUGH_OFFSET_ERROR
         and estimate.inlier_share > 0.6
     )
-    return f"{'Good' if is_good else 'Rough'} calibration, from {seen}. {error}"
+    when = " after the offset stepped" if result.stability == "step" else ""
+    return f"{'Good' if is_good else 'Rough'} calibration, from {seen}{when}. {error}"
 
 
 def advice_message(estimate: ModelEstimate, unit: str) -> str:
@@ -55,8 +72,9 @@ def advice_message(estimate: ModelEstimate, unit: str) -> str:
 
 def warning_messages(estimate: ModelEstimate, result: Calibration) -> tuple[str, ...]:
     """Return a message for each limitation of the calibration and each problem in the log."""
-    messages = []
-    if result.status == "partial":
+    is_slight = result.stability == "unsteady" and _offset_error(result) <= _ROUGH_OFFSET_ERROR
+    messages = [] if result.stability == "steady" or is_slight else [_change_message(result)]
+    if estimate.model in ("diagonal", "offset"):
         messages.append(
             f"Too few directions were seen for the full model; this is the {estimate.model} model."
         )
@@ -74,14 +92,15 @@ def warning_messages(estimate: ModelEstimate, result: Calibration) -> tuple[str,
             f"The field still varies by {_percent(estimate.spread)} after calibration. The sensor is noisy, "
             "or the field changed while it turned."
         )
-    for segment in estimate.disturbed:
-        messages.append(
-            f"The field was disturbed from about sample {segment.start + 1:,} to {segment.stop:,}."
-        )
+    if disturbed := [stretch for stretch in result.stretches if stretch.kind == "disturbed"]:
+        messages.append(f"The field was disturbed from about sample {_listed(disturbed)}.")
+    other = sum(each.stop - each.start for each in result.stretches if each.kind == "other offset")
     if estimate.still is not None:
         messages.append("Only the poses in which the sensor lay still were used; between them it was shaken.")
-    elif result.rejected > result.samples / 10:
-        messages.append(f"{result.rejected:,} of {result.samples:,} samples were rejected as disturbed.")
+    elif (rejected := result.rejected - other) > result.samples / 10:
+        messages.append(f"{rejected:,} of {result.samples:,} samples were rejected as disturbed.")
+    if result.sensor.corrections != "none":
+        messages.append(_CORRECTIONS[result.sensor.corrections])
     if result.dropped:
         messages.append(f"Rows left out for a missing or infinite value: {result.dropped:,}.")
     strength = estimate.radius * MICROTESLA.get(result.unit, np.nan)
@@ -112,6 +131,46 @@ def refusal_message(tried: Sequence[ModelEstimate], unit: str) -> str:
     turn = "" if estimate.model == "planar" and estimate.plane else advice_message(estimate, unit)
     cause = "The sensor turned too little, or its field varied too much, to fix even the offset."
     return f"{cause} {turn or _TUMBLE}"
+
+
+def _change_message(result: Calibration) -> str:
+    """Return how the offset changed during the log, which rows were calibrated, and what to do."""
+    size = f"about {_percent(result.offset_change)} of the field"
+    used = [stretch for stretch in result.stretches if stretch.kind == "used"]
+    rows = f"Only rows {_listed(used)} were calibrated"
+    match result.stability:
+        case "unsteady":
+            return (
+                f"The offset may have wandered by {size}, or the field differed from place to place. The "
+                "standard errors allow for it. Turn the sensor on one spot, away from steel and motors."
+            )
+        case "step":
+            return f"The offset stepped by {size} during the log. {rows}, which have the last offset."
+        case "outdated":
+            return (
+                f"The offset stepped by {size}, and the sensor turned too little after that. {rows}, which "
+                "have an earlier offset. Record a new log."
+            )
+        case "drift":
+            return (
+                f"The offset drifts by {size} during the log, as when a sensor warms up. This is the offset "
+                "at its end, and the standard errors allow for the drift."
+            )
+    has_states = any(stretch.kind == "other offset" for stretch in result.stretches)
+    return (
+        f"A field comes and goes, as a motor's does, and moves the offset by {size}. "
+        f"{f'{rows}. ' if has_states else ''}"
+        "The log cannot show when it is off, and the standard errors allow for that. Record with the motors "
+        "off, or move the sensor away from them and their wires."
+    )
+
+
+def _listed(stretches: Sequence[Stretch]) -> str:
+    """Return the rows of the first few `stretches`, as in "1 to 50 and 80 to 90"."""
+    *first, last = map(str, stretches)
+    if len(first) >= _LISTED_STRETCHES + 1:
+        first, last = first[:_LISTED_STRETCHES], f"{len(stretches) - _LISTED_STRETCHES} more stretches"
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def _offset_error(result: Calibration) -> float:

@@ -19,15 +19,17 @@ _MIN_LEVELS = 6
 """The fewest distinct values on an axis. A resting sensor's few quantised ones can fit a sphere exactly."""
 _CLEAN_SPREAD, _MAX_PARTIAL_SPREAD, _MAX_SPREAD = 0.03, 0.055, 0.13
 """Limits on the spread: of a clean fit, of one that saw under half of all directions, and of any."""
-_MAX_AXIS_RATIO = 4.0
-"""Longest semi-axis over shortest. Strong soft iron reaches about 2."""
+_MAX_AXIS_RATIO, _MAX_CLEAN_AXIS_RATIO = 4.0, 10.0
+"""Longest semi-axis over shortest: of any fit, and of a clean one on all sides. Strong soft iron gives 2."""
 _MIN_OBSERVABILITY: dict[Model, float] = {"full": 0.1, "diagonal": 0.13, "planar": 0.1, "offset": 0.13}
 """By model, best first. 0.1 is a cap of about 65 degrees from its middle to its rim, and 0.13 one of 40."""
+_MIN_POSES = 15
+"""Cells of direction: enough more than the full model's 9 parameters for a misfit to show."""
 _SHAKEN_SPREAD = 0.015
 """A spread above which the log may be an accelerometer's, shaken between its poses."""
 _MAX_ACCELEROMETER_RATIO = 1.25
 """An accelerometer's largest axis ratio. An ellipsoid through six stops on a walk exceeds it."""
-_MAX_STD_ERROR = 0.04
+MAX_STD_ERROR = 0.04
 _MAX_OFFSET_BIAS = 0.16
 _MIN_HEADING_COVERAGE = 0.35
 """The share of headings that a planar log needs. Any few poses lie near some ellipse in some plane."""
@@ -131,12 +133,25 @@ def rejection(estimate: ModelEstimate) -> Rejection | None:
     if estimate.distinct < max(MIN_SAMPLES, 2 * estimate.parameters) or estimate.levels < _MIN_LEVELS:
         return Rejection.FEW_SAMPLES
     determined = (
-        estimate.observability >= max(_MIN_OBSERVABILITY[estimate.model], 2.5 * estimate.spread)
-        and estimate.max_std_error <= _MAX_STD_ERROR
+        estimate.observability >= _required_observability(estimate)
+        and estimate.max_std_error <= MAX_STD_ERROR
         and estimate.offset_bias.max() <= _MAX_OFFSET_BIAS
         and (estimate.plane is None or estimate.cells.share >= _MIN_HEADING_COVERAGE)
     )
     return None if determined else Rejection.FEW_DIRECTIONS
+
+
+def _required_observability(estimate: ModelEstimate) -> float:
+    """Return the observability that the estimate needs.
+
+    Errors that the model leaves out are magnified by its inverse. The fixed limit allows for those that a cap
+    of directions can hide. Many poses on all sides hide none, so there the measured spread sets the limit.
+    """
+    limit = _MIN_OBSERVABILITY[estimate.model]
+    poses = np.count_nonzero(estimate.cells.counts)
+    if estimate.model == "full" and estimate.is_surrounded and poses >= _MIN_POSES:
+        limit = float(np.clip(10 * estimate.spread, limit / 5, limit))
+    return max(limit, 2.5 * estimate.spread)
 
 
 def _is_tumble(estimate: ModelEstimate) -> bool:
@@ -155,5 +170,6 @@ def _fits_well(estimate: ModelEstimate) -> bool:
     return bool(
         estimate.spread <= (_MAX_SPREAD if estimate.cells.share >= 0.5 else _MAX_PARTIAL_SPREAD)
         and estimate.inlier_share >= min_share
-        and np.linalg.cond(estimate.matrix) <= _MAX_AXIS_RATIO
+        and np.linalg.cond(estimate.matrix)
+        <= (_MAX_CLEAN_AXIS_RATIO if is_clean and is_surrounded else _MAX_AXIS_RATIO)
     )

@@ -21,7 +21,7 @@ def observability(directions: Floats, weights: Floats, parameters: int) -> float
     poses, gives merely the noise, however many samples there are; standard errors would take that noise for
     information.
     """
-    forms = _quadratic_forms(directions.shape[1])[1:parameters]
+    forms = quadratic_forms(directions.shape[1])[1:parameters]
     values, gradients = length_changes(directions)[:, 1:parameters], _gradients(forms, directions)
     weights = weights / weights.sum()
     values -= weights @ values
@@ -46,12 +46,12 @@ def length_changes(directions: Floats) -> Floats:
     """
     lifted = np.column_stack([directions, np.ones(len(directions))])
     changes: Floats = (
-        np.tensordot(lifted, _quadratic_forms(directions.shape[1]), (1, 1)) @ lifted[:, :, None]
+        np.tensordot(lifted, quadratic_forms(directions.shape[1]), (1, 1)) @ lifted[:, :, None]
     )[..., 0]
     return changes
 
 
-def _quadratic_forms(size: int) -> Floats:
+def quadratic_forms(size: int) -> Floats:
     """Return a symmetric matrix over (u, 1) for each parameter: scale, offsets, stretches, then shears."""
     basis = np.eye(size + 1)
     axes, one = basis[:size], basis[size]

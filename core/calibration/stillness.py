@@ -1,7 +1,7 @@
 """Finding where a sensor was held still. An accelerometer measures gravity alone only there."""
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
+from scipy.ndimage import minimum_filter1d, uniform_filter1d
 
 from spheroid.core.calibration.weighting import lengths
 from spheroid.core.records.arrays import Floats
@@ -12,6 +12,18 @@ _MAX_NOISE, _MIN_NOISE = 0.05, 0.003
 _MARGIN = 1.6
 
 
+def is_held_in_poses(samples: Floats) -> bool:
+    """Return whether `samples` `(N, D)` mostly lie no further from later ones than from the next.
+
+    The order within such a log says little, as does that of a shuffled one, for which this holds too.
+    """
+    lag = max(len(samples) // 200, 4)
+    if len(samples) <= lag:
+        return True
+    far, near = (np.median(lengths(samples[step:] - samples[:-step])) for step in (lag, 1))
+    return bool(far <= _MARGIN * near)
+
+
 def still_samples(samples: Floats) -> np.ndarray | None:
     """Return a mask of samples that vary only by noise; None unless the log has poses and movement."""
     centred = samples - np.median(samples, axis=0)
@@ -19,8 +31,9 @@ def still_samples(samples: Floats) -> np.ndarray | None:
     if not radius > 0:
         return None
     scaled = (centred / radius).clip(-100, 100)
-    squared_change = np.square(np.roll(scaled, _WINDOW // 2, axis=0) - scaled).sum(axis=1) / 2
-    motion = np.sqrt(uniform_filter1d(squared_change, _WINDOW).clip(0))
+    variance = uniform_filter1d(scaled**2, _WINDOW, axis=0) - uniform_filter1d(scaled, _WINDOW, axis=0) ** 2
+    motion = np.sqrt(variance.sum(axis=1).clip(0))
     noise = max(np.quantile(motion, 0.2), _MIN_NOISE)
-    still: np.ndarray = motion < _MARGIN * noise
+    # Every sample of a quiet window is still, so a pose keeps its first and last samples.
+    still: np.ndarray = minimum_filter1d(motion, _WINDOW) < _MARGIN * noise
     return still if noise < _MAX_NOISE and 0.3 < still.mean() < 0.99 else None

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spheroid.core.records.arrays import Floats
+from spheroid.core.records.arrays import Floats, Integers
 
 _BULK = 0.65
 """The share of the samples, nearest to their median, whose radius sets the scale. The rest may be spikes."""
@@ -73,6 +73,24 @@ def is_flat(samples: Floats, weighting: Weighting) -> bool:
     return bool(variances[0] < _FLAT**2 * variances[1])
 
 
+def evenly_turned_rows(samples: Floats, limit: int, radius: float | None) -> tuple[Integers, Floats, float]:
+    """Return up to `limit` ascending rows of `samples` `(N, D)`, thinned where the sensor rested.
+
+    Also returns their median and their median distance from it. `radius` is the field's, if it is known.
+    """
+    center = np.median(samples, axis=0)
+    radius = radius or float(np.quantile(lengths(samples - center), 0.995)) / 2
+    if not radius > 0:
+        return np.zeros(0, np.intp), center, 0.0
+    voxels = _voxels(samples, center, radius)
+    counts = np.bincount(voxels)
+    total = np.cumsum(np.minimum(1, np.quantile(counts[counts > 0], 0.9) / counts[voxels]))
+    count = min(limit, int(total[-1]))
+    rows = np.unique(np.searchsorted(total, (np.arange(count) + 0.5) * total[-1] / count))
+    center = np.median(samples[rows], axis=0)
+    return rows, center, float(np.median(lengths(samples[rows] - center))) or radius
+
+
 def lengths(vectors: Floats) -> Floats:
     """Return the Euclidean length `(N,)` of each of `vectors` `(N, D)`."""
     found: Floats = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
@@ -80,15 +98,17 @@ def lengths(vectors: Floats) -> Floats:
 
 
 def _voxel_weighting(samples: Floats, center: Floats, radius: float, max_weight: float) -> Weighting:
-    """Return the weighting under which no voxel of a grid about `center` weighs more than `max_weight`.
+    """Return the weighting under which no voxel of a grid about `center` weighs more than `max_weight`."""
+    voxels = _voxels(samples, center, radius)
+    return Weighting(
+        np.minimum(1, max_weight / np.bincount(voxels)[voxels]), lengths(samples - center) <= _NEAR * radius
+    )
 
-    Samples outside the grid count in its outermost voxels.
-    """
+
+def _voxels(samples: Floats, center: Floats, radius: float) -> Integers:
+    """Return each sample's voxel in a grid about `center`. Samples outside it count in its outermost."""
     half = 2 * _FAR * _VOXELS_PER_RADIUS
     indices = (
         ((samples - center) * (_VOXELS_PER_RADIUS / radius) + (half + 0.5)).clip(0, 2 * half).astype(np.intp)
     )
-    voxels = np.ravel_multi_index(tuple(indices.T), (2 * half + 1,) * samples.shape[1])
-    return Weighting(
-        np.minimum(1, max_weight / np.bincount(voxels)[voxels]), lengths(samples - center) <= _NEAR * radius
-    )
+    return np.asarray(np.ravel_multi_index(tuple(indices.T), (2 * half + 1,) * samples.shape[1]))

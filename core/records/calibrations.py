@@ -7,9 +7,54 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from spheroid.core.records.arrays import Floats, Integers
+from spheroid.core.records.counts import as_signed
 
 Status = Literal["ok", "partial", "planar"]
 Model = Literal["full", "diagonal", "offset", "planar"]
+Stability = Literal["steady", "unsteady", "step", "outdated", "drift", "intermittent"]
+"""What the offset did during a log.
+
+It is "unsteady" if it may have wandered, and "outdated" if it stepped too late for the new one to be found.
+"""
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Consecutive rows of a log, `samples[start:stop]`."""
+
+    start: int
+    stop: int
+    kind: Literal["used", "other offset", "disturbed"]
+
+    def __str__(self) -> str:
+        return f"{self.start + 1:,} to {self.stop:,}"
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the stretch as plain JSON values, with its rows counted from 1."""
+        return {"first_row": self.start + 1, "last_row": self.stop, "kind": self.kind}
+
+
+@dataclass(frozen=True)
+class Sensor:
+    """Which of a log's sensors some samples come from, as far as the log says."""
+
+    name: str = ""
+    """Such as "mag2", which `--sensor` takes."""
+    label: str = ""
+    """What the file calls it, such as a topic."""
+    kind: Literal["", "magnetometer", "accelerometer"] = ""
+    slot: int = 0
+    """The autopilot's set of parameters for it, from 0."""
+    autopilot: Literal["", "px4", "ardupilot"] = ""
+    device_id: int | None = None
+    max_offset: float | None = None
+    """ArduPilot's `COMPASS_OFFS_MAX`, in milligauss."""
+    corrections: Literal["none", "matrix unknown", "included"] = "none"
+    """What remains in the samples of the autopilot's own calibration."""
+
+    def __str__(self) -> str:
+        details = [self.label] * bool(self.label) + [f"device {self.device_id}"] * bool(self.device_id)
+        return f"{self.name} ({', '.join(details)})" if details else self.name
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +77,7 @@ class Log:
     """What the reader decided, for the user: the columns used and the rows skipped."""
     skipped: int = 0
     """How many lines were neither a row, the header nor empty."""
+    sensor: Sensor = Sensor()
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +102,10 @@ class Calibration:
     """A sensor's calibration: calibrated = matrix (raw - offset). D is 3, or 2 for a two-column log."""
 
     status: Status
-    """"ok" for the full model; "partial" or "planar" where the data fix only a simpler one."""
+    """"ok" for the full model; "partial" or "planar" where the data fix only a simpler one.
+
+    A full model is "partial" too if its offset changes too much to be relied on.
+    """
     model: Model
     offset: Floats
     """`(D,)`: the hard iron, in the samples' unit."""
@@ -88,6 +137,14 @@ class Calibration:
     """`(3,)`: for a planar calibration of three columns, the axis about which the sensor turned."""
     columns: tuple[int, ...] = ()
     """Where the samples were in their file, from 1."""
+    stability: Stability = "steady"
+    offset_change: float = 0.0
+    """How far the offset moved during the log, over the field."""
+    stretches: tuple[Stretch, ...] = ()
+    """All the rows, in order."""
+    sensor: Sensor = Sensor()
+    wrapped_bits: int | None = None
+    """The width of the samples, if they were signed counts given as unsigned. `apply` unwraps them."""
 
     @property
     def coverage(self) -> float:
@@ -112,13 +169,17 @@ class Calibration:
     def apply(self, raw: ArrayLike) -> Floats:
         """Return `raw` samples `(..., D)` calibrated."""
         with np.errstate(all="ignore"):  # Rows that are not finite stay so.
-            calibrated: Floats = (np.asarray(raw, dtype=np.float64) - self.offset) @ self.matrix
+            samples = np.asarray(raw, dtype=np.float64)
+            samples = as_signed(samples, self.wrapped_bits) if self.wrapped_bits else samples
+            calibrated: Floats = (samples - self.offset) @ self.matrix
         return calibrated
 
     def to_dict(self) -> dict[str, Any]:
         """Return the calibration as plain JSON values. An infinite standard error becomes None."""
         errors = {"offset": self.offset_error, "matrix": self.matrix_error}
         return {
+            "sensor": self.sensor.name or None,
+            "device_id": self.sensor.device_id,
             "status": self.status,
             "model": self.model,
             "offset": self.offset.tolist(),
@@ -134,6 +195,9 @@ class Calibration:
             "rejected": self.rejected,
             "dropped": self.dropped,
             "columns": list(self.columns or range(1, len(self.offset) + 1)),
+            "stability": self.stability,
+            "offset_change": self.offset_change,
+            "stretches": [stretch.to_dict() for stretch in self.stretches],
             "verdict": self.verdict,
             "advice": self.advice,
             "warnings": list(self.warnings),
