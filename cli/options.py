@@ -28,12 +28,15 @@ def as_flags(options: Any) -> Any:
 
 
 def from_flags(options: type[Options], flags: Any) -> Options:
-    """Return checked `options` from the values of `as_flags(options)`. Choices may be in any letter case."""
+    """Return checked `options` from the values of `as_flags(options)`. Choices may be in any letter case.
+
+    Where case alone tells two choices apart, as with mG and mg, the options get the value as it was typed.
+    """
     values = asdict(flags)
     for name, control, _ in controls(options):
-        if control.choices and isinstance(typed := values[name], str):
-            choices = (each for each in control.choices if each.casefold() == typed.strip().casefold())
-            values[name] = next(choices, typed)
+        choices = {each.casefold(): each for each in control.choices}
+        if len(choices) == len(control.choices) and isinstance(typed := values[name], str):
+            values[name] = choices.get(typed.strip().casefold(), typed)
     return options(**values)
 
 

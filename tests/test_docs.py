@@ -9,6 +9,7 @@ import shutil
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from runpy import run_path
 
 import numpy as np
 import pytest
@@ -80,6 +81,12 @@ def stock_logs(folder):
     save = functools.partial(np.savetxt, fmt="%.4f", delimiter=",", comments="")
     save(folder / "log.csv", field, header="x,y,z")
     save(folder / "imu.csv", np.hstack([gravity, field]), header="acc_x,acc_y,acc_z,mag_x,mag_y,mag_z")
+    flight = run_path(str(ROOT / "benchmarks" / "flight_logs.py"))
+    (folder / "flight.ulg").write_bytes(flight["ulog"]({589858: field / 100}, {}))
+    for name in "flight.bin", "later.bin":
+        (folder / name).write_bytes(flight["dataflash"](flight["dataflash_messages"]({"": field * 10}, {})))
+    saved = {"offset": [0, 0, 0], "matrix": np.eye(3).tolist(), "field": 480}
+    (folder / "compass.json").write_text(json.dumps(saved))
 
 
 def stock_panoramas(folder):

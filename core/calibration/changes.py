@@ -7,7 +7,7 @@ from scipy.ndimage import uniform_filter1d
 
 from spheroid.core.calibration.estimates import ModelEstimate
 from spheroid.core.calibration.observability import observability
-from spheroid.core.calibration.offset_fit import OffsetFit, algebraic_fit
+from spheroid.core.calibration.offset_fit import MIN_SIGMA, OffsetFit, algebraic_fit
 from spheroid.core.calibration.states import (
     NATS_PER_PARAMETER,
     UNEXPLAINED,
@@ -65,8 +65,8 @@ def find_changes(samples: Floats, whole: ModelEstimate | None) -> States | Drift
     points = (samples[rows] - origin) @ axes.T / scale
     starts = [_best_window_fit(points)]
     if whole and not whole.plane and len(whole.center) == len(axes):
-        starts.append(OffsetFit(whole.matrix, whole.radius / scale, (whole.center - origin)[None] / scale))
-        starts[-1] = replace(starts[-1], sigma=max(whole.spread * starts[-1].radius, starts[-1].sigma))
+        radius, center = whole.radius / scale, (whole.center - origin) / scale
+        starts.append(OffsetFit(whole.matrix, radius, center[None], max(whole.spread * radius, MIN_SIGMA)))
     singles = [each for start in starts if start and (each := segment(points, start, 2 * NATS_PER_PARAMETER))]
     if not singles:
         return None
@@ -156,7 +156,7 @@ def _labels_of_all(points: Floats, rows: Integers, found: Segmentation) -> Integ
 
     Each change of state moves to the sample nearby that suits both sides best.
     """
-    changes = np.flatnonzero(np.diff(found.labels)) + 1
+    changes = (np.flatnonzero(np.diff(found.labels)) + 1).tolist()
     states, reach = found.labels[np.r_[0, changes]], max(len(rows) // 200, 2)
     edges = [0]
     for change, before, after in zip(changes, states[:-1], states[1:], strict=True):

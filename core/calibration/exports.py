@@ -2,17 +2,18 @@
 
 import json
 import textwrap
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from spheroid.core.calibration import autopilots
 from spheroid.core.calibration.units import ACCELERATIONS, MICROTESLA
 from spheroid.core.errors import InputError, MissingUnitError
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.calibrations import Calibration
 
-_ABOVE_DIAGONAL = np.triu_indices(3, 1)
+_FUSION_INERTIAL = "calibrated = misalignment (sensitivity * (uncalibrated - offset))"
 
 
 @dataclass(frozen=True)
@@ -33,33 +34,26 @@ class ExportTarget:
     """The largest factor by which it can scale the field, up or down."""
     takes_two_axes: bool = True
     takes_planar: bool = True
-    caution: str = ""
+    slots: int = 0
+    """For an autopilot, how many sensors it has parameters for. Any other target takes one, in no slot."""
+    cautions: Callable[[Calibration], Iterable[str]] = lambda _: ()
+    """What else the user must do or know for the numbers to take effect."""
 
 
 def _text_for_px4(calibration: Calibration) -> str:
-    matrix = calibration.matrix
-    groups = {
-        "OFF": calibration.offset * _unit_factor(calibration, "gauss"),
-        "SCALE": matrix.diagonal(),
-        "ODIAG": matrix[_ABOVE_DIAGONAL],
-    }
-    return "\n".join(f"param set CAL_MAG0_{axis}{name} {value}" for name, axis, value in _by_axis(groups))
+    return "\n".join(
+        f"param set {name} {_number(value)}" for name, value in autopilots.px4_parameters(calibration)
+    )
 
 
 def _text_for_ardupilot(calibration: Calibration) -> str:
-    matrix = calibration.matrix / calibration.gain
-    groups = {
-        "OFS": -calibration.offset * _unit_factor(calibration, "mG"),
-        "DIA": matrix.diagonal(),
-        "ODI": matrix[_ABOVE_DIAGONAL],
-    }
-    lines = [f"COMPASS_{name}_{axis},{value}" for name, axis, value in _by_axis(groups)]
-    # Always written, or the scale of an earlier calibration would multiply in.
-    return "\n".join([*lines, f"COMPASS_SCALE,{_number(calibration.gain)}"])
+    return "\n".join(
+        f"{name},{_number(value)}" for name, value in autopilots.ardupilot_parameters(calibration)
+    )
 
 
 def _text_for_adafruit(calibration: Calibration) -> str:
-    microtesla = _unit_factor(calibration, "uT")
+    microtesla = MICROTESLA[calibration.unit]
     values = {
         "mag_hardiron": f"[{_row(calibration.offset * microtesla)}]",
         "mag_softiron": f"[{_row(calibration.matrix.ravel())}]",
@@ -84,10 +78,27 @@ def _text_for_matlab(calibration: Calibration) -> str:
 
 
 def _text_for_fusion(calibration: Calibration) -> str:
+    if _is_accelerometer(calibration):
+        # Fusion works in g, so unless a field strength was given, that is what comes out.
+        matrix = calibration.matrix / (calibration.field if np.isclose(calibration.gain, 1, 0, 1e-9) else 1)
+        values = {
+            "FusionMatrix accelerometerMisalignment": (matrix / matrix.diagonal()).ravel(),
+            "FusionVector accelerometerSensitivity": matrix.diagonal(),
+            "FusionVector accelerometerOffset": calibration.offset,
+        }
+        return "\n".join(f"const {name} = {{{_row(each, suffix='f')}}};" for name, each in values.items())
     return (
         f"const FusionMatrix softIronMatrix = {{{_row(calibration.matrix.ravel(), suffix='f')}}};\n"
         f"const FusionVector hardIronOffset = {{{_row(calibration.offset, suffix='f')}}};"
     )
+
+
+def _fusion_cautions(calibration: Calibration) -> Iterable[str]:
+    if (
+        _is_accelerometer(calibration)
+        and not np.isclose([calibration.gain, calibration.field], 1, 0, 1e-9).any()
+    ):
+        yield f"Fusion expects accelerations in g, not {calibration.field:g} for gravity. Give a field of 1."
 
 
 def _text_for_c(calibration: Calibration) -> str:
@@ -137,7 +148,8 @@ EXPORTS = {
         largest_gain=3,
         takes_two_axes=False,
         takes_planar=False,
-        caution="For the first magnetometer. The log must be uncorrected, and in the sensor's own frame.",
+        slots=4,
+        cautions=autopilots.px4_cautions,
     ),
     "ardupilot": ExportTarget(
         "ArduPilot",
@@ -149,8 +161,8 @@ EXPORTS = {
         largest_gain=1.5,  # It ignores a scale beyond this.
         takes_two_axes=False,
         takes_planar=False,
-        caution="For the first compass. Logged MAG values are already corrected, so log with no offsets, "
-        "a unit matrix and a unit scale.",
+        slots=3,
+        cautions=autopilots.ardupilot_cautions,
     ),
     "adafruit": ExportTarget(
         "Adafruit Sensor Calibration",
@@ -170,6 +182,7 @@ EXPORTS = {
         _text_for_fusion,
         comment="//",
         takes_two_axes=False,
+        cautions=_fusion_cautions,
     ),
     "c": ExportTarget("C", "calibrated = MATRIX (raw - OFFSET)", ".h", _text_for_c, comment="//"),
     "python": ExportTarget(
@@ -185,13 +198,55 @@ def find_export(target: str) -> ExportTarget:
     return export
 
 
-def export_text(calibration: Calibration, target: str) -> str:
-    """Return the calibration as text for one of `EXPORTS`. Raises InputError if the target cannot take it."""
+def export_text(calibrations: Calibration | Sequence[Calibration], target: str) -> str:
+    """Return a calibration as text for one of `EXPORTS`; for an autopilot, also several, each in its slot.
+
+    Raises InputError if the target cannot take them.
+    """
     export = find_export(target)
-    _check_exportable(calibration, export)
-    remarks = [export.formula, export.caution, "" if calibration.status == "ok" else calibration.verdict]
-    lines = [f"{export.comment} {line}\n" for remark in remarks for line in textwrap.wrap(remark, 100)]
-    return "".join(lines if export.comment else []) + export.write(calibration) + "\n"
+    several = [calibrations] if isinstance(calibrations, Calibration) else calibrations
+    if len(several) > 1 and not export.slots:
+        raise InputError(
+            f"{export.title} takes one sensor. Name it, as in --sensor {several[0].sensor.name}."
+        )
+    if len({each.sensor.slot for each in several}) < len(several):
+        raise InputError(
+            "The sensors belong to different vehicles, or would share a slot. Name one with --sensor."
+        )
+    parts: list[str] = []
+    for each in several:
+        _check_exportable(each, export)
+        remarks = [
+            "" if parts else export_formula(each, target),
+            str(each.sensor) if each.sensor.label or len(several) > 1 else "",
+            "" if each.is_good else each.verdict,
+            *export.cautions(each),
+        ]
+        # A closing backslash would make C's next line a comment too.
+        lines = [line.rstrip("\\") for remark in remarks for line in textwrap.wrap(remark, 100)]
+        comments = "".join(f"{export.comment} {line}\n" for line in lines if export.comment)
+        parts.append(f"{comments}{export.write(each)}\n")
+    return "\n".join(parts)
+
+
+def export_formula(calibration: Calibration, target: str) -> str:
+    """Return how the target applies the exported numbers."""
+    export = find_export(target)
+    return (
+        _FUSION_INERTIAL if export is EXPORTS["fusion"] and _is_accelerometer(calibration) else export.formula
+    )
+
+
+def export_cautions(calibrations: Sequence[Calibration], target: str) -> list[str]:
+    """Return what else the user must do or know for an export of `calibrations` to take effect."""
+    export = find_export(target)
+    return list(dict.fromkeys(caution for each in calibrations for caution in export.cautions(each)))
+
+
+def _is_accelerometer(calibration: Calibration) -> bool:
+    """Return whether the unit, or failing that the log, says that the sensor is an accelerometer."""
+    is_named = calibration.sensor.kind == "accelerometer" and calibration.unit not in MICROTESLA
+    return is_named or calibration.unit in ACCELERATIONS
 
 
 def _check_exportable(calibration: Calibration, export: ExportTarget) -> None:
@@ -202,8 +257,15 @@ def _check_exportable(calibration: Calibration, export: ExportTarget) -> None:
         raise InputError(
             f"{export.title} steers by all three axes, and this log fixes only two. {calibration.advice}"
         )
-    if export.needs_unit and calibration.unit in ACCELERATIONS:
-        raise InputError(f"This export is for magnetometers, and the samples are in {calibration.unit}.")
+    if export.needs_unit and _is_accelerometer(calibration):
+        raise InputError("This export is for magnetometers, and the samples are an accelerometer's.")
+    if export.slots and calibration.sensor.corrections == "included":
+        raise InputError(
+            f"The samples include the autopilot's own calibration, so {export.title} cannot take this one. "
+            "Calibrate a log with PX4's sensor_mag, ArduPilot's .bin file, or a .tlog with its parameters."
+        )
+    if export.slots and calibration.sensor.slot >= export.slots:
+        raise InputError(f"{export.title} has {export.slots} slots, and none for {calibration.sensor.name}.")
     if export.needs_unit and calibration.unit not in MICROTESLA:
         raise MissingUnitError(export.title, tuple(MICROTESLA))
     if not 1 / export.largest_gain <= calibration.gain <= export.largest_gain:
@@ -213,23 +275,13 @@ def _check_exportable(calibration: Calibration, export: ExportTarget) -> None:
         )
 
 
-def _unit_factor(calibration: Calibration, unit: str) -> float:
-    """Return the factor that converts the samples' unit to `unit`."""
-    return MICROTESLA[calibration.unit] / MICROTESLA[unit]
-
-
-def _by_axis(groups: dict[str, Floats]) -> Iterable[tuple[str, str, str]]:
-    """Yield the name, the axis letter and the formatted value of each component of `groups`."""
-    for name, values in groups.items():
-        for axis, value in zip("XYZ", values, strict=True):
-            yield name, axis, _number(value)
-
-
 def _row(values: Floats, separator: str = ", ", suffix: str = "") -> str:
     """Return `values` formatted and joined, each followed by `suffix`."""
     return separator.join(_number(value) + suffix for value in values)
 
 
 def _number(value: float) -> str:
-    """Format `value` to nine digits, with a point and no exponent, which every target can read."""
+    """Format `value` to nine digits with a point, unless it is an int. Not every target reads an exponent."""
+    if isinstance(value, int):
+        return str(value)
     return np.format_float_positional(value + 0.0, precision=9, fractional=False, trim="0")

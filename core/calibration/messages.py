@@ -21,10 +21,14 @@ _UNSTEADY = {
     "intermittent": "a field comes and goes",
 }
 _CORRECTIONS = {
-    "matrix unknown": "The log's offsets were undone, but it lacks the parameters of the autopilot's matrix and "
-    "scale. The result is right only if those were at their defaults; calibrate the .bin file to be sure.",
-    "included": "The samples include the autopilot's own calibration, which the log gives no way to undo. The "
-    "result shows what error is left, and must not be loaded in place of that calibration.",
+    "matrix unknown": (
+        "The log's offsets were undone, but it lacks the parameters of the autopilot's matrix and scale. The "
+        "result is right only if those were at their defaults; calibrate the .bin file to be sure."
+    ),
+    "included": (
+        "The samples include the autopilot's own calibration, which the log gives no way to undo. The result "
+        "shows what error is left, and must not be loaded in place of that calibration."
+    ),
 }
 _LISTED_STRETCHES = 3
 _TUMBLE = "Turn the sensor slowly through every orientation, upside down too, away from steel and magnets."
@@ -45,7 +49,8 @@ def verdict_message(estimate: ModelEstimate, result: Calibration) -> str:
     if estimate.model == "offset":
         return f"Partly calibrated. With {seen}, the log fixes the offset only, not the soft iron. {error}"
     if result.stability in _UNSTEADY:
-        return f"{'Rough' if result.status == 'ok' else 'Unreliable'} calibration: {_UNSTEADY[result.stability]}. {error}"
+        grade = "Rough" if result.status == "ok" else "Unreliable"
+        return f"{grade} calibration: {_UNSTEADY[result.stability]}. {error}"
     is_good = (
         estimate.spread <= _ROUGH_SPREAD
         and estimate.max_std_error <= _ROUGH_STD_ERROR

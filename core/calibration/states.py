@@ -65,7 +65,7 @@ def segment(points: Floats, start: OffsetFit, penalty: float) -> Segmentation | 
     Each change of state costs `penalty`. Returns None if a state ends with too few samples.
     """
     fit, one_hot = start, np.eye(len(start.offsets))
-    blocks = None
+    blocks: Integers = np.zeros(0, np.intp)
     for _ in range(_MAX_ROUNDS):
         earlier = blocks
         blocks = _viterbi(_block_sums(fit.costs(fit.residuals_about(points, fit.offsets))), penalty)
@@ -157,11 +157,13 @@ def _are_distinct(points: Floats, found: Segmentation, min_change: float) -> boo
     sigmas = [robust_sigma(found.residuals[labels == state]) for state in states]
     seen = [len(np.unique(cells[labels == state])) for state in states]
     # Missing the state in which the log ends does the most harm, so for that one any real turning is enough.
-    ends_turning = _ends_turning(points, found)
+    needed = np.full(len(states), _MIN_CELLS)
+    if found.labels[-1] != UNEXPLAINED:
+        needed[found.labels[-1]] = 0 if _ends_turning(points, found) else 2 * _MIN_CELLS
     first, second = np.triu_indices(len(states), 1)
     return bool(
         lengths(fit.offsets[first] - fit.offsets[second]).min() >= min_change * fit.radius
-        and all(seen[state] >= _MIN_CELLS or (ends_turning and state == labels[-1]) for state in states)
+        and (needed <= seen).all()
         and sum(seen) >= 2 * (fit.offsets.size + fit.matrix.size)
         and max(sigmas) <= _MAX_NOISE_RATIO * min(sigmas)
     )
@@ -175,7 +177,7 @@ def _ends_turning(points: Floats, found: Segmentation) -> bool:
     fit, state = found.fit, found.labels[-1]
     last = points[runs(found.labels == state)[-1].start :]
     others = abs(fit.residuals_about(last, np.delete(fit.offsets, state, axis=0))).min(axis=0)
-    if state == UNEXPLAINED or len(last := last[others > 3 * fit.sigma]) < _MIN_CELLS:
+    if len(last := last[others > 3 * fit.sigma]) < _MIN_CELLS:
         return False
     turn = np.median(lengths(last - np.median(last, axis=0)))
     return bool(turn > max(_MIN_LAST_TURN * fit.radius, 4 * fit.sigma))

@@ -18,6 +18,8 @@ from spheroid.core.records.arrays import Floats
 from spheroid.core.records.calibrations import Stability
 
 _MAX_SAMPLES = 4000
+_RESTING = 8
+"""Samples that were thinned this many times more than is usual in the log were taken at rest."""
 _MAX_RESIDUAL = 0.5
 _WANDERING_SPREAD, _WANDERING_TIME = 0.015, 5.0
 """The spread, and the correlation time in samples, beyond which residuals are more than noise."""
@@ -59,11 +61,11 @@ def select_stretches(samples: Floats, context: FitContext) -> tuple[Selection | 
         case States() as states:
             found = _one_state(samples, states, context)
         case None:
-            found = whole and _selection(whole, samples)
+            found = _selection(whole, samples) if whole else None
     if whole and not found:
         raise InputError(
-            "The offset changes during the log, and the sensor turned too little at any one offset to fix it. "
-            " Record again, with nothing near the sensor moved or switched."
+            "The offset changes during the log, and the sensor turned too little at any one offset to fix "
+            "it. Record again, with nothing near the sensor moved or switched."
         )
     return found and _allowing_for_repeated_disturbance(found, samples), tried
 
@@ -84,7 +86,7 @@ def _allowing_for_repeated_disturbance(found: Selection, samples: Floats) -> Sel
 
 
 def _without_drift(samples: Floats, path: Floats, context: FitContext) -> Selection | None:
-    """Return the calibration at the log's end. Its errors include the RMS of the offset's `path` from there."""
+    """Return the calibration at the log's end. Its errors include the RMS of the offset's `path`."""
     if (estimate := select_model(samples - path, context)[0]) is None:
         return None
     found = _selection(estimate, samples - path)
@@ -144,7 +146,7 @@ def _without_passing_states(labels: np.ndarray) -> np.ndarray:
     if len(away := np.flatnonzero((labels != usual) & (labels != UNEXPLAINED))):
         start, stop = away[0], away[-1] + 1
         if stop - start < _MAX_EPISODE * len(labels) and usual in labels[:start] and usual in labels[stop:]:
-            return np.r_[labels[:start], np.full(stop - start, UNEXPLAINED), labels[stop:]]
+            return np.concatenate([labels[:start], np.full(stop - start, UNEXPLAINED), labels[stop:]])
     last = labels[labels != UNEXPLAINED][-1]
     spans = runs(labels == last)
     others = np.flatnonzero((labels != last) & (labels != UNEXPLAINED))
@@ -169,6 +171,9 @@ def _selection(estimate: ModelEstimate, samples: Floats) -> Selection:
     rows = evenly_turned_rows(samples, _MAX_SAMPLES, estimate.radius)[0]
     if estimate.plane or estimate.still is not None or is_held_in_poses(samples[rows]):
         return found
+    # Leave out long rests. On a desk near steel the sensor is off in one direction only, as with a motor.
+    spacing = np.gradient(rows)
+    rows = rows[spacing < _RESTING * np.median(spacing)]
     vectors = (samples[rows] - estimate.center) @ estimate.matrix / estimate.radius
     length, kept = lengths(vectors).clip(1e-12), probability[rows] >= 0.5
     directions, residuals = vectors / length[:, None], (length - 1).clip(-_MAX_RESIDUAL, _MAX_RESIDUAL)
@@ -191,5 +196,5 @@ def _selection(estimate: ModelEstimate, samples: Floats) -> Selection:
 
 
 def _errors_along(shift: Floats) -> tuple[Floats, ...]:
-    """Return independent errors: `shift` `(D,)`, and smaller ones on each axis, for its uncertain direction."""
+    """Return independent errors: `shift` `(D,)`, and smaller ones on each axis, as its direction is rough."""
     return shift, *(np.eye(len(shift)) * np.linalg.norm(shift) / 3)

@@ -5,7 +5,8 @@ from unicodedata import normalize
 
 MICROTESLA = {"uT": 1.0, "nT": 1e-3, "mT": 1e3, "T": 1e6, "gauss": 100.0, "mG": 0.1, "0.1uT": 0.1}
 """The size of each magnetic unit, in microtesla."""
-ACCELERATIONS = ("m/s^2", "g", "mg")
+ACCELERATIONS = {"m/s^2": 1.0, "g": 9.80665, "mg": 9.80665e-3}
+"""The size of each unit of acceleration, in m/s^2."""
 UNITS = (*MICROTESLA, *ACCELERATIONS, "counts")
 
 # Only its case tells gauss from gravity, so these are looked up before the case is folded.

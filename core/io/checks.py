@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from spheroid.core.errors import InputError, InputFileError
+from spheroid.core.errors import CancelledError, InputError, InputFileError
 from spheroid.core.records.arrays import Integers
 
 MAX_POINTS = 50_000_000
@@ -21,19 +21,20 @@ class FileError(Exception):
 
 
 @contextmanager
-def reading(path: Path, kind: str) -> Iterator[None]:
+def reading(path: Path, kind: str, *, may_be_folder: bool = False) -> Iterator[None]:
     """Check that `path` is a file with content, and turn any failure in the block into an InputFileError.
 
     `kind` is the format's name, for the message.
     """
     try:
         if path.is_dir():
-            raise FileError("is a folder, not a file")
-        if not path.exists():
+            if not may_be_folder:
+                raise FileError("is a folder, not a file")
+        elif not path.exists():
             raise FileError("no such file")
-        if not path.is_file():
+        elif not path.is_file():
             raise FileError("is a pipe or a device; save its data to a file first")
-        if path.stat().st_size == 0:
+        elif path.stat().st_size == 0:
             raise FileError("is empty")
         yield
     except ModuleNotFoundError as error:
@@ -41,7 +42,7 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         raise InputFileError(
             path, f"needs the package {package}, which is not installed. Run: pip install {package}"
         ) from error
-    except (InputError, ImportError):
+    except (InputError, ImportError, CancelledError):
         raise
     except FileError as error:
         raise InputFileError(path, f"{error}.") from error

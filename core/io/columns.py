@@ -22,6 +22,7 @@ _ATTRIBUTE_NAME = re.compile(
     r"intensity|reflect|colou?r|label|class|temp|\b(r|g|b|rgb|red|green|blue|alpha)\b"
 )
 _POSITION = r"^p?[xyz]$|pos|point|coord"
+_CORRECTION = re.compile(r"(?:MO|M?Ofs)X")
 _NORMAL = re.compile(r"^n\W?[xyz]$|norm")
 
 
@@ -56,6 +57,8 @@ def choose_columns(
     options = candidates(table, planar)
     best = max(map(matches, options), default=0)
     options = [option for option in options if matches(option) == best]
+    # ArduPilot's MagX comes with MOX, its motor compensation.
+    options = [option for option in options if not _CORRECTION.fullmatch(option[0].name)] or options
     if planar and not best:  # The wanted sensor may lack an axis, beside another that has all three.
         options += [pair for pair in _group_by_axis(table.columns)[1] if matches(pair) == 2]
     return _single_candidate(table, options)

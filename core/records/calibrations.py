@@ -1,6 +1,6 @@
 """A sensor's log, and what calibrating it returns."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -11,6 +11,7 @@ from spheroid.core.records.counts import as_signed
 
 Status = Literal["ok", "partial", "planar"]
 Model = Literal["full", "diagonal", "offset", "planar"]
+SensorKind = Literal["magnetometer", "accelerometer"]
 Stability = Literal["steady", "unsteady", "step", "outdated", "drift", "intermittent"]
 """What the offset did during a log.
 
@@ -42,7 +43,7 @@ class Sensor:
     """Such as "mag2", which `--sensor` takes."""
     label: str = ""
     """What the file calls it, such as a topic."""
-    kind: Literal["", "magnetometer", "accelerometer"] = ""
+    kind: SensorKind | None = None
     slot: int = 0
     """The autopilot's set of parameters for it, from 0."""
     autopilot: Literal["", "px4", "ardupilot"] = ""
@@ -64,7 +65,7 @@ class Log:
     samples: Floats = field(repr=False)
     """`(N, 3)`, or `(N, 2)` from a two-axis compass, as the file has them. Missing values are NaN."""
     columns: tuple[int, ...]
-    """Where x, y and z are in the file, from 1."""
+    """Where x, y and z are in the file, from 1. Empty unless it is a table."""
     names: tuple[str, ...]
     """Their headers; empty where there is none."""
     unit: str = ""
@@ -147,6 +148,11 @@ class Calibration:
     """The width of the samples, if they were signed counts given as unsigned. `apply` unwraps them."""
 
     @property
+    def is_good(self) -> bool:
+        """Whether the verdict is the best one: the full model, with small errors."""
+        return self.verdict.startswith("Good")
+
+    @property
     def coverage(self) -> float:
         """The share of all directions that were seen, from 0 to 1."""
         return self.cells.share
@@ -169,7 +175,7 @@ class Calibration:
     def apply(self, raw: ArrayLike) -> Floats:
         """Return `raw` samples `(..., D)` calibrated."""
         with np.errstate(all="ignore"):  # Rows that are not finite stay so.
-            samples = np.asarray(raw, dtype=np.float64)
+            samples: Floats = np.asarray(raw, dtype=np.float64)
             samples = as_signed(samples, self.wrapped_bits) if self.wrapped_bits else samples
             calibrated: Floats = (samples - self.offset) @ self.matrix
         return calibrated
@@ -202,3 +208,40 @@ class Calibration:
             "advice": self.advice,
             "warnings": list(self.warnings),
         }
+
+
+@dataclass(frozen=True)
+class Check:
+    """Whether a saved calibration holds on another log. A figure is None where the log cannot give it."""
+
+    holds: bool | None
+    """None if the log cannot show it."""
+    verdict: str
+    spread: float | None = None
+    """Of the log's samples under the saved calibration."""
+    field_ratio: float | None = None
+    """Their median length over the saved field."""
+    offset_change: float | None = None
+    """The distance from the saved offset to the log's own, over the field."""
+    direction_error_degrees: float | None = None
+    """The angle within which the two calibrations agree on 95% of the samples."""
+
+
+@dataclass(frozen=True, eq=False)
+class SensorResult:
+    """One sensor's calibration, or the reason why it has none."""
+
+    sensor: Sensor
+    calibration: Calibration | None
+    error: str = ""
+    check: Check | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the result as plain JSON values. Without a calibration, its status is "refused"."""
+        names = {"sensor": self.sensor.name, "device_id": self.sensor.device_id}
+        own = (
+            self.calibration.to_dict()
+            if self.calibration
+            else names | {"status": "refused", "error": self.error}
+        )
+        return own | ({"check": asdict(self.check)} if self.check else {})

@@ -3,6 +3,7 @@
 from itertools import count
 from typing import Any
 
+from spheroid.core.io.flight_logs import FLIGHT_LOG_SUFFIXES
 from spheroid.core.io.tables import TABLE_SUFFIXES
 from spheroid.gui.sensor import tasks
 from spheroid.gui.sensor.capture.workspace import CaptureWorkspace
@@ -39,6 +40,8 @@ _LOG: Commands[LogWorkspace] = {
 }
 
 _SENSOR: Commands[SensorWorkspace[Any]] = {
+    "check_calibration": Command("Chec&k a Saved Calibration…", "clipboard-check-outline", "", "Run/run",
+        run=SensorWorkspace.check_calibration),
     "export_samples": Command("Export Calibrated S&amples…", "table-arrow-right", "", "File/export",
         run=SensorWorkspace.export_samples, enabled=lambda w: w.calibration),
 }
@@ -54,6 +57,6 @@ _CAPTURE: Commands[CaptureWorkspace] = {
 FEATURE = Feature(
     {FileOpener: _GLOBAL, LogWorkspace: _LOG, SensorWorkspace: _SENSOR, CaptureWorkspace: _CAPTURE},
     examples=(Example("Example sensor log", tasks.open_log),),
-    file_filters={"Sensor logs": (*TABLE_SUFFIXES, ".log", ".gz")},
+    file_filters={"Sensor logs": (*TABLE_SUFFIXES, *FLIGHT_LOG_SUFFIXES, ".gz")},
     table_use=_CALIBRATE,
 )

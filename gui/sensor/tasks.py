@@ -1,11 +1,13 @@
 """The worker's tasks for reading, calibrating and exporting a sensor log."""
 
 import math
-from dataclasses import asdict, replace
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from spheroid.core import calibration
 from spheroid.core.calibration import CalibrationOptions
+from spheroid.core.calibration.saved import SavedCalibration
 from spheroid.core.calibration.units import known_unit
 from spheroid.core.errors import InputError, InputFileError
 from spheroid.core.io import logs
@@ -24,33 +26,42 @@ from spheroid.gui.sensor.document import (
 from spheroid.gui.shell.tables.tasks import panel_message
 
 
-def _read(source: Source) -> Log:
-    from spheroid.resources.example_log import example_log
+@dataclass(frozen=True)
+class _Reader:
+    """Reads a source's sensors. All readers are equal, so that they share the store's cache."""
 
-    return example_log() if source.built_in else logs.read_log(source.path, source.columns)
+    progress: Progress = field(compare=False)
+
+    def __call__(self, source: Source) -> list[Log]:
+        from spheroid.resources.example_log import example_log
+
+        if source.built_in:
+            return [example_log()]
+        return logs.read_logs(source.path, source.columns, progress=self.progress)
 
 
 def is_sensor_log(path: Path) -> bool:
-    """Return whether a table's start or its name shows that it is a sensor log."""
+    """Return whether a file's start or its name shows that it is a sensor log."""
     return logs.is_sensor_log(path, known_unit)
 
 
 def open_log(source: Source, store: Store, progress: Progress) -> LogDocument:
     """Read a log, and return its document without a calibration."""
-    return LogDocument(source, DrawnSamples.of(store.cached(source, _read)))
+    return LogDocument(source, DrawnSamples.of(store.cached(source, _Reader(progress))[0]))
 
 
 def calibrate(
-    source: Source, options: CalibrationOptions, store: Store, progress: Progress
-) -> CalibrationResult:
-    """Return the log's drawn samples with their calibration, or with the reason why there is none."""
-    samples, options = DrawnSamples(), replace(options, device=store.device)
+    source: Source,
+    options: CalibrationOptions,
+    saved: Sequence[SavedCalibration],
+    store: Store,
+    progress: Progress,
+) -> list[CalibrationResult]:
+    """Return each sensor's drawn samples, with their calibration or the reason why there is none."""
     try:
-        log = store.cached(source, _read)
-        samples = DrawnSamples.of(log)
-        return CalibrationResult(samples, calibration.calibrate(log, progress=progress, **asdict(options)))
+        sensors = store.cached(source, _Reader(progress))
     except InputError as error:
-        if not source.live and not samples.columns:
+        if not source.live:
             raise
         if isinstance(error, AmbiguousColumnsError):
             reason = "Several sets of columns could be the sensor. Press Choose Columns."
@@ -58,18 +69,24 @@ def calibrate(
             reason = f"What has come so far {error.cause} If this lasts, check the baud rate."
         else:
             reason = panel_message(error)
-        return CalibrationResult(samples, None, reason)
+        return [CalibrationResult(DrawnSamples(), None, reason)]
+    settings = asdict(replace(options, device=store.device))
+    results = calibration.calibrate_sensors(sensors, saved, progress=progress, **settings)
+    return [
+        CalibrationResult(DrawnSamples.of(log), result.calibration, result.error, result.check)
+        for log, result in zip(sensors, results, strict=True)
+    ]
 
 
 def calibrate_document(document: LogDocument, store: Store, progress: Progress) -> None:
     """Calibrate the document with its own options, and set its result."""
     options = document.state.options
     is_empty = isinstance(document, CaptureDocument) and not document.received
-    document.set_result(
+    document.set_results(
         options,
-        CalibrationResult(DrawnSamples())
+        [CalibrationResult(DrawnSamples())]
         if is_empty
-        else calibrate(document.source, options, store, progress),
+        else calibrate(document.source, options, (), store, progress),
     )
 
 
@@ -82,8 +99,11 @@ def open_and_calibrate(source: Source, state: LogState, store: Store, progress: 
 
 
 def export_samples(source: Source, found: Calibration, path: Path, store: Store, progress: Progress) -> None:
-    """Write the log's samples to `path`, calibrated by `found`."""
-    log, probability = store.cached(source, _read), found.inlier_probability
+    """Write the samples of `found`'s sensor to `path`, calibrated by it."""
+    log = next(
+        each for each in store.cached(source, _Reader(progress)) if each.sensor.name == found.sensor.name
+    )
+    probability = found.inlier_probability
     rows = slice(len(probability))  # A capture may have grown since it was calibrated.
     logs.write_samples(
         path,

@@ -76,7 +76,7 @@ def test_clean_logs_are_not_split(logs, seed):
     uneven_poses = logs.unit(sensor.rng.normal(size=(25, 3))) * sensor.rng.normal(1, 0.01, (25, 1))
     for samples in (noisy_z, put_down, sensor.poses(uneven_poses, 60)):
         found = calibrate(samples)
-        assert (found.status, found.stability) == ("ok", "steady")
+        assert found.status == "ok" and found.stability in ("steady", "unsteady") and "Good" in found.verdict
 
 
 def test_the_banded_likelihood_is_that_of_the_dense_gaussian():

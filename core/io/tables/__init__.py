@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
+from sys import intern
 
 import numpy as np
 
@@ -22,12 +23,18 @@ from spheroid.core.io.streams import (
 from spheroid.core.io.tables import cells
 from spheroid.core.io.tables.headers import Header, find_header, is_reordered_header, split_title
 from spheroid.core.io.tables.layout import Layout, find_layout
+from spheroid.core.io.tables.records import convert_records
 from spheroid.core.io.tables.tags import Tags, find_tags
 from spheroid.core.io.tables.workbooks import convert_sheet
 from spheroid.core.records.arrays import Floats
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 """The usual suffixes of tables. A text table may have any other."""
+DEVICE_TITLE = re.compile(
+    r"(?i)i|id|inst|instance|addr|address"
+    r"|(?:sensor|mag|magnetometer|compass|imu|dev|device|multi)[\W_]?(?:id|instance|idx|index|no|num|name)?"
+)
+"""The title of a column that may say which sensor a row is from."""
 _KEPT_LINES = 1000
 _THREE_DECIMALS = re.compile(r"\d[.,]\d{3}[;\t ]")
 _NO_THOUSANDS = re.compile(r"0(?<![\d.,]0)[.,]\d{3}")
@@ -81,6 +88,8 @@ class Table:
     """The first thousand skipped lines."""
     notes: tuple[str, ...]
     """Other decisions of the reader, for the user."""
+    devices: tuple[str, np.ndarray] | None = None
+    """The title and the cells of a column of text that names each row's sensor, if there is one."""
 
     def __len__(self) -> int:
         return len(self.columns[0].values)
@@ -119,15 +128,19 @@ def table_as_text(
 ) -> Iterator[tuple[Path, tuple[str, ...]]]:
     """Yield the path of a plain text file with the table, and notes on how it was obtained.
 
-    A gzip file is unpacked, and a workbook's sheet is chosen by `label` and converted. With `first_bytes`,
-    only about that much of the table is read. Failures in the block become InputErrors that name `path`.
+    A gzip file is unpacked, records that span lines become rows, and a workbook's sheet is chosen by `label`
+    and converted. With `first_bytes`, only about that much of the table is read. Failures in the block become
+    InputErrors that name `path`.
     """
     if format_suffix(path) == ".xlsx":
         with reading(path, "XLSX"), unpacked(path) as workbook, scratch_file() as text:
             yield text, convert_sheet(workbook, text, label, first_bytes)
     else:
-        with reading(path, "text"), unpacked(path, first_bytes) as text:
-            yield text, ()
+        with reading(path, "text"), unpacked(path, first_bytes) as text, scratch_file() as rows:
+            if convert_records(text, rows):
+                yield rows, ("Each record spans several lines, and was read as one row.",)
+            else:
+                yield text, ()
 
 
 def _is_binary(start: str) -> bool:
@@ -183,6 +196,13 @@ class _RowCollector:
         self.first_other_row: NumberedLine | None = None
         self.unreadable: Counter[int] = Counter()
         self.first_unreadable: dict[int, NumberedLine] = {}
+        named = (
+            i for i, title in enumerate(header.titles) if DEVICE_TITLE.fullmatch(title) and len(title) > 2
+        )
+        self.device_position = next(
+            (i for i in named if i not in layout.units and i < layout.full_width), None
+        )
+        self.devices: list[str] = []
 
     def add(self, lines: list[str]) -> None:
         """Parse the file's next lines. An irregular line slows only its own block."""
@@ -199,7 +219,7 @@ class _RowCollector:
     def _parse_with_numpy(self, lines: list[str]) -> Floats | None:
         """Return the values `(columns, rows)` of a block of regular rows, or None if any row is irregular."""
         layout, delimiter = self.layout, self.layout.delimiter
-        if len(layout.labels) > 1:
+        if len(layout.labels) > 1 or self.device_position is not None:
             return None
         others: list[NumberedLine] = []
         start = f"{layout.labels[0]}:" if layout.labels else ""
@@ -244,6 +264,10 @@ class _RowCollector:
             values = layout.parse(line) if number > header_end else None
             if values is not None:
                 rows.append(values)
+                if (position := self.device_position) is not None:
+                    self.devices.append(
+                        intern("".join(layout.split(line)[position : position + 1]).strip()[:40])
+                    )
                 if None in values:
                     self._count_unreadable(values, NumberedLine(number, line))
             elif line.strip(' \t,;|"') and number not in self.header.lines:
@@ -291,4 +315,6 @@ class _RowCollector:
             columns.append(
                 Column(position + 1, name, cell_unit or unit, self.values[index, : self.count], *faults)
             )
-        return Table(path, tuple(columns), self.skipped, tuple(self.first_skipped), notes)
+        named = self.device_position
+        devices = None if named is None else (titles[named], np.array(self.devices[: self.count]))
+        return Table(path, tuple(columns), self.skipped, tuple(self.first_skipped), notes, devices)

@@ -18,6 +18,17 @@ _SEARCHED_CHARS = 200
 _MAX_TAGS = 12
 
 
+class SeveralSensorsError(FileError):
+    """The rows with any of these `names` could be meant."""
+
+    def __init__(self, names: list[str]) -> None:
+        listed = " and ".join(map(repr, names[:5]))
+        super().__init__(
+            f"mixes rows labelled {listed}; keep the rows of one kind or, to calibrate, name it with --sensor"
+        )
+        self.names = names
+
+
 @dataclass(frozen=True)
 class Tags:
     """The sensor tags in a log: the one whose rows are read, and the others."""
@@ -65,13 +76,12 @@ def find_tags(sample: Sequence[str], lines: Iterable[str], wanted: str) -> Tags 
 
 def pick_sensor(names: list[str], wanted: str) -> str:
     """Return the name that is or mentions `wanted`, preferring raw values. Raise FileError for several."""
+    if wanted in names and wanted not in ("mag", "acc"):
+        return wanted
     wanted = wanted.casefold()
     names = [name for name in names if name.casefold() == wanted and wanted not in ("mag", "acc")] or names
     meant = [name for name in names if wanted in name.casefold() or name.casefold() == wanted[:1]] or names
     meant = [name for name in meant if re.search("raw|uncal", name, re.IGNORECASE)] or meant
     if len(meant) > 1:
-        listed = " and ".join(map(repr, meant[:5]))
-        raise FileError(
-            f"mixes rows labelled {listed}; keep the rows of one kind or, to calibrate, name it with --sensor"
-        )
+        raise SeveralSensorsError(meant)
     return meant[0]

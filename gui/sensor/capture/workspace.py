@@ -59,7 +59,7 @@ class CaptureWorkspace(SensorWorkspace[CaptureDocument]):
             self._submit("")
         else:
             self._requested = self.document.state.options
-            self.document.set_result(self._requested, CalibrationResult(DrawnSamples()))
+            self.document.set_results(self._requested, [CalibrationResult(DrawnSamples())])
 
     def use_columns(self, columns: Columns) -> None:
         self.document.source = replace(self.document.source, columns=columns)

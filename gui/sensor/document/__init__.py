@@ -1,5 +1,6 @@
 """An open sensor log or live capture, with the options and the result of its calibration."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import gettempdir
@@ -9,8 +10,9 @@ from uuid import uuid4
 import numpy as np
 
 from spheroid.core.calibration import CalibrationOptions
+from spheroid.core.calibration.saved import SavedCalibration
 from spheroid.core.records.arrays import Floats, Integers
-from spheroid.core.records.calibrations import Calibration, Log
+from spheroid.core.records.calibrations import Calibration, Check, Log, Sensor, SensorResult
 from spheroid.gui.model.document import Document, Source
 
 MAX_DRAWN_SAMPLES = 30_000
@@ -32,6 +34,7 @@ class DrawnSamples:
     unit: str = ""
     columns: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    sensor: Sensor = field(default_factory=Sensor)
 
     @classmethod
     def of(cls, log: Log) -> Self:
@@ -44,16 +47,24 @@ class DrawnSamples:
         else:
             time, title = rows + 1.0, cls.time_title
         columns = tuple(map(str, log.columns))
-        return cls(log.samples[rows], time, title, rows, len(finite), log.unit, columns, log.notes)
+        return cls(
+            log.samples[rows], time, title, rows, len(finite), log.unit, columns, log.notes, log.sensor
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class CalibrationResult:
-    """The drawn samples, with their calibration or the reason why there is none."""
+    """One sensor's drawn samples, with their calibration or the reason why there is none."""
 
     samples: DrawnSamples
     calibration: Calibration | None = None
     error: str = ""
+    check: Check | None = None
+
+    @property
+    def of_sensor(self) -> SensorResult:
+        """The result without the drawn samples."""
+        return SensorResult(self.samples.sensor, self.calibration, self.error, self.check)
 
     @property
     def is_rejected(self) -> np.ndarray:
@@ -78,10 +89,22 @@ class LogDocument(Document[LogState]):
 
     def __init__(self, source: Source, samples: DrawnSamples) -> None:
         super().__init__(source, LogState())
-        self.result = CalibrationResult(samples)
-        """The last result. It stays on screen while the next is computed."""
+        self.results: tuple[CalibrationResult, ...] = (CalibrationResult(samples),)
+        """The last result of each sensor. They stay on screen while the next are computed."""
+        self.shown = 0
+        """Which of the `results` is drawn."""
+        self.saved: tuple[SavedCalibration, ...] = ()
+        """The calibrations to check on this log."""
         self.is_recording = False
         self._result_options: CalibrationOptions | None = None
+
+    @property
+    def result(self) -> CalibrationResult:
+        return self.results[self.shown]
+
+    def show_sensor(self, index: int) -> None:
+        self.shown = index
+        self.notify()
 
     @property
     def needs_calibration(self) -> bool:
@@ -92,9 +115,10 @@ class LogDocument(Document[LogState]):
         self._result_options = None
         self.notify()
 
-    def set_result(self, options: CalibrationOptions, result: CalibrationResult) -> None:
-        """Record the result of calibrating with `options`."""
-        self.result, self._result_options = result, options
+    def set_results(self, options: CalibrationOptions, results: Sequence[CalibrationResult]) -> None:
+        """Record each sensor's result of calibrating with `options`."""
+        self.results, self._result_options = tuple(results), options
+        self.shown = min(self.shown, len(results) - 1)
         self.notify()
 
 

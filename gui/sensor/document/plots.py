@@ -3,16 +3,24 @@
 import numpy as np
 
 from spheroid.gui.model.options import typeset
-from spheroid.gui.model.plot import Dots, Line, Plot, Series
+from spheroid.gui.model.plot import Area, Dots, Line, Plot, Series
 from spheroid.gui.sensor.document import LogDocument
 
 _MAX_CROSSES = 1500
 
 
 def strength_plot(document: LogDocument) -> Plot:
-    """Return the plot of each sample's length, raw and calibrated, with rejected samples marked."""
+    """Return the plot of each sample's length, raw and calibrated, with rejected samples marked.
+
+    Stretches with another offset than the one calibrated are shaded, and drawn under that calibration.
+    """
     result = document.result
     samples, calibration, is_kept = result.samples, result.calibration, ~result.is_rejected
+    stretches = [each for each in calibration.stretches if each.kind == "other offset"] if calibration else []
+    spans = np.searchsorted(samples.rows, [(each.start, each.stop) for each in stretches]).reshape(-1, 2)
+    spans = spans[spans[:, 0] < spans[:, 1]]
+    for start, stop in spans:
+        is_kept[start:stop] = True
     unit = samples.unit
     if calibration:
         unit = calibration.unit if document.state.options.field is None else "as calibrated"
@@ -32,6 +40,9 @@ def strength_plot(document: LogDocument) -> Plot:
         marked = marked[:: len(marked) // _MAX_CROSSES + 1]
         heights = after[marked].clip(low - margin, high + margin)
         series.append(Dots(samples.time[marked], heights, "bad", "Rejected", "x"))
-    return Plot(
-        title, samples.time_title, "", tuple(series), y_range=(low - 1.5 * margin, high + 1.5 * margin)
-    )
+    bottom, top = low - 1.5 * margin, high + 1.5 * margin
+    if len(spans):
+        edges = np.repeat(samples.time[(spans - np.array([0, 1])).ravel()], 2)
+        heights = np.tile([bottom, top, top, bottom], len(spans))
+        series.append(Area(edges, heights, "warning", "Other offset", opacity=0.16))
+    return Plot(title, samples.time_title, "", tuple(series), y_range=(bottom, top))

@@ -7,7 +7,7 @@ from textwrap import shorten
 from PyQt6.QtCore import pyqtSignal
 from PyQt6.QtWidgets import QPushButton, QToolButton, QWidget
 
-from spheroid.core.records.calibrations import Calibration
+from spheroid.core.records.calibrations import Calibration, Check
 from spheroid.core.records.formatting import format_fixed, format_with_error
 from spheroid.gui.model.options import typeset
 from spheroid.gui.widgets.layout import column, row
@@ -18,6 +18,11 @@ _HEADLINES = {
     "ok": ("✓ Calibrated", "good"),
     "partial": ("⚠ Partly calibrated", "warning"),
     "planar": ("⚠ Two axes only", "warning"),
+}
+_CHECKS = {
+    True: ("✓ Still holds", "good"),
+    False: ("✗ No longer holds", "bad"),
+    None: ("⚠ Cannot be checked", "warning"),
 }
 _MODELS = {"offset": "offset only"}
 
@@ -33,6 +38,8 @@ class CalibrationPanel(RichLabel):
         headline = _HEADLINES[calibration.status]
         if calibration.status == "ok" and calibration.warnings:
             headline = "⚠ Calibrated, with warnings", "warning"
+        elif calibration.status == "partial" and calibration.model == "full":
+            headline = "⚠ Not to be relied on", "warning"
         words = [
             f"<b>{coloured(*headline)}</b>",
             paragraph(calibration.verdict, "text"),
@@ -54,6 +61,14 @@ class CalibrationPanel(RichLabel):
             ("Rejected", "", f"{calibration.rejected:,}", f"of {calibration.samples:,}"),
         ]
         self.setText("".join(words) + table([*offset, *summary]) + _matrix(calibration))
+
+
+class CheckPanel(RichLabel):
+    def __init__(self) -> None:
+        super().__init__("The saved calibration, compared with the one that this log gives.")
+
+    def show_check(self, check: Check) -> None:
+        self.setText(f"<b>{coloured(*_CHECKS[check.holds])}</b>{paragraph(check.verdict, 'text')}")
 
 
 def _matrix(calibration: Calibration) -> str:

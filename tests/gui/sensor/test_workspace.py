@@ -217,3 +217,37 @@ def test_an_export_refuses_an_ending_of_another_format(user, write, tumble, tmp_
         user.wait()
         assert f"{name}: the name must end in one of {allowed}." in user.message
         assert not (tmp_path / name).exists()
+
+
+def test_two_sensors_are_shown_side_by_side_exported_to_their_slots_and_checked(
+    user, write, tumble, tmp_path
+):
+    def table(name, moved):
+        rows = np.stack([np.insert(tumble() + shift, 0, i, axis=1) for i, shift in enumerate((0, moved))], 1)
+        return write(rows.reshape(-1, 4), "instance,x (uT),y (uT),z (uT)", name)
+
+    user.open(table("first.csv", 30))
+    workspace = user.workspace
+    assert user.document.result.calibration.offset == OFFSET and "mag2" in workspace.sensors.table.text()
+    user.click(workspace.sensors.buttons.button(1))
+    assert user.document.result.calibration.offset - 30 == OFFSET
+    user.click(workspace.targets.copies["px4"])
+    assert "CAL_MAG0_XOFF 0.2" in (text := QApplication.clipboard().text().replace("0.199", "0.2"))
+    assert "CAL_MAG1_XOFF" in text and "CAL_MAG1_ID" in user.message
+    user.do("export_samples", tmp_path / "second.csv")
+    user.wait()
+    assert np.linalg.norm(read_log(tmp_path / "second.csv").samples, axis=1) == pytest.approx(50, rel=0.02)
+    user.press("Ctrl+Shift+E", tmp_path / "saved.json")
+
+    user.open(table("later.csv", 35))
+    user.do("check_calibration", tmp_path / "saved.json")
+    user.wait()
+    assert "Still holds" in user.workspace.check.text() and user.workspace.check.isVisible()
+    user.click(user.workspace.sensors.buttons.button(1))
+    assert "No longer holds" in user.workspace.check.text()
+
+
+def test_the_stretch_before_a_step_is_shaded(user, write, tumble):
+    user.open(write(np.vstack([tumble(300) + 15, tumble()]), "mx,my,mz"))
+    shade = user.workspace.plots.strength.plot.series[-1]
+    assert shade.name == "Other offset" and (shade.x.min(), shade.x.max()) == pytest.approx((1, 300), abs=2)

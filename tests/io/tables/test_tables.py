@@ -355,7 +355,7 @@ def test_another_sensor_is_read_on_request(save):
     for text in (rows("ACC,{x},{y},{z}\nMAG,{z},{y},{x}"), "mx,my,mz,ax,ay,az\n" + rows("1,2,3,{x},{y},{z}")):
         np.testing.assert_array_equal(read_log(save(text), sensor="accelerometer").samples, POINTS)
     path = save(rows("MAG1,{z},{y},{x}\nMAG2,{x},{y},{z}"))
-    with pytest.raises(InputError, match=r"'MAG1' and 'MAG2'.*--sensor"):
+    with pytest.raises(InputError, match=r"mag1, mag2.*--sensor"):
         read_log(path)
     log = read_log(path, sensor="mag2")
     np.testing.assert_array_equal(log.samples, POINTS)

@@ -1,0 +1,75 @@
+"""MAVLink telemetry logs (.tlog): packets, each after its time in microseconds.
+
+The file is only ever read as bytes. pymavlink's connections would take some names for ports or addresses.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pymavlink.dialects.v20 import common
+
+from spheroid.core.io.flight_logs.compass import uncorrected
+from spheroid.core.io.flight_logs.series import Parameters, file_bytes, find_byte, sensor_log
+from spheroid.core.progress import Progress
+from spheroid.core.records.calibrations import Log, SensorKind
+
+_INSTANCES = {"RAW_IMU": 0, "SCALED_IMU": 0, "HIGHRES_IMU": 0, "SCALED_IMU2": 1, "SCALED_IMU3": 2}
+"""Each message's instance, unless its `id` says otherwise. Of several for one sensor, the first is read."""
+_FIELDS = {"magnetometer": ("xmag", "ymag", "zmag"), "accelerometer": ("xacc", "yacc", "zacc")}
+_UNITS = {"magnetometer": ("mG", "gauss"), "accelerometer": ("mg", "m/s^2")}
+"""Of the messages in whole numbers, and of HIGHRES_IMU."""
+_TIME_BYTES = 8
+
+
+def read_telemetry(path: Path, kind: SensorKind, progress: Progress) -> list[Log]:
+    """Return each sensor of each vehicle. A compass is uncorrected if its ArduPilot parameters were sent."""
+    rows: dict[tuple[int, int, str], list[tuple[float, ...]]] = defaultdict(list)
+    changes = defaultdict(list)
+    names = _FIELDS[kind]
+    for position, time, message in _messages(path, [*_INSTANCES, "PARAM_VALUE"], progress):
+        vehicle, name = message.get_srcSystem(), message.get_type()
+        if name == "PARAM_VALUE":
+            changes[vehicle].append((position, message.param_id, message.param_value))
+        elif any(values := [getattr(message, field) for field in names]):  # A missing sensor sends zeros.
+            rows[vehicle, _INSTANCES[name] or getattr(message, "id", 0), name].append(
+                (position, time, *values)
+            )
+
+    logs, vehicles = [], {key[0] for key in rows}
+    for vehicle, instance in sorted({key[:2] for key in rows}):
+        name = next(name for name in _INSTANCES if (vehicle, instance, name) in rows)
+        table, unit = np.array(rows[vehicle, instance, name]), _UNITS[kind][name == "HIGHRES_IMU"]
+        parameters = Parameters(changes[vehicle] if unit == "mG" else ())
+        samples, sensor, note = uncorrected(table[:, 2:], instance, parameters, table[:, 0])
+        label = f"{name} of system {vehicle}" if len(vehicles) > 1 else name
+        logs.append(sensor_log(samples, table[:, 1], names, unit, replace(sensor, label=label), note))
+    return logs
+
+
+def _messages(path: Path, names: list[str], progress: Progress) -> Iterator[tuple[int, float, Any]]:
+    """Yield the position, the time in seconds and the content of each intact message of these types."""
+    data, codes = file_bytes(path), [getattr(common, f"MAVLINK_MSG_ID_{name}") for name in names]
+    first, second = (
+        find_byte(data[:-10], marker) for marker in (common.PROTOCOL_MARKER_V1, common.PROTOCOL_MARKER_V2)
+    )
+    first = first[np.isin(data[first + 5], codes)]
+    second = second[np.isin(data[second + 7], codes) & (data[second + 8] == 0) & (data[second + 9] == 0)]
+    starts = np.sort(np.r_[first, second])
+    decoder, content = common.MAVLink(None), data.data
+    for count, start in enumerate(starts[starts >= _TIME_BYTES].tolist()):
+        if count % 5000 == 0:
+            progress(start / len(data), "Reading")
+        length = content[start + 1] + 8
+        if content[start] == common.PROTOCOL_MARKER_V2:
+            length += 4 + common.MAVLINK_SIGNATURE_BLOCK_LEN * (
+                content[start + 2] & common.MAVLINK_IFLAG_SIGNED
+            )
+        try:
+            message = decoder.decode(bytearray(content[start : start + length]))
+        except common.MAVError:  # Its checksum shows that it is damaged, or only looks like a packet's start.
+            continue
+        yield start, int.from_bytes(content[start - _TIME_BYTES : start]) / 1e6, message

@@ -1,0 +1,147 @@
+"""ROS 1 and ROS 2 bags. Messages are decoded by the standard definitions, never by those in the file."""
+
+import os
+import struct
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from io import BytesIO
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from rosbags import rosbag1, rosbag2
+from rosbags.rosbag1.reader import Header, RecordType, decompressors, read_bytes, read_uint32
+from rosbags.typesys import Stores, get_typestore
+from rosbags.typesys.msg import normalize_msgtype
+
+from spheroid.core.io.flight_logs.series import sensor_log
+from spheroid.core.io.streams import scratch_file
+from spheroid.core.progress import Progress, sub_progress
+from spheroid.core.records.calibrations import Log, Sensor, SensorKind
+
+Message = tuple[str, str, int, bytes]
+"""The topic, the type, the time in nanoseconds and the serialised content."""
+_STAMPED_VECTOR = "geometry_msgs/msg/Vector3Stamped"
+_TYPES = {
+    "sensor_msgs/msg/MagneticField": ("magnetometer", "magnetic_field", "T"),
+    _STAMPED_VECTOR: ("magnetometer", "vector", ""),
+    "sensor_msgs/msg/Imu": ("accelerometer", "linear_acceleration", "m/s^2"),
+}
+"""Each type's kind of sensor, field and unit."""
+_MCAP_MAGIC = b"\x89MCAP0\r\n"
+_MCAP_DATA_END, _MCAP_FOOTER = 0x0F, 0x02
+
+
+def read_bag1(path: Path, kind: SensorKind, progress: Progress) -> list[Log]:
+    """Return each sensor topic of a ROS 1 bag, which may have lost its index in a crash."""
+    decode = get_typestore(Stores.ROS1_NOETIC).deserialize_ros1
+    try:
+        return _topics(_indexed_messages(rosbag1.Reader(path), kind, progress), decode)
+    except rosbag1.ReaderError:
+        with path.open("rb") as stream:
+            if stream.readline() != b"#ROSBAG V2.0\n":
+                raise
+            return _topics(_scanned_messages(stream, path.stat().st_size, kind, progress), decode)
+
+
+def read_bag2(path: Path, kind: SensorKind, progress: Progress) -> list[Log]:
+    """Return each sensor topic of a ROS 2 bag: a folder, or one of its storage files."""
+    return _topics(_bag2_messages(path, kind, progress), get_typestore(Stores.LATEST).deserialize_cdr)
+
+
+def _is_wanted(topic: str, message_type: str, kind: SensorKind) -> bool:
+    """Return whether a topic is a sensor of this kind. Older drivers send the field as a plain vector."""
+    is_kind = message_type in _TYPES and _TYPES[message_type][0] == kind
+    return is_kind and (message_type != _STAMPED_VECTOR or "mag" in topic.lower())
+
+
+def _topics(messages: Iterable[Message], decode: Callable[[bytes, str], Any]) -> list[Log]:
+    """Return a `Log` for each topic of the `messages`, in the order of their names."""
+    rows = defaultdict(list)
+    for topic, message_type, time, content in messages:
+        vector = getattr(decode(content, message_type), _TYPES[message_type][1])
+        rows[topic, message_type].append((time / 1e9, vector.x, vector.y, vector.z))
+    logs = []
+    for (topic, message_type), values in sorted(rows.items()):
+        table, (_, field, unit) = np.array(values), _TYPES[message_type]
+        names = [f"{field}.{axis}" for axis in "xyz"]
+        logs.append(sensor_log(table[:, 1:], table[:, 0], names, unit, Sensor(label=topic)))
+    return logs
+
+
+def _indexed_messages(
+    reader: rosbag1.Reader | rosbag2.Reader, kind: SensorKind, progress: Progress
+) -> Iterator[Message]:
+    """Yield the wanted messages of an intact bag."""
+    with reader:
+        wanted = [each for each in reader.connections if _is_wanted(each.topic, each.msgtype, kind)]
+        total = max(sum(each.msgcount for each in wanted), 1)
+        for count, (connection, time, content) in enumerate(reader.messages(wanted) if wanted else ()):
+            if count % 2000 == 0:
+                progress(min(count / total, 1), "Reading")
+            yield connection.topic, connection.msgtype, time, content
+
+
+def _scanned_messages(stream: BinaryIO, size: int, kind: SensorKind, progress: Progress) -> Iterator[Message]:
+    """Yield the wanted messages of a ROS 1 bag by reading its records in turn, as far as they are whole."""
+    connections = {}
+
+    def scan(records: BinaryIO) -> Iterator[Message]:
+        with suppress(rosbag1.ReaderError):
+            while True:
+                header, length = Header.read(records), read_uint32(records)
+                operation = header.get_uint8("op")
+                if operation == RecordType.CHUNK:
+                    progress(stream.tell() / size, "Reading")
+                    # The records of a plain chunk simply follow, even if its length was never filled in.
+                    if (compression := header.get_string("compression")) != "none":
+                        yield from scan(
+                            BytesIO(decompressors[compression](read_bytes(records, length or size)))
+                        )
+                    continue
+                content = read_bytes(records, min(length, size))
+                if operation == RecordType.CONNECTION:
+                    fields = Header.read(BytesIO(struct.pack("<I", length) + content))
+                    described = header.get_string("topic"), normalize_msgtype(fields.get_string("type"))
+                    if _is_wanted(*described, kind):
+                        connections[header.get_uint32("conn")] = described
+                elif operation == RecordType.MSGDATA and header.get_uint32("conn") in connections:
+                    yield *connections[header.get_uint32("conn")], header.get_time("time"), content
+
+    return scan(stream)
+
+
+def _bag2_messages(path: Path, kind: SensorKind, progress: Progress) -> Iterator[Message]:
+    """Yield the wanted messages of a ROS 2 bag. A crash leaves no metadata, and the last file no end."""
+    files = [path]
+    if os.path.isdir(path):
+        stored = (each for each in path.iterdir() if each.suffix in (".db3", ".mcap"))
+        # A bag whose files or messages are compressed can be read only through its metadata.
+        is_packed = os.path.isfile(metadata := path / "metadata.yaml") and b"zstd" in metadata.read_bytes()
+        files = [path] if is_packed else sorted(stored, key=lambda each: (len(each.name), each.name))
+    for number, file in enumerate(files):
+        report = sub_progress(progress, number / len(files), (number + 1) / len(files))
+        with scratch_file(".mcap") as mended:
+            is_mended = file.suffix == ".mcap" and _mend_mcap(file, mended)
+            yield from _indexed_messages(rosbag2.Reader(mended if is_mended else file), kind, report)
+
+
+def _mend_mcap(path: Path, copy: Path) -> bool:
+    """If an MCAP file has no end, write its whole records and an end to `copy`, and return True."""
+    size = path.stat().st_size
+    with path.open("rb") as source:
+        source.seek(max(size - len(_MCAP_MAGIC), 0))
+        if source.read() == _MCAP_MAGIC:
+            return False
+        source.seek(0)
+        with copy.open("wb") as target:
+            target.write(source.read(len(_MCAP_MAGIC)))
+            while len(start := source.read(9)) == 9:
+                operation, length = struct.unpack("<BQ", start)
+                if operation in (0, _MCAP_DATA_END) or length > size - source.tell():
+                    break
+                target.write(start + source.read(length))
+            target.write(struct.pack("<BQI", _MCAP_DATA_END, 4, 0))
+            target.write(struct.pack("<BQQQI", _MCAP_FOOTER, 20, 0, 0, 0) + _MCAP_MAGIC)
+    return True
