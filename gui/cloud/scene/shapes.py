@@ -89,7 +89,7 @@ class ShapeLayers:
             self.vertices, self._normals = np.concatenate(patches), np.concatenate(normals)
             self.owners = np.arange(len(shapes)).repeat(around * along)
             starts = around * along * np.arange(len(shapes))[:, None, None]
-            triangles = (starts + quads(along, around)[:, [0, 1, 2, 0, 2, 3]]).reshape(-1, 3)
+            triangles: Integers = (starts + quads(along, around)[:, [0, 1, 2, 0, 2, 3]]).reshape(-1, 3)
         else:
             self.vertices, triangles = transform.apply(surfaces.mesh.vertices), surfaces.mesh.triangles
             self._normals, self.owners = transform.turn(surfaces.normals), surfaces.owners
