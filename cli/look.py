@@ -12,6 +12,7 @@ from spheroid.core.errors import InputError
 from spheroid.gui.cloud.document import CloudDocument
 from spheroid.gui.cloud.document.clipping import Clipping
 from spheroid.gui.cloud.document.display import CloudDisplay
+from spheroid.gui.cloud.document.measurements import main_dimensions
 from spheroid.gui.cloud.document.region import vector
 from spheroid.gui.model.camera import Camera
 
@@ -42,6 +43,8 @@ class Look:
         Of the shapes, from 0, which hides them, to 1.
     side_by_side
         Draw the solid method's ellipsoids beside the object, not within it.
+    dimensions
+        Draw the main measurements: the distances of opposite faces, and the sizes of curved shapes.
     cutaway
         Cut away the cloud's sides near the camera, as the clipping box does, to see into a room.
     section
@@ -53,6 +56,7 @@ class Look:
     point_opacity: float | None = None
     shape_opacity: float | None = None
     side_by_side: bool = False
+    dimensions: bool = False
     cutaway: bool = False
     section: str | None = None
 
@@ -72,8 +76,8 @@ class Look:
             up=self.up.lower(),
         )
 
-    def clip(self, document: CloudDocument, angles: tuple[float, float] | None) -> None:
-        """Set the document's clipping for a camera at `angles`, and warn of flags that it cannot honour."""
+    def apply(self, document: CloudDocument, angles: tuple[float, float] | None) -> None:
+        """Set a fitted document's dimensions and, for a camera at `angles`, its clipping."""
         from spheroid.gui.cloud.scene.colouring import colourings, is_solid  # They import VTK, which is slow.
         from spheroid.gui.cloud.scene.extent import Extent
         from spheroid.gui.cloud.scene.transform import SceneTransform
@@ -91,7 +95,13 @@ class Look:
                 )
                 section = replace(section, point=vector(point), normal=vector(normal))
         clipping = Clipping(extent.starting_box(camera) if self.cutaway else None, section)
-        document.state = replace(document.state, display=replace(display, clipping=clipping))
+        result = document.result
+        kept = tuple(main_dimensions(result, document.listed)) if result and self.dimensions else ()
+        document.state = replace(
+            document.state, display=replace(display, clipping=clipping), measurements=kept
+        )
+        if self.dimensions and not kept:
+            report("warning", f"{document.source.path}: has no reliable shape with a dimension to draw.")
         if not clipping.contains(document.sample.points).any():
             raise InputError(
                 f"{document.source.path}: no point is left after the cut, so there is nothing to draw."

@@ -195,7 +195,7 @@ def _fitted_cloud(
     """Return a cloud's fitted document, and print its notes and warnings."""
     state = CloudState(options, display=look.display())
     document: CloudDocument = _run(partial(cloud_tasks.open_and_fit, source, state), options.device)
-    look.clip(document, angles)
+    look.apply(document, angles)
     result = document.result
     _report(document.sample.notes, warning_lines(result) if result else ["No shape was found."])
     return document

@@ -118,7 +118,11 @@ def _distances(pair: _Pair, name: str = "distance") -> Iterator[Measurement]:
 def _planes(pair: _Pair) -> Iterator[Measurement]:
     face, datum = pair.shape, pair.datum
     if _is_parallel(face.normal, datum.normal):
-        yield pair.measure("distance", lambda a, b: (a.center - b.center) @ b.normal, _past_end(face, datum))
+        rim = face.center + face.axes[1] * face.size[1] / 2
+        line = beside(rim, rim + _offset(face, datum), face.axes[1] * face.size.mean() / 5)
+        if face.size[0] < 1.1 * face.size[1]:  # Any side of a round or square face will do.
+            line = revolving(line, face)
+        yield pair.measure("distance", lambda a, b: (a.center - b.center) @ b.normal, line)
         yield pair.measure("angle_degrees", lambda a, b: _tilt(a.normal, b.normal), None)
         return
     # The dihedral angle is between the faces themselves, so that a roof has 120° and not 60°.

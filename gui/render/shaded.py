@@ -18,7 +18,7 @@ _HEADER = """//VTK::System::Dec
 vec3 lit(vec3 colour, vec3 normal, vec3 toEye, float gloss) {
     float key = max(0.25 + 0.75 * dot(normal, light), 0.0), fill = max(dot(normal, toEye), 0.0);
     float highlight = pow(max(dot(normal, normalize(light + toEye)), 0.0), 48.0);
-    return colour * (0.5 + 0.46 * key + 0.17 * fill) + gloss * highlight;
+    return colour * (0.43 + 0.46 * key + 0.27 * fill) + gloss * highlight;
 }
 float fogAt(vec3 place) {
     return fog.z * clamp((fog.x - dot(place, back)) / fog.y, 0.0, 1.0);
@@ -154,7 +154,7 @@ class _ShadedLayer(Layer):
         values |= cuts
         camera = lighting.camera
         right, up, back = camera.axes
-        light = -0.42 * right + 0.58 * up + 0.7 * back
+        light = -0.5 * right + 0.56 * up + 0.66 * back
         values |= {"right": right, "up": up, "back": back, "light": light, "fog": np.array(lighting.fog)}
         values["eye"] = camera.viewpoint
         values["background"] = rgb(lighting.palette.background) / 255

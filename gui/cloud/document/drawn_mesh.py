@@ -4,14 +4,15 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from spheroid.core.records.arrays import Floats, Integers
 from spheroid.core.records.clouds import Colours
 from spheroid.core.records.meshes import Mesh
 
-MAX_DRAWN_TRIANGLES = 1_000_000
-"""A larger mesh is drawn as its sampled points, which by then are as fine as the screen's pixels."""
-_MAX_SUBDIVIDED = 250_000
+MAX_DRAWN_TRIANGLES = 500_000
+"""A larger mesh is drawn as its sampled points, since preparing it would take seconds."""
+_MAX_SUBDIVIDED = 150_000
 _CREASE = np.cos(np.radians(40))
 """Two triangles are shaded as one smooth surface if the cosine between their normals is above this."""
 _BLENDED = 4
@@ -77,7 +78,10 @@ def _normals_at(points: Floats, mesh: Mesh) -> Floats:
     from scipy.spatial import KDTree
 
     centres, normals = mesh.vertices[mesh.triangles].mean(axis=1), _unit(mesh.area_vectors())
-    centres, normals = centres[normals.any(axis=1)], normals[normals.any(axis=1)]
+    # A tree of repeated points takes quadratic time.
+    usable = np.flatnonzero(normals.any(axis=1))
+    usable = usable[np.unique(_row_keys(centres[usable]), return_index=True)[1]]
+    centres, normals = centres[usable], normals[usable]
     near = KDTree(centres).query(points, range(1, min(len(centres), 6) + 1), eps=0.3)[1]
     heights = np.abs(np.einsum("nkj,nkj->nk", centres[near] - points[:, None], normals[near]))
     return np.asarray(normals[near[np.arange(len(points)), heights.argmin(axis=1)]])
@@ -91,8 +95,9 @@ def _split_at_creases(mesh: Mesh) -> tuple[Integers, Floats, Integers]:
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    places = np.ascontiguousarray(mesh.vertices + 0.0).view("V24").ravel()  # Adding 0 turns -0 into 0.
-    welded = np.unique(places, return_inverse=True)[1][mesh.triangles].ravel().astype(np.int64)
+    welded = (
+        np.unique(_row_keys(mesh.vertices), return_inverse=True)[1][mesh.triangles].ravel().astype(np.int64)
+    )
     corners = np.arange(len(welded))
     following = np.roll(corners.reshape(-1, 3), -1, axis=1).ravel()
     keys = np.minimum(welded, welded[following]) << 32 | np.maximum(welded, welded[following])
@@ -131,6 +136,11 @@ def _subdivided(values: Floats, triangles: Integers, longest: float) -> tuple[Fl
         values = np.concatenate([values, (values[start[first]] + values[end[first]]) / 2])
         triangles = np.column_stack([start, middle, tip, middle, end, tip]).reshape(-1, 3)
     return values, np.concatenate([*finished, triangles])
+
+
+def _row_keys(points: Floats) -> NDArray[np.void]:
+    """Return a value `(N,)` for each of `points` `(N, 3)`, which sorts much faster than the rows do."""
+    return np.ascontiguousarray(points + 0.0, np.float64).view("V24").ravel()  # Adding 0 turns -0 into 0.
 
 
 def _sums_at(triangles: Integers, values: Floats) -> Floats:

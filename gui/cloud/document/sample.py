@@ -2,7 +2,7 @@
 
 import zlib
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Self
 
 import numpy as np
@@ -16,6 +16,7 @@ MAX_DRAWN_POINTS = 200_000
 _MAX_LEFT_OUT = 40_000
 _MAX_COORDINATE = 1e100
 """A larger coordinate marks missing or damaged data, and counts as infinite."""
+_DENSE_POINTS, _ENOUGH_IF_SMOOTH = 10_000, 3000
 _NEIGHBOURS = 12
 _MAX_NORMALS = 50_000
 """Normals are estimated for this many points. The others take a neighbour's, which is much quicker."""
@@ -44,6 +45,13 @@ class PointSample:
     """`(N,)` on the file's own scale, if it has any."""
     mesh: DrawnMesh | None = None
     """The surface that the points were sampled from, if the file is a mesh."""
+
+    @cached_property
+    def is_surface(self) -> bool:
+        """Whether the points are many enough, or smooth enough, to be drawn as discs that close up."""
+        if len(self.points) < _ENOUGH_IF_SMOOTH or len(self.points) >= _DENSE_POINTS:
+            return len(self.points) >= _DENSE_POINTS
+        return bool((np.linalg.norm(self.normals, axis=1) > 0.5).mean() > 0.8)
 
     @classmethod
     def of(cls, cloud: Cloud, kept: Mask | None = None) -> Self:

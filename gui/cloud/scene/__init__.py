@@ -228,7 +228,8 @@ class CloudScene(Scene[DocumentT]):
         for actor in self._points.actors:
             actor.SetPosition(*-self._gap * camera.axes[0])
         self._shapes.actor.SetPosition(*self._gap * camera.axes[0])
-        return sprites + corner_sprites(document, self.transform, camera, frame)
+        self._corners = corner_sprites(document, self.transform, camera, frame)
+        return sprites + self._corners
 
     def _update_points(self, frame: Frame, camera: Camera) -> None:
         document, transform, points = self.document, self.transform, self._points
@@ -309,12 +310,12 @@ class CloudScene(Scene[DocumentT]):
             depths = DepthImage.read(self._renderer, right)
             if self._has_dimensions:
                 marks = dimension_marks(
-                    document.dimensions, document.unit, transform, self._planes, depths, frame
+                    document.dimensions, document.unit, transform, self._planes, depths, frame, self._corners
                 )
             if tags and self._is_new("labelled", self._drawn["rows"], self._drawn["paint"]):
                 self._labelled = self._labelled_points()
             labels = place_labels(tags, *self._labelled, depths, frame.scale) if tags else []
-            labels = [tag for tag in labels if not any(map(tag.overlaps, marks.sprites))]
+            labels = [tag for tag in labels if not any(map(tag.overlaps, [*marks.sprites, *self._corners]))]
             is_outlined = 0 < len(marked) <= MAX_SINGLED_OUT
             outlines = (
                 selection_strokes(self._shapes.contours(marked, right), depths, frame) if is_outlined else []

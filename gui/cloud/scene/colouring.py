@@ -119,7 +119,13 @@ def key_image(document: FittedDocument[Any], scale: float, palette: Palette) -> 
     if has_legend(document):
         shapes = zip(document.displayed_shapes, shape_colours(document), strict=True)
         names = [(each.title, colour) for each, colour in shapes if not each.is_hidden]
-        names += [("Outliers", palette.clutter)] * (display.outliers and display.points)
+        if (
+            display.outliers
+            and display.points
+            and document.displayed
+            and document.displayed.labels.min(initial=0) < 0
+        ):
+            names.append(("Outliers", palette.clutter))
         return legend_image(tuple(names), scale, palette) if names else None
     match display.points and colouring(document):
         case "inlier probability":

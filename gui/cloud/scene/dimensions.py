@@ -28,8 +28,12 @@ def dimension_marks(
     planes: Floats,
     depths: DepthImage,
     frame: Frame,
+    obstacles: Sequence[Sprite] = (),
 ) -> Marks:
-    """Return the marks of the `measurements` that have a dimension, unless all of it is clipped away."""
+    """Return the marks of the `measurements` that have a dimension, unless all of it is clipped away.
+
+    Labels keep clear of one another and of `obstacles`, and where they can, of what is drawn.
+    """
     camera, scale, palette, side = depths.camera, frame.scale, frame.palette, 1
     strokes: list[Stroke] = []
     labels: list[Sprite] = []
@@ -54,7 +58,12 @@ def dimension_marks(
         strokes += _arrows(pixels, scale, palette.ink)
         image = annotations.measurement_label(measurement.title, measurement.text(unit), scale, palette)
         places = list(_label_places(image, pixels, frame, past_ends=not dimension.witnesses))
-        labels.append(min(places, key=lambda each: (any(map(each.overlaps, labels)), _covers(each, depths))))
+        labels.append(
+            min(
+                places,
+                key=lambda each: (any(map(each.overlaps, [*labels, *obstacles])), _covers(each, depths)),
+            )
+        )
     return Marks(labels, with_halos(strokes, palette.background, scale))
 
 

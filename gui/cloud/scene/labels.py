@@ -64,15 +64,14 @@ def place_labels(
         seen = pixels[front[owners[front] == index]]
         if not len(seen):
             continue
-        if len(seen) < _ENOUGH_CELLS:
-            own = owners == index
-            if len(seen) < _MIN_VISIBLE_SHARE * len(np.unique(cells[own])):
-                continue
-            if np.ptp(pixels[own], axis=0).max() < 2.5 * image.height:  # The label would hide the shape.
-                x, top = pixels[own, 0].mean(), pixels[own, 1].max()
-                sprites.append(Sprite(image, x - image.width / 2, top + 4 * scale))
-                continue
-        sprites.append(Sprite(image, *(_interior_point(seen, side) - np.array(image.size) / 2)))
+        own = owners == index
+        if len(seen) < min(_ENOUGH_CELLS, _MIN_VISIBLE_SHARE * len(np.unique(cells[own]))):
+            continue
+        low, high = pixels[own].min(axis=0), pixels[own].max(axis=0)
+        if (high - low < np.array(image.size) + 2 * image.height).all():  # The label would hide the shape.
+            sprites.append(Sprite(image, (low[0] + high[0] - image.width) / 2, high[1] + 4 * scale))
+        else:
+            sprites.append(Sprite(image, *(_interior_point(seen, side) - np.array(image.size) / 2)))
     return without_overlaps(sprites)
 
 

@@ -5,8 +5,6 @@ from typing import Any
 from spheroid.gui.cloud.document.fitted import FittedDocument
 from spheroid.gui.cloud.scene.colouring import colouring, is_solid
 
-DENSE_POINTS = 10_000
-"""At least this many points are drawn as discs, which close up into a surface."""
 _AROUND_SOLIDS = 0.14
 
 
@@ -18,8 +16,7 @@ def surrounds_solids(document: FittedDocument[Any]) -> bool:
 
 def fog(document: FittedDocument[Any]) -> float:
     """Return the share by which the farthest parts fade. Loose points have no other sign of depth."""
-    is_surface = document.sample.mesh or len(document.sample.points) >= DENSE_POINTS
-    return 0 if not document.state.display.depth_shading else 0.25 if is_surface else 0.5
+    return 0 if not document.state.display.depth_shading else 0.25 if document.sample.is_surface else 0.5
 
 
 def point_opacity(document: FittedDocument[Any]) -> float:
@@ -38,12 +35,13 @@ def shape_opacity(document: FittedDocument[Any]) -> float | None:
 
 
 def repeats_points(document: FittedDocument[Any]) -> bool:
-    """Return whether opaque points already show each shape, in its own colour."""
-    return document.state.display.points and point_opacity(document) == 1 and colouring(document) == "shape"
+    """Return whether the points already show each shape, in its own colour."""
+    return document.state.display.points and colouring(document) == "shape"
 
 
 def fills_gaps(document: FittedDocument[Any]) -> bool:
     """Return whether trimmed surfaces lie among a dense scan in its colours, and so can close its gaps."""
     sample, displayed = document.sample, document.displayed
-    is_scan = len(sample.points) >= DENSE_POINTS and not (sample.mesh and document.state.display.mesh)
-    return is_scan and bool(displayed and displayed.surfaces) and repeats_points(document)
+    is_scan = sample.is_surface and not (sample.mesh and document.state.display.mesh)
+    is_opaque = point_opacity(document) == 1
+    return is_scan and is_opaque and bool(displayed and displayed.surfaces) and repeats_points(document)

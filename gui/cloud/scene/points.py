@@ -11,7 +11,6 @@ from spheroid.gui.cloud.document.fitted import FittedDocument
 from spheroid.gui.cloud.document.region import Mask
 from spheroid.gui.cloud.document.sample import PointSample
 from spheroid.gui.cloud.scene.colouring import FIT_COLOURINGS, colouring, is_solid, point_colours
-from spheroid.gui.cloud.scene.looks import DENSE_POINTS
 from spheroid.gui.cloud.scene.transform import SceneTransform
 from spheroid.gui.model.camera import Camera, Size
 from spheroid.gui.model.palette import Palette, rgb
@@ -43,15 +42,11 @@ class PointLayers:
         """The points on show `(N, 3)`, in scene coordinates."""
         return self.positions.take(self.rows, axis=0)
 
-    @property
-    def is_surface(self) -> bool:
-        """Whether it is drawn as a closed surface."""
-        return self._mesh is not None or len(self.positions) >= DENSE_POINTS
-
     def set_sample(self, transform: SceneTransform, sample: PointSample) -> None:
         self._transform, self._normals = transform, transform.turn(sample.normals)
         self.positions = transform.apply(sample.points).clip(-1e9, 1e9).astype(np.float32)
         self._spacings = (sample.spacings / transform.radius).clip(1e-12, 1).astype(np.float32)
+        self.is_surface = sample.is_surface
         self._is_flat = np.einsum("ij,ij->i", sample.normals, sample.normals) >= 0.25
 
     def choose(self, document: FittedDocument[Any], unclipped: Mask) -> None:

@@ -151,7 +151,7 @@ class ShapeLayers:
         # A trimmed surface may face either way, while a whole one is given depth by a stronger far side.
         veil = 0.06 * faint, 0.26 * faint, 1 if len(self._edges) else 2.2
         by_angle = veil if opacity is None else opacity_by_angle(opacity)
-        relief, gloss = (0.0, 0.0) if opacity is None else (1.0, 0.0 if among_points else 0.2)
+        relief, gloss = (1.0, 0.0) if among_points else (0.0, 0.0) if opacity is None else (1.0, 0.2)
         if not len(self.triangles):
             return
         self._surfaces.shade(

@@ -220,13 +220,13 @@ def test_a_diameter_is_drawn_across_the_ball_from_any_side(room):
 def test_render_keeps_the_side_that_its_section_names(room):
     for text, sign in ("Z < 310.5", 1), ("z>310.5", -1):
         document = room.snapshot()
-        Look(section=text).clip(document, None)
+        Look(section=text).apply(document, None)
         heights = document.sample.points[:, 2] - 310.5
         assert np.array_equal(
             document.state.display.clipping.contains(document.sample.points), sign * heights <= 0
         )
     with pytest.raises(InputError, match="no point is left"):
-        Look(section="z<0").clip(room.snapshot(), None)
+        Look(section="z<0").apply(room.snapshot(), None)
     for wrong in ({"section": "z=1"}, {"colour": "red"}, {"point_opacity": 2}):
         with pytest.raises(InputError, match="must be"):
             Look(**wrong).display()
@@ -307,3 +307,35 @@ def test_the_labels_of_a_narrow_plot_do_not_touch(app, qtbot):
         widest = max(map(view.fontMetrics().horizontalAdvance, axis.tickStrings(ticks, 1, step)))
         assert len(ticks) == 1 or step / reach * 60 > widest
     qtbot.waitUntil(lambda: view.key.y() > view.title.y())
+
+
+def test_a_hidden_shape_takes_its_points_and_its_number_with_it(room, overlays):
+    with drawn(room, colour="plain", scale=0.5) as renderer:
+        scene, ball = renderer.scene, ball_of(room)
+        entries = tuple(replace(each, is_hidden=index != ball) for index, each in enumerate(room.entries))
+        scene.document.state = scene.document.state.with_shapes(entries)
+        show(scene, outliers=False)
+        renderer.picture()
+        assert np.linalg.norm(scene.pick(*place_of(scene, ORIGIN), SIZE) - ORIGIN) < RADIUS + 0.01
+        assert scene.shape_at(*place_of(scene, ORIGIN + (0, 0, 1.4)), SIZE) is None
+        assert len(overlays[-1].sprites) == 1
+
+
+def test_render_measures_the_room(room):
+    Look(dimensions=True).apply(document := room.snapshot(), None)
+    values = sorted(each.value for each in document.dimensions)
+    assert values == pytest.approx([2 * RADIUS, *sorted(2 * HALF_SIZES)], abs=0.002)
+
+
+def test_solids_beside_their_object_are_drawn_and_picked_where_they_stand(tmp_path):
+    trimesh.creation.icosphere(2).export(path := tmp_path / "ball.stl")
+    state = CloudState(FitOptions(method="solid"))
+    document = tasks.open_and_fit(Source.of(path), state, Store(), silent)
+    with drawn(document, beside=True, key=False) as renderer:
+        scene, picture = renderer.scene, np.asarray(renderer.picture()).astype(int)
+        (left, right), y = (85, 215), 100
+        assert picture[y, left, 2] > picture[y, left, 0], "the object is a bluish grey"
+        assert picture[y, right, 0] > picture[y, right, 2] + 100, "the solid is orange"
+        assert (scene.shape_at(left, y, SIZE), scene.shape_at(right, y, SIZE)) == (None, 0)
+        assert np.linalg.norm(scene.pick(left, y, SIZE)) == pytest.approx(1, abs=0.03)
+        assert scene.pick(right, y, SIZE) is None
