@@ -7,7 +7,7 @@ import numpy as np
 
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.measurements import Dimension
-from spheroid.core.records.shapes import Cone, Ellipsoid
+from spheroid.core.records.shapes import Cone, Ellipsoid, Plane
 
 
 def across(center: Floats, half: Floats) -> Dimension:
@@ -18,6 +18,23 @@ def across(center: Floats, half: Floats) -> Dimension:
 def beside(start: Floats, end: Floats, shift: Floats) -> Dimension:
     """Return the line from `start` to `end`, set off by `shift` on extension lines."""
     return Dimension(start + shift, end + shift, None, ((start, start + shift), (end, end + shift)))
+
+
+def off_face(face: Plane, offset: Floats) -> Dimension:
+    """Return the line that spans `offset` from a face, set off from any of its corners.
+
+    A face that is as wide as it is long may be round, so the line turns about it instead.
+    """
+    halves, gap = face.axes * face.size[:, None] / 2, face.size.mean() / 7
+    if face.size[0] < 1.1 * face.size[1]:
+        rim = face.center + halves[1]
+        return revolving(beside(rim, rim + offset, 2 * gap * face.axes[1]), face)
+    first, *others = (
+        beside(corner := face.center + signs @ halves, corner + offset, gap * outwards)
+        for signs in np.array([(1, 1), (1, -1), (-1, 1), (-1, -1)])
+        for outwards in signs[:, None] * face.axes
+    )
+    return replace(first, alternatives=tuple(others))
 
 
 def arc(vertex: Floats, first: Floats, second: Floats, radius: float) -> Dimension:
@@ -37,7 +54,9 @@ def revolving(dimension: Dimension, shape: Any) -> Dimension:
 def translated(dimension: Dimension, shift: Floats) -> Dimension:
     vertex, pivot = (None if each is None else each + shift for each in (dimension.vertex, dimension.pivot))
     witnesses = tuple((start + shift, end + shift) for start, end in dimension.witnesses)
-    return Dimension(dimension.start + shift, dimension.end + shift, vertex, witnesses, pivot, dimension.axis)
+    others = tuple(translated(each, shift) for each in dimension.alternatives)
+    start, end = dimension.start + shift, dimension.end + shift
+    return Dimension(start, end, vertex, witnesses, pivot, dimension.axis, others)
 
 
 def unit(vector: Floats) -> Floats:

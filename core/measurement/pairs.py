@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from spheroid.core.measurement.dimensions import arc, beside, revolving, translated, unit
+from spheroid.core.measurement.dimensions import arc, off_face, revolving, translated, unit
 from spheroid.core.measurement.propagation import UncertainShape, middle, moved, propagate
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.fits import Fit
@@ -118,10 +118,7 @@ def _distances(pair: _Pair, name: str = "distance") -> Iterator[Measurement]:
 def _planes(pair: _Pair) -> Iterator[Measurement]:
     face, datum = pair.shape, pair.datum
     if _is_parallel(face.normal, datum.normal):
-        rim = face.center + face.axes[1] * face.size[1] / 2
-        line = beside(rim, rim + _offset(face, datum), face.axes[1] * face.size.mean() / 5)
-        if face.size[0] < 1.1 * face.size[1]:  # Any side of a round or square face will do.
-            line = revolving(line, face)
+        line = off_face(face, _offset(face, datum))
         yield pair.measure("distance", lambda a, b: (a.center - b.center) @ b.normal, line)
         yield pair.measure("angle_degrees", lambda a, b: _tilt(a.normal, b.normal), None)
         return

@@ -21,6 +21,8 @@ class Dimension:
     """If given, the dimension holds as well when turned about this point, so it can be drawn face on."""
     axis: Floats | None = None
     """The unit direction through `pivot` about which it may turn; None for any."""
+    alternatives: tuple["Dimension", ...] = ()
+    """Other places where it holds as well, of which a view may take the clearest."""
 
 
 @dataclass(frozen=True, eq=False)

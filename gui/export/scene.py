@@ -49,6 +49,7 @@ class OffscreenRenderer:
         self._plotter.renderer.camera_set = True  # The first render would otherwise reset it.
         scene_class = registry.load(registry.DOCUMENT_KINDS[document.kind].scene)
         self.scene: Scene[Any] = scene_class(self._plotter, document.snapshot())
+        self.scene.is_exported = self._frame.for_export
 
     def close(self) -> None:
         self.scene.close()

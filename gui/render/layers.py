@@ -50,7 +50,7 @@ class Layer:
             self._mesh.GetPointData().SetScalars(scalars)
 
     def show_points(self, points: Floats, colours: Floats) -> None:
-        self.show(pv.PolyData(points) if len(points) else pv.PolyData(), colours)
+        self.show(point_mesh(points), colours)
 
     def show_lines(self, lines: Floats, colours: Floats) -> None:
         """Show polylines `(N, M, 3)`, with a colour for each line or for each point."""
@@ -110,6 +110,13 @@ def mesh_of(points: Floats) -> vtkPolyData:
     mesh, vtk_points = vtkPolyData(), vtkPoints()
     vtk_points.SetData(vtk_array(points.reshape(-1, 3), np.float32))
     mesh.SetPoints(vtk_points)
+    return mesh
+
+
+def point_mesh(points: Floats) -> vtkPolyData:
+    """Return a mesh that draws each of `points` `(N, 3)`."""
+    mesh = mesh_of(points)
+    mesh.SetVerts(cell_array(np.arange(len(points))[None]))
     return mesh
 
 

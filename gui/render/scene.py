@@ -43,6 +43,8 @@ class Scene(ABC, Generic[DocumentT]):
         self.document = document
         self._renderer = plotter.renderer
         self.palette = LIGHT
+        self.is_exported = False
+        """Whether it is drawn for a picture of its own, which need not match the window's."""
         # Blend layers in creation order, which looks the same with and without multisampling.
         self._renderer.SetUseOIT(False)
         self._overlay = Overlay(self._renderer, self._finish)

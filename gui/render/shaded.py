@@ -10,7 +10,7 @@ from vtkmodules.vtkRenderingCore import vtkRenderer
 from spheroid.core.records.arrays import Floats, Integers
 from spheroid.gui.model.camera import Camera, Size
 from spheroid.gui.model.palette import Palette, rgb
-from spheroid.gui.render.layers import Layer, cell_array, mesh_of, vtk_array
+from spheroid.gui.render.layers import Layer, cell_array, mesh_of, point_mesh, vtk_array
 
 _HEADER = """//VTK::System::Dec
 //VTK::CustomUniforms::Dec
@@ -179,9 +179,7 @@ class SplatLayer(_ShadedLayer):
 
     def show_splats(self, points: Floats, normals: Floats, radii: Floats, colours: Floats) -> None:
         """Show `points` `(N, 3)`. A normal is short if unsure, and a loose point's radius is negative."""
-        mesh = mesh_of(points)
-        mesh.SetVerts(cell_array(np.arange(len(points))[None]))
-        self._show_with(mesh, np.column_stack([normals, radii]), colours)
+        self._show_with(point_mesh(points), np.column_stack([normals, radii]), colours)
 
     def shade(
         self,

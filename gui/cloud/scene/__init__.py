@@ -18,7 +18,7 @@ from spheroid.gui.cloud.scene.colouring import (
     shape_colours,
 )
 from spheroid.gui.cloud.scene.colours import TEMPLATE_POINTS
-from spheroid.gui.cloud.scene.dimensions import dimension_marks
+from spheroid.gui.cloud.scene.dimensions import dimension_marks, place_dimensions
 from spheroid.gui.cloud.scene.extent import Extent
 from spheroid.gui.cloud.scene.labels import MAX_SINGLED_OUT, place_labels, shape_tags
 from spheroid.gui.cloud.scene.looks import (
@@ -84,10 +84,16 @@ class CloudScene(Scene[DocumentT]):
         side, targets = self._default_view()
         wanted = replace(Camera(*angles) if angles else side, orthographic=self.document.orthographic)
         clipping, gap = self.document.state.display.clipping, self._gap
-        if self._is_new("framing", wanted, size, self._drawn["home"], clipping, gap):
+        # In the window, dimensions come and go with the selection, and the camera must not follow them.
+        dimensions = self.document.dimensions if self.is_exported and self._has_dimensions else ()
+        if self._is_new("framing", wanted, size, self._drawn["home"], clipping, gap, dimensions):
             is_drawn = is_unclipped(targets, self._planes)
             targets = targets[is_drawn] if is_drawn.sum() > 1 else targets
-            self._framed = wanted.framing(self._both(targets, wanted), size, fill=0.92 if gap else 0.85)
+            placed = place_dimensions(dimensions, self.transform, self._planes, wanted)
+            targets = np.concatenate([targets, *(each.path for each in placed)])
+            self._framed = wanted.framing(
+                self._both(targets, wanted), size, fill=0.78 if placed else 0.92 if gap else 0.85
+            )
         return self._framed
 
     def camera_on_axis(self, axis: int, side: int, size: Size) -> Camera:
@@ -309,9 +315,8 @@ class CloudScene(Scene[DocumentT]):
         if is_shaded or tags or self._has_dimensions:
             depths = DepthImage.read(self._renderer, right)
             if self._has_dimensions:
-                marks = dimension_marks(
-                    document.dimensions, document.unit, transform, self._planes, depths, frame, self._corners
-                )
+                placed = place_dimensions(document.dimensions, transform, self._planes, right)
+                marks = dimension_marks(placed, document.unit, depths, frame, self._corners)
             if tags and self._is_new("labelled", self._drawn["rows"], self._drawn["paint"]):
                 self._labelled = self._labelled_points()
             labels = place_labels(tags, *self._labelled, depths, frame.scale) if tags else []

@@ -1,6 +1,7 @@
 """Measurements, drawn as on an engineering drawing: extension lines, arrows or an arc, and a label."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -21,50 +22,99 @@ _ARROW = 10
 _PATH_POINTS = 33
 
 
-def dimension_marks(
-    measurements: Sequence[Measurement],
-    unit: str,
-    transform: SceneTransform,
-    planes: Floats,
-    depths: DepthImage,
-    frame: Frame,
-    obstacles: Sequence[Sprite] = (),
-) -> Marks:
-    """Return the marks of the `measurements` that have a dimension, unless all of it is clipped away.
+class PlacedDimension(NamedTuple):
+    """A measurement with its line or arc `(N, 3)` and its extension lines `(W, 2, 3)`, in the scene."""
 
-    Labels keep clear of one another and of `obstacles`, and where they can, of what is drawn.
-    """
-    camera, scale, palette, side = depths.camera, frame.scale, frame.palette, 1
-    strokes: list[Stroke] = []
-    labels: list[Sprite] = []
+    measurement: Measurement
+    path: Floats
+    witnesses: Floats
+
+
+def place_dimensions(
+    measurements: Sequence[Measurement], transform: SceneTransform, planes: Floats, camera: Camera
+) -> list[PlacedDimension]:
+    """Return the dimensions of `measurements` where the camera sees them best, unless clipped away."""
+    placed, side = [], 1
     for measurement in measurements:
-        if (dimension := measurement.dimension) is None:
+        first = measurement.dimension
+        choices = (
+            [each for each in (first, *first.alternatives) if _is_shown(each, transform, planes)]
+            if first
+            else []
+        )
+        if not choices:
             continue
-        witnesses = transform.apply(np.reshape(dimension.witnesses, (-1, 3)))
-        path = transform.apply(_path(dimension))
+        dimension = _clearest(choices, transform, camera)
+        path, witnesses = (
+            transform.apply(_path(dimension)),
+            transform.apply(np.reshape(dimension.witnesses, (-1, 2, 3))),
+        )
         if dimension.pivot is not None:
             pivot = transform.apply(dimension.pivot)
             axis = None if dimension.axis is None else transform.turn(dimension.axis)
             turn = _turn_face_on(path[[0, -1]] - pivot, axis, planes, camera, side)
             path, witnesses = (pivot + (each - pivot) @ turn for each in (path, witnesses))
             side = -side if dimension.witnesses else side  # The next one stands on the other side.
-        pixels = camera.project(path, frame.size)
-        is_in_view = np.isfinite(pixels).all() and ((pixels >= 0) & (pixels < frame.size)).all(axis=1).any()
-        if not (is_in_view and is_unclipped(np.concatenate([path, witnesses]), planes).any()):
-            continue
-        strokes.append(
-            Stroke(camera.project(witnesses, frame.size).reshape(-1, 2, 2), palette.ink, scale, 0.7)
-        )
-        strokes += _arrows(pixels, scale, palette.ink)
+        placed.append(PlacedDimension(measurement, path, witnesses))
+    return placed
+
+
+def dimension_marks(
+    placed: Sequence[PlacedDimension],
+    unit: str,
+    depths: DepthImage,
+    frame: Frame,
+    obstacles: Sequence[Sprite] = (),
+) -> Marks:
+    """Return the lines and labels of the dimensions that are in view.
+
+    Labels keep clear of one another, of `obstacles` and of arrowheads, and where they can, of what is drawn.
+    """
+    camera, scale, palette = depths.camera, frame.scale, frame.palette
+    projected = ((each, camera.project(each.path, frame.size)) for each in placed)
+    in_view = [
+        (each, pixels)
+        for each, pixels in projected
+        if np.isfinite(pixels).all() and ((pixels >= 0) & (pixels < frame.size)).all(axis=1).any()
+    ]
+    spot = Image.new("L", (round(8 * scale) + 1,) * 2)
+    tips = [Sprite(spot, *(end - spot.width / 2)) for _, pixels in in_view for end in pixels[[0, -1]]]
+    strokes: list[Stroke] = []
+    labels: list[Sprite] = []
+
+    def crowding(label: Sprite) -> tuple[bool, ...]:
+        covers = depths.drawn_share(label.x, label.y, *label.image.size) > 0.1
+        return any(map(label.overlaps, [*labels, *obstacles])), any(map(label.overlaps, tips)), covers
+
+    for (measurement, _, witnesses), pixels in in_view:
+        extensions = camera.project(witnesses.reshape(-1, 3), frame.size).reshape(-1, 2, 2)
+        strokes += [Stroke(extensions, palette.ink, scale, 0.7), *_arrows(pixels, scale, palette.ink)]
         image = annotations.measurement_label(measurement.title, measurement.text(unit), scale, palette)
-        places = list(_label_places(image, pixels, frame, past_ends=not dimension.witnesses))
-        labels.append(
-            min(
-                places,
-                key=lambda each: (any(map(each.overlaps, [*labels, *obstacles])), _covers(each, depths)),
-            )
-        )
+        past_ends = not len(witnesses) or _length(pixels) < image.width
+        labels.append(min(_label_places(image, pixels, frame, past_ends=past_ends), key=crowding))
     return Marks(labels, with_halos(strokes, palette.background, scale))
+
+
+def _is_shown(dimension: Dimension, transform: SceneTransform, planes: Floats) -> bool:
+    """Return whether any of a dimension is left by the clipping `planes`, however it is turned."""
+    if not len(planes):
+        return True
+    points = np.concatenate([_path(dimension), np.reshape(dimension.witnesses, (-1, 3))])
+    if dimension.pivot is not None and (axis := dimension.axis) is not None:
+        offsets = points - dimension.pivot
+        along, turned = np.outer(offsets @ axis, axis), np.cross(axis, offsets)
+        points = dimension.pivot + np.concatenate(
+            [offsets, along + turned, along - turned, 2 * along - offsets]
+        )
+    return bool(is_unclipped(transform.apply(points), planes).any())
+
+
+def _clearest(choices: Sequence[Dimension], transform: SceneTransform, camera: Camera) -> Dimension:
+    """Return the placement that lies farthest to one side of the cloud's middle, and of equals the nearer."""
+    ends = transform.apply(np.array([(each.start, each.end) for each in choices])) @ camera.axes.T
+    (right, up, _), middles = ends[0, 1] - ends[0, 0], ends.mean(axis=1)
+    sideways = np.abs(middles[:, :2] @ (-up, right)) / (np.hypot(right, up) + 1e-12)
+    return choices[int((sideways + 0.25 * middles[:, 2]).argmax())]
 
 
 def _path(dimension: Dimension) -> Floats:
@@ -90,7 +140,7 @@ def _turn_face_on(ends: Floats, axis: Floats | None, planes: Floats, camera: Cam
         axis = axis / np.linalg.norm(axis) if np.linalg.norm(axis) > 1e-12 else camera.axes[1]
         wanted = camera.axes[0]
     else:
-        cuts = planes[(np.abs(planes[:, :3] @ axis) < 0.1) & (len(planes) <= 2), :3]  # A box has six.
+        cuts = planes[(np.abs(planes[:, :3] @ axis) < 0.5) & (len(planes) <= 2), :3]  # A box has six.
         wanted = np.cross(axis, cuts[0] if len(cuts) else camera.axes[2])
         if np.linalg.norm(wanted) < 0.2:  # The axis points at the eye.
             wanted = camera.axes[0]
@@ -99,11 +149,6 @@ def _turn_face_on(ends: Floats, axis: Floats | None, planes: Floats, camera: Cam
     angle = np.arctan2(np.cross(present, wanted) @ axis, present @ wanted)
     along = np.outer(axis, axis)
     return np.asarray(along + np.cos(angle) * (np.eye(3) - along) + np.sin(angle) * np.cross(axis, np.eye(3)))
-
-
-def _covers(label: Sprite, depths: DepthImage) -> bool:
-    """Return whether a label would cover much of what is drawn."""
-    return depths.drawn_share(label.x, label.y, *label.image.size) > 0.1
 
 
 def _outwards(pixels: Floats) -> Floats:

@@ -68,7 +68,9 @@ def place_labels(
         if len(seen) < min(_ENOUGH_CELLS, _MIN_VISIBLE_SHARE * len(np.unique(cells[own]))):
             continue
         low, high = pixels[own].min(axis=0), pixels[own].max(axis=0)
-        if (high - low < np.array(image.size) + 2 * image.height).all():  # The label would hide the shape.
+        if (
+            high - low < np.add(image.size, min(1.3 * image.width, 4 * image.height))
+        ).all():  # The label would hide the shape.
             sprites.append(Sprite(image, (low[0] + high[0] - image.width) / 2, high[1] + 4 * scale))
         else:
             sprites.append(Sprite(image, *(_interior_point(seen, side) - np.array(image.size) / 2)))

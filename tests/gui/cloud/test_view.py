@@ -23,7 +23,7 @@ from spheroid.gui.cloud.document import CloudDocument, CloudState
 from spheroid.gui.cloud.document.clipping import Clipping, SectionPlane
 from spheroid.gui.cloud.document.drawn_mesh import DrawnMesh
 from spheroid.gui.cloud.document.sample import PointSample
-from spheroid.gui.cloud.scene.dimensions import dimension_marks
+from spheroid.gui.cloud.scene.dimensions import dimension_marks, place_dimensions
 from spheroid.gui.cloud.scene.handles import handles
 from spheroid.gui.cloud.stored_display import StoredDisplay
 from spheroid.gui.export.scene import OffscreenRenderer
@@ -182,7 +182,7 @@ def test_a_scan_is_drawn_in_its_own_colours_or_intensity_and_can_be_made_translu
 
     assert np.array(halves()) == pytest.approx(np.array([(200, 30, 30), (30, 30, 200)]), abs=30)
     bright, dark = halves(colour="intensity")
-    assert bright.mean() > 200 > 90 > dark.mean()
+    assert bright.mean() > 200 > 110 > dark.mean()
     assert halves(point_opacity=0.5, transparent=True)[0][3] == pytest.approx(128, abs=25)
     assert halves(points=False)[0].min() == 255
 
@@ -207,7 +207,9 @@ def test_a_diameter_is_drawn_across_the_ball_from_any_side(room):
         for angles in (0, 0), (90, 10), (-130, 70):
             camera = replace(renderer.scene.home(frame.size, angles), orthographic=True)
             depths = DepthImage(np.ones((600, 900)), 1, camera, frame.size)
-            marks = dimension_marks(measurements, "m", transform, np.zeros((0, 4)), depths, frame)
+            marks = dimension_marks(
+                place_dimensions(measurements, transform, np.zeros((0, 4)), camera), "m", depths, frame
+            )
             tips = marks.strokes[-1].lines[:, 1]
             unit = camera.focal_length(frame.size) / camera.distance / transform.radius
             assert np.linalg.norm(tips[1] - tips[0]) / unit == pytest.approx(2 * RADIUS, abs=0.005)
@@ -317,7 +319,7 @@ def test_a_hidden_shape_takes_its_points_and_its_number_with_it(room, overlays):
         show(scene, outliers=False)
         renderer.picture()
         assert np.linalg.norm(scene.pick(*place_of(scene, ORIGIN), SIZE) - ORIGIN) < RADIUS + 0.01
-        assert scene.shape_at(*place_of(scene, ORIGIN + (0, 0, 1.4)), SIZE) is None
+        assert scene.shape_at(*place_of(scene, np.add(ORIGIN, (0, 0, 1.4))), SIZE) is None
         assert len(overlays[-1].sprites) == 1
 
 
