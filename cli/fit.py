@@ -6,7 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from spheroid.cli.options import as_flags, from_flags, split_columns
+from spheroid.cli.options import as_flags, from_flags, parse_unit, split_columns
 from spheroid.core.errors import InputError
 from spheroid.core.fitting import FitOptions
 
@@ -61,21 +61,13 @@ def fit(
         is_several=len(files) > 1 or os.path.isdir(files[0]),
         settings=settings,
         columns=split_columns(columns),
-        unit="" if unit is None else _parse_unit(unit),
+        unit="" if unit is None else parse_unit(unit),
         pairs=None if between is None else tuple(map(_parse_pair, between)),
         output=output,
         points=points,
         report=report,
         json=json,
     ).run()
-
-
-def _parse_unit(text: str) -> str:
-    from spheroid.core.records.quantities import LENGTH_UNITS, length_unit
-
-    if not (unit := length_unit(text)):
-        raise InputError(f"--unit must be one of {', '.join(LENGTH_UNITS)}, not {text!r}.")
-    return unit
 
 
 def _parse_pair(text: str) -> tuple[int, int]:

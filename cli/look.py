@@ -8,6 +8,7 @@ import numpy as np
 from cyclopts import Parameter
 
 from spheroid.cli.console import report
+from spheroid.cli.options import parse_unit
 from spheroid.core.errors import InputError
 from spheroid.gui.cloud.document import CloudDocument
 from spheroid.gui.cloud.document.clipping import Clipping
@@ -35,6 +36,8 @@ class Look:
     ----------
     up
         The axis of a cloud that points up: auto, x, y, z, -x, -y or -z.
+    unit
+        The unit of the file's lengths, such as mm, to print with them. Nothing is converted.
     colour
         What the points' colours tell: probability, distance, shape, own, intensity or plain.
     point_opacity
@@ -52,6 +55,7 @@ class Look:
     """
 
     up: Annotated[str, Parameter(allow_leading_hyphen=True)] = "auto"
+    unit: str | None = None
     colour: str | None = None
     point_opacity: float | None = None
     shape_opacity: float | None = None
@@ -65,6 +69,8 @@ class Look:
         colour = None if self.colour is None else _COLOURINGS.get(self.colour.lower())
         if self.colour is not None and colour is None:
             raise InputError(f"--colour must be one of {', '.join(_COLOURINGS)}, not {self.colour!r}.")
+        if self.unit is not None:
+            parse_unit(self.unit)
         self._parsed_section()
         return CloudDisplay(
             colour,
@@ -98,7 +104,10 @@ class Look:
         result = document.result
         kept = tuple(main_dimensions(result, document.listed)) if result and self.dimensions else ()
         document.state = replace(
-            document.state, display=replace(display, clipping=clipping), measurements=kept
+            document.state,
+            display=replace(display, clipping=clipping),
+            measurements=kept,
+            unit=self.unit and parse_unit(self.unit),
         )
         if self.dimensions and not kept:
             report("warning", f"{document.source.path}: has no reliable shape with a dimension to draw.")

@@ -5,6 +5,7 @@ from typing import Annotated, Any, TypeVar
 
 from cyclopts import Parameter
 
+from spheroid.core.errors import InputError
 from spheroid.core.options import controls
 
 Options = TypeVar("Options")
@@ -43,3 +44,12 @@ def from_flags(options: type[Options], flags: Any) -> Options:
 def split_columns(columns: str | None) -> tuple[str, ...] | None:
     """Return the names or numbers in the value of `--columns`."""
     return None if columns is None else tuple(map(str.strip, columns.split(",")))
+
+
+def parse_unit(text: str) -> str:
+    """Return the symbol of the unit that `--unit` names."""
+    from spheroid.core.records.quantities import LENGTH_UNITS, length_unit
+
+    if not (unit := length_unit(text)):
+        raise InputError(f"--unit must be one of {', '.join(LENGTH_UNITS)}, not {text!r}.")
+    return unit

@@ -136,16 +136,6 @@ def _planes(pair: _Pair) -> Iterator[Measurement]:
     )
 
 
-def _past_end(face: Plane, datum: Plane) -> Dimension:
-    """Return the dimension between parallel planes, past the end of the smaller's long side.
-
-    A face as wide as it is long, such as a lid, has no such end, so the view may turn the dimension about it.
-    """
-    edge = face.center + face.axes[0] * face.size[0] / 2
-    line = beside(edge, edge + _offset(face, datum), face.axes[0] * face.size[1] / 4)
-    return revolving(line, face) if face.size[0] < 1.1 * face.size[1] else line
-
-
 def _axis_and_plane(pair: _Pair) -> Iterator[Measurement]:
     shape, plane = pair.shape, pair.datum
     rise = float(shape.axis @ plane.normal)

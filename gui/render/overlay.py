@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 from vtkmodules.vtkRenderingCore import vtkActor2D, vtkImageMapper, vtkPolyDataMapper2D, vtkRenderer
 
 from spheroid.gui.render.layers import cell_array, image_data, mesh_of, quads, vtk_array
@@ -38,8 +39,6 @@ class Overlay:
         self._window.SetNumberOfLayers(max(self._window.GetNumberOfLayers(), 2))
         self._window.AddRenderer(self._renderer)
         self._shade, self._shade_mapper = self._add_image()
-        self._shade_mapper.RenderToRectangleOn()
-        self._shade.GetPosition2Coordinate().SetCoordinateSystemToViewport()
         self._strokes, self._stroke_mapper = vtkActor2D(), vtkPolyDataMapper2D()
         self._strokes.SetMapper(self._stroke_mapper)
         self._renderer.AddViewProp(self._strokes)
@@ -55,11 +54,10 @@ class Overlay:
     def show(self, marks: Marks) -> None:
         self._shade.SetVisibility(marks.shade is not None)
         if marks.shade is not None:
-            black = np.zeros((*marks.shade.shape, 4), np.uint8)
-            black[..., 3] = marks.shade
-            width, height = self._renderer.GetSize()
-            self._shade.SetPosition2(width - 1, height - 1)  # The last pixel, not the one beyond it.
-            self._shade_mapper.SetInputData(image_data(black))
+            size = self._renderer.GetSize()
+            black = Image.new("RGBA", size)
+            black.putalpha(Image.fromarray(marks.shade).resize(size, Image.Resampling.BILINEAR))
+            self._shade_mapper.SetInputData(image_data(np.asarray(black)))
         self._show_strokes(marks.strokes)
         self._show_sprites(marks.sprites)
 

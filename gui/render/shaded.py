@@ -31,15 +31,15 @@ uniform mat4 MCDCMatrix;
 in vec4 vertexMC, scalarColor, extra;
 flat out vec4 tint, plane, ball;
 void main() {
-    gl_Position = MCDCMatrix * vertexMC;
-    vec3 toEye = normalize(eye - vertexMC.xyz);
+    vec3 toEye = normalize(eye - vertexMC.xyz), lifted = vertexMC.xyz + lift * toEye;
+    gl_Position = MCDCMatrix * vec4(lifted, 1.0);
     float flatness = length(extra.xyz), pixels = focal / gl_Position.w;
     vec3 normal = extra.xyz / max(flatness, 1e-6);
     normal *= sign(dot(normal, toEye));
     // Along a crease the normals are unsure, and large discs would stick out.
     float diameter = abs(extra.w) * pixels * (2.0 - 0.7 * discs * (1.0 - flatness * flatness));
     gl_PointSize = clamp(diameter, sizes.x, extra.w < 0.0 ? sizes.y : sizes.z);
-    vec4 nearer = MCDCMatrix * vec4(vertexMC.xyz + toEye * 0.5 * gl_PointSize / pixels, 1.0);
+    vec4 nearer = MCDCMatrix * vec4(lifted + toEye * 0.5 * gl_PointSize / pixels, 1.0);
     vec2 slope = -vec2(dot(normal, right), -dot(normal, up)) / max(dot(normal, toEye), 0.25);
     float isDisc = extra.w < 0.0 ? 0.0 : discs;
     plane.xy = slope * isDisc * flatness;
@@ -190,15 +190,17 @@ class SplatLayer(_ShadedLayer):
         as_discs: bool,
         opacity: float,
         relief: float,
+        lift: float,
     ) -> None:
         """Set the look for the next frame.
 
         `planes` `(P, 4)` cut the discs where they are positive. `sizes` are diameters in pixels: the least,
         the most for a loose point, and the most for any other. `relief` is the lighting's strength, up to 1.
+        Each point is moved towards the eye by `lift`.
         """
         camera = lighting.camera
         focal = camera.focal_length(lighting.size) / (camera.distance if camera.orthographic else 1)
-        looks = {"discs": as_discs, "opacity": opacity, "relief": relief}
+        looks = {"discs": as_discs, "opacity": opacity, "relief": relief, "lift": lift}
         self._set_uniforms(lighting, planes, opacity >= 1, focal=focal, sizes=np.array(sizes), **looks)
 
 

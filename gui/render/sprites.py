@@ -10,6 +10,7 @@ from functools import lru_cache
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from spheroid.core.records.arrays import Floats
 from spheroid.gui.model.palette import LIGHT, Palette
 from spheroid.gui.render.fonts import bundled_font, font_file_for
 
@@ -27,6 +28,12 @@ class Sprite:
     def overlaps(self, other: "Sprite") -> bool:
         across = self.x < other.x + other.image.width and other.x < self.x + self.image.width
         return across and self.y < other.y + other.image.height and other.y < self.y + self.image.height
+
+
+def spots(centres: Iterable[Floats], side: float) -> list[Sprite]:
+    """Return blank squares about `centres` `(2,)`, which mark the places that labels should keep clear of."""
+    image, _ = blank_canvas(side, side)
+    return [Sprite(image, x - side / 2, y - side / 2) for x, y in centres]
 
 
 def without_overlaps(sprites: Iterable[Sprite], most: int = 60) -> list[Sprite]:

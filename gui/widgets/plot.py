@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyqtgraph as pg
-from PyQt6.QtCore import Qt, pyqtSignal
+from PyQt6.QtCore import QRectF, Qt, pyqtSignal
 from PyQt6.QtGui import QColor, QFontMetrics, QMouseEvent, QResizeEvent
 from PyQt6.QtWidgets import QBoxLayout, QLabel, QSizePolicy, QWidget
 
@@ -94,8 +94,8 @@ class PlotView(QWidget):
         plot, canvas, palette = self.plot, self.canvas, theme.palette()
         canvas.setBackground(palette.background)
         canvas.setAspectLocked(plot.is_diagram)
-        margin = 0 if plot.is_diagram else 12  # Room for the last labels.
-        canvas.getPlotItem().setContentsMargins(0, margin, margin, 0)
+        top, right = (0, 0) if plot.is_diagram else (12, 20)  # Room for the last labels.
+        canvas.getPlotItem().setContentsMargins(0, top, right, 0)
         place = Qt.AlignmentFlag.AlignHCenter if plot.is_diagram else Qt.AlignmentFlag.AlignLeft
         self.title.setAlignment(place | Qt.AlignmentFlag.AlignVCenter)
         for side, label, is_log in (("bottom", plot.x_label, plot.log_x), ("left", plot.y_label, plot.log_y)):
@@ -165,6 +165,11 @@ class PlotView(QWidget):
 
 class _Axis(pg.AxisItem):  # type: ignore[misc]
     is_whole = False
+
+    def boundingRect(self) -> QRectF:
+        """Return room for long labels at both ends. pyqtgraph leaves out any that reach beyond it."""
+        bounds: QRectF = super().boundingRect()
+        return bounds.adjusted(-12, 0, 12, 0) if self.orientation == "bottom" else bounds
 
     def tickSpacing(self, low: float, high: float, size: float) -> list[tuple[float, float]]:
         """Return pyqtgraph's step, or the next round one at which the labels do not touch."""

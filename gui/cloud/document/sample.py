@@ -101,6 +101,11 @@ def _normals_and_spacings(points: Floats) -> tuple[Floats, Floats]:
     patches -= patches.mean(axis=1, keepdims=True)
     spreads, directions = np.linalg.eigh(patches.transpose(0, 2, 1) @ patches)
     flatness = np.clip(1.2 - 4 * spreads[:, :1] / np.maximum(spreads[:, 1:2], 1e-300), 0, 1)
-    spacings = np.median(distances[:, 6][neighbours], axis=1) * min(_MAX_NORMALS / len(points), 1) ** 0.5
-    nearby = tree.query(points, eps=3, workers=-1)[1]
-    return (directions[..., 0] * flatness).astype(np.float32)[nearby], spacings[nearby]
+    # Clutter is flat here and there by chance, and a crease is not, so the neighbours decide.
+    flatness = np.minimum(1.4 * flatness[neighbours].mean(axis=1), 1)
+    spacings = np.median(distances[:, 6][neighbours], axis=1)
+    flatness[distances[:, 6] > 1.7 * spacings] = 0
+    away, nearby = tree.query(points, eps=3, workers=-1)
+    normals = (directions[..., 0] * flatness).astype(np.float32)[nearby]
+    normals[away > 2 * spacings[nearby]] = 0
+    return normals, spacings[nearby] * min(_MAX_NORMALS / len(points), 1) ** 0.5

@@ -40,7 +40,7 @@ from spheroid.gui.render.layers import Layer
 from spheroid.gui.render.overlay import Marks
 from spheroid.gui.render.scene import Frame, Scene
 from spheroid.gui.render.shaded import Lighting
-from spheroid.gui.render.sprites import Sprite
+from spheroid.gui.render.sprites import Sprite, spots
 
 DocumentT = TypeVar("DocumentT", bound=FittedDocument[Any])
 
@@ -307,7 +307,11 @@ class CloudScene(Scene[DocumentT]):
     def _annotate(self, frame: Frame, camera: Camera) -> Marks:
         document, display, (left, right) = self.document, self.document.state.display, self._sides(camera)
         marked, transform, marks = self._marked(frame), self.transform, Marks()
-        tags = shape_tags(document, marked, frame)
+        tags, obstacles = shape_tags(document, marked, frame), self._corners
+        if has_handles := display.clipping and display.handles and not frame.for_export:
+            found = handles.handles(display.clipping, transform, left, frame.size, frame.scale)
+            knobs = left.project(np.array([each.place for each in found]), frame.size)
+            obstacles = obstacles + spots(knobs, 12 * frame.scale)
         is_surface = (self._points.is_surface and point_opacity(document) == 1) or shape_opacity(
             document
         ) == 1
@@ -316,17 +320,17 @@ class CloudScene(Scene[DocumentT]):
             depths = DepthImage.read(self._renderer, right)
             if self._has_dimensions:
                 placed = place_dimensions(document.dimensions, transform, self._planes, right)
-                marks = dimension_marks(placed, document.unit, depths, frame, self._corners)
+                marks = dimension_marks(placed, document.unit, depths, frame, obstacles)
             if tags and self._is_new("labelled", self._drawn["rows"], self._drawn["paint"]):
                 self._labelled = self._labelled_points()
             labels = place_labels(tags, *self._labelled, depths, frame.scale) if tags else []
-            labels = [tag for tag in labels if not any(map(tag.overlaps, [*marks.sprites, *self._corners]))]
+            labels = [tag for tag in labels if not any(map(tag.overlaps, [*marks.sprites, *obstacles]))]
             is_outlined = 0 < len(marked) <= MAX_SINGLED_OUT
             outlines = (
                 selection_strokes(self._shapes.contours(marked, right), depths, frame) if is_outlined else []
             )
             marks = Marks(labels, outlines, depths.shade(frame.scale) if is_shaded else None) + marks
-        if display.clipping and display.handles and not frame.for_export:
+        if has_handles:
             marks += Marks(strokes=handles.handle_strokes(display.clipping, self.extent, left, frame))
         if probe := document.probe:
             marks += probe_marks(probe, document.unit, transform, left, frame)

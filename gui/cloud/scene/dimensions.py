@@ -14,7 +14,7 @@ from spheroid.gui.model.camera import Camera
 from spheroid.gui.render.depth import DepthImage
 from spheroid.gui.render.overlay import Marks
 from spheroid.gui.render.scene import Frame
-from spheroid.gui.render.sprites import Sprite
+from spheroid.gui.render.sprites import Sprite, spots
 from spheroid.gui.render.strokes import Stroke, with_halos
 
 _ARROW = 10
@@ -77,8 +77,7 @@ def dimension_marks(
         for each, pixels in projected
         if np.isfinite(pixels).all() and ((pixels >= 0) & (pixels < frame.size)).all(axis=1).any()
     ]
-    spot = Image.new("L", (round(8 * scale) + 1,) * 2)
-    tips = [Sprite(spot, *(end - spot.width / 2)) for _, pixels in in_view for end in pixels[[0, -1]]]
+    tips = spots((end for _, pixels in in_view for end in pixels[[0, -1]]), 8 * scale)
     strokes: list[Stroke] = []
     labels: list[Sprite] = []
 

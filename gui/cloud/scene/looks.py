@@ -5,7 +5,7 @@ from typing import Any
 from spheroid.gui.cloud.document.fitted import FittedDocument
 from spheroid.gui.cloud.scene.colouring import colouring, is_solid
 
-_AROUND_SOLIDS = 0.14
+_SURFACE_AROUND_SOLIDS, _DOTS_AROUND_SOLIDS = 0.14, 0.6
 
 
 def surrounds_solids(document: FittedDocument[Any]) -> bool:
@@ -22,7 +22,9 @@ def fog(document: FittedDocument[Any]) -> float:
 def point_opacity(document: FittedDocument[Any]) -> float:
     """Return the opacity of the points or the mesh: by default opaque, unless solids lie within."""
     chosen: float | None = document.state.display.point_opacity
-    return (_AROUND_SOLIDS if surrounds_solids(document) else 1) if chosen is None else chosen
+    if chosen is None and surrounds_solids(document):
+        return _SURFACE_AROUND_SOLIDS if document.sample.is_surface else _DOTS_AROUND_SOLIDS
+    return 1 if chosen is None else chosen
 
 
 def shape_opacity(document: FittedDocument[Any]) -> float | None:

@@ -17,8 +17,8 @@ from spheroid.gui.model.palette import Palette, rgb
 from spheroid.gui.render.scene import Frame
 from spheroid.gui.render.shaded import Lighting, SplatLayer, SurfaceLayer, opacity_by_angle
 
-_DISC_RADIUS = 0.85
-"""In local spacings. Discs this large cover over 98% of a randomly sampled surface."""
+_DISC_RADIUS = 0.95
+"""In local spacings. Discs this large cover 99% of a randomly sampled surface."""
 _LARGEST_DISC = 16
 """In pixels, when all of the sample is drawn. Seen from nearer, the points come apart."""
 _UNDER_POINTER, _NEAR_POINTER = 3, 9
@@ -47,7 +47,7 @@ class PointLayers:
         self.positions = transform.apply(sample.points).clip(-1e9, 1e9).astype(np.float32)
         self._spacings = (sample.spacings / transform.radius).clip(1e-12, 1).astype(np.float32)
         self.is_surface = sample.is_surface
-        self._is_flat = np.einsum("ij,ij->i", sample.normals, sample.normals) >= 0.25
+        self._is_flat = np.linalg.norm(sample.normals, axis=1) >= 0.5
 
     def choose(self, document: FittedDocument[Any], unclipped: Mask) -> None:
         """Work out which points are on show, and whether the mesh can be drawn in their place."""
@@ -61,7 +61,10 @@ class PointLayers:
         self._kept = document.kept[:count]
         is_wanted = ~np.array([*is_hidden, False, not display.outliers])[labels]
         self._is_wanted = np.where(self._kept, is_wanted, display.left_out) & display.points
-        self._is_loose = ~self._kept | ((labels == -1) & ~self._is_flat[:count])
+        # Outliers are either the rest of an object or loose clutter, of which a little is flat by chance.
+        is_outlier, is_flat = labels == -1, self._is_flat[:count]
+        are_clutter = np.count_nonzero(is_outlier & is_flat) < 0.4 * np.count_nonzero(is_outlier)
+        self._is_loose = ~self._kept | (is_outlier & (are_clutter | ~is_flat))
         self._mesh = sample.mesh if display.mesh and count == len(sample.points) else None
         self._spread: Integers | None = None
         self.rows, self._projected = np.flatnonzero(self._is_wanted & unclipped[:count]), None
@@ -102,10 +105,10 @@ class PointLayers:
     ) -> None:
         """Set the look for the next frame. Without a `point_size` in pixels, points just touch.
 
-        A translucent mesh is drawn over whatever is less than `lift` in front of it.
+        A translucent surface is drawn over whatever is less than `lift` in front of it.
         """
         relief = 0.35 if self._has_own_colours else 1.0  # A photograph has its own shading.
-        by_angle = opacity_by_angle(opacity)
+        by_angle, lift = opacity_by_angle(opacity), lift * (opacity < 1)
         if self._shows_faces and opacity < 1 and not frame.low_detail:
             self._faces.sort(lighting.camera)
         self._faces.shade(
@@ -115,7 +118,7 @@ class PointLayers:
             opacity=by_angle,
             relief=relief,
             gloss=0.08,
-            lift=lift * (opacity < 1),
+            lift=lift,
         )
         dot = float(np.clip(min(frame.size) / frame.scale / 140, 3.6, 5))
         as_discs = self.is_surface and not point_size
@@ -127,6 +130,7 @@ class PointLayers:
             planes,
             (least * frame.scale, loose * frame.scale, most * frame.scale),
             as_discs=as_discs,
+            lift=lift * as_discs,
             opacity=1 - (1 - opacity) ** (0.25 if as_discs else 1),  # About four discs cover each pixel.
             relief=relief if self.is_surface else 0.4 * relief,
         )

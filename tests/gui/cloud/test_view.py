@@ -142,14 +142,17 @@ def test_a_slice_is_drawn_between_its_planes_in_a_mesh_and_in_points(room, tmp_p
             assert len(rows) == np.ptp(rows) + 1, "it has holes"
 
 
-def test_depth_shading_darkens_behind_an_edge_and_leaves_a_clear_background_clear(room):
+def test_depth_shading_darkens_behind_an_edge_and_leaves_a_clear_background_clear(room, monkeypatch):
     with drawn(room, transparent=True, key=False, points=False) as renderer:
         scene = renderer.scene
         scene.document.set_camera(scene.home(SIZE, (27 + 40, 30)))
         show(scene, clipping=opened(scene))
         shaded = np.asarray(renderer.picture()).astype(int)
-        show(scene, depth_shading=False)
-        assert np.abs(np.asarray(renderer.picture())[..., 3] - shaded[..., 3]).max() <= 8
+        monkeypatch.setattr(DepthImage, "shade", lambda *_: None)
+        change = shaded - np.asarray(renderer.picture())
+        monkeypatch.undo()
+    assert np.abs(change[..., 3]).max() <= 8
+    assert (change[shaded[..., 3] == 255, 1] < -20).sum() > 50, "the ball casts no shade on the walls"
 
     # A square stands in front of a slanted wall.
     step = 5 + 0.004 * np.indices((100, 100), np.float32)[1]
