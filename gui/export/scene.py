@@ -58,6 +58,8 @@ class OffscreenRenderer:
     def picture(self) -> Image.Image:
         self.scene.prepare(self._frame)
         picture = self._capture()
+        if not self.scene.is_finished:
+            raise RuntimeError("The picture's labels could not be drawn.")
         if self._transparent:
             self._plotter.renderer.set_background("black")
             picture = _alpha_from_backgrounds(picture, self._capture())

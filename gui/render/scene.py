@@ -84,6 +84,11 @@ class Scene(ABC, Generic[DocumentT]):
         """Whether it is too slow to draw with multisampling, even when still."""
         return False
 
+    @property
+    def is_finished(self) -> bool:
+        """Whether the last prepared frame has its overlay. VTK only prints an error in making that."""
+        return self._unfinished is None
+
     def is_outdated(self) -> bool:
         """Return whether the document has changed visibly since the last call."""
         return True
@@ -119,8 +124,9 @@ class Scene(ABC, Generic[DocumentT]):
 
     def _finish(self) -> None:
         if self._unfinished:
-            (frame, camera, sprites), self._unfinished = self._unfinished, None
+            frame, camera, sprites = self._unfinished
             self._overlay.show(self._annotate(frame, camera) + Marks(sprites))
+            self._unfinished = None
 
     def _is_new(self, part: str, *inputs: object) -> bool:
         """Return whether `inputs` differ from those of the last call for `part`, and remember them."""

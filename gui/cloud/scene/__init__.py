@@ -49,7 +49,7 @@ _POINTS_WITHOUT_A_GPU = 80_000
 """The most points in a still frame under software OpenGL. More would stall the window."""
 _LABEL_SAMPLES = 10_000
 _GLASS_LIFT = 0.15
-"""How far an object is drawn in front of its solids, so that no blotches show where they poke through it."""
+"""How far in depth an object is moved from its solids, so that no blotches show where the two cross."""
 _ORTHOGRAPHIC_DEPTH = 100
 
 
@@ -321,10 +321,10 @@ class CloudScene(Scene[DocumentT]):
             if self._has_dimensions:
                 placed = place_dimensions(document.dimensions, transform, self._planes, right)
                 marks = dimension_marks(placed, document.unit, depths, frame, obstacles)
-            if tags and self._is_new("labelled", self._drawn["rows"], self._drawn["paint"]):
-                self._labelled = self._labelled_points()
-            labels = place_labels(tags, *self._labelled, depths, frame.scale) if tags else []
-            labels = [tag for tag in labels if not any(map(tag.overlaps, [*marks.sprites, *obstacles]))]
+            obstacles = [*marks.sprites, *obstacles]
+            labels = (
+                place_labels(tags, *self._labelled_points(), depths, frame.scale, obstacles) if tags else []
+            )
             is_outlined = 0 < len(marked) <= MAX_SINGLED_OUT
             outlines = (
                 selection_strokes(self._shapes.contours(marked, right), depths, frame) if is_outlined else []
@@ -338,10 +338,12 @@ class CloudScene(Scene[DocumentT]):
 
     def _labelled_points(self) -> tuple[Floats, Integers]:
         """Return scene points `(N, 3)` that sample what is drawn, and each one's shape or -1."""
-        points, owners = self._shapes.samples(_LABEL_SAMPLES)
-        displayed, rows = self.document.displayed, self._points.evenly_spread(_LABEL_SAMPLES)
-        if not displayed or is_solid(self.document):
-            return points, owners
-        rows = rows[rows < len(displayed.labels)]
-        points = np.concatenate([points, self._points.positions[rows]])
-        return points, np.append(owners, displayed.labels[rows])
+        if self._is_new("labelled", self._drawn["rows"], self._drawn["paint"]):
+            points, owners = self._shapes.samples(_LABEL_SAMPLES)
+            if (displayed := self.document.displayed) and not is_solid(self.document):
+                rows = self._points.evenly_spread(_LABEL_SAMPLES)
+                rows = rows[rows < len(displayed.labels)]
+                points = np.concatenate([points, self._points.positions[rows]])
+                owners = np.append(owners, displayed.labels[rows])
+            self._labelled = points, owners
+        return self._labelled

@@ -1,6 +1,6 @@
 """The shapes' numbers, each placed on a part of its shape that can be seen."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,13 @@ from spheroid.gui.cloud.scene.annotations import shape_tag
 from spheroid.gui.cloud.scene.colouring import colouring, has_legend, is_solid, listed_colour
 from spheroid.gui.render.depth import DepthImage
 from spheroid.gui.render.scene import Frame
-from spheroid.gui.render.sprites import Sprite, without_overlaps
+from spheroid.gui.render.sprites import Sprite
 
 MAX_SINGLED_OUT = 20
 """Up to this many selected shapes get an outline and their title."""
 _MAX_NUMBERED = 60
 """With more shapes than this, numbers would hide the points."""
+_TRIES = 40
 _CELL = 10
 """The side in logical pixels of the squares into which the picture is divided."""
 _MIN_VISIBLE_SHARE, _ENOUGH_CELLS = 0.2, 20
@@ -45,9 +46,14 @@ def shape_tags(
 
 
 def place_labels(
-    tags: Mapping[int, Image.Image], points: Floats, owners: Integers, depths: DepthImage, scale: float
+    tags: Mapping[int, Image.Image],
+    points: Floats,
+    owners: Integers,
+    depths: DepthImage,
+    scale: float,
+    obstacles: Sequence[Sprite],
 ) -> list[Sprite]:
-    """Return the `tags` of those shapes that can be seen. Where two would overlap, the earlier stays.
+    """Return the `tags` of those shapes that can be seen, clear of earlier ones and of `obstacles`.
 
     `points` `(N, 3)` sample what is drawn, and `owners` has each one's shape, or -1.
     """
@@ -59,7 +65,7 @@ def place_labels(
     cells = (pixels // side).astype(int) @ (1, 1 << 16)
     front = np.unique(cells, return_index=True)[1]
     front = front[depths.shows(points[front], 2 * side * camera.distance / camera.focal_length(depths.size))]
-    sprites = []
+    sprites: list[Sprite] = []
     for index, image in tags.items():
         seen = pixels[front[owners[front] == index]]
         if not len(seen):
@@ -67,23 +73,24 @@ def place_labels(
         own = owners == index
         if len(seen) < min(_ENOUGH_CELLS, _MIN_VISIBLE_SHARE * len(np.unique(cells[own]))):
             continue
-        low, high = pixels[own].min(axis=0), pixels[own].max(axis=0)
-        if (
-            high - low < np.add(image.size, min(1.3 * image.width, 4 * image.height))
-        ).all():  # The label would hide the shape.
-            sprites.append(Sprite(image, (low[0] + high[0] - image.width) / 2, high[1] + 4 * scale))
+        low, high, size = pixels[own].min(axis=0), pixels[own].max(axis=0), np.array(image.size)
+        if (high - low < size + min(1.3 * image.width, 4 * image.height)).all():  # It would hide the shape.
+            x, reach = (low[0] + high[0]) / 2, image.height / 2 + 4 * scale
+            middles = np.array([(x, high[1] + reach), (x, low[1] - reach)])
         else:
-            sprites.append(Sprite(image, *(_interior_point(seen, side) - np.array(image.size) / 2)))
-    return without_overlaps(sprites)
+            middles = _innermost_first(seen, side)[:_TRIES]
+        places, taken = (Sprite(image, *(middle - size / 2)) for middle in middles), [*sprites, *obstacles]
+        if place := next((each for each in places if not any(map(each.overlaps, taken))), None):
+            sprites.append(place)
+    return sprites
 
 
-def _interior_point(pixels: Floats, side: float) -> Floats:
-    """Return the most surrounded of `pixels` `(N, 2)`, of which a square of that `side` has at most one."""
+def _innermost_first(pixels: Floats, side: float) -> Floats:
+    """Return `pixels` `(N, 2)`, at most one to a square of that `side`, the most surrounded first."""
     cells = (pixels // side).astype(int)
     x, y = (cells - cells.min(axis=0)).T
     filled = np.zeros((x.max() + 1, y.max() + 1))
     filled[x, y] = 1
     width = np.sqrt(len(pixels)) / 6 + 1
     across, up = (np.exp(-((np.subtract.outer(range(n), range(n)) / width) ** 2)) for n in filled.shape)
-    best: Floats = pixels[(across @ filled @ up)[x, y].argmax()]
-    return best
+    return np.asarray(pixels[np.argsort(-(across @ filled @ up)[x, y])])

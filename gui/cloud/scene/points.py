@@ -105,7 +105,7 @@ class PointLayers:
     ) -> None:
         """Set the look for the next frame. Without a `point_size` in pixels, points just touch.
 
-        A translucent surface is drawn over whatever is less than `lift` in front of it.
+        A translucent mesh is drawn `lift` nearer than it is. Discs blend less evenly, and go back.
         """
         relief = 0.35 if self._has_own_colours else 1.0  # A photograph has its own shading.
         by_angle, lift = opacity_by_angle(opacity), lift * (opacity < 1)
@@ -130,7 +130,7 @@ class PointLayers:
             planes,
             (least * frame.scale, loose * frame.scale, most * frame.scale),
             as_discs=as_discs,
-            lift=lift * as_discs,
+            lift=-lift * as_discs,
             opacity=1 - (1 - opacity) ** (0.25 if as_discs else 1),  # About four discs cover each pixel.
             relief=relief if self.is_surface else 0.4 * relief,
         )
