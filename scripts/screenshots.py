@@ -5,8 +5,10 @@ xvfb-run -a -s "-screen 0 1600x1000x24" .venv/bin/python scripts/screenshots.py 
 
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 from PyQt6.QtCore import QTimer
 from PyQt6.QtWidgets import QApplication, QWidget
@@ -17,6 +19,7 @@ from spheroid.resources.lake_generator import generate_panorama
 ROOT = Path(__file__).parents[1]
 sys.path.append(str(ROOT / "benchmarks"))
 
+import scene_clouds  # noqa: E402
 from window_harness import Bench, running  # noqa: E402
 
 
@@ -40,6 +43,21 @@ def grab(bench: Bench, widget: QWidget | None = None) -> Image.Image:
 
 def point_cloud(bench: Bench) -> Image.Image:
     do(bench, "Example ellipsoid")
+    return grab(bench)
+
+
+def room(bench: Bench) -> Image.Image:
+    np.save(path := bench.folder / "room.npy", scene_clouds.room(2_000_000, 0)[0])
+    bench.open(path)
+    workspace = bench.window.manager.current
+    workspace.history.change("Set the Unit", replace(workspace.document.state, unit="m"))
+    do(bench, "toggle_box")
+    do(bench, "fit_to_view")
+    workspace.document.select(
+        *[i for i, fit in enumerate(workspace.document.result) if fit.shape.name == "sphere"][:2]
+    )
+    do(bench, "keep_measurements")
+    workspace.document.select()
     return grab(bench)
 
 
@@ -95,7 +113,7 @@ def generated(bench: Bench) -> Image.Image:
 
 PICTURES: dict[str, Callable[[Bench], Image.Image]] = {
     take.__name__.replace("_", "-"): take
-    for take in (point_cloud, playground, calibration, panorama, lesson, export, generated)
+    for take in (point_cloud, room, playground, calibration, panorama, lesson, export, generated)
 }
 
 
