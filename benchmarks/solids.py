@@ -44,6 +44,7 @@ def generated() -> Iterator[tuple[str, Cloud, int]]:
         "rod, 100 to 1": (pyvista.Cylinder(radius=0.005, height=1), 4),
         "snake": (tube(np.c_[t, 0.08 * np.sin(10 * t), 0 * t], 0.012), 12),
         "spring": (tube(np.c_[np.cos(13 * t), np.sin(13 * t), 3 * t], 0.1), 24),
+        "coiled wire": (tube(np.c_[t * np.cos(9 * t), t * np.sin(9 * t), t**2] * 2, 0.04), 16),
         "torus": (pyvista.ParametricTorus(1, 0.25, u_res=60, v_res=30), 8),
         "table": (pyvista.merge([pyvista.Box((-0.6, 0.6, -0.4, 0.4, 0.005, 0.075)), *legs]), 8),
     }
@@ -78,7 +79,7 @@ def ray_cast(mesh: Mesh, rng: np.random.Generator) -> tuple[Floats, Floats]:
 def gaussian_mixture(interior: Floats, count: int, rng: np.random.Generator) -> list[Ellipsoid]:
     """Return the solid ellipsoids with the moments of the components of a mixture, fitted by EM."""
     responsibilities = np.eye(count)[kmeans2(interior, count, minit="++", seed=rng)[1]].T + 1e-9
-    for _ in range(60):
+    for _ in range(40):
         means = responsibilities @ interior / responsibilities.sum(axis=1, keepdims=True)
         covariances = [np.cov(interior.T, aweights=each) for each in responsibilities]
         parts = zip(responsibilities.sum(axis=1), means, covariances, strict=True)
@@ -112,7 +113,8 @@ def measure(name: str, cloud: Cloud, count: int) -> None:
     more, fewer = (timed(partial(solve, count + step, mesh=cloud.mesh, start=found))[0] for step in (1, -1))
     enclosing = solve(count, mesh=cloud.mesh, enclose=True)
     shapes = [fit.shape for fit in found]
-    baseline = gaussian_mixture(rng.permutation(points[inside])[:4000], count, rng)
+    mixtures = (gaussian_mixture(rng.permutation(points[inside])[:2500], count, rng) for _ in range(3))
+    baseline = max(mixtures, key=lambda each: iou(each, points[::8], inside[::8]))
     ious = [iou(each, points, inside) for each in (baseline, shapes, [fit.shape for fit in from_points])]
     cells = [f"{each:.3f}" for each in (*ious, found.union.iou, enclosing.union.iou)]
     beyond = protrusion(shapes, cloud.mesh.vertices[np.unique(cloud.mesh.triangles)])

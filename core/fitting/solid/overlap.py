@@ -15,9 +15,11 @@ _LEAST_STIFFNESS = 3.0
 _EXCESS_COST = 0.9
 """The cost of volume outside the object over the gain of volume inside. At the best IoU it equals the IoU."""
 _SURFACE_SAMPLES, _SURFACE_BATCHES = 2000, 8
-_GAP_COST, _GAP_FLOOR = 0.015, 3e-4
+_GAP_COST, _GAP_FLOOR = 0.011, 1.5e-4
 """The score falls by the first times log(1 + mean gap / the second)."""
-_FLOATING_COST = 0.003
+_SPIKE_COST = 0.15
+"""Steps also pay this for each end of a longest axis, times its overhang over the object's length."""
+_FLOATING_COST = 0.006
 """The cost of an ellipsoid that touches no other, such as a hoof without a shin."""
 _TOLERANCE = 0.01
 """The gap that costs nothing, over the square root of the object's area."""
@@ -32,7 +34,7 @@ class Overlap(Objective):
     """The volume IoU, less a cost for the gaps between the object's surface and the union.
 
     Legs and ears have little volume but leave long gaps. That cost is logarithmic, so a few ellipsoids go to
-    the bulk, and further ones to the parts. Volume far outside the object counts more, which prevents spikes.
+    the bulk, and further ones to the parts. Volume far outside the object counts more, and so do tips.
     """
 
     def __init__(self, body: Body, device: torch.device, rng: np.random.Generator) -> None:
@@ -53,6 +55,7 @@ class Overlap(Objective):
         gradients, hessians = zip(
             self._volume_derivatives(unions, inverse, is_fine=is_fine, stage=stage),
             self._gap_derivatives(unions, inverse, 2 if is_fine else _SURFACE_BATCHES),
+            self._spike_derivatives(unions),
             self._box_derivatives(unions),
             strict=True,
         )
@@ -75,10 +78,7 @@ class Overlap(Objective):
     ) -> tuple[Tensor, Tensor]:
         """Iteratively reweighted least squares on the signed distance, whose smoothed sign is the force."""
         points, exposure, basis, products = self._sample_surfaces(unions, is_fine=is_fine)
-        places = (points.mT / self._half_sides).reshape(1, 1, 1, -1, 3)
-        distance = F.grid_sample(self._grid, places, align_corners=True, padding_mode="border").view_as(
-            exposure
-        )
+        distance = self._distances_at(points.mT)
         weight = self._overhang_weights(distance)
         radius = (packed(inverse @ inverse.mT) @ basis[:, :6].T).rsqrt_()
         slope = (distance * distance + (1.5 * self.voxel * 0.2**stage) ** 2).rsqrt_()
@@ -107,6 +107,25 @@ class Overlap(Objective):
         )
         return pull_derivatives(unions, rows, support, slope * gaps, slope * radii)
 
+    def _spike_derivatives(self, unions: Ellipsoids) -> tuple[Tensor, Tensor]:
+        """The push on tips that stick out, which have too little volume to be held back by that."""
+        longest = torch.linalg.eigh(unions.matrix.mT @ unions.matrix).eigenvectors[..., 2:]
+        directions = torch.cat([longest, -longest], dim=-1)
+        spikes = (self._distances_at(unions.map(directions).mT) / self._box_length - _TOLERANCE).clamp_min_(0)
+        radii = (unions.matrix @ directions).norm(dim=-2) / self._box_length
+        slope = (
+            _SPIKE_COST
+            * self.volume
+            / 3
+            / unions.volumes[..., None]
+            * radii
+            / (_huber(spikes) + 2 * _TOLERANCE)
+        )
+        basis = monomials(directions)[..., :9, :] * (spikes > 0)[..., None, :]
+        return (basis * (slope * spikes)[..., None, :]).sum(-1), (
+            basis * (slope * radii)[..., None, :]
+        ) @ basis.mT
+
     def _box_derivatives(self, unions: Ellipsoids) -> tuple[Tensor, Tensor]:
         """The push of a quadratic penalty on reaching beyond the bounding box and its margin."""
         supports, room = self._supports(unions, _SOFT_MARGIN)
@@ -129,6 +148,13 @@ class Overlap(Objective):
         )
         gaps, owners = torch.maximum(radius * (radius - 1) / slope, length - support / length).min(1)
         return (gaps / self._size - _TOLERANCE).clamp_min_(0), owners
+
+    def _distances_at(self, points: Tensor) -> Tensor:
+        """Return the signed distances `(...)` of `points` `(..., 3)` from the object."""
+        places = (points / self._half_sides).reshape(1, 1, 1, -1, 3)
+        return F.grid_sample(self._grid, places, align_corners=True, padding_mode="border").view(
+            points.shape[:-1]
+        )
 
     def _overhang_weights(self, distances: Tensor) -> Tensor:
         """Return how much volume counts at these signed `distances` from the object."""
