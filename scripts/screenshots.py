@@ -61,6 +61,11 @@ def room(bench: Bench) -> Image.Image:
     return grab(bench)
 
 
+def solid(bench: Bench) -> Image.Image:
+    do(bench, "Example solid figure")
+    return grab(bench)
+
+
 def playground(bench: Bench) -> Image.Image:
     theme.choose("dark")
     do(bench, "Fitting playground")
@@ -113,7 +118,7 @@ def generated(bench: Bench) -> Image.Image:
 
 PICTURES: dict[str, Callable[[Bench], Image.Image]] = {
     take.__name__.replace("_", "-"): take
-    for take in (point_cloud, room, playground, calibration, panorama, lesson, export, generated)
+    for take in (point_cloud, solid, room, playground, calibration, panorama, lesson, export, generated)
 }
 
 

@@ -61,6 +61,7 @@ def stock_clouds(folder):
     ball = make_cloud("sphere", count=200, unit=0.0725).points
     np.savetxt(folder / "egg.xyz", egg)
     pyvista.PolyData(ball).save(folder / "scan.ply")
+    pyvista.Sphere().save(folder / "figure.obj")
     pypcd4.PointCloud.from_xyz_points(ball).save(folder / "desk.pcd")
     scan = laspy.create()
     scan.x, scan.y, scan.z = egg.T
