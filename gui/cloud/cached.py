@@ -11,8 +11,9 @@ import numpy as np
 from spheroid.core import fitting
 from spheroid.core.errors import InputError
 from spheroid.core.fitting import FitOptions, picking
+from spheroid.core.fitting.options import MAX_SHAPES
 from spheroid.core.fitting.picking.suggestion import EVERY_SHAPE
-from spheroid.core.progress import Progress
+from spheroid.core.progress import Progress, silent
 from spheroid.core.records.arrays import Floats, Integers
 from spheroid.core.records.clouds import Cloud
 from spheroid.core.records.fits import Segmentation
@@ -50,6 +51,8 @@ class Selection:
     """The index in `points` of each drawn point, or -1 if it is left out."""
     sample: PointSample | None = None
     """For a cloud too large to draw whole, a sample drawn mostly from what the lassos keep."""
+    taken: Mask | None = None
+    """Which of `points` belong to kept shapes, if those take part."""
 
     @cached_property
     def _rows(self) -> Integers | None:
@@ -59,8 +62,12 @@ class Selection:
         """Return the cloud's rows for `indices` in `points`."""
         return indices if self._rows is None else self._rows[indices]
 
-    def result(self, whole: Segmentation, tuning: Tuning, progress: Progress) -> FitResult:
-        """Return a fit of `points` as the window holds it."""
+    def result(
+        self, whole: Segmentation, tuning: Tuning, progress: Progress, most: int = MAX_SHAPES
+    ) -> FitResult:
+        """Return a fit of `points` as the window holds it, with up to `most` shapes besides the kept."""
+        if self.taken is not None:
+            whole = _without_taken(whole, self.taken, most)
         is_trimmed = whole.scene_points is not None
         meshes = shape_meshes(whole, _SCENE_VERTICES, progress) if is_trimmed else [None] * len(whole)
         segments = [
@@ -107,14 +114,20 @@ class CachedCloud:
         return Selection(self.cloud.points[kept], kept, indices_among(kept)[rows], sample)
 
     def searched(self, request: FitRequest, progress: Progress) -> Selection:
-        """Return the points that a search for `request` runs on."""
+        """Return the points that a search for `request` runs on.
+
+        Shapes that are fitted together need the kept shapes' points too: without them, a search takes
+        what is left around those for small shapes.
+        """
         lassoed = self.lassoed(request.regions, progress)
         if not request.without:
             return lassoed
         free = self.mask(lassoed)
         for packed, count in request.without:
             free[unpack(packed, count)[0]] = False
-        return self.selection(free, lassoed.sample)
+        if request.options.count == 1 or request.options.method == "template":
+            return self.selection(free, lassoed.sample)
+        return replace(lassoed, taken=~free if lassoed.kept is None else ~free[lassoed.kept])
 
     def mask(self, selection: Selection) -> Mask:
         """Return a new mask of the cloud's rows that are in `selection`."""
@@ -146,7 +159,8 @@ class CachedCloud:
             if on_partial and count > shown and (started := time.monotonic()) > due:
                 is_drawn = np.zeros(len(selection.points), bool)
                 is_drawn[selection.drawn[selection.drawn >= 0]] = True
-                on_partial(selection.result(make_result(is_drawn), request.tuning, lambda *_: None))
+                most = request.options.max_shapes
+                on_partial(selection.result(make_result(is_drawn), request.tuning, silent, most))
                 due, shown = time.monotonic() + _PARTIAL_PAUSE * (time.monotonic() - started), count
 
         def solve(wanted: FitRequest, start: Segmentation | None) -> _CachedResult:
@@ -158,9 +172,13 @@ class CachedCloud:
                 return wanted, known
             self._so_far.clear()
             mesh = self.cloud.mesh if selection.kept is None else None
+            options = wanted.options
+            if selection.taken is not None and options.method == "surface" and options.count != "all":
+                # The search finds the kept shapes again.
+                options = replace(options, count=min(options.max_shapes + len(wanted.without), MAX_SHAPES))
             found = _fit_many(
                 selection.points,
-                wanted.options,
+                options,
                 device,
                 progress,
                 mesh=mesh,
@@ -242,6 +260,18 @@ def _read(source: Source) -> CachedCloud:
     if not cached.sample.total:
         raise InputError(f"{source.path}: holds no finite points.")
     return cached
+
+
+def _without_taken(whole: Segmentation, taken: Mask, most: int) -> Segmentation:
+    """Return the first `most` shapes that have under half of their points `taken`, less those points."""
+    shared = np.bincount(whole.labels[taken] + 1, minlength=len(whole) + 1)[1:]
+    staying = np.flatnonzero(2 * shared < whole.point_counts)[:most]
+    indices = np.full(len(whole) + 1, -1, np.int32)
+    indices[staying] = np.arange(len(staying))
+    labels = np.where(taken, -1, indices[whole.labels])
+    probability = np.where((labels < 0) & (whole.labels >= 0), 0, whole.probability)
+    fits = tuple(whole[index] for index in staying.tolist())
+    return replace(whole, fits=fits, labels=labels, probability=probability, patch_source=None)
 
 
 def _fit_many(

@@ -267,7 +267,9 @@ class StoredCloud(StoredFitted):
             unit=self.unit,
             display=self.display.as_display(),
         )
-        is_stale = self.is_stale(source) or self.checksum not in (None, document.sample.checksum)
+        is_stale = (
+            self.is_stale(source) if self.checksum is None else self.checksum != document.sample.checksum
+        )
         if is_stale and self.status != "found" and self.fits:
             # The error leaves a placeholder, which saves the entry unchanged.
             raise InputError(

@@ -66,7 +66,8 @@ def fit(
         )
     except InputError as error:
         raise InputError(f"{source.path.name}: {error}") from error
-    return replace(selection.result(whole, request.tuning, progress), cancelled=request.cancelled)
+    result = selection.result(whole, request.tuning, progress, request.options.max_shapes)
+    return replace(result, cancelled=request.cancelled)
 
 
 def fit_document(document: CloudDocument, store: Store, progress: Progress) -> None:

@@ -187,7 +187,7 @@ class CloudWorkspace(FittedWorkspace[CloudDocument]):
         menu.popup(QCursor.pos())
 
     def fit(self) -> None:
-        """Search again from scratch, among the points that no kept shape has."""
+        """Search again from scratch. Only the kept shapes stay."""
         self.history.change("Search Again", self.document.state.for_new_search())
         self.searching.search(from_scratch=True)
 

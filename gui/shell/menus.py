@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from PyQt6.QtCore import QSize, Qt
+from PyQt6.QtCore import QEvent, QSize, Qt
 from PyQt6.QtGui import QAction
-from PyQt6.QtWidgets import QMenu, QMenuBar, QSizePolicy, QToolBar, QWidget
+from PyQt6.QtWidgets import QMenu, QMenuBar, QSizePolicy, QToolBar, QToolButton, QWidget
 
 from spheroid.gui.shell.actions import ActionSet
 from spheroid.gui.widgets.layout import switch_for
@@ -60,9 +60,41 @@ class MenuBar(QMenuBar):
                 action.setVisible(any(each.isVisible() for each in items))
 
 
+class _ToolBar(QToolBar):
+    """A toolbar on which the `optional` buttons lose their text before any button is hidden."""
+
+    def __init__(self, title: str) -> None:
+        super().__init__(title)
+        self.optional: list[QToolButton] = []
+
+    def event(self, event: QEvent | None) -> bool:
+        is_handled = super().event(event)
+        if event and event.type() in (QEvent.Type.Resize, QEvent.Type.ActionChanged):
+            self._fit_texts()
+        return is_handled
+
+    def _fit_texts(self) -> None:
+        style = Qt.ToolButtonStyle
+        buttons = self.optional
+        texts = [
+            self.fontMetrics().horizontalAdvance(each.text()) + 12
+            if (action := each.defaultAction()) and action.isVisible()
+            else 0
+            for each in buttons
+        ]
+        shown = sum(
+            width
+            for each, width in zip(buttons, texts, strict=True)
+            if each.toolButtonStyle() != style.ToolButtonIconOnly
+        )
+        fits = self.sizeHint().width() - shown + sum(texts) < self.width()
+        for each in buttons:
+            each.setToolButtonStyle(style.ToolButtonTextBesideIcon if fits else style.ToolButtonIconOnly)
+
+
 def make_toolbar(action_set: ActionSet) -> QToolBar:
     """Return the toolbar, with each command where its `toolbar` field says."""
-    commands, actions, bar = action_set.commands, action_set.actions, QToolBar("Toolbar")
+    commands, actions, bar = action_set.commands, action_set.actions, _ToolBar("Toolbar")
     bar.setObjectName("toolbar")
     bar.setMovable(False)
     bar.setIconSize(QSize(18, 18))
@@ -89,6 +121,8 @@ def make_toolbar(action_set: ActionSet) -> QToolBar:
     add("reset_view", *with_style("icon", "text"))
     bar.addWidget(gap)
     add(*with_style("right"), *with_style("run"), with_text=True)
+    buttons = (bar.widgetForAction(actions[name]) for name in ("open_files", *with_style("right")))
+    bar.optional = [each for each in buttons if isinstance(each, QToolButton)]
     return bar
 
 

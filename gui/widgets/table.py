@@ -33,7 +33,7 @@ class ItemColumn:
 
     title: str
     text: Callable[[int], str]
-    widest: str = ""
+    widest: str | Callable[[], str] = ""
     """Its widest text. The first column, the name, has none and takes the remaining width."""
     key: Callable[[int], Any] | None = None
     """What to sort by."""
@@ -161,9 +161,15 @@ class ItemTable(QTableView):
         measure, viewport = self.fontMetrics().horizontalAdvance, self.viewport()
         room, shown, is_full = viewport.width() if viewport else 0, 0, False
         for index, column in enumerate(self._model.columns[1:], 1):
-            width = measure(column.widest) + _NUMBER_PADDING
-            is_full |= column.is_wanted() and shown > 0 and room - width < self._name_width
-            self.setColumnHidden(index, is_full or not column.is_wanted())
+            if not column.is_wanted():
+                self.setColumnHidden(index, True)
+                continue
+            width = (
+                measure(column.widest if isinstance(column.widest, str) else column.widest())
+                + _NUMBER_PADDING
+            )
+            is_full |= shown > 0 and room - width < self._name_width
+            self.setColumnHidden(index, is_full)
             if not self.isColumnHidden(index):
                 self.setColumnWidth(index, width)
                 room, shown = room - width, shown + 1

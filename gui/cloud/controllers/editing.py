@@ -52,10 +52,10 @@ class ShapeEditor:
         """Have the worker get ready for clicks, once it has nothing else to do."""
         document, worker = self._document, self._shell.worker
         if self._prepared != document.regions and worker.is_idle and not document.error:
-            self._prepared = document.regions
             task = partial(shape_tasks.prepare_picking, document.source, self._request())
+            done = partial(self._on_prepared, document.regions)
             # On the search's channel, it gives way to any search.
-            worker.submit(Job("", task, channel=document.source))
+            worker.submit(Job("", task, done, done, channel=document.source))
 
     def add_at(self, point: Vector, *, adds_to_selection: bool = False) -> None:
         """Add the shape that `point` lies on, or select it if it is listed. With none, probe the point."""
@@ -124,6 +124,9 @@ class ShapeEditor:
 
     def close(self) -> None:
         self._shell.worker.withdraw(self._channel)
+
+    def _on_prepared(self, regions: tuple[Region, ...], outcome: object) -> None:
+        self._prepared = regions
 
     def _request(self) -> FitRequest:
         return replace(self._document.request, without=())

@@ -17,7 +17,7 @@ class FitRequest:
     options: FitOptions = field(default_factory=FitOptions)
     regions: tuple[Region, ...] = ()
     without: tuple[tuple[bytes, int], ...] = field(default=(), repr=False)
-    """The packed points of each kept shape, and their number. The search leaves them out."""
+    """The packed points of each kept shape, and their number. No found shape gets those points."""
     cancelled: bool = False
     """Whether it asks for the shapes that a cancelled search had found, and not for a search."""
 

@@ -105,7 +105,7 @@ class KeptPanel(Section):
 
     def __init__(self, document: CloudDocument, controller: MeasuringController) -> None:
         name = ItemColumn("Measurement", self._caption, tip=self._tip)
-        value = ItemColumn("Value", self._value, "0.000000 m³", tip=self._tip)
+        value = ItemColumn("Value", self._value, self._widest, tip=self._tip)
         self.table = ItemTable("Kept measurements", name, value, several=True)
         super().__init__("Kept measurements", self.table)
         self._document = document
@@ -124,6 +124,7 @@ class KeptPanel(Section):
         self.setHidden(not self._values)
         self.table.show_items(len(self._values), selected)
         self.table.fit_rows(_MAX_KEPT_ROWS)
+        self.table.fit_names([])
 
     def _select(self, items: list[int]) -> None:
         self.selected = [self._values[item].kept for item in items]
@@ -139,6 +140,9 @@ class KeptPanel(Section):
             if len(shapes) == 1
             else f"{title}, {' to '.join(each.name or str(each.number) for each in shapes)}"
         )
+
+    def _widest(self) -> str:
+        return max(map(self._value, range(len(self._values))), key=len, default="") + "0"
 
     def _value(self, item: int) -> str:
         value = self._values[item].value

@@ -17,6 +17,7 @@ from spheroid.gui.widgets.layout import column
 from spheroid.gui.widgets.table import ItemColumn, ItemTable
 from spheroid.gui.widgets.theme import icon, swatch
 
+_MEASURED_CELLS = 16
 _FEW_SHAPES = 6
 """So few need no filter."""
 
@@ -40,7 +41,7 @@ class ShapeTable(QWidget):
 
         def size(title: str, is_wanted: Callable[[], bool]) -> ItemColumn:
             text, key = partial(self._size_text, title.lower()), partial(self._size_key, title.lower())
-            return ItemColumn(title, text, "0.000000 m³", key, is_wanted=is_wanted)
+            return ItemColumn(title, text, partial(self._widest, f"▴{title}", text), key, is_wanted=is_wanted)
 
         self.table = ItemTable(
             "Shapes",
@@ -51,11 +52,16 @@ class ShapeTable(QWidget):
                 mark=self._swatch,
                 tip=self._tip,
             ),
-            ItemColumn("", lambda _: "", "000", self._flag_key, self._flag, tip=self._tip),
+            ItemColumn("", lambda _: "", "00", self._flag_key, self._flag, tip=self._tip),
             size("Diameter", lambda: self._has_diameters),
             size("Volume", lambda: self._has_volumes),
-            ItemColumn("Points", lambda item: f"{self._count(item):,}", "0,000,000", self._count),
-            ItemColumn("Noise", self._noise, "0.0000000 m", lambda item: self._shape(item).fit.sigma),
+            ItemColumn("Points", self._points, partial(self._widest, "▴Points", self._points), self._count),
+            ItemColumn(
+                "Noise",
+                self._noise,
+                partial(self._widest, "▴Noise", self._noise),
+                lambda item: self._shape(item).fit.sigma,
+            ),
             several=True,
             sort_by=0,
         )
@@ -66,9 +72,10 @@ class ShapeTable(QWidget):
 
     def refresh(self) -> None:
         listed, words = self._document.listed, self.filter.text().casefold().split()
-        is_same = bool(self._shown) and listed is self._shown[0] and words == self._shown[1]
+        shown = words, self._document.unit
+        is_same = bool(self._shown) and listed is self._shown[0] and shown == self._shown[1]
         if not is_same:
-            self._shown = listed, words
+            self._shown = listed, shown
             self.indices = [index for index, each in enumerate(listed) if _matches(each, words)]
             kinds = [listed[index].fit.shape.name for index in self.indices]
             self._has_diameters = not {"plane", "ellipsoid"}.issuperset(kinds)
@@ -91,6 +98,14 @@ class ShapeTable(QWidget):
     def _count(self, item: int) -> int:
         result = self._document.result
         return result.segments[self.indices[item]].count if result else 0
+
+    def _points(self, item: int) -> str:
+        return f"{self._count(item):,}"
+
+    def _widest(self, title: str, text: Callable[[int], str]) -> str:
+        """Return the longest of a column's title and some of its cells, with a digit to spare."""
+        items = range(0, len(self.indices), len(self.indices) // _MEASURED_CELLS + 1)
+        return max([title, *map(text, items)], key=len) + "0"
 
     def _swatch(self, item: int) -> QIcon:
         shape = self._shape(item)

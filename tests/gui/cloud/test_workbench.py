@@ -152,6 +152,8 @@ def test_kept_shapes_survive_searches_and_the_table_sorts_and_filters(yard):
     assert rows() == ["Sphere 3"]
     shapes.filter.clear()
 
+    yard.press("Ctrl+R")
+    assert titles(yard) == ["Sphere 3", "Plane 1", "Cylinder 2", "Sphere 4"]
     fields = yard.workspace.options.fields
     yard.choose(fields["shape"], "sphere")
     yard.type_into(fields["count"], "1")
