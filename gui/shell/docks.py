@@ -83,6 +83,8 @@ class Docks(QObject):
         digit_width = self._window.fontMetrics().horizontalAdvance("0")
         spare = max(self._window.width() - _DEFAULT_SIZE.width(), 0) // 8
         digits = (self._shown or Workspace).contents_width
+        if self._window.width() < 0.9 * _DEFAULT_SIZE.width():  # The view needs the room more.
+            digits = min(digits, Workspace.contents_width + 2)
         default = {
             self.left: min(digits * digit_width + spare, (digits + 12) * digit_width),
             self.right: 42 * digit_width,

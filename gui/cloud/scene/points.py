@@ -162,6 +162,9 @@ class PointLayers:
             return int(rows[away.argmin()]) if away.min() < _NEAR_POINTER else None
         front = np.where(is_hit, depths, np.inf).argmin()
         is_hit &= depths <= depths[front] + 2 * radii[front] * self.is_surface
+        if self._mesh:  # The far side of a thin wall is as near as the points beside this one.
+            heights = offsets @ normals[front] * -np.sign(normals[front] @ ray)
+            is_hit &= heights >= heights[is_hit].max() - radii[front] / 5
         return int(rows[np.where(is_hit, away, np.inf).argmin()])
 
     def _thinned(self, most: float) -> tuple[Integers, Floats]:
