@@ -182,7 +182,12 @@ class Batch:
         options = asdict(self.settings)
         try:
             return fitting.fit_many(
-                cloud.points, mesh=cloud.mesh, progress=progress, on_shapes=remember, **options
+                cloud.points,
+                mesh=cloud.mesh,
+                scanners=cloud.scanners,
+                progress=progress,
+                on_shapes=remember,
+                **options,
             )
         except KeyboardInterrupt:
             if result_so_far is None:

@@ -1,7 +1,7 @@
 """Describing a job's options once, so that checks, `--help` and the panels all follow from it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any, Literal, TypeVar
@@ -16,13 +16,14 @@ class Control:
     """The label, help text and allowed values of one option.
 
     A "length" is positive and in the input's own units; a "share" runs from 0 to 1; a "number" is any other
-    within its limits. An "integer" may also be one of its `choices`, which are then words such as "all".
+    within its limits. A "point" is three coordinates.
+    An "integer" may also be one of its `choices`, which are then words such as "all".
     Where the option's default is None, None means automatic.
     """
 
     label: str
     help: str
-    kind: Literal["choice", "switch", "integer", "length", "share", "number"]
+    kind: Literal["choice", "switch", "integer", "length", "share", "number", "point"]
     choices: tuple[str, ...] = ()
     limits: tuple[float, float] = (0, math.inf)
     advanced: bool = False
@@ -44,6 +45,12 @@ class Control:
                     isinstance(value, Real) and 1e-30 <= float(value) <= 1e30,
                     "a positive number, from 1e-30 to 1e30",
                 )
+            case "point":
+                coordinates = list(value) if isinstance(value, Iterable) else []
+                valid = len(coordinates) == 3 and all(
+                    isinstance(x, Real) and abs(float(x)) <= 1e30 for x in coordinates
+                )
+                wanted = "three numbers: x, y and z"
             case "share" | "number":
                 valid = isinstance(value, Real) and math.isfinite(value) and low <= float(value) <= high
                 wanted = f"a number from {low:g} to {high:g}"

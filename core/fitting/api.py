@@ -18,6 +18,7 @@ from spheroid.core.fitting.labelling import segmentation_of
 from spheroid.core.fitting.options import FitOptions
 from spheroid.core.fitting.refine import refine_with_fixed_shape
 from spheroid.core.fitting.report import build_fit
+from spheroid.core.fitting.rounding import rounding_sigma
 from spheroid.core.fitting.scene.api import OnShapes, find_scene
 from spheroid.core.fitting.search import search
 from spheroid.core.fitting.segmentation import find_shapes
@@ -43,21 +44,24 @@ def fit(
     *,
     weights: ArrayLike | Tensor | None = None,
     mesh: Mesh | None = None,
+    scanners: ArrayLike | None = None,
     start: Fit | None = None,
     progress: Progress = silent,
     **options: Any,
 ) -> Fit:
     """Fit one shape to points `(N, 3)` among any number of outliers.
 
-    `options` are the fields of `FitOptions`. `weights` `(N,)` say how much each point counts. With `start`,
-    an earlier fit to much the same points, the surface method skips its search. Rows that are not finite are
-    dropped. Check the result's `reliable` before trusting it. Raises ValueError for too few points, and for
-    identical or collinear ones.
+    `options` are the fields of `FitOptions`. `weights` `(N,)` say how much each point counts. `scanners`
+    `(S, 3)` are the places from which a file says that it was scanned. With `start`, an earlier fit to much
+    the same points, the surface method skips its search. Rows that are not finite are dropped. Check the
+    result's `reliable` before trusting it. Raises ValueError for too few points, and for identical or
+    collinear ones.
     """
     settings = FitOptions(shape=shape, method=method, **options)
     if settings.count != 1:
         raise InputError("fit returns one shape. Use fit_many for more.")
-    return _fit(points, weights, mesh, settings, [] if start is None else [start], progress, None)[0]
+    starts = [] if start is None else [start]
+    return _fit(points, weights, mesh, scanners, settings, starts, progress, None)[0]
 
 
 def fit_many(
@@ -68,6 +72,7 @@ def fit_many(
     *,
     weights: ArrayLike | Tensor | None = None,
     mesh: Mesh | None = None,
+    scanners: ArrayLike | None = None,
     start: Segmentation | None = None,
     progress: Progress = silent,
     on_shapes: OnShapes | None = None,
@@ -83,7 +88,7 @@ def fit_many(
     there is one, and else from the points. It warm-starts from a `start` of nearly the same count.
     """
     settings = FitOptions(shape=shape, count=count, method=method, **options)
-    return _fit(points, weights, mesh, settings, start or [], progress, on_shapes)
+    return _fit(points, weights, mesh, scanners, settings, start or [], progress, on_shapes)
 
 
 @torch.inference_mode()
@@ -91,6 +96,7 @@ def _fit(
     points: ArrayLike | Tensor,
     weights: ArrayLike | Tensor | None,
     mesh: Mesh | None,
+    scanners: ArrayLike | None,
     settings: FitOptions,
     starts: Sequence[Fit],
     progress: Progress,
@@ -103,6 +109,12 @@ def _fit(
         return fit_solid(as_points(points), mesh, settings, starts, progress)
     primitives = list(PRIMITIVES.values()) if settings.shape == "auto" else [PRIMITIVES[settings.shape]]
     cloud = prepare_cloud(points, weights, min(each.parameters for each in primitives), settings.device)
+    if settings.noise_model == "auto" and mesh is None:
+        stated = [settings.scanner] if settings.scanner else scanners
+        places = np.zeros((0, 3)) if stated is None else as_points(stated)
+        cloud = replace(
+            cloud, scanners=(places[np.isfinite(places).all(axis=1)] - cloud.origin) / cloud.scale
+        )
     low, high = settings.radius_limits
     for name, length in ("noise", settings.noise or 0), ("radius", low):
         if length > _MAX_LENGTH * cloud.scale:
@@ -115,7 +127,8 @@ def _fit(
         )
     noise = None if settings.noise is None else settings.noise / cloud.scale
     share = None if settings.outlier_share is None else 1 - settings.outlier_share
-    ems = [SurfaceEM(each, noise, share, (low / cloud.scale, high / cloud.scale)) for each in primitives]
+    limits, rounding = (low / cloud.scale, high / cloud.scale), rounding_sigma(cloud.points) / cloud.scale
+    ems = [SurfaceEM(each, noise, share, limits, rounding) for each in primitives]
     fit_on = partial(
         _fit_prepared,
         as_points(points),

@@ -78,7 +78,7 @@ def learn_background(points: Tensor, weights: Tensor, knn_distance: Tensor, neig
     """
     size, features = len(points), monomials(points)
     uniform = features.new_zeros(1, len(features))
-    uniform[0, 0] = -math.log(_hull_volume(points.T.numpy().astype(np.float64)))
+    uniform[0, 0] = -math.log(hull_volume(points.T.numpy().astype(np.float64)))
     peaks = (knn_distance <= knn_distance[neighbours].amin(1)).nonzero()[:, 0]
     peaks = peaks[knn_distance[peaks].argsort()[:_MAX_CLUMPS]]
     centers, variance = points.T[peaks], knn_distance[peaks].square()
@@ -103,7 +103,7 @@ def learn_background(points: Tensor, weights: Tensor, knn_distance: Tensor, neig
     return Background(model.coefficients[kept], mixing_weights[kept])
 
 
-def _hull_volume(points: Floats) -> float:
+def hull_volume(points: Floats) -> float:
     """Return the volume that uniform outliers fill: the convex hull of points `(N, D)`, less far ones.
 
     A flat cloud gets the volume of one that is about as thick as it is wide.

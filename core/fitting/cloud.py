@@ -52,6 +52,10 @@ class ScaledCloud:
     """`(N,)`: the density of the other shapes, where several compete for the points."""
     use_float32: bool = False
     """Whether passes over all the points use float32, which is twice as quick as float64."""
+    scanners: Floats | None = None
+    """`(S, 3)` in scaled units, maybe empty: where it may have been scanned from. None if noise is round."""
+    sheet_normal: Floats | None = None
+    """The normal of the sheets in which it was sampled, if no shape may lie along them; see `sheets`."""
 
     def __len__(self) -> int:
         return len(self.points)

@@ -17,6 +17,7 @@ from spheroid.core.fitting.shapes.base import Measurement, Moments, Pose, Primit
 
 MIN_SIGMA = 2e-4
 """The smallest sigma in the search, which works in float32."""
+MIN_FLOAT64_SIGMA = 1000 * torch.finfo(torch.float64).eps
 _TAIL_PSEUDO_COUNT = 4.0
 """Points subtracted from the tail's count, lest a few outliers on a shape's unseen side drag it far."""
 _UNLIMITED = (0.0, math.inf)
@@ -33,6 +34,8 @@ class SurfaceEM:
     noise: float | None = None
     mixing_weight: float | None = None
     radius_limits: tuple[float, float] = _UNLIMITED
+    rounding: float = 0.0
+    """The least sigma that is learned: that of the coordinates' rounding."""
 
     @property
     def is_limited(self) -> bool:
@@ -47,11 +50,24 @@ class SurfaceEM:
         local = (mixture.axes @ points).sub_(mixture.axes.bmm(mixture.origin.unsqueeze(2)))
         return self.primitive.measure(mixture.pose, local, mixture.moments, precision)
 
+    def normals(self, mixture: Mixture, points: Tensor) -> Tensor:
+        """Return each candidate's outward normals `(H, 3, N)` at its closest points to `points` `(3, N)`."""
+        step = torch.finfo(points.dtype).eps ** (1 / 3)
+        offsets = step * torch.eye(3, 4, dtype=points.dtype, device=points.device)
+        probes = (points[:, None] + offsets[:, :, None]).flatten(1)
+        local = (mixture.axes @ probes).sub_(mixture.axes.bmm(mixture.origin.unsqueeze(2)))
+        distance = self.primitive.distance(mixture.size, local).unflatten(1, (4, -1))
+        return F.normalize(distance[:, :3] - distance[:, 3:], dim=1, eps=1e-30)
+
     def e_step(self, mixture: Mixture, data: Observations, precision: int) -> EStepResult:
         """Return each candidate's responsibilities for `data`, and their sufficient statistics."""
+        return self.expectation(mixture, data, self.measure(mixture, data.points, precision))
+
+    def expectation(self, mixture: Mixture, data: Observations, measured: Measurement) -> EStepResult:
+        """Return the E step's result, given the points' distances and densities."""
         sigma, tail_weight = mixture.sigma, mixture.tail_weight
         inverse_sigma = sigma.reciprocal()
-        distance, jacobian, window, tail, curvature = self.measure(mixture, data.points, precision)
+        distance, jacobian, window, tail, curvature = measured
         # Noise biases the distances from a curved surface by sigma^2 times its mean curvature.
         bias = (curvature * sigma).clamp_max_(0.5)
         squared = bias.addcmul(distance, inverse_sigma).square_().clamp_max_(72)
@@ -102,7 +118,7 @@ class SurfaceEM:
             degrees_of_freedom = (inliers - primitive.parameters).clamp_min_(1)
             sigma_ratio = (stats.gram[:, -1, -1:] / degrees_of_freedom.mul_(variance)).sqrt_()
             sigma_ratio.mul_(sigma_ratio.clamp(0.5, 1.5).pow_(over_relaxation - 1))
-            sigma = sigma_ratio.mul_(mixture.sigma).clamp_min_(min_sigma)
+            sigma = sigma_ratio.mul_(mixture.sigma).clamp_min_(max(min_sigma, self.rounding))
         else:
             sigma = torch.full_like(variance, self.noise)
         moments = Moments(*mean_and_covariance(stats.monomial_sums))
@@ -116,7 +132,7 @@ class SurfaceEM:
         count = inliers.clamp_min(1)
         tail_weight = (stats.tail_count - _TAIL_PSEUDO_COUNT).div_(count)
         tail_weight.clamp_min_(count.pow(-3).mul_(500)).clamp_(1e-5, 0.9)
-        background_weights = stats.background_counts.clamp_min(1e-3)
+        background_weights = stats.background_counts.clamp_min(1e-3).mul_(mixture.background_weights.sign())
         background_weights.div_(background_weights.sum(1, keepdim=True))
         background_weights.mul_(mixing_weight.neg().add_(1).clamp_min_(1e-6))
 
@@ -128,9 +144,18 @@ class SurfaceEM:
         )
         return updated, change.addcmul_(drift, inliers, value=2)
 
+    def gauss_newton_step(self, mixture: Mixture, stats: SufficientStatistics) -> Tensor:
+        """Return the step `(H, P)` that each shape would take with no prior and no over-relaxation."""
+        hessian = stats.gram[:, :-1, :-1]
+        damping = mixture.sigma.square() + 1e-12 * hessian.diagonal(dim1=1, dim2=2)
+        return self.bounded_step(hessian, damping, -stats.gram[:, :-1, -1], mixture.size)
+
     def least_squares(self, mixture: Mixture, points: Tensor, weights: Tensor) -> Mixture:
         """Return `mixture` after one Gauss-Newton step with `weights` `(H, N)` as fixed responsibilities."""
-        measured = self.measure(mixture, points, precision=1)
+        return self.least_squares_of(mixture, self.measure(mixture, points, precision=1), weights)
+
+    def least_squares_of(self, mixture: Mixture, measured: Measurement, weights: Tensor) -> Mixture:
+        """Return the result of `least_squares`, given the points' distances and Jacobian."""
         jacobian, distance = torch.cat(measured.jacobian, 1), measured.distance
         weighted = jacobian * weights[:, None]
         hessian, gradient = weighted @ jacobian.mT, -(weighted * distance[:, None]).sum(2)

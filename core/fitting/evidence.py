@@ -45,7 +45,9 @@ class Candidate:
 
         Those bend by less than 12 degrees each way, and by only a few times their noise. A lens bends more.
         """
-        return flatness_margin(self.mixture, sigmas=(2, 6), widths=(0.06, 0.2)) > 0
+        return flatness_margin(self.mixture, sigmas=(2, 6), widths=(0.06, 0.2)) > 0 and not is_shallow_cone(
+            self.em, self.mixture, self.inliers
+        )
 
     @cached_property
     def is_surface(self) -> bool:
@@ -88,6 +90,23 @@ def relative_noise(em: SurfaceEM, mixture: Mixture) -> float:
     return float(mixture.sigma) / min(map(float, sizes))
 
 
+def lies_along(em: SurfaceEM, mixture: Mixture, points: Tensor, weights: Tensor, normal: Tensor) -> Tensor:
+    """Return which candidates `(H,)` have most of their inliers, of `weights` `(H, N)`, facing `normal`."""
+    return (((normal @ em.normals(mixture, points)).abs() > 0.93) * weights).sum(1) > 0.6 * weights.sum(1)
+
+
+def is_shallow_cone(em: SurfaceEM, mixture: Mixture, inliers: float) -> bool:
+    """Return whether one candidate is a cone that leaves only noise, and surely less of it than a plane.
+
+    A warped plane passes for a piece of a huge sphere, but not for a cone.
+    """
+    if em.primitive.name != "cone" or mixture.misfit or abs(mixture.size[0, 1]) < math.pi / 4:
+        return False
+    is_around_axis = (mixture.centroid - mixture.origin).norm() < mixture.size[0, 0] / 2
+    gain = inliers * math.log(principal_deviations(mixture)[0] / float(mixture.sigma) + 1e-30)
+    return bool(is_around_axis) and gain > 2 * SIGNIFICANT_EVIDENCE
+
+
 def log_evidence(
     em: SurfaceEM, sample: SearchSample, data: Observations, mixture: Mixture, expectation: EStepResult
 ) -> Tensor:
@@ -108,6 +127,9 @@ def log_evidence(
     # Some shape passes exactly through any points that are fewer than its parameters.
     lacking = (em.primitive.parameters - expectation.stats.inliers[:, 0]).relu()
     cost = em.complexity(mixture, expectation.stats) + _MISSING_INLIER_COST * lacking
+    if sample.sheet_normal is not None:
+        normal = data.points.new_tensor(sample.sheet_normal)
+        cost += 1e6 * lies_along(em, mixture, data.points, expectation.inlier_weights, normal)
     gain = (likelihood - baseline - cost).nan_to_num(-1e9, -1e9, -1e9)
     # The clumps have parameters too. A shape that stands out is credited for those that it replaces.
     replaced = (1 - mixture.background_weights[:, 1:] / sample.background.mixing_weights[1:]).relu().sum(1)

@@ -12,9 +12,10 @@ from torch import Tensor
 from spheroid.core.device import host_array, single_threaded
 from spheroid.core.errors import InputError
 from spheroid.core.fitting.cloud import ScaledCloud, prepare_cloud
+from spheroid.core.fitting.clutter import absorb_clumps, around_shell
 from spheroid.core.fitting.em import SurfaceEM
 from spheroid.core.fitting.mixture import Observations
-from spheroid.core.fitting.refine import absorb_clumps, full_e_step
+from spheroid.core.fitting.refine import full_e_step
 from spheroid.core.fitting.scene.api import label_scene
 from spheroid.core.fitting.scene.graph import connected_patches
 from spheroid.core.fitting.search_sample import SearchSample
@@ -118,12 +119,15 @@ def _with_row_values(fit: Fit, reference: ScaledCloud, cloud: ScaledCloud, progr
         rng = np.random.default_rng(0)
         sample = SearchSample.of(reference, _BACKGROUND_POINTS, rng)
         count = int(np.clip(_SAMPLED_INLIERS / max(fit.inlier_fraction, 1e-6), *_SAMPLE_LIMITS))
-        data = Observations.of(reference.draw(count, rng, torch.float64), sample.background)
-        mixture = absorb_clumps(
-            em, start_at(em, sample, fit, reference, torch.float64), data, sample.background
+        batch, mixture = (
+            reference.draw(count, rng, torch.float64),
+            start_at(em, sample, fit, reference, torch.float64),
         )
+        background = around_shell(em, mixture, Observations.of(batch, sample.background), sample.background)
+        data = Observations.of(batch, background)
+        mixture = absorb_clumps(em, mixture, data)
         for _ in range(_EM_STEPS):  # Only the covered part and the background's weights change.
             mixture = em.m_step(mixture, em.e_step(mixture, data, precision=1).stats)[0].at(mixture.pose)
-    result = full_e_step(em, mixture, cloud, sample.background, progress)
+    result = full_e_step(em, mixture, cloud, background, progress)
     probability = cloud.per_input_row(result.responsibilities, 0)
     return replace(fit, inlier_probability=probability, distance=cloud.per_input_row(result.distance, np.nan))

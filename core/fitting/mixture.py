@@ -31,6 +31,8 @@ class Observations(NamedTuple):
     """`(K, N)`: the density of each background component."""
     pseudo_counts: Tensor
     """`(K,)`: subtracted from each component's count, so that one that explains fewer gets no weight."""
+    widths: Tensor
+    """The standard deviations of the clumps, which are the components that follow the first."""
 
     @classmethod
     def of(cls, batch: Batch, background: Background) -> "Observations":
@@ -43,7 +45,32 @@ class Observations(NamedTuple):
         pseudo_counts[1 : len(background.mixing_weights)] = (
             background.mixing_weights[1:].to(pseudo_counts) / 4
         ).clamp_max(_MAX_PSEUDO_COUNT_SHARE) * total
-        return cls(batch.points, batch.weights, total, features, densities, pseudo_counts)
+        return cls(
+            batch.points,
+            batch.weights,
+            total,
+            features,
+            densities,
+            pseudo_counts,
+            background.widths[1:].to(total),
+        )
+
+    def select(self, rows: Tensor | slice) -> "Observations":
+        """Return the observations of the points at `rows`."""
+        weights = self.weights[rows]
+        total = weights.sum()
+        points, features, densities = (
+            each[:, rows] for each in (self.points, self.monomials, self.background)
+        )
+        return Observations(
+            points,
+            weights,
+            total,
+            features,
+            densities,
+            self.pseudo_counts * (total / self.total),
+            self.widths,
+        )
 
 
 class Mixture(NamedTuple):

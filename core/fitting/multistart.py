@@ -87,8 +87,10 @@ def polish(
     ]
 
 
-def least_squares_candidates(em: SurfaceEM, sample: SearchSample, starts: Mixture) -> list[Candidate]:
-    """Return polished candidates from least-squares fits to all the points.
+def least_squares_candidates(
+    em: SurfaceEM, sample: SearchSample, starts: Mixture, is_used: Tensor | bool = True
+) -> list[Candidate]:
+    """Return polished candidates from least-squares fits to all the points, or to those that are used.
 
     These serve very small clouds, where an annealed start would lose all its weight to the background.
     """
@@ -100,7 +102,7 @@ def least_squares_candidates(em: SurfaceEM, sample: SearchSample, starts: Mixtur
         first = mixture.select(slice(1)).at(direct).to(torch.float32)
         mixture = Mixture.join([first, mixture])
     for _ in range(_LEAST_SQUARES_STEPS):
-        mixture = em.least_squares(mixture, sample.data.points, sample.data.weights[None])
+        mixture = em.least_squares(mixture, sample.data.points, sample.data.weights[None] * is_used)
     return polish(em, sample, mixture)
 
 

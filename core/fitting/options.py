@@ -9,7 +9,7 @@ from spheroid.core.records.shapes import SHAPES
 SHAPE_NAMES = tuple(SHAPES)
 MAX_SHAPES = 5000
 MAX_SOLIDS = 64
-SURFACE_OPTIONS = ("noise", "outlier_share", "min_radius", "max_radius", "radius")
+SURFACE_OPTIONS = ("noise", "outlier_share", "min_radius", "max_radius", "radius", "scanner")
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,22 @@ class FitOptions:
         None,
         Control("Known radius", "Fix the radius, as for a survey target.", "length", advanced=True),
     )
+    noise_model: str = option(
+        "auto",
+        Control(
+            "Noise model",
+            "auto finds whether the noise lies along a scanner's line of sight; round is alike all ways.",
+            "choice",
+            choices=("auto", "round"),
+            advanced=True,
+        ),
+    )
+    scanner: tuple[float, float, float] | None = option(
+        None,
+        Control(
+            "Scanner", "Where the scanner stood, as x y z, if the file does not say.", "point", advanced=True
+        ),
+    )
     effort: str = option(
         "auto",
         Control(
@@ -111,6 +127,8 @@ class FitOptions:
 
     def __post_init__(self) -> None:
         check_options(self)
+        if self.scanner is not None:  # A list or an array would not compare or hash.
+            object.__setattr__(self, "scanner", tuple(map(float, self.scanner)))
         if self.method != "surface" and self.shape != "ellipsoid":
             raise InputError(
                 f"The {self.method} method fits ellipsoids only. Use the surface method for other shapes."

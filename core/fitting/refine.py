@@ -1,8 +1,7 @@
 """Running EM from the search's result to convergence on all the points."""
 
-import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 
 import numpy as np
@@ -12,7 +11,9 @@ from torch import Tensor
 from spheroid.core.device import HOST, host_array
 from spheroid.core.fitting.background import Background
 from spheroid.core.fitting.cloud import ScaledCloud
-from spheroid.core.fitting.em import SurfaceEM
+from spheroid.core.fitting.clutter import absorb_clumps, around_shell
+from spheroid.core.fitting.em import MIN_FLOAT64_SIGMA, SurfaceEM
+from spheroid.core.fitting.line_of_sight import learn_noise
 from spheroid.core.fitting.misfit import misfit
 from spheroid.core.fitting.mixture import EStepResult, Iterate, Mixture, Observations, SufficientStatistics
 from spheroid.core.fitting.shapes.base import principal_axes
@@ -22,11 +23,9 @@ from spheroid.core.records.arrays import Floats
 _SUBSAMPLE_SIZE = 16_000
 _THINNING = 8
 """A large cloud is first fitted on one in this many of its points."""
-_ABSORB_POINTS = 2000
 _NEGLIGIBLE_WEIGHT = 1e-6
 _MAX_FLOAT32_DISTANCE = 1e4
 """In scaled units. Not much further out, `ScaledCloud.batch` clamps float32 points, falsifying distances."""
-_MIN_FLOAT64_SIGMA = 1000 * torch.finfo(torch.float64).eps
 _MAX_STEPS = 50
 _WORK_BUDGET = 1_000_000
 """The most points times steps. On a large cloud, further steps change nothing that matters."""
@@ -48,6 +47,8 @@ class RefinedFit:
     score_covariance: Tensor
     """`(P, P)`: the covariance of the log likelihood's gradient, up to a factor."""
     history: tuple[Iterate, ...]
+    shifts: Tensor | None = None
+    """`(M, P)`: steps of the shape, each one standard error of a cause other than the points' scatter."""
 
 
 def refine(
@@ -62,22 +63,38 @@ def refine(
 
     Most steps run on a subsample, which leaves only a step or two for all the points.
     """
-    subsample = Observations.of(cloud.draw(_SUBSAMPLE_SIZE, rng, torch.float64), background)
-    loop = _EMLoop(em, absorb_clumps(em, _in_float64(mixture), subsample, background))
+    batch = cloud.draw(_SUBSAMPLE_SIZE, rng, torch.float64)
+    subsample = Observations.of(batch, background)
+    loop = _EMLoop(em, _in_float64(mixture))
+    if (wider := around_shell(em, loop.mixture, subsample, background)) is not background:
+        background, subsample = wider, Observations.of(batch, wider)
+
+    latest: EStepResult
 
     def e_step_on_subsample(current: Mixture, _: Progress) -> tuple[Mixture, SufficientStatistics]:
-        expectation = em.e_step(current, subsample, precision=1)
-        # Misfit is measured at the start, and again only if the fit has far to go.
-        is_due = len(loop.history) % 8 == 0
-        return _with_misfit(current, expectation) if is_due else current, expectation.stats
+        nonlocal latest
+        # Clumps and misfit are judged at the start, and again only if the fit has far to go.
+        if is_due := len(loop.history) % 8 == 0:
+            current = absorb_clumps(em, current, subsample)
+        latest = loop.em.e_step(current, subsample, precision=1)
+        return _with_misfit(current, latest) if is_due else current, latest.stats
 
     def e_step_on(
         points: ScaledCloud, current: Mixture, report: Progress
     ) -> tuple[Mixture, SufficientStatistics]:
-        parts = (part.stats for part in _chunked_e_step(em, current, points, background, 1, report))
+        parts = (part.stats for part in _chunked_e_step(loop.em, current, points, background, 1, report))
         return current, reduce(SufficientStatistics.plus, parts).on_host()
 
     loop.converge(e_step_on_subsample, _MAX_STEPS, sub_progress(progress, 0, 0.05))
+    shifts = None
+    if cloud.scanners is not None and latest.stats is loop.history[-1].stats:
+        mixture, scanners = loop.history[-1].mixture, batch.points.new_tensor(cloud.scanners)
+        inliers = float(mixture.mixing_weight) * len(cloud)
+        if learned := learn_noise(em, mixture, subsample, latest, scanners, inliers):
+            shifts = learned.shifts
+            if learned.em is not em:
+                loop.em, loop.mixture = learned.em, learned.mixture
+                loop.converge(e_step_on_subsample, _MAX_STEPS, sub_progress(progress, 0.05, 0.05))
     cloud = cloud.with_float32(float32_suffices(loop.history[-1], cloud))
     if len(cloud) > _SUBSAMPLE_SIZE:
         max_steps = min(max(_WORK_BUDGET // len(cloud), 3), _MAX_STEPS)
@@ -88,9 +105,8 @@ def refine(
                 sub_progress(progress, 0.05, 0.15),
             )
         loop.converge(partial(e_step_on, cloud), max_steps, sub_progress(progress, 0.15, 0.6))
-    return full_e_step(
-        em, loop.mixture, cloud, background, sub_progress(progress, 0.6, 1), tuple(loop.history)
-    )
+    report, history = sub_progress(progress, 0.6, 1), tuple(loop.history)
+    return replace(full_e_step(loop.em, loop.mixture, cloud, background, report, history), shifts=shifts)
 
 
 def refine_with_fixed_shape(
@@ -180,27 +196,6 @@ def _in_float64(mixture: Mixture) -> Mixture:
     return mixture._replace(axes=axes.baddbmm(axes @ axes.mT, axes, beta=1.5, alpha=-0.5))
 
 
-def absorb_clumps(em: SurfaceEM, mixture: Mixture, data: Observations, background: Background) -> Mixture:
-    """Return `mixture` with the weight of each clump that lies flat on the shape moved to the shape.
-
-    Such a clump is only a densely scanned part of the surface.
-    """
-    count = len(background.mixing_weights)
-    points, parts = data.points[:, :_ABSORB_POINTS], data.background[:count, :_ABSORB_POINTS]
-    near = em.measure(mixture, points, precision=0).distance[0].abs() < 3 * mixture.sigma[0]
-    members = parts / (background.mixing_weights.to(parts.dtype) @ parts)
-    # Of a round clump, no more than this share can lie so near a surface.
-    round_share = (3 / math.sqrt(2) * mixture.sigma[0] / background.widths).erf()
-    flattened = members @ near.to(parts.dtype) / members.sum(1) > (round_share + 0.25).clamp_min(0.5)
-    flattened[0] = False
-    background_weights = mixture.background_weights.clone()
-    absorbed = background_weights[:, :count] * flattened
-    background_weights[:, :count] -= absorbed * (1 - 1e-6)
-    return mixture._replace(
-        mixing_weight=mixture.mixing_weight + absorbed.sum(), background_weights=background_weights
-    )
-
-
 def _with_misfit(mixture: Mixture, expectation: EStepResult) -> Mixture:
     return mixture._replace(misfit=misfit(expectation))
 
@@ -236,7 +231,7 @@ class _EMLoop:
                 del history[first + int(log_likelihoods.nan_to_num(-1e30).argmax()) + 1 :]
                 self.mixture = history[-1].mixture
                 return
-            self.mixture, step = self.em.m_step(mixture, stats, _MIN_FLOAT64_SIGMA)
+            self.mixture, step = self.em.m_step(mixture, stats, MIN_FLOAT64_SIGMA)
             change = float(step)
             self.contraction, before = change / before if before else self.contraction, change
             # With very many inliers, or a rough object, even a step of many standard errors is negligible.

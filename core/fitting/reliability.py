@@ -9,6 +9,7 @@ from spheroid.core.fitting.evidence import (
     MAX_RELATIVE_NOISE,
     SIGNIFICANT_EVIDENCE,
     flatness_margin,
+    is_shallow_cone,
     principal_deviations,
     relative_noise,
 )
@@ -22,9 +23,8 @@ _MAX_SURFACE_ERROR = 0.085
 """The largest standard error of the surface's position, over the shape's size."""
 _MAX_RIVAL_DISTANCE = 0.15
 """How far, over the shape's size, an equally good candidate may be from the surface."""
-_BIAS_EQUIVALENT_INLIERS = 1500
 _THICK_SHELL = 0.06
-"""The `relative_noise` above which a shell can settle on the rim of a solid, or be biased by clutter."""
+"""The `relative_noise` above which a shell can settle on the rim of a solid."""
 
 
 def reliability_warnings(
@@ -54,14 +54,18 @@ def reliability_warnings(
         reasons.append(f"The points are as dense inside the {name} as on it: they fill a solid.")
 
     surface_error = math.sqrt((perturbed.scales**2 @ relative_distances(perturbed.mixture) ** 2).max())
-    if relative_noise(em, mixture) > _THICK_SHELL:
-        surface_error *= max(1, _bias_over_error(refined))
     # A noisy plane also fits a very flat shape, with half of its points on each face. So does a dented one,
     # such as a can's base, whose dents reach further from the plane than noise does.
     sigmas = (1.5, 6 if mixture.misfit else 2.5)
     is_flat = flatness_margin(mixture, sigmas, widths=(0.1, 0.25)) > -1e-5 * deviations[-1]
-    if len(radii) and is_flat:
+    if len(radii) and is_flat and not is_shallow_cone(em, mixture, inliers):
         reasons.append(f"The points lie in a plane, which does not determine the {name}.")
+    elif search_result.is_artefact:
+        reasons.append(f"The points lie on too few scan lines or slices to determine the {name}.")
+    elif search_result.equal_kind:
+        reasons.append(
+            f"The points fit the {name} and another shape equally well: {search_result.equal_kind}."
+        )
     elif warning := uncertainty_warning(name, surface_error, is_uneven=float(mixture.misfit) * inliers > 1):
         reasons.append(warning)
     elif any(relative_distances(rival.mixture).max() > _MAX_RIVAL_DISTANCE for rival in search_result.rivals):
@@ -124,15 +128,3 @@ def is_filled(em: SurfaceEM, mixture: Mixture, data: Observations) -> bool:
     weights = data.weights * measured.window / shrinkage
     on, beneath = (float(weights[(depth - layer).abs() < 1].sum()) for layer in (0, 2.5))
     return beneath > 0.65 * on
-
-
-def _bias_over_error(refined: RefinedFit) -> float:
-    """Return the bias that clutter gives a thick shell, as a multiple of the standard error.
-
-    More points do not shrink it. On generated scans it is about the standard error of
-    `_BIAS_EQUIVALENT_INLIERS` inliers, times the fraction of missing information.
-    """
-    inliers = float(refined.stats.inliers)
-    independent = inliers / (1 + float(refined.mixture.misfit) * inliers)
-    missing_information = 1 - float(refined.stats.observed_information) / inliers
-    return missing_information * math.sqrt(independent / _BIAS_EQUIVALENT_INLIERS)

@@ -13,13 +13,14 @@ from spheroid.core.fitting.cloud import ScaledCloud
 from spheroid.core.fitting.least_squares import stop_at_extent
 from spheroid.core.fitting.mixture import Iterate
 from spheroid.core.fitting.poses import distance_sign, to_input_units, to_shapes
+from spheroid.core.fitting.range_noise import RangeEM
 from spheroid.core.fitting.refine import RefinedFit
 from spheroid.core.fitting.reliability import reliability_warnings
 from spheroid.core.fitting.search import SearchResult
 from spheroid.core.fitting.shapes.base import Pose, Primitive
 from spheroid.core.fitting.uncertainty import correlation, perturbations, standard_errors, undetermined_radii
 from spheroid.core.records.arrays import Floats
-from spheroid.core.records.fits import Fit, Iteration
+from spheroid.core.records.fits import Fit, Iteration, LineOfSight
 from spheroid.core.records.shapes import Shape
 
 _MAX_INLIERS = 20_000
@@ -57,6 +58,7 @@ def build_fit(refined: RefinedFit, search_result: SearchResult, cloud: ScaledClo
         warnings=(*reasons, *notes),
         std_errors=errors,
         correlation=correlation(*spread),
+        line_of_sight=_line_of_sight(refined, cloud),
         dropped=cloud.dropped,
         inlier_probability=cloud.per_input_row(refined.responsibilities, 0),
         distance=cloud.per_input_row(distance, np.nan),
@@ -88,6 +90,24 @@ def limit_to_extent(
     if not is_limited and (limited := stop_at_extent(shape, errors, inliers)):
         return limited, f"The points do not determine the {names}, so the fit stops at their extent."
     return None, names and f"The points do not determine the {names}."
+
+
+def _line_of_sight(refined: RefinedFit, cloud: ScaledCloud) -> LineOfSight | None:
+    """Return the record of the fit's range noise, or None if its noise is round."""
+    em, mixture = refined.em, refined.mixture
+    if not isinstance(em, RangeEM):
+        return None
+    sight, divergence, growth, _, footprint = (field[0].numpy() for field in em.model)
+    x, y, z = (-em.model.directions(mixture.centroid.T)[0, :, 0]).tolist()
+    place = -sight / (divergence + 1e-30)
+    is_given = cloud.scanners is not None and np.isclose(cloud.scanners, place).all(axis=1).any()
+    return LineOfSight(
+        (x, y, z),
+        tuple((place * cloud.scale + cloud.origin).tolist()) if is_given else None,
+        float(mixture.sigma / em.mean_variance.sqrt()) * cloud.scale,
+        float(growth[0]),
+        float(footprint[0]) * cloud.scale,
+    )
 
 
 def _sampled_inliers(refined: RefinedFit, cloud: ScaledCloud) -> Floats:

@@ -1,21 +1,23 @@
 """The search for the best shape: rounds of multi-start EM on a sample, until the result is clear."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from spheroid.core.device import single_threaded
+from spheroid.core.fitting.ambiguity import equally_good_kind
 from spheroid.core.fitting.cloud import ScaledCloud
 from spheroid.core.fitting.em import SurfaceEM
-from spheroid.core.fitting.evidence import SIGNIFICANT_EVIDENCE, Candidate
+from spheroid.core.fitting.evidence import SIGNIFICANT_EVIDENCE, Candidate, lies_along
 from spheroid.core.fitting.layers import split_layers
 from spheroid.core.fitting.mixture import Mixture
 from spheroid.core.fitting.multistart import least_squares_candidates, multi_start, polish, refit_to_inliers
 from spheroid.core.fitting.search_sample import SearchSample
 from spheroid.core.fitting.selection import best_of_each_kind, simplest_adequate
+from spheroid.core.fitting.sheets import Sheets, blurred, find_sheets, is_sampling_artefact, lies_on
 from spheroid.core.fitting.starts import (
     random_starts,
     start_at,
@@ -24,7 +26,7 @@ from spheroid.core.fitting.starts import (
     starts_on_clumps,
     thickened_starts,
 )
-from spheroid.core.progress import Progress
+from spheroid.core.progress import Progress, sub_progress
 from spheroid.core.records.fits import Fit
 
 
@@ -59,6 +61,10 @@ class SearchResult:
     sample: SearchSample
     better_kind: Candidate | None = None
     """A candidate of a kind that was not asked for, which explains the same points far better."""
+    equal_kind: str = ""
+    """The name of another kind that was asked for, and fits the same points as well with another surface."""
+    is_artefact: bool = False
+    """Whether the best candidate may only follow the rings or slices in which the cloud was sampled."""
 
 
 @single_threaded()
@@ -74,6 +80,54 @@ def search(
 
     Where `places` shapes are still wanted, any that is surely among the best `places` may be returned.
     """
+    result = _search(ems, cloud, effort, rng, progress, places)
+    best, sample = result.best, result.sample
+    if sheets := find_sheets(sample, best):
+        result = replace(result, is_artefact=is_sampling_artefact(best, sample.background, sample, sheets))
+        weights = best.responsibilities[None]
+        is_sheet = lies_along(best.em, best.mixture, sample.data.points, weights, sheets.normal)
+        is_doubtful = is_sheet or not best.is_surface or _unexplained(best) > 0.33
+        for other in (
+            _searches_across(sheets, ems, cloud, sample, effort, rng, progress) if is_doubtful else ()
+        ):
+            is_better = result.is_artefact or not best.is_surface or lies_on(best, sample, other.best)
+            if other.best.is_surface and is_better:
+                is_artefact = is_sampling_artefact(other.best, other.sample.background, sample, sheets)
+                result = replace(other, is_artefact=is_artefact)
+                if not (is_artefact or other.best.is_flat):
+                    break
+    if len(ems) > 1 and result.best.is_surface:
+        result = replace(result, equal_kind=equally_good_kind(result.best, result.sample, ems, rng))
+    return result
+
+
+def _searches_across(
+    sheets: Sheets,
+    ems: Sequence[SurfaceEM],
+    cloud: ScaledCloud,
+    sample: SearchSample,
+    effort: str,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> Iterator[SearchResult]:
+    """Yield the results of ever plainer searches for a shape that crosses the `sheets` of `sample`."""
+    yield _search(ems, blurred(cloud, sheets, rng), effort, rng, sub_progress(progress, 1, 1), places=1)
+    # Where sheets are few, closing their gaps blurs the shape away.
+    sample, found = replace(sample, sheet_normal=sheets.normal.numpy()), []
+    for em in ems:
+        found += least_squares_candidates(em, sample, random_starts(em, sample, 4, rng), sheets.is_member)
+    yield SearchResult(simplest_adequate(best_of_each_kind(found), sample), (), sample)
+
+
+def _search(
+    ems: Sequence[SurfaceEM],
+    cloud: ScaledCloud,
+    effort: str,
+    rng: np.random.Generator,
+    progress: Progress,
+    places: int,
+) -> SearchResult:
+    """Run the rounds of `search` on the cloud as it is."""
     # Several kinds need fewer rounds, since each also starts from what the others find.
     shared = len(ems) > 1 and effort == "auto"
     rounds = (_COARSE, _FINE, _FINE._replace(sample_size=3000)) if shared else _ROUNDS[effort]

@@ -11,6 +11,7 @@ from spheroid.core.fitting.background import Background, learn_background, neare
 from spheroid.core.fitting.cloud import Batch, ScaledCloud
 from spheroid.core.fitting.mixture import Observations
 from spheroid.core.fitting.shapes.base import principal_axes
+from spheroid.core.records.arrays import Floats
 
 _UNIT_BALL = {2: math.pi, 3: 4 * math.pi / 3}
 
@@ -29,6 +30,8 @@ class SearchSample:
     """`(N,)` in nats, at least 0: how far the local density exceeds the background's."""
     seed_weights: Tensor
     """`(3, N)`: weights for placing starts: on dense points, on dense points outside clumps, and on any."""
+    sheet_normal: Floats | None = None
+    """That of the `ScaledCloud`."""
 
     @classmethod
     def of(cls, cloud: ScaledCloud, count: int, rng: np.random.Generator) -> "SearchSample":
@@ -49,7 +52,9 @@ class SearchSample:
         loose = density.clamp_max(3 * (density @ unclumped) / unclumped.sum()) * unclumped
         seed_weights = torch.stack([density.clamp_max(4), loose / loose.max(), torch.ones_like(loose)])
         seed_weights = (seed_weights.nan_to_num(1) + 1e-9) * weights
-        return cls(data, background, knn_distance, neighbours, excess_log_density, seed_weights)
+        return cls(
+            data, background, knn_distance, neighbours, excess_log_density, seed_weights, cloud.sheet_normal
+        )
 
     def __len__(self) -> int:
         return len(self.knn_distance)

@@ -67,7 +67,7 @@ def find_shapes(
     planes = [em for em in ems if not em.primitive.radii]
     first = searched = search_next(cloud, 0)
     if is_scene or _is_flattened(first):
-        working = rest = cloud.thinned(_WORKING_SIZE, rng)
+        working = rest = replace(cloud.thinned(_WORKING_SIZE, rng), scanners=None)
         parts: list[_Component] = []
         found, max_sigma = 0, scene_sigma or 0.0
         while searched.best.is_surface:

@@ -7,12 +7,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from spheroid.core.fitting.evidence import relative_noise
 from spheroid.core.fitting.mixture import Mixture
 from spheroid.core.fitting.refine import RefinedFit
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.shapes import Shape
 
 _MAX_STEP = 0.05
+_CURVATURE_BIAS, _CLUTTER_BIAS = 0.04, 0.45
+"""The systematic errors of a residual, in units of sigma^2 over the shape's size, which more points leave.
+
+The correction for curvature is only of second order. And clutter just past the rim of a scan is taken for
+inliers, in proportion to the fraction of missing information.
+"""
 _MAX_RADIUS_ERROR = 0.25
 """The largest standard error of a determined radius, over the geometric mean of the radii in its field."""
 
@@ -33,11 +40,18 @@ def perturbations(refined: RefinedFit) -> Perturbations:
     fixed = em.primitive.radii if low == high else 0
     # Use the measured variance, which a noise level set by the user need not match.
     variance = float(refined.stats.gram[0, -1, -1]) / max(inliers - em.primitive.parameters, 0.01)
-    design_effect = 1 + float(mixture.misfit) * inliers
+    variance = max(variance, em.rounding**2)
+    missing = min(max(1 - float(refined.stats.observed_information) / max(inliers, 1e-9), 0), 1)
+    bias = (
+        (_CURVATURE_BIAS + _CLUTTER_BIAS * missing) * relative_noise(em, mixture) if em.primitive.radii else 0
+    )
+    design_effect = 1 + (float(mixture.misfit) + bias**2) * inliers
     hessian, score_covariance = (
         matrix[fixed:, fixed:].nan_to_num().numpy() for matrix in (refined.hessian, refined.score_covariance)
     )
     information = _information(hessian, score_covariance, design_effect)
+    if refined.shifts is not None:
+        information = _with_shifts(information, refined.shifts[:, fixed:].nan_to_num().numpy(), variance)
     steps, scales = principal_steps(information, variance, fixed, mixture.sigma)
     copies = mixture.repeat(len(steps))
     return Perturbations(copies.at(em.primitive.move(copies.pose, steps, copies.moments)), scales)
@@ -124,6 +138,14 @@ def _information(hessian: Floats, score_covariance: Floats, design_effect: float
     floor = min(0.33 * design_effect**0.5, 1) * typical
     factor = (directions * roots) @ rotations * ratios.clip(floor, typical)
     information: Floats = factor @ factor.T / (typical * design_effect)
+    return information
+
+
+def _with_shifts(information: Floats, shifts: Floats, variance: float) -> Floats:
+    """Return `information` with the outer product of each of `shifts` `(M, P)` added to the covariance."""
+    for shift in shifts:  # The Sherman-Morrison formula, since the information may have no inverse.
+        pull = information @ shift
+        information = information - np.outer(pull, pull) / (variance + shift @ pull + 1e-300)
     return information
 
 

@@ -66,6 +66,22 @@ class UnionMatch:
     """The number of its ellipsoids."""
 
 
+@dataclass(frozen=True)
+class LineOfSight:
+    """Noise that lies along a scanner's rays, in the input's units."""
+
+    direction: tuple[float, float, float]
+    """The unit line of sight at the middle of the inliers, pointing into the shape."""
+    scanner: tuple[float, float, float] | None
+    """The scanner's place, if it was given and the points agree with it. Else `direction` was learned."""
+    range_sigma: float
+    """The standard deviation of a range at normal incidence."""
+    growth: float
+    """The power of the incidence's secant with which that grows."""
+    footprint: float
+    """The radius of the beam's spot, where mixed pixels show it; else 0."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit:
     """One fitted shape. The per-row arrays have one entry for each input row, dropped ones included.
@@ -95,6 +111,8 @@ class Fit:
     """The covariance `(K, K)` of the components of `shape.fitted_fields()`, each over its standard error."""
     union: UnionMatch | None = None
     """For the solid method, the match of the union that this ellipsoid is part of."""
+    line_of_sight: LineOfSight | None = None
+    """None if the noise is round: alike in all directions."""
 
     def __repr__(self) -> str:
         shown = {name: value for name, value in vars(self).items() if name not in _LARGE_FIELDS}
@@ -116,6 +134,8 @@ class Fit:
             "warnings": list(self.warnings),
             "std_errors": {name: finite_or_none(error) for name, error in self.std_errors.items()},
             "correlation": None if self.correlation is None else self.correlation.tolist(),
+            "noise_model": "line_of_sight" if self.line_of_sight else "round",
+            **({"line_of_sight": asdict(self.line_of_sight)} if self.line_of_sight else {}),
             **({"union": asdict(self.union)} if self.union else {}),
         }
 

@@ -22,6 +22,7 @@ def summary_rows(fit: Fit, unit: str = "") -> list[Row]:
         return [("Union's IoU", "", f"{union.iou:.3f}", ""), ("Largest gap", "", f"{union.gap:.3g}", unit)]
     return [
         ("Noise", "σ", f"{fit.sigma:.3g}", unit),
+        ("Noise model", "", "line of sight" if fit.line_of_sight else "round", ""),
         ("Inliers", "", format_share(fit.inlier_fraction, 1), ""),
         ("Coverage", "", format_share(fit.coverage, 0), ""),
     ]

@@ -182,6 +182,7 @@ class CachedCloud:
                 device,
                 progress,
                 mesh=mesh,
+                scanners=self.cloud.scanners,
                 start=start,
                 on_shapes=on_shapes,
             )

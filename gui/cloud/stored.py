@@ -17,7 +17,7 @@ from spheroid.core.errors import InputError
 from spheroid.core.fitting import FitOptions
 from spheroid.core.fitting.options import MAX_SHAPES, MAX_SOLIDS
 from spheroid.core.progress import Progress
-from spheroid.core.records.fits import NO_VALUES, Fit, Iteration, UnionMatch
+from spheroid.core.records.fits import NO_VALUES, Fit, Iteration, LineOfSight, UnionMatch
 from spheroid.core.records.quantities import LENGTH_UNITS
 from spheroid.core.records.shapes import SHAPES, Shape
 from spheroid.gui.cloud import tasks
@@ -51,6 +51,8 @@ class StoredOptions(StoredRecord):
     min_radius: float | None = None
     max_radius: float | None = None
     radius: float | None = None
+    noise_model: str = "auto"
+    scanner: Vector | None = None
     effort: str = "auto"
     template_size: int | None = None
     accelerate: bool = True
@@ -76,6 +78,14 @@ class StoredUnion(StoredRecord):
     count: int = Field(ge=1, le=MAX_SOLIDS)
 
 
+class StoredLineOfSight(StoredRecord):
+    direction: Vector
+    scanner: Vector | None = None
+    range_sigma: Positive
+    growth: FiniteFloat = 0.0
+    footprint: FiniteFloat = 0.0
+
+
 class StoredFit(Part):
     """A fit, with the keys of `spheroid fit --json`. An undetermined standard error is null.
 
@@ -92,6 +102,7 @@ class StoredFit(Part):
     std_errors: dict[str, float | list[float | None] | None] = Field(default_factory=dict)
     correlation: tuple[tuple[Annotated[float, Field(ge=-1.001, le=1.001)], ...], ...] | None = None
     union: StoredUnion | None = None
+    line_of_sight: StoredLineOfSight | None = None
     shape: str
 
     @model_validator(mode="after")
@@ -122,7 +133,9 @@ class StoredFit(Part):
         measures = self.sigma, self.inlier_fraction, self.coverage, self.reliable, self.warnings
         correlation = None if self.correlation is None else np.array(self.correlation)
         fit = Fit(self._record(), self.method, *measures, errors, 0, NO_VALUES, NO_VALUES, (), correlation)
-        return replace(fit, union=UnionMatch(**dict(self.union))) if self.union else fit
+        union = UnionMatch(**dict(self.union)) if self.union else None
+        sight = LineOfSight(**dict(self.line_of_sight)) if self.line_of_sight else None
+        return replace(fit, union=union, line_of_sight=sight)
 
 
 class StoredFitted(Stored):
@@ -215,6 +228,7 @@ class StoredCloud(StoredFitted):
             names <= VERSION_1_SHAPES
             and self.options.count in _VERSION_1_COUNTS
             and self.options.method != "solid"
+            and (self.options.noise_model, self.options.scanner) == ("auto", None)
         )
         is_plain = self.status == "found" and not self.unit and not any(each.planes for each in self.regions)
         return max(1 if is_old and is_plain else 2, self.display.version)

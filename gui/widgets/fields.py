@@ -125,6 +125,30 @@ class TextField(Field):
         return text
 
 
+class PointField(TextField):
+    """Three coordinates. It emits None for automatic, and unparsable text unchanged."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.text.setAlignment(Qt.AlignmentFlag.AlignRight)
+        self.text.setPlaceholderText("auto")
+
+    def show_value(self, value: Sequence[float] | None) -> None:
+        super().show_value(" ".join(f"{each:.12g}" for each in value or ()))
+
+    def _parsed(self, text: str) -> object:
+        if text.lower() in ("", "auto"):
+            return None
+        # A comma is a decimal mark if spaces or semicolons already separate three numbers.
+        parts = re.split(r",?[\s;]+", text.strip("()[]").replace("−", "-"))
+        try:
+            return tuple(
+                float(each.replace(",", ".")) for each in (parts if parts[1:] else parts[0].split(","))
+            )
+        except ValueError:
+            return text
+
+
 class NumberField(TextField):
     """A number's text field and slider. It emits None for automatic, and unparsable text unchanged."""
 

@@ -10,7 +10,7 @@ from PyQt6.QtWidgets import QGridLayout, QLayout, QToolButton, QWidget
 from superqt import QCollapsible
 
 from spheroid.core.options import Control, controls
-from spheroid.gui.widgets.fields import ChoiceField, Field, NumberField, Scale, Stops, SwitchField
+from spheroid.gui.widgets.fields import ChoiceField, Field, NumberField, PointField, Scale, Stops, SwitchField
 from spheroid.gui.widgets.layout import column, plain_label
 from spheroid.gui.widgets.theme import icon
 
@@ -153,6 +153,8 @@ def _field_for(control: Control, default: object, length: float | None) -> Field
             return ChoiceField(control.choices, optional=default is None)
         case "switch":
             return SwitchField(control.label)
+        case "point":
+            return PointField()
         case "integer" if control.choices:
             numbers = sorted(
                 {*range(11), *(first * 10**power for first in (1, 2, 3, 5) for power in range(9))}

@@ -168,7 +168,7 @@ def test_the_result_is_plain_json_and_survives_a_process_boundary():
     result = fit(make_cloud().points)
     document = json.loads(json.dumps(pickle.loads(pickle.dumps(result)).to_dict(), allow_nan=False))
     assert {"shape", "sigma", "inlier_fraction", "reliable", "warnings", "std_errors"} <= document.keys()
-    assert document["std_errors"].keys() == {"center", "semi_axes", "axes", "euler_degrees"}
+    assert document["std_errors"].keys() == {"center", "semi_axes", "axes", "euler_degrees", "volume"}
 
 
 def test_the_history_runs_from_a_thick_start_to_the_result():

@@ -126,6 +126,11 @@ class Primitive(Protocol):
         """Return the signed distances `(H, N)` of points `(H, 3, N)` in the shape's frame."""
         ...
 
+    def level(self, size: Tensor, local: Tensor) -> Tensor:
+        """Return a function that has the sign of `distance`, and is as nearly quadratic as possible."""
+        distance = self.distance(size, local)
+        return distance * (distance + 2 * size[:, :1]) if self.radii else distance
+
     def linearize(self, pose: Pose, local: Tensor, centroid: Tensor) -> list[Tensor]:
         """Return the rows of `Measurement.jacobian` and then the distance, as blocks `(H, *, N)`."""
         ...

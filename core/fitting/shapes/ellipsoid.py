@@ -88,6 +88,9 @@ class EllipsoidModel(Primitive):
     def distance(self, size: Tensor, local: Tensor) -> Tensor:
         return tangent_distance(local, closest_direction(local, size[:, :, None], 1) / size[:, :, None])[0]
 
+    def level(self, size: Tensor, local: Tensor) -> Tensor:
+        return (local / size[:, :, None]).square_().sum(1).sub_(1)
+
     def linearize(self, pose: Pose, local: Tensor, centroid: Tensor) -> list[Tensor]:
         semi_axes = pose.size[:, :, None]
         direction = closest_direction(local, semi_axes, 1)

@@ -28,7 +28,7 @@ from spheroid.core.fitting.shapes.base import (
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.shapes import Cone, Cylinder, Shape, canonical_direction, frame_about
 
-_MAX_HALF_ANGLE = math.radians(85)
+_MAX_HALF_ANGLE = math.radians(89.5)
 
 
 class CylinderModel(Primitive):
@@ -54,6 +54,10 @@ class CylinderModel(Primitive):
         radius, angle = size.split(1, dim=1)
         excess = local[:, 0].square().addcmul_(local[:, 1], local[:, 1]).sqrt_().sub_(radius)
         return excess.mul_(angle.cos()).addcmul_(local[:, 2], -angle.sin())
+
+    def level(self, size: Tensor, local: Tensor) -> Tensor:
+        radius = size[:, :1].addcmul(local[:, 2], size[:, 1:].tan())
+        return local[:, :2].square().sum(1).addcmul_(radius, radius.abs(), value=-1)
 
     def linearize(self, pose: Pose, local: Tensor, centroid: Tensor) -> list[Tensor]:
         return self._linearize(pose, local, pose.local(centroid))[0]

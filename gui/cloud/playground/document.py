@@ -30,6 +30,15 @@ class GeneratorOptions:
         0.03,
         Control("Noise", "Standard deviation, as a share of the shape's radius.", "share", limits=(0, 0.25)),
     )
+    noise_model: str = option(
+        "round",
+        Control(
+            "Noise model",
+            "Alike in all directions; along the rays of a dense scan; or along those of a few lidar rings.",
+            "choice",
+            choices=("round", "line of sight", "rings"),
+        ),
+    )
     outlier_share: float = option(
         0.4, Control("Outliers", "The share of points that are clutter.", "share", limits=(0, 0.95))
     )

@@ -19,6 +19,7 @@ from spheroid.gui.shell.projects.stored import StoredRecord
 class StoredGeneratorOptions(StoredRecord):
     shape: str = "ellipsoid"
     noise: float = 0.03
+    noise_model: str = "round"
     outlier_share: float = 0.4
     coverage: float = 1.0
     count: int = 1500
@@ -44,7 +45,7 @@ class StoredPlayground(StoredFitted):
 
     @property
     def version(self) -> int:
-        return 1 if self.recipe.shape in VERSION_1_SHAPES else 2
+        return 1 if self.recipe.shape in VERSION_1_SHAPES and self.recipe.noise_model == "round" else 2
 
     @classmethod
     def of(cls, document: PlaygroundDocument) -> Self:

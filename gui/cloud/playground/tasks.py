@@ -1,7 +1,9 @@
 """The worker's tasks for the playground: making its points, fitting them, and measuring the errors."""
 
+import math
 from dataclasses import replace
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -23,6 +25,11 @@ from spheroid.gui.cloud.playground.document import (
 from spheroid.gui.jobs.store import Store
 from spheroid.gui.model.document import Source
 
+if TYPE_CHECKING:
+    from spheroid.core.fitting.synthetic_scans import SyntheticScan
+
+_RINGS = 6
+_TRIAL_RAYS, _MIN_RAYS = 600, 60
 _POOL_SIZE = 10 * MAX_POINTS
 """Enough surface points for the largest count at the least coverage."""
 
@@ -63,8 +70,10 @@ def run_em(comparison: Comparison, method: str, store: Store, progress: Progress
 def generate(options: GeneratorOptions) -> tuple[Shape, Floats]:
     """Return a shape of radius 1 and its points `(N, 3)`.
 
-    A slider adds, removes or shifts the same points.
+    Under round noise, a slider adds, removes or shifts the same points.
     """
+    if options.noise_model != "round":
+        return _scan(options)
     truth, surface, ranks, noise, clutter = _point_pool(
         options.shape, options.axis_ratio, options.clumped, options.seed
     )
@@ -77,6 +86,28 @@ def errors(found: Shape, truth: Shape) -> dict[str, float]:
     """Return the RMS distance from the true surface to the found one, and the parameters' errors, by name."""
     away = found.distances_and_normals(truth.lattice(400))[0]
     return {"Surface": float(np.sqrt(np.mean(away**2))), **truth.errors_of(found)}
+
+
+def _scan(options: GeneratorOptions) -> tuple[Shape, Floats]:
+    """Return a shape of radius 1, and about `options.count` points of a scan of it."""
+    from spheroid.core.fitting.synthetic_scans import make_scan
+
+    def scan(rays: float) -> "SyntheticScan":
+        rings = _RINGS if options.noise_model == "rings" else round(rays**0.5)
+        return make_scan(
+            options.shape,
+            rings=rings,
+            columns=math.ceil(rays / rings),
+            noise=options.noise,
+            outlier_share=options.outlier_share,
+            clumped=options.clumped,
+            axis_ratio=options.axis_ratio,
+            seed=options.seed,
+        )
+
+    # A first scan tells how many rays give a point.
+    made = scan(max(_TRIAL_RAYS * options.count / max(len(scan(_TRIAL_RAYS).points), 1), _MIN_RAYS))
+    return made.truth, made.points
 
 
 @lru_cache(maxsize=1)

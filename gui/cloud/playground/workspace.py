@@ -57,6 +57,7 @@ class PlaygroundWorkspace(FittedWorkspace[PlaygroundDocument]):
             self._start(document.request)
         super().refresh()
         self.options.show_options(document.state.options)
+        self.options.fields["coverage"].setEnabled(document.request.noise_model == "round")
         self.overlays.show_options(document.state.overlays)
         self.overlays.fields["template"].setEnabled(document.request.suits_template)
         runs = {

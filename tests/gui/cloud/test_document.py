@@ -174,7 +174,9 @@ def test_the_playgrounds_points_follow_its_options(shape):
 
 
 def test_coverage_and_errors_have_their_closed_forms_on_a_sphere():
-    truth, points = playground_tasks.generate(GeneratorOptions("sphere", 0, 0, coverage=0.3, count=5000))
+    truth, points = playground_tasks.generate(
+        GeneratorOptions("sphere", 0, "round", 0, coverage=0.3, count=5000)
+    )
     assert np.linalg.norm(points.mean(axis=0) - truth.center) == pytest.approx(1 - 0.3, abs=0.01)
     moved = playground_tasks.errors(Sphere(truth.center + np.array([0, 0.03, 0]), 1.04), truth)
     expected = {"Surface": np.hypot(0.04, 0.03 / np.sqrt(3)), "Centre": 0.03, "Radius": 0.04}

@@ -1,0 +1,41 @@
+"""The error that rounding has left in a cloud's coordinates, below which no sigma can be measured."""
+
+import math
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from spheroid.core.records.arrays import Floats
+
+_CHECKED_POINTS = 1000
+_TOLERANCE = 0.02
+"""How far from a whole number of steps a difference may be."""
+
+
+def rounding_sigma(points: Floats) -> float:
+    """Return the standard deviation of rounding to the lattice that `points` `(N, 3)` lie on; 0 if none.
+
+    Some sphere passes exactly through many points of any lattice.
+    """
+    points = points[:: len(points) // _CHECKED_POINTS + 1].astype(np.float64)
+    gaps = [np.diff(np.unique(column)) for column in points.T]
+    # An axis with one or two levels shows no step.
+    steps = [float(each.min()) if len(each) > 1 and _are_whole(each / each.min()) else 0.0 for each in gaps]
+    return (min(steps) or _cubic_step(points)) / math.sqrt(12)
+
+
+def _cubic_step(points: Floats) -> float:
+    """Return the step of a turned cubic lattice, on which all squared distances are whole numbers; or 0."""
+    if len(points) < 30:
+        return 0.0
+    distances = np.sort(np.linalg.norm(points - points[:8, None], axis=2), axis=1)[:, 1:13]
+    step = distances[:, 0].min()
+    if not step or not _are_whole((distances / step) ** 2):
+        return 0.0
+    near = points[KDTree(points).query(points[:50], 13)[1]]
+    spreads = np.linalg.svd(near - near.mean(axis=1, keepdims=True), compute_uv=False)
+    return float(step) if np.median(spreads[:, -1]) > step / 2 else 0.0
+
+
+def _are_whole(values: Floats) -> bool:
+    return bool((np.abs(values - values.round()) < _TOLERANCE).all())
