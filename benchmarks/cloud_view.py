@@ -19,8 +19,9 @@ from spheroid.gui.cloud.scene.handles import handles
 
 
 def open_and_fit(bench: Bench, path: Path, options: FitOptions) -> int:
-    """Open a file with these options, and return the number of shapes found."""
-    bench.open(path)
+    """Open a file, fit it with these options in place of the automatic ones, and count the shapes."""
+    bench.window.opener.open([path])
+    bench.wait(lambda: bench.window.manager.current.document.source.path == path)
     workspace = bench.window.manager.current
     workspace.history.change("Set the Options", replace(workspace.document.state, options=options))
     bench.wait()
