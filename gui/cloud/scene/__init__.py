@@ -44,7 +44,7 @@ from spheroid.gui.render.sprites import Sprite, spots
 
 DocumentT = TypeVar("DocumentT", bound=FittedDocument[Any])
 
-POINTS_WHILE_MOVING = 30_000
+POINTS_WHILE_MOVING = 20_000
 _POINTS_WITHOUT_A_GPU = 80_000
 """The most points in a still frame under software OpenGL. More would stall the window."""
 _LABEL_SAMPLES = 10_000
@@ -64,7 +64,7 @@ class CloudScene(Scene[DocumentT]):
 
     @property
     def is_heavy(self) -> bool:
-        return len(self.document.sample.points) > 2 * POINTS_WHILE_MOVING
+        return len(self.document.sample.points) > 3 * POINTS_WHILE_MOVING
 
     @property
     def transform(self) -> SceneTransform:

@@ -190,8 +190,8 @@ def _label_places(image: Image.Image, pixels: Floats, frame: Frame, *, past_ends
         away = (
             bulge @ across if abs(bulge @ across) > 1 else (pixels[index] - np.array(frame.size) / 2) @ across
         )
-        offset = np.copysign(gap + half @ np.abs(across), away) * across
-        beside += [pixels[index] + offset, pixels[index] - offset]
+        distances = np.copysign(np.array([gap, 3.5 * gap]) + half @ np.abs(across), away)
+        beside += list(pixels[index] + np.outer([*distances, -distances[0]], across))
     beyond.sort(key=lambda place: -np.linalg.norm(place - np.array(frame.size) / 2))
     for middle in beyond + beside if is_short else beside + beyond * past_ends:
         yield Sprite(image, *np.minimum(middle - half, frame.size - 2 * half - gap).clip(gap))

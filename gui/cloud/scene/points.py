@@ -19,6 +19,8 @@ from spheroid.gui.render.shaded import Lighting, SplatLayer, SurfaceLayer, opaci
 
 _DISC_RADIUS = 0.95
 """In local spacings. Discs this large cover 99% of a randomly sampled surface."""
+_TRIANGLES_PER_POINT = 3
+"""About this many triangles take as long to draw as one disc."""
 _LARGEST_DISC = 16
 """In pixels, when all of the sample is drawn. Seen from nearer, the points come apart."""
 _UNDER_POINTER, _NEAR_POINTER = 3, 9
@@ -77,7 +79,7 @@ class PointLayers:
 
     def draws_faces(self, most: float) -> bool:
         """Return whether a frame with time for `most` points should draw the mesh."""
-        return self._mesh is not None and len(self._mesh.mesh.triangles) <= 2 * most
+        return self._mesh is not None and len(self._mesh.mesh.triangles) <= _TRIANGLES_PER_POINT * most
 
     def show(self, most: float) -> None:
         """Show the mesh, or else up to `most` of the points."""
