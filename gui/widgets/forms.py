@@ -115,6 +115,10 @@ class OptionsForm(Form):
             for place in range(2):
                 if (item := grid.itemAtPosition(line, place)) and (widget := item.widget()):
                     widget.setVisible(visible)
+        for reset in (self.resets[name] for name in names if name in self.resets):
+            policy = reset.sizePolicy()
+            policy.setRetainSizeWhenHidden(visible)
+            reset.setSizePolicy(policy)
 
     def _row_of(self, name: str) -> tuple[QGridLayout, int]:
         field = self.fields[name]
