@@ -408,5 +408,7 @@ def _stored_steps(fit: Fit) -> tuple[StoredStep, ...]:
 
 def _with_steps(fit: Fit, steps: Sequence[StoredStep]) -> Fit:
     kind = type(fit.shape)
-    history = tuple(Iteration(**dict(each) | {"shape": kind.from_dict(each.shape)}) for each in steps)
+    history = tuple(
+        Iteration(kind.from_dict(each.shape), **each.model_dump(exclude={"shape"})) for each in steps
+    )
     return replace(fit, history=history) if steps else fit

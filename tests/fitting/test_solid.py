@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 import trimesh
+from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
 from spheroid.core.errors import InputError
@@ -184,6 +185,9 @@ def test_an_enclosing_union_holds_every_face_and_the_inside():
     found = solid(samples(mesh), 5, mesh=mesh, enclose=True)
     interior = np.random.default_rng(0).uniform(-0.5, 0.5, (100_000, 3)) * (3, 1, 0.6) @ TURN
     assert inside(shapes_of(found), np.vstack([mesh.vertices, samples(mesh, 200_000), interior])).all()
+    hulls = [ConvexHull(one.shape.mesh()[0]).equations for one in found]
+    depths = [(np.c_[mesh.vertices, np.ones(8)] @ each.T).max(axis=1) for each in hulls]
+    assert np.min(depths, axis=0).max() < 0, "the exported mesh leaves a corner out"
     assert found.union.encloses
     assert found.union.iou > 0.5
 

@@ -19,8 +19,8 @@ _SOFTNESS = (0.02, 0.002)
 _VOLUME_SAMPLES = 600
 _CHUNK = 1 << 15
 _MAX_BISECTIONS = 20
-_SAFETY = 1.0005
-"""A factor that covers the rounding of float32."""
+_SAFETY = 1.002
+"""A factor that covers rounding, and the chords of an exported mesh, which lie within the ellipsoid."""
 
 
 class Enclosure(Objective):
