@@ -13,6 +13,8 @@ from PIL import Image
 from PyQt6.QtCore import QTimer
 from PyQt6.QtWidgets import QApplication, QWidget
 
+from spheroid.core.fitting.synthetic import sample_surface
+from spheroid.core.records.shapes import Cylinder, Plane
 from spheroid.gui.widgets import theme
 from spheroid.resources.lake_generator import generate_panorama
 
@@ -43,6 +45,29 @@ def grab(bench: Bench, widget: QWidget | None = None) -> Image.Image:
 
 def point_cloud(bench: Bench) -> Image.Image:
     do(bench, "Example ellipsoid")
+    return grab(bench)
+
+
+def workbench(bench: Bench) -> Image.Image:
+    """A block with a boss, in millimetres."""
+    rng, axes, sides = np.random.default_rng(0), np.eye(3), np.array([120.0, 80, 24])
+    faces = [
+        Plane(side * sides * axes[axis] / 2, axes[axis], np.delete(axes, axis, 0), np.delete(sides, axis))
+        for axis in range(3)
+        for side in (1, -1)
+    ]
+    block = np.vstack([sample_surface(face, round(4 * face.size.prod()), rng) for face in faces])
+    block = block[(np.hypot(block[:, 0] - 20, block[:, 1]) > 22) | (block[:, 2] < 11)]
+    boss = sample_surface(Cylinder(np.array([20, 0, 27.0]), axes[2], 22, 30), 17_000, rng)
+    top = sample_surface(Plane(np.array([20, 0, 42.0]), axes[2], axes[:2], np.full(2, 44)), 8000, rng)
+    points = np.vstack([block, boss, top[np.hypot(top[:, 0] - 20, top[:, 1]) < 22]])
+    np.save(path := bench.folder / "bracket.npy", points + rng.normal(0, 0.05, points.shape))
+    bench.open(path)
+    workspace = bench.window.manager.current
+    workspace.measuring.set_unit("mm")
+    workspace.set_option("display", "key", False)
+    do(bench, "measure_all")
+    workspace.document.select(*[i for i, each in enumerate(workspace.document.listed) if "Cyl" in each.title])
     return grab(bench)
 
 
@@ -118,7 +143,18 @@ def generated(bench: Bench) -> Image.Image:
 
 PICTURES: dict[str, Callable[[Bench], Image.Image]] = {
     take.__name__.replace("_", "-"): take
-    for take in (point_cloud, solid, room, playground, calibration, panorama, lesson, export, generated)
+    for take in (
+        point_cloud,
+        workbench,
+        solid,
+        room,
+        playground,
+        calibration,
+        panorama,
+        lesson,
+        export,
+        generated,
+    )
 }
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from spheroid.core.fitting import picking
 from spheroid.core.measurement import measure
+from spheroid.core.measurement.surfaces import sample_rows
 from spheroid.core.progress import Progress
 from spheroid.core.records.arrays import Integers
 from spheroid.core.records.measurements import Measurement
@@ -84,7 +85,7 @@ def measure_fully(
     points, found = cached_cloud(source, store).cloud.points, []
     for index, each in enumerate(segments):
         progress(index / len(segments), "Measuring")
-        found.append(measure(each.fit, points[each.unpacked().rows]))
+        found.append(measure(each.fit, points[each.unpacked().rows[sample_rows(each.count)]], each.count))
     return found
 
 

@@ -105,8 +105,10 @@ class CloudWorkspace(FittedWorkspace[CloudDocument]):
         super().refresh()
         document = self.document
         self.measuring.update()
-        for panel in (self.shapes, self.measurements, self.kept):
-            panel.refresh()
+        if not (self.searching.is_dragging and document.needs_tuning and not document.needs_search):
+            # A preview has no errors of its own, and repainting these would slow the drag.
+            for panel in (self.shapes, self.measurements, self.kept):
+                panel.refresh()
         fits, fit = document.result.fits if document.result else (), document.fit
         self.summary.setText(self._summary())
         self.incomplete.setText(paragraph("Incomplete: search cancelled.", "warning"))

@@ -118,8 +118,11 @@ class ShapeEditor:
         """Make `entries` the list of shapes, with other `changes` to the state, as the undo step `text`."""
         document, view = self._document, self._shell.view
         is_same = [each.segment for each in entries] == [each.segment for each in document.entries]
-        if not is_same and document.camera is None and view.scene and view.scene.document is document:
-            document.set_camera(view.scene.camera(view.extent))  # Or it would frame the new shapes.
+        if not is_same and (scene := view.scene) and scene.document is document:
+            if scene.is_heavy:  # Recolouring at full detail would delay the picture.
+                view.lower_detail()
+            if document.camera is None:  # It would frame the new shapes.
+                document.set_camera(scene.camera(view.extent))
         self._history.change(text, replace(document.state, **changes).with_shapes(tuple(entries)))
 
     def close(self) -> None:
