@@ -32,6 +32,8 @@ class PointSample:
     """`(N, 3)`, for shading: of length 1 where the neighbours lie on a surface, and near 0 in clutter."""
     spacings: Floats
     """`(N,)`: the typical distance to the sixth neighbour, about each point."""
+    is_stray: Mask
+    """Whether a point is much farther from its neighbours than they are from one another."""
     rows: Integers
     """Each point's row in the cloud."""
     total: int
@@ -72,7 +74,7 @@ class PointSample:
             rows = random.permutation(np.append(some(finite & kept, MAX_DRAWN_POINTS - len(others)), others))
         points = cloud.points[rows]
         checksum = zlib.crc32(np.ascontiguousarray(cloud.points).data)
-        normals, spacings = _normals_and_spacings(points)
+        normals, spacings, is_stray = _neighbourhoods(points)
         colours = None if cloud.colours is None else cloud.colours[rows]
         intensity = None if cloud.intensity is None else cloud.intensity[rows]
         mesh = None
@@ -84,17 +86,19 @@ class PointSample:
             mesh = DrawnMesh.of(cloud.mesh, cloud.mesh_colours, points, float(np.median(spacings)))
             normals = mesh.point_normals
         total = int(finite.sum())
-        return cls(points, normals, spacings, rows, total, cloud.notes, checksum, colours, intensity, mesh)
+        return cls(
+            points, normals, spacings, is_stray, rows, total, cloud.notes, checksum, colours, intensity, mesh
+        )
 
 
-def _normals_and_spacings(points: Floats) -> tuple[Floats, Floats]:
-    """Return PCA normals `(N, 3)` scaled by local flatness, and the local spacing `(N,)` of the points."""
+def _neighbourhoods(points: Floats) -> tuple[Floats, Floats, Mask]:
+    """Return PCA normals `(N, 3)` scaled by local flatness, the local spacings, and a mask of strays."""
     from scipy.spatial import KDTree
 
     # A tree of repeated points takes quadratic time, and some scanners repeat one point by the thousand.
     distinct = np.unique(points[:_MAX_NORMALS], axis=0)
     if len(distinct) <= _NEIGHBOURS:
-        return np.zeros(points.shape, np.float32), np.full(len(points), np.inf)
+        return np.zeros(points.shape, np.float32), np.full(len(points), np.inf), np.ones(len(points), bool)
     tree = KDTree(distinct, leafsize=16, balanced_tree=False)
     distances, neighbours = tree.query(distinct, _NEIGHBOURS, eps=0.3, workers=-1)
     patches = distinct[neighbours]
@@ -104,8 +108,7 @@ def _normals_and_spacings(points: Floats) -> tuple[Floats, Floats]:
     # Clutter is flat here and there by chance, and a crease is not, so the neighbours decide.
     flatness = np.minimum(1.4 * flatness[neighbours].mean(axis=1), 1)
     spacings = np.median(distances[:, 6][neighbours], axis=1)
-    flatness[distances[:, 6] > 1.7 * spacings] = 0
     away, nearby = tree.query(points, eps=3, workers=-1)
+    is_stray = np.maximum(distances[nearby, 6], away) > 1.7 * spacings[nearby]
     normals = (directions[..., 0] * flatness).astype(np.float32)[nearby]
-    normals[away > 2 * spacings[nearby]] = 0
-    return normals, spacings[nearby] * min(_MAX_NORMALS / len(points), 1) ** 0.5
+    return normals, spacings[nearby] * min(_MAX_NORMALS / len(points), 1) ** 0.5, is_stray

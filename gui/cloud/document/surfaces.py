@@ -9,6 +9,7 @@ import numpy as np
 from spheroid.core.records.arrays import Floats, Integers
 from spheroid.core.records.meshes import Mesh, join_meshes
 from spheroid.core.records.shapes import Shape
+from spheroid.gui.cloud.document.drawn_mesh import vertex_normals
 
 _GRID = [each.reshape(-1, 1) for each in np.mgrid[0.125:1:0.25, 0.125:1:0.25]]
 
@@ -24,8 +25,6 @@ class Surfaces:
     """Each vertex's outward unit normal `(V, 3)`."""
     outline: Integers
     """The vertices `(E, 2)` of each edge on the boundary."""
-    middles: Floats
-    """The mean vertex `(shapes, 3)` of each shape."""
     centres: Floats
     """The middle `(shapes, 3)` of each whole shape."""
 
@@ -33,12 +32,10 @@ class Surfaces:
     def of(cls, shape: Shape, mesh: Mesh) -> Self:
         """Return the surface of one shape, of which `mesh` is the covered part."""
         offsets = mesh.vertices - mesh.vertices[0]
-        areas = Mesh(offsets / (np.abs(offsets).max() or 1), mesh.triangles).area_vectors()
-        normals = np.column_stack([np.bincount(mesh.triangles.ravel(), each.repeat(3)) for each in areas.T])
-        normals = normals / (np.linalg.norm(normals, axis=1, keepdims=True) + 1e-300)
+        normals = vertex_normals(Mesh(offsets / (np.abs(offsets).max() or 1), mesh.triangles))
         mesh, owners = Mesh(mesh.vertices, mesh.triangles.astype(np.int32)), np.zeros(len(normals), np.int32)
-        middle, centre = (each.mean(axis=0, keepdims=True) for each in (mesh.vertices, shape.surface(*_GRID)))
-        return cls(mesh, owners, normals.astype(np.float32), mesh.boundary()[:, :2], middle, centre)
+        centre = shape.surface(*_GRID).mean(axis=0, keepdims=True)
+        return cls(mesh, owners, normals.astype(np.float32), mesh.boundary()[:, :2], centre)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -50,7 +47,6 @@ class Surfaces:
             owners,
             np.concatenate([part.normals for part in parts]),
             np.concatenate([part.outline + start for part, start in zip(parts, starts, strict=True)]),
-            np.concatenate([part.middles for part in parts]),
             np.concatenate([part.centres for part in parts]),
         )
 

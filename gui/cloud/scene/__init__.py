@@ -27,6 +27,7 @@ from spheroid.gui.cloud.scene.looks import (
     point_opacity,
     repeats_points,
     shape_opacity,
+    shown_surfaces,
     surrounds_solids,
 )
 from spheroid.gui.cloud.scene.marks import corner_sprites, probe_marks, selection_strokes
@@ -276,7 +277,7 @@ class CloudScene(Scene[DocumentT]):
         """Update the shapes' layers, and return the names of any axes."""
         document, display, palette = self.document, self.document.state.display, self.palette
         displayed, are_solids = document.displayed, is_solid(document)
-        is_shown = [display.shapes and not each.is_hidden for each in document.displayed_shapes]
+        is_shown = shown_surfaces(document, self._marked(frame))
         if self._is_new(
             "shapes", self.transform, displayed, is_shown, fills_gaps(document), self._has_dimensions
         ):

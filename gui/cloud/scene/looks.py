@@ -1,4 +1,4 @@
-"""How opaque the points and the shapes are drawn, where the user has left that automatic."""
+"""Which surfaces are drawn, and the opacities that the user has left automatic."""
 
 from typing import Any
 
@@ -47,3 +47,16 @@ def fills_gaps(document: FittedDocument[Any]) -> bool:
     is_scan = sample.is_surface and not (sample.mesh and document.state.display.mesh)
     is_opaque = point_opacity(document) == 1
     return is_scan and is_opaque and bool(displayed and displayed.surfaces) and repeats_points(document)
+
+
+def shown_surfaces(document: FittedDocument[Any], marked: tuple[int, ...]) -> list[bool]:
+    """Return for each displayed shape whether its surface is drawn.
+
+    That of an unreliable shape may reach far beyond its points, so it closes no gaps unless it is `marked`.
+    """
+    display = document.state.display
+    draws_all = display.shape_opacity is not None or not fills_gaps(document)
+    return [
+        display.shapes and not each.is_hidden and (draws_all or each.fit.reliable or index in marked)
+        for index, each in enumerate(document.displayed_shapes)
+    ]

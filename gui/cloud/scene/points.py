@@ -49,7 +49,7 @@ class PointLayers:
         self.positions = transform.apply(sample.points).clip(-1e9, 1e9).astype(np.float32)
         self._spacings = (sample.spacings / transform.radius).clip(1e-12, 1).astype(np.float32)
         self.is_surface = sample.is_surface
-        self._is_flat = np.linalg.norm(sample.normals, axis=1) >= 0.5
+        self._is_flat = (np.linalg.norm(sample.normals, axis=1) >= 0.5) & ~sample.is_stray
 
     def choose(self, document: FittedDocument[Any], unclipped: Mask) -> None:
         """Work out which points are on show, and whether the mesh can be drawn in their place."""

@@ -25,6 +25,7 @@ from spheroid.gui.cloud.document.drawn_mesh import DrawnMesh
 from spheroid.gui.cloud.document.sample import PointSample
 from spheroid.gui.cloud.scene.dimensions import dimension_marks, place_dimensions
 from spheroid.gui.cloud.scene.handles import handles
+from spheroid.gui.cloud.scene.looks import shown_surfaces
 from spheroid.gui.cloud.stored_display import StoredDisplay
 from spheroid.gui.export.scene import OffscreenRenderer
 from spheroid.gui.jobs.store import Store
@@ -344,3 +345,11 @@ def test_solids_beside_their_object_are_drawn_and_picked_where_they_stand(tmp_pa
         assert (scene.shape_at(left, y, SIZE), scene.shape_at(right, y, SIZE)) == (None, 0)
         assert np.linalg.norm(scene.pick(left, y, SIZE)) == pytest.approx(1, abs=0.03)
         assert scene.pick(right, y, SIZE) is None
+
+
+def test_an_unreliable_surface_hides_no_points_until_it_is_selected(room):
+    document = room.snapshot()
+    first, *others = room.listed
+    document._listed = replace(first, fit=replace(first.fit, reliable=False)), *others
+    assert shown_surfaces(document, ()) == [False] + [True] * 6
+    assert all(shown_surfaces(document, (0,)))
