@@ -187,7 +187,8 @@ class _Axis(pg.AxisItem):  # type: ignore[misc]
                 widest + 8 if self.orientation == "bottom" else metrics.height()
             ):
                 break
-            step *= 2.5 if f"{step:.0e}".startswith("2") else 2
+            digit = int(f"{step:.0e}"[0])
+            step *= 2 if digit == 5 else (digit + 1) / digit
         return [(step, 0)]
 
     def tickStrings(self, values: list[float], scale: float, spacing: float) -> list[str]:

@@ -312,6 +312,8 @@ def test_the_labels_of_a_narrow_plot_do_not_touch(app, qtbot):
         ((step, ticks),) = axis.tickValues(-reach, reach, 120)
         widest = max(map(view.fontMetrics().horizontalAdvance, axis.tickStrings(ticks, 1, step)))
         assert len(ticks) == 1 or step / reach * 60 > widest
+        labels = [float(each.replace("−", "-")) for each in axis.tickStrings(ticks, 1, step)]
+        assert labels == pytest.approx(ticks)
     qtbot.waitUntil(lambda: view.key.y() > view.title.y())
 
 
