@@ -84,8 +84,10 @@ class CachedCloud:
         self.cloud = cloud
         self.sample = PointSample.of(cloud)
         self.last: _CachedResult | None = None
-        self.tuners: dict[tuple[bool, object], Tuner] = {}
-        """By whether it is for previews, and by what it tunes."""
+        self.tuners: dict[bool, Tuner] = {}
+        """By whether it is for previews."""
+        self.tuned: object = None
+        """What the `tuners` were made for."""
         self._everything = Selection(cloud.points, None, self.sample.rows)
         self._lassoed: tuple[tuple[Region, ...], Selection] = (), self._everything
         self._automatic: _CachedResult | None = None

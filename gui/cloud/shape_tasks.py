@@ -106,13 +106,16 @@ def tune(
     cloud = cached_cloud(source, store)
     lassoed = cloud.lassoed(request.regions, progress)
     drawn = (lassoed.sample or cloud.sample).rows[:_PREVIEWED_POINTS]
-    key = request.regions, tuple((each.packed, each.fit.sigma) for each in (*segments, *others))
-    cloud.tuners = {known: tuner for known, tuner in cloud.tuners.items() if known[1] == key}
-    if (is_preview, key) not in cloud.tuners:
-        cloud.tuners[is_preview, key] = _tuner(
-            cloud, lassoed, segments, others, drawn if is_preview else None
-        )
-    tuner = cloud.tuners[is_preview, key]
+    key = (
+        request.regions,
+        [(each.packed, each.fit.sigma) for each in segments],
+        [each.packed for each in others],
+    )
+    if key != cloud.tuned:
+        cloud.tuned, cloud.tuners = key, {}
+    if is_preview not in cloud.tuners:
+        cloud.tuners[is_preview] = _tuner(cloud, lassoed, segments, others, drawn if is_preview else None)
+    tuner = cloud.tuners[is_preview]
     if is_preview:
         return _preview(cloud, tuner.preview(*request.tuning), lassoed, drawn)
     parts = [PackedSegment.of(each, request.tuning, None) for each in tuner.fit(*request.tuning)]

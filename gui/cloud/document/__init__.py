@@ -151,7 +151,9 @@ class CloudDocument(FittedDocument[CloudState]):
             entries += tuple(map(ShapeEntry, search.segments if search else (), free))
         numbers = [self.entries[index].number for index in self.selection]
         self.entries, tuning, bases = entries, state.request.tuning, [each.segment for each in entries]
-        self.to_tune = tuple(each for each in bases if each.tuning != tuning and each.fit.method == "surface")
+        self.to_tune = tuple(
+            each for each in bases if each.tuning != tuning and each.fit.method == "surface" and each.count
+        )
         tuned = {each: self._tuned[each] for each in self.to_tune if each in self._tuned}
         self.needs_tuning = len(tuned) < len(self.to_tune) or (bool(tuned) and self._final_tuning != tuning)
         segments = tuple(tuned.get(each, each) for each in bases)

@@ -20,7 +20,7 @@ from spheroid.core.fitting import FitOptions
 from spheroid.core.fitting.synthetic import sample_surface
 from spheroid.core.progress import silent
 from spheroid.core.records.shapes import Cylinder, Plane, Sphere
-from spheroid.gui.cloud import cached, folders, tasks
+from spheroid.gui.cloud import cached, folders, shape_tasks, tasks
 from spheroid.gui.cloud.document import FitRequest
 from spheroid.gui.cloud.document.segments import pack, unpack
 from spheroid.gui.cloud.stored import StoredCloud
@@ -180,6 +180,13 @@ def test_a_slider_moves_every_shape_with_no_search(yard, monkeypatch):
     assert (document.selection, document.listed[1].is_kept) == ((1,), True)
     yard.press("Ctrl+Z")
     assert document.result is before
+
+    bases, store, request = before.segments, Store(), FitRequest(FitOptions(noise=0.002))
+    for count in (2, 3):
+        tuned = shape_tasks.tune(
+            document.source, request, bases[:count], bases[count:], store, silent, is_preview=False
+        )
+        assert len(tuned) == count
 
 
 def test_measurements_names_and_units_reach_the_report_the_exports_and_the_project(
