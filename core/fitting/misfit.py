@@ -4,6 +4,9 @@ On such an object neighbouring residuals are correlated, so its points are worth
 Without this, a bunny's flank would give a huge ellipsoid with tiny standard errors.
 """
 
+import math
+
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -42,3 +45,15 @@ def misfit(expectation: EStepResult) -> Tensor:
     return (design_effect - _MAX_CHANCE_DESIGN_EFFECT).clamp_min(0) / weights.sum(1, keepdim=True).clamp_min(
         1
     )
+
+
+def valley(values: np.ndarray) -> float | None:
+    """Return the value at a significant dip between two peaks of their histogram, or None."""
+    counts, edges = np.histogram(
+        values, min(int(math.sqrt(len(values)) / 4) + 3, 9), tuple(np.quantile(values, [0.03, 0.97]))
+    )
+    lower_peak = np.minimum(np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1])
+    depth = (0.9 * lower_peak - counts) / np.sqrt(lower_peak + counts + 1)
+    deepest = depth.argmax()
+    is_even = 0.15 < counts[:deepest].sum() / len(values) < 0.8
+    return float(edges[deepest : deepest + 2].mean()) if depth[deepest] > 2.5 and is_even else None

@@ -13,6 +13,7 @@ from spheroid.core.fitting.evidence import (
     principal_deviations,
     relative_noise,
 )
+from spheroid.core.fitting.misfit import valley
 from spheroid.core.fitting.mixture import Mixture, Observations
 from spheroid.core.fitting.refine import RefinedFit
 from spheroid.core.fitting.search import SearchResult
@@ -23,6 +24,9 @@ _MAX_SURFACE_ERROR = 0.085
 """The largest standard error of the surface's position, over the shape's size."""
 _MAX_RIVAL_DISTANCE = 0.15
 """How far, over the shape's size, an equally good candidate may be from the surface."""
+_PLAIN_MISFIT = 0.012
+"""The `misfit` at which the residuals' means over its cells hold about half of their variance."""
+_PROBED_POINTS = 5000
 _THICK_SHELL = 0.06
 """The `relative_noise` above which a shell can settle on the rim of a solid."""
 
@@ -61,7 +65,7 @@ def reliability_warnings(
     if len(radii) and is_flat and not is_shallow_cone(em, mixture, inliers):
         reasons.append(f"The points lie in a plane, which does not determine the {name}.")
     elif search_result.is_artefact:
-        reasons.append(f"The points lie on too few scan lines or slices to determine the {name}.")
+        reasons.append(scan_line_warning(name))
     elif search_result.equal_kind:
         reasons.append(
             f"The points fit the {name} and another shape equally well: {search_result.equal_kind}."
@@ -74,13 +78,35 @@ def reliability_warnings(
     independent = inliers / (1 + float(mixture.misfit) * inliers)
     if warning := radius_warning(radii.numpy(), em.radius_limits, refined.stats.gram[0].numpy(), independent):
         reasons.append(warning)
+    if not reasons and _has_two_layers(refined):
+        reasons.append(f"The residuals have two peaks, unlike noise: the {name} lies between two surfaces.")
     if better := search_result.better_kind:
         reasons.append(f"Another shape fits these points much better: {better.em.primitive.name}.")
     return reasons
 
 
+def roughness_note(refined: RefinedFit) -> str:
+    """Return a note if much of the residuals' variance is shared between neighbours; else ""."""
+    if float(refined.mixture.misfit) < _PLAIN_MISFIT:
+        return ""
+    name = refined.em.primitive.name
+    return f"The residuals are not noise: the {name} only approximates the object. Its errors allow for that."
+
+
+def _has_two_layers(refined: RefinedFit) -> bool:
+    """Return whether the inliers' distances have two peaks that lie over one another, not side by side."""
+    stride = len(refined.distance) // _PROBED_POINTS + 1
+    distance = refined.distance[::stride][refined.responsibilities[::stride] > 0.5]
+    is_even = float(refined.mixture.misfit) < _PLAIN_MISFIT / 4 and float(refined.mixture.sigma) > 1e-7
+    return is_even and len(distance) > 50 and valley(distance) is not None
+
+
 def too_few_warning(name: str, inliers: float) -> str:
     return f"Only {inliers:.0f} points lie on the {name}: too few to check it against."
+
+
+def scan_line_warning(name: str) -> str:
+    return f"The points lie on too few scan lines or slices to determine the {name}."
 
 
 def scatter_warning(name: str, noise: float) -> str:

@@ -15,7 +15,7 @@ from spheroid.core.fitting.mixture import Iterate
 from spheroid.core.fitting.poses import distance_sign, to_input_units, to_shapes
 from spheroid.core.fitting.range_noise import RangeEM
 from spheroid.core.fitting.refine import RefinedFit
-from spheroid.core.fitting.reliability import reliability_warnings
+from spheroid.core.fitting.reliability import reliability_warnings, roughness_note
 from spheroid.core.fitting.search import SearchResult
 from spheroid.core.fitting.shapes.base import Pose, Primitive
 from spheroid.core.fitting.uncertainty import correlation, perturbations, standard_errors, undetermined_radii
@@ -48,6 +48,8 @@ def build_fit(refined: RefinedFit, search_result: SearchResult, cloud: ScaledClo
             sigma = float(np.sqrt(np.mean(shape.distances_and_normals(inliers)[0] ** 2)))
         history += (replace(history[-1], shape=shape, sigma=sigma),)
     notes = [f"Rows left out because they are not finite: {cloud.dropped:,}."] if cloud.dropped else []
+    if not reasons and (note := roughness_note(refined)):
+        notes.append(note)
     return Fit(
         shape=shape,
         method="surface",

@@ -37,7 +37,7 @@ class Sheets(NamedTuple):
     """`(N,)`: which of the sample's points have their nearest neighbours in their own sheet."""
 
 
-def find_sheets(sample: SearchSample, best: Candidate) -> Sheets | None:
+def find_sheets(sample: SearchSample, best: Candidate | None = None) -> Sheets | None:
     """Return the sheets in which the sample lies, if there are several; parallel walls count too.
 
     Their normal is sought across the steps between neighbours, and across the inliers of `best`.
@@ -48,7 +48,8 @@ def find_sheets(sample: SearchSample, best: Candidate) -> Sheets | None:
     steps = F.normalize(points[sample.neighbours[:, 1:]] - points[:, None], dim=2)
     probes = steps[: 4 * _PROBES].flatten(0, 1)
     nearest = steps[:, :3].flatten(0, 1)
-    normals = principal_axes(torch.stack([nearest.T @ nearest, best.mixture.covariance[0]]))[1][:, 0]
+    scatters = [nearest.T @ nearest, *(best.mixture.covariance if best else ())]
+    normals = principal_axes(torch.stack(scatters))[1][:, 0]
     for _ in range(3):
         weights = (normals @ probes.T).square_().add_(_MAX_SLOPE**2).pow_(-3)
         normals = principal_axes((weights[:, None] * probes.T) @ probes)[1][:, 0]

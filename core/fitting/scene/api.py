@@ -20,11 +20,13 @@ from spheroid.core.fitting.scene.membership import Level, Memberships
 from spheroid.core.fitting.scene.refinement import e_step
 from spheroid.core.fitting.scene.report import principal_extents
 from spheroid.core.fitting.scene.result import SceneLabels, fit_levels, joined_levels
+from spheroid.core.fitting.scene.scanned import followed_sheets, judged_against, refit_under_range_noise
 from spheroid.core.fitting.scene.search import SceneSearch
 from spheroid.core.fitting.scene.surfaces import SurfaceModel, Surfaces
 from spheroid.core.fitting.search import SearchResult
 from spheroid.core.fitting.segmentation import find_shapes
 from spheroid.core.fitting.shapes import PRIMITIVES
+from spheroid.core.fitting.sheets import Sheets
 from spheroid.core.progress import Progress, silent, sub_progress
 from spheroid.core.records.arrays import Floats, Integers
 from spheroid.core.records.fits import Fit, Segmentation
@@ -102,7 +104,13 @@ def find_scene(
             levels.append((level, level.memberships(cloud, sub_progress(report, 0.9, 1))))
             is_explained[levels[-1][1].rows] = True
 
-    result = fit_levels(levels, cloud, settings.outlier_share, sub_progress(progress, 0.6, 0.8))
+    result = fit_levels(levels, cloud, settings.outlier_share, sub_progress(progress, 0.6, 0.75))
+    if sheets := followed_sheets(result, cloud, rng):
+        across = _shapes_across(sheets, ems, cloud, settings, rng, sub_progress(progress, 0.75, 0.8))
+        if sum(fit.inlier_fraction for fit in across.fits) > _CLUTTERED_SHARE:
+            return across.segmentation(points, cloud)
+        result.fits[:] = [judged_against(sheets, fit) for fit in result.fits]
+    refit_under_range_noise(result, ems, cloud, rng, sub_progress(progress, 0.8, 0.85))
     # A figure has no true ellipsoids. Its main parts are wanted, one after another, and not its best patches.
     is_figure = (
         model.is_rough
@@ -130,12 +138,11 @@ def find_scene(
         )
         weighted = rows if cloud.weights is None else rows[cloud.weights[rows] > 0]
         for fit in _faint_shapes(
-            ems, cloud, rows, room, sigma, settings.effort, rng, sub_progress(progress, 0.8, 1)
+            ems, cloud, rows, room, sigma, settings.effort, rng, sub_progress(progress, 0.85, 1)
         ):
             inliers = cloud.points[weighted[fit.inlier_probability > 0.5]]
             if is_figure or not any(_is_halo(fit, inliers, other) for other in result.fits):
-                result.assign_fit(len(result.fits), fit, weighted, cloud)
-                result.fits.append(fit.without_row_values())
+                result.append(fit, rows, cloud)
     return result.best(settings.max_shapes).segmentation(points, cloud)
 
 
@@ -181,6 +188,25 @@ def _graphs(
         if min(len(rows), len(sample)) <= 2 * NEIGHBOURS or 0.5 < seen / len(sample) < 2:
             return  # A sample about as dense as the last would show nothing new.
         yield rows, NeighbourGraph.of(scaled_points(cloud, sample), rng, device)
+
+
+def _shapes_across(
+    sheets: Sheets,
+    ems: Sequence[SurfaceEM],
+    cloud: ScaledCloud,
+    settings: FitOptions,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> SceneLabels:
+    """Return the reliable shapes that cross the cloud's `sheets`, found one after another."""
+    result, count = SceneLabels.empty(len(cloud)), min(settings.max_shapes, _MAX_MAIN_PARTS)
+    while len(result.fits) < count and len(rows := np.flatnonzero(result.labels < 0)) >= _MIN_POINTS:
+        report = sub_progress(progress, len(result.fits) / count, (len(result.fits) + 1) / count)
+        fit = next(_faint_shapes(ems, cloud, rows, 1, 0, settings.effort, rng, report), None)
+        if not (fit and judged_against(sheets, fit).reliable):
+            break
+        result.append(fit, rows, cloud)
+    return result
 
 
 def _faint_shapes(

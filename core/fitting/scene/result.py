@@ -60,6 +60,13 @@ class SceneLabels(NamedTuple):
         self.labels[inliers] = index
         self.patches[inliers] = self.patches.max() + 1 + connected_patches(cloud.points[inliers])
 
+    def append(self, fit: Fit, rows: Integers, cloud: ScaledCloud) -> None:
+        """Add `fit`, which has per-row values for those of `rows` that have weight."""
+        self.assign_fit(
+            len(self.fits), fit, rows if cloud.weights is None else rows[cloud.weights[rows] > 0], cloud
+        )
+        self.fits.append(fit.without_row_values())
+
     def best(self, count: int) -> "SceneLabels":
         """Return the `count` best fits in order: the reliable ones first, and of those the largest."""
         order = sorted(

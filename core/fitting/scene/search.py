@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial import KDTree
 
+from spheroid.core.fitting.misfit import valley
 from spheroid.core.fitting.scene.graph import NEIGHBOURS, NeighbourGraph
 from spheroid.core.fitting.scene.mixture import SceneMixture
 from spheroid.core.fitting.scene.support import SupportFinder, pair_distances
@@ -126,8 +127,8 @@ class SceneSearch:
             # A fit that leans from one layer to the other would blur them, so its trend is removed.
             terms = np.c_[graph.points[rows], np.ones(len(rows))]
             distance[rows] -= terms @ np.linalg.lstsq(terms, distance[rows])[0]
-            if (valley := _valley(distance[rows])) is not None:
-                is_above = distance > valley
+            if (dip := valley(distance[rows])) is not None:
+                is_above = distance > dip
                 around = graph.neighbours[rows]
                 is_own = labels[around] == label
                 # Layers overlap. The crests and troughs of one uneven surface lie side by side.
@@ -285,15 +286,3 @@ class SceneSearch:
     def _draw(self, rows: Integers, count: int) -> Integers:
         """Return `count` of `rows` in random order, repeated if there are fewer."""
         return np.resize(self._rng.choice(rows, min(count, len(rows)), replace=False), count)
-
-
-def _valley(values: np.ndarray) -> float | None:
-    """Return the value at a significant dip between two peaks of their histogram, or None."""
-    counts, edges = np.histogram(
-        values, min(int(math.sqrt(len(values)) / 4) + 3, 9), tuple(np.quantile(values, [0.03, 0.97]))
-    )
-    lower_peak = np.minimum(np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1])
-    depth = (0.9 * lower_peak - counts) / np.sqrt(lower_peak + counts + 1)
-    deepest = depth.argmax()
-    is_even = 0.15 < counts[:deepest].sum() / len(values) < 0.8
-    return float(edges[deepest : deepest + 2].mean()) if depth[deepest] > 2.5 and is_even else None
