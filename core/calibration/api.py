@@ -18,8 +18,9 @@ from spheroid.core.calibration.messages import (
 )
 from spheroid.core.calibration.model_selection import MAX_STD_ERROR, MIN_SAMPLES
 from spheroid.core.calibration.options import CalibrationOptions
+from spheroid.core.calibration.selection import Selection
 from spheroid.core.calibration.spikes import averaged_if_noisy, isolated_spikes
-from spheroid.core.calibration.stretches import Selection, select_stretches
+from spheroid.core.calibration.stretches import select_stretches
 from spheroid.core.calibration.units import known_unit
 from spheroid.core.calibration.weighting import lengths
 from spheroid.core.device import is_out_of_memory, pick_device, single_threaded

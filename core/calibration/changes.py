@@ -23,6 +23,8 @@ _MIN_SAMPLES, _MAX_SAMPLES = 60, 2000
 _MIN_CHANGE, _MIN_CHANGE_BETWEEN_POSES = 0.02, 0.1
 """Offsets that differ by less than this share of the field count as one. A few poses can prove little."""
 _MIN_OBSERVABILITY = 0.08
+_FAR = 100
+"""In radii. Samples are clipped to this, or the squares of a sentinel would swamp all the others."""
 _MAX_SIGMA = 0.13
 _FLAT = 0.17
 """A log is searched in a plane if its movements across it are under this share of those within it."""
@@ -61,8 +63,9 @@ def find_changes(samples: Floats, whole: ModelEstimate | None) -> States | Drift
     has_poses = is_held_in_poses(samples[rows])
     if has_poses and (still := still_samples(samples)) is not None and still[rows].sum() >= _MIN_SAMPLES:
         rows = rows[still[rows]]  # Between poses an accelerometer measures more than gravity.
-    axes = _axes_of_movement((samples[rows] - origin) / scale)
-    points = (samples[rows] - origin) @ axes.T / scale
+    scaled = ((samples - origin) / scale).clip(-_FAR, _FAR)
+    axes = _axes_of_movement(scaled[rows])
+    points = scaled[rows] @ axes.T
     starts = [_best_window_fit(points)]
     if whole and not whole.plane and len(whole.center) == len(axes):
         radius, center = whole.radius / scale, (whole.center - origin) / scale
@@ -95,7 +98,7 @@ def find_changes(samples: Floats, whole: ModelEstimate | None) -> States | Drift
         return Drift(np.column_stack(spread))
     if not has_states:
         return None
-    labels = _labels_of_all((samples - origin) @ axes.T / scale, rows, states)
+    labels = _labels_of_all(scaled @ axes.T, rows, states)
     return States(states.fit.offsets @ axes * scale + origin, labels, len(axes) == 2)
 
 

@@ -24,6 +24,7 @@ _MIN_CELLS = 6
 """The fewest cells of direction in a state. A shifted sphere passes through any short arc or few poses."""
 _MIN_LAST_TURN = 0.1
 """In radians, as the median distance from the median direction."""
+_MIN_MISFIT_RATIO = 1.2
 _MAX_NOISE_RATIO = 2.5
 """How much larger one state's residuals may be than another's."""
 
@@ -166,7 +167,14 @@ def _are_distinct(points: Floats, found: Segmentation, min_change: float) -> boo
         and (needed <= seen).all()
         and sum(seen) >= 2 * (fit.offsets.size + fit.matrix.size)
         and max(sigmas) <= _MAX_NOISE_RATIO * min(sigmas)
+        and all(_is_needed(points[found.labels == state], fit, state) for state in states)
     )
+
+
+def _is_needed(points: Floats, fit: OffsetFit, state: int) -> bool:
+    """Return whether a state's `points` fit every other state clearly worse. A ring lies on two spheres."""
+    sizes = abs(fit.residuals_about(points, fit.offsets)).clip(max=10 * fit.sigma).mean(axis=1)
+    return bool(np.delete(sizes, state).min() > _MIN_MISFIT_RATIO * sizes[state])
 
 
 def _ends_turning(points: Floats, found: Segmentation) -> bool:

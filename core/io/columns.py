@@ -22,7 +22,7 @@ _ATTRIBUTE_NAME = re.compile(
     r"intensity|reflect|colou?r|label|class|temp|\b(r|g|b|rgb|red|green|blue|alpha)\b"
 )
 _POSITION = r"^p?[xyz]$|pos|point|coord"
-_CORRECTION = re.compile(r"(?:MO|M?Ofs)X")
+_CORRECTION = re.compile(r"(?i)(?:\w+\.)?(?:MO|M?Ofs)X")
 _NORMAL = re.compile(r"^n\W?[xyz]$|norm")
 
 

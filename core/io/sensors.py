@@ -28,7 +28,7 @@ def split_by_instance(log: Log, table: Table, chosen: Columns) -> list[Log]:
         text = value if isinstance(value, str) else f"{value:.0f}"
         # Autopilots count instances from 0, even where a log holds only the second.
         slot = (
-            int(value - (found[0] > 0 and title.casefold() not in ("i", "instance")))
+            int(value - (found[0] > 0 and _field(title) not in ("i", "instance")))
             if is_numbered
             else position
         )
@@ -66,7 +66,7 @@ def _instances(table: Table, chosen: Columns) -> tuple[str, np.ndarray]:
     best: tuple[str, np.ndarray] = "", np.zeros(len(table))
     most = 0
     for column in (column for column in table.columns if column not in chosen):
-        is_named = DEVICE_TITLE.fullmatch(column.name)
+        is_named = DEVICE_TITLE.fullmatch(_field(column.name))
         if column.name and not is_named:
             continue
         values = np.unique(column.values[np.isfinite(column.values)])
@@ -74,7 +74,7 @@ def _instances(table: Table, chosen: Columns) -> tuple[str, np.ndarray]:
             continue
         changes = np.mean(np.diff(column.values) != 0)
         # A bare "id" may as well number poses, and "I" be a current, so their values must take turns too.
-        is_plain = len(column.name) > 2 or changes > 0.2 or (column.name == "I" and chosen[0].name == "MagX")
+        is_plain = len(_field(column.name)) > 2 or changes > 0.2 or _field(chosen[0].name) == "magx"
         takes_turns = values[0] >= 0 and values[-1] < _MAX_SENSORS and changes > 0.9
         if ((is_named and is_plain) or takes_turns) and len(values) > most:
             best, most = (column.name or f"column {column.number}", column.values), len(values)
@@ -83,18 +83,24 @@ def _instances(table: Table, chosen: Columns) -> tuple[str, np.ndarray]:
 
 def _as_autopilots(log: Log, table: Table, rows: np.ndarray) -> Log:
     """Return `log` with its unit and autopilot, if the table is a message of one, saved as CSV."""
-    by_name = {column.name: column for column in table.columns}
+    by_name = {_field(column.name): column for column in table.columns}
 
     def vectors(prefix: str) -> np.ndarray | None:
-        names = [prefix + axis for axis in "XYZ"]
+        names = [prefix + axis for axis in "xyz"]
         return stack(tuple(map(by_name.__getitem__, names)))[rows] if by_name.keys() >= set(names) else None
 
-    if log.names == ("MagX", "MagY", "MagZ") and (offsets := vectors("Ofs")) is not None:
-        motor = vectors("MO") if "MOX" in by_name else vectors("MOfs")
+    if [*map(_field, log.names)] == ["magx", "magy", "magz"] and (offsets := vectors("ofs")) is not None:
+        motor = vectors("mo") if "mox" in by_name else vectors("mofs")
         times = np.zeros(len(offsets))
         raw, sensor, note = uncorrected(log.samples, log.sensor.slot, Parameters(), times, offsets, motor)
         sensor = replace(log.sensor, autopilot="ardupilot", corrections=sensor.corrections)
         return replace(log, samples=raw, unit="mG", sensor=sensor, notes=(*log.notes, *filter(None, [note])))
-    if {"timestamp", "device_id", "error_count"} <= by_name.keys() and "sensor_mag" in table.path.name:
-        return replace(log, unit="gauss", sensor=replace(log.sensor, autopilot="px4"))
+    topic = re.search(r"sensor_mag_(\d)", table.path.name)  # As ulog2csv names its files.
+    if {"timestamp", "device_id", "error_count"} <= by_name.keys() and topic:
+        return replace(log, unit="gauss", sensor=replace(log.sensor, autopilot="px4", slot=int(topic[1])))
     return log
+
+
+def _field(title: str) -> str:
+    """Return a title in lower case, without the name of its message, as in "MAG.MagX"."""
+    return title.rpartition(".")[2].casefold()

@@ -42,6 +42,26 @@ def test_a_step_too_late_to_calibrate_outdates_the_result(logs):
     assert "Record a new log" in found.warnings[0]
 
 
+def test_a_jump_just_before_the_end_outdates_the_result_even_at_rest(logs):
+    sensor = logs.Sensor(410)
+    samples = sensor.tumble()
+    moved = samples[-1] + 0.3 * (samples[-1] - sensor.offset) + sensor.rng.normal(0, 0.4, (40, 3))
+    found = calibrate(np.vstack([samples, moved]))
+    assert (found.status, found.stability, found.stretches[-1].start) == ("partial", "outdated", 1500)
+
+
+@pytest.mark.parametrize("seed", [701, 711])
+def test_a_turn_about_each_side_is_one_state(logs, seed):
+    sensor = logs.Sensor(seed, noise=0.008)
+    ring = np.column_stack(
+        [0.55 * np.cos(turn := np.linspace(0, 6.3, 500)), 0.55 * np.sin(turn), 0 * turn + 0.835]
+    )
+    found = calibrate(
+        sensor.read(np.vstack([sign * np.roll(ring, k, axis=1) for k in range(3) for sign in (1, -1)]))
+    )
+    assert (found.status, found.stability) == ("ok", "steady")
+
+
 def test_a_step_on_the_level_is_not_taken_for_a_third_axis(logs):
     sensor = logs.Sensor(402)
     before, after = sensor.level(), sensor.level()

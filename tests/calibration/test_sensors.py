@@ -161,9 +161,8 @@ def test_bags_give_each_topic_even_after_a_crash(flight, pair, tmp_path, storage
     assert (log.sensor.name, log.unit, log.time[10]) == ("mag2", "T", pytest.approx(1))
     if path.is_dir():
         (path / "metadata.yaml").unlink()
-    if storage != "SQLITE3":  # A database's journal keeps it whole.
-        file = next(path.iterdir()) if path.is_dir() else path
-        file.write_bytes(file.read_bytes()[: file.stat().st_size * 2 // 3])
+    file = next(path.iterdir()) if path.is_dir() else path
+    file.write_bytes(file.read_bytes()[: file.stat().st_size * 9 // 10])
     kept = read_log(path, sensor="mag1").samples
     assert len(kept) > 100 and (kept == tesla[0][: len(kept)]).all()
 
@@ -190,6 +189,11 @@ def test_a_file_that_is_no_such_log_is_refused_with_the_cause(save, content, nam
             "TimeUS,I,MagX,MagY,MagZ,OfsX,OfsY,OfsZ,MOX,MOY,MOZ\n",
             "1,0,{},{},{},0,0,0,0,0,0\n",
             "1,1,{},{},{},0,0,0,0,0,0\n",
+        ),
+        (
+            "mag.i,mag.magx,mag.magy,mag.magz,mag.mox,mag.moy,mag.moz\n",
+            "0,{},{},{},0,0,0\n",
+            "1,{},{},{},0,0,0\n",
         ),
         ("device_id,x,y,z\n", "900,{},{},{}\n", "700,{},{},{}\n"),
         ("device,x,y,z\n", "mast,{},{},{}\n", "hull,{},{},{}\n"),

@@ -61,7 +61,7 @@ def read_flight_log(path: Path, name: str, kind: SensorKind, progress: Progress 
             with unpacked(path) as plain:
                 logs = read(plain, kind, progress)
         if not logs:
-            raise FileError(f"is a {name} with no {kind} samples".replace("a ArduPilot", "an ArduPilot"))
+            raise FileError(f"was read as a flight log or bag ({name}), but has no {kind} samples")
     return [
         replace(log, sensor=replace(log.sensor, name=f"{kind[:3]}{number}", kind=kind))
         for number, log in enumerate(logs, 1)

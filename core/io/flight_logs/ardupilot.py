@@ -25,6 +25,7 @@ Messages = Mapping[str, NDArray[Any]]
 _POSITION = "@"
 _HEADER = 0xA3, 0x95
 _FMT = 0x80, 89, "BBnNZ", "Type,Length,Name,Format,Columns"
+_NUMBER = rb", ?(-?\d+(?:\.\d*)?(?:[eE][-+]?\d+)?|(?i:-?nan))"
 _TYPES = {"magnetometer": ("MAG", "MAG2", "MAG3"), "accelerometer": ("IMU", "IMU2", "IMU3")}
 """Up to version 4.0, each instance had a type of its own. Since then the first has a column `I`."""
 
@@ -58,9 +59,7 @@ def read_text(path: Path, kind: SensorKind, progress: Progress) -> list[Log]:
         if not declared:
             return {}
         letters, columns = _text(declared[1]), _text(declared[2]).replace(" ", "").split(",")
-        cells = b"".join(
-            rb", ?(\w+)" if letter in "nNZ" else rb", ?([-+.\deE]+|(?i:-?nan))" for letter in letters
-        )
+        cells = b"".join(rb", ?(\w+)" if letter in "nNZ" else _NUMBER for letter in letters)
         # The line end shows that a crash has not cut the last number short.
         lines = list(re.finditer(rb"\n%b%b(?= *\r?\n)" % (word, cells), data))
         values = np.array([line.groups() for line in lines], dtype=bytes).reshape(-1, len(letters)).T
@@ -105,7 +104,9 @@ def _sensors(messages: Callable[[str], Messages], kind: SensorKind, progress: Pr
             continue
         instances = found.get("I", np.full(len(found[_POSITION]), number))
         is_healthy = found.get("Health", np.ones(len(instances))) != 0
-        for instance in np.unique(instances[is_healthy]).astype(int).tolist():
+        numbers, counts = np.unique(instances[is_healthy], return_counts=True)
+        # A damaged message or two must not pass for another sensor.
+        for instance in numbers[counts >= min(3, counts.max(initial=0))].astype(int).tolist():
             rows = {column: values[(instances == instance) & is_healthy] for column, values in found.items()}
             label = f"{name}[{instance}]" if "I" in found else name
             logs.append(_sensor(rows, instance, label, parameters))

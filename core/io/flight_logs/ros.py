@@ -1,10 +1,11 @@
 """ROS 1 and ROS 2 bags. Messages are decoded by the standard definitions, never by those in the file."""
 
 import os
+import sqlite3
 import struct
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from io import BytesIO
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -12,6 +13,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from rosbags import rosbag1, rosbag2
 from rosbags.rosbag1.reader import Header, RecordType, decompressors, read_bytes, read_uint32
+from rosbags.serde import SerdeError
 from rosbags.typesys import Stores, get_typestore
 from rosbags.typesys.msg import normalize_msgtype
 
@@ -30,7 +32,9 @@ _TYPES = {
 }
 """Each type's kind of sensor, field and unit."""
 _MCAP_MAGIC = b"\x89MCAP0\r\n"
-_MCAP_DATA_END, _MCAP_FOOTER = 0x0F, 0x02
+_MCAP_FOOTER, _MCAP_CHUNK, _MCAP_DATA_END = 0x02, 0x06, 0x0F
+_MCAP_PLAIN_CHUNK = struct.Struct("<28xI8x")
+"""A chunk's fields before its records. The one kept is the length of its compression's name."""
 
 
 def read_bag1(path: Path, kind: SensorKind, progress: Progress) -> list[Log]:
@@ -60,8 +64,9 @@ def _topics(messages: Iterable[Message], decode: Callable[[bytes, str], Any]) ->
     """Return a `Log` for each topic of the `messages`, in the order of their names."""
     rows = defaultdict(list)
     for topic, message_type, time, content in messages:
-        vector = getattr(decode(content, message_type), _TYPES[message_type][1])
-        rows[topic, message_type].append((time / 1e9, vector.x, vector.y, vector.z))
+        with suppress(SerdeError, UnicodeError):  # A damaged message is left out.
+            vector = getattr(decode(content, message_type), _TYPES[message_type][1])
+            rows[topic, message_type].append((time / 1e9, vector.x, vector.y, vector.z))
     logs = []
     for (topic, message_type), values in sorted(rows.items()):
         table, (_, field, unit) = np.array(values), _TYPES[message_type]
@@ -122,9 +127,28 @@ def _bag2_messages(path: Path, kind: SensorKind, progress: Progress) -> Iterator
         files = [path] if is_packed else sorted(stored, key=lambda each: (len(each.name), each.name))
     for number, file in enumerate(files):
         report = sub_progress(progress, number / len(files), (number + 1) / len(files))
+        if file.suffix == ".db3":
+            yield from _database_messages(file, kind, report)
+            continue
         with scratch_file(".mcap") as mended:
             is_mended = file.suffix == ".mcap" and _mend_mcap(file, mended)
             yield from _indexed_messages(rosbag2.Reader(mended if is_mended else file), kind, report)
+
+
+def _database_messages(path: Path, kind: SensorKind, progress: Progress) -> Iterator[Message]:
+    """Yield the wanted messages of an SQLite bag, up to its first missing or damaged page."""
+    with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as database:
+        database.execute("PRAGMA writable_schema = ON")  # Otherwise a file that is cut short is not opened.
+        topics = database.execute("SELECT id, name, type FROM topics")
+        wanted = {number: (name, type_) for number, name, type_ in topics if _is_wanted(name, type_, kind)}
+        marks, read, size = ",".join("?" * len(wanted)), 0, path.stat().st_size
+        query = f"SELECT topic_id, timestamp, data FROM messages WHERE topic_id IN ({marks}) ORDER BY id"
+        with suppress(sqlite3.DatabaseError):
+            for count, (number, time, content) in enumerate(database.execute(query, list(wanted))):
+                read += len(content)
+                if count % 2000 == 0:
+                    progress(min(read / size, 1), "Reading")
+                yield *wanted[number], time, content
 
 
 def _mend_mcap(path: Path, copy: Path) -> bool:
@@ -139,7 +163,14 @@ def _mend_mcap(path: Path, copy: Path) -> bool:
             target.write(source.read(len(_MCAP_MAGIC)))
             while len(start := source.read(9)) == 9:
                 operation, length = struct.unpack("<BQ", start)
-                if operation in (0, _MCAP_DATA_END) or length > size - source.tell():
+                is_cut = length > size - source.tell()
+                if (
+                    is_cut and operation == _MCAP_CHUNK
+                ):  # If it is not compressed, its first records are whole.
+                    fields = source.read(_MCAP_PLAIN_CHUNK.size).ljust(_MCAP_PLAIN_CHUNK.size, b"?")
+                    if _MCAP_PLAIN_CHUNK.unpack(fields) == (0,):
+                        continue
+                if is_cut or operation in (0, _MCAP_DATA_END):
                     break
                 target.write(start + source.read(length))
             target.write(struct.pack("<BQI", _MCAP_DATA_END, 4, 0))

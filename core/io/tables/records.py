@@ -64,7 +64,7 @@ def _records(lines: Iterable[str], first: str = "") -> Iterator[Record]:
     for line in lines:
         key = number = None
         if entry := _ENTRY.fullmatch(line):
-            indent, name, value = len(entry[1]), entry[2], entry[3]
+            indent, name, value = len(entry[1]), " ".join(entry[2].split()), entry[3]
             parents = [parent for parent in parents if parent[0] < indent]
             key, number = ".".join([*(parent[1] for parent in parents), name]), _NUMBER.fullmatch(value)
             parents += [] if value else [(indent, name)]
