@@ -64,7 +64,7 @@ def learn_noise(
     best = max(fits, key=lambda each: each.log_evidence + _MIN_EVIDENCE * each.viewpoint.is_known)
     if len(sample.weights) < len(data.weights) and best.has_inliers:
         best.converge(data, _MAX_STEPS // 4)
-    if not best.has_inliers:
+    if not best.has_inliers or best.mixture.mixing_weight < 0.8 * mixture.mixing_weight:
         return None
 
     roughness = misfit(best.expectation)

@@ -66,7 +66,21 @@ def find_sheets(sample: SearchSample, best: Candidate | None = None) -> Sheets |
     # The third nearest, since an outlier or two may seem to lie in a sheet.
     gap = float(heights.where(heights > offsets.norm(dim=2) / 2, torch.inf).kthvalue(3).values.median())
     is_single = (heights < gap / 2).float().mean() > 0.7
-    return None if is_single or not gap > sample.knn_distance.median() / 4 else Sheets(normal, gap, is_member)
+    if is_single or not gap > sample.knn_distance.median() / 4:
+        return None
+    sheets = Sheets(normal, gap, is_member)
+    return None if best and _are_faces_of(best, sheets, sample) else sheets
+
+
+def _are_faces_of(best: Candidate, sheets: Sheets, sample: SearchSample) -> bool:
+    """Return whether the `sheets` are only the two broad faces of `best`, such as a flat ellipsoid."""
+    weights = best.responsibilities
+    return bool(
+        weights[sheets.is_member].mean() > 0.8
+        and principal_deviations(best.mixture)[1] > 0.7 * sheets.gap
+        and ((sheets.normal @ best.em.normals(best.mixture, sample.data.points)[0]).abs() * weights).sum()
+        > 0.7 * best.inliers
+    )
 
 
 def blurred(cloud: ScaledCloud, sheets: Sheets, rng: np.random.Generator) -> ScaledCloud:

@@ -10,7 +10,7 @@ from spheroid.core.errors import InputError
 from spheroid.core.fitting import fit, fit_many
 from spheroid.core.fitting.synthetic import make_cloud, sample_surface
 from spheroid.core.fitting.synthetic_scans import make_scan
-from spheroid.core.records.shapes import Cone, Sphere
+from spheroid.core.records.shapes import Cone, Ellipsoid, Sphere
 
 
 def turned(points, seed=0):
@@ -148,6 +148,12 @@ def test_a_floor_beneath_a_ceiling_is_no_ring():
     result = fit(np.c_[rng.uniform(0, 5, (1500, 2)), heights], "plane")
     assert result.reliable
     assert result.shape.center[2] == pytest.approx(0, abs=0.001)
+
+
+def test_the_faces_of_a_flat_ellipsoid_are_no_rings():
+    rng = np.random.default_rng(0)
+    disc = sample_surface(Ellipsoid(np.zeros(3), np.array([10.0, 7, 1]), np.eye(3)), 1000, rng)
+    assert fit(turned(disc + rng.normal(0, 0.03, disc.shape))).reliable
 
 
 @pytest.mark.parametrize("move", [np.asarray, turned])
