@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 
-from spheroid.core.io.clouds import CLOUD_SUFFIXES, find_clouds, format_suffix, is_table
+from spheroid.core.io.clouds import CLOUD_SUFFIXES, find_clouds, is_table
 from spheroid.core.io.images import IMAGE_SUFFIXES
+from spheroid.core.io.streams import format_suffix
 from spheroid.gui.shell.workspace_manager import WorkspaceManager
 
 MAX_OPENED_SCANS = 100

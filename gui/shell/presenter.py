@@ -31,7 +31,7 @@ class Presenter(QObject):
         self._timer = single_shot_timer(self, self._step)
         view.hovered.connect(lambda place: self._displayed.on_hover(place) if self._displayed else None)
         view.clicked.connect(lambda place: self._displayed.on_click(place) if self._displayed else None)
-        view.right_clicked.connect(lambda place: self._displayed and self._displayed.on_right_click(place))
+        view.right_clicked.connect(lambda at: self._displayed.on_right_click(at) if self._displayed else None)
 
     @property
     def is_done(self) -> bool:

@@ -131,7 +131,7 @@ def test_an_ellipsoid_in_clutter_is_fitted_alone_and_a_yard_by_its_parts(yard):
 
 @pytest.mark.parametrize(
     ("name", "expected"),
-    [("ycb_mug.ply", EVERY_SHAPE), ("egg_in_clutter.xyz", ELLIPSOID), ("spot.obj", ELLIPSOID)],
+    [("ycb_mug.ply", EVERY_SHAPE), ("egg_in_clutter.xyz", ELLIPSOID), ("cow.obj", ELLIPSOID)],
 )
 def test_what_real_scans_get(data, name, expected):
     assert suggestion(read_cloud(data / "clouds" / name).points) == expected

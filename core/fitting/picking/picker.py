@@ -232,7 +232,7 @@ class Picker:
         for _ in range(_MAX_GROWTH_STEPS):
             band, extent = model.band * float(surface.sigma), np.ptp(patch, axis=0).max()
             low, high = patch.min(axis=0) - extent / 4 - band, patch.max(axis=0) + extent / 4 + band
-            nearby: Integers = self._within(low, high, places, _PROBED_POINTS // 2)
+            nearby = self._within(low, high, places, _PROBED_POINTS // 2)
             distances = offsets(nearby)
             chosen = np.flatnonzero(distances < WIDE_BAND * band)
             # One point from each voxel evens out a scan's density.
@@ -275,7 +275,7 @@ def _surface_at(seed: Floats, search: SceneSearch) -> _Candidate | None:
     graph, before = search.mixture.graph, (-1, 0)
     around = graph.tree.query(seed, NEIGHBOURS // 2)[1]
     for number in search.rounds("quick", tests_roughness=True):
-        labels = search.mixture.labels
+        labels: Integers = search.mixture.labels
         label = _first_labelled(labels, around)
         now = (
             (-1, 0) if label < 0 else (int(search.mixture.surfaces.kind[label]), int((labels == label).sum()))

@@ -2,14 +2,20 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from spheroid.core.fitting.options import FitOptions
-from spheroid.core.records.fits import Segmentation
+from spheroid.core.records.fits import Fit, Segmentation
 
 ELLIPSOID, EVERY_SHAPE = FitOptions(), FitOptions("auto", "all")
 _MAIN_SHARE = 0.6
 """An ellipsoid with this share of the points is the object, whatever else is there."""
-_RELIABLE_SHARE = 0.7
+_RELIABLE_SHARE = 0.75
 """Of the points on surfaces, the share on reliable ones that marks an object made of simple shapes."""
+_FACE_SHARE = 0.08
+"""A plane with this share of the points counts as reliable here, though it bulges as a carton does."""
+_PROBES, _NEIGHBOURS, _FLATNESS = 300, 16, 0.4
+"""A point is on a surface if its neighbours' thickness is under this share of their width."""
 
 
 def suggested_options(fit: Callable[[FitOptions], Segmentation]) -> FitOptions:
@@ -22,9 +28,34 @@ def suggested_options(fit: Callable[[FitOptions], Segmentation]) -> FitOptions:
     if main.reliable and main.inlier_fraction > _MAIN_SHARE:
         return ELLIPSOID
     scene = fit(EVERY_SHAPE)
-    reliable = [each for each in scene if each.reliable]
-    share = sum(each.inlier_fraction for each in reliable)
-    is_simple = share > _RELIABLE_SHARE * sum(each.inlier_fraction for each in scene)
+    share = sum(each.inlier_fraction for each in scene if each.reliable or _is_face(each))
+    is_simple = share > _RELIABLE_SHARE * (
+        sum(each.inlier_fraction for each in scene) + _unexplained_share(scene)
+    )
     # What is left beside a reliable ellipsoid may be only its clutter.
     explains_more = not main.reliable or share > 1.25 * main.inlier_fraction
     return EVERY_SHAPE if is_simple and explains_more else ELLIPSOID
+
+
+def _is_face(fit: Fit) -> bool:
+    return fit.shape.name == "plane" and fit.inlier_fraction > _FACE_SHARE
+
+
+def _unexplained_share(scene: Segmentation) -> float:
+    """Return the share of a scene's points that have no shape, yet lie on a surface as clutter does not."""
+    from scipy.spatial import KDTree
+
+    assert scene.scene_points is not None
+    is_finite = np.isfinite(scene.scene_points).all(axis=1)
+    points, free = (
+        np.unique(scene.scene_points[is_finite], axis=0),
+        scene.scene_points[is_finite & (scene.labels < 0)],
+    )
+    if not len(free) or len(points) < _NEIGHBOURS:
+        return 0.0
+    unit = np.abs(points).max()  # Squares of the input's own lengths may overflow.
+    around = (
+        points[KDTree(points / unit).query(free[:: len(free) // _PROBES + 1] / unit, _NEIGHBOURS)[1]] / unit
+    )
+    _, width, thickness = np.linalg.svd(around - around.mean(axis=1, keepdims=True), compute_uv=False).T
+    return float(np.mean(thickness < _FLATNESS * width)) * len(free) / int(is_finite.sum())
