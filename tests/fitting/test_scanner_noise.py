@@ -142,6 +142,13 @@ def test_a_scene_has_no_rings_among_its_shapes_and_allows_for_range_noise():
     assert found.point_counts.sum() > 0.97 * len(found.labels)
 
 
+def test_a_scene_keeps_a_pipe_whose_noise_is_thick_beside_its_depth():
+    scan = make_scan("cylinder", rings=60, columns=90, noise=0.2, seed=3)
+    best = fit_many(scan.points, "all", "auto")[0]
+    assert best.reliable
+    assert best.shape.radius == pytest.approx(1, abs=0.04)
+
+
 def test_a_floor_beneath_a_ceiling_is_no_ring():
     rng = np.random.default_rng(0)
     heights = np.repeat([0, 2.5], [900, 600]) + rng.normal(0, 0.002, 1500)

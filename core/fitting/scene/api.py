@@ -12,6 +12,7 @@ from spheroid.core.fitting.cloud import ScaledCloud
 from spheroid.core.fitting.em import SurfaceEM
 from spheroid.core.fitting.options import FitOptions
 from spheroid.core.fitting.poses import to_scaled_pose
+from spheroid.core.fitting.range_noise import RangeEM
 from spheroid.core.fitting.refine import RefinedFit
 from spheroid.core.fitting.reliability import is_filled
 from spheroid.core.fitting.report import build_fit
@@ -242,7 +243,8 @@ def _is_cluster(refined: RefinedFit, searched: SearchResult, cloud: ScaledCloud)
         is_curved and is_filled(refined.em, refined.mixture, searched.sample.data)
     ):
         return True
-    width = principal_extents(inliers[None])[0, 2 if is_curved else 1]
+    # A scan of one side is shallow, and its range noise has already shown it to be a surface.
+    width = principal_extents(inliers[None])[0, 2 if is_curved and not isinstance(refined.em, RangeEM) else 1]
     return bool(float(refined.mixture.sigma) * cloud.scale > _MAX_THICKNESS * width)
 
 

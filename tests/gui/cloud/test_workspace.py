@@ -115,6 +115,29 @@ def test_typed_values_take_commas_and_percent_and_bad_ones_change_nothing(user, 
     assert fields["noise"].text.text() == "0.02"
 
 
+def test_a_scanners_place_is_typed_with_any_separator_and_saved(user, fields, tmp_path):
+    for text in "1,5 -2 3", "1.5, -2, 3", "(1.5,-2,3)":
+        assert fields["scanner"]._parsed(text) == (1.5, -2, 3)
+    user.type_into(fields["scanner"], "1 2")
+    assert "Scanner must be three numbers" in user.message
+    user.type_into(fields["scanner"], "1,5; -2; 30")
+    user.wait()
+    user.press("Ctrl+S", tmp_path / "scan.spheroid")
+    user.press("Ctrl+N")
+    user.open(tmp_path / "scan.spheroid")
+    assert user.document.state.options.scanner == (1.5, -2, 30)
+
+
+def test_the_playground_scans_its_shape_with_range_noise(user):
+    user.do("Fitting playground")
+    user.wait()
+    user.choose(user.workspace.options.fields["noise_model"], "rings")
+    user.wait()
+    assert user.document.result[0].line_of_sight
+    assert len(user.document.sample.points) == pytest.approx(1500, rel=0.1)
+    assert user.document.comparison.estimates["surface"].errors["Surface"] < 0.04
+
+
 def test_options_that_contradict_each_other_give_way(user, fields):
     user.choose(fields["method"], "template")
     user.choose(fields["shape"], "sphere")
