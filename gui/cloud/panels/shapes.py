@@ -79,7 +79,7 @@ class ShapeTable(QWidget):
             self.indices = [index for index, each in enumerate(listed) if _matches(each, words)]
             kinds = [listed[index].fit.shape.name for index in self.indices]
             self._has_diameters = not {"plane", "ellipsoid"}.issuperset(kinds)
-            self._has_volumes = 2 * sum(kind in ("ellipsoid", "sphere") for kind in kinds) > len(kinds)
+            self._has_volumes = 2 * sum(kind in ("ellipsoid", "sphere") for kind in kinds) >= len(kinds) > 0
             self.filter.setVisible(len(listed) > _FEW_SHAPES or bool(words))
         items = {index: item for item, index in enumerate(self.indices)}
         selected = [items[index] for index in self._document.selection if index in items]
