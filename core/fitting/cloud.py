@@ -220,7 +220,8 @@ def draw_by_weight(weights: Floats, count: int, rng: np.random.Generator) -> tup
     inclusion probability, so that weighted sums stay unbiased.
     """
     inclusion = np.minimum(weights * (count / weights.sum()), 1) if len(weights) > count else np.sign(weights)
-    rows = np.flatnonzero(rng.random(len(weights)) < inclusion)
+    # Reversed, since random weights may come from a generator with the same seed.
+    rows = np.flatnonzero(rng.random(len(weights))[::-1] < inclusion)
     return rows, weights[rows] / inclusion[rows]
 
 

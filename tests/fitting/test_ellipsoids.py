@@ -244,3 +244,9 @@ def test_no_tensor_is_made_off_the_chosen_device(size, options):
     expected = fit_many(points, effort="quick", max_radius=50, **options).to_dict()
     with torch.device("meta"):
         assert fit_many(points, effort="quick", max_radius=50, **options).to_dict() == expected
+
+
+def test_random_weights_from_the_same_seed_as_the_fit_work(error):
+    scene = make_cloud(count=3000, outlier_share=0.2)
+    result = fit(scene.points, weights=np.random.default_rng(0).random(3000))
+    assert error(result.shape, scene.truth) < 0.02
