@@ -13,7 +13,7 @@ from spheroid.cli.console import print_json, report
 from spheroid.core import sphere
 from spheroid.core.errors import InputError
 from spheroid.core.io.atomic import check_target, replacing
-from spheroid.core.io.box_formats import AmbiguousFormatError, format_name, read_dataset
+from spheroid.core.io.box_formats import format_name, read_dataset
 from spheroid.core.io.boxes import mixed_truth_warnings, pair_images
 from spheroid.core.phrases import counted, list_images
 from spheroid.core.records.boxes import Box, Dataset
@@ -46,7 +46,7 @@ def evaluate(
     predictions
         The predicted boxes, likewise, or a list of COCO results. A box with no score counts as certain.
     dialect
-        pandora or sph2pob, for a COCO file whose unit cannot be told from its numbers.
+        coco, pandora or sph2pob, for a COCO file whose unit cannot be told from its numbers.
     max_detections
         Only this many of a class's boxes, those of highest score, count in each image.
     plot
@@ -61,10 +61,10 @@ def evaluate(
     if plot:
         check_target(plot, [truth, predictions], _PLOT_SUFFIXES)
     dialect = dialect and format_name(dialect)
-    true = _read(truth, dialect)
-    found = _read(predictions, dialect, true)
+    true = read_dataset(truth, dialect=dialect)
+    found = read_dataset(predictions, truth=true, dialect=dialect)
     if plot:
-        check_target(plot, [*true.images, *found.images])
+        check_target(plot, [*true.images, *found.images, *true.sources, *found.sources])
     if all(box.crowd for box in true.boxes):
         raise InputError(f"{truth}: has no true box to score against.")
     paired, warnings = _predictions_by_image(true, found, truth, predictions)
@@ -90,16 +90,6 @@ def evaluate(
         print_json(result.to_dict() | {"images": len(true.images), "warnings": warnings})
     else:
         _print_table(result)
-
-
-def _read(path: Path, dialect: str | None, truth: Dataset | None = None) -> Dataset:
-    """Read a boxes file, as `dialect` only if it is ambiguous: the two files' formats may differ."""
-    try:
-        return read_dataset(path, truth=truth)
-    except AmbiguousFormatError as error:
-        if dialect not in error.formats:
-            raise
-        return read_dataset(path, dialect, truth=truth)
 
 
 def _predictions_by_image(

@@ -223,7 +223,7 @@ def test_the_table_of_limits_is_the_codes():
         "Lines of a table or log": f"{checks.MAX_POINTS / 1e6:g} million",
         "One line of a table": f"{cells.LONGEST_LINE:,} characters",
         "A panorama": f"As many pixels as {images.MAX_WIDTH} × {images.MAX_HEIGHT}",
-        "A file of boxes": f"{box_formats.MAX_BYTES >> 30} GiB",
+        "A file of boxes": f"{box_formats.entries.MAX_BYTES >> 30} GiB",
         "Boxes in one panorama of the window": f"{annotations.MAX_BOXES:,}",
         "Classes to train on": f"{MAX_CLASSES:,}",
         "An exported picture": f"{order.SMALLEST_SIDE} to {order.LARGEST_SIDE} pixels a side",

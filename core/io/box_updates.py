@@ -9,17 +9,20 @@ from typing import Any, NamedTuple
 from spheroid.core.errors import InputError
 from spheroid.core.io.box_formats import (
     FORMATS,
+    check_not_boxes_file,
     check_not_foreign,
     check_not_sources,
     check_output_name,
     checked_dataset,
+    coco,
     file_identity,
     load_json,
     native,
     read_dataset,
-    write_json,
+    table,
+    write_files,
 )
-from spheroid.core.io.box_formats.entries import absolute, checked_box, normalised
+from spheroid.core.io.box_formats.entries import absolute, checked_box, load_text, normalised, relative_path
 from spheroid.core.io.boxes import pair_by_path_ending
 from spheroid.core.phrases import counted, list_images
 from spheroid.core.records.boxes import Box, Dataset, folded
@@ -69,8 +72,8 @@ def save_detections(
     _replace_boxes(document, path, Dataset(updated))
     for entry in normalised(document)["images"]:
         if new_path := moved.get(native.listed_path(entry, path)):
-            _set(entry, "file", native.relative_path(new_path, path.resolve().parent).as_posix())
-    write_json({path: document}, indent=2)
+            _set(entry, "file", relative_path(new_path, path.resolve().parent).as_posix())
+    write_files({path: document}, indent=2)
 
     notes = []
     file_names = {folded(image.name) for image in found}
@@ -94,7 +97,7 @@ def update_boxes(path: Path, dataset: Dataset, removed: Collection[Path] = ()) -
     _replace_boxes(document, path, checked_dataset(dataset))
     entries = normalised(document)["images"]
     entries[:] = [entry for entry in entries if native.listed_path(entry, path) not in removed]
-    write_json({path: document}, indent=2)
+    write_files({path: document}, indent=2)
 
 
 def check_keeps_drawn_boxes(path: Path, dataset: Dataset, format: str) -> None:
@@ -109,12 +112,34 @@ def check_keeps_drawn_boxes(path: Path, dataset: Dataset, format: str) -> None:
             stored = read_dataset(file)
         except InputError as error:
             raise InputError(f"{file}: exists and is not a valid boxes file, {advice}\n{error}") from error
+        if is_foreign_coco(stored):
+            raise InputError(
+                f"{file}: is another program's COCO file, which may hold more than boxes, {advice}"
+            )
         # A format that drops labels, rolls or scores stores other boxes than it is given.
         if lost := _drawn_boxes_lacking(stored, FORMATS[format].read(files[file], file, [])):
             lost &= _drawn_boxes_lacking(stored, dataset)
         if lost:
             amount, images = counted(lost.total(), "drawn box"), {Path(image.name): 0 for image, _ in lost}
             raise InputError(f"{file}: has {amount} that the input lacks, in {list_images(images)}, {advice}")
+
+
+def is_foreign_coco(stored: Dataset) -> bool:
+    """Return whether a dataset is pixel COCO that Spheroid did not write: saving would lose its masks."""
+    return stored.format == coco.PIXELS and not coco.is_own(load_json(stored.sources[0]))
+
+
+def write_counts(path: Path, dataset: Dataset, *, overwrite: bool = False) -> None:
+    """Save the table of counts by image and class. A file that is no such table needs `overwrite`."""
+    check_output_name(path, "csv")
+    check_not_sources([path], dataset)
+    check_not_boxes_file(path)
+    if has_content(path) and not overwrite and not table.is_counts(load_text(path, "CSV", 1 << 16)):
+        raise InputError(
+            f"{path}: is not a table of counts, so it is not replaced. "
+            "Choose another name, or give --overwrite."
+        )
+    write_files({path: table.counts(dataset, path.resolve().parent)})
 
 
 def _load_whole(path: Path) -> tuple[dict[str, Any], Dataset]:

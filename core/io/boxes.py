@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,9 @@ from spheroid.core.io.box_formats import (
 from spheroid.core.io.box_formats.entries import absolute
 from spheroid.core.phrases import counted, list_images
 from spheroid.core.records.boxes import Box, Dataset, folded
+
+_WITHOUT_SUFFIXES = ("360indoor", "yolo")
+"""The formats that store no more of an image's name than its stem."""
 
 
 def read_boxes(path: Path) -> dict[Path, tuple[Box, ...]]:
@@ -81,6 +85,14 @@ def pair_images(first: Dataset, second: Dataset) -> dict[Path, Path]:
     Images pair by file name, and by more of the path where names repeat. It is an error if images of one name
     are left unpaired on both sides.
     """
+    if not {first.format, second.format}.isdisjoint(_WITHOUT_SUFFIXES):
+        ours, theirs = ({path.with_suffix(".*"): path for path in each.images} for each in (first, second))
+        if (len(ours), len(theirs)) == (len(first.images), len(second.images)):
+            bare = (
+                replace(each, images=dict.fromkeys(paths, ()), format="spheroid")
+                for each, paths in ((first, ours), (second, theirs))
+            )
+            return {ours[image]: theirs[match] for image, match in pair_images(*bare).items()}
     pairs = {image: image for image in first.images if image in second.images}
     # Next, pair the images that have the same path relative to their boxes file.
     places = {
@@ -92,9 +104,9 @@ def pair_images(first: Dataset, second: Dataset) -> dict[Path, Path]:
         if image not in pairs and (place := _path_beside_file(image, first)) in places:
             pairs[image] = places[place]
     taken = set(pairs.values())
-    for ours, theirs in pair_by_path_ending(first.images, second.images):
-        if ours not in pairs and theirs not in taken:
-            pairs[ours] = theirs
+    for image, match in pair_by_path_ending(first.images, second.images):
+        if image not in pairs and match not in taken:
+            pairs[image] = match
 
     unpaired = _group_by_part((image for image in first.images if image not in pairs), depth=1)
     for image in sorted(second.images.keys() - pairs.values()):

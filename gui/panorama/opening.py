@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from spheroid.core.errors import InputError
-from spheroid.core.io.images import IMAGE_SUFFIXES
+from spheroid.core.io.box_formats import is_dataset_folder
 from spheroid.core.phrases import counted, list_images
 from spheroid.core.records.boxes import Dataset
 from spheroid.gui.panorama import tasks
@@ -20,7 +20,7 @@ from spheroid.gui.shell.workspace_manager import WorkspaceManager
 
 def open_panoramas(manager: WorkspaceManager, paths: Sequence[Path]) -> None:
     """Open the images and folders among `paths` as one document, and then import the boxes files."""
-    boxes = [path for path in paths if is_boxes_file(path) or _holds_only_boxes(path)]
+    boxes = [path for path in paths if is_boxes_file(path) or is_dataset_folder(path)]
     images = [path for path in paths if path not in boxes]
     opened: list[PanoramaWorkspace] = []
 
@@ -34,12 +34,6 @@ def open_panoramas(manager: WorkspaceManager, paths: Sequence[Path]) -> None:
         )
     if boxes:
         read_boxes(manager.shell, boxes, on_boxes_read)
-
-
-def _holds_only_boxes(path: Path) -> bool:
-    """Return whether `path` is a folder of JSON files and no images, as 360-Indoor's annotations are."""
-    suffixes = {each.suffix.lower() for each in path.glob("[!.]*")}
-    return ".json" in suffixes and suffixes.isdisjoint({"", *IMAGE_SUFFIXES})
 
 
 def _read_images(

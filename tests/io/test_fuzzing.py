@@ -74,7 +74,11 @@ def places(node):
 
 
 @fuzzing
-@given(format=st.sampled_from(list(FORMATS)), value=VALUES, data=st.data())
+@given(
+    format=st.sampled_from([name for name, each in FORMATS.items() if each.suffix == ".json"]),
+    value=VALUES,
+    data=st.data(),
+)
 def test_any_value_anywhere_in_a_boxes_file(format, value, data, tmp_path):
     path, boxes = tmp_path / "room.json", [Box(-120, 40, 30, 20, 10, "lamp"), Box(10, 0, 5, 5, score=0.5)]
     content = deepcopy(FORMATS[format].write(Dataset({tmp_path / "room.jpg": boxes}), path).files[path])

@@ -44,7 +44,7 @@ def save(path, found, **progress):
     [
         *(f"shapes{suffix}" for suffix in exports.SHAPE_SUFFIXES),
         *(f"points{suffix}" for suffix in exports.POINT_SUFFIXES),
-        *(f"{format}.json" for format in FORMATS),
+        *(f"{name}.json" for name, format in FORMATS.items() if format.suffix == ".json"),
         "samples.csv",
     ],
 )

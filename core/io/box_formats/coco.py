@@ -1,4 +1,4 @@
-"""COCO JSON whose `bbox` is a spherical box, in two dialects.
+"""COCO JSON: with `bbox` in pixels, or as a spherical box in two dialects.
 
 PANDORA has [lon, lat] in radians, and Sph2Pob has [lon + 180, 90 - lat] in degrees. Both go on with the two
 fields of view and perhaps a roll, in degrees. Ordinary COCO has the same layout, with [left, top, width,
@@ -7,19 +7,18 @@ height] in pixels.
 
 import math
 import os
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import BeforeValidator, Field
 
 from spheroid.core.errors import InputError
-from spheroid.core.io.box_formats import entries
+from spheroid.core.io.box_formats import entries, pixels
 from spheroid.core.io.box_formats.entries import (
     FileName,
     JsonObject,
@@ -30,15 +29,18 @@ from spheroid.core.io.box_formats.entries import (
     checked_box,
     normalised,
 )
+from spheroid.core.io.box_formats.pixels import Canvas, FlatImage, Rectangle
+from spheroid.core.io.images.header import read_header
 from spheroid.core.records.boxes import Box, CocoImage, Dataset
 
 DIALECTS = ("pandora", "sph2pob")
-PIXELS = "pixels"
-"""Ordinary COCO, which is recognised but not read."""
+PIXELS = "coco"
+"""Ordinary COCO."""
 
 _FORMAT_KEY = "bbox_format"
 """Under `info`, in the files that Spheroid writes: the dialect."""
 _MAX_BAD_FRACTION = 0.1  # of the boxes: with more out of range, a file is not in degrees
+_MAX_CORNER_BOXES = 5  # More boxes than this are not all in the image's top left corner by chance.
 _Id = Annotated[
     int | str, BeforeValidator(lambda id: int(id) if isinstance(id, float) and id % 1 == 0 else id)
 ]
@@ -69,6 +71,17 @@ class _Annotation(JsonObject):
     score: Number | None = None
 
 
+class _PixelAnnotation(_Annotation):
+    bbox: Annotated[list[Number], Field(max_length=4)] = Field(default_factory=list)
+    segmentation: Any = None
+    attributes: Any = None
+
+
+class _Polygons(JsonObject):
+    segmentation: list[list[Number]]
+    rotation: Number = 0
+
+
 class _CocoDocument(JsonObject):
     images: list[Any]
     annotations: list[Any]
@@ -86,8 +99,10 @@ def possible_formats(content: Any) -> tuple[str, ...]:
     # Radians from 0 to 2 pi are no evidence of degrees.
     votes = sum(1 if max(abs(x), abs(y)) > 6.3 else -1 if min(x, y) < 0 else 0 for x, y, *_ in bboxes)
     dialects = ("pandora",) if votes < 0 else ("sph2pob",) if votes or not bboxes else DIALECTS
-    if (stated := normalised(document.get("info")).get(_FORMAT_KEY)) in dialects:
+    if (stated := normalised(document.get("info")).get(_FORMAT_KEY)) in (*dialects, PIXELS):
         return (str(stated),)
+    if not bboxes and _has_polygons(document):
+        return (PIXELS,)
     # A box in pixels has four numbers, and its corner lies within the image.
     corners = [bbox for bbox in bboxes if len(bbox) == 4 and min(bbox) >= 0]
     if 2 * len(corners) <= len(bboxes):
@@ -104,6 +119,25 @@ def possible_formats(content: Any) -> tuple[str, ...]:
     return (*dialects, PIXELS)
 
 
+def suggests_pixels(content: Any) -> bool:
+    """Return whether a document that could be in angles too has polygons, or a few whole-numbered boxes."""
+    document = normalised(content)
+    bboxes = list(_numbers(document["annotations"], lambda annotation: annotation["bbox"]))
+    is_sized = any(_numbers(document.get("images"), lambda image: (image["width"], image["height"])))
+    is_whole = all(number % 1 == 0 for bbox in bboxes for number in bbox)
+    return _has_polygons(document) or (is_sized and is_whole and len(bboxes) <= _MAX_CORNER_BOXES)
+
+
+def is_own(content: Any) -> bool:
+    """Return whether Spheroid wrote a COCO document, which then holds nothing but boxes."""
+    return _FORMAT_KEY in normalised(normalised(content).get("info"))
+
+
+def _has_polygons(document: dict[str, Any]) -> bool:
+    polygons = _numbers(document["annotations"], lambda annotation: annotation["segmentation"][0])
+    return any(len(set(polygon)) > 4 for polygon in polygons)
+
+
 def _numbers(items: object, pick: Callable[[dict[str, Any]], Any]) -> Iterator[list[float]]:
     """Yield the finite numbers that `pick` takes from each object of a list. Malformed ones are skipped."""
     for item in items if isinstance(items, list) else ():
@@ -116,7 +150,7 @@ def _numbers(items: object, pick: Callable[[dict[str, Any]], Any]) -> Iterator[l
 
 
 def read(dialect: str, content: Any, path: Path, faults: list[str]) -> Dataset:
-    """Read a COCO document in one of `DIALECTS`. Bad boxes' messages are added to `faults`."""
+    """Read a COCO document in `PIXELS` or one of `DIALECTS`. Bad boxes' messages are added to `faults`."""
     document = checked(_CocoDocument, content, f"{path}: not a {dialect} file")
     listed = [checked(ImageEntry, entry, f"{path}: image {n}") for n, entry in enumerate(document.images, 1)]
     classes = [
@@ -127,6 +161,8 @@ def read(dialect: str, content: Any, path: Path, faults: list[str]) -> Dataset:
     folder = entries.image_folder(path, names.values())
     files = {name: entries.absolute(folder / name) for name in names.values()}
     images: dict[Path, list[Box]] = {file: [] for file in files.values()}
+    flat: dict[Path, FlatImage] = {}
+    sizes = {image.file_name: (image.width, image.height) for image in listed}
     seen: Counter[str] = Counter()
 
     for number, entry in enumerate(document.annotations, 1):
@@ -134,41 +170,57 @@ def read(dialect: str, content: Any, path: Path, faults: list[str]) -> Dataset:
             name = _image_of(entry, names, f"{path}: annotation {number}")
             seen[name] += 1
             place = f"{path}: {name}, box {seen[name]} (annotation {number}, read as {dialect})"
-            annotation = checked(_Annotation, entry, place)
+            annotation = checked(_PixelAnnotation if dialect == PIXELS else _Annotation, entry, place)
             key = str(annotation.category_id)
             if classes and key not in labels:
                 raise InputError(f"{place}: no category has the id {key}.")
-            box = {
-                "label": labels.setdefault(key, key),
-                "score": annotation.score,
-                "crowd": annotation.iscrowd,
-            }
-            images[files[name]].append(checked_box(box | _angles(dialect, annotation.bbox, place), place))
+            label, file = labels.setdefault(key, key), files[name]
+            if isinstance(annotation, _PixelAnnotation):
+                if file not in flat:
+                    flat[file] = FlatImage(pixels.sized_canvas(file, *sizes[name], path), [])
+                flat[file].rectangles.append(_rectangle(annotation, label, flat[file].canvas, place))
+            else:
+                box = {"label": label, "score": annotation.score, "crowd": annotation.iscrowd}
+                images[file].append(checked_box(box | _angles(dialect, annotation.bbox, place), place))
         except InputError as error:
             faults.append(str(error))
     coco_images = {files[image.file_name]: CocoImage(**vars(image)) for image in listed}
-    return Dataset(images, coco_images, {label: int(key) for key, label in labels.items()})
+    lifted, numbers = pixels.lifted(flat, path), {label: int(key) for key, label in labels.items()}
+    return Dataset({**images, **lifted.images}, coco_images, numbers, warnings=lifted.warnings)
 
 
 def write(dialect: str, dataset: Dataset, path: Path) -> OutputFiles:
-    """Return the COCO document in one of `DIALECTS`, with the dataset's ids where it has them."""
+    """Return the COCO document in `PIXELS` or one of `DIALECTS`, with the dataset's ids where it has them."""
     known = dataset.coco_classes or {label: number + 1 for label, number in dataset.indoor_classes.items()}
     classes = entries.class_numbers(dataset, known, first=1)
     images = list(_image_entries(dataset))
-    length = 5 if dialect == "pandora" or any(box.roll for box in dataset.boxes) else 4
+    warnings: list[str] = []
+    shapes: list[list[tuple[Box | Rectangle, list[float]]]]
+    if dialect == PIXELS:
+        flat, warnings = pixels.flattened(dataset, PIXELS)
+        canvases = (each.canvas for each in flat.values())
+        images = [replace(a, width=b.width, height=b.height) for a, b in zip(images, canvases, strict=True)]
+        shapes = [[(each, _pixel_bbox(each, canvas)) for each in listed] for canvas, listed in flat.values()]
+    else:
+        length = 5 if dialect == "pandora" or any(box.roll for box in dataset.boxes) else 4
+        shapes = [
+            [(box, [*_centre(dialect, box), box.fov_x, box.fov_y, box.roll][:length]) for box in boxes]
+            for boxes in dataset.images.values()
+        ]
     ids = count(1)
-    annotations = [
+    annotations: list[dict[str, Any]] = [
         {
             "id": next(ids),
             "image_id": image.id,
             "category_id": classes[box.label],
-            "bbox": [*_centre(dialect, box), box.fov_x, box.fov_y, box.roll][:length],
-            "area": box.fov_x * box.fov_y,
+            "bbox": bbox,
+            "area": bbox[2] * bbox[3],
             "iscrowd": int(box.crowd),
         }
+        | ({"segmentation": []} if dialect == PIXELS else {})
         | ({} if box.score is None else {"score": box.score})
-        for image, boxes in zip(images, dataset.images.values(), strict=True)
-        for box in boxes
+        for image, listed in zip(images, shapes, strict=True)
+        for box, bbox in listed
     ]
     document = {
         "info": {_FORMAT_KEY: dialect},
@@ -176,7 +228,7 @@ def write(dialect: str, dataset: Dataset, path: Path) -> OutputFiles:
         "annotations": annotations,
         "categories": [{"id": number, "name": label} for label, number in classes.items()],
     }
-    return OutputFiles({path: document}, [])
+    return OutputFiles({path: document}, warnings)
 
 
 def with_results(truth: Dataset, results: list[Any]) -> dict[str, Any]:
@@ -206,6 +258,31 @@ def _image_of(annotation: object, names: dict[str, str], place: str) -> str:
     if (name := names.get(str(image_id))) is None:
         raise InputError(f"{place}: no image has the id {image_id!r}.")
     return name
+
+
+def _rectangle(annotation: _PixelAnnotation, label: str, canvas: Canvas, place: str) -> Rectangle:
+    """Return an annotation's rectangle with its polygons. A run-length mask is not read."""
+    given = annotation.segmentation if isinstance(annotation.segmentation, list) else []
+    rotation = normalised(annotation.attributes).get("rotation")
+    shape = checked(_Polygons, {"segmentation": given, "rotation": rotation}, place)
+    polygons = tuple(
+        np.reshape(each, (-1, 2)) for each in shape.segmentation if len(each) >= 6 and len(each) % 2 == 0
+    )
+    if len(annotation.bbox) != 4 and not polygons:
+        raise InputError(f'{place}: "bbox" needs four numbers: left, top, width and height.')
+    x, y, width, height = annotation.bbox if len(annotation.bbox) == 4 else (0, 0, 0, 0)
+    rectangle = Rectangle(x, y, x + width, y + height, label, annotation.score, annotation.iscrowd, polygons)
+    if shape.rotation and not polygons:  # CVAT turns a rectangle clockwise about its centre.
+        cos, sin = math.cos(math.radians(shape.rotation)), math.sin(math.radians(shape.rotation))
+        centre = rectangle.corners().mean(axis=0)
+        turned = (rectangle.corners() - centre) @ np.array([[cos, sin], [-sin, cos]]) + centre
+        rectangle = replace(rectangle, polygons=(turned,))
+    return pixels.checked_rectangle(rectangle, canvas, place)
+
+
+def _pixel_bbox(each: Rectangle, canvas: Canvas) -> list[float]:
+    fractions = each.left, each.top, each.right - each.left, each.bottom - each.top
+    return [round(value * size, 5) for value, size in zip(fractions, canvas[:2] * 2, strict=True)]
 
 
 def _angles(dialect: str, bbox: list[float], place: str) -> dict[str, float]:
@@ -242,10 +319,4 @@ def _image_entries(dataset: Dataset) -> Iterator[CocoImage]:
 
 def _size_of(file: Path) -> tuple[int, int]:
     """Return an image's width and height, or the datasets' usual size if it cannot be read."""
-    from PIL import Image
-
-    with suppress(OSError, ValueError, Image.DecompressionBombError):
-        if file.is_file():
-            with warnings.catch_warnings(action="ignore"), Image.open(file) as image:
-                return image.size
-    return entries.DATASET_SIZE
+    return header[:2] if (header := read_header(file)) else entries.DATASET_SIZE

@@ -15,12 +15,16 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from pydantic_core import SchemaValidator, core_schema
 
 from spheroid.core.errors import InputError
+from spheroid.core.io.checks import FileError, reading
+from spheroid.core.io.images import IMAGE_SUFFIXES
+from spheroid.core.io.streams import open_text
 from spheroid.core.phrases import counted
 from spheroid.core.records.boxes import Box, Dataset, folded
 
 DATASET_SIZE = (1920, 960)
 """The width and height of the images of 360-Indoor and PANDORA."""
 
+MAX_BYTES = 1 << 30
 _RADIAN_TOLERANCE = 1e-4  # Rounded to 1.5708, a pole lies a little beyond pi / 2.
 
 
@@ -91,10 +95,14 @@ _FAST_BOX_VALIDATOR = _fast_box_validator()
 
 
 class OutputFiles(NamedTuple):
-    """The JSON document of each file to write, and warnings of what the format could not hold."""
+    """The text or JSON document of each file of boxes, and warnings of what the format could not hold."""
 
     files: dict[Path, Any]
     warnings: list[str]
+    others: Mapping[Path, str] = {}
+    """The text of files that hold no boxes."""
+    links: Mapping[Path, Path] = {}
+    """Links to make where nothing is in the way, each with the image that it points to."""
 
 
 _EntryT = TypeVar("_EntryT", bound=JsonObject)
@@ -140,6 +148,64 @@ def checked_box(entry: object, place: str) -> Box:
     return box
 
 
+def number(text: str, place: str) -> float:
+    """Return the finite number in text, which may have a decimal comma or a degree sign."""
+    try:
+        value = float(text.replace(",", ".").replace("−", "-").rstrip("° "))
+    except ValueError:
+        value = math.nan
+    if not math.isfinite(value):
+        raise InputError(f"{place}: {text!r:.60} is not a number." if text else f"{place} is missing.")
+    return value
+
+
+def check_size(path: Path) -> None:
+    """Raise FileError if a file is too large to read."""
+    if path.stat().st_size > MAX_BYTES:
+        raise FileError(f"is larger than the limit of {MAX_BYTES >> 30} GiB; split it")
+
+
+def load_text(path: Path, kind: str, length: int = -1) -> str:
+    """Return a file's text, or its first `length` characters. An empty file is no error."""
+    if os.path.isfile(path) and not path.stat().st_size:
+        return ""
+    with reading(path, kind):
+        if length < 0:
+            check_size(path)
+        with open_text(path) as stream:
+            return stream.read(length).lstrip("\ufeff")
+
+
+def files_in(folder: Path, *suffixes: str) -> list[Path]:
+    """Return a folder's files with these suffixes, without hidden ones such as macOS leaves in archives."""
+    files = folder.glob("[!.]*") if os.path.isdir(folder) else ()
+    return sorted(file for file in files if file.suffix.lower() in suffixes)
+
+
+def file_for_each_image(dataset: Dataset, path: Path, format: str, suffix: str) -> list[Path]:
+    """Return a file named after each image in the folder `path`, or `path` itself if it has `suffix`."""
+    if path.suffix.lower() != suffix or path.is_dir():
+        check_distinct((image.stem for image in dataset.images), path, format)
+        return [path / f"{image.stem}{suffix}" for image in dataset.images]
+    if len(dataset.images) != 1:
+        raise InputError(
+            f"{path}: a {format} file holds one image, and there are {len(dataset.images):,}. Give a folder."
+        )
+    return [path]
+
+
+def image_names(stem: str) -> list[str]:
+    """Return the names that the image of a label file may have, a JPEG's first."""
+    return [stem + spelling for suffix in IMAGE_SUFFIXES for spelling in (suffix, suffix.upper())]
+
+
+def relative_path(image: Path, folder: Path) -> Path:
+    """Return the image's path relative to `folder`, where there is one."""
+    image = image.parent.resolve() / image.name
+    # Windows has no relative path from one drive to another.
+    return Path(os.path.relpath(image, folder)) if image.anchor == folder.anchor else image
+
+
 def from_radians(lon: float, lat: float, place: str) -> dict[str, float]:
     """Return `lon` and `lat` in degrees. Values out of range raise an InputError that starts with `place`."""
     if abs(lon) > math.tau + _RADIAN_TOLERANCE or abs(lat) > math.pi / 2 + _RADIAN_TOLERANCE:
@@ -164,8 +230,15 @@ def find_image(path: Path, names: Sequence[str]) -> tuple[Path, str]:
     """
     here = path.resolve().parent
     # COCO keeps the images of annotations/instances_val2017.json in val2017.
-    beside = here.parent / "images", here.parent / path.stem.removeprefix("instances_")
-    places = product((here, here / "image", here / "images", *beside), names)
+    beside = (
+        here.parent / "images",
+        here.parent / path.stem.removeprefix("instances_"),
+        here.parent / "JPEGImages",
+    )
+    places = product(
+        (here, here / "image", here / "images", *beside, here.parent / "images" / "default", here.parent),
+        names,
+    )
     found = ((folder, name) for folder, name in places if os.path.isfile(f"{folder}/{name}"))
     return next(found, (here, names[0]))
 
@@ -182,6 +255,16 @@ def with_least_roll(box: Box) -> Box:
         return box
     fov_x, fov_y = (box.fov_y, box.fov_x) if quarters % 2 else (box.fov_x, box.fov_y)
     return replace(box, fov_x=fov_x, fov_y=fov_y, roll=box.roll - 90 * quarters)
+
+
+def upright(box: Box) -> Box:
+    """Return the smallest box with no roll that has the same centre and holds this one."""
+    if not box.roll:
+        return box
+    x, y = (math.tan(math.radians(fov) / 2) for fov in (box.fov_x, box.fov_y))
+    cos, sin = abs(math.cos(math.radians(box.roll))), abs(math.sin(math.radians(box.roll)))
+    fov_x, fov_y = (math.degrees(2 * math.atan(half)) for half in (x * cos + y * sin, x * sin + y * cos))
+    return replace(box, fov_x=fov_x, fov_y=fov_y, roll=0.0)
 
 
 def check_distinct(names: Iterable[str], path: Path, format: str) -> None:

@@ -22,7 +22,6 @@ _CLASSES = (
     *("fireplace", "mouse", "oven", "microwave", "person", "vase", "table"),
 )
 _ROW = ("x", "y", "lon", "lat", "fov_x", "fov_y", "label")
-_IMAGE_SUFFIXES = (".jpg", ".JPG", ".jpeg", ".png")
 
 
 class _IndoorDocument(JsonObject):
@@ -38,7 +37,7 @@ class _Centre(JsonObject):
 def read(content: Any, path: Path, faults: list[str]) -> Dataset:
     """Read the boxes of the image that has the file's name. Bad boxes' messages are added to `faults`."""
     document = checked(_IndoorDocument, content, f"{path}: not a 360indoor file")
-    folder, name = entries.find_image(path, [path.stem + suffix for suffix in _IMAGE_SUFFIXES])
+    folder, name = entries.find_image(path, entries.image_names(path.stem))
     boxes = []
     for number, row in enumerate(document.boxes, 1):
         try:
@@ -54,19 +53,9 @@ def write(dataset: Dataset, path: Path) -> OutputFiles:
     warnings = entries.dropped_field_warnings(
         "360indoor", dataset.boxes, roll=sum(bool(entries.with_least_roll(box).roll) for box in dataset.boxes)
     )
-    if path.suffix.lower() != ".json" or path.is_dir():
-        entries.check_distinct((image.stem for image in dataset.images), path, "360indoor")
-        files = [path / f"{image.stem}.json" for image in dataset.images]
-    elif len(dataset.images) == 1:
-        files, [image] = [path], dataset.images
-        if image.stem != path.stem:
-            warnings.append(
-                f"360indoor cannot hold an image's name: call the file {image.stem}.json to match it."
-            )
-    else:
-        raise InputError(
-            f"{path}: a 360indoor file holds one image, and there are {len(dataset.images):,}. Give a folder."
-        )
+    files = entries.file_for_each_image(dataset, path, "360indoor", ".json")
+    if files == [path] and (stem := next(iter(dataset.images)).stem) != path.stem:
+        warnings.append(f"360indoor cannot hold an image's name: call the file {stem}.json to match it.")
     own = dataset.indoor_classes
     taken = set(own.values())
     usual = {label: number for number, label in enumerate(_CLASSES) if number not in taken}

@@ -1,6 +1,5 @@
 """Spheroid's boxes file: JSON that lists images, each with its spherical boxes."""
 
-import os
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,6 +14,7 @@ from spheroid.core.io.box_formats.entries import (
     absolute,
     checked,
     checked_box,
+    relative_path,
 )
 from spheroid.core.records.boxes import Box, CocoImage, Dataset
 
@@ -75,10 +75,3 @@ def document(dataset: Dataset, folder: Path | None) -> dict[str, Any]:
 def _box_entry(box: Box) -> dict[str, Any]:
     """Return a box as a JSON object, without an absent score or a false crowd flag."""
     return {key: value for key, value in vars(box).items() if value is not None and value is not False}
-
-
-def relative_path(image: Path, folder: Path) -> Path:
-    """Return the image's path relative to `folder`, where there is one."""
-    image = image.parent.resolve() / image.name
-    # Windows has no relative path from one drive to another.
-    return Path(os.path.relpath(image, folder)) if image.anchor == folder.anchor else image

@@ -79,7 +79,7 @@ def write(dataset: Dataset, path: Path) -> OutputFiles:
         )
     warnings += _patch_warnings(kept, path, "The angles are written as they are.")
     document = {
-        name: {"bfov": _bfov(_upright(box)), "rbfov": _bfov(box)}
+        name: {"bfov": _bfov(entries.upright(box)), "rbfov": _bfov(box)}
         if box
         else {"bfov": _ABSENT, "rbfov": _ABSENT}
         for name, box in best.items()
@@ -97,13 +97,3 @@ def _patch_warnings(boxes: list[Box], path: Path, outcome: str) -> list[str]:
 def _bfov(box: Box) -> dict[str, float]:
     """Return a box as 360VOT's bounding field of view."""
     return dict(zip(_ABSENT, (box.lon, box.lat, box.fov_x, box.fov_y, 0 - box.roll), strict=True))
-
-
-def _upright(box: Box) -> Box:
-    """Return the smallest box with no roll that has the same centre and holds this one."""
-    if not box.roll:
-        return box
-    x, y = (math.tan(math.radians(fov) / 2) for fov in (box.fov_x, box.fov_y))
-    cos, sin = abs(math.cos(math.radians(box.roll))), abs(math.sin(math.radians(box.roll)))
-    fov_x, fov_y = (math.degrees(2 * math.atan(half)) for half in (x * cos + y * sin, x * sin + y * cos))
-    return replace(box, fov_x=fov_x, fov_y=fov_y, roll=0.0)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-import re
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from spheroid.core.errors import InputError
+from spheroid.core.io.images.header import RADIANCE_SIZE
 from spheroid.core.io.images.placement import (
     FieldOfView,
     ImagePlacement,
@@ -227,7 +227,7 @@ def _read_radiance(path: Path, head: bytes, fov: FieldOfView | None) -> tuple[Im
     import pyvista
     from PIL import Image
 
-    size = re.search(rb"\n\n-Y (\d+) \+X (\d+)\n", head)
+    size = RADIANCE_SIZE.search(head)
     if size is None:
         raise InputError(f"{path}: the Radiance header gives no size of the form '-Y height +X width'.")
     height, width = int(size[1]), int(size[2])

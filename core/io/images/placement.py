@@ -69,7 +69,7 @@ def place(path: Path, width: int, height: int, fov: FieldOfView | None, xmp: byt
     """Return an image's place on the sphere: by `fov`, or else by GPano metadata, or else by being 2:1."""
     if fov is not None:
         return _centred_placement(path, width, height, fov)
-    if (projection := _gpano_property(xmp, "ProjectionType").lower()) not in ("", "equirectangular"):
+    if (projection := gpano_property(xmp, "ProjectionType").lower()) not in ("", "equirectangular"):
         raise ProjectionError(
             f"{path}: its metadata gives the projection {projection!r}, not equirectangular."
         )
@@ -109,7 +109,7 @@ def _centred_placement(path: Path, width: int, height: int, fov: FieldOfView) ->
 def _gpano_placement(xmp: bytes, width: int, height: int) -> ImagePlacement | None:
     """Return the placement in GPano metadata, or None if it is absent or does not fit the image."""
     try:
-        numbers = [float(_gpano_property(xmp, name)) for name in _GPANO_NUMBERS]
+        numbers = [float(gpano_property(xmp, name)) for name in _GPANO_NUMBERS]
     except ValueError:
         return None
     full_width, full_height, left, top, crop_width, crop_height = numbers
@@ -128,7 +128,7 @@ def _gpano_placement(xmp: bytes, width: int, height: int) -> ImagePlacement | No
     return ImagePlacement(left * degrees % 360, top, min(across, 360), min(up, 180 - top))
 
 
-def _gpano_property(xmp: bytes, name: str) -> str:
+def gpano_property(xmp: bytes, name: str) -> str:
     """Return the value of a GPano property, held as an attribute or as an element; "" if it is absent."""
     found = re.search(rb"GPano:%b\s*(?:=\s*[\"']|>)([^\"'<]*)" % name.encode(), xmp)
     return found[1].decode(errors="replace").strip() if found else ""

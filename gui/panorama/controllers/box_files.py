@@ -1,7 +1,7 @@
 """Importing, saving and exporting boxes."""
 
 import os
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
@@ -11,7 +11,8 @@ from PyQt6.QtGui import QAction
 
 from spheroid.core.errors import InputError
 from spheroid.core.io.atomic import check_target
-from spheroid.core.io.box_formats import AmbiguousFormatError
+from spheroid.core.io.box_formats import BOX_SUFFIXES, FORMATS, PIXEL_FORMATS, AmbiguousFormatError
+from spheroid.core.io.box_updates import write_counts
 from spheroid.core.phrases import counted, list_images, list_names
 from spheroid.core.records.boxes import Box, Dataset
 from spheroid.gui.jobs.background import BackgroundThread
@@ -21,16 +22,14 @@ from spheroid.gui.panorama.document import BoxesFile, PanoramaDocument, box_file
 from spheroid.gui.panorama.document.annotations import ImageAnnotations
 from spheroid.gui.panorama.document.conflicts import Baseline, ConflictError, ImageBoxes, baseline_of
 from spheroid.gui.panorama.document.state import PanoramaState
-from spheroid.gui.panorama.panels.dialogs import CROPS, ChoiceDialog
+from spheroid.gui.panorama.panels.dialogs import COUNTS, CROPS, ChoiceDialog
 from spheroid.gui.shell.history import History
 from spheroid.gui.shell.overwrite import ask_to_overwrite
 from spheroid.gui.shell.workspace import Shell
 from spheroid.gui.widgets import dialogs
 
-_JSON = {"Boxes": [".json"]}
-_PIXELS = "pixels"
 _UNITS = {
-    _PIXELS: "Pixels, as in ordinary COCO: cannot be read",
+    "coco": "Pixels, as in ordinary COCO",
     "sph2pob": "Degrees, as in Sph2Pob",
     "pandora": "Radians, as in PANDORA",
 }
@@ -49,9 +48,7 @@ def read_boxes(
     def on_read(formats: dict[Path, str], result: Dataset | AmbiguousFormatError) -> None:
         if isinstance(result, Dataset):
             shell.run_reporting_errors(partial(then, result))
-        elif (unit := _ask_for_unit(shell, result)) == _PIXELS:
-            shell.banner.show_error(f"{result.path}: boxes in pixels are not read, only spherical ones.")
-        elif unit:
+        elif unit := _ask_for_unit(shell, result):
             submit({**formats, result.path: unit})
 
     submit({})
@@ -59,11 +56,10 @@ def read_boxes(
 
 def _ask_for_unit(shell: Shell, error: AmbiguousFormatError) -> str | None:
     """Return the key in `_UNITS` that the user chooses, or None. Pixels are the default where they fit."""
-    possible = {*error.formats, _PIXELS} if error.could_be_pixels else set(error.formats)
     text = f"{error.path.name} does not say which unit its boxes are in. Which is it?"
-    if error.could_be_pixels:
+    if "coco" in error.formats:
         text += " Most COCO files are in pixels, and reading those as angles puts the boxes in wrong places."
-    choices = {unit: title for unit, title in _UNITS.items() if unit in possible}
+    choices = {unit: title for unit, title in _UNITS.items() if unit in error.formats}
     dialog = ChoiceDialog(shell.window, "Import Boxes", text, choices)
     return dialog.choice if dialogs.run(dialog) else None
 
@@ -165,17 +161,33 @@ class BoxFilesController:
         only_current = not dialog.for_all.isChecked()
         images, warnings = box_files.boxes_to_save(self._document.state, only_current=only_current)
         self._warn(warnings)
-        if format not in (CROPS, "360indoor"):
-            if path := self._ask_for_path("Export Boxes", f"-{format}.json"):
+        if format in PIXEL_FORMATS:
+            self._check_placed(images)
+        if format == COUNTS:
+            if path := self._ask_for_path("Export Counts", "-counts.csv"):
+                write_counts(path, Dataset(images), overwrite=True)  # The Save dialog has asked.
+                self._shell.status.show_text(f"Saved {path}")
+        elif format != CROPS and not FORMATS[format].label_files:
+            ending = "-boxes.csv" if format == "csv" else f"-{format}.json"
+            if path := self._ask_for_path("Export Boxes", ending):
                 self._export(images, path, format, warnings)
         elif folder := dialogs.ask_for_folder(window, "Export into a Folder"):
             if format == CROPS:
                 self._export_crops(images, folder)
-            elif self._may_replace(folder, [folder / f"{each.stem}.json" for each in images]):
+            elif self._may_replace(folder, list(FORMATS[format].write(Dataset(images), folder).files)):
                 self._export(images, folder, format, warnings)
 
+    def _check_placed(self, images: Collection[Path]) -> None:
+        """Refuse pixel boxes for images with a typed field of view, which no labels file can record."""
+        typed = [each.path for each in self._document.state.images if each.fov and each.path in images]
+        if typed:
+            raise InputError(
+                f"{list_names(typed)}: pixel boxes need a whole panorama, or one that GPano metadata places, "
+                "not one with a typed field of view."
+            )
+
     def _ask_to_read(self, title: str, then: Callable[[Dataset], object]) -> None:
-        if paths := dialogs.ask_to_open(self._shell.window, title, _JSON):
+        if paths := dialogs.ask_to_open(self._shell.window, title, {"Boxes": BOX_SUFFIXES}):
             self._read_channels.append(channel := object())
             read_boxes(self._shell, paths, then, channel)
 
@@ -197,6 +209,8 @@ class BoxFilesController:
         if not (listed := box_files.listed_in(dataset, self._document.state)):
             name, others = self._document.name, list_images(dataset.images)
             raise InputError(f"{dataset.sources[0]}: has no boxes for {name}. It lists {others}.")
+        if dataset.format in PIXEL_FORMATS:
+            self._check_placed({self._document.state.images[index].path for index in listed})
         return listed
 
     def _record_sources(self, dataset: Dataset) -> None:
@@ -210,9 +224,11 @@ class BoxFilesController:
 
     def _ask_for_path(self, title: str, ending: str) -> Path | None:
         """Ask where to save. An input is refused, except the boxes file when it is saved again."""
-        path = dialogs.ask_to_save(self._shell.window, title, self._suggested_path(ending), _JSON)
+        suggestion = self._suggested_path(ending)
+        filters = {"Boxes" if suggestion.suffix == ".json" else "Table": [suggestion.suffix]}
+        path = dialogs.ask_to_save(self._shell.window, title, suggestion, filters)
         if path and (path != self._document.boxes_path or ending != ".json"):
-            check_target(path, self._protected_paths(), [".json"])
+            check_target(path, self._protected_paths(), [suggestion.suffix])
         return path
 
     def _protected_paths(self) -> list[Path]:

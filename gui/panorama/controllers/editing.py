@@ -1,15 +1,15 @@
 """The Edit page, and the commands that change the selected boxes and their classes."""
 
-import json
 from dataclasses import replace
 from functools import partial
 
+from PyQt6.QtCore import QLocale
 from PyQt6.QtGui import QColor, QKeySequence, QShortcut
 from PyQt6.QtWidgets import QApplication, QColorDialog, QWidget
 
 from spheroid.core.errors import InputError
-from spheroid.core.io.box_formats.entries import checked_box
-from spheroid.core.records.boxes import folded
+from spheroid.core.io.box_formats import table
+from spheroid.core.records.boxes import Dataset, folded
 from spheroid.gui.panorama.controllers.views import ViewsController
 from spheroid.gui.panorama.document import PanoramaDocument, editing
 from spheroid.gui.panorama.document.class_keys import KEY_COUNT
@@ -106,17 +106,21 @@ class EditingController:
         self._editor.add("Duplicate", *copies)
 
     def copy_boxes(self) -> None:
+        """Copy the selected boxes as a table with tabs, which a spreadsheet and Paste Boxes both read."""
+        state = self._document.state
+        selected = Dataset({state.annotations.path: state.selected_boxes})
         if clipboard := QApplication.clipboard():
-            clipboard.setText(json.dumps([vars(box) for box in self._document.state.selected_boxes]))
+            decimal = "," if QLocale.system().decimalPoint() == "," else "."
+            clipboard.setText(table.as_text(selected, None, "\t", decimal))
 
     def paste_boxes(self) -> None:
         clipboard = QApplication.clipboard()
-        try:
-            boxes = [checked_box(entry, "") for entry in json.loads(clipboard.text() if clipboard else "")]
-        except (ValueError, TypeError, RecursionError, InputError):
-            boxes = []
-        if not boxes:
-            raise InputError("The clipboard holds no boxes.")
+        text = clipboard.text() if clipboard else ""
+        faults: list[str] = []
+        rows = table.parse(text, "The clipboard", faults) if table.has_header(text) else ()
+        boxes = [box for _, box in rows if box]
+        if faults or not boxes:
+            raise InputError(faults[0] if faults else "The clipboard holds no boxes.")
         self._editor.add("Paste", *boxes)
         self._views.keep_in_view()
 

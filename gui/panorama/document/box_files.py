@@ -8,7 +8,7 @@ from pathlib import Path
 
 from spheroid.core.errors import InputError
 from spheroid.core.io.box_formats import check_not_foreign, read_dataset, write_dataset
-from spheroid.core.io.box_updates import has_content, update_boxes
+from spheroid.core.io.box_updates import has_content, is_foreign_coco, update_boxes
 from spheroid.core.io.boxes import pair_images
 from spheroid.core.phrases import counted, list_names
 from spheroid.core.records.boxes import Box, Dataset
@@ -117,11 +117,16 @@ def _read_target(path: Path, format: str) -> Dataset:
     if format == "spheroid":
         check_not_foreign(path)
     try:
-        return read_dataset(path)
+        stored = read_dataset(path)
     except InputError as error:
         raise InputError(
             f"{path}: cannot be read as boxes, so it is not replaced. Choose another name.\n{error}"
         ) from error
+    if is_foreign_coco(stored):
+        raise InputError(
+            f"{path}: is another program's COCO file, so it is not replaced. Choose another name."
+        )
+    return stored
 
 
 def _target_entries(images: Sequence[Path], stored: Dataset, *, may_have_moved: bool) -> dict[Path, Path]:
@@ -141,12 +146,8 @@ def _target_entries(images: Sequence[Path], stored: Dataset, *, may_have_moved: 
 
 
 def _pair_entries(images: Sequence[Path], dataset: Dataset) -> dict[Path, Path]:
-    """Return the dataset's path for each image that it lists. 360-Indoor's are paired without suffixes."""
-    if dataset.format != "360indoor":
-        return pair_images(Dataset(dict.fromkeys(images, ())), dataset)
-    ours, theirs = ({path.with_suffix(""): path for path in paths} for paths in (images, dataset.images))
-    pairs = pair_images(Dataset(dict.fromkeys(ours, ())), Dataset(dict.fromkeys(theirs, ())))
-    return {ours[image]: theirs[entry] for image, entry in pairs.items()}
+    """Return the dataset's path for each image that it lists."""
+    return pair_images(Dataset(dict.fromkeys(images, ())), dataset)
 
 
 def canonical_path(image: Path) -> Path:

@@ -13,8 +13,12 @@ _FORMATS = {
     "pandora": "PANDORA: COCO, centres in radians",
     "sph2pob": "Sph2Pob: COCO, in degrees",
     "360vot": "360VOT: one box in each image",
+    "csv": "CSV: a row for each box",
+    "coco": "COCO: pixels, for CVAT and Label Studio",
+    "yolo": "YOLO: pixels, a folder with data.yaml",
+    "voc": "Pascal VOC: pixels, a file for each image",
 }
-CROPS = "crops"
+CROPS, COUNTS = "crops", "counts"
 
 
 class _Question(QDialog):
@@ -48,7 +52,8 @@ class ChoiceDialog(_Question):
     @classmethod
     def for_export(cls, parent: QWidget, count: int) -> "ChoiceDialog":
         choices = {name: _FORMATS.get(name, name) for name in FORMATS} | {
-            CROPS: "Pictures: each box undistorted"
+            COUNTS: "Counts: a CSV table by panorama and class",
+            CROPS: "Pictures: each box undistorted",
         }
         return cls(parent, "Export Boxes", "The boxes are exported as they are shown.", choices, count)
 

@@ -8,10 +8,11 @@ import pytest
 from PIL import Image
 from PyQt6.QtCore import QPoint, Qt
 from PyQt6.QtTest import QTest
+from PyQt6.QtWidgets import QApplication
 
 from spheroid.core.detection import DetectOptions
 from spheroid.core.errors import InputError
-from spheroid.core.io.box_formats import FORMATS, read_dataset, write_dataset
+from spheroid.core.io.box_formats import FORMATS, PIXEL_FORMATS, read_dataset, write_dataset
 from spheroid.core.io.boxes import read_boxes, write_boxes
 from spheroid.core.records.boxes import Box, Dataset
 from spheroid.gui.panorama.document.box_files import write_into
@@ -74,18 +75,31 @@ def test_every_format_is_exported_and_imported_and_no_input_is_replaced(user, tm
     ]
 
     for name in FORMATS:
-        target = tmp_path / (name if name == "360indoor" else f"{name}.json")
-        if name == "360indoor":
+        is_folder = FORMATS[name].label_files
+        target = tmp_path / (name if is_folder else name + FORMATS[name].suffix)
+        if is_folder:
             target.mkdir()
         user.do("export_boxes", choosing(name), target)
         assert read_dataset(target).format == name
         user.press("Ctrl+A")
         user.press("Del")
-        user.open(target)
+        user.do("import_boxes", target) if name == "csv" else user.open(target)
         shown = user.document.boxes_by_image()
-        assert [box.angles for boxes in shown.values() for box in boxes] == [
-            pytest.approx(boxes[0].angles) for boxes in images.values()
-        ]
+        if name in PIXEL_FORMATS:
+            assert [box.lon for boxes in shown.values() for box in boxes] == [
+                pytest.approx(boxes[0].lon, abs=2) for boxes in images.values()
+            ]
+        else:
+            assert [box.angles for boxes in shown.values() for box in boxes] == [
+                pytest.approx(boxes[0].angles) for boxes in images.values()
+            ]
+    user.do("export_boxes", choosing("counts"), tmp_path / "counts.csv")
+    assert (tmp_path / "counts.csv").read_text() == "file,object,total\na.png,1,1\nb.webp,1,1\n"
+    user.press("Ctrl+A")
+    user.press("Ctrl+C")
+    header, row = (line.split("\t") for line in QApplication.clipboard().text().splitlines())
+    assert (header[:3], row[:2]) == (["file", "label", "lon"], ["a.png", "object"])
+    target = tmp_path / "360vot.json"
     before = target.read_bytes()
     user.do("export_boxes", choosing("pandora"), target, "Yes")
     assert "is an input" in user.message
@@ -163,10 +177,10 @@ def test_boxes_that_could_be_pixels_are_not_taken_for_degrees(user, panorama_fil
     path.write_text(content := json.dumps(coco | {"annotations": [annotation]}))
     user.open(panorama_file)
     user.answering(lambda: user.open(path), lambda dialog: dialog.accept())
-    assert ("pixels" in user.message, user.document.state.boxes) == (True, ())
+    assert user.document.state.boxes[0].lon > -180 + 360 * bbox[0] / Image.open(panorama_file).width
     user.press("Ctrl+B")
     user.do("export_boxes", choosing("sph2pob"), path, "Yes")
-    assert ("not replaced" in user.message, path.read_text()) == (True, content)
+    assert ("is an input" in user.message, path.read_text()) == (True, content)
     user.answering(lambda: user.open(path), choosing("sph2pob"))
     assert user.document.state.boxes[0].angles[2:4] == tuple(bbox[2:])
 

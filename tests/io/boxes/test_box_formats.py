@@ -13,9 +13,7 @@ from PIL import Image
 from spheroid.core import sphere
 from spheroid.core.errors import InputError
 from spheroid.core.io.box_formats import (
-    FORMATS,
     AmbiguousFormatError,
-    PixelBoxesError,
     read_dataset,
     write_dataset,
 )
@@ -90,7 +88,7 @@ any_box = st.builds(
 )
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", [*SAMPLES, "spheroid"])
 @given(box=any_box)
 def test_round_trips_keep_what_the_format_holds(format, tmp_path_factory, box):
     lacks = {"360indoor": {"roll": 0}, "360vot": {"label": "object"}}
@@ -114,33 +112,29 @@ def test_radians_or_degrees_must_be_said_where_both_fit(saved, spheroid, tmp_pat
 
 
 @pytest.mark.parametrize(
-    ("document", "formats", "could_be_pixels"),
+    ("document", "formats"),
     [
-        (coco([300, 120, 80, 60]), ("sph2pob",), True),
-        (coco([300, 120, 80, 60], images=[{"id": 7, "file_name": "a.jpg"}]), ("sph2pob",), True),
-        (coco([300, 120, 80, 60], info={"bbox_format": "pandora"}), ("sph2pob",), True),
-        (coco([0, 0, 80, 60]), ("pandora", "sph2pob"), True),
-        (coco([1, 0.5, 80, 60, 0]), ("pandora", "sph2pob"), False),
+        (coco([300.5, 120, 80, 60]), ("sph2pob", "coco")),
+        (coco(*[[300, 120, 80, 60]] * 6), ("sph2pob", "coco")),
+        (coco([300, 120, 80, 60], images=[{"id": 7, "file_name": "a.jpg"}]), ("sph2pob", "coco")),
+        (coco([300.5, 120, 80, 60], info={"bbox_format": "pandora"}), ("sph2pob", "coco")),
+        (coco([0.5, 0, 80, 60]), ("pandora", "sph2pob", "coco")),
+        (coco([1, 0.5, 80, 60, 0]), ("pandora", "sph2pob")),
     ],
 )
-def test_boxes_that_fit_several_units_are_not_guessed(document, formats, could_be_pixels, saved):
+def test_boxes_that_fit_several_units_are_not_guessed(document, formats, saved):
     path = saved(document)
     with pytest.raises(AmbiguousFormatError, match="--from sph2pob") as refusal:
-        read_dataset(path)
+        read_dataset(path, faults=[])
     error = pickle.loads(pickle.dumps(refusal.value))  # as it reaches the window from the worker
-    assert (error.path, error.formats, error.could_be_pixels) == (path, formats, could_be_pixels)
+    assert (error.path, error.formats) == (path, formats)
     assert read_dataset(path, "sph2pob").boxes[0].lon == document["annotations"][0]["bbox"][0] - 180
 
 
-def test_collecting_faults_does_not_turn_pixels_into_degrees(saved):
-    with pytest.raises(AmbiguousFormatError, match="degrees or pixels"):
-        read_dataset(saved(coco([300, 120, 80, 60])), faults=[])
-
-
 @pytest.mark.parametrize("bbox", [[600, 100, 80, 90], [20, 270, 80, 90], [20, 20, 300, 90]])
-def test_pixel_boxes_are_named_even_beside_some_that_pass_for_degrees(bbox, saved):
-    with pytest.raises(PixelBoxesError, match="Pixel boxes are not read"):
-        read_dataset(saved(coco([300, 120, 80, 60], bbox)), faults=[])
+def test_pixel_boxes_are_recognised_even_beside_some_that_pass_for_degrees(bbox, saved):
+    dataset = read_dataset(saved(coco([300.5, 120, 80, 60], bbox)))
+    assert (dataset.format, dataset.warnings) == ("coco", ())
 
 
 @pytest.mark.parametrize(
@@ -169,9 +163,9 @@ def test_evaluate_applies_from_to_the_ambiguous_file_alone(saved, spheroid, tmp_
     [
         (coco([-1, 0, 20, 30], [-1, 0, 20, 30], [1, 40, 20, 30]), "box 3.*radians"),
         (coco([-1, 0, 20, 30], [1, 1.6, 20, 30]), "box 2.*radians"),
-        (coco([90, 181, 20, 30]), "box 1.*degrees"),
+        (coco([90, 181, 20, 30, 0]), "box 1.*degrees"),
         (coco([-90, 45, 20, 30]), "box 1.*degrees"),
-        (coco([90, 45, 180, 30]), 'box 1.*"fov_x" is 180'),
+        (coco([90, 45, 180, 30, 0]), 'box 1.*"fov_x" is 180'),
         (coco([90, 45, 20, math.nan]), "box 1.*item 4.*finite"),
         (coco([90, 45, 20]), "box 1.*at least 4"),
         (coco([90, 45, 20, 30], categories=[{"id": 1, "name": "a"}]), "box 1.*no category has the id 4"),
@@ -277,7 +271,7 @@ def test_images_are_found_where_datasets_keep_them(folder, document, name, saved
         (["twins.json", "out", "--to", "360indoor"], "2 are called room"),
         (["twins.json", "out.json", "--to", "360vot"], "2 are called room.jpg"),
         (["twins.json", "out.json", "--to", "360indoor"], "Give a folder"),
-        (["twins.json", "out.json", "--to", "yolo"], "no format called 'yolo'"),
+        (["twins.json", "out.json", "--to", "kitti"], "no format called 'kitti'"),
         (["twins.json", "out.json", "--from", "pandora"], "not a pandora file"),
     ],
 )

@@ -108,7 +108,8 @@ def test_convert_keeps_drawn_boxes_that_its_input_lacks(format, second, spheroid
     assert (status, read_dataset("out")) == (1, before)
     assert "drawn box" in err and "a.jpg" in err and "--overwrite" in err
     assert spheroid("convert", "second.json", "out", "--to", format, "--overwrite")[0] == 0
-    assert [len(boxes) for boxes in read_dataset("out").images.values()] == [*map(len, second.values())]
+    counts = [len(boxes) for boxes in second.values() if boxes or format != "csv"]
+    assert [len(boxes) for boxes in read_dataset("out").images.values()] == counts
 
 
 def test_convert_replaces_detections_and_boxes_that_its_input_has(spheroid):
@@ -142,7 +143,7 @@ def test_convert_leaves_json_that_it_cannot_read(text, spheroid):
 
 
 @pytest.mark.parametrize("format", FORMATS)
-@pytest.mark.parametrize("name", ["out.csv", "out.XML"])
+@pytest.mark.parametrize("name", ["out.ply", "out.TXT"])
 def test_a_name_that_promises_another_format_is_refused_before_reading(format, name, spheroid):
     status, _, err = spheroid("convert", "absent.json", name, "--to", format, "--overwrite")
     assert status == 1 and f"{name}: " in err
