@@ -28,7 +28,7 @@ def load_detector(model: str = DEFAULT_MODEL, device: str = "auto", progress: Pr
     torch_device = pick_device(device)
     with out_of_memory_as_input_error():
         if gldl.is_trained_model(model):
-            return gldl.load_trained(Path(model).expanduser(), torch_device)
+            return gldl.load_trained(Path(model).expanduser(), torch_device, progress)
         return MultiViewDetector(load_pretrained(model, torch_device, progress))
 
 

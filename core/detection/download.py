@@ -19,7 +19,12 @@ from spheroid.core.detection.options import DEFAULT_MODEL
 from spheroid.core.errors import CancelledError, InputError
 from spheroid.core.progress import Progress
 
-_REVISIONS = {DEFAULT_MODEL: "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b"}
+DINOV2 = "facebook/dinov2-small"
+
+_REVISIONS = {
+    DEFAULT_MODEL: "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b",
+    DINOV2: "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+}
 _WEIGHTS, _WEIGHTS_INDEX = "model.safetensors", "model.safetensors.index.json"
 _REPORT_SECONDS = 0.1
 _CLEAN_UP_SECONDS = 0.5

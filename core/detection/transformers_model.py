@@ -20,7 +20,7 @@ class TransformersModel:
     """An `AutoModelForObjectDetection` and its image processor, as a `PretrainedModel`."""
 
     def __init__(self, folder: Path, device: torch.device) -> None:
-        with _silenced_transformers():
+        with silenced_transformers():
             self._processor, model = _load_processor_and_model(folder)
         self.id2label = {key: str(label) for key, label in model.config.id2label.items()}
         self._model = model.to(device, memory_format=torch.channels_last).eval()
@@ -96,7 +96,7 @@ def _load_processor_and_model(folder: Path) -> tuple[Any, Any]:
 
 
 @contextmanager
-def _silenced_transformers() -> Iterator[None]:
+def silenced_transformers() -> Iterator[None]:
     """Suppress the logs, warnings and progress bars of transformers and timm within the block."""
     from transformers.utils import logging
 

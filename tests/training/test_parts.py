@@ -16,17 +16,16 @@ from spheroid.core.detection.gldl.augmentation import Augmenter, random_rotation
 from spheroid.core.detection.gldl.batches import BatchLoader
 from spheroid.core.detection.gldl.config import resolve_config
 from spheroid.core.detection.gldl.data import (
-    TrainingData,
     load_training_data,
     read_for_training,
     resize_panorama,
-    train_validation_split,
 )
 from spheroid.core.detection.gldl.losses import detection_loss
 from spheroid.core.detection.gldl.network import SphericalRetinaNet, _CircularPad
 from spheroid.core.detection.gldl.optimizer import _orthogonalise
 from spheroid.core.detection.gldl.options import ASSIGNMENTS, LOSSES
 from spheroid.core.detection.gldl.rotation import rotate_panorama
+from spheroid.core.detection.gldl.split import similar_groups, train_validation_split
 from spheroid.core.detection.gldl.validation import best_threshold
 from spheroid.core.device import HOST
 from spheroid.core.progress import silent
@@ -160,9 +159,25 @@ def test_muons_direction_is_the_nearest_orthogonal_matrix():
 def test_the_split_leaves_every_class_to_be_learnt():
     boxes = [[Box(0, 0, 9, 9, label="common")]] * 17 + [[Box(0, 0, 9, 9, label="rare")], [], []]
     for seed in range(20):
-        training, held_out = train_validation_split(TrainingData(None, boxes, ("common", "rare")), 0.1, seed)
+        training, held_out = train_validation_split(boxes, range(20), 0.1, seed)
         assert sorted(training + held_out) == list(range(20))
         assert len(held_out) == 2 and 17 in training and any(boxes[index] for index in held_out)
+
+
+def test_near_twins_are_held_out_together_or_not_at_all():
+    random = np.random.default_rng(0)
+    scenes = np.array([generate_panorama(3, number, 128)[0] for number in range(6)])
+    scene_of = random.permutation(np.repeat(range(6), 5))
+    frames = (0.8 * scenes[scene_of] + random.uniform(15, 25, (30, 64, 128, 3))).astype(np.uint8)
+    for frame, left in zip(frames, random.integers(0, 120, 30), strict=True):
+        frame[30:36, left : left + 3] //= 2  # someone who walks past
+    groups, boxes = np.array(similar_groups(frames)), [[Box(0, 0, 9, 9)]] * 30
+    assert np.array_equal(groups[:, None] == groups, scene_of[:, None] == scene_of)
+    for seed in range(10):
+        training, held_out = train_validation_split(boxes, groups, 0.2, seed)
+        assert len(held_out) == 10 and not set(scene_of[training]) & set(scene_of[held_out])
+        assert scene_of[held_out[0]] != scene_of[held_out[1]]
+    assert train_validation_split(boxes, [0, 1] * 15, 0.1, 0) == (list(range(30)), [])
 
 
 @pytest.mark.parametrize("size", [740, 1500, 3000])
@@ -175,17 +190,20 @@ def test_a_jpeg_that_is_read_quickly_loses_no_detail_that_the_network_sees(tmp_p
 
 
 def test_defaults_follow_the_data_and_the_device():
-    def config(roll, width, device, **options):
+    def config(roll, width, device, side=10, **options):
         def read(path, _):  # The first images are thumbnails.
             return np.empty((1, width if int(path.name) > 20 else 64, 3))
 
-        images = {Path(str(number)): [Box(0, 0, 20, 10, roll)] for number in range(40)}
+        images = {Path(str(number)): [Box(0, 0, 20, side, roll)] for number in range(40)}
         return resolve_config(TrainOptions(**options), images, read, device, 1)
 
-    upright, rolled = config(90, 8000, "cuda"), config(25, 400, "cpu", minutes=6)
-    assert (upright.backbone, upright.pretrained, upright.width, upright.tilt) == ("resnet50", True, 1024, 10)
+    upright, rolled = config(90, 8000, "cpu"), config(25, 400, "cpu", minutes=6)
+    assert (upright.backbone, upright.pretrained, upright.width, upright.tilt) == ("dinov2", True, 1024, 10)
     assert (rolled.backbone, rolled.pretrained, rolled.width, rolled.tilt) == ("tiny", False, 512, 180)
-    assert config(0, 8000, "cpu", minutes=60).backbone == "resnet18"
+    assert config(25, 8000, "cpu", minutes=60).backbone == "resnet18"
+    assert config(25, 8000, "cuda").backbone == "resnet50"
+    assert config(0, 8000, "cpu", pretrained=False).backbone == "tiny"
+    assert config(0, 8000, "cpu", side=4).width == 2048
 
 
 def test_the_threshold_separates_true_positives_from_false_ones_and_duplicates():

@@ -234,12 +234,24 @@ def test_minutes_that_went_on_reading_are_pointed_out(plates, tmp_path):
     assert summary.steps == 1 and any("Give more minutes" in each for each in summary.warnings)
 
 
-def test_a_short_training_scores_few_of_a_large_set(tmp_path, paint):
+def test_a_short_training_scores_few_of_a_large_set(tmp_path):
     boxes, seen = [Box(0, 0, 40, 30, label="red")], []
-    images, pixels = {tmp_path / str(number): boxes for number in range(400)}, paint(boxes)
-    summary = gldl.train(images, tmp_path, QUICK, seen.append, read=lambda *_: pixels)
+    images = {tmp_path / str(number): boxes for number in range(400)}
+
+    def read(path, _):
+        return np.random.default_rng(int(path.name)).integers(256, size=(64, 128, 3), dtype=np.uint8)
+
+    summary = gldl.train(images, tmp_path, QUICK, seen.append, read=read)
     assert sum(update.message == "Validating" for update in seen) == summary.validation_images == 15
     assert summary.training_images == 360
+    assert "15 objects in 15 scenes, which is too few" in summary.warnings[0]
+
+
+def test_frames_of_one_scene_are_never_called_held_out(tmp_path, paint):
+    boxes = [Box(0, 0, 40, 30, label="red")]
+    images, pixels = {tmp_path / str(number): boxes for number in range(20)}, paint(boxes)
+    summary = gldl.train(images, tmp_path, replace(QUICK, steps=1), read=lambda *_: pixels)
+    assert summary.validation_images == 0 and "only 1 group of similar images" in summary.warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -319,7 +331,7 @@ def test_the_example_is_of_the_generators_kind(version_1):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "version 2.*Update"),
+        ({"version": 3}, "version 3.*Update"),
         ({"version": "one"}, "version number"),
         ({"width": 10**9}, "width"),
         ({"backbone": "hf-hub:someone/code"}, "backbone"),

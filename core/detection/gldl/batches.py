@@ -3,8 +3,10 @@
 Boxes are few, so they are handled on the CPU, which avoids synchronising with the GPU.
 """
 
-from collections.abc import Sequence
+import zlib
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -14,17 +16,20 @@ from spheroid.core import sphere
 from spheroid.core.detection.gldl.anchors import anchor_levels, assign
 from spheroid.core.detection.gldl.augmentation import CROWD, AugmentedImage, Augmenter, to_device
 from spheroid.core.detection.gldl.box_coder import to_anchor_frame
-from spheroid.core.detection.gldl.config import TrainConfig
+from spheroid.core.detection.gldl.config import STEPS_PER_VIEW, TrainConfig, cached_views
 from spheroid.core.detection.gldl.data import TrainingData
+from spheroid.core.detection.gldl.dinov2 import FeatureCache
 
 _COPY_PASTE_UNTIL = 0.9  # of the training, which then ends on images like those seen at test time
+_CHANNEL_DROPOUT = 0.3
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingBatch:
     """B panoramas, with the targets of their B * A anchors, of which P are positive."""
 
-    panoramas: Tensor
+    inputs: Tensor
+    """The images, or a frozen backbone's features of them."""
     valid: Tensor
     """`(B, A)`: false for the anchors that the loss ignores."""
     positives: Tensor
@@ -58,13 +63,18 @@ class BatchLoader:
             self._augmenter.augment(index, random.choice(self._indices, pasted).tolist(), random)
             for index in map(self._image_index, range(number * size, (number + 1) * size))
         ]
-        matches, classes, boxes = map(torch.cat, zip(*map(self._match_anchors, images), strict=True))
+        return self._collate(
+            torch.stack([image.pixels for image in images]), map(self._match_anchors, images)
+        )
+
+    def _collate(self, inputs: Tensor, per_image: Iterable[tuple[Tensor, Tensor, Tensor]]) -> TrainingBatch:
+        """Return the batch of these inputs, given what `_match_anchors` returned for each."""
+        matches, classes, boxes = map(torch.cat, zip(*per_image, strict=True))
         positives = (matches >= 0).nonzero()[:, 0]
         anchors = self._anchors[positives % len(self._anchors)]
-        valid = (matches != sphere.IGNORED).view(size, -1)
+        valid = (matches != sphere.IGNORED).view(len(inputs), -1)
         targets = valid, positives, classes, to_anchor_frame(anchors, boxes), anchors[:, 2]
-        panoramas = torch.stack([image.pixels for image in images])
-        return TrainingBatch(panoramas, *(to_device(each, self._device) for each in targets))
+        return TrainingBatch(inputs, *(to_device(each, self._device) for each in targets))
 
     def _image_index(self, position: int) -> int:
         """Return the image at this position in the sequence of shuffled epochs."""
@@ -85,3 +95,45 @@ class BatchLoader:
             matches[in_crowd & (matches < 0)] = sphere.IGNORED
         matched = matches[matches >= 0]
         return matches, classes[matched], boxes[matched]
+
+
+class CachedBatchLoader(BatchLoader):
+    """Makes batches of a frozen backbone's features, from a fixed number of augmented views.
+
+    A view's features take as long as many steps. So the views come into use one by one, and a training of
+    any length has time for both.
+    """
+
+    def __init__(
+        self,
+        data: TrainingData,
+        indices: Sequence[int],
+        config: TrainConfig,
+        device: torch.device,
+        cache: FeatureCache,
+    ) -> None:
+        super().__init__(data, indices, config, device)
+        self._pixels, self._cache = data.pixels, cache
+        self._views: dict[int, tuple[Path, tuple[Tensor, Tensor, Tensor]]] = {}
+
+    def batch(self, number: int, fraction_done: float) -> TrainingBatch:
+        """Return the batch of this number, with some channels dropped from each view's features."""
+        random = np.random.default_rng([self._config.seed, 1, number])
+        in_use = min(1 + number // STEPS_PER_VIEW, cached_views(len(self._indices)))
+        chosen = np.resize(random.permutation(in_use), self._config.batch).tolist()
+        files, targets = zip(*map(self._view, chosen), strict=True)
+        features = to_device(torch.stack([self._cache.read(file) for file in files]), self._device).float()
+        kept = random.random((len(files), 1, 1, self._cache.channels)) >= _CHANNEL_DROPOUT
+        scale = torch.from_numpy(kept / (1 - _CHANNEL_DROPOUT)).float()
+        return self._collate(features.mul_(to_device(scale, self._device)), targets)
+
+    def _view(self, position: int) -> tuple[Path, tuple[Tensor, Tensor, Tensor]]:
+        """Return the file of a view's features, and its targets."""
+        if position not in self._views:
+            index, epoch = self._image_index(position), position // len(self._indices)
+            # Seeded by the image itself, so that its views stay cached when other images are added.
+            random = np.random.default_rng([self._config.seed, zlib.crc32(self._pixels[index].data), epoch])
+            pasted = random.choice(self._indices, self._config.paste).tolist()
+            image = self._augmenter.augment(index, pasted, random)
+            self._views[position] = self._cache.add(image.pixels), self._match_anchors(image)
+        return self._views[position]

@@ -13,6 +13,12 @@ from spheroid.core.errors import InputError
 from spheroid.core.io.box_formats.entries import with_least_roll
 
 _MIN_CPU_RESNET_MINUTES = 30  # In less, a ResNet on a CPU sees too few images.
+_MAX_FROZEN_IMAGES = 500  # More are enough to train a backbone, and their features would take gigabytes.
+_EXTRA_VIEWS = 12
+STEPS_PER_VIEW = 4
+"""With a frozen backbone, the steps after which the features of one more view are computed."""
+_MIN_FROZEN_STEPS = 300
+_PATCH_DEGREES = 360 / 64  # at a width of 1024
 _EPOCHS = 60
 _MIN_STEPS = 2000
 _PASTED_IMAGES = 4
@@ -45,13 +51,20 @@ def resolve_config(
     options: TrainOptions, images: Images, read: Reader, device_type: str, world_size: int
 ) -> TrainConfig:
     """Fill in the automatic options, for training in `world_size` processes on cpu, cuda or mps."""
+    tilt = _default_tilt(images) if options.tilt is None else options.tilt
     backbone = options.backbone
     if backbone == "auto":
         on_cpu = "resnet18" if (options.minutes or 0) >= _MIN_CPU_RESNET_MINUTES else "tiny"
         backbone = {"cuda": "resnet50", "mps": "resnet18"}.get(device_type, on_cpu)
-    width = options.width or _native_width(images, read, 512 if device_type == "cpu" else 1024)
+        # A few cached views of each image cannot show its objects at every roll.
+        if options.pretrained and tilt < 90 and len(images) <= _MAX_FROZEN_IMAGES:
+            backbone = "dinov2"
+    max_width = _frozen_width(images) if backbone == "dinov2" else 512 if device_type == "cpu" else 1024
+    width = options.width or _native_width(images, read, max_width)
     batch = options.batch or (8 if device_type == "cuda" else 4)
     steps = max(_MIN_STEPS, math.ceil(_EPOCHS * len(images) / (batch * world_size)))
+    if backbone == "dinov2":
+        steps = max(_MIN_FROZEN_STEPS, 3 * STEPS_PER_VIEW * cached_views(len(images)))
     resolved = {
         "steps": None if options.minutes else options.steps or steps,
         "backbone": backbone,
@@ -59,7 +72,7 @@ def resolve_config(
         "width": _round_up_width(width),
         "batch": batch,
         "paste": (_PASTED_IMAGES if backbone == "tiny" else 0) if options.paste is None else options.paste,
-        "tilt": _default_tilt(images) if options.tilt is None else options.tilt,
+        "tilt": tilt,
     }
     return TrainConfig.model_validate(vars(options) | resolved)
 
@@ -80,6 +93,17 @@ def resumed_config(saved: TrainConfig, options: TrainOptions) -> TrainConfig:
     if options.minutes or options.steps:
         return saved.model_copy(update={"minutes": options.minutes, "steps": options.steps})
     return saved
+
+
+def cached_views(images: int) -> int:
+    """Return how many augmented views of this many images a frozen backbone's features are computed for."""
+    return images + _EXTRA_VIEWS
+
+
+def _frozen_width(images: Images) -> int:
+    """Return 1024, or 2048 if a quarter of the boxes would be narrower than a patch at that width."""
+    sides = sorted(min(box.fov_x, box.fov_y) for box in non_crowd_boxes(images))
+    return 2048 if sides and sides[len(sides) // 4] < _PATCH_DEGREES else 1024
 
 
 def _round_up_width(width: int) -> int:

@@ -1,9 +1,7 @@
-"""Checking, loading and splitting the labelled panoramas for training. Free of torch."""
+"""Checking and loading the labelled panoramas for training. Free of torch."""
 
-import math
 import os
 import tempfile
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -29,7 +27,6 @@ Reader = Callable[[Path, int], Pixels]
 
 _READER_THREADS = min(os.cpu_count() or 1, 8)
 _MAX_IMAGES_CHECKED_EARLY = 100
-_MAX_HELD_OUT = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,27 +101,6 @@ def resize_panorama(pixels: Pixels, width: int) -> Pixels:
     """Return the panorama resized to `(width // 2, width, 3)`."""
     size = width, width // 2
     return np.array(Image.fromarray(pixels).resize(size, Image.Resampling.BILINEAR, reducing_gap=3))
-
-
-def train_validation_split(data: TrainingData, fraction: float, seed: int) -> tuple[list[int], list[int]]:
-    """Return the indices of the training images, and in random order those of the validation images.
-
-    Up to `fraction` of the images are held out. Each class keeps at least half of its images for training.
-    """
-    classes = [{box.label for box in boxes if not box.crowd} for boxes in data.boxes]
-    spare = Counter(label for labels in classes for label in labels)
-    spare = Counter({label: count // 2 for label, count in spare.items()})
-    wanted = min(math.floor(fraction * len(classes) + 1e-9), _MAX_HELD_OUT)
-    order = np.random.default_rng(seed).permutation(len(classes)).tolist()
-    # AP needs an object, so the first to be held out has one.
-    order.insert(0, order.pop(next(position for position, index in enumerate(order) if classes[index])))
-    held_out: list[int] = []
-    for index in order:
-        can_spare = all(spare[label] for label in classes[index])
-        if len(held_out) < wanted and (held_out or classes[index]) and can_spare:
-            held_out.append(index)
-            spare.subtract(classes[index])
-    return sorted(set(order) - set(held_out)), held_out
 
 
 def _raise_faults(faults: Sequence[str]) -> None:

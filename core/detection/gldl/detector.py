@@ -10,7 +10,7 @@ from spheroid.core.detection.detections import Detections, Pixels
 from spheroid.core.detection.gldl import box_coder
 from spheroid.core.detection.gldl.anchors import anchor_levels
 from spheroid.core.detection.gldl.data import resize_panorama
-from spheroid.core.detection.gldl.network import SphericalRetinaNet
+from spheroid.core.detection.gldl.network import Network
 from spheroid.core.detection.gldl.rotation import rotate_panorama, rotations_to_pole
 from spheroid.core.detection.gldl.state import ModelMetadata
 from spheroid.core.detection.gldl.storage import read_model
@@ -35,7 +35,7 @@ _TILTED_VIEWS += [(lon + 180, -lat, roll + 33) for lon, lat, roll in _TILTED_VIE
 class TrainedDetector:
     """A `Detector` made by `train`."""
 
-    def __init__(self, network: SphericalRetinaNet, metadata: ModelMetadata, device: torch.device) -> None:
+    def __init__(self, network: Network, metadata: ModelMetadata, device: torch.device) -> None:
         self._metadata, self.labels = metadata, metadata.labels
         self._network, self._device = network, device
         self._anchors = torch.cat(anchor_levels(metadata.width)).double()
@@ -68,7 +68,8 @@ class TrainedDetector:
 
     def _predict(self, panorama: Tensor, rotation: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Run the network on the rotated panorama. Return its top boxes, rotated back, scores and classes."""
-        logits, offsets = self._network(rotate_panorama(panorama, rotation.float().to(self._device))[None])
+        rotated = rotate_panorama(panorama, rotation.float().to(self._device))
+        logits, offsets = self._network(self._network.inputs(rotated)[None])
         scores, indices = (
             each.cpu() for each in logits.flatten().topk(min(_TOPK_CANDIDATES, logits.numel()))
         )
@@ -80,9 +81,9 @@ class TrainedDetector:
         return sphere.rotate(box_coder.from_anchor_frame(anchors, local), rotation.T), scores, classes
 
 
-def load_trained(folder: Path, device: torch.device) -> TrainedDetector:
+def load_trained(folder: Path, device: torch.device, progress: Progress = silent) -> TrainedDetector:
     """Load the model that `train` saved in the folder."""
-    network, metadata = read_model(Path(folder))
+    network, metadata = read_model(Path(folder), device, progress)
     return TrainedDetector(network.to(device, memory_format=torch.channels_last).eval(), metadata, device)  # type: ignore[call-overload]
 
 

@@ -31,7 +31,7 @@ def detection_loss(logits: Tensor, offsets: Tensor, batch: TrainingBatch, box_lo
     # The focal loss alone is slow to separate classes that differ only in outline.
     cross_entropy = F.cross_entropy(logits[batch.positives], batch.classes, reduction="sum")
     total = focal + cross_entropy + _REGRESSION_WEIGHTS[box_loss] * regression.sum()
-    return total / max(len(batch.positives), len(batch.panoramas))
+    return total / max(len(batch.positives), len(batch.inputs))
 
 
 def _quality_focal_loss(logits: Tensor, batch: TrainingBatch, ious: Tensor) -> Tensor:

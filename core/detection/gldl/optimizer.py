@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from spheroid.core.detection.gldl.network import SphericalRetinaNet
+from spheroid.core.detection.gldl.network import Network, SphericalRetinaNet
 
 _LR = 6e-3
 _PRETRAINED_LR = 2e-4
@@ -21,9 +21,11 @@ _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 class MuonWithAdamW:
     """Muon for the hidden convolutions that start from scratch, and AdamW for all other parameters."""
 
-    def __init__(self, network: SphericalRetinaNet, *, pretrained: bool) -> None:
+    def __init__(self, network: Network, *, pretrained: bool) -> None:
         self._parameters = list(network.parameters())
-        backbone = list(network.backbone.parameters()) if pretrained else []
+        backbone = []
+        if pretrained and isinstance(network, SphericalRetinaNet):
+            backbone = list(network.backbone.parameters())
         from_scratch = [each for each in self._parameters if not any(each is other for other in backbone)]
 
         def is_hidden_conv(weight: Tensor) -> bool:

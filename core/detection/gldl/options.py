@@ -6,7 +6,7 @@ from typing import Literal, get_args
 from spheroid.core.errors import InputError
 from spheroid.core.options import Control, check_options, option
 
-Backbone = Literal["tiny", "resnet18", "resnet50"]
+Backbone = Literal["dinov2", "tiny", "resnet18", "resnet50"]
 Assignment = Literal["gldl-atss", "iou-atss", "fixed-iou"]
 Loss = Literal["gldl", "iou", "smooth-l1"]
 Width = Literal[128, 256, 512, 1024, 2048]
@@ -42,7 +42,8 @@ class TrainOptions:
         "auto",
         Control(
             "Backbone",
-            "tiny learns from scratch in minutes on a CPU; the ResNets are pretrained on photographs.",
+            "dinov2 is frozen, and learns from a few photographs in a minute; tiny learns from scratch; "
+            "the ResNets are pretrained, and are trained further.",
             "choice",
             choices=("auto", *BACKBONES),
         ),
@@ -56,7 +57,7 @@ class TrainOptions:
         True,
         Control(
             "Pretrained",
-            "Start a ResNet from ImageNet weights, which are downloaded on first use.",
+            "Start from pretrained weights, which are downloaded on first use.",
             "switch",
             advanced=True,
         ),
@@ -130,3 +131,5 @@ class TrainOptions:
         check_options(self)
         if self.minutes is not None and self.steps is not None:
             raise InputError("Give either minutes or steps, not both.")
+        if self.backbone == "dinov2" and not self.pretrained:
+            raise InputError("The dinov2 backbone is frozen, so it must be pretrained.")

@@ -15,7 +15,7 @@ from spheroid.core.detection.gldl.options import MAX_CLASSES, Backbone, Width
 from spheroid.core.errors import InputError
 from spheroid.core.io.checks import reading
 
-VERSION = 1
+VERSION = 2  # Version 1 is the same, but has no dinov2 backbone.
 
 
 class _Versioned(BaseModel):

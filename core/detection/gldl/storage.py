@@ -5,23 +5,25 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import safetensors.torch
+import torch
 from torch import Tensor
 
 from spheroid.core.detection.download import download_model
+from spheroid.core.detection.gldl.dinov2 import load_dinov2
 from spheroid.core.detection.gldl.folder import CHECKPOINT, METADATA, WEIGHTS, has_checkpoint
-from spheroid.core.detection.gldl.network import SphericalRetinaNet
+from spheroid.core.detection.gldl.network import FrozenRetinaNet, Network, SphericalRetinaNet
 from spheroid.core.detection.gldl.optimizer import MuonWithAdamW
 from spheroid.core.detection.gldl.state import ModelMetadata, TrainState
-from spheroid.core.device import out_of_memory_as_input_error
+from spheroid.core.device import HOST, out_of_memory_as_input_error
 from spheroid.core.errors import InputError
 from spheroid.core.io.atomic import replacing
 from spheroid.core.io.checks import FileError, reading
-from spheroid.core.progress import Progress
+from spheroid.core.progress import Progress, silent
 
 _OPTIMIZER_PREFIX = "optimizer."
 
 
-def write_model(folder: Path, network: SphericalRetinaNet, metadata: ModelMetadata) -> None:
+def write_model(folder: Path, network: Network, metadata: ModelMetadata) -> None:
     """Save the finished model, and then delete the checkpoint, so that an interrupted save can be resumed.
 
     The weights carry a copy of `metadata.training`, by which `read_model` detects a half-replaced model.
@@ -32,13 +34,19 @@ def write_model(folder: Path, network: SphericalRetinaNet, metadata: ModelMetada
     (folder / CHECKPOINT).unlink(missing_ok=True)
 
 
-def read_model(folder: Path) -> tuple[SphericalRetinaNet, ModelMetadata]:
-    """Load a finished model on the CPU."""
+def read_model(
+    folder: Path, device: torch.device = HOST, progress: Progress = silent
+) -> tuple[Network, ModelMetadata]:
+    """Load a finished model on the CPU. A frozen backbone goes on `device`, and may be downloaded."""
     if has_checkpoint(folder) and not (folder / METADATA).exists():
         raise InputError(f"{folder}: its training is not finished. Run it again with --resume.")
     with reading(folder / METADATA, "JSON"):
         metadata = ModelMetadata.from_json((folder / METADATA).read_bytes(), folder / METADATA)
-    network = SphericalRetinaNet(metadata.backbone, len(metadata.labels), metadata.width)
+    network: Network
+    if metadata.backbone == "dinov2":
+        network = FrozenRetinaNet(load_dinov2(device, progress), len(metadata.labels), metadata.width)
+    else:
+        network = SphericalRetinaNet(metadata.backbone, len(metadata.labels), metadata.width)
     with reading(folder / WEIGHTS, "safetensors"), safetensors.safe_open(folder / WEIGHTS, "pt") as file:
         training = (file.metadata() or {}).get("training")
         if training and metadata.training and json.loads(training) != metadata.training:
@@ -48,9 +56,7 @@ def read_model(folder: Path) -> tuple[SphericalRetinaNet, ModelMetadata]:
     return network, metadata
 
 
-def write_checkpoint(
-    folder: Path, network: SphericalRetinaNet, optimizer: MuonWithAdamW, state: TrainState
-) -> None:
+def write_checkpoint(folder: Path, network: Network, optimizer: MuonWithAdamW, state: TrainState) -> None:
     """Save the weights, the optimiser's state and the progress in one file, so that they always agree.
 
     Raise InputError, and keep the earlier checkpoint, if the training has diverged.
@@ -69,7 +75,7 @@ def write_checkpoint(
         scratch.write_bytes(_serialise(network.state_dict() | moments, {"state": state.model_dump_json()}))
 
 
-def restore_checkpoint(folder: Path, network: SphericalRetinaNet, optimizer: MuonWithAdamW) -> None:
+def restore_checkpoint(folder: Path, network: Network, optimizer: MuonWithAdamW) -> None:
     """Load the folder's checkpoint into the network and the optimiser."""
     # `reading` would report a GPU's lack of memory as a damaged file.
     with reading(folder / CHECKPOINT, "checkpoint"), out_of_memory_as_input_error():
@@ -92,7 +98,7 @@ def _serialise(tensors: Mapping[str, Tensor], header: dict[str, str]) -> bytes:
     return safetensors.torch.save({name: each.cpu().contiguous() for name, each in tensors.items()}, header)
 
 
-def _load_weights(network: SphericalRetinaNet, tensors: Mapping[str, Tensor]) -> None:
+def _load_weights(network: Network, tensors: Mapping[str, Tensor]) -> None:
     """Copy the tensors into the network. Raise FileError if they do not fit it, or are not finite."""
     shapes = {name: value.shape for name, value in network.state_dict().items()}
     if shapes != {name: value.shape for name, value in tensors.items()}:

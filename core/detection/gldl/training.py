@@ -1,5 +1,7 @@
 """Training a detector: the setup, and the loop of steps, validations and checkpoints."""
 
+import math
+import tempfile
 import time
 from contextlib import ExitStack
 from dataclasses import replace
@@ -10,8 +12,8 @@ from torch import Tensor
 
 from spheroid.core import sphere
 from spheroid.core.detection.gldl import storage
-from spheroid.core.detection.gldl.batches import BatchLoader
-from spheroid.core.detection.gldl.config import resolve_config, resumed_config
+from spheroid.core.detection.gldl.batches import BatchLoader, CachedBatchLoader
+from spheroid.core.detection.gldl.config import TrainConfig, resolve_config, resumed_config
 from spheroid.core.detection.gldl.data import (
     Images,
     Reader,
@@ -20,17 +22,18 @@ from spheroid.core.detection.gldl.data import (
     class_labels,
     load_training_data,
     read_for_training,
-    train_validation_split,
 )
 from spheroid.core.detection.gldl.detector import TrainedDetector
+from spheroid.core.detection.gldl.dinov2 import Dinov2, FeatureCache, load_dinov2
 from spheroid.core.detection.gldl.folder import check_output, lock_output
 from spheroid.core.detection.gldl.losses import detection_loss
-from spheroid.core.detection.gldl.network import SphericalRetinaNet
+from spheroid.core.detection.gldl.network import FrozenRetinaNet, Network, SphericalRetinaNet
 from spheroid.core.detection.gldl.optimizer import MuonWithAdamW
 from spheroid.core.detection.gldl.options import TrainOptions
 from spheroid.core.detection.gldl.process_group import ProcessGroup, join_process_group
 from spheroid.core.detection.gldl.reports import Report, Reporter, Summary
 from spheroid.core.detection.gldl.schedule import Schedule
+from spheroid.core.detection.gldl.split import MAX_HELD_OUT, similar_groups, train_validation_split
 from spheroid.core.detection.gldl.state import ModelMetadata, TrainState, fingerprint, read_state
 from spheroid.core.detection.gldl.validation import best_threshold
 from spheroid.core.detection.merging import select_boxes
@@ -38,9 +41,15 @@ from spheroid.core.detection.options import DetectOptions
 from spheroid.core.device import describe_device, is_out_of_memory, out_of_memory_as_input_error
 from spheroid.core.errors import CancelledError, InputError
 from spheroid.core.phrases import counted
+from spheroid.core.records.boxes import Box
 
 _LOSS_REPORT_SECONDS = 0.25  # Reading the loss synchronises with the GPU, so it is not done at every step.
 _WARNING_AP50 = 0.2
+_FEW_GROUPS, _FEW_OBJECTS = 3, 30
+_FROZEN_VALIDATIONS_PER_MINUTE = 4  # images, each of which takes the backbone seconds on a CPU
+
+Pretrained = dict[str, Tensor] | Dinov2 | None
+"""A ResNet's initial weights, a frozen backbone, or neither."""
 
 
 def train(
@@ -53,10 +62,12 @@ def train(
     resume: bool = False,
     read: Reader = read_for_training,
     started: float | None = None,
+    cache: Path | None = None,
 ) -> Summary:
     """Train a detector on the boxes of each image, and save it in the folder `output`.
 
     `read` is called from several threads. `started` is the `time.monotonic()` from which the minutes count.
+    `cache` is a folder in which a frozen backbone's features are left for later trainings.
     """
     started = started or time.monotonic()
     options, output = options or TrainOptions(), Path(output).expanduser()
@@ -67,41 +78,54 @@ def train(
             stack.enter_context(lock_output(output))
             check_output(output, overwrite=overwrite, resume=resume)  # Another training may just have ended.
         if resume:
-            state, weights = _resumed_state(output, images, options), None
+            state = _resumed_state(output, images, options)
+            is_frozen = state.config.backbone == "dinov2"
+            pretrained = _load_pretrained(state.config, group, report) if is_frozen else None
         else:
-            state, weights = _initial_state(images, options, read, group, report)
+            state, pretrained = _initial_state(images, options, read, group, report)
         data = load_training_data(
             images, read, state.config.width, lambda _, message: report(Report(state.share, message))
         )
-        trainer = _Trainer(data, state, output, group, report, started)
+        cache = cache or Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        trainer = _Trainer(data, state, pretrained, cache, output, group, report, started)
         if resume:
             storage.restore_checkpoint(output, trainer.network, trainer.optimizer)
-        elif weights:
-            trainer.network.backbone.load_state_dict(weights)
         return trainer.run()
 
 
 def _initial_state(
     images: Images, options: TrainOptions, read: Reader, group: ProcessGroup, report: Reporter
-) -> tuple[TrainState, dict[str, Tensor] | None]:
+) -> tuple[TrainState, Pretrained]:
     """Return the state of a new training, and the backbone's pretrained weights if it uses any.
 
     If they cannot be downloaded, an automatically chosen backbone falls back to "tiny".
     """
     config = resolve_config(options, images, read, group.device.type, group.world_size)
-    weights, failure = None, None
+    pretrained, failure = None, None
     if config.pretrained:
         try:
-            weights = storage.imagenet_weights(config.backbone, lambda _, text: report(Report(0, text)))
+            pretrained = _load_pretrained(config, group, report)
         except InputError as error:
             failure = error
     if group.all_reduce_max(failure is not None)[0]:
         cause = str(failure or "Another process has no pretrained weights.")
         if options.backbone != "auto":
-            raise InputError(f"{cause} Add --no-pretrained to start from scratch.") from failure
+            advice = "Give --backbone tiny" if options.backbone == "dinov2" else "Add --no-pretrained"
+            raise InputError(f"{cause} {advice} to start from scratch.") from failure
         report(Report(0, f"{cause} The tiny backbone is used instead.", note=True))
         return _initial_state(images, replace(options, backbone="tiny"), read, group, report)
-    return TrainState(config=config, labels=class_labels(images), images=fingerprint(images)), weights
+    return TrainState(config=config, labels=class_labels(images), images=fingerprint(images)), pretrained
+
+
+def _load_pretrained(config: TrainConfig, group: ProcessGroup, report: Reporter) -> Pretrained:
+    """Return the frozen backbone or the ResNet's weights, which are downloaded on first use."""
+
+    def progress(_: float, message: str) -> None:
+        report(Report(0, message))
+
+    if config.backbone == "dinov2":
+        return load_dinov2(group.device, progress)
+    return storage.imagenet_weights(config.backbone, progress)
 
 
 def _resumed_state(output: Path, images: Images, options: TrainOptions) -> TrainState:
@@ -120,6 +144,8 @@ class _Trainer:
         self,
         data: TrainingData,
         state: TrainState,
+        pretrained: Pretrained,
+        cache: Path,
         output: Path,
         group: ProcessGroup,
         report: Reporter,
@@ -128,11 +154,21 @@ class _Trainer:
         self._data, self._state, self._output, self._group = data, state, output, group
         self._reporter = report
         config = self._config = state.config
-        self._train_indices, self._held_out = train_validation_split(data, config.validation, config.seed)
-        self._validation_indices = self._held_out or [
-            index for index in self._train_indices if any(not box.crowd for box in data.boxes[index])
-        ]
-        self._loader = BatchLoader(data, self._train_indices, config, group.device)
+        # A training of version 1 held out single images, and must go on with the same ones.
+        self._groups = similar_groups(data.pixels) if state.version > 1 else list(range(len(data.boxes)))
+        self._train_indices, self._held_out = train_validation_split(
+            data.boxes, self._groups, config.validation, config.seed
+        )
+        self._validation_indices = (
+            self._held_out
+            or [index for index in self._train_indices if any(not box.crowd for box in data.boxes[index])][
+                :MAX_HELD_OUT
+            ]
+        )
+        self._is_frozen = isinstance(pretrained, Dinov2)
+        if self._is_frozen and (config.minutes or not self._held_out):
+            affordable = math.ceil(_FROZEN_VALIDATIONS_PER_MINUTE * (config.minutes or 1))
+            self._validation_indices = self._validation_indices[:affordable]
         self._schedule = Schedule(state, started, len(self._validation_indices))
         self._setup_seconds = self._schedule.elapsed_seconds() - state.seconds
         self._metadata = ModelMetadata(
@@ -142,9 +178,19 @@ class _Trainer:
             rolled=any(box.roll % 90 for boxes in data.boxes for box in boxes),
             tilt=config.tilt,
         )
+        self.network: Network
+        self._loader: BatchLoader
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(config.seed)
-            self.network = SphericalRetinaNet(config.backbone, len(data.labels), config.width)
+            if isinstance(pretrained, Dinov2):
+                features = FeatureCache(pretrained, cache)
+                self.network = FrozenRetinaNet(features, len(data.labels), config.width)
+                self._loader = CachedBatchLoader(data, self._train_indices, config, group.device, features)
+            else:
+                self.network = SphericalRetinaNet(config.backbone, len(data.labels), config.width)
+                self._loader = BatchLoader(data, self._train_indices, config, group.device)
+                if pretrained:
+                    self.network.backbone.load_state_dict(pretrained)
         self.network.to(group.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.optimizer = MuonWithAdamW(self.network, pretrained=config.pretrained)
         # float16 would need loss scaling, and gains little on the GPUs that lack bfloat16.
@@ -157,6 +203,8 @@ class _Trainer:
         self._report(self._describe_setup(), note=True)
         self._save_checkpoint()  # Fails early if the output cannot be written.
         try:
+            if self._is_frozen:  # Caches the features, so that the schedule need not reserve time for them.
+                self._detect_in(self._validation_indices, "Computing features")
             with torch.backends.cudnn.flags(enabled=True, deterministic=self._config.steps is not None):
                 self._train_loop()
             return self._finish()
@@ -208,7 +256,7 @@ class _Trainer:
         state, group = self._state, self._group
         batch = self._loader.batch(state.step * group.world_size + group.rank, state.share)
         with torch.autocast(group.device.type, torch.bfloat16, enabled=self._bfloat16):
-            logits, offsets = parallel_network(batch.panoramas)
+            logits, offsets = parallel_network(batch.inputs)
         loss = detection_loss(logits, offsets, batch, self._config.loss)
         loss.backward()
         self.optimizer.step(state.share)
@@ -217,21 +265,27 @@ class _Trainer:
 
     def _validate(self) -> tuple[sphere.Evaluation, float]:
         """Detect in the validation images as `spheroid detect` does. Return the AP and the best threshold."""
-        detector = TrainedDetector(self.network.eval(), self._metadata, self._group.device)
         indices = self._validation_indices[: self._schedule.validation_size()]
-        truth, predictions = [self._data.boxes[index] for index in indices], []
-        try:
-            with self._schedule.timing_validation():
-                for index in indices:
-                    self._report("Validating")
-                    detections = detector.find(self._data.pixels[index], "standard")
-                    predictions.append(select_boxes(detections, DetectOptions(min_score=0)))
-                result = sphere.average_precision(truth, predictions)
-                threshold = best_threshold(truth, predictions)
-        finally:
-            self.network.train()
+        truth = [self._data.boxes[index] for index in indices]
+        with self._schedule.timing_validation():
+            predictions = self._detect_in(indices, "Validating")
+            result = sphere.average_precision(truth, predictions)
+            threshold = best_threshold(truth, predictions)
         self._report(f"Step {self._state.step}", ap50=result.ap50, ap=result.ap)
         return result, threshold
+
+    def _detect_in(self, indices: list[int], message: str) -> list[tuple[Box, ...]]:
+        """Return the boxes of any score in each of these images, and report `message` before each."""
+        detector = TrainedDetector(self.network.eval(), self._metadata, self._group.device)
+        predictions = []
+        try:
+            for index in indices:
+                self._report(message)
+                detections = detector.find(self._data.pixels[index], "standard")
+                predictions.append(select_boxes(detections, DetectOptions(min_score=0)))
+        finally:
+            self.network.train()
+        return predictions
 
     def _finish(self) -> Summary:
         """Run the last validation, save the model, and return the summary."""
@@ -261,17 +315,24 @@ class _Trainer:
     def _warnings(self, result: sphere.Evaluation) -> list[str]:
         """Return the warnings about a finished training that ended with this validation result."""
         warnings = []
+        groups = len(set(self._groups))
+        scored_groups = len({self._groups[i] for i in self._held_out[: self._schedule.validation_size()]})
         if not self._held_out:
+            similar = f" They make only {counted(groups, 'group')} of similar images."
             warnings.append(
                 "No image was held out, so AP is that of training images. New ones will score less."
+                + (similar if groups < len(self._groups) else "")
             )
+        elif scored_groups < _FEW_GROUPS or result.truths < _FEW_OBJECTS:
+            sample = f"{counted(result.truths, 'object')} in {counted(scored_groups, 'scene')}"
+            warnings.append(f"AP rests on {sample}, which is too few to tell how new images will score.")
         if self._config.minutes and self._setup_seconds > 60 * self._config.minutes / 2:
             warnings.append(
                 f"Reading the images and starting took {self._setup_seconds:.0f} s, "
                 "which is most of the time that was given. Give more minutes."
             )
         if result.ap50 < _WARNING_AP50:
-            advice = "" if self._config.pretrained else " For photographs, choose a pretrained ResNet."
+            advice = "" if self._config.pretrained else " For photographs, choose the dinov2 backbone."
             warnings.append(f"The model finds little. It needs more training or more images.{advice}")
         return warnings
 
