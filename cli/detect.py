@@ -50,6 +50,7 @@ def detect(
     merge_iou: Annotated[float, Parameter(help=_HELP["merge_iou"])] = _DEFAULTS.merge_iou,
     classes: Annotated[tuple[str, ...], Parameter(negative=(), show_default=False)] = (),
     model: str = _DEFAULTS.model,
+    with_default: Annotated[bool, Parameter(negative=(), help=_HELP["with_default"])] = False,
     fov: str | None = None,
     output: Annotated[Path | None, Parameter(alias="-o")] = None,
     crops: Path | None = None,
@@ -83,7 +84,7 @@ def detect(
         For models that draw random numbers; the default model draws none.
     """
     names = tuple(name.strip() for listed in classes for name in listed.split(",") if name.strip())
-    options = DetectOptions(quality.strip().lower(), min_score, merge_iou, names, model, device)
+    options = DetectOptions(quality.strip().lower(), min_score, merge_iou, names, model, device, with_default)
     stated = None if fov is None else parse_fov(fov)
     if output:
         check_target(output, images)
@@ -141,7 +142,9 @@ def _detect_each(
         import torch
 
         with progress_bar() as progress:
-            detector = detector or detection.load_detector(options.model, options.device, progress)
+            detector = detector or detection.load_detector(
+                options.model, options.device, progress, options.with_default
+            )
             torch.manual_seed(seed % 2**64)
             boxes = detection.detect(
                 image, detector, options, _image_progress(progress, path, index, len(paths))

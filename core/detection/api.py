@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from spheroid.core.detection import gldl
+from spheroid.core.detection.combined import CombinedDetector
 from spheroid.core.detection.detections import Detector, Pixels
 from spheroid.core.detection.detr import Detr
 from spheroid.core.detection.download import model_folder
@@ -20,11 +21,16 @@ from spheroid.core.progress import Progress, silent, sub_progress
 from spheroid.core.records.boxes import Box, folded
 
 
-def load_detector(model: str = DEFAULT_MODEL, device: str = "auto", progress: Progress = silent) -> Detector:
+def load_detector(
+    model: str = DEFAULT_MODEL, device: str = "auto", progress: Progress = silent, with_default: bool = False
+) -> Detector:
     """Load the detector in the folder `model`, or the Hugging Face Hub's model of that name.
 
-    A Hub model is downloaded on first use.
+    A Hub model is downloaded on first use. `with_default` adds the default model's classes to its own.
     """
+    if with_default and model != DEFAULT_MODEL:
+        own = load_detector(model, device, sub_progress(progress, 0, 0.5))
+        return CombinedDetector(own, load_detector(DEFAULT_MODEL, device, sub_progress(progress, 0.5, 1)))
     torch_device = pick_device(device)
     with out_of_memory_as_input_error():
         if gldl.is_trained_model(model):

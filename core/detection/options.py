@@ -11,7 +11,8 @@ DEFAULT_MODEL = "facebook/detr-resnet-50"
 class DetectOptions:
     """The options of detection. A `min_score` of None means the detector's own default.
 
-    `model` and `device` choose the detector, and `quality` its views. The rest only filter its detections.
+    `model`, `with_default` and `device` choose the detector, and `quality` its views. The rest only filter
+    its detections.
     """
 
     quality: str = option(
@@ -42,6 +43,20 @@ class DetectOptions:
     """The labels to keep, in any letter case. With none, all are kept."""
     model: str = DEFAULT_MODEL
     device: str = "auto"
+    with_default: bool = option(
+        False,
+        Control(
+            "Add everyday classes",
+            "With another model, also find the default model's 80 classes, such as person and chair.",
+            "switch",
+        ),
+    )
+
+    @property
+    def detector_name(self) -> str:
+        """The model or models that these options run."""
+        is_combined = self.with_default and self.model != DEFAULT_MODEL
+        return f"{self.model} + {DEFAULT_MODEL}" if is_combined else self.model
 
     def __post_init__(self) -> None:
         check_options(self)

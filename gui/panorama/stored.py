@@ -128,6 +128,7 @@ class StoredDetection(Part):
     model: str = DEFAULT_MODEL
     """The model's name. `model_folder` takes precedence."""
     model_folder: StoredPath | None = None
+    with_default: bool = False
     quality: str = "standard"
     min_score: float | None = None
     merge_iou: float = 0.5
@@ -210,6 +211,7 @@ class StoredPanorama(Stored):
             detection=StoredDetection(
                 model=folder.name if folder else options.model,
                 model_folder=folder,
+                with_default=options.with_default,
                 quality=options.quality,
                 min_score=options.min_score,
                 merge_iou=options.merge_iou,
@@ -227,7 +229,13 @@ class StoredPanorama(Stored):
         """Return the document. Detections in images that have since been replaced are dropped."""
         settings = self.detection
         model, hidden = str(settings.model_folder or settings.model), frozenset(settings.hidden_classes)
-        options = DetectOptions(settings.quality, settings.min_score, settings.merge_iou, model=model)
+        options = DetectOptions(
+            settings.quality,
+            settings.min_score,
+            settings.merge_iou,
+            model=model,
+            with_default=settings.with_default,
+        )
         detection_filter = DetectionFilter(options.min_score, options.merge_iou, hidden)
         images, replaced = list(self.images), []
         for index, image in enumerate(self.images):

@@ -141,9 +141,15 @@ def detect(
         title = f"{annotations.path.name}, {done + 1} of {total}: {message}" if total > 1 else message
         progress((done + fraction) / total, title)
 
-    load = partial(detection.load_detector, options.model, store.device, sub_progress(report, 0, 0.1))
+    load = partial(
+        detection.load_detector,
+        options.model,
+        store.device,
+        sub_progress(report, 0, 0.1),
+        options.with_default,
+    )
     mtime_ns = model_mtime_ns(options.model)
-    detector = store.model((options.model, store.device, mtime_ns), load)
+    detector = store.model((options.detector_name, store.device, mtime_ns), load)
     try:
         file = Source.of(annotations.path)
         checksum = checksum_of(annotations.path)
@@ -157,7 +163,7 @@ def detect(
     detections = replace(detections, boxes=boxes, scores=scores)
     image_version = None if checksum is None else ImageVersion(file, checksum)
     predictions = Predictions(
-        detections, (), options.model, options.quality, mtime_ns, annotations.fov, image_version
+        detections, (), options.detector_name, options.quality, mtime_ns, annotations.fov, image_version
     )
     predictions.after_nms(options.merge_iou)  # The result is kept, so the window need not run NMS.
     return predictions

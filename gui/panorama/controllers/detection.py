@@ -63,7 +63,7 @@ class DetectionController:
         """Detect in the current image, with a quick preview first unless this model has run on it."""
         state = self._document.state
         earlier, wanted = state.predictions(state.current), state.options.quality
-        needs_preview = earlier is None or earlier.model != state.options.model
+        needs_preview = earlier is None or earlier.model != state.options.detector_name
         qualities = dict.fromkeys(["preview", wanted] if needs_preview else [wanted])
         self._start(_Batch([(state.current, quality) for quality in qualities], state.options, False))
 
@@ -71,7 +71,7 @@ class DetectionController:
         """Detect in the images without up-to-date predictions, or else in all, from the current one on."""
         state, options = self._document.state, self._document.state.options
         order = [(state.current + step) % len(state.images) for step in range(len(state.images))]
-        settings = options.model, tasks.model_mtime_ns(options.model), options.quality
+        settings = options.detector_name, tasks.model_mtime_ns(options.model), options.quality
         existing = map(state.predictions, order)
         remaining = [
             i
