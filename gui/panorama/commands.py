@@ -42,6 +42,15 @@ def _has_selection(workspace: PanoramaWorkspace) -> bool:
     return bool(workspace.document.state.selection)
 
 
+def _has_user_boxes(workspace: PanoramaWorkspace) -> bool:
+    return any(annotations.user_boxes for annotations in workspace.document.state.images)
+
+
+def _can_review(workspace: PanoramaWorkspace) -> bool:
+    state = workspace.document.state
+    return bool(state.runs) and not state.is_in_lesson
+
+
 def _has_class(workspace: PanoramaWorkspace) -> bool:
     """Return whether the current class is one that can be renamed or recoloured."""
     document = workspace.document
@@ -109,6 +118,10 @@ _PANORAMA: Commands[PanoramaWorkspace] = {
         run=PanoramaWorkspace.relabel, enabled=_has_selection),
     "keep_boxes": Command("&Keep as Mine", "check", "K", "Edit/change", run=lambda w: w.editing.keep_boxes(),
         enabled=lambda w: any(box.score is not None for box in w.document.state.selected_boxes)),
+    "accept_detection": Command("Accept and Go On", "", "Y", "Edit/change",
+        run=lambda w: w.box_list.review(accept=True), enabled=_can_review),
+    "reject_detection": Command("Reject and Go On", "", "X", "Edit/change",
+        run=lambda w: w.box_list.review(accept=False), enabled=_can_review),
     "move_left": _nudge("Left", "Alt+Left", "Move", -1, 0),
     "move_right": _nudge("Right", "Alt+Right", "Move", 1, 0),
     "move_up": _nudge("Up", "Alt+Up", "Move", 0, 1),
@@ -141,6 +154,8 @@ _PANORAMA: Commands[PanoramaWorkspace] = {
     "detect": Command("&Detect", "play", "Ctrl+R", "Run/run", "run", run=PanoramaWorkspace.detect),
     "detect_all": Command("Detect in &All Panoramas", "play-box-multiple-outline", "Ctrl+Shift+R", "Run/run",
         run=PanoramaWorkspace.detect_all, enabled=lambda w: len(w.document.state.images) > 1),
+    "find_more": Command("&Find More Like These", "auto-fix", "Ctrl+Shift+F", "Run/train",
+        run=PanoramaWorkspace.find_more, enabled=_has_user_boxes),
     "choose_model": Command("Choose a &Model's Folder…", "folder-outline", "", "Run/run",
         run=lambda w: w.detection.choose_model()),
 }

@@ -54,7 +54,12 @@ class PanoramaWorkspace(Workspace[PanoramaDocument]):
         self.box_files = BoxFilesController(document, shell, self.history)
         self.lessons = LessonsController(document, shell, self.history, self.editor)
         self.training = TrainingController(
-            document, shell, self.history, lambda: self.page_title == "Train", self._detect_with
+            document,
+            shell,
+            self.history,
+            lambda: self.page_title == "Train",
+            self._detect_with,
+            self._propose_with,
         )
 
         self.tool = EditingTool(self.editor, self.editing.escape)
@@ -101,6 +106,10 @@ class PanoramaWorkspace(Workspace[PanoramaDocument]):
         self.detection.detect_all()
         self.show_page("Detect")
 
+    def find_more(self) -> None:
+        self.show_page("Train")
+        self.training.find_more()
+
     def open_truth(self) -> None:
         self.box_files.open_truth(then=partial(self.show_page, "Detect"))
 
@@ -120,6 +129,10 @@ class PanoramaWorkspace(Workspace[PanoramaDocument]):
     def _detect_with(self, model: str) -> None:
         self.detection.use_model(model)
         self.detect()
+
+    def _propose_with(self, model: str) -> None:
+        self.detection.use_model(model)
+        self.detection.detect_all()
 
     def exports(self) -> list[Export]:
         parts = self.lessons, self.views, self.evaluation, self.training

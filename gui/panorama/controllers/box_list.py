@@ -1,5 +1,7 @@
 """The table of a panorama's boxes, and working through it row by row."""
 
+from dataclasses import replace
+
 from spheroid.gui.panorama.controllers.views import ViewsController
 from spheroid.gui.panorama.document import PanoramaDocument
 from spheroid.gui.panorama.document.annotations import MAX_BOXES
@@ -16,7 +18,7 @@ class BoxListController:
     def __init__(
         self, document: PanoramaDocument, shell: Shell, editor: BoxEditor, views: ViewsController
     ) -> None:
-        self._document, self._editor, self._views = document, editor, views
+        self._document, self._shell, self._editor, self._views = document, shell, editor, views
         self.table, self.note = BoxTable(document), plain_label(role="note", wraps=True)
         self.table.picked.connect(self._select_rows)
         self.table.opened.connect(lambda _: views.zoom_to_box() if document.state.selection else None)
@@ -54,6 +56,31 @@ class BoxListController:
         row = self.table.order.index(state.selection[0])
         self._editor.change_selected("Delete", state.without_selected())
         self._resume_at = {state.current: row}
+
+    def review(self, *, accept: bool) -> None:
+        """Accept or reject the selected detections, if any, and select the next one that is unchecked."""
+        state = self._document.state
+        selection = tuple(index for index in state.selection if state.boxes[index].score is not None)
+        state = replace(state, selection=selection)
+        if selection and accept:
+            kept = [replace(box, score=None) for box in state.selected_boxes]
+            self._editor.change_selected("Accept", state.with_selected(kept))
+        elif selection:
+            self._editor.change_selected("Reject", state.without_selected())
+        self._select_next_detection()
+
+    def _select_next_detection(self) -> None:
+        """Select the first detection in this panorama, or else in the next one that has any."""
+        document, state = self._document, self._document.state
+        for step in range(len(state.images)):
+            image = (state.current + step) % len(state.images)
+            boxes = state.filtered(image).boxes
+            if detections := [index for index, box in enumerate(boxes) if box.score is not None]:
+                document.turn_to(image)
+                self._select_rows(detections[:1])
+                return
+        document.select()
+        self._shell.status.show_text("No detection is left to check.")
 
     def _step(self, by: int) -> None:
         """Select the box `by` rows on from the selected one, or from one that was just deleted."""

@@ -1,4 +1,4 @@
-"""Training in the window: gathers the open panoramas, asks before replacing a model, and shows the run."""
+"""Training in the window: gathers the user's boxes, asks before replacing a model, and shows the run."""
 
 import os
 from collections.abc import Callable
@@ -36,11 +36,15 @@ class TrainingController:
         history: History[PanoramaState],
         is_shown: Callable[[], bool],
         detect_with: Callable[[str], object],
+        propose_with: Callable[[str], object],
     ) -> None:
         self._document, self._shell, self._history = document, shell, history
-        self._is_shown = is_shown
+        self._is_shown, self._propose_with = is_shown, propose_with
+        self._round: TrainingRun | None = None
+        """The last training that Find More Like These started."""
+        self._awaits_round = False
         self.trainer = Trainer.of(self._shell)
-        self.page = page = TrainingPage()
+        self.page = page = TrainingPage(shell.actions["find_more"])
         self.chart = ChartView()
         self._options, self._with_empty = gldl.TrainOptions(), False
         self._chosen_folder: Path | None = None
@@ -58,7 +62,7 @@ class TrainingController:
             (page.detect, lambda: detect_with(str(self.folder))),
         ):
             button.clicked.connect(lambda _, act=act: self._shell.run_reporting_errors(act))
-        self.trainer.changed.connect(self._show_run)
+        self.trainer.changed.connect(self._on_trainer_changed)
 
     @property
     def folder(self) -> Path:
@@ -70,16 +74,31 @@ class TrainingController:
 
     def refresh(self) -> None:
         if not self._history.is_dragging:
-            self.gatherer.submit(partial(TrainingSet.of, self._documents()), self._show_training_set)
+            gather = partial(TrainingSet.of, self._document.state, self._document.source.built_in)
+            self.gatherer.submit(gather, self._show_training_set)
             self.page.options.show_options(self._options)
             self._show_run()
+
+    def find_more(self) -> None:
+        """Train on the user's boxes, and then propose boxes in every panorama.
+
+        A round replaces the model of the round before it, and never any other.
+        """
+        if self.trainer.is_running:
+            raise InputError("A training is running. Wait for it, or stop it.")
+        if self._round and self._round is self._run:
+            self._start_new(self.folder, "overwrite")
+        else:
+            is_taken = gldl.is_trained_model(self.folder)
+            self._start_new(_unused_beside(self.folder) if is_taken else self.folder, "new")
+        self._round, self._awaits_round = self.trainer.run, True
 
     def exports(self) -> list[Export]:
         return [run.chart()] if (run := self._run) and run.losses else []
 
     def close(self) -> None:
         self.gatherer.close()
-        self.trainer.changed.disconnect(self._show_run)
+        self.trainer.changed.disconnect(self._on_trainer_changed)
 
     @property
     def _run(self) -> TrainingRun | None:
@@ -91,11 +110,12 @@ class TrainingController:
         document = self._document
         return Path.home() / "Spheroid" if document.source.built_in else document.state.images[0].path.parent
 
-    def _documents(self) -> list[PanoramaDocument]:
-        """Return the open panorama documents, this one last. The example counts only if it is alone."""
-        documents = [each for each in self._shell.documents() if isinstance(each, PanoramaDocument)]
-        documents = [*(each for each in documents if each is not self._document), self._document]
-        return [document for document in documents if not document.source.built_in] or documents[-1:]
+    def _on_trainer_changed(self) -> None:
+        self._show_run()
+        if self._awaits_round and not self.trainer.is_running:
+            self._awaits_round = False
+            if self._round and self._round.summary:
+                self._propose_with(str(self._round.folder))
 
     def _show_training_set(self, gathered: Future[TrainingSet]) -> None:
         self.page.show_training_set(gathered.result(), with_empty=self._with_empty)
@@ -143,8 +163,7 @@ class TrainingController:
         if not gldl.is_trained_model(folder):
             self._start_new(folder, "new")
             return
-        others = (folder.with_name(f"{folder.name} {number}") for number in count(2))
-        other = next(each for each in others if not os.path.lexists(each))
+        other = _unused_beside(folder)
         contents = "a stopped training" if gldl.has_checkpoint(folder) else "a model"
         answer = dialogs.ask(
             self._shell.window,
@@ -190,7 +209,8 @@ class TrainingController:
 
     def _request(self, folder: Path, mode: OutputMode) -> TrainingRequest:
         options = replace(self._options, device=self._shell.worker.device)
-        return TrainingRequest(TrainingSet.of(self._documents()), folder, options, self._with_empty, mode)
+        training_set = TrainingSet.of(self._document.state, self._document.source.built_in)
+        return TrainingRequest(training_set, folder, options, self._with_empty, mode)
 
     def _start(self, request: TrainingRequest, run: TrainingRun) -> None:
         self._shell.banner.dismiss()
@@ -198,6 +218,12 @@ class TrainingController:
         self._chosen_folder = run.folder
         self.trainer.start(request, run)
         self.refresh()
+
+
+def _unused_beside(folder: Path) -> Path:
+    """Return the first of "name 2", "name 3" and so on that does not exist."""
+    others = (folder.with_name(f"{folder.name} {number}") for number in count(2))
+    return next(each for each in others if not os.path.lexists(each))
 
 
 def _checkpoint_status(folder: Path) -> str:

@@ -1,5 +1,6 @@
 """The page on which a detector is trained."""
 
+from PyQt6.QtGui import QAction
 from PyQt6.QtWidgets import QProgressBar, QPushButton, QToolButton, QWidget
 
 from spheroid.core.detection.gldl import Summary, TrainOptions
@@ -8,17 +9,17 @@ from spheroid.gui.panorama.training.document.dataset import TrainingSet, listed
 from spheroid.gui.panorama.training.document.run import TrainingRun
 from spheroid.gui.widgets.fields import SwitchField, TextField
 from spheroid.gui.widgets.forms import OptionsForm, Rows
-from spheroid.gui.widgets.layout import Section, as_widget, column, plain_label, row
+from spheroid.gui.widgets.layout import Section, as_widget, column, framed_button, plain_label, row
 from spheroid.gui.widgets.rich_text import RichLabel, paragraph
 from spheroid.gui.widgets.theme import icon
 
+_RULE = "Only boxes that you have drawn or accepted are learnt. Add what is missing beside them."
+
 
 class TrainingPage(QWidget):
-    def __init__(self) -> None:
+    def __init__(self, find_more: QAction) -> None:
         super().__init__()
-        self.training_set = RichLabel(
-            "Every box on show counts as true, and whatever has no box as background."
-        )
+        self.training_set = RichLabel(_RULE)
         self.with_empty = SwitchField("Learn them as background")
         self.with_empty.setToolTip("Only if they truly hold none of your classes.")
         self.folder, self.browse = TextField(), QToolButton()
@@ -43,7 +44,8 @@ class TrainingPage(QWidget):
         )
         buttons.setStyleSheet("#primary:disabled { background: palette(mid); border-color: palette(mid); }")
         self._settings = Section("Settings", place, self.options)
-        learning = Section("Boxes to learn", self.training_set, self.with_empty)
+        self.find_more = framed_button(find_more)
+        learning = Section("Boxes to learn", self.training_set, self.with_empty, self.find_more)
         self.setLayout(column(learning, Section("Training", buttons, self.status), self._settings))
         self._show_buttons(self.train)
 
@@ -51,9 +53,7 @@ class TrainingPage(QWidget):
         empty = training_set.empty if training_set.objects else []
         lines = [(line, "text") for line in training_set.summary().splitlines()]
         if training_set.objects:
-            lines.append(
-                ("Every box on show counts as true: delete the wrong ones, and add what is missing.", "muted")
-            )
+            lines.append((_RULE, "muted"))
         lines += [(warning, "warning") for warning in training_set.warnings()]
         if empty:
             treatment = "Learnt as background" if with_empty else "Left out"
@@ -87,6 +87,9 @@ class TrainingPage(QWidget):
             lines.append((checkpoint_status, "text"))
         elif has_model and run and run.summary:
             lines += _summary_lines(run.summary)
+            lines.append(
+                ("Y accepts the selected detection, X rejects it, and both go on to the next.", "muted")
+            )
         elif has_model:
             lines.append(("The folder holds a model.", "text"))
         self._show_status(lines or [("You can go on working while it runs.", "muted")])
@@ -101,6 +104,7 @@ class TrainingPage(QWidget):
                 button.setStyleSheet("/* restyle */")
         self.train.setText("Train Again" if len(buttons) > 1 else "Train")
         self.bar.setVisible(self.stop in buttons)
+        self.find_more.setVisible(self.stop not in buttons)
         for widget in (self._settings, self.with_empty):
             widget.setEnabled(self.stop not in buttons)
 

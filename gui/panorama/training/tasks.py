@@ -31,12 +31,14 @@ class TrainingRequest:
     with_empty: bool = False
     """Whether images with no boxes are trained on as background."""
     mode: OutputMode = "new"
+    cache: Path | None = None
+    """The folder in which the window's trainings share a frozen backbone's features."""
 
     @property
     def images(self) -> dict[Path, Sequence[Box]]:
         """The boxes to train on, sorted by path so that resuming does not depend on the order of opening."""
-        images = self.training_set.images
-        return {path: images[path] for path in sorted(images) if self.with_empty or images[path]}
+        images, empty = self.training_set.images, set(self.training_set.empty)
+        return {path: images[path] for path in sorted(images) if self.with_empty or path not in empty}
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,7 @@ def _train(request: TrainingRequest, report: gldl.Reporter) -> TrainerMessage | 
             overwrite=request.mode == "overwrite",
             resume=request.mode == "resume",
             read=read,
+            cache=request.cache,
         )
     except CancelledError:
         return TrainingStopped()

@@ -2,8 +2,11 @@
 
 from contextlib import suppress
 from ctypes import c_bool
+from dataclasses import replace
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from threading import Thread
 
 from PyQt6.QtCore import QObject, pyqtSignal
@@ -40,6 +43,7 @@ class Trainer(QObject):
         self.run: TrainingRun | None = None
         self.process: BaseProcess | None = None
         self._is_cancelled = c_bool(False)
+        self._cache: TemporaryDirectory[str] | None = None
         self._received.connect(self._receive)
         self._redraw_timer = single_shot_timer(self, self._show_status)
         self._kill_timer = single_shot_timer(self, self._kill)
@@ -66,6 +70,8 @@ class Trainer(QObject):
         return self.is_running and self._is_cancelled.value
 
     def start(self, request: TrainingRequest, run: TrainingRun) -> None:
+        self._cache = self._cache or TemporaryDirectory()
+        request = replace(request, cache=Path(self._cache.name))
         self.request, self.run = request, run
         self.process, pipe, self._is_cancelled = start(serve_training)
         self._listener = Thread(target=self._listen, args=(self.process, pipe, request), daemon=True)
@@ -80,13 +86,15 @@ class Trainer(QObject):
             self._show_status()
 
     def shut_down(self) -> None:
-        """Stop the process and wait for it, killing it if it is slow."""
+        """Stop the process and wait for it, killing it if it is slow. Delete the cached features."""
         if self.process:
             self._is_cancelled.value = True
             self._listener.join(_STOP_TIMEOUT_SECONDS / 4)
             self._kill()
             self._listener.join()
             self.process = None
+        if self._cache:
+            self._cache.cleanup()
 
     def _kill(self) -> None:
         if self.process:

@@ -387,9 +387,28 @@ def test_what_was_found_in_a_replaced_image_is_not_trained_on(user, gate, folder
     assert "a.png, d.png changed" in training.page.training_set.text()
     training.page.with_empty.edited.emit(True)
     user.click(training.page.train)
-    mine, found = replace(CHAIR, score=None), (CHAIR, LAMP, CUP)
-    images = {path.stem: boxes for path, boxes in started[0].images.items()}
-    assert images == {"a": (mine,), "b": found, "c": found}
+    assert started[0].images == {folder / "a.png": (replace(CHAIR, score=None),)}
+
+
+def test_only_this_folders_checked_boxes_are_trained_on(user, gate, folder, panorama_file, monkeypatch):
+    user.open(panorama_file)
+    user.press("Ctrl+B")
+    user.open(folder)
+    user.press("Ctrl+Shift+R")
+    user.wait()
+    for key in "X" + "YYX" + "XXX" + "X":  # The first key only selects.
+        user.press(key)
+    assert (user.document.state.current, user.document.state.selected_boxes) == (2, (LAMP,))
+    training, started = user.workspace.training, []
+    monkeypatch.setattr(training.trainer, "start", lambda request, _: started.append(request))
+    user.press("Ctrl+Shift+F")
+    assert {path.stem: boxes for path, boxes in started[0].images.items()} == {
+        "a": (replace(CHAIR, score=None), replace(LAMP, score=None)),
+        "b": (),
+        "c": (replace(LAMP, crowd=True),),
+    }
+    user.press("Ctrl+Z")
+    assert user.document.state.boxes == (CHAIR, LAMP, CUP)
 
 
 def test_a_detection_meets_a_drag_an_undo_and_another_field_of_view(user, gate, folder):

@@ -1,16 +1,16 @@
-"""The training set that the open panoramas make, and warnings about their labels."""
+"""The training set that a folder of panoramas makes, and warnings about their labels."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Self
 
 from spheroid.core.phrases import counted
 from spheroid.core.records.boxes import Box, folded
-from spheroid.gui.panorama.document import PanoramaDocument
 from spheroid.gui.panorama.document.annotations import ImageVersion
+from spheroid.gui.panorama.document.state import PanoramaState
 
 _FEW_BOXES = 5
 _MAX_NAMED = 8
@@ -21,7 +21,10 @@ _MIN_SIMILARITY = 0.85
 @dataclass(frozen=True)
 class TrainingSet:
     images: Mapping[Path, Sequence[Box]]
-    """Every open image, with its boxes after the detection filter."""
+    """The user's boxes in each image. Unchecked detections of their classes are crowds, so they are ignored.
+
+    Images in which the user has checked none of the detections are left out.
+    """
     fovs: Mapping[Path, tuple[float, ...] | None]
     """The field of view that the user gave to each, if any."""
     is_example: bool = False
@@ -29,25 +32,32 @@ class TrainingSet:
     """The files that the detections in `images` were found in."""
     replaced: Sequence[Path] = ()
     """The images whose detections are left out, because their files have been replaced since."""
+    checked: frozenset[Path] = frozenset()
+    """The images in which the user has a box, or has rejected a detection of one of their classes."""
+    unchecked_detections: int = 0
 
     @classmethod
-    def of(cls, documents: Sequence[PanoramaDocument]) -> Self:
-        """Gather the documents' boxes. Of an image that is open twice, the later document's count, if any."""
+    def of(cls, state: PanoramaState, is_example: bool = False) -> Self:
+        """Gather the boxes that the user has drawn or accepted."""
+        classes = {folded(label) for annotations in state.images for label in annotations.labels}
         images: dict[Path, Sequence[Box]] = {}
-        fovs, versions, replaced = {}, {}, []
-        for state in (document.state for document in documents):
-            for index in range(len(state.images)):
-                annotations, predictions = state.saveable(index), state.predictions(index)
-                fovs[annotations.path] = annotations.fov
-                if state.is_outdated(index):
-                    replaced.append(annotations.path)
-                    if not annotations.boxes:  # The new picture is unlabelled, so it is no background.
-                        continue
-                elif predictions and predictions.image:
-                    versions[annotations.path] = predictions.image
-                if annotations.boxes or annotations.path not in images:
-                    images[annotations.path] = annotations.boxes
-        return cls(images, fovs, documents[0].source.built_in, versions, replaced)
+        versions, replaced, checked, unchecked = {}, [], set(), 0
+        for index in range(len(state.images)):
+            annotations, predictions = state.saveable(index), state.predictions(index)
+            path, is_outdated = annotations.path, state.is_outdated(index)
+            unchecked += len(annotations.boxes) - len(annotations.user_boxes)
+            if is_outdated:
+                replaced.append(path)
+            if annotations.user_boxes or _detections_of(classes, annotations.dismissed):
+                checked.add(path)
+            elif annotations.boxes or is_outdated:  # Nobody has said that it is background.
+                continue
+            ignored = (replace(box, crowd=True) for box in _detections_of(classes, annotations.boxes))
+            images[path] = (*annotations.user_boxes, *ignored)
+            if predictions and predictions.image and not is_outdated:
+                versions[path] = predictions.image
+        fovs = {annotations.path: annotations.fov for annotations in state.images}
+        return cls(images, fovs, is_example, versions, replaced, frozenset(checked), unchecked)
 
     @property
     def objects(self) -> list[Box]:
@@ -56,20 +66,19 @@ class TrainingSet:
 
     @property
     def empty(self) -> list[Path]:
-        """The images with no boxes."""
-        return [path for path, boxes in self.images.items() if not boxes]
+        """The images with no boxes and no rejected detections."""
+        return [path for path, boxes in self.images.items() if not boxes and path not in self.checked]
 
     def summary(self) -> str:
         """Return two lines that count the boxes, images and classes."""
         objects = self.objects
         if not objects:
-            return "There are no boxes yet. Detect or draw some first."
-        detected = sum(box.score is not None for box in objects)
-        whose = f"{len(objects) - detected:,} of yours and {counted(detected, 'detection')}"
+            return "You have no boxes here yet. Draw some, or accept detections with Y."
+        unchecked = f" Left out: {counted(self.unchecked_detections, 'unchecked detection')}."
         classes = (f"{min(labels)} {labels.total()}" for labels in self._classes().values())
         return (
-            f"{counted(len(objects), 'box')} in {counted(len(self.images) - len(self.empty), 'panorama')}: "
-            f"{whose if detected else 'all yours'}.\nClasses: {listed(classes)}."
+            f"{counted(len(objects), 'box')} in {counted(len(self.images) - len(self.empty), 'panorama')}."
+            f"{unchecked if self.unchecked_detections else ''}\nClasses: {listed(classes)}."
         )
 
     def warnings(self) -> list[str]:
@@ -100,6 +109,11 @@ class TrainingSet:
         for label, count in Counter(box.label for box in self.objects).items():
             classes[folded(label)][label] = count
         return dict(sorted(classes.items(), key=lambda entry: -entry[1].total()))
+
+
+def _detections_of(classes: set[str], boxes: Iterable[Box]) -> list[Box]:
+    """Return the boxes that have a score and one of these folded labels."""
+    return [box for box in boxes if box.score is not None and folded(box.label) in classes]
 
 
 def listed(names: Iterable[str]) -> str:

@@ -58,6 +58,7 @@ def turn_to_training(user, **options):
     user.press("Ctrl+T")
     training = user.workspace.training
     user.wait(lambda: training.gatherer.is_idle)
+    user.choose(training.page.options.fields["backbone"], "tiny")
     for name, value in options.items():
         user.type_into(training.page.options.fields[name], str(value))
     return training.page, training.trainer
@@ -68,7 +69,7 @@ def test_the_loop_from_detecting_to_detecting_better(new_user, balls, tmp_path):
     write_boxes(tmp_path / "balls.json", balls)
     first.open(folder, tmp_path / "balls.json")
     page, trainer = turn_to_training(first, steps=100_000, width=128)
-    assert "6 boxes in 6 panoramas: all yours" in words(page.training_set)
+    assert "6 boxes in 6 panoramas." in words(page.training_set)
     assert "Left out: 1 panorama with no boxes (n°6.png)" in words(page.training_set)
     first.click(page.train)
     first.wait(
@@ -121,7 +122,12 @@ def test_the_loop_from_detecting_to_detecting_better(new_user, balls, tmp_path):
     assert len(found) >= 5
 
     page, trainer = turn_to_training(user)
-    assert f"1 of yours and {len(found)} detections" in words(page.training_set)
+    assert f"1 box in 1 panorama. Left out: {len(found)} unchecked" in words(page.training_set)
+    for _ in range(1 + len(found)):
+        user.press("Y")
+    user.wait(lambda: user.workspace.training.gatherer.is_idle)
+    assert f"{1 + len(found)} boxes in" in words(page.training_set)
+    user.document.turn_to(0)
     assert "too few to learn from: sun" in words(page.training_set)
     earlier = {path: path.read_bytes() for path in (folder / "model").iterdir()}
     user.answering(lambda: user.click(page.train), "Cancel")
@@ -178,6 +184,36 @@ def test_faults_come_first_and_a_stopped_run_replaces_nothing(user, balls, tmp_p
     user.wait(lambda: not trainer.is_running)
     assert "stopped unexpectedly" in trainer.run.failure
     assert trainer.badge.text() == "Training failed"
+
+
+def test_find_more_like_these_proposes_boxes_and_replaces_only_its_own_model(user, balls, tmp_path):
+    paths = list(balls)
+    (earlier := paths[0].with_name("model")).mkdir()
+    (earlier / "detector.json").write_text("an earlier model")
+    write_boxes(tmp_path / "balls.json", {path: balls[path] for path in paths[1:5]})
+    user.open(paths[0].parent, tmp_path / "balls.json")
+    user.document.turn_to(0)
+    page, trainer = turn_to_training(user, steps=40, width=128)
+    user.click(page.find_more)
+    user.wait(lambda: not trainer.is_running)
+    user.wait()
+    assert next(iter(user.document.state.runs[0].by_image)) == 0
+    best = user.document.state.boxes[0]
+    assert best.score and towards(best.lon, best.lat) @ towards(*PLACES[0]) > math.cos(math.radians(12))
+
+    user.press("Y")
+    user.press("Y")
+    first = trainer.request
+    user.press("Ctrl+Shift+F")
+    second = trainer.request
+    assert paths[0] in second.images and paths[0] not in first.images
+    assert (second.folder, second.mode, second.cache) == (
+        earlier.with_name("model 2"),
+        "overwrite",
+        first.cache,
+    )
+    assert (earlier / "detector.json").read_text() == "an earlier model"
+    trainer.process.kill()
 
 
 def test_doubtful_labels_are_named():
