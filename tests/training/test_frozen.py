@@ -96,7 +96,7 @@ def test_a_resumed_training_ends_as_a_whole_one_and_computes_no_features_again(p
             raise CancelledError
 
     images, whole, resumed = read_boxes(plates), tmp_path / "whole", tmp_path / "resumed"
-    gldl.train(images, whole, QUICK, cache=tmp_path)
+    assert "only 3 of 4 images" in gldl.train(images, whole, QUICK, cache=tmp_path).warnings[1]
     with pytest.raises(CancelledError):
         gldl.train(images, resumed, QUICK, stop)
     monkeypatch.delattr(Dinov2, "__call__")

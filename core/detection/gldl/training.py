@@ -13,7 +13,7 @@ from torch import Tensor
 from spheroid.core import sphere
 from spheroid.core.detection.gldl import storage
 from spheroid.core.detection.gldl.batches import BatchLoader, CachedBatchLoader
-from spheroid.core.detection.gldl.config import TrainConfig, resolve_config, resumed_config
+from spheroid.core.detection.gldl.config import STEPS_PER_VIEW, TrainConfig, resolve_config, resumed_config
 from spheroid.core.detection.gldl.data import (
     Images,
     Reader,
@@ -326,6 +326,12 @@ class _Trainer:
         elif scored_groups < _FEW_GROUPS or result.truths < _FEW_OBJECTS:
             sample = f"{counted(result.truths, 'object')} in {counted(scored_groups, 'scene')}"
             warnings.append(f"AP rests on {sample}, which is too few to tell how new images will score.")
+        views = math.ceil(self._state.step * self._group.world_size / STEPS_PER_VIEW)
+        if self._is_frozen and views < len(self._train_indices):
+            warnings.append(
+                f"There was time to learn from only {views} of {len(self._train_indices)} images. "
+                "Give more minutes or steps."
+            )
         if self._config.minutes and self._setup_seconds > 60 * self._config.minutes / 2:
             warnings.append(
                 f"Reading the images and starting took {self._setup_seconds:.0f} s, "
