@@ -21,6 +21,7 @@ COMMANDS = {
     "detect": "Find objects in 360° panoramas.",
     "evaluate": "Score predicted boxes against true ones, by spherical AP.",
     "convert": "Convert boxes between dataset formats.",
+    "blur": "Copy panoramas with the objects in their boxes blurred.",
     "train": "Train a detector on your own boxes, with GLDL.",
     "generate": "Write generated panoramas with their boxes, to try training on.",
     "render": "Draw a cloud with its fit, or a panorama with its boxes, with no display.",

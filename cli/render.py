@@ -5,6 +5,7 @@ import re
 import shutil
 import sys
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -30,12 +31,14 @@ from spheroid.gui.export.document import (
     LARGEST_SIDE,
     PIXELS,
     SMALLEST_SIDE,
+    VECTORS,
     ExportRequest,
     Orbit,
     format_of,
 )
 from spheroid.gui.jobs.process import Task, run_in_subprocess
 from spheroid.gui.jobs.store import Store
+from spheroid.gui.model.camera import Camera
 from spheroid.gui.model.document import Document, Source
 from spheroid.gui.model.exports import Drawing, Still
 from spheroid.gui.model.palette import DARK, LIGHT
@@ -60,6 +63,9 @@ def render(
     camera: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     transparent: bool = False,
     dark: bool = False,
+    photo: bool = True,
+    axes: Annotated[bool, Parameter(negative=())] = False,
+    graticule: Annotated[bool, Parameter(negative=())] = False,
     show: str | None = None,
     calibrate: bool = False,
     columns: str | None = None,
@@ -73,7 +79,7 @@ def render(
     file
         A point cloud, a mesh, a panorama, a sensor log or a .spheroid project.
     out
-        The PNG, JPEG or TIFF file to write, or a GIF for an orbit.
+        The PNG, JPEG or TIFF file to write, a GIF for an orbit, or for a panorama an SVG or PDF file.
     size
         WIDTHxHEIGHT in pixels, each from 16 to 8192.
     boxes
@@ -85,6 +91,12 @@ def render(
         Leave the background clear.
     dark
         Use the dark theme's colours.
+    photo
+        Show a panorama's photograph. Without it, the sphere is a line drawing.
+    axes
+        Draw the axes of a panorama's boxes; in a vector figure, with marks for the angles.
+    graticule
+        Draw meridians and parallels on a panorama.
     show
         Which of a project's files to draw, by name or by number from 1. By default, the one that was on show.
     calibrate
@@ -96,7 +108,13 @@ def render(
     angles = None if camera is None else _parse_camera(camera)
     options = from_flags(FitOptions, fit_flags)
     kind, device = _kind_of(file), options.device
-    is_orbit = format_of(out, (*PIXELS, "GIF"), transparent=transparent) == "GIF"
+    vectors = VECTORS if kind in ("panorama", "project") else ()
+    format = format_of(out, (*PIXELS, *["GIF"] * photo, *vectors), transparent=transparent)
+    is_orbit, is_diagram = format == "GIF", format in VECTORS or not photo
+    if (axes or graticule or not photo) and kind != "panorama" and (kind != "project" or axes or graticule):
+        raise InputError(
+            f"{file}: is not a panorama, so --axes, --graticule and --no-photo do not apply to it."
+        )
     if is_orbit and max(pixels) > LARGEST_GIF_SIDE:
         raise InputError(f"{out}: a GIF may have at most {LARGEST_GIF_SIDE} pixels a side.")
     if dark and transparent:
@@ -117,6 +135,8 @@ def render(
             raise InputError(f"{file}: is a panorama, so --calibrate and --columns do not apply to it.")
         case "panorama":
             document = _panorama(source, boxes)
+            display = replace(document.state.display, axes=axes, graticule=graticule)
+            document.state = replace(document.state, display=display)
         case "boxes":
             raise InputError(f"{file}: is neither a cloud nor a panorama. Give a boxes file with --boxes.")
         case "cloud" if boxes:
@@ -130,7 +150,11 @@ def render(
     if (kind == "panorama" or calibrate) and look != Look():
         report("warning", f"{file}: is not drawn as a cloud, so the display options are ignored.")
     request = ExportRequest(
-        Orbit(document) if is_orbit else _as_shown(document),
+        Orbit(document)
+        if is_orbit
+        else _diagram(document, out, angles, photo)
+        if is_diagram
+        else _as_shown(document),
         pixels,
         DARK if dark else LIGHT,
         transparent,
@@ -187,6 +211,21 @@ def _as_shown(document: Document[Any]) -> Still:
     if isinstance(document, PanoramaDocument) and document.view == "flat":
         return Drawing(document.name, partial(draw_flat, document), 2.0)
     return document
+
+
+def _diagram(document: Document[Any], out: Path, angles: tuple[float, float] | None, photo: bool) -> Still:
+    """Return a panorama's sphere as a drawing, or its flat view if a project shows that."""
+    from spheroid.gui.panorama.scene.vector import draw_sphere
+
+    if not isinstance(document, PanoramaDocument):
+        raise InputError(f"{out}: only a panorama is drawn as SVG or PDF, or with --no-photo.")
+    if document.view == "flat" and photo:
+        return _as_shown(document)
+    if angles:
+        document.camera = Camera(*angles)
+    elif document.state.display.axes and not document.camera:
+        document.camera = document.view_camera.orbited(-35, -15)  # From straight ahead, angles do not show.
+    return Drawing(document.name, partial(draw_sphere, document, photo=photo), 1.0)
 
 
 def _fitted_cloud(

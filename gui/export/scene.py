@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from ctypes.util import find_library
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -68,6 +69,11 @@ class OffscreenRenderer:
     def orbit(self, count: int) -> Iterator[Image.Image]:
         """Yield `count` pictures over one turn of the camera."""
         camera = self.scene.camera(self.size)
+        for step in range(
+            count
+        ):  # A scene may step back to frame its figures, so all frames keep the farthest.
+            self.scene.document.set_camera(camera.orbited(360 * step / count, 0))
+            camera = replace(camera, distance=self.scene.camera(self.size).distance)
         for step in range(count):
             self.scene.document.set_camera(camera.orbited(360 * step / count, 0))
             yield self.picture()

@@ -8,12 +8,12 @@ from functools import partial
 from pathlib import Path
 
 from spheroid.core import detection
-from spheroid.core.detection import DetectOptions
+from spheroid.core.detection import DetectOptions, blurring
 from spheroid.core.errors import InputError
-from spheroid.core.io.box_formats import AmbiguousFormatError, read_dataset
+from spheroid.core.io.box_formats import BOX_SUFFIXES, AmbiguousFormatError, merged, read_dataset, text_format
 from spheroid.core.io.box_formats.entries import absolute
 from spheroid.core.io.boxes import boxes_of
-from spheroid.core.io.images import IMAGE_SUFFIXES, find_panoramas, read_panorama
+from spheroid.core.io.images import IMAGE_SUFFIXES, FieldOfView, find_panoramas, read_panorama
 from spheroid.core.io.images.placement import UnknownFieldOfViewError
 from spheroid.core.progress import Progress, sub_progress
 from spheroid.core.records.boxes import Box, Dataset
@@ -38,7 +38,10 @@ def is_panorama_path(path: Path) -> bool:
 
 
 def is_boxes_file(path: Path) -> bool:
-    return path.suffix.lower() == ".json" and not os.path.isdir(path)
+    """Return whether `path` names a file of boxes. A table is judged by its start: most hold points."""
+    if path.suffix.lower() in (".csv", ".txt"):
+        return text_format(path) is not None
+    return path.suffix.lower() in BOX_SUFFIXES and not os.path.isdir(path)
 
 
 def read_pixels(source: Source, annotations: ImageAnnotations, max_width: int | None = None) -> Pixels:
@@ -111,16 +114,7 @@ def read_boxes(
         parts = [read_dataset(path, formats.get(path)) for path in paths]
     except AmbiguousFormatError as error:
         return error
-    images: dict[Path, tuple[Box, ...]] = {}
-    for part in parts:
-        images |= {image: (*images.get(image, ()), *boxes) for image, boxes in part.images.items()}
-    return replace(
-        parts[0],
-        images=images,
-        indoor_classes={label: number for part in parts for label, number in part.indoor_classes.items()},
-        sources=tuple(source for part in parts for source in part.sources),
-        warnings=tuple(warning for part in parts for warning in part.warnings),
-    )
+    return merged(parts)
 
 
 def detect(
@@ -189,3 +183,14 @@ def model_mtime_ns(model: str) -> int:
     with suppress(OSError, ValueError, RuntimeError):
         return max(file.stat().st_mtime_ns for file in Path(model).expanduser().iterdir())
     return 0
+
+
+def write_blurred(
+    images: Mapping[Path, Sequence[Box]],
+    targets: Mapping[Path, Path],
+    fovs: Mapping[Path, FieldOfView | None],
+    store: Store,
+    progress: Progress,
+) -> list[str]:
+    """Save copies of images with their boxes blurred, and return the errors of those that failed."""
+    return blurring.write_blurred(images, targets, fovs, progress)

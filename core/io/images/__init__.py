@@ -36,6 +36,7 @@ __all__ = [
     "UnknownFieldOfViewError",
     "find_panoramas",
     "parse_fov",
+    "read_image",
     "read_panorama",
 ]
 
@@ -68,6 +69,16 @@ def read_panorama(
     raises `UnknownFieldOfViewError`. A fisheye picture or a cube map raises `ProjectionError`. High dynamic
     range is tone-mapped. The result is at most `max_width` wide, which also speeds up reading a JPEG.
     """
+    return _pad_to_sphere(*_read(path, fov, max_width), max_width or MAX_WIDTH)
+
+
+def read_image(path: Path, fov: FieldOfView | None = None) -> tuple[NDArray[np.uint8], ImagePlacement]:
+    """Read an image as `read_panorama` does, but at its own size, with its place on the sphere."""
+    image, placement = _read(path, fov, None)
+    return _as_array(image), placement
+
+
+def _read(path: Path, fov: FieldOfView | None, max_width: int | None) -> tuple[Image, ImagePlacement]:
     try:
         with Path(path).open("rb") as file:
             head = file.read(1 << 16)
@@ -76,10 +87,8 @@ def read_panorama(
     if not head:
         raise InputError(f"{path}: the file is empty.")
     if head.startswith(b"#?"):
-        image, placement = _read_radiance(path, head, fov)
-    else:
-        image, placement = _read_with_pillow(path, fov, max_width)
-    return _pad_to_sphere(image, placement, max_width or MAX_WIDTH)
+        return _read_radiance(path, head, fov)
+    return _read_with_pillow(path, fov, max_width)
 
 
 def find_panoramas(paths: Iterable[Path]) -> tuple[list[Path], list[str]]:

@@ -18,11 +18,12 @@ from spheroid.core.records.boxes import Box, Dataset
 from spheroid.gui.jobs.background import BackgroundThread
 from spheroid.gui.jobs.worker import Job
 from spheroid.gui.panorama import tasks
+from spheroid.gui.panorama.controllers.blurring import export_blurred
 from spheroid.gui.panorama.document import BoxesFile, PanoramaDocument, box_files
 from spheroid.gui.panorama.document.annotations import ImageAnnotations
 from spheroid.gui.panorama.document.conflicts import Baseline, ConflictError, ImageBoxes, baseline_of
 from spheroid.gui.panorama.document.state import PanoramaState
-from spheroid.gui.panorama.panels.dialogs import COUNTS, CROPS, ChoiceDialog
+from spheroid.gui.panorama.panels.dialogs import BLURRED, COUNTS, CROPS, ChoiceDialog
 from spheroid.gui.shell.history import History
 from spheroid.gui.shell.overwrite import ask_to_overwrite
 from spheroid.gui.shell.workspace import Shell
@@ -163,7 +164,10 @@ class BoxFilesController:
         self._warn(warnings)
         if format in PIXEL_FORMATS:
             self._check_placed(images)
-        if format == COUNTS:
+        if format == BLURRED:
+            left_out = 0 if only_current else len(self._document.state.images) - len(images)
+            export_blurred(self._document, self._shell, images, left_out, self._may_replace)
+        elif format == COUNTS:
             if path := self._ask_for_path("Export Counts", "-counts.csv"):
                 write_counts(path, Dataset(images), overwrite=True)  # The Save dialog has asked.
                 self._shell.status.show_text(f"Saved {path}")

@@ -19,6 +19,7 @@ from spheroid.gui.panorama.panels.flat import FlatView
 from spheroid.gui.panorama.panels.strip import PanoramaStrip
 from spheroid.gui.panorama.scene import projection_of, zoomed
 from spheroid.gui.panorama.scene.flat import draw_close_up, draw_flat
+from spheroid.gui.panorama.scene.vector import draw_sphere
 from spheroid.gui.shell.workspace import Shell
 
 _FLIGHT_MS = 320
@@ -69,6 +70,8 @@ class ViewsController:
             "flat": Drawing("Flat panorama", partial(draw_flat, document), 2.0),
         }
         exports = [views.pop(document.view), *views.values()]
+        for title, photo in ("Sphere diagram", False), ("Sphere diagram with photograph", True):
+            exports.append(Drawing(title, partial(draw_sphere, globe, photo=photo), 1.0))
         if selected_boxes := document.state.selected_boxes:
             width, height = (
                 math.tan(math.radians(fov / 2))

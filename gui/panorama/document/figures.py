@@ -7,6 +7,8 @@ directions. Colours are "#rrggbb", one for all or one for each. Sizes are in pix
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from spheroid.core.records.arrays import Floats
 
 Colours = str | Sequence[str]
@@ -36,6 +38,13 @@ class Areas:
     """Whether they follow the sphere's surface. Otherwise they are flat, like a tangent rectangle."""
     fading: tuple[float, ...] = (1.0,)
     """The fraction of `opacity` at even steps from the middle to the rim."""
+
+    def layers(self) -> tuple[Floats, Floats]:
+        """Return the relative radii and opacities of a stack of plain areas that fades as these do."""
+        fading = np.array(self.fading)
+        opacities = fading - np.append(fading[1:], 0)
+        radii = np.minimum((np.arange(len(fading)) + 0.5) / max(len(fading) - 1, 0.5), 1)
+        return radii[opacities > 0], opacities[opacities > 0]
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,10 +1,21 @@
 """The questions that the Panorama workspace asks."""
 
-from PyQt6.QtWidgets import QCheckBox, QComboBox, QDialog, QDialogButtonBox, QLineEdit, QWidget
+from PyQt6.QtCore import Qt
+from PyQt6.QtWidgets import (
+    QCheckBox,
+    QComboBox,
+    QDialog,
+    QDialogButtonBox,
+    QLineEdit,
+    QListWidget,
+    QListWidgetItem,
+    QWidget,
+)
 
 from spheroid.core.errors import InputError
 from spheroid.core.io.box_formats import FORMATS
 from spheroid.core.io.images.placement import parse_fov
+from spheroid.core.phrases import counted
 from spheroid.gui.widgets.layout import column, plain_label
 
 _FORMATS = {
@@ -18,7 +29,7 @@ _FORMATS = {
     "yolo": "YOLO: pixels, a folder with data.yaml",
     "voc": "Pascal VOC: pixels, a file for each image",
 }
-CROPS, COUNTS = "crops", "counts"
+CROPS, COUNTS, BLURRED = "crops", "counts", "blurred"
 
 
 class _Question(QDialog):
@@ -28,7 +39,7 @@ class _Question(QDialog):
         super().__init__(parent)
         self.setWindowTitle(title)
         self.setMinimumWidth(400)
-        buttons = QDialogButtonBox(
+        self._buttons = buttons = QDialogButtonBox(
             QDialogButtonBox.StandardButton.Ok | QDialogButtonBox.StandardButton.Cancel
         )
         buttons.accepted.connect(self.accept)
@@ -54,12 +65,34 @@ class ChoiceDialog(_Question):
         choices = {name: _FORMATS.get(name, name) for name in FORMATS} | {
             COUNTS: "Counts: a CSV table by panorama and class",
             CROPS: "Pictures: each box undistorted",
+            BLURRED: "Panoramas: full size, with chosen classes blurred",
         }
         return cls(parent, "Export Boxes", "The boxes are exported as they are shown.", choices, count)
 
     @property
     def choice(self) -> str:
         return str(self.choices.currentData())
+
+
+class BlurDialog(_Question):
+    """Asks which of `labels` to blur. `left_out` counts the panoramas that will not be exported."""
+
+    def __init__(self, parent: QWidget, labels: list[str], left_out: int) -> None:
+        self.classes = QListWidget()
+        self.classes.setAccessibleName("Classes to blur")
+        self._items = [QListWidgetItem(label, self.classes) for label in labels]
+        for item in self._items:
+            item.setCheckState(Qt.CheckState.Checked)
+        text = "Which classes should be blurred? An object that has no box stays sharp."
+        if left_out:
+            text += f" Not exported: {counted(left_out, 'panorama')} with no labels yet."
+        super().__init__(parent, "Blur Classes", plain_label(text, wraps=True), self.classes)
+        if ok := self._buttons.button(QDialogButtonBox.StandardButton.Ok):
+            self.classes.itemChanged.connect(lambda: ok.setEnabled(bool(self.chosen)))
+
+    @property
+    def chosen(self) -> list[str]:
+        return [item.text() for item in self._items if item.checkState() == Qt.CheckState.Checked]
 
 
 class FieldOfViewDialog(_Question):

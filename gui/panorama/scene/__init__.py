@@ -14,7 +14,7 @@ from spheroid.gui.model.palette import rgb
 from spheroid.gui.panorama.document import PanoramaDocument, Pixels, geometry
 from spheroid.gui.panorama.document.figures import Areas, Figure, Lines, Markers, Tag, each_colour
 from spheroid.gui.panorama.document.projections import GlobeProjection, InsideProjection, Projection
-from spheroid.gui.panorama.scene.box_figures import MANY_BOXES
+from spheroid.gui.panorama.scene.box_figures import MANY_BOXES, MAX_FRAMED_RADIUS
 from spheroid.gui.panorama.scene.overlay import BoxOverlay, handle_sprites
 from spheroid.gui.render.layers import Layer, image_data, quads, surface, with_opacity
 from spheroid.gui.render.scene import Frame, Scene
@@ -27,6 +27,8 @@ _MIRROR = np.array([1.0, -1.0, 1.0])
 _NEAREST, _FARTHEST = 1.2, 9.0
 _MAX_WHOLE_TEXTURE_WIDTH = 2048
 """Of a wider image, only the part in view is uploaded to OpenGL."""
+_FRAMED_FILL = 0.9
+"""The share of an exported picture that figures may fill, which leaves room for their labels."""
 _GRID = (64, 128)
 """The rows and columns of the sphere's mesh."""
 
@@ -60,7 +62,23 @@ class PanoramaScene(Scene[PanoramaDocument]):
         return len(self.document.state.boxes) > MANY_BOXES
 
     def projection(self, size: Size) -> Projection:
-        return projection_of(self.document, size)
+        return (
+            projection_of(self.document, size) if self.is_inside else GlobeProjection(size, self.camera(size))
+        )
+
+    def camera(self, size: Size) -> Camera:
+        """Return the user's camera. In an export of the whole globe, it steps back to frame all figures."""
+        camera = super().camera(size)
+        is_close_up = camera.distance * math.sin(math.radians(camera.view_angle / 2)) < 1
+        if not self.is_exported or self.is_inside or is_close_up:
+            return camera
+        overlay = BoxOverlay.of(self.document, GlobeProjection(size, camera), 1.0, editing=False)
+        figures = (*overlay.static.figures, *overlay.dynamic)
+        shapes = [each.rims if isinstance(each, Areas) else each.points for each in figures]
+        points = np.concatenate([np.zeros((1, 3)), *(each.reshape(-1, 3) for each in shapes)])
+        seen = points[np.linalg.norm(points, axis=1) <= MAX_FRAMED_RADIUS] @ camera.axes.T
+        slopes = _FRAMED_FILL * np.array(size) / 2 / camera.focal_length(size)
+        return replace(camera, distance=max(camera.distance, (abs(seen[:, :2]) / slopes + seen[:, 2:]).max()))
 
     def home(self, size: Size, angles: tuple[float, float] | None = None) -> Camera:
         return Camera(*angles) if angles else self.document.view_camera

@@ -14,6 +14,8 @@ from spheroid.gui.panorama.document.state import PanoramaDisplay
 
 MANY_BOXES = 150
 """More boxes than this are drawn with hairlines."""
+MAX_FRAMED_RADIUS = 3.0
+"""An export frames figures up to this far from the sphere's centre. A tangent plane can be endless."""
 
 SHADOW = "#14181f"
 _AXES = {"X": "#ff6f61", "Y": "#59e07a", "Z": "#6fb1ff"}

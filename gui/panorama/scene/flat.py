@@ -153,9 +153,7 @@ def draw_close_up(document: PanoramaDocument, page: "Page", palette: Palette) ->
 
 def _filled(areas: Areas) -> FlatShapes:
     """Return areas as flat polygons. One that fades becomes a stack of ever smaller ones."""
-    count, fading = len(areas.rims), np.array(areas.fading)
-    layer_opacities = fading - np.append(fading[1:], 0)
-    radii = np.minimum((np.arange(len(fading)) + 0.5) / max(len(fading) - 1, 0.5), 1)[layer_opacities > 0]
+    count, (radii, layer_opacities) = len(areas.rims), areas.layers()
     rims = geometry.subdivided(geometry.closed(areas.rims), math.ceil(32 / areas.rims.shape[1]))
     middles = areas.rims.mean(axis=1, keepdims=True)
     places, starts = flattened(
@@ -167,6 +165,6 @@ def _filled(areas: Areas) -> FlatShapes:
     poles = np.tile(np.copysign(90, middles[:, 0, 2]), len(radii))
     edges = np.stack([last[:, 0], poles, first[:, 0], poles], axis=1)[is_polar].reshape(-1, 2)
     places = np.insert(places, np.repeat(starts[1:][is_polar], 2), edges, axis=0)
-    opacities = np.outer(layer_opacities[layer_opacities > 0], np.broadcast_to(areas.opacity, count)).ravel()
+    opacities = np.outer(layer_opacities, np.broadcast_to(areas.opacity, count)).ravel()
     colours = list(each_colour(areas.colours, count)) * len(radii)
     return FlatShapes("fill", places, starts + 2 * np.append(0, is_polar.cumsum()), colours, opacities)

@@ -111,14 +111,46 @@ class BoxOverlay:
             return []
         points = np.concatenate([tag.points for tag in tags])
         starts, pixels = np.cumsum([0, *(len(tag.points) for tag in tags[:-1])]), projection.pixels(points)
-        tops, placed = np.fmax.reduceat(pixels[:, 1], starts), {}
-        for index in _visible_indices(points[starts], projection):
+        seen = _visible_indices(points[starts], projection).tolist()
+        tips = _visible_tips(tags, projection)
+        for index, pixel in tips.items():
+            pixels[starts[index]] = pixel
+        tops = np.fmax.reduceat(pixels[:, 1], starts)
+        placed: dict[int, tuple[Tag, Sprite]] = {}
+        for index in sorted({*seen, *tips}):
             image = tag_image(tags[index].text, tags[index].colour, scale)
             left = min(max(pixels[starts[index], 0] - image.width / 2, low[0]), high[0] - image.width)
             sprite = Sprite(image, round(left), round(min(tops[index] + 3 * scale, high[1] - image.height)))
+            if index in tips:
+                sprite = _moved_clear(sprite, [each for _, each in placed.values()])
             placed[id(sprite)] = tags[index], sprite
         kept = without_overlaps((sprite for _, sprite in placed.values()), _MAX_TAGS)
         return [placed[id(sprite)] for sprite in kept]
+
+
+def _visible_tips(tags: Sequence[Tag], projection: Projection) -> dict[int, Floats]:
+    """Return, by index, the pixel of each tag that is in view at one point off the globe, as an axis's is."""
+    tips = {}
+    if isinstance(projection, GlobeProjection):
+        camera = projection.camera
+        for index, tag in enumerate(tags):
+            if len(tag.points) == 1 and np.linalg.norm(tag.points) > 1.01:
+                [pixel] = camera.project(tag.points, projection.size)
+                is_in_front = tag.points[0] @ camera.position > 1
+                is_inside = ((pixel >= 0) & (pixel <= projection.size)).all()
+                if is_inside and (is_in_front or not projection.covers((pixel[0], pixel[1]))):
+                    tips[index] = pixel
+    return tips
+
+
+def _moved_clear(sprite: Sprite, others: Sequence[Sprite]) -> Sprite:
+    """Return the sprite, or a copy a step or two away if that keeps it from covering the others."""
+    width, height = sprite.image.size
+    for right, up in (0, 0), (0, -1.4), (1.3, -0.7), (-1.3, -0.7), (0, 1.4), (0, -2.5):
+        moved = Sprite(sprite.image, round(sprite.x + right * width), round(sprite.y + up * height))
+        if any(each is moved for each in without_overlaps([*others, moved], _MAX_TAGS)):
+            return moved
+    return sprite
 
 
 def handle_sprites(handles: Handles | None, scale: float) -> list[Sprite]:

@@ -83,7 +83,7 @@ def test_every_format_is_exported_and_imported_and_no_input_is_replaced(user, tm
         assert read_dataset(target).format == name
         user.press("Ctrl+A")
         user.press("Del")
-        user.do("import_boxes", target) if name == "csv" else user.open(target)
+        user.open(target)
         shown = user.document.boxes_by_image()
         if name in PIXEL_FORMATS:
             assert [box.lon for boxes in shown.values() for box in boxes] == [
@@ -93,6 +93,10 @@ def test_every_format_is_exported_and_imported_and_no_input_is_replaced(user, tm
             assert [box.angles for boxes in shown.values() for box in boxes] == [
                 pytest.approx(boxes[0].angles) for boxes in images.values()
             ]
+    (blurred := tmp_path / "blurred").mkdir()
+    user.do("export_boxes", choosing("blurred"), lambda dialog: dialog.accept(), blurred)
+    user.wait()
+    assert sorted(each.name for each in blurred.iterdir()) == ["a.png", "b.webp"]
     user.do("export_boxes", choosing("counts"), tmp_path / "counts.csv")
     assert (tmp_path / "counts.csv").read_text() == "file,object,total\na.png,1,1\nb.webp,1,1\n"
     user.press("Ctrl+A")
@@ -243,6 +247,8 @@ def test_every_view_is_exported_with_its_boxes_and_without_handles(user, panoram
     user.export(tmp_path / "flat.png", "Flat panorama", size=(720, 360))
     is_outlined = np.ptp(np.asarray(Image.open(tmp_path / "flat.png").convert("RGB"))[180], axis=1) > 100
     assert set(np.round(np.flatnonzero(is_outlined) / 20)) == {2, 34}  # 20 degrees from each side
+    user.export(tmp_path / "sphere.svg", "Sphere diagram")
+    assert "&lt;b&gt;" in (tmp_path / "sphere.svg").read_text(encoding="utf-8")
     user.export(tmp_path / "flat.svg", "Flat panorama")
     assert "&lt;b&gt;" in (tmp_path / "flat.svg").read_text()
     user.export(tmp_path / "box.png", "Selected box", size=(64, 64))
