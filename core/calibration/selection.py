@@ -19,8 +19,8 @@ _RESTING = 8
 _MAX_RESIDUAL = 0.5
 _WANDERING_SPREAD, _WANDERING_TIME = 0.009, 5.0
 """The spread, and the correlation time in samples, beyond which residuals are more than noise."""
-_MAX_LEFT_OUT, _MAX_DISTURBED = 0.3, 0.4
-"""The shares that may be left out without doubt: of a log that wanders, and of one disturbed repeatedly."""
+_MAX_LEFT_OUT, _MAX_DISTURBED = 0.2, 0.4
+"""The shares that may be left out without doubt: in runs all through a log, and in long segments."""
 _MIN_TAIL, _MAX_TAIL, _MIN_JUMP = 5, 0.1, 4.0
 """The fewest samples and the largest share of a log after a late step, and its size over the usual move."""
 
@@ -69,8 +69,9 @@ def selection_of(estimate: ModelEstimate, samples: Floats) -> Selection:
         field = max(filter(None, (field, wider)), key=lambda each: np.linalg.norm(each.rms), default=None)
     errors = errors_along(field.rms @ np.linalg.inv(estimate.matrix) * estimate.radius) if field else ()
     size = float(np.linalg.norm(field.rms)) if field else 0.0
-    if is_wandering and np.mean(~kept) > _MAX_LEFT_OUT:  # Then other rows might as well have been kept.
-        misfit = float(np.sqrt(np.mean(residuals[~kept] ** 2)))
+    in_runs = ~(kept | np.roll(kept, 1) | np.roll(kept, -1))
+    if is_wandering and in_runs.mean() > _MAX_LEFT_OUT:  # Then other rows might as well have been kept.
+        misfit = float(np.sqrt(np.mean(residuals[in_runs] ** 2)))
         errors = (*errors, *(np.eye(len(estimate.center)) * misfit / 2 * estimate.radius))
         size = max(size, misfit / 2)
     if not errors:
@@ -86,10 +87,14 @@ def allowing_for_repeated_disturbance(found: Selection, samples: Floats) -> Sele
 
     What it kept may then be the times when a motor ran steadily, rather than those when it was off.
     """
-    estimate = found.estimate
-    if estimate.plane or len(runs(found.disturbed)) < 2 or found.disturbed.mean() < _MAX_DISTURBED:
+    estimate, rejected = found.estimate, (found.inlier_probability < 0.5) & ~found.other
+    left_out = found.disturbed | (rejected & np.roll(rejected, 1) & np.roll(rejected, -1))
+    is_large = len(runs(found.disturbed)) >= 2 and found.disturbed.mean() >= _MAX_DISTURBED
+    is_throughout = all(part.mean() > _MAX_LEFT_OUT for part in np.array_split(left_out, 4))
+    is_throughout = is_throughout and not is_held_in_poses(samples)  # Shuffled outliers form runs by chance.
+    if estimate.plane or estimate.still is not None or not (is_large or is_throughout):
         return found
-    residuals = lengths((samples[found.disturbed] - estimate.center) @ estimate.matrix) - estimate.radius
+    residuals = lengths((samples[left_out] - estimate.center) @ estimate.matrix) - estimate.radius
     size = float(np.quantile(abs(residuals), 0.9))
     errors = (*found.offset_errors, *(np.eye(samples.shape[1]) * size / 2))
     change = max(found.change, size / estimate.radius)

@@ -185,7 +185,7 @@ def _ends_turning(points: Floats, found: Segmentation) -> bool:
     fit, state = found.fit, found.labels[-1]
     last = points[runs(found.labels == state)[-1].start :]
     others = abs(fit.residuals_about(last, np.delete(fit.offsets, state, axis=0))).min(axis=0)
-    if len(last := last[others > 3 * fit.sigma]) < _MIN_CELLS:
+    if len(last := last[others > 2 * fit.sigma]) < _MIN_CELLS:
         return False
     turn = np.median(lengths(last - np.median(last, axis=0)))
     return bool(turn > max(_MIN_LAST_TURN * fit.radius, 4 * fit.sigma))
