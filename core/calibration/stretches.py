@@ -20,6 +20,7 @@ from spheroid.core.fitting.dominant_surface import FitContext
 from spheroid.core.records.arrays import Floats
 from spheroid.core.records.calibrations import Stability
 
+_SAME_OFFSET = 0.01
 _MAX_EPISODE = 0.45
 """The longest share of a log that a passing disturbance takes."""
 _MIN_LASTING = 0.5
@@ -36,6 +37,8 @@ def select_stretches(samples: Floats, context: FitContext) -> tuple[Selection | 
     match find_changes(samples, whole):
         case Drift(path):
             found = _without_drift(samples, path, context)
+        case States() as states if whole and _only_confirms(states, whole):
+            found = selection_of(whole, samples)
         case States() as states:
             found = _one_state(samples, states, context)
         case None:
@@ -48,6 +51,14 @@ def select_stretches(samples: Floats, context: FitContext) -> tuple[Selection | 
     if found:
         found = allowing_for_late_jump(allowing_for_repeated_disturbance(found, samples), samples)
     return found, tried
+
+
+def _only_confirms(states: States, whole: ModelEstimate) -> bool:
+    """Return whether just one state lasts, and the calibration of the `whole` log has found its offset."""
+    lasting = np.setdiff1d(_without_passing_states(states.labels), [UNEXPLAINED])
+    if len(lasting) > 1 or whole.plane:
+        return False
+    return bool(np.linalg.norm(states.offsets[lasting[0]] - whole.center) < _SAME_OFFSET * whole.radius)
 
 
 def _without_drift(samples: Floats, path: Floats, context: FitContext) -> Selection | None:
