@@ -21,6 +21,7 @@ _WANDERING_SPREAD, _WANDERING_TIME = 0.009, 5.0
 """The spread, and the correlation time in samples, beyond which residuals are more than noise."""
 _MAX_LEFT_OUT, _MAX_DISTURBED = 0.2, 0.4
 """The shares that may be left out without doubt: in runs all through a log, and in long segments."""
+_MANY_RUNS = 8
 _MIN_TAIL, _MAX_TAIL, _MIN_JUMP = 5, 0.1, 4.0
 """The fewest samples and the largest share of a log after a late step, and its size over the usual move."""
 
@@ -91,6 +92,10 @@ def allowing_for_repeated_disturbance(found: Selection, samples: Floats) -> Sele
     left_out = found.disturbed | (rejected & np.roll(rejected, 1) & np.roll(rejected, -1))
     is_large = len(runs(found.disturbed)) >= 2 and found.disturbed.mean() >= _MAX_DISTURBED
     is_throughout = all(part.mean() > _MAX_LEFT_OUT for part in np.array_split(left_out, 4))
+    # Two spheres that a fit blends leave many runs outside it, and a sign of a varying field within.
+    is_throughout |= (
+        found.stability == "unsteady" and sum(len(run) >= _MIN_TAIL for run in runs(left_out)) >= _MANY_RUNS
+    )
     is_throughout = is_throughout and not is_held_in_poses(samples)  # Shuffled outliers form runs by chance.
     if estimate.plane or estimate.still is not None or not (is_large or is_throughout):
         return found
