@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -58,6 +59,7 @@ def assert_finds_fresh_plates(model, paint):
 
 def test_upright_boxes_are_learnt_on_the_frozen_backbone_and_found_across_the_seam(tmp_path, paint):
     assert train_on_plates(tmp_path, paint).backbone == "dinov2"
+    assert json.loads((tmp_path / "detector.json").read_bytes())["sure_score"] <= 0.2  # None was held out.
     assert_finds_fresh_plates(tmp_path, paint)
 
 

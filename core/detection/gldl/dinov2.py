@@ -36,7 +36,7 @@ class Dinov2:
             raise InputError(
                 f"{folder}: the downloaded model is damaged. Delete {folder.parents[1]} to download it again."
             ) from error
-        self._model, self._device = model.to(device).eval(), device  # type: ignore[arg-type]
+        self._model, self._device = model.to(device).eval(), device
         self.channels: int = 2 * model.config.hidden_size
 
     @torch.no_grad()

@@ -33,7 +33,7 @@ def similar_groups(panoramas: Pixels) -> list[int]:
     for start in range(0, len(vectors), 256):
         for index, is_twin in enumerate(vectors[start : start + 256] @ vectors.T > _MIN_CORRELATION, start):
             groups[np.isin(groups, groups[is_twin])] = groups[index]
-    return groups.tolist()  # type: ignore[no-any-return]
+    return groups.tolist()
 
 
 def train_validation_split(

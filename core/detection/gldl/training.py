@@ -45,6 +45,7 @@ from spheroid.core.records.boxes import Box
 
 _LOSS_REPORT_SECONDS = 0.25  # Reading the loss synchronises with the GPU, so it is not done at every step.
 _WARNING_AP50 = 0.2
+_MAX_UNVALIDATED_THRESHOLD = 0.2
 _FEW_GROUPS, _FEW_OBJECTS = 3, 30
 _FROZEN_VALIDATIONS_PER_MINUTE = 4  # images, each of which takes the backbone seconds on a CPU
 
@@ -291,6 +292,8 @@ class _Trainer:
         """Run the last validation, save the model, and return the summary."""
         self._save_checkpoint()
         result, threshold = self._validate()
+        if self._is_frozen and not self._held_out:  # The head scores its few views far above new images.
+            threshold = min(threshold, _MAX_UNVALIDATED_THRESHOLD)
         summary = Summary(
             self._output,
             self._data.labels,
