@@ -1,5 +1,6 @@
 """The document of one or many open panoramas, of which one is shown."""
 
+import colorsys
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -57,6 +58,16 @@ class ImagePyramid:
 
 
 BLANK = ImagePyramid((np.full((2, 4, 3), 128, dtype=np.uint8),), is_blank=True)
+
+
+def class_colour(number: int) -> str:
+    """Return the default colour of a class, by its number from 0. Those past the table do not repeat it."""
+    if number < len(CLASS_COLOURS):
+        return CLASS_COLOURS[number]
+    # Steps of the golden ratio spread the hues evenly, however many there are.
+    lightness, saturation = ((0.84, 1.0), (0.55, 0.55), (0.72, 0.45))[number % 3]
+    channels = colorsys.hls_to_rgb(number * 0.618034 % 1, lightness, saturation)
+    return "#" + bytes(round(255 * each) for each in channels).hex()
 
 
 def source_of(images: Sequence[Path]) -> Source:
@@ -173,7 +184,7 @@ class PanoramaDocument(Document[PanoramaState]):
         if label not in self.palette:
             label = by_class(self.palette).get(folded(label), label)
         if label not in self.palette:
-            unused = CLASS_COLOURS[len(self.palette) % len(CLASS_COLOURS)]
+            unused = class_colour(len(self.palette))
             real_labels = (box.label for box in state.annotations.boxes)
             if state.lesson_boxes and folded(label) not in by_class(real_labels):
                 return unused  # Projects store the palette, so a lesson's label stays out of it.

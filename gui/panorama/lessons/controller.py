@@ -16,7 +16,7 @@ from spheroid.gui.panorama.document import PanoramaDocument
 from spheroid.gui.panorama.document.state import PanoramaState
 from spheroid.gui.panorama.lessons.document import anchors, descent, gaussian, losses
 from spheroid.gui.panorama.lessons.document.content import ChartSequence, LessonContent, on_photograph
-from spheroid.gui.panorama.lessons.document.pairing import Pair, near_miss, paired
+from spheroid.gui.panorama.lessons.document.pairing import Pair, far_miss, near_miss, overlap, paired
 from spheroid.gui.panorama.lessons.panel import LessonsPage
 from spheroid.gui.panorama.lessons.tasks import compute
 from spheroid.gui.panorama.panels.box_editor import BoxEditor
@@ -71,6 +71,10 @@ class LessonsController:
         self.content: LessonContent | None = None
         """What is shown, or None while the page is hidden."""
         self.pair: Pair | None = None
+        self._example: Pair | None = None
+        """The pair that a lesson set up by itself. The next lesson may replace it, unless it was changed."""
+        self._started = ""
+        """The lesson that was last given its starting pair."""
         self._frozen_x_range: Range | None = None
         self._shown_for: object = None
         self._chart_timer = single_shot_timer(chart, self._show_chart)
@@ -104,7 +108,10 @@ class LessonsController:
         if self.content is None and state.boxes and not state.selection:  # The page has just been opened.
             self._document.select(0)
             return
+        is_new, self._started = self._started != page.lesson, page.lesson
         if page.lesson in ("Losses", "Descent"):
+            if is_new and self._start_pair():
+                return
             self.pair = paired(self.pair, state.boxes, state.selection)
             if len(state.selection) == 2:  # Or a drag would move both, and nothing would change.
                 self._document.select(state.selection[0])
@@ -120,7 +127,29 @@ class LessonsController:
             self._shown_for = subject
             self._draw()
 
+    def _start_pair(self) -> bool:
+        """Give the selected box a prediction that shows the lesson's point, unless it has one already.
+
+        Return whether that changed the document, which then refreshes the lesson.
+        """
+        state, miss = self._document.state, far_miss if self.page.lesson == "Descent" else near_miss
+        pair = paired(self.pair, state.boxes, state.selection)
+        if pair and pair == self._example:
+            self.pair = self._example = Pair(miss(pair.target), pair.target)
+            index = state.boxes.index(pair.predicted)
+            self._history.change("Change Box", state.with_changed({index: self.pair.predicted}))
+        elif (
+            (box := self._box)
+            and len(state.selection) == 1
+            and not (pair and (pair == self.pair or overlap(pair)))
+        ):
+            self.pair = self._example = Pair(miss(box), box)
+            if not self._editor.add("Add", self.pair.predicted):
+                self.pair = None
+        return self._document.state is not state
+
     def hide(self) -> None:
+        self._started, self._example = "", None
         if self.content:
             self.content = self.pair = None
             self._document.show_figures([])

@@ -2,25 +2,34 @@
 
 from collections.abc import Mapping
 
+from PyQt6.QtCore import Qt
 from PyQt6.QtGui import QAction, QResizeEvent
-from PyQt6.QtWidgets import QWIDGETSIZE_MAX, QBoxLayout, QStackedWidget, QWidget
+from PyQt6.QtWidgets import QWIDGETSIZE_MAX, QSplitter, QStackedWidget, QWidget
 
 from spheroid.gui.panorama.panels.close_up import CloseUp
 from spheroid.gui.panorama.panels.flat import FlatView
 from spheroid.gui.widgets.layout import as_widget, button_for, column, framed_button, row, switch_for
 
 _GAP = 8
+_INSET_SHARE = 0.2
+"""The share of the room that the inset has by default."""
 
 
 class PanoramaStrip(QWidget):
     def __init__(self, flat: FlatView, close_up: CloseUp, actions: Mapping[str, QAction]) -> None:
         super().__init__()
-        self._pictures, self._page_strips = QWidget(), QStackedWidget()
-        self._pair = QBoxLayout(QBoxLayout.Direction.LeftToRight, self._pictures)
-        self._pair.setContentsMargins(_GAP, _GAP, _GAP, 0)
-        self._pair.setSpacing(_GAP)
+        self._pair, self._page_strips = QSplitter(), QStackedWidget()
+        self._pictures = as_widget(row(self._pair, stretched=self._pair, margins=(_GAP, _GAP, _GAP, 0)))
+        self._chosen_share: float | None = None
+        """The inset's share of the room, once the user has dragged the divider."""
+        self._pair.setHandleWidth(_GAP)
+        self._pair.setStyleSheet("QSplitter::handle { background: transparent; }")
+        self._pair.splitterMoved.connect(self._remember_share)
         self._pair.addWidget(flat)
         self._pair.addWidget(close_up)
+        self._pair.setCollapsible(0, False)
+        if divider := self._pair.handle(1):
+            divider.setToolTip("Drag to resize the inset, or to the edge to hide it")
         views = switch_for(*(actions[f"view_{name}"] for name in ("globe", "inside", "flat")))
         draw, gap = framed_button(actions["draw_boxes"]), QWidget()
         zoom = button_for(actions["zoom_out"]), button_for(actions["zoom_in"])
@@ -45,18 +54,19 @@ class PanoramaStrip(QWidget):
     def resizeEvent(self, event: QResizeEvent | None) -> None:
         self._arrange()
 
+    def _remember_share(self) -> None:
+        self._chosen_share = self._pair.sizes()[1] / max(sum(self._pair.sizes()), 1)
+
     def _arrange(self) -> None:
         """Lay out the inset beside the flat view, or below it if that leaves the flat view more room."""
         height = self.height() / (1 if self._page_strips.isHidden() else 2)
         # A page's strip with wrapped text would otherwise squeeze the flat view.
         self._page_strips.setMaximumHeight(QWIDGETSIZE_MAX if self._pictures.isHidden() else round(height))
         is_tall = height > 0.55 * self.width()
-        direction = QBoxLayout.Direction.TopToBottom if is_tall else QBoxLayout.Direction.LeftToRight
-        if direction != self._pair.direction():
-            self._pair.setDirection(direction)
-        # Side by side, the panorama takes no more width than it can fill.
-        room = self.width() - 3 * _GAP
-        wide = min(2 * round(height - self._bar.sizeHint().height() - _GAP), round(0.72 * room))
-        for index, share in enumerate((2, 1) if is_tall else (max(wide, 1), max(room - wide, 1))):
-            self._pair.setStretch(index, share)
-        self._pair.activate()  # Now, or a frame would be drawn with the old shares.
+        self._pair.setOrientation(Qt.Orientation.Vertical if is_tall else Qt.Orientation.Horizontal)
+        width, height = self.width() - 2 * _GAP, height - self._bar.sizeHint().height() - _GAP
+        room = max(height if is_tall else width, 1)
+        if (share := self._chosen_share) is None:
+            # Side by side, the panorama takes no more width than it can fill.
+            share = _INSET_SHARE if is_tall else max(1 - (2 * height + _GAP) / room, _INSET_SHARE)
+        self._pair.setSizes([round(room * (1 - share)), round(room * share)])

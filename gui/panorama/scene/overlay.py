@@ -20,11 +20,13 @@ from spheroid.gui.panorama.document.projections import FlatProjection, GlobeProj
 from spheroid.gui.panorama.document.state import FEW_BOXES
 from spheroid.gui.panorama.scene import box_figures
 from spheroid.gui.panorama.scene.box_figures import MANY_BOXES, SHADOW
-from spheroid.gui.render.sprites import Sprite, tag_image, without_overlaps
+from spheroid.gui.render.sprites import Sprite, spots, tag_image, without_overlaps
 
 _MIN_PIXELS_PER_TAG = 3000
 """With less screen area for each box, only the selected ones are labelled."""
 _MAX_TAGS = 50
+_SMALL_BOX = 40
+"""Labels keep clear of boxes with no side longer than this many pixels, which they would hide."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,13 +118,22 @@ class BoxOverlay:
         for index, pixel in tips.items():
             pixels[starts[index]] = pixel
         tops = np.fmax.reduceat(pixels[:, 1], starts)
+        middles = pixels[starts]
+        sizes = (np.fmax.reduceat(pixels, starts) - np.fmin.reduceat(pixels, starts)).max(axis=1)
+        small = [index for index in seen if 0 < sizes[index] < _SMALL_BOX * scale][:_MAX_TAGS]
+        obstacles = {index: spots([middles[index]], sizes[index])[0] for index in small}
+        if self.handles and ROLL in self.handles.pixels:
+            [obstacles[-1]] = spots([self.handles.pixels[ROLL]], 12 * scale)
         placed: dict[int, tuple[Tag, Sprite]] = {}
         for index in sorted({*seen, *tips}):
             image = tag_image(tags[index].text, tags[index].colour, scale)
             left = min(max(pixels[starts[index], 0] - image.width / 2, low[0]), high[0] - image.width)
             sprite = Sprite(image, round(left), round(min(tops[index] + 3 * scale, high[1] - image.height)))
-            if index in tips:
-                sprite = _moved_clear(sprite, [each for _, each in placed.values()])
+            others = [each for number, each in obstacles.items() if number != index]
+            if index in tips or any(map(sprite.overlaps, others)):
+                others += [each for _, each in placed.values()]
+                below = 2 * middles[index, 1] - tops[index] - 3 * scale - image.height
+                sprite = _moved_clear(sprite, below, others, (low, high))
             placed[id(sprite)] = tags[index], sprite
         kept = without_overlaps((sprite for _, sprite in placed.values()), _MAX_TAGS)
         return [placed[id(sprite)] for sprite in kept]
@@ -143,12 +154,19 @@ def _visible_tips(tags: Sequence[Tag], projection: Projection) -> dict[int, Floa
     return tips
 
 
-def _moved_clear(sprite: Sprite, others: Sequence[Sprite]) -> Sprite:
-    """Return the sprite, or a copy a step or two away if that keeps it from covering the others."""
-    width, height = sprite.image.size
-    for right, up in (0, 0), (0, -1.4), (1.3, -0.7), (-1.3, -0.7), (0, 1.4), (0, -2.5):
-        moved = Sprite(sprite.image, round(sprite.x + right * width), round(sprite.y + up * height))
-        if any(each is moved for each in without_overlaps([*others, moved], _MAX_TAGS)):
+def _moved_clear(
+    sprite: Sprite, below: float, others: Sequence[Sprite], bounds: tuple[Floats, Floats]
+) -> Sprite:
+    """Return the sprite at the first nearby place that is in `bounds` and covers no other, if there is one.
+
+    `below` is its y under the thing that it labels.
+    """
+    (width, height), x, y = sprite.image.size, sprite.x, sprite.y
+    aside = [(x + side * (width + height) / 2, y - drop * height) for drop in (0, 1) for side in (1, -1)]
+    for place in (x, y), (x, y + height / 2), (x, below), *aside, (x, y + 1.4 * height), (x, below - height):
+        moved = Sprite(sprite.image, round(place[0]), round(place[1]))
+        fits = (place >= bounds[0]).all() and (place <= bounds[1] - (width, height)).all()
+        if fits and not any(map(moved.overlaps, others)):
             return moved
     return sprite
 

@@ -23,6 +23,7 @@ STEPS = 60
 _LEARNING_RATES = [0.01, 0.03, 0.1, 0.2, 0.4, 0.7, 1, 1.5, 2, 3, 4, 6, 9, 14]
 _COLOURS = {"Smooth L1": content.SMOOTH_L1, "IoU loss": content.IOU, "GLDL": content.GLDL}
 _CONVERGED_IOU = 0.9
+_TIED_STEPS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +84,9 @@ def descent_content(descent: Descent, step: int) -> LessonContent:
     caption = f"Only the loss differs: the start is the same, and so is Adam, at a rate of {descent.rate:g}°."
     readings = [(loss, _convergence_text(ious)) for loss, ious in descent.ious.items()]
     chart = Chart("Descent", [*plots, _iou_plot(step, curves)], caption)
-    return LessonContent(lambda: chart, figures, readings, _remark(descent.ious["IoU loss"][0]))
+    return LessonContent(
+        lambda: chart, figures, readings, _remark(descent.ious["IoU loss"][0]) + _tie(descent)
+    )
 
 
 def waiting(start: Box, target: Box) -> LessonContent:
@@ -110,10 +113,25 @@ def _iou_plot(step: int, curves: list[Line]) -> Plot:
     )
 
 
+def _converged_step(ious: Floats) -> int | None:
+    """Return the step from which the IoU stays at `_CONVERGED_IOU` or above, if there is one."""
+    return (
+        None if ious[-1] < _CONVERGED_IOU else int(np.flatnonzero(ious < _CONVERGED_IOU).max(initial=-1)) + 1
+    )
+
+
 def _convergence_text(ious: Floats) -> str:
-    if ious[-1] < _CONVERGED_IOU:
-        return f"ends at IoU {ious[-1]:.2f}"
-    return f"IoU {_CONVERGED_IOU} from step {np.flatnonzero(ious < _CONVERGED_IOU).max(initial=-1) + 1}"
+    step = _converged_step(ious)
+    return f"ends at IoU {ious[-1]:.2f}" if step is None else f"IoU {_CONVERGED_IOU} from step {step}"
+
+
+def _tie(descent: Descent) -> str:
+    """Return a sentence that names the losses which converge as soon as the best, if there are several."""
+    steps = {loss: step for loss, ious in descent.ious.items() if (step := _converged_step(ious)) is not None}
+    tied = [loss for loss, step in steps.items() if step <= min(steps.values()) + _TIED_STEPS]
+    if len(tied) < 2:
+        return ""
+    return f" Here {', '.join(tied[:-1])} and {tied[-1]} tie, to within {_TIED_STEPS} steps."
 
 
 def _remark(first_iou: float) -> str:

@@ -1,7 +1,11 @@
 """Choosing the prediction and the target that a lesson compares."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
+
+import numpy as np
 
 from spheroid.core.records.boxes import Box
 from spheroid.gui.panorama.document import geometry
@@ -39,6 +43,22 @@ def paired(earlier: Pair | None, boxes: Sequence[Box], selection: Sequence[int])
     if not others:
         return None
     return Pair(selected, others[(geometry.centres(others) @ geometry.centres([selected])[0]).argmax()])
+
+
+def far_miss(target: Box) -> Box:
+    """Return a prediction like `near_miss`, but just clear of `target`, where the IoU loss has no slope."""
+    near, (right, _, centre) = near_miss(target), geometry.frames([target])[0]
+    for degrees in np.geomspace(target.fov_x, 180, 60):
+        turn = math.radians(degrees)
+        lon, lat = geometry.lon_lat(math.cos(turn) * centre - math.sin(turn) * right).round(2).tolist()
+        if not overlap(Pair(miss := replace(near, lon=lon, lat=lat), target)):
+            break
+    return miss
+
+
+def overlap(pair: Pair) -> bool:
+    """Return whether the two boxes have any area in common."""
+    return bool(geometry.pairwise_iou([pair.predicted], [pair.target])[0, 0] > 0)
 
 
 def near_miss(target: Box) -> Box:

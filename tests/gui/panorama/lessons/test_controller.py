@@ -169,3 +169,20 @@ def test_the_gaussian_the_descent_and_the_anchors(student, tmp_path, monkeypatch
     user.do("view_flat")
     QApplication.processEvents()
     assert user.workspace.views.flat.height() > 0.4 * user.workspace.strip.height(), "the charts squeeze it"
+
+
+def test_a_lesson_starts_from_a_prediction_and_not_from_an_unrelated_label(user, panorama_file):
+    boxes = (Box(0, 0, 40, 24, label="sofa"), Box(100, 30, 10, 10, label="lamp"))
+    write_boxes(panorama_file.with_suffix(".json"), {panorama_file: boxes})
+    user.open(panorama_file, panorama_file.with_suffix(".json"))
+    user.press("Ctrl+G")
+    lessons = user.workspace.lessons
+    user.click(lessons.page.tabs["Losses"])
+    assert [box.label for box in lessons.pair] == ["prediction", "sofa"]
+    assert 0.1 < float(readings(lessons.page)["IoU"]) < 0.7
+    user.click(lessons.page.tabs["Descent"])
+    user.wait()
+    assert (len(user.document.state.boxes), readings(lessons.page)["IoU loss"]) == (3, "ends at IoU 0.00")
+    assert readings(lessons.page)["GLDL"].startswith("IoU 0.9 from")
+    user.click(user.workspace.pages.buttons["Edit"])
+    assert (user.document.state.boxes, user.document.has_unsaved_work) == (boxes, False)
