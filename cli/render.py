@@ -21,6 +21,7 @@ from spheroid.core.calibration import CalibrationOptions
 from spheroid.core.errors import InputError
 from spheroid.core.fitting import FitOptions
 from spheroid.core.io.atomic import check_target
+from spheroid.core.io.box_formats import is_boxes_file
 from spheroid.core.io.checks import reading
 from spheroid.core.progress import Progress, silent
 from spheroid.gui.cloud import tasks as cloud_tasks
@@ -170,7 +171,7 @@ def _kind_of(file: Path) -> str:
         return "project"
     if panorama_tasks.is_panorama_path(file):
         return "panorama"
-    return "boxes" if panorama_tasks.is_boxes_file(file) else "cloud"
+    return "boxes" if is_boxes_file(file) else "cloud"
 
 
 def _restore_fitted(entry: Stored, source: Source, store: Store, progress: Progress) -> Document[Any]:

@@ -20,6 +20,7 @@ from spheroid.core.io.box_formats import (
     native,
     read_dataset,
     table,
+    voc,
     write_files,
 )
 from spheroid.core.io.box_formats.entries import absolute, checked_box, load_text, normalised, relative_path
@@ -112,10 +113,8 @@ def check_keeps_drawn_boxes(path: Path, dataset: Dataset, format: str) -> None:
             stored = read_dataset(file)
         except InputError as error:
             raise InputError(f"{file}: exists and is not a valid boxes file, {advice}\n{error}") from error
-        if is_foreign_coco(stored):
-            raise InputError(
-                f"{file}: is another program's COCO file, which may hold more than boxes, {advice}"
-            )
+        if holds_more(stored):
+            raise InputError(f"{file}: has another program's work besides boxes, {advice}")
         # A format that drops labels, rolls or scores stores other boxes than it is given.
         if lost := _drawn_boxes_lacking(stored, FORMATS[format].read(files[file], file, [])):
             lost &= _drawn_boxes_lacking(stored, dataset)
@@ -124,9 +123,12 @@ def check_keeps_drawn_boxes(path: Path, dataset: Dataset, format: str) -> None:
             raise InputError(f"{file}: has {amount} that the input lacks, in {list_images(images)}, {advice}")
 
 
-def is_foreign_coco(stored: Dataset) -> bool:
-    """Return whether a dataset is pixel COCO that Spheroid did not write: saving would lose its masks."""
-    return stored.format == coco.PIXELS and not coco.is_own(load_json(stored.sources[0]))
+def holds_more(stored: Dataset) -> bool:
+    """Return whether the file of `stored` may hold work that saving would lose, such as masks or notes."""
+    if stored.format == coco.PIXELS:
+        return not coco.is_own(load_json(stored.sources[0]))
+    test = {"csv": table.has_other_columns, "voc": voc.has_other_shapes}.get(stored.format)
+    return test is not None and test(load_text(stored.sources[0], stored.format))
 
 
 def write_counts(path: Path, dataset: Dataset, *, overwrite: bool = False) -> None:

@@ -2,7 +2,7 @@
 
 from PyQt6.QtCore import Qt
 
-from spheroid.core.io.box_formats import BOX_SUFFIXES
+from spheroid.core.io.box_formats import BOX_SUFFIXES, is_boxes_file
 from spheroid.core.io.images import IMAGE_SUFFIXES
 from spheroid.core.records.boxes import folded
 from spheroid.gui.panorama import tasks
@@ -167,6 +167,6 @@ FEATURE = Feature(
     examples=(_EXAMPLE,),
     file_filters={"Panoramas": IMAGE_SUFFIXES, "Boxes": BOX_SUFFIXES},
     file_handler=FileHandler(
-        lambda path: tasks.is_panorama_path(path) or tasks.is_boxes_file(path), open_panoramas
+        lambda path: tasks.is_panorama_path(path) or is_boxes_file(path), open_panoramas
     ),
 )

@@ -6,14 +6,13 @@ from functools import partial
 from pathlib import Path
 
 from spheroid.core.errors import InputError
-from spheroid.core.io.box_formats import is_dataset_folder
+from spheroid.core.io.box_formats import is_boxes_file, is_dataset_folder
 from spheroid.core.phrases import counted, list_images
 from spheroid.core.records.boxes import Dataset
 from spheroid.gui.panorama import tasks
 from spheroid.gui.panorama.controllers.box_files import read_boxes
 from spheroid.gui.panorama.document import PanoramaDocument
 from spheroid.gui.panorama.document.box_files import canonical_path, listed_in
-from spheroid.gui.panorama.tasks import is_boxes_file
 from spheroid.gui.panorama.workspace import PanoramaWorkspace
 from spheroid.gui.shell.workspace_manager import WorkspaceManager
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from spheroid.core import detection
 from spheroid.core.detection import DetectOptions, blurring
 from spheroid.core.errors import InputError
-from spheroid.core.io.box_formats import BOX_SUFFIXES, AmbiguousFormatError, merged, read_dataset, text_format
+from spheroid.core.io.box_formats import AmbiguousFormatError, merged, read_dataset
 from spheroid.core.io.box_formats.entries import absolute
 from spheroid.core.io.boxes import boxes_of
 from spheroid.core.io.images import IMAGE_SUFFIXES, FieldOfView, find_panoramas, read_panorama
@@ -35,13 +35,6 @@ DISPLAY_WIDTH = 4096
 def is_panorama_path(path: Path) -> bool:
     """Return whether `path` names an image or a folder."""
     return path.suffix.lower() in IMAGE_SUFFIXES or os.path.isdir(path)
-
-
-def is_boxes_file(path: Path) -> bool:
-    """Return whether `path` names a file of boxes. A table is judged by its start: most hold points."""
-    if path.suffix.lower() in (".csv", ".txt"):
-        return text_format(path) is not None
-    return path.suffix.lower() in BOX_SUFFIXES and not os.path.isdir(path)
 
 
 def read_pixels(source: Source, annotations: ImageAnnotations, max_width: int | None = None) -> Pixels:

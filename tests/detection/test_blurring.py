@@ -1,5 +1,6 @@
 """Copies of panoramas with their boxes blurred."""
 
+import struct
 from pathlib import Path
 
 import numpy as np
@@ -51,6 +52,18 @@ def test_the_pose_is_kept_and_embedded_pictures_are_not(suffix, tmp_path):
     write_panorama(copy := tmp_path / f"b{suffix}", read_image(original)[0], original)
     assert (read_pose(copy).heading, read_image(copy)[0].shape) == (70, NOISE.shape)
     assert (b"secret" in copy.read_bytes(), b"Camera" in copy.read_bytes()) == (False, suffix != ".tif")
+
+
+def test_the_exif_thumbnail_is_left_out(tmp_path):
+    def directory(*tags, following=0):
+        entries = b"".join(struct.pack("<HHII", tag, 4, 1, value) for tag, value in tags)
+        return struct.pack("<H", len(tags)) + entries + struct.pack("<I", following)
+
+    exif = b"Exif\0\0II*\0\x08\0\0\0" + directory((256, 360), following=26) + directory((513, 56), (514, 6))
+    Image.fromarray(NOISE).save(original := tmp_path / "a.jpg", exif=exif + b"secret")
+    assert Image.open(original).getexif().get_ifd(ExifTags.IFD.IFD1) == {513: 56, 514: 6}
+    write_panorama(copy := tmp_path / "b.jpg", NOISE, original)
+    assert (Image.open(copy).getexif()[256], b"secret" in copy.read_bytes()) == (360, False)
 
 
 def test_the_command_blurs_the_chosen_classes_and_replaces_nothing_unasked(spheroid, tmp_path, monkeypatch):

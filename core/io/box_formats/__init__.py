@@ -200,6 +200,24 @@ def text_format(path: Path) -> str | None:
     return "yolo" if is_yolo and (yolo.names_file(path.parent) or yolo.image_of(path).exists()) else None
 
 
+def is_boxes_file(path: Path) -> bool:
+    """Return whether `path` names a file of boxes. Text may hold points, so its start decides."""
+    suffix = path.suffix.lower()
+    if suffix in (".json", ".xml"):
+        return not os.path.isdir(path)
+    if suffix not in BOX_SUFFIXES:
+        return False
+    try:
+        head = entries.load_text(path, "text", _HEAD)
+    except InputError:
+        return False
+    if suffix in yolo.YAML_SUFFIXES:
+        return bool(re.search(r"^\W?names\W?\s*:", head, re.MULTILINE | re.IGNORECASE))
+    if suffix == ".txt" and not head.strip():
+        return yolo.image_of(path).exists()
+    return path.name.lower() == "classes.txt" or text_format(path) is not None
+
+
 def is_dataset_folder(folder: Path) -> bool:
     """Return whether a folder is the root of a YOLO or VOC dataset, or holds labels and no images."""
     suffixes = {each.suffix.lower() for each in folder.glob("[!.]*")}

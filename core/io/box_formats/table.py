@@ -19,6 +19,7 @@ from spheroid.core.records.boxes import Box, Dataset, folded
 
 _ANGLES = ("lon", "lat", "fov_x", "fov_y", "roll")
 _COLUMNS = ("file", "label", *_ANGLES, "score", "crowd")
+_POSE_COLUMNS = ("bearing", "elevation")
 _ALIASES = {"image": "file", "filename": "file", "class": "label", "longitude": "lon", "latitude": "lat"}
 _SUMMARIES = ("total", "grand total", "sum", "mean", "average")
 _MAX_TITLE_LINES = 20
@@ -29,6 +30,12 @@ _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 def has_header(text: str) -> bool:
     """Return whether text starts with the header of a table of boxes."""
     return _find_header(text) is not None
+
+
+def has_other_columns(text: str) -> bool:
+    """Return whether a table of boxes has columns that `write` would not put back."""
+    found = _find_header(text)
+    return found is not None and not set(found[2]) <= {*_COLUMNS, *_POSE_COLUMNS, ""}
 
 
 def is_counts(text: str) -> bool:
@@ -98,7 +105,7 @@ def as_text(dataset: Dataset, folder: Path | None, delimiter: str = ",", decimal
     If any image has a GPano pose, each box's bearing and elevation are added.
     """
     poses = {image: read_pose(image) for image, boxes in dataset.images.items() if boxes}
-    extra = ("bearing", "elevation") if any(poses.values()) else ()
+    extra = _POSE_COLUMNS if any(poses.values()) else ()
     rows: list[Sequence[object]] = [(*_COLUMNS, *extra)]
     for image, pose in poses.items():
         name = entries.relative_path(image, folder).as_posix() if folder else image.name

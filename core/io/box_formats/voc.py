@@ -1,5 +1,6 @@
 """Pascal VOC: one XML file for each image, with rectangles in pixels."""
 
+import os
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -51,6 +52,9 @@ def read(text: str, path: Path, faults: list[str]) -> Dataset:
         names.append(stated)
     folder, name = entries.find_image(path, names)
     image = folder / (name if (folder / name).exists() or not Path(stated).suffix else stated)
+    located = entries.absolute(path.resolve().parent / _text(root, "path").replace("\\", "/"))
+    if not image.exists() and located.name == image.name and os.path.isfile(located):
+        image = located
     width, height = (
         entries.number(_text(root, f"size/{key}") or "0", f"{path}: <{key}>") for key in ("width", "height")
     )
@@ -70,8 +74,15 @@ def write(dataset: Dataset, path: Path) -> OutputFiles:
     warnings += entries.dropped_field_warnings("voc", [replace(box, crowd=False) for box in dataset.boxes])
     nested = path / "Annotations"
     files = entries.file_for_each_image(dataset, nested if nested.is_dir() else path, "voc", ".xml")
-    documents = (_document(image, flat) for image, flat in images.items())
+    documents = (
+        _document(image, flat, file) for (image, flat), file in zip(images.items(), files, strict=True)
+    )
     return OutputFiles(dict(zip(files, documents, strict=True)), warnings)
+
+
+def has_other_shapes(text: str) -> bool:
+    """Return whether a document has parts, polygons or attributes, which `write` would not put back."""
+    return bool(re.search(r"<(part|polygon|attributes)\b", text, re.IGNORECASE))
 
 
 def _text(element: Element, key: str) -> str:
@@ -94,13 +105,18 @@ def _rectangle(element: Element, canvas: Canvas, place: str) -> Rectangle:
     )
 
 
-def _document(image: Path, flat: FlatImage) -> str:
+def _document(image: Path, flat: FlatImage, file: Path) -> str:
     def add(parent: Element, **values: object) -> None:
         for key, value in values.items():
             SubElement(parent, key).text = _NOT_XML.sub("\ufffd", str(value))
 
     root, (width, height, _) = Element("annotation"), flat.canvas
-    add(root, folder=image.parent.name, filename=image.name)
+    add(
+        root,
+        folder=image.parent.name,
+        filename=image.name,
+        path=entries.relative_path(image, file.resolve().parent).as_posix(),
+    )
     add(SubElement(root, "size"), width=width, height=height, depth=3)
     add(root, segmented=0)
     for each in flat.rectangles:

@@ -234,4 +234,7 @@ def _parsed(text: str) -> Any:
     import yaml
 
     # BaseLoader builds no objects whatever the tags say, and leaves a class called `no` as text.
-    return yaml.load(text, yaml.BaseLoader)
+    try:
+        return yaml.load(text, yaml.BaseLoader)
+    except yaml.MarkedYAMLError as error:
+        raise FileError(f"is not valid YAML: line {error.problem_mark.line + 1}: {error.problem}") from error

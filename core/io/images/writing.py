@@ -1,6 +1,7 @@
 """Saving an edited panorama with its original's GPano, EXIF and colour profile, but no thumbnail of it."""
 
 import re
+import struct
 import warnings
 from pathlib import Path
 from typing import Any
@@ -35,7 +36,7 @@ def write_panorama(path: Path, pixels: NDArray[np.uint8], original: Path) -> Non
     with replacing(path) as scratch:
         try:
             Image.fromarray(pixels).save(scratch, **options)
-        except ValueError as error:
+        except (ValueError, TypeError, struct.error) as error:
             raise InputError(f"{path}: cannot be written: {error}.") from error
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from spheroid.core.errors import InputError
 from spheroid.core.io.box_formats import check_not_foreign, read_dataset, write_dataset
-from spheroid.core.io.box_updates import has_content, is_foreign_coco, update_boxes
+from spheroid.core.io.box_updates import has_content, holds_more, update_boxes
 from spheroid.core.io.boxes import pair_images
 from spheroid.core.phrases import counted, list_names
 from spheroid.core.records.boxes import Box, Dataset
@@ -122,9 +122,9 @@ def _read_target(path: Path, format: str) -> Dataset:
         raise InputError(
             f"{path}: cannot be read as boxes, so it is not replaced. Choose another name.\n{error}"
         ) from error
-    if is_foreign_coco(stored):
+    if holds_more(stored):
         raise InputError(
-            f"{path}: is another program's COCO file, so it is not replaced. Choose another name."
+            f"{path}: has another program's work besides boxes, so it is not replaced. Choose another name."
         )
     return stored
 

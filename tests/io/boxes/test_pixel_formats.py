@@ -11,7 +11,13 @@ from PIL import Image
 
 from spheroid.core import sphere
 from spheroid.core.errors import InputError
-from spheroid.core.io.box_formats import PIXEL_FORMATS, is_dataset_folder, read_dataset, write_dataset
+from spheroid.core.io.box_formats import (
+    PIXEL_FORMATS,
+    is_boxes_file,
+    is_dataset_folder,
+    read_dataset,
+    write_dataset,
+)
 from spheroid.core.io.boxes import write_boxes
 from spheroid.core.records.boxes import Box, Dataset
 
@@ -191,6 +197,37 @@ def test_convert_keeps_another_programs_coco_file(spheroid):
     assert Path("coco.json").read_text() == before
 
 
+@pytest.mark.parametrize("name", ["room.xml", "room.csv"])
+def test_convert_keeps_parts_and_notes(name, spheroid):
+    text = voc(("person", 600, 270, 680, 370)).read_text().replace("</object>", "<part/></object>")
+    file = put(name, text if name == "room.xml" else "file,lon,lat,fov_x,fov_y,note\nroom.png,0,0,5,5,mine")
+    before, dataset = file.read_text(), read_dataset(file)
+    write_dataset("boxes.json", dataset)
+    assert "besides boxes" in spheroid("convert", "boxes.json", name, "--to", dataset.format)[2]
+    assert file.read_text() == before
+
+
+def test_voc_finds_images_that_lie_elsewhere():
+    write_dataset("out", Dataset({(image := put("far/away/a.png")): [Box(*PERSON)]}), "voc")
+    assert list(read_dataset("out").images) == [image]
+
+
+def test_points_and_logs_are_not_taken_for_boxes():
+    put("room.png")
+    line = "0 0.5 0.5 0.1 0.1"
+    files = {
+        "room.txt": line,
+        "points.txt": line,
+        "set/data.yaml": "names: [a]",
+        "mag.yaml": "x: 1",
+        "a.csv": "lon,lat",
+    }
+    assert [name for name, text in files.items() if is_boxes_file(put(name, text))] == [
+        "room.txt",
+        "set/data.yaml",
+    ]
+
+
 def test_evaluate_pairs_yolo_labels_with_images_of_any_suffix(spheroid):
     put("found/room.txt", "0 0.5 0.5 0.0625 0.15625 0.9")
     put("found/classes.txt", "person")
@@ -212,6 +249,7 @@ def test_evaluate_pairs_yolo_labels_with_images_of_any_suffix(spheroid):
         ("a.txt", "0 0.5 0.5 -0.1 0.1", "above 0"),
         ("a.txt", "0 0.5 nan 0.1 0.1", "not a number"),
         ("data.yaml", "names: !!python/object/apply:os.mkdir [[made]]", "must list the classes"),
+        ("data.yaml", "names:\n\t0: cat", "line 2"),
         ("data.yaml", "names: [cat]", "has no class 1"),
     ],
 )
