@@ -257,7 +257,11 @@ class LessonsController:
             self.refresh()
 
     def _add_prediction(self) -> None:
-        if self.content and (box := self._box):
+        if self.pair and self.pair == self._example and self._box == self.pair.predicted:
+            self._shell.status.show_text(
+                "The selected box is a new prediction. Select another to add one to."
+            )
+        elif self.content and (box := self._box):
             self.pair = Pair(near_miss(box), box)
             if not self._editor.add("Add", self.pair.predicted):
                 self.pair = None
