@@ -12,6 +12,7 @@ _TOLERANCE = 0.02
 """How far from a whole number of steps a difference may be."""
 
 
+@np.errstate(over="ignore", invalid="ignore")  # Some scanners mark a missing point with 1e308.
 def rounding_sigma(points: Floats) -> float:
     """Return the standard deviation of rounding to the lattice that `points` `(N, 3)` lie on; 0 if none.
 
@@ -21,20 +22,23 @@ def rounding_sigma(points: Floats) -> float:
     gaps = [np.diff(np.unique(column)) for column in points.T]
     # An axis with one or two levels shows no step.
     steps = [float(each.min()) if len(each) > 1 and _are_whole(each / each.min()) else 0.0 for each in gaps]
-    return (min(steps) or _cubic_step(points)) / math.sqrt(12)
+    return min(steps) / math.sqrt(12) or voxel_sigma(points)
 
 
-def _cubic_step(points: Floats) -> float:
-    """Return the step of a turned cubic lattice, on which all squared distances are whole numbers; or 0."""
+def voxel_sigma(points: Floats) -> float:
+    """Return the standard deviation of rounding to a cubic lattice, in any pose, that `points` fill; or 0.
+
+    On such a lattice all squared distances are whole numbers of squared steps.
+    """
     if len(points) < 30:
         return 0.0
     distances = np.sort(np.linalg.norm(points - points[:8, None], axis=2), axis=1)[:, 1:13]
     step = distances[:, 0].min()
     if not step or not _are_whole((distances / step) ** 2):
         return 0.0
-    near = points[KDTree(points).query(points[:50], 13)[1]]
+    near = points[KDTree(points).query(points[:: len(points) // 50 + 1], 13)[1]]
     spreads = np.linalg.svd(near - near.mean(axis=1, keepdims=True), compute_uv=False)
-    return float(step) if np.median(spreads[:, -1]) > step / 2 else 0.0
+    return float(step) / math.sqrt(12) if np.median(spreads[:, -1]) > step / 2 else 0.0
 
 
 def _are_whole(values: Floats) -> bool:

@@ -130,7 +130,9 @@ def find_scene(
     elif model.is_rough and len(ems) == 1 and settings.count != "all":
         # A free-form object is asked for so many shapes of one kind, though other kinds fit its parts better.
         is_explained = ~np.isnan(result.distance)
-    rows, room = np.flatnonzero(~is_explained), min(settings.max_shapes - len(result.fits), _MAX_FAINT_SHAPES)
+    # A rough cloud's leftovers are mostly free-form, and yield one poor shape after another.
+    most = _MAX_MAIN_PARTS if model.is_rough and settings.count == "all" else _MAX_FAINT_SHAPES
+    rows, room = np.flatnonzero(~is_explained), min(settings.max_shapes - len(result.fits), most)
     if room > 0 and len(rows) >= max(
         min(_MIN_POINTS, len(cloud)), model.is_rough * _CLUTTERED_SHARE * len(cloud)
     ):

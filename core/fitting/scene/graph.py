@@ -13,7 +13,7 @@ from torch import Tensor
 
 from spheroid.core.device import HOST
 from spheroid.core.fitting.cloud import ScaledCloud, draw_by_weight
-from spheroid.core.fitting.rounding import rounding_sigma
+from spheroid.core.fitting.rounding import voxel_sigma
 from spheroid.core.records.arrays import Floats, Integers
 
 NEIGHBOURS = 12
@@ -67,7 +67,7 @@ class NeighbourGraph:
             neighbours.astype(np.int32),
             distances[:, -1],
             np.log(per_area / per_volume),
-            np.maximum.reduce([_rounding(column) for column in points.T]).clip(rounding_sigma(points)),
+            np.maximum.reduce([_rounding(column) for column in points.T]).clip(voxel_sigma(points)),
             np.where(is_first, rows, -1),
             torch.from_numpy(points[rows]).to(device).mT.contiguous(),
         )

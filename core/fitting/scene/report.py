@@ -202,7 +202,8 @@ def _evened(points: Floats) -> Floats:
     keys = (offsets * (15.999 / (offsets.max() + 1e-300))).astype(int) @ (1, 16, 256)
     counts, order = np.bincount(keys), np.argsort(keys, kind="stable")
     ranks = np.arange(len(keys)) - (counts.cumsum() - counts)[keys[order]]
-    return points[np.sort(order[ranks < np.median(counts[counts > 0]) + 3])]
+    kept: Floats = points[np.sort(order[ranks < np.median(counts[counts > 0]) + 3])]
+    return kept
 
 
 def _design_effect(points: Floats, residuals: Floats) -> float:

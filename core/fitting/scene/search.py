@@ -272,7 +272,10 @@ class SceneSearch:
         surfaces, min_sigma = self.mixture.surfaces, (_ROUGH_SIGMA if is_rough else _MIN_SIGMA) * self._radius
         model = replace(self.mixture.model, min_sigma=min_sigma, is_rough=is_rough)
         self.mixture = SceneMixture(self._graph, self._finder, model)
-        self.offer(surfaces._replace(sigma=surfaces.sigma.clamp_min(min_sigma)), rounds)
+        candidates = surfaces._replace(sigma=surfaces.sigma.clamp_min(min_sigma))
+        # With no rivals for their points, the pieces of a free-form object can all grow too thick.
+        if not self.offer(candidates, rounds) and rounds:
+            self.offer(candidates, rounds=0)
 
     def _residuals(self) -> np.ndarray:
         """Return each point's signed distance from its own surface; 0 for clutter."""
