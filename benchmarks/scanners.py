@@ -119,7 +119,7 @@ def round_noise(seed: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=2027)
+    parser.add_argument("--seed", type=int, default=2028)
     parser.add_argument("--count", type=int, default=600)
     arguments = parser.parse_args()
     fit(make_cloud().points)

@@ -39,6 +39,11 @@ class Candidate:
         """The expected number of inliers in the search sample."""
         return float(self.responsibilities.sum())
 
+    @property
+    def unexplained(self) -> float:
+        """The weight of the background's clumps, over that of the shape."""
+        return float(self.mixture.background_weights[0, 1:].sum() / self.mixture.mixing_weight)
+
     @cached_property
     def is_flat(self) -> bool:
         """Whether the inliers lie on a plane, or on one that is warped as real walls and tables are.

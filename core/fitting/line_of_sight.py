@@ -79,7 +79,8 @@ def learn_noise(
     difference = best.em.gauss_newton_step(mixture, best.em.e_step(mixture, data, precision=1).stats)
     difference -= em.gauss_newton_step(mixture, expectation.stats)
     if evidence < 0:
-        return LearnedNoise(em, mixture, difference * probability**0.5)
+        # One step goes only part of the way, since the grazing rays are still taken for outliers.
+        return LearnedNoise(em, mixture, difference * _REFIT_MARGIN * probability**0.5)
     shifts = torch.cat([best.shifts, difference * (1 - probability) ** 0.5])
     return LearnedNoise(best.em, best.mixture._replace(misfit=roughness), shifts)
 

@@ -86,7 +86,7 @@ def search(
         result = replace(result, is_artefact=is_sampling_artefact(best, sample.background, sample, sheets))
         weights = best.responsibilities[None]
         is_sheet = lies_along(best.em, best.mixture, sample.data.points, weights, sheets.normal)
-        is_doubtful = is_sheet or not best.is_surface or _unexplained(best) > 0.33
+        is_doubtful = is_sheet or not best.is_surface or best.unexplained > 0.33
         for other in (
             _searches_across(sheets, ems, cloud, sample, effort, rng, progress) if is_doubtful else ()
         ):
@@ -195,7 +195,7 @@ def _can_stop(best: Candidate, found: Sequence[Candidate], places: int, *, first
     """Return whether more rounds are unlikely to beat `best`: it is strong, and starts agree on it."""
     if _is_conclusive(best):
         return True
-    unexplained, is_exact = _unexplained(best), not best.mixture.misfit
+    unexplained, is_exact = best.unexplained, not best.mixture.misfit
     votes = sum(other.agrees_with(best) for other in found)
     if best.evidence < 2 * SIGNIFICANT_EVIDENCE or votes < 2:
         return False
@@ -206,9 +206,4 @@ def _can_stop(best: Candidate, found: Sequence[Candidate], places: int, *, first
 
 def _is_conclusive(best: Candidate) -> bool:
     """Return whether `best` is very strong, has no misfit, and leaves only uniform clutter."""
-    return not best.mixture.misfit and _unexplained(best) < 0.02 and best.evidence > 15 * SIGNIFICANT_EVIDENCE
-
-
-def _unexplained(candidate: Candidate) -> float:
-    """Return the weight of the background's clumps, over that of the shape."""
-    return float(candidate.mixture.background_weights[0, 1:].sum() / candidate.mixture.mixing_weight)
+    return not best.mixture.misfit and best.unexplained < 0.02 and best.evidence > 15 * SIGNIFICANT_EVIDENCE

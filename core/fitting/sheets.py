@@ -22,6 +22,7 @@ _MAX_SLOPE = 0.08
 """Of a step within a sheet, against the mean sheet. A lidar's sheets fan out."""
 _MIN_SHARE = 0.25
 """Of the points that lie in sheets."""
+_FEW_SHEETS = 4
 _PROBES = 100
 _MAX_BAND_WIDTH = 0.15
 """A ring that is spread by range noise, over its length. A wall or a shelf is wider."""
@@ -116,7 +117,7 @@ def is_sampling_artefact(
     is_beside = (
         heights[(weights > weights.max() / 2).nonzero()[:_PROBES, 0], None] - heights
     ).abs() < sheets.gap / 3
-    while count < 3 and left.sum() > 0.15 * weights.sum():
+    while count <= _FEW_SHEETS and left.sum() > 0.15 * weights.sum():
         left[is_beside[(is_beside * left).sum(1).argmax()]] = 0
         count += 1
     if not em.primitive.radii:
@@ -124,6 +125,7 @@ def is_sampling_artefact(
         # Shelves are neither thin bands, nor many and far wider than the gaps between them.
         is_stacked = width > sheets.gap and weights.sum() < sheets.is_member.sum() / 3
         return count == 2 or (count == 1 and bool(width < _MAX_BAND_WIDTH * length or is_stacked))
-    # Many quadrics pass through two plane sections.
-    is_too_few = count <= (2 if em.primitive.radii > 1 else 1)
+    # Many quadrics pass through two plane sections, and some shape follows a part of any few thick rings.
+    is_partial = weights[sheets.is_member].mean() < 0.75 and best.unexplained > 0.33
+    is_too_few = count <= (_FEW_SHEETS if is_partial else 2 if em.primitive.radii > 1 else 1)
     return is_too_few or bool(lies_along(em, best.mixture, points, weights[None], sheets.normal))
