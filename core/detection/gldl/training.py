@@ -292,7 +292,8 @@ class _Trainer:
         """Run the last validation, save the model, and return the summary."""
         self._save_checkpoint()
         result, threshold = self._validate()
-        if self._is_frozen and not self._held_out:  # The head scores its few views far above new images.
+        # A pretrained network soon fits its few images, and scores them far above new ones.
+        if self._config.pretrained and not self._held_out:
             threshold = min(threshold, _MAX_UNVALIDATED_THRESHOLD)
         summary = Summary(
             self._output,
