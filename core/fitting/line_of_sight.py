@@ -18,7 +18,7 @@ from spheroid.core.fitting.range_noise import across, measure_along_rays
 _MAX_STEPS = 16
 _SAMPLED_INLIERS = 2000
 """The first tests and steps use a sample with so many inliers."""
-_MIN_SCORE = 2.0
+_MIN_SCORE = 3.0
 """The z score against round noise from which range noise is tried."""
 _MAX_RIM_DENSITY = 0.5
 """A scanner's rays thin out towards the outline. This bounds their number there, relative to halfway."""
@@ -62,6 +62,8 @@ def learn_noise(
     for each in fits:
         each.converge(sample, _MAX_STEPS)
     best = max(fits, key=lambda each: each.log_evidence + _MIN_EVIDENCE * each.viewpoint.is_known)
+    if best.gain_over_round < -2 * _MIN_EVIDENCE:
+        return None
     if len(sample.weights) < len(data.weights) and best.has_inliers:
         best.converge(data, _MAX_STEPS // 4)
     if not best.has_inliers or best.mixture.mixing_weight < 0.8 * mixture.mixing_weight:
