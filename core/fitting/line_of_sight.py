@@ -108,7 +108,9 @@ def _viewpoints(
         if (cosines < -0.3).sum() > 0.05 * len(rows):
             return False
         rim, halfway = (int(((cosines - middle).abs() < 0.15).sum()) for middle in (0.05, 0.5))
-        if matters and rim <= _MAX_RIM_DENSITY * halfway:
+        # A whole cone leans evenly from its axis, which says nothing of a scanner.
+        is_whole_cone = not len(scanners) and cosines.std() < 0.1 and cosines.mean() < 0.8
+        if matters and not is_whole_cone and rim <= _MAX_RIM_DENSITY * halfway:
             return True
         # Range noise shows less along the normal at grazing incidence, unless it grows steeply there.
         trend = float(torch.corrcoef(torch.stack([cosines, distance.abs()]))[0, 1]) * len(rows) ** 0.5

@@ -52,6 +52,10 @@ def _edge_of_band(rays: RayMeasurement, is_inlier: Tensor, is_late: Tensor) -> T
     is_sharp = band.sum() >= max(_MIN_MIXED, 0.8 * end) and inner.sum() < 0.3 * len(inner)
     if not is_sharp or cosine[rows[end]] > _MAX_COSINE:
         return None
+    # Each ray gives one return, so the band is as dense as the rest. Clutter behind the shape is sparser.
+    sine = float(1 - cosine[rows[end]] ** 2) ** 0.5
+    if band.sum() < len(inner) * (1 - sine) / sine / 2:
+        return None
     # Rays that pass the real edge of a dish end together on a wall, and mixed ones at all depths.
     delays = -rays.depth[0, rows[:end]][band]
     near, far = torch.quantile(delays, delays.new_tensor([0.2, 0.8]))

@@ -149,6 +149,12 @@ def test_a_scene_keeps_a_pipe_whose_noise_is_thick_beside_its_depth():
     assert best.shape.radius == pytest.approx(1, abs=0.04)
 
 
+def test_clutter_behind_a_half_cone_is_not_taken_for_mixed_pixels():
+    for seed in range(8):
+        result = fit(make_cloud("cone", count=2000, outlier_share=0.2, half=True, seed=seed).points, "cone")
+        assert result.line_of_sight is None
+
+
 def test_a_floor_beneath_a_ceiling_is_no_ring():
     rng = np.random.default_rng(0)
     heights = np.repeat([0, 2.5], [900, 600]) + rng.normal(0, 0.002, 1500)

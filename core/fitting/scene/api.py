@@ -40,7 +40,7 @@ Given a mask of the input rows, that function is quicker, and takes all the othe
 
 _MAX_LEVELS = 5
 _MIN_POINTS = 50
-"""Of a surface in a thinned sample, or it is left for a denser one; and of clutter, for it to be searched."""
+"""Of a surface in a cloud that was thinned, or it is left over; and of clutter, for it to be searched."""
 _MAX_FAINT_SHAPES, _MAX_MAIN_PARTS = 50, 5
 _MAX_THICKNESS = 0.4
 """A faint shape's largest sigma, over the RMS width of its points. Anything thicker is a cluster."""
@@ -98,7 +98,7 @@ def find_scene(
                 )
             report(0.9 - 0.7 ** (number + 1), f"Searching: {count:,} found")
         model, (surfaces, labels) = search.mixture.model, search.result()
-        if len(rows) > 2 * len(graph) or (levels and model.is_rough):
+        if len(cloud) > 2 * len(levels[0][0].graph if levels else graph) or (levels and model.is_rough):
             labels = np.where(np.bincount(labels + 1)[labels + 1] < _MIN_POINTS, -1, labels)
         if (labels >= 0).any():
             level = Level(rows, graph, model, surfaces, labels)
