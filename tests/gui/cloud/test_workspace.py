@@ -367,13 +367,16 @@ def test_points_are_probed_coloured_hidden_and_seen_from_the_axes(user, fields, 
 def test_the_run_is_played_scrubbed_and_exported_with_its_template(user, fields, tmp_path):
     document, replay = user.document, user.workspace.replay
 
+    def plotted_steps():  # Empty until the plot is drawn.
+        return [len(series.y) for series in replay.plots[1].plot.series[:1]]
+
     def template_pixels():
         red, green, _ = user.sees()[:, :-100].T  # Less the mark of the axes.
         return ((red > 170) & (green < 110)).sum()
 
     user.choose(fields["method"], "template")
     user.wait()
-    user.wait(lambda: bool(replay.plots) and len(replay.plots[1].plot.series[0].y) == len(document.history))
+    user.wait(lambda: bool(replay.plots) and plotted_steps() == [len(document.history)])
     assert replay.plots[1].plot.series[0].y.tolist() == [step.sigma for step in document.history]
     assert template_pixels() == 0
     user.press("Space")
