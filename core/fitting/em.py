@@ -47,16 +47,14 @@ class SurfaceEM:
 
         `precision` is that of `Primitive.measure`.
         """
-        local = (mixture.axes @ points).sub_(mixture.axes.bmm(mixture.origin.unsqueeze(2)))
-        return self.primitive.measure(mixture.pose, local, mixture.moments, precision)
+        return self.primitive.measure(mixture.pose, mixture.local(points), mixture.moments, precision)
 
     def normals(self, mixture: Mixture, points: Tensor) -> Tensor:
         """Return each candidate's outward normals `(H, 3, N)` at its closest points to `points` `(3, N)`."""
         step = torch.finfo(points.dtype).eps ** (1 / 3)
         offsets = step * torch.eye(3, 4, dtype=points.dtype, device=points.device)
         probes = (points[:, None] + offsets[:, :, None]).flatten(1)
-        local = (mixture.axes @ probes).sub_(mixture.axes.bmm(mixture.origin.unsqueeze(2)))
-        distance = self.primitive.distance(mixture.size, local).unflatten(1, (4, -1))
+        distance = self.primitive.distance(mixture.size, mixture.local(probes)).unflatten(1, (4, -1))
         return F.normalize(distance[:, :3] - distance[:, 3:], dim=1, eps=1e-30)
 
     def e_step(self, mixture: Mixture, data: Observations, precision: int) -> EStepResult:

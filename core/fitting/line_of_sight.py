@@ -28,6 +28,8 @@ _MIN_EVIDENCE = 4.0
 """In nats: for range noise if the scanner's place is unknown, and against it if that is known."""
 _REFIT_MARGIN = 2.0
 """With a shape and a coverage of its own, round noise can gain so many times more than one step finds."""
+_STEPS_TO_RANGE_FIT = 2.0
+"""One step from the round fit goes only part of the way, since grazing rays are still taken for outliers."""
 _EDGE_DIRECTIONS = 64
 
 
@@ -81,8 +83,7 @@ def learn_noise(
     difference = best.em.gauss_newton_step(mixture, best.em.e_step(mixture, data, precision=1).stats)
     difference -= em.gauss_newton_step(mixture, expectation.stats)
     if evidence < 0:
-        # One step goes only part of the way, since the grazing rays are still taken for outliers.
-        return LearnedNoise(em, mixture, difference * _REFIT_MARGIN * probability**0.5)
+        return LearnedNoise(em, mixture, difference * _STEPS_TO_RANGE_FIT * probability**0.5)
     shifts = torch.cat([best.shifts, difference * (1 - probability) ** 0.5])
     return LearnedNoise(best.em, best.mixture._replace(misfit=roughness), shifts)
 

@@ -103,6 +103,10 @@ class Mixture(NamedTuple):
     def moments(self) -> Moments:
         return Moments(self.centroid, self.covariance)
 
+    def local(self, points: Tensor) -> Tensor:
+        """Return the coordinates `(H, D, N)` of `points` `(D, N)` in each shape's frame."""
+        return (self.axes @ points).sub_(self.axes.bmm(self.origin.unsqueeze(2)))
+
     def at(self, pose: Pose) -> "Mixture":
         """Return the mixtures with their shapes moved to `pose`."""
         return self._replace(origin=pose.origin, axes=pose.axes, size=pose.size)

@@ -134,7 +134,7 @@ def measure_along_rays(
     primitive: Primitive, mixture: Mixture, model: RangeNoise, points: Tensor, precision: int
 ) -> RayMeasurement:
     """Measure `points` `(3, N)` against H shapes, under one model of noise or one each."""
-    local = (mixture.axes @ points).sub_(mixture.axes.bmm(mixture.origin.unsqueeze(2)))
+    local = mixture.local(points)
     sight, round_variance = mixture.axes @ model.directions(points), model.round_share.square()
     size = trace(mixture.covariance).clamp_min(1e-20).sqrt()[:, None]
     if primitive.radii:

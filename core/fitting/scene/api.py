@@ -44,6 +44,8 @@ _MIN_POINTS = 50
 _MAX_FAINT_SHAPES, _MAX_MAIN_PARTS = 50, 5
 _MAX_THICKNESS = 0.4
 """A faint shape's largest sigma, over the RMS width of its points. Anything thicker is a cluster."""
+_MIN_SHARE_ACROSS = 0.3
+"""Of the points, on shapes that cross the cloud's rings or slices, for those shapes to be the result."""
 _CLUTTERED_SHARE = 0.3
 """A rough cloud with less clutter than this has only scraps of its objects there, and no faint shapes."""
 
@@ -108,7 +110,7 @@ def find_scene(
     result = fit_levels(levels, cloud, settings.outlier_share, sub_progress(progress, 0.6, 0.75))
     if sheets := followed_sheets(result, cloud, rng):
         across = _shapes_across(sheets, ems, cloud, settings, rng, sub_progress(progress, 0.75, 0.8))
-        if sum(fit.inlier_fraction for fit in across.fits) > _CLUTTERED_SHARE:
+        if sum(fit.inlier_fraction for fit in across.fits) > _MIN_SHARE_ACROSS:
             return across.segmentation(points, cloud)
         result.fits[:] = [judged_against(sheets, fit) for fit in result.fits]
     refit_under_range_noise(result, ems, cloud, rng, sub_progress(progress, 0.8, 0.85))
